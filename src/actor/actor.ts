@@ -1,0 +1,387 @@
+// A process. This object is also the `self` that its body gets.
+//
+// Ending has two steps. `end` fences the process and releases its ties (names, groups, timers,
+// waits) at once. Links and monitors are told in the process's next turn in the run queue, so they
+// never see a name of a dead process, and a chain of links unwinds without recursion.
+
+import { inspect } from 'node:util'
+import { badArgument, quote, RookeryError } from '../env/errors.js'
+import { aDuration, checkMessage } from './arguments.js'
+import { Cell } from './cell.js'
+import { BaseContext, checkTarget } from './context.js'
+import { describeMessage, reportCrash } from './crash-report.js'
+import { DelayedSend } from './delayed-send.js'
+import { Mailbox, type Match, Notice, Receiver, Request, type Source } from './mailbox.js'
+import { checkPid, ProcessId } from './pid.js'
+import type { Dispatcher, Guard, Observer } from './ports.js'
+import type { Runtime } from './runtime.js'
+import type { Task } from './scheduler.js'
+import { ProcessMonitor, Subscription } from './subscription.js'
+import type { AnyPid, Body, Key, Monitor, Process, SpawnOptions } from './types.js'
+import { ignore, stopped, Wait } from './wait.js'
+
+const DEFAULT_MAILBOX_LIMIT = 5_000_000
+const LONG_MAILBOX = 100_000
+/** `drain` waits while a mailbox holds this many messages, until half of them are gone. */
+const ROOMY_LENGTH = 4096
+
+export class Actor extends BaseContext implements Task {
+  readonly pid: ProcessId
+  readonly label: string | undefined
+  trapExits = false
+  /** The process that started this one with a link. */
+  parent: ProcessId | undefined = undefined
+  /** Whether code outside any process started it. */
+  topLevel = false
+  /** The behaviour that it was started from, if it was. */
+  behaviour: { readonly answers: boolean; readonly shutdownMs: number } | undefined = undefined
+  dispatcher: Dispatcher | undefined = undefined
+  guard: Guard | undefined = undefined
+  mailbox: Mailbox | undefined = undefined
+  links: Set<ProcessId> | undefined = undefined
+  private observers: Cell<Observer> | undefined = undefined
+  private readonly listing: Cell<Actor>
+  private readonly mailboxLimit: number
+  /** The length at which the mailbox is logged or is full, whichever comes next. */
+  private mailboxMark: number
+  private body: Body<never> | undefined = undefined
+  private scheduled = false
+  private controller: AbortController | undefined = undefined
+  /** Settles once the code that is running for this process has. */
+  running: Promise<unknown> | undefined = undefined
+
+  constructor(runtime: Runtime, system: boolean, options: SpawnOptions | undefined) {
+    super(runtime, system)
+    this.pid = new ProcessId(runtime.origin, ++runtime.actorsMade, this)
+    this.label = options?.label
+    this.mailboxLimit = options?.mailboxLimit ?? DEFAULT_MAILBOX_LIMIT
+    this.mailboxMark = Math.min(LONG_MAILBOX, this.mailboxLimit + 1)
+    this.listing = runtime.actors.add(this)
+  }
+
+  get actor(): Actor {
+    return this
+  }
+
+  /** This object, as users know it. */
+  get self(): Process<never> & Process {
+    return this as unknown as Process<never> & Process
+  }
+
+  acting(): boolean {
+    return this.ending === undefined && (this.guard === undefined || this.guard.permits())
+  }
+
+  get signal(): AbortSignal {
+    if (this.controller === undefined) {
+      this.controller = new AbortController()
+      if (this.ending !== undefined) this.controller.abort(stopped(this.ending.reason))
+    }
+    return this.controller.signal
+  }
+
+  // What the process itself does.
+
+  receive(first?: Match | number, second?: number): Promise<unknown> {
+    if (!this.acting()) return this.refuse()
+    const mailbox = this.openMailbox()
+    const selective = typeof first === 'function'
+    const timeout = selective ? second : first
+    const ready = !selective && mailbox.length > 0 && mailbox.receiver === undefined
+    if (ready && this.runtime.scheduler.admit()) {
+      const message = mailbox.take(undefined)
+      if (message !== undefined) return Promise.resolve(this.received(mailbox, message))
+    }
+    const wait = new Wait(this, selective ? 'a message that matches' : 'a message')
+    mailbox.addReceiver(new Receiver(wait, selective ? first : undefined))
+    if (mailbox.length > 0) this.wake()
+    if (timeout !== undefined) this.limitReceive(wait, timeout)
+    return wait.promise
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<unknown> {
+    return {
+      next: () => {
+        const step = this.receive().then((value) => ({ done: false, value }))
+        step.catch(ignore)
+        return step
+      },
+    }
+  }
+
+  link(pid: AnyPid): void {
+    const { runtime } = this
+    const other = runtime.adopt(checkPid('pid', pid))
+    if (!this.acting() || other === this.pid || this.links?.has(other)) return
+    this.addLink(other)
+    if (other.origin !== runtime.origin) runtime.router.link(this, other)
+    else if (other.actor !== undefined) other.actor.addLink(this.pid)
+    else this.linkEnded(other, 'noproc')
+  }
+
+  unlink(pid: AnyPid): void {
+    const other = this.runtime.adopt(checkPid('pid', pid))
+    if (this.acting()) this.dropLink(other)
+  }
+
+  monitor(pid: AnyPid): Monitor {
+    const { runtime } = this
+    const other = runtime.adopt(checkPid('pid', pid))
+    const monitor = new ProcessMonitor(this, pid)
+    if (!monitor.active) return monitor
+    if (other.origin !== runtime.origin) runtime.router.monitor(other, monitor)
+    else if (other.actor !== undefined) monitor.onEnd(other.actor.observe(monitor))
+    else monitor.down('noproc')
+    return monitor
+  }
+
+  demonitor(ref: Monitor): void {
+    if (!(ref instanceof Subscription) || ref.watcher !== this) {
+      throw badArgument('ref', 'a monitor of this process', ref)
+    }
+    ref.cancel()
+  }
+
+  monitorNodes(): Monitor {
+    const subscription = new Subscription(this)
+    if (subscription.active) this.runtime.router.monitorNodes(subscription)
+    return subscription
+  }
+
+  sendAfter(ms: number, to: AnyPid | Key, message: unknown): { cancel(): void } {
+    aDuration('ms', ms)
+    checkMessage(message)
+    if (!(to instanceof ProcessId)) this.runtime.names.check(checkTarget(to))
+    return new DelayedSend(this, ms, to, message)
+  }
+
+  stop(reason: unknown = 'normal'): void {
+    if (!this.acting()) return
+    if (this.dispatcher !== undefined) this.dispatcher.stop(reason)
+    else this.end(reason)
+  }
+
+  [inspect.custom](): string {
+    return `Process ${this.pid}`
+  }
+
+  // What is done to the process.
+
+  /** Runs `body` in its turn. */
+  begin(body: Body<never>): void {
+    this.body = body
+    this.wake()
+  }
+
+  /** Runs `body` now. The process ends when it does. */
+  execute(body: Body<never>): void {
+    try {
+      const result = body(this.self)
+      if (!isThenable(result)) this.end('normal')
+      else
+        this.running = Promise.resolve(result).then(() => this.end('normal'), this.crash.bind(this))
+    } catch (error) {
+      this.crash(error)
+    }
+  }
+
+  deliver(message: unknown, source?: Source): void {
+    if (this.ending !== undefined) return
+    const { runtime } = this
+    runtime.tap?.sent(this, message)
+    const mailbox = this.openMailbox()
+    const { receiver } = mailbox
+    const awaited = receiver !== undefined && receiver.match === undefined && !receiver.wait.settled
+    if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
+      mailbox.receiver = receiver.next
+      receiver.wait.resolve(this.received(mailbox, message))
+    } else this.enqueue(source === undefined ? message : new Notice(source, message))
+  }
+
+  request(request: Request): void {
+    if (this.behaviour?.answers) {
+      this.runtime.tap?.sent(this, request.arg)
+      this.enqueue(request)
+    } else this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
+  }
+
+  refuseRequest({ method, caller }: Request, cause: string): void {
+    const message = `${this.pid} has no method ${quote(method)}: ${cause}`
+    if (caller !== undefined) caller.reject(new RookeryError('badArgument', message))
+    else this.runtime.log.warn({ pid: this.pid, label: this.label }, `dropped a cast: ${message}`)
+  }
+
+  enqueue(entry: unknown): void {
+    const mailbox = this.openMailbox()
+    mailbox.push(entry)
+    if (mailbox.length >= this.mailboxMark) this.mailboxGrew(mailbox.length)
+    if (mailbox.receiver !== undefined || this.dispatcher !== undefined) this.wake()
+  }
+
+  awaitRoom(wait: Wait<void>): void {
+    const { mailbox } = this
+    const roomy = Math.min(ROOMY_LENGTH, this.mailboxLimit / 2)
+    if (mailbox === undefined || mailbox.length < roomy) wait.resolve()
+    else mailbox.awaitRoom(wait, roomy / 2)
+  }
+
+  /** Tells `observer` when this process has ended. Remove the cell to undo that. */
+  observe(observer: Observer): Cell<Observer> {
+    this.observers ??= new Cell()
+    return this.observers.add(observer)
+  }
+
+  /** This side of a link. */
+  addLink(other: ProcessId): void {
+    this.links ??= new Set()
+    this.links.add(other)
+  }
+
+  /** Both sides of a link. */
+  dropLink(other: ProcessId): void {
+    if (!this.links?.delete(other)) return
+    if (other.origin !== this.runtime.origin) this.runtime.router.unlink(this, other)
+    else other.actor?.links?.delete(this.pid)
+  }
+
+  /** A link has ended from the other side. It counts only if this side still has it. */
+  linkEnded(from: ProcessId, reason: unknown): void {
+    if (this.links?.delete(from)) this.signalExit(from, reason, true)
+  }
+
+  signalExit(from: ProcessId, reason: unknown, linked: boolean): void {
+    if (this.ending !== undefined) return
+    if (reason === 'kill' && !linked) this.end('killed')
+    else if (this.dispatcher?.intercept(from, reason, linked)) return
+    else if (this.trapExits) this.deliver({ type: 'EXIT', pid: from, reason })
+    else if (reason !== 'normal' || from === this.pid) this.end(reason)
+  }
+
+  /** Its own code has failed. What fails after the end is only the fence at work. */
+  crash(error: unknown): void {
+    if (this.ending !== undefined) return
+    reportCrash(this, error, describeMessage(this.mailbox?.last))
+    this.end(error)
+  }
+
+  /** Ends the process now. Nothing can trap this. */
+  end(reason: unknown): void {
+    if (this.ending !== undefined) return
+    this.pid.detach()
+    this.listing.remove()
+    this.body = undefined
+    this.fence(reason)
+    this.dispatcher?.ended(reason)
+    this.dispatcher = undefined
+    if (this.mailbox !== undefined) this.closeMailbox(this.mailbox, reason)
+    this.wake()
+    this.controller?.abort(stopped(reason))
+  }
+
+  wake(): void {
+    if (this.scheduled) return
+    this.scheduled = true
+    this.runtime.scheduler.schedule(this)
+  }
+
+  run(budget: number): number {
+    const { body } = this
+    if (body !== undefined) {
+      this.body = undefined
+      if (this.acting()) this.execute(body)
+    }
+    const acting = this.acting()
+    this.scheduled = false
+    if (!acting) return this.announceEnd()
+    const { mailbox } = this
+    if (mailbox === undefined) return 1
+    const resumed = mailbox.receiver === undefined ? 0 : this.serveReceivers(mailbox)
+    return resumed + (this.dispatcher?.run(budget) ?? 0) || 1
+  }
+
+  private openMailbox(): Mailbox {
+    this.mailbox ??= new Mailbox()
+    return this.mailbox
+  }
+
+  private received(mailbox: Mailbox, message: unknown): unknown {
+    mailbox.last = message
+    this.runtime.tap?.received(this, message)
+    return message
+  }
+
+  private limitReceive(wait: Wait, timeout: number): void {
+    const giveUp = (): void => wait.resolve(undefined)
+    try {
+      aDuration('timeout', timeout)
+    } catch (error) {
+      wait.reject(error)
+      return
+    }
+    if (timeout === 0) this.runtime.scheduler.defer(giveUp)
+    else wait.limit(timeout, giveUp)
+  }
+
+  /** Returns the backlog that it set off: a resumed process goes on to take what is queued. */
+  private serveReceivers(mailbox: Mailbox): number {
+    let resumed = 0
+    for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
+      if (receiver.wait.settled) continue
+      try {
+        const message = mailbox.take(receiver)
+        if (message === undefined) continue
+        receiver.wait.resolve(this.received(mailbox, message))
+        resumed += receiver.match === undefined ? mailbox.length + 1 : 1
+      } catch (error) {
+        receiver.wait.reject(error)
+      }
+    }
+    mailbox.dropSettledReceivers()
+    return resumed
+  }
+
+  private mailboxGrew(length: number): void {
+    const fields = { pid: this.pid, label: this.label, mailbox: length }
+    if (length > this.mailboxLimit) {
+      this.runtime.log.error(fields, 'ended a process whose mailbox is full')
+      this.end('mailboxFull')
+    } else {
+      this.mailboxMark = this.mailboxLimit + 1
+      this.runtime.log.warn(fields, 'a process gets messages faster than it handles them')
+    }
+  }
+
+  private closeMailbox(mailbox: Mailbox, reason: unknown): void {
+    this.mailbox = undefined
+    for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
+      receiver.wait.release(reason)
+    }
+    mailbox.releaseDrainers()
+    for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {
+      if (!(entry instanceof Request) || entry.caller === undefined) continue
+      entry.caller.reject(new RookeryError('noproc', `${this.pid} ended before it saw the call`))
+    }
+  }
+
+  private announceEnd(): number {
+    const { runtime, links, observers } = this
+    const reason = this.ending?.reason
+    let told = links?.size ?? 0
+    this.links = undefined
+    if (links !== undefined) {
+      for (const other of links) {
+        if (other.origin !== runtime.origin) runtime.router.linkEnded(this, other, reason)
+        else other.actor?.linkEnded(this.pid, reason)
+      }
+    }
+    for (let observer = observers?.shift(); observer; observer = observers?.shift()) {
+      observer.down(reason)
+      told++
+    }
+    return told || 1
+  }
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof value === 'object' && typeof (value as PromiseLike<unknown>)?.then === 'function'
+}

@@ -1,0 +1,263 @@
+// What a node and a process can both do. A context that has ended is fenced: what it does has no
+// effect, and what it waits for rejects with 'stopped'.
+
+import { badArgument, quote, RookeryError } from '../env/errors.js'
+import type { Actor } from './actor.js'
+import {
+  aDuration,
+  aFunction,
+  type Check,
+  checkFields,
+  checkMessage,
+  SPAWN_CHECKS,
+  someText,
+} from './arguments.js'
+import { Cell } from './cell.js'
+import { checkBehaviour, checkName, launch } from './launch.js'
+import { Request } from './mailbox.js'
+import type { ActorNode } from './node-types.js'
+import { checkPid, ProcessId } from './pid.js'
+import type { Caller, Tie } from './ports.js'
+import type { Runtime } from './runtime.js'
+import type {
+  AnyPid,
+  Body,
+  CallOptions,
+  Context,
+  Key,
+  SpawnOptions,
+  StartOptions,
+} from './types.js'
+import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait, type Waiter } from './wait.js'
+
+/** After this many waits, an ended process is taken to be in a retry loop, and is slowed down. */
+const PROMPT_REFUSALS = 100
+const SLOW_REFUSAL_MS = 50
+
+const START_CHECKS: Record<keyof StartOptions, Check> = {
+  ...SPAWN_CHECKS,
+  name: checkName,
+  on: someText,
+  timeout: aDuration,
+}
+
+export abstract class BaseContext implements Waiter {
+  readonly runtime: Runtime
+  /** Whether it is part of the node itself. What a system process starts is one too. */
+  readonly system: boolean
+  /** Set, with the reason, at the moment it ends. */
+  ending: { readonly reason: unknown; refusals: number } | undefined = undefined
+  private ties: Cell<Tie> | undefined = undefined
+
+  constructor(runtime: Runtime, system: boolean) {
+    this.runtime = runtime
+    this.system = system
+  }
+
+  /** The process that this context is, if it is one. */
+  abstract get actor(): Actor | undefined
+
+  /** Whether what it does now has effect. */
+  abstract acting(): boolean
+
+  get node(): ActorNode {
+    return this.runtime.node
+  }
+
+  /** Has `tie` released when this context ends. Remove the cell to undo that. */
+  tie(tie: Tie): Cell<Tie> {
+    this.ties ??= new Cell()
+    return this.ties.add(tie)
+  }
+
+  /** What it holds, oldest first. */
+  listTies(): Tie[] {
+    return this.ties?.items() ?? []
+  }
+
+  /**
+   * The way to make this context wait for something. `begin` sets the work off and settles the
+   * wait; it is not called if the context has ended, and what it throws rejects the wait.
+   */
+  waitFor<T>(action: string, subject: unknown, begin: (wait: Wait<T>) => void): Promise<T> {
+    if (!this.acting()) return this.refuse()
+    const wait = new Wait<T>(this, action, subject)
+    wait.tie = this.tie(wait)
+    try {
+      begin(wait)
+    } catch (error) {
+      this.rejectInTurn(wait, error)
+    }
+    return wait.promise
+  }
+
+  spawn(body: Body<never>, options?: SpawnOptions): ProcessId {
+    if (typeof body !== 'function') aFunction('body', body)
+    if (options !== undefined) checkFields('the options', options, SPAWN_CHECKS)
+    const parent = this.parentFor(options)
+    if (!this.acting()) {
+      if (this.actor === undefined) throw stopped(this.ending?.reason)
+      return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
+    }
+    const actor = this.runtime.create(this, parent, options)
+    actor.begin(body)
+    return actor.pid
+  }
+
+  start(behaviour: unknown, arg?: unknown, options: StartOptions = {}): Promise<ProcessId> {
+    return this.waitFor('the start of', (behaviour as { name?: string })?.name, (wait) => {
+      const launcher = checkBehaviour('behaviour', behaviour)
+      checkFields('the options', options, START_CHECKS)
+      const { runtime } = this
+      const { name, label, mailboxLimit, timeout, on = runtime.origin.name } = options
+      const parent = this.parentFor(options)
+      const settings = { name, label, mailboxLimit, timeout }
+      if (on === runtime.origin.name) launch(runtime, this, launcher, arg, settings, parent, wait)
+      else runtime.router.start(on, launcher, arg, settings, parent, wait)
+    })
+  }
+
+  send(to: AnyPid | Key, message: unknown): void {
+    checkMessage(message)
+    if (!this.acting()) return
+    if (to instanceof ProcessId) this.runtime.send(to, message)
+    else this.runtime.sendAll(this.runtime.names.holders(checkTarget(to)), message)
+  }
+
+  cast(to: AnyPid | Key, method: string, arg?: unknown): void {
+    if (typeof method !== 'string') someText('method', method)
+    if (!this.acting()) return
+    if (to instanceof ProcessId) this.castTo(to, method, arg)
+    else
+      for (const pid of this.runtime.names.holders(checkTarget(to))) this.castTo(pid, method, arg)
+  }
+
+  call(to: AnyPid | Key, method: string, arg?: unknown, options?: CallOptions): Promise<unknown> {
+    if (!this.acting()) return this.refuse()
+    const wait = new Wait(this, 'a call of', method, to)
+    wait.tie = this.tie(wait)
+    try {
+      if (typeof method !== 'string') someText('method', method)
+      wait.obey(options, DEFAULT_TIMEOUT_MS)
+      this.callOn(to, method, arg, wait)
+    } catch (error) {
+      this.rejectInTurn(wait, error)
+    }
+    return wait.promise
+  }
+
+  drain(to: AnyPid): Promise<void> {
+    return this.waitFor('room to send to', to, (wait) => {
+      const { runtime } = this
+      const pid = runtime.adopt(checkPid('to', to))
+      // In its turn, so that a producer which always finds room still lets others run.
+      runtime.scheduler.defer(() => {
+        if (pid.origin !== runtime.origin) runtime.router.drain(pid, wait)
+        else if (pid.actor === undefined) wait.resolve()
+        else pid.actor.awaitRoom(wait)
+      })
+    })
+  }
+
+  exit(pid: AnyPid, reason: unknown): void {
+    const { runtime, actor } = this
+    const to = runtime.adopt(checkPid('pid', pid))
+    if (!this.acting()) return
+    const from = actor?.pid ?? runtime.pid
+    if (to.origin !== runtime.origin) runtime.router.exit(from, to, reason)
+    else to.actor?.signalExit(from, reason, false)
+  }
+
+  isAlive(pid: AnyPid): boolean {
+    const own = this.runtime.adopt(checkPid('pid', pid))
+    if (own.node !== this.runtime.origin.name) {
+      throw badArgument('pid', 'a pid of this node (monitor a remote one instead)', pid)
+    }
+    return own.actor?.acting() ?? false
+  }
+
+  sleep(ms: number): Promise<void> {
+    return this.waitFor('the end of a sleep', undefined, (wait) => {
+      aDuration('ms', ms)
+      const { timers } = this.runtime
+      const timer = timers.after(ms, { ring: () => wait.resolve() }, !this.system)
+      wait.onSettled(() => timers.cancel(timer))
+    })
+  }
+
+  now(): number {
+    return this.runtime.env.clock.now()
+  }
+
+  random(): number {
+    return this.runtime.env.random()
+  }
+
+  /** What an ended context gets for a wait. It rejects on a later turn, so no loop can spin on it. */
+  refuse(): Promise<never> {
+    const ending = this.ending ?? { reason: undefined, refusals: 0 }
+    const promise = new Promise<never>((_resolve, reject) => {
+      const ring = (): void => reject(stopped(ending.reason))
+      if (++ending.refusals <= PROMPT_REFUSALS) this.runtime.env.clock.nextTurn(ring)
+      else this.runtime.timers.after(SLOW_REFUSAL_MS, { ring }, false)
+    })
+    promise.catch(ignore)
+    return promise
+  }
+
+  /** Ends the context, and lets go of everything that it holds. */
+  protected fence(reason: unknown): void {
+    this.ending = { reason, refusals: 0 }
+    const { ties } = this
+    if (ties === undefined) return
+    for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.release(reason)
+    this.ties = undefined
+  }
+
+  /** Through the run queue, so that a loop which retries at once cannot starve the node. */
+  private rejectInTurn(wait: Caller<never>, error: unknown): void {
+    this.runtime.scheduler.defer(() => wait.reject(error))
+  }
+
+  private parentFor(options: SpawnOptions | undefined): Actor | undefined {
+    if (!options?.link) return undefined
+    if (this.actor !== undefined) return this.actor
+    throw new RookeryError('badArgument', 'link needs a process: use self, not the node')
+  }
+
+  private castTo(to: ProcessId, method: string, arg: unknown): void {
+    const { runtime } = this
+    const pid = runtime.adopt(to)
+    if (pid.origin !== runtime.origin) runtime.router.cast(pid, method, arg)
+    else pid.actor?.request(new Request(method, arg, undefined))
+  }
+
+  private callOn(to: AnyPid | Key, method: string, arg: unknown, wait: Wait): void {
+    const { runtime } = this
+    const pid = to instanceof ProcessId ? runtime.adopt(to) : runtime.names.where(checkTarget(to))
+    if (pid === undefined) throw new RookeryError('noproc', `nobody holds ${quote(to)}`)
+    const { actor } = pid
+    if (pid.origin !== runtime.origin) runtime.router.call(pid, method, arg, wait)
+    else if (actor === undefined) throw new RookeryError('noproc', `${pid} has ended`)
+    else if (actor !== this.actor) actor.request(new Request(method, arg, wait))
+    else throw new RookeryError('callingSelf', `${pid} would wait for itself; cast instead`)
+  }
+}
+
+export function checkTarget(to: unknown): Key {
+  if (Array.isArray(to)) return to as unknown as Key
+  throw badArgument('to', 'a pid or a key', to)
+}
+
+/** The implementation behind a context that a user passed in. */
+export function contextOf(ctx: Context): BaseContext {
+  if (ctx instanceof BaseContext) return ctx
+  throw badArgument('ctx', 'a node or a process', ctx)
+}
+
+/** The process behind a `self` that a user passed in. */
+export function actorOf(self: Context): Actor {
+  const actor = self instanceof BaseContext ? self.actor : undefined
+  if (actor === undefined) throw badArgument('self', 'a process', self)
+  return actor
+}

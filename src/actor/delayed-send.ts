@@ -1,0 +1,54 @@
+import type { Actor } from './actor.js'
+import type { Cell } from './cell.js'
+import type { Source } from './mailbox.js'
+import { ProcessId } from './pid.js'
+import type { Tie } from './ports.js'
+import type { Alarm, Timer } from './timers.js'
+import type { AnyPid, Key } from './types.js'
+
+/** `sendAfter`. A key is looked up when the time has come. */
+export class DelayedSend implements Alarm, Source, Tie {
+  cancelled = false
+  readonly #sender: Actor
+  readonly #to: AnyPid | Key
+  readonly #message: unknown
+  readonly #timer: Timer | undefined
+  readonly #tie: Cell<Tie> | undefined
+
+  constructor(sender: Actor, ms: number, to: AnyPid | Key, message: unknown) {
+    this.#sender = sender
+    this.#to = to
+    this.#message = message
+    if (!sender.acting()) return
+    this.#timer = sender.runtime.timers.after(ms, this, !sender.system)
+    this.#tie = sender.tie(this)
+  }
+
+  cancel(): void {
+    this.cancelled = true
+    this.release()
+  }
+
+  release(): void {
+    this.#tie?.remove()
+    if (this.#timer !== undefined) this.#sender.runtime.timers.cancel(this.#timer)
+  }
+
+  ring(): void {
+    this.release()
+    const sender = this.#sender
+    const { runtime } = sender
+    if (!sender.acting()) return
+    try {
+      const to = this.#to
+      const pids = to instanceof ProcessId ? [runtime.adopt(to)] : runtime.names.holders(to as Key)
+      for (const pid of pids) {
+        if (pid === sender.pid) sender.deliver(this.#message, this)
+        else runtime.send(pid, this.#message)
+      }
+    } catch (error) {
+      // As if the sender had called `send` itself, and not caught what it threw.
+      sender.crash(error)
+    }
+  }
+}

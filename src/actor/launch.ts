@@ -1,0 +1,138 @@
+// Starts a behaviour as a process: claims its name, runs its `init`, and then tells the starter.
+// A process that ends before that takes its link with it, so a failed start is only a rejection.
+
+import { badArgument, quote, RookeryError } from '../env/errors.js'
+import type { Actor } from './actor.js'
+import type { Cell } from './cell.js'
+import type { BaseContext } from './context.js'
+import type { ProcessId } from './pid.js'
+import type { Caller, Tie } from './ports.js'
+import type { Runtime } from './runtime.js'
+import type { Alarm, Timer } from './timers.js'
+import type { Name } from './types.js'
+
+export const DEFAULT_SHUTDOWN_MS = 5000
+
+/** The one implementation of a Behaviour: its own way to launch. */
+export abstract class Launcher {
+  readonly name: string | undefined
+  /** Whether it takes calls and casts. */
+  abstract readonly answers: boolean
+  /** How long it gets to stop, unless its supervisor says otherwise. */
+  readonly shutdownMs: number = DEFAULT_SHUTDOWN_MS
+
+  constructor(name: string | undefined) {
+    this.name = name
+  }
+
+  /** Runs in the process's first turn. It must finish or fail `startup`, and must not throw. */
+  abstract launch(actor: Actor, arg: unknown, startup: Startup): void
+}
+
+export interface LaunchOptions {
+  name?: Name
+  label?: string
+  mailboxLimit?: number
+  timeout?: number
+  /** Waits for a global name, and counts as started meanwhile. */
+  patient?: boolean
+}
+
+export class Startup implements Tie, Alarm {
+  private readonly actor: Actor
+  private readonly tie: Cell<Tie>
+  private readonly timer: Timer | undefined
+  private readonly timeoutMs: number
+  private caller: Caller<ProcessId> | undefined
+
+  constructor(actor: Actor, caller: Caller<ProcessId>, timeoutMs: number) {
+    this.actor = actor
+    this.caller = caller
+    this.timeoutMs = timeoutMs
+    this.tie = actor.tie(this)
+    if (Number.isFinite(timeoutMs)) {
+      this.timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
+    }
+  }
+
+  finish(): void {
+    this.close()?.resolve(this.actor.pid)
+  }
+
+  /** Once the starter has been answered, this is a crash like any other. */
+  fail(error: unknown): void {
+    if (this.caller === undefined) this.actor.crash(error)
+    else this.abandon(error, error)
+  }
+
+  release(reason: unknown): void {
+    const message = `${this.actor.pid} ended with ${quote(reason)} while it was starting`
+    this.abandon(new RookeryError('exited', message, { cause: reason }), reason)
+  }
+
+  ring(): void {
+    const what = this.actor.label ?? this.actor.pid
+    const message = `the start of ${what} timed out after ${this.timeoutMs} ms`
+    this.abandon(new RookeryError('timeout', message), 'killed')
+  }
+
+  private abandon(error: unknown, reason: unknown): void {
+    const { actor } = this
+    const caller = this.close()
+    if (actor.parent !== undefined) actor.dropLink(actor.parent)
+    actor.end(reason)
+    // In its turn, so that a loop which retries a start cannot starve the node.
+    actor.runtime.scheduler.defer(() => caller?.reject(error))
+  }
+
+  private close(): Caller<ProcessId> | undefined {
+    const { caller } = this
+    this.caller = undefined
+    this.tie.remove()
+    if (this.timer !== undefined) this.actor.runtime.timers.cancel(this.timer)
+    return caller
+  }
+}
+
+/** `creator` and `parent` are as for `Runtime.create`. Nothing of the behaviour runs in this call. */
+export function launch(
+  runtime: Runtime,
+  creator: BaseContext | undefined,
+  behaviour: Launcher,
+  arg: unknown,
+  options: LaunchOptions,
+  parent: Actor | undefined,
+  caller: Caller<ProcessId>,
+): Actor {
+  const { name, label = behaviour.name, mailboxLimit, patient = false } = options
+  const actor = runtime.create(creator, parent, { label, mailboxLimit })
+  actor.behaviour = behaviour
+  const startup = new Startup(actor, caller, options.timeout ?? Number.POSITIVE_INFINITY)
+  const begin = (): void =>
+    runtime.scheduler.defer(() => {
+      if (actor.acting()) behaviour.launch(actor, arg, startup)
+    })
+  try {
+    const claim = name === undefined ? undefined : runtime.names.claim(actor, name, patient)
+    if (claim === undefined) begin()
+    else {
+      claim.then(begin, (error) => startup.fail(error))
+      if (patient) startup.finish()
+    }
+  } catch (error) {
+    startup.fail(error)
+  }
+  return actor
+}
+
+export function checkBehaviour(name: string, value: unknown): Launcher {
+  if (value instanceof Launcher) return value
+  throw badArgument(name, 'a behaviour, as defineServer or defineProcess gives', value)
+}
+
+export function checkName(name: string, value: unknown): void {
+  const [type, scope] = Array.isArray(value) && value.length === 3 ? value : []
+  if (type !== 'n' || (scope !== 'l' && scope !== 'g')) {
+    throw badArgument(name, "a name, ['n', 'l' or 'g', term]", value)
+  }
+}

@@ -1,0 +1,85 @@
+import { inspect } from 'node:util'
+import { badArgument } from '../env/errors.js'
+import type { Actor } from './actor.js'
+import type { AnyPid } from './types.js'
+import { WeakTable } from './weak-table.js'
+
+/** The one implementation of a pid. Its fields compare, so `deepEqual` tells pids apart. */
+export class ProcessId implements AnyPid {
+  declare readonly __pid: true
+  readonly node: string
+  readonly id: number
+  readonly #origin: Origin
+  #actor: Actor | undefined
+
+  constructor(origin: Origin, id: number, actor?: Actor) {
+    this.node = origin.name
+    this.id = id
+    this.#origin = origin
+    this.#actor = actor
+  }
+
+  get origin(): Origin {
+    return this.#origin
+  }
+
+  /** The process, while it lives, if this pid came from the process's own node. */
+  get actor(): Actor | undefined {
+    return this.#actor
+  }
+
+  /** Lets go of the ended process, so that keeping its pid keeps nothing else. */
+  detach(): void {
+    this.#actor = undefined
+  }
+
+  toString(): string {
+    return `<${this.node}.${this.id}>`
+  }
+
+  toJSON(): string {
+    return this.toString()
+  }
+
+  [inspect.custom](_depth: number, options: { stylize(text: string, style: string): string }) {
+    return options.stylize(this.toString(), 'special')
+  }
+}
+
+/**
+ * One run of a node, as one node knows it. It maps numbers to pids, weakly, so that a pid which
+ * arrives twice is one object and a pid which nobody holds costs nothing.
+ */
+export class Origin {
+  readonly name: string
+  readonly incarnation: string
+  private readonly pids = new WeakTable<number, ProcessId>()
+
+  constructor(name: string, incarnation: string) {
+    this.name = name
+    this.incarnation = incarnation
+  }
+
+  pid(id: number): ProcessId {
+    return this.pids.get(id) ?? this.pids.set(id, new ProcessId(this, id))
+  }
+
+  /** Makes a pid of this origin findable by its number. Needed before the number leaves the node. */
+  share(pid: ProcessId): void {
+    if (this.pids.get(pid.id) === undefined) this.pids.set(pid.id, pid)
+  }
+}
+
+export function checkPid(name: string, value: unknown): ProcessId {
+  if (value instanceof ProcessId) return value
+  throw badArgument(name, 'a pid', value)
+}
+
+export function isPid(value: unknown): value is AnyPid {
+  return value instanceof ProcessId
+}
+
+/** The name of the node that the process runs on. */
+export function nodeOf(pid: AnyPid): string {
+  return checkPid('pid', pid).node
+}

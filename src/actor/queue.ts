@@ -1,0 +1,53 @@
+const SMALLEST_CAPACITY = 4
+/** A queue that runs empty gives back a buffer larger than this. */
+const KEPT_CAPACITY = 2048
+
+function slots<T>(capacity: number): (T | undefined)[] {
+  return new Array<T | undefined>(capacity).fill(undefined)
+}
+
+/** A ring buffer that allocates nothing per item. `undefined` is not an item. */
+export class Queue<T> {
+  length = 0
+  private head = 0
+  /** Its length is a power of two. */
+  private buffer: (T | undefined)[] = [undefined, undefined, undefined, undefined]
+
+  push(item: T): void {
+    if (this.length === this.buffer.length) this.grow()
+    const { buffer } = this
+    buffer[(this.head + this.length++) & (buffer.length - 1)] = item
+  }
+
+  shift(): T | undefined {
+    if (this.length === 0) return undefined
+    const { buffer, head } = this
+    const item = buffer[head]
+    buffer[head] = undefined
+    this.head = (head + 1) & (buffer.length - 1)
+    if (--this.length === 0 && buffer.length > KEPT_CAPACITY) {
+      this.buffer = slots(SMALLEST_CAPACITY)
+      this.head = 0
+    }
+    return item
+  }
+
+  at(index: number): T {
+    return this.buffer[(this.head + index) & (this.buffer.length - 1)] as T
+  }
+
+  /** Linear in `index`. */
+  removeAt(index: number): void {
+    const { buffer, head } = this
+    const mask = buffer.length - 1
+    for (let at = head + index; at > head; at--) buffer[at & mask] = buffer[(at - 1) & mask]
+    this.shift()
+  }
+
+  private grow(): void {
+    const grown = slots<T>(this.length * 2)
+    for (let index = 0; index < this.length; index++) grown[index] = this.at(index)
+    this.buffer = grown
+    this.head = 0
+  }
+}

@@ -1,0 +1,105 @@
+import type { Env } from '../env/env.js'
+import { Actor } from './actor.js'
+import { Cell } from './cell.js'
+import type { BaseContext } from './context.js'
+import type { ActorNode } from './node-types.js'
+import { Origin, type ProcessId } from './pid.js'
+import type { Names, Router, Tap } from './ports.js'
+import { Scheduler } from './scheduler.js'
+import { Timers } from './timers.js'
+import type { Logger, SpawnOptions } from './types.js'
+import { Timeouts } from './wait.js'
+import { WeakTable } from './weak-table.js'
+
+type ServiceClass<T> = abstract new (...args: never[]) => T
+
+/** What the processes of one node share. */
+export class Runtime {
+  readonly env: Env
+  readonly log: Logger
+  readonly origin: Origin
+  /** The sender of exit signals that come from outside any process. It is never alive. */
+  readonly pid: ProcessId
+  readonly scheduler: Scheduler
+  readonly timers: Timers
+  readonly timeouts: Timeouts = new Timeouts(this)
+  /** The living processes, oldest first. */
+  readonly actors = new Cell<Actor>()
+  actorsMade = 0
+  subscriptionsMade = 0
+  tap: Tap | undefined = undefined
+  // `node/` sets these before any process runs.
+  node!: ActorNode
+  names!: Names
+  router!: Router
+  private readonly origins = new WeakTable<string, Origin>()
+  private readonly services = new Map<ServiceClass<unknown>, unknown>()
+
+  constructor(env: Env, name: string, log: Logger) {
+    this.env = env
+    this.log = log
+    this.origin = new Origin(name, env.uniqueId())
+    this.origins.set(this.origin.incarnation, this.origin)
+    this.pid = this.origin.pid(0)
+    this.scheduler = new Scheduler(env.clock)
+    this.timers = new Timers(env.clock, this.scheduler)
+  }
+
+  /** A process that runs nothing yet, linked to `parent`. Without a creator, it is top-level. */
+  create(
+    creator: BaseContext | undefined,
+    parent: Actor | undefined,
+    options?: SpawnOptions,
+  ): Actor {
+    const actor = new Actor(this, creator?.system ?? false, options)
+    actor.topLevel = creator?.actor === undefined
+    if (parent !== undefined) {
+      actor.parent = parent.pid
+      actor.addLink(parent.pid)
+      parent.addLink(actor.pid)
+    }
+    return actor
+  }
+
+  send(to: ProcessId, message: unknown): void {
+    const pid = this.adopt(to)
+    if (pid.origin !== this.origin) this.router.send(pid, message)
+    else pid.actor?.deliver(message)
+  }
+
+  /** For adopted pids. A message that cannot travel to the remote ones reaches nobody. */
+  sendAll(to: readonly ProcessId[], message: unknown): void {
+    const { origin } = this
+    const remote = to.filter((pid) => pid.origin !== origin)
+    if (remote.length > 0) this.router.multicast(remote, message)
+    for (const pid of to) pid.actor?.deliver(message)
+  }
+
+  originOf(name: string, incarnation: string): Origin {
+    return (
+      this.origins.get(incarnation) ?? this.origins.set(incarnation, new Origin(name, incarnation))
+    )
+  }
+
+  /** This node's own object for a pid, which may have come through another node of the program. */
+  adopt(pid: ProcessId): ProcessId {
+    const { origin } = pid
+    if (origin === this.origin) return pid
+    const known = this.originOf(origin.name, origin.incarnation)
+    if (known === origin) return pid
+    origin.share(pid)
+    return known.pid(pid.id)
+  }
+
+  /** Makes a later layer's part of this node reachable from any of the node's contexts. */
+  provide<T>(kind: ServiceClass<T>, service: T): T {
+    this.services.set(kind, service)
+    return service
+  }
+
+  service<T>(kind: ServiceClass<T>): T {
+    const service = this.services.get(kind)
+    if (service === undefined) throw new Error(`this node has no ${kind.name}`)
+    return service as T
+  }
+}

@@ -1,0 +1,169 @@
+import { quote, RookeryError } from '../env/errors.js'
+import { CALL_CHECKS, checkFields } from './arguments.js'
+import { Cell } from './cell.js'
+import type { Caller, Tie } from './ports.js'
+import type { Runtime } from './runtime.js'
+import type { Alarm, Timer } from './timers.js'
+import type { CallOptions } from './types.js'
+
+export const DEFAULT_TIMEOUT_MS = 5000
+
+/** What a Wait needs to know of the process or node that waits. */
+export interface Waiter {
+  readonly runtime: Runtime
+  /** A system process's timers do not keep the program running. */
+  readonly system: boolean
+}
+
+export function ignore(): void {}
+
+/**
+ * A promise that a process or a node is waiting for. It settles once: with its outcome, with its
+ * timeout or abort signal, or with 'stopped' when the waiter ends.
+ */
+export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
+  readonly promise: Promise<T>
+  settled = false
+  /** Its place among the waiter's ties. */
+  tie: Cell<Tie> | undefined = undefined
+  private readonly waiter: Waiter
+  private readonly action: string
+  private readonly subject: unknown
+  private readonly target: unknown
+  private fulfil!: (value: T) => void
+  private refuse!: (error: unknown) => void
+  private timeoutMs = 0
+  /** A cell until the turn is over, and a timer from then on. */
+  private timeout: Cell<Wait> | Timer | undefined = undefined
+  private expiry: (() => void) | undefined = undefined
+  private cleanUp: (() => void) | undefined = undefined
+
+  /** The description, such as "a call of", "add", pid, is only put together when it is shown. */
+  constructor(waiter: Waiter, action: string, subject?: unknown, target?: unknown) {
+    this.waiter = waiter
+    this.action = action
+    this.subject = subject
+    this.target = target
+    this.promise = new Promise((fulfil, refuse) => {
+      this.fulfil = fulfil
+      this.refuse = refuse
+    })
+  }
+
+  describe(): string {
+    const subject = this.subject === undefined ? '' : ` ${quote(this.subject)}`
+    const target = this.target === undefined ? '' : ` on ${quote(this.target)}`
+    return `${this.action}${subject}${target}`
+  }
+
+  resolve(value: T): void {
+    if (this.settle()) this.fulfil(value)
+  }
+
+  reject(error: unknown): void {
+    if (this.settle()) this.refuse(error)
+  }
+
+  /** The waiter has ended. Whether it still awaits the promise is its own business. */
+  release(reason: unknown): void {
+    this.promise.catch(ignore)
+    this.reject(stopped(reason))
+  }
+
+  /** Runs `action` at the moment the wait is over, however it ends. */
+  onSettled(action: () => void): void {
+    const earlier = this.cleanUp
+    this.cleanUp =
+      earlier === undefined
+        ? action
+        : () => {
+            earlier()
+            action()
+          }
+  }
+
+  /** Applies a user's timeout and signal. Throws if they are wrong or the signal is aborted. */
+  obey(options: CallOptions | undefined, defaultTimeoutMs: number, expiry?: () => void): void {
+    if (options !== undefined) {
+      checkFields('the options', options, CALL_CHECKS)
+      if (options.signal !== undefined) this.abortOn(options.signal)
+    }
+    this.limit(options?.timeout ?? defaultTimeoutMs, expiry)
+  }
+
+  /**
+   * After `ms`, runs `expiry`, or else rejects with 'timeout'. Most waits are over within their
+   * turn, so the time only starts to count at the end of the turn.
+   */
+  limit(ms: number, expiry?: () => void): void {
+    if (ms === Number.POSITIVE_INFINITY) return
+    this.timeoutMs = ms
+    this.expiry = expiry
+    this.timeout = this.waiter.runtime.timeouts.add(this as Wait)
+  }
+
+  startTimer(now: number): void {
+    const { runtime, system } = this.waiter
+    this.timeout = runtime.timers.at(now + this.timeoutMs, this, !system)
+  }
+
+  ring(): void {
+    if (this.expiry !== undefined) this.expiry()
+    else {
+      const message = `${this.describe()} timed out after ${this.timeoutMs} ms`
+      this.reject(new RookeryError('timeout', message))
+    }
+  }
+
+  private abortOn(signal: AbortSignal): void {
+    signal.throwIfAborted()
+    const abort = (): void => this.reject(signal.reason)
+    signal.addEventListener('abort', abort)
+    this.onSettled(() => signal.removeEventListener('abort', abort))
+  }
+
+  private settle(): boolean {
+    if (this.settled) return false
+    this.settled = true
+    this.tie?.remove()
+    const { timeout } = this
+    if (timeout instanceof Cell) timeout.remove()
+    else if (timeout !== undefined) this.waiter.runtime.timers.cancel(timeout)
+    this.cleanUp?.()
+    return true
+  }
+}
+
+/** The waits whose timeout was set in this turn. Those that outlive the turn get a timer. */
+export class Timeouts {
+  private readonly runtime: Runtime
+  private readonly fresh = new Cell<Wait>()
+  private pending = false
+
+  constructor(runtime: Runtime) {
+    this.runtime = runtime
+  }
+
+  add(wait: Wait): Cell<Wait> {
+    if (!this.pending) {
+      this.pending = true
+      this.runtime.env.clock.nextTurn(this.startTimers)
+    }
+    return this.fresh.add(wait)
+  }
+
+  private readonly startTimers = (): void => {
+    this.pending = false
+    const now = this.runtime.env.clock.monotonic()
+    for (let wait = this.fresh.shift(); wait; wait = this.fresh.shift()) wait.startTimer(now)
+  }
+}
+
+/** Has no stack: it would show only the runtime, and cost more than ending the process does. */
+export function stopped(reason: unknown): RookeryError {
+  const limit = Error.stackTraceLimit
+  Error.stackTraceLimit = 0
+  const error = new RookeryError('stopped', 'this process or its node has ended', { cause: reason })
+  Error.stackTraceLimit = limit
+  return error
+}

@@ -1,0 +1,34 @@
+import type { Actor } from '../actor/actor.js'
+import { aFunction, checkFields, someText } from '../actor/arguments.js'
+import { Launcher, type Startup } from '../actor/launch.js'
+import type { Behaviour, Process } from '../actor/types.js'
+
+export interface ProcessDefinition<A, M> {
+  name?: string
+  run(arg: A, self: Process<M>): unknown
+}
+
+/** A plain function as a behaviour, so that it can be supervised, named or exposed. */
+export function defineProcess<A = void, M = unknown>(
+  definition: ProcessDefinition<A, M>,
+): Behaviour<A, Record<never, never>, M> {
+  checkFields('a process', definition, { name: someText, run: aFunction })
+  aFunction('run', definition.run)
+  return new ProcessBehaviour(definition as ProcessDefinition<unknown, unknown>)
+}
+
+class ProcessBehaviour extends Launcher {
+  readonly answers = false
+  private readonly definition: ProcessDefinition<unknown, unknown>
+
+  constructor(definition: ProcessDefinition<unknown, unknown>) {
+    super(definition.name)
+    this.definition = definition
+  }
+
+  /** It has no `init`, so even a throw in its first line is a crash and not a failed start. */
+  launch(actor: Actor, arg: unknown, startup: Startup): void {
+    startup.finish()
+    actor.execute(() => this.definition.run(arg, actor.self))
+  }
+}

@@ -1,0 +1,305 @@
+// gen_server. The scheduler calls the handlers directly, one at a time, so a synchronous handler
+// costs no promise and an idle server has no suspended function.
+
+import { type Actor, isThenable } from '../actor/actor.js'
+import { aFunction, anObject, checkFields, someText } from '../actor/arguments.js'
+import { describeMessage, reportCrash } from '../actor/crash-report.js'
+import { Launcher, type Startup } from '../actor/launch.js'
+import { Envelope, Notice, Request } from '../actor/mailbox.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Caller, Dispatcher, Tie } from '../actor/ports.js'
+import type { Behaviour, Process } from '../actor/types.js'
+import { quote, RookeryError } from '../env/errors.js'
+import { type ApiOf, Failure, type Handlers, Later } from './reply.js'
+
+type Handler = (state: unknown, arg: unknown, self: Process) => unknown
+
+export interface ServerDefinition<S, H, A> {
+  name?: string
+  init(arg: A, self: Process): S | Promise<S>
+  handlers: H & Handlers<S>
+  /** Plain messages and signals. */
+  info?(state: S, message: unknown, self: Process): unknown
+  /** After a throw, a `stop` or a 'shutdown'; not after a kill or a link's crash. */
+  terminate?(state: S, reason: unknown, self: Process): unknown
+}
+
+/** gen_server. Handlers run one at a time, async ones too. A throw ends the process. */
+export function defineServer<S, H, A = void>(
+  server: ServerDefinition<S, H, A>,
+): Behaviour<A, ApiOf<H>> {
+  checkFields('a server', server, {
+    name: someText,
+    init: aFunction,
+    handlers: anObject,
+    info: aFunction,
+    terminate: aFunction,
+  })
+  aFunction('init', server.init)
+  anObject('handlers', server.handlers)
+  return new ServerBehaviour(server as ServerDefinition<unknown, unknown, unknown>)
+}
+
+export class ServerBehaviour extends Launcher {
+  readonly answers = true
+  readonly definition: ServerDefinition<unknown, unknown, unknown>
+  readonly handlers = new Map<string, Handler>()
+  // Runs of one method are common, and comparing a string is cheaper than hashing it.
+  private lastMethod: string | undefined = undefined
+  private lastHandler: Handler | undefined = undefined
+
+  constructor(definition: ServerDefinition<unknown, unknown, unknown>) {
+    super(definition.name)
+    this.definition = definition
+    for (const [method, handler] of Object.entries(definition.handlers)) {
+      aFunction(`handlers.${method}`, handler)
+      this.handlers.set(method, handler as Handler)
+    }
+  }
+
+  handlerOf(method: string): Handler | undefined {
+    if (method !== this.lastMethod) {
+      this.lastMethod = method
+      this.lastHandler = this.handlers.get(method)
+    }
+    return this.lastHandler
+  }
+
+  launch(actor: Actor, arg: unknown, startup: Startup): void {
+    new Server(actor, this).init(arg, startup)
+  }
+}
+
+/** An exit signal that the server obeys, at its place among the messages. */
+class Shutdown extends Envelope {
+  readonly reason: unknown
+
+  constructor(reason: unknown) {
+    super()
+    this.reason = reason
+  }
+}
+
+export class Server implements Dispatcher {
+  state: unknown = undefined
+  protected readonly actor: Actor
+  private readonly behaviour: ServerBehaviour
+  /** While `init`, a handler or `terminate` has not finished. */
+  private busy = true
+  /** It ends once the running handler has replied. */
+  private stopping: Shutdown | undefined = undefined
+  /** It ends once it has had to wait for a handler, even if messages are ahead of this signal. */
+  private hurried: Shutdown | undefined = undefined
+  /** The caller whose call is being handled. */
+  private caller: Caller | undefined = undefined
+
+  constructor(actor: Actor, behaviour: ServerBehaviour) {
+    this.actor = actor
+    this.behaviour = behaviour
+    actor.dispatcher = this
+  }
+
+  init(arg: unknown, startup: Startup): void {
+    const { actor } = this
+    const started = (state: unknown): void => {
+      this.state = state
+      startup.finish()
+    }
+    try {
+      const state = this.behaviour.definition.init(arg, actor.self)
+      if (isThenable(state)) this.await(state, started, (error) => startup.fail(error))
+      else {
+        started(state)
+        this.resume()
+      }
+    } catch (error) {
+      startup.fail(error)
+    }
+  }
+
+  run(budget: number): number {
+    const { actor } = this
+    const { mailbox } = actor
+    let handled = 0
+    while (!this.busy && mailbox !== undefined && mailbox.length > 0 && actor.acting()) {
+      if (handled++ === budget) {
+        actor.wake()
+        break
+      }
+      this.handle(mailbox.next())
+    }
+    return handled
+  }
+
+  stop(reason: unknown): void {
+    this.stopping ??= new Shutdown(reason)
+    if (this.busy) return
+    this.busy = true
+    this.actor.runtime.scheduler.defer(() => this.resume())
+  }
+
+  intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
+    const { actor } = this
+    const ordered = reason === 'shutdown' && !(actor.trapExits && linked)
+    if (!ordered && !(actor.trapExits && from === actor.parent)) return false
+    this.shutDown(reason)
+    return true
+  }
+
+  ended(reason: unknown): void {
+    const { caller } = this
+    this.caller = undefined
+    caller?.reject(exited(this.actor, reason))
+  }
+
+  /** One that traps exits has asked to see them in order, so it handles all that came before. */
+  protected shutDown(reason: unknown): void {
+    const shutdown = new Shutdown(reason)
+    if (!this.actor.trapExits) this.hurried ??= shutdown
+    this.actor.enqueue(shutdown)
+  }
+
+  private handle(entry: unknown): void {
+    const { actor, behaviour } = this
+    this.busy = true
+    let result: unknown
+    try {
+      if (entry instanceof Request) {
+        const handler = behaviour.handlerOf(entry.method)
+        actor.runtime.tap?.received(actor, entry.arg)
+        if (handler === undefined) this.refuse(entry)
+        else {
+          this.caller = entry.caller
+          result = handler(this.state, entry.arg, actor.self)
+        }
+      } else result = this.inform(entry)
+      if (typeof result === 'object' && isThenable(result)) {
+        this.awaitHandler(result, entry)
+        return
+      }
+    } catch (error) {
+      this.crash(error, entry)
+      return
+    }
+    this.reply(result)
+    if (this.stopping === undefined) this.busy = false
+    else this.terminate(this.stopping.reason)
+  }
+
+  private refuse(request: Request): void {
+    const methods = [...this.behaviour.handlers.keys()]
+    this.actor.refuseRequest(request, `it has ${quote(methods)}`)
+  }
+
+  private inform(entry: unknown): unknown {
+    const { actor } = this
+    if (entry instanceof Shutdown) {
+      this.stopping = entry
+      return undefined
+    }
+    if (entry instanceof Notice && entry.source.cancelled) return undefined
+    const message = entry instanceof Notice ? entry.message : entry
+    actor.runtime.tap?.received(actor, message)
+    return this.behaviour.definition.info?.(this.state, message, actor.self)
+  }
+
+  private awaitHandler(result: PromiseLike<unknown>, entry: unknown): void {
+    this.await(
+      result,
+      (value) => this.reply(value),
+      (error) => this.crash(error, entry),
+    )
+  }
+
+  private await(
+    result: PromiseLike<unknown>,
+    fulfilled: (value: unknown) => void,
+    rejected: (error: unknown) => void,
+  ): void {
+    const { actor } = this
+    actor.running = Promise.resolve(result).then((value) => {
+      if (!actor.acting()) return
+      actor.running = undefined
+      fulfilled(value)
+      this.stopping ??= this.hurried
+      this.resume()
+    }, rejected)
+  }
+
+  private resume(): void {
+    if (this.stopping !== undefined) this.terminate(this.stopping.reason)
+    else {
+      this.busy = false
+      if (this.actor.mailbox?.length) this.actor.wake()
+    }
+  }
+
+  private reply(result: unknown): void {
+    // A holder whose lease ran out during the handler ends here, and its caller is told so.
+    if (this.caller === undefined || !this.actor.acting()) return
+    const { caller } = this
+    this.caller = undefined
+    if (typeof result !== 'object') caller.resolve(result)
+    else if (result instanceof Later) new PendingReply(this.actor, caller).follow(result.promise)
+    else if (result instanceof Failure) caller.reject(result.error)
+    else caller.resolve(result)
+  }
+
+  private crash(error: unknown, entry: unknown): void {
+    if (!this.actor.acting()) return
+    reportCrash(this.actor, error, describeMessage(entry instanceof Notice ? entry.message : entry))
+    this.terminate(error)
+  }
+
+  private terminate(reason: unknown): void {
+    const { actor } = this
+    if (!actor.acting()) return
+    this.busy = true
+    try {
+      const result = this.behaviour.definition.terminate?.(this.state, reason, actor.self)
+      if (!isThenable(result)) actor.end(reason)
+      else {
+        actor.running = Promise.resolve(result).then(
+          () => actor.end(reason),
+          (error) => actor.crash(error),
+        )
+      }
+    } catch (error) {
+      actor.crash(error)
+    }
+  }
+}
+
+/** A deferred reply. If the server ends first, the caller is told that instead. */
+class PendingReply implements Tie {
+  private readonly actor: Actor
+  private readonly caller: Caller
+
+  constructor(actor: Actor, caller: Caller) {
+    this.actor = actor
+    this.caller = caller
+  }
+
+  follow(promise: PromiseLike<unknown>): void {
+    const tie = this.actor.tie(this)
+    const answer = (): Caller | undefined => {
+      const acting = this.actor.acting()
+      tie.remove()
+      return acting ? this.caller : undefined
+    }
+    promise.then(
+      (value) => answer()?.resolve(value),
+      (error) => answer()?.reject(error),
+    )
+  }
+
+  release(reason: unknown): void {
+    this.caller.reject(exited(this.actor, reason))
+  }
+}
+
+function exited(actor: Actor, reason: unknown): RookeryError {
+  const cause = reason instanceof Error ? quote(reason.message) : quote(reason)
+  const message = `${actor.pid} ended with ${cause} while it handled the call`
+  return new RookeryError('exited', message, { cause: reason })
+}

@@ -1,0 +1,149 @@
+// A supervisor as a behaviour: a server whose state is a Supervision.
+
+import type { Actor } from '../actor/actor.js'
+import { aDuration, checkFields, expecting, oneOf, someText } from '../actor/arguments.js'
+import { Launcher, type Startup } from '../actor/launch.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { AnyPid, Behaviour } from '../actor/types.js'
+import { badArgument, quote, RookeryError } from '../env/errors.js'
+import { type Child, type ChildSpec, checkChild } from './child.js'
+import { Failure } from './reply.js'
+import type { Strategy } from './restart-policy.js'
+import { Server, ServerBehaviour } from './server.js'
+import { PendingRestart, type Rules, Supervision } from './supervision.js'
+
+export interface SupervisorDefinition {
+  name?: string
+  /** Default 'oneForOne'. */
+  strategy?: Strategy
+  /** Default: 3 within 5000. */
+  maxRestarts?: number
+  within?: number
+  /** Waits between restarts, doubling from min to max, with jitter. Default: no wait. */
+  backoff?: { min: number; max: number }
+  children: readonly Child[]
+}
+
+export interface SupervisorApi {
+  startChild(child: Child): AnyPid
+  terminateChild(id: string): void
+  restartChild(id: string): AnyPid
+  deleteChild(id: string): void
+  whichChildren(): { id: string; pid: AnyPid | undefined; restarts: number }[]
+}
+
+export function defineSupervisor(supervisor: SupervisorDefinition): Behaviour<void, SupervisorApi> {
+  checkFields('a supervisor', supervisor, {
+    name: someText,
+    strategy: oneOf('oneForOne', 'oneForAll', 'restForOne'),
+    maxRestarts: expecting(
+      'a whole number from 0 up',
+      (value) => typeof value === 'number' && value >= 0 && Math.floor(value) === value,
+    ),
+    within: aDuration,
+    backoff: checkBackoff,
+    children: checkChildren,
+  })
+  const { name, strategy = 'oneForOne', maxRestarts = 3, within = 5000, backoff } = supervisor
+  const specs = checkChildren('children', supervisor.children)
+  return new SupervisorBehaviour(name, { strategy, maxRestarts, within, backoff }, specs)
+}
+
+function checkBackoff(name: string, backoff: unknown): void {
+  checkFields(name, backoff, { min: aDuration, max: aDuration })
+  const { min, max } = backoff as { min: number; max: number }
+  if (!(min <= max && Number.isFinite(max))) {
+    throw badArgument(name, '{ min, max } in milliseconds, with min at most max', backoff)
+  }
+}
+
+function checkChildren(name: string, children: unknown): ChildSpec[] {
+  if (!Array.isArray(children)) throw badArgument(name, 'an array of children', children)
+  const ids = new Set<string>()
+  return children.map((value, index) => {
+    const spec = checkChild(`${name}[${index}]`, value)
+    if (spec.id === undefined) return spec
+    if (ids.has(spec.id)) {
+      throw new RookeryError('badArgument', `${name} has the id ${quote(spec.id)} twice`)
+    }
+    ids.add(spec.id)
+    return spec
+  })
+}
+
+/** What goes wrong in a call is the caller's trouble, and no reason for the supervisor to crash. */
+function refusing<A>(
+  handle: (supervision: Supervision, arg: A) => unknown,
+): (supervision: unknown, arg: never) => Promise<unknown> {
+  return async (supervision, arg) => {
+    try {
+      return await handle(supervision as Supervision, arg)
+    } catch (error) {
+      return new Failure(error)
+    }
+  }
+}
+
+const SERVER = new ServerBehaviour({
+  async init(arg) {
+    const { supervision, specs } = arg as { supervision: Supervision; specs: ChildSpec[] }
+    await supervision.startAll(specs)
+    return supervision
+  },
+  handlers: {
+    startChild: refusing((supervision, spec) => supervision.startChild(checkChild('child', spec))),
+    terminateChild: refusing((supervision, id: string) => supervision.terminateChild(id)),
+    restartChild: refusing((supervision, id: string) => supervision.restartChild(id)),
+    deleteChild: refusing((supervision, id: string) => supervision.deleteChild(id)),
+    whichChildren: (supervision) => (supervision as Supervision).whichChildren(),
+  },
+  info(state, message) {
+    const supervision = state as Supervision
+    if (message instanceof PendingRestart) return supervision.restart(message)
+    const exit = message as { type?: unknown; pid: ProcessId; reason: unknown } | null
+    return exit?.type === 'EXIT' ? supervision.childEnded(exit.pid, exit.reason) : undefined
+  },
+  terminate: (supervision) => (supervision as Supervision).stopAll(),
+})
+
+class SupervisorBehaviour extends Launcher {
+  readonly answers = true
+  override readonly shutdownMs = Number.POSITIVE_INFINITY
+  private readonly rules: Rules
+  private readonly specs: readonly ChildSpec[]
+
+  constructor(name: string | undefined, rules: Rules, specs: readonly ChildSpec[]) {
+    super(name)
+    this.rules = rules
+    this.specs = specs
+  }
+
+  launch(actor: Actor, _arg: unknown, startup: Startup): void {
+    const supervision = new Supervision(actor, this.rules)
+    new SupervisorServer(actor, supervision).init({ supervision, specs: this.specs }, startup)
+  }
+}
+
+class SupervisorServer extends Server {
+  private readonly supervision: Supervision
+
+  constructor(actor: Actor, supervision: Supervision) {
+    super(actor, SERVER)
+    this.supervision = supervision
+  }
+
+  /** It traps exits for its children's sake. One that is aimed at it ends it, in good order. */
+  override intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
+    if (linked ? from !== this.actor.parent : reason === 'normal') return false
+    this.shutDown(reason)
+    this.supervision.interrupt()
+    return true
+  }
+
+  override ended(reason: unknown): void {
+    super.ended(reason)
+    const { actor } = this
+    const announced = new Promise((down) => actor.observe({ down }))
+    actor.running = announced.then(() => this.supervision.stopOrphans())
+  }
+}

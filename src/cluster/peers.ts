@@ -1,0 +1,62 @@
+// What the cluster offers the protocols that run on it: `up`, `down` and `message`.
+
+import type { Actor } from '../actor/actor.js'
+import type { Origin } from '../actor/pid.js'
+
+/** One connection to another node. A node that reconnects is a new Peer with the same origin. */
+export interface Peer {
+  readonly name: string
+  readonly origin: Origin
+  /** A client or a tool. */
+  readonly hidden: boolean
+  /** 'host:port', if it listens. */
+  readonly address: string | undefined
+}
+
+/**
+ * 'data' keeps its order with the signals between processes, so a name that was registered before
+ * a send is known when the message arrives. 'control' never queues behind either.
+ */
+export type Lane = 'data' | 'control'
+
+/**
+ * Called synchronously, in the order of events. Between a peer's `up` and its `down`, messages
+ * arrive in order and without a gap. A node's `down` comes before its next `up`, and before any
+ * process hears 'noconnection'. A throw from `message` is blamed on the peer: its connection drops.
+ */
+export interface ChannelHandlers<M> {
+  up(peer: Peer): void
+  down(peer: Peer): void
+  message(peer: Peer, message: M): void
+}
+
+export interface Channel<M> {
+  /** Anything that can travel between processes. To a peer that is down, nothing is sent. */
+  send(peer: Peer, message: M): void
+  /** Resolves once the way to `peer` has room, or the peer is down. */
+  drain(peer: Peer): Promise<void>
+}
+
+export interface Member {
+  readonly name: string
+  readonly address: string
+  readonly state: 'up' | 'suspect' | 'down'
+}
+
+export abstract class Peers {
+  /** This node, as the others see it. */
+  abstract readonly own: Peer
+  /** The connected nodes, hidden ones too. */
+  abstract list(): Peer[]
+  /** The visible nodes that gossip knows of, this one too. */
+  abstract members(): Member[]
+  /** Who answered at each address of the seed list, if anyone has. It may be `own`. */
+  abstract seeds(): ReadonlyMap<string, Peer | undefined>
+  /** Keeps dialling `address` as if a member were there, until the returned function is called. */
+  abstract seek(address: string): () => void
+  /**
+   * Opens this node's end of a protocol, until `owner` ends. It gets `up` for each peer whose end
+   * is open too, now and later, and `down` when that end closes or its connection does.
+   */
+  abstract open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M>
+}

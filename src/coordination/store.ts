@@ -1,0 +1,130 @@
+// The one interface between Rookery and consensus. It has etcd's model: keys with revisions,
+// compare-and-swap transactions, leases and watches. Every request is linearizable.
+//
+// A request waits for a majority until its limit. Then it rejects with 'noQuorum' if it did not
+// happen and never will, or with 'unknownOutcome' if it may have happened or may yet.
+
+/** Comparisons and operations are counted apart, as etcd does. */
+export const MAX_OPERATIONS = 128
+export const MAX_TRANSACTION_BYTES = 1.25 * 1024 * 1024
+
+export type LeaseId = bigint
+
+export interface Entry {
+  readonly key: string
+  readonly value: Uint8Array
+  /** The revision at which the key last came into being. */
+  readonly created: bigint
+  readonly modified: bigint
+  readonly lease: LeaseId | undefined
+}
+
+/** Holds if the key's revision equals this one. Both revisions of an absent key are 0. */
+export interface Comparison {
+  readonly key: string
+  readonly field: 'created' | 'modified'
+  readonly revision: bigint
+}
+
+/** One branch may write a key only once. A put under a lease that is gone rejects with 'notFound'. */
+export type Operation =
+  | {
+      readonly type: 'put'
+      readonly key: string
+      readonly value: Uint8Array
+      readonly lease?: LeaseId
+    }
+  | { readonly type: 'delete'; readonly key: string }
+  | { readonly type: 'get'; readonly key: string }
+
+export interface Transaction {
+  readonly when: readonly Comparison[]
+  readonly apply: readonly Operation[]
+  readonly otherwise?: readonly Operation[]
+}
+
+export interface Outcome {
+  /** Whether every comparison held. */
+  readonly applied: boolean
+  /** The store's revision afterwards. All writes of a transaction share one. */
+  readonly revision: bigint
+  /** What the `get`s of the branch found, in their order. */
+  readonly found: readonly (Entry | undefined)[]
+}
+
+export interface Listing {
+  readonly revision: bigint
+  /** In the order of their keys' UTF-8 bytes. */
+  readonly entries: readonly Entry[]
+}
+
+export type Change =
+  | { readonly type: 'put'; readonly entry: Entry }
+  | { readonly type: 'delete'; readonly key: string }
+
+export interface Watcher {
+  /** The changes of one revision, whole. Revisions come in order, and none is left out. */
+  changed(revision: bigint, changes: readonly Change[]): void
+  /** What came next is compacted, or belongs to another cluster. The watch is over: list again. */
+  lost(): void
+}
+
+export interface Lease {
+  readonly id: LeaseId
+  /** At least what was asked for. It counts from when the request was sent. */
+  readonly ms: number
+}
+
+export interface Limit {
+  /** On the node's monotonic clock. */
+  readonly deadline: number
+  /** Brings the deadline forward to now. */
+  readonly signal?: AbortSignal
+}
+
+export interface StoreObserver {
+  /**
+   * This node has left its cluster for another. Its leases are void and its watches are lost. The
+   * call comes before the store does anything that lets someone else take what those leases held.
+   */
+  moved(): void
+  /** Comes before this node does anything that lets the lease's expiry commit. */
+  expiring(lease: LeaseId): void
+}
+
+export interface StoreStatus {
+  readonly cluster: string | undefined
+  /** The name of the node that leads, if this one knows of it. */
+  readonly leader: string | undefined
+  readonly voters: readonly string[]
+}
+
+export abstract class Store {
+  abstract transact(transaction: Transaction, limit: Limit): Promise<Outcome>
+  /** Every key with this prefix, at one revision. */
+  abstract list(prefix: string, limit: Limit): Promise<Listing>
+  /** Every change after `revision`, through any loss of connection. Returns the way to end it. */
+  abstract watch(prefix: string, revision: bigint, watcher: Watcher): () => void
+
+  abstract grant(ms: number, limit: Limit): Promise<Lease>
+  /** `undefined` if the lease is gone. */
+  abstract renew(lease: LeaseId, limit: Limit): Promise<Lease | undefined>
+  /** Deletes the lease's keys in one revision, as its expiry does. Harmless if it is gone. */
+  abstract revoke(lease: LeaseId, limit: Limit): Promise<void>
+  /**
+   * Until when, on the monotonic clock, nothing can commit without this node, so that its leases
+   * cannot expire unless `expiring` is called first. Infinity while that lasts; else in the past.
+   */
+  abstract indispensableUntil(): number
+  /** Returns the way to stop observing. */
+  abstract observe(observer: StoreObserver): () => void
+
+  /** Resolves once the store can commit. */
+  abstract ready(limit: Limit): Promise<void>
+  /** Never waits. */
+  abstract status(): StoreStatus
+  /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */
+  abstract durable(): boolean
+  /** Gives up this node's vote for good. */
+  abstract decommission(limit: Limit): Promise<void>
+}

@@ -1,0 +1,110 @@
+// Everything that a node takes from the world. No other layer touches a clock, dice, a socket or a
+// file, so a node that is given a simulated Env is replayable from a seed.
+
+export interface Env {
+  readonly clock: Clock
+  readonly network: Network
+  readonly disk: Disk
+  /** In [0, 1). */
+  random(): number
+  /** Text that no other node will ever come up with: an incarnation, a member's identity. */
+  uniqueId(): string
+  /** The secret of a node that was given none: the user's own, made on first use. */
+  userSecret(): Promise<string>
+  /** An environment variable. */
+  variable(name: string): string | undefined
+  /** Writes a line where the operator sees it. */
+  report(line: string): void
+}
+
+export interface Clock {
+  /** The wall clock, which may jump. */
+  now(): number
+  /** Never goes back, and keeps counting while the node is paused. Deadlines and leases use it. */
+  monotonic(): number
+  /** Moves while the node computes. The scheduler measures its slices with it. */
+  workTime(): number
+  /** May fire a little early or very late. One that is not `keepAlive` lets the program end. */
+  setTimer(ms: number, fire: () => void, keepAlive: boolean): ClockTimer
+  /** Runs `task` once the event loop has had a turn. */
+  nextTurn(task: () => void): void
+}
+
+export interface ClockTimer {
+  cancel(): void
+}
+
+export interface Address {
+  readonly host: string
+  readonly port: number
+}
+
+/** Sockets between holders of one secret. A failure is a RookeryError that says what to do. */
+export interface Network {
+  listen(address: Address, secret: string, handlers: ListenHandlers): Promise<Listener>
+  /** Rejects with 'refused' if the secrets differ, and with 'noconnection' if nobody answers. */
+  dial(address: Address, secret: string, signal: AbortSignal): Promise<Socket>
+}
+
+export interface ListenHandlers {
+  accepted(socket: Socket): void
+  /** Something connected that is no node with this secret. */
+  refused(remote: string, cause: string): void
+}
+
+export interface Listener {
+  /** With the port that was picked, if 0 was asked for. */
+  readonly address: Address
+  /** Frees the port. Sockets that were accepted stay open. */
+  close(): Promise<void>
+}
+
+/** Carries whole messages, in order and at most once. After a gap, nothing more arrives. */
+export interface Socket {
+  /** The other end, for the log. */
+  readonly remote: string
+  /** Bytes that were sent and have not left this machine. */
+  readonly unsent: number
+  /** Nothing is delivered before the first call. A later call replaces the handlers. */
+  attach(handlers: SocketHandlers): void
+  /** The socket keeps `bytes`: the caller must not change them. */
+  send(bytes: Uint8Array): void
+  /** Closes once what was sent has left. */
+  end(): void
+  /** Closes now, without waiting for the other end. */
+  destroy(): void
+}
+
+export interface SocketHandlers {
+  message(bytes: Uint8Array): void
+  /** `unsent` has fallen. */
+  drained(): void
+  /** Once, whichever end closed it, and never from within a call to the socket. */
+  closed(cause: string): void
+}
+
+export interface Disk {
+  /** Makes the folder if needed and locks it. Rejects with 'taken' while another node has it. */
+  open(path: string): Promise<Folder>
+}
+
+/** A flat folder of files. A power cut loses or tears whatever was not synced. */
+export interface Folder {
+  readonly path: string
+  list(): Promise<string[]>
+  read(name: string): Promise<Uint8Array | undefined>
+  /** Synced when it resolves. A power cut leaves the old content or the new, whole. */
+  replace(name: string, bytes: Uint8Array): Promise<void>
+  remove(name: string): Promise<void>
+  /** Makes the file if needed, and cuts it to its first `length` bytes, for good. */
+  openLog(name: string, length: number): Promise<LogFile>
+  /** Gives up the lock. */
+  close(): Promise<void>
+}
+
+/** One operation at a time. */
+export interface LogFile {
+  /** Synced when it resolves. A power cut before then leaves any part of `bytes`, or garbage. */
+  append(bytes: Uint8Array): Promise<void>
+  close(): Promise<void>
+}

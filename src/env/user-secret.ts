@@ -1,0 +1,3 @@
+export function userSecret(): Promise<string> {
+  return Promise.reject(new Error('the secret file is not built yet'))
+}

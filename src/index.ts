@@ -1,0 +1,33 @@
+export type { ActorNode, NodeStatus, ProcessInfo } from './actor/node-types.js'
+export { isPid, nodeOf } from './actor/pid.js'
+export type {
+  AnyBehaviour,
+  AnyPid,
+  Behaviour,
+  Body,
+  CallOptions,
+  Context,
+  Key,
+  KeyTo,
+  Logger,
+  Monitor,
+  Name,
+  Pid,
+  Process,
+  Ref,
+  RefTo,
+  Self,
+  Signal,
+  SpawnOptions,
+  StartOptions,
+  Target,
+  Term,
+} from './actor/types.js'
+export { type Child, type ChildOptions, child } from './behaviours/child.js'
+export { defineProcess } from './behaviours/process.js'
+export { type Deferred, defer, fail } from './behaviours/reply.js'
+export { defineServer } from './behaviours/server.js'
+export { defineSupervisor, type SupervisorApi } from './behaviours/supervisor.js'
+export { RookeryError } from './env/errors.js'
+export type { Coordinator, NodeOptions } from './node/options.js'
+export { startNode } from './node/start-node.js'

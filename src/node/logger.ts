@@ -1,0 +1,42 @@
+import type { Logger } from '../actor/types.js'
+import { ignore } from '../actor/wait.js'
+import type { Env } from '../env/env.js'
+import { printable, quote } from '../env/errors.js'
+
+type Write = Logger['warn']
+
+/** Adds the node's name to each line. A logger that throws takes no process down with it. */
+export function nodeLogger(env: Env, node: string, given: Logger | false | undefined): Logger {
+  if (given === false) return { debug: ignore, info: ignore, warn: ignore, error: ignore }
+  const report: Write = (fields, message) => env.report(format(node, fields, message))
+  if (given === undefined) return { debug: ignore, info: ignore, warn: report, error: report }
+  const forward =
+    (level: keyof Logger): Write =>
+    (fields, message) => {
+      try {
+        given[level]({ node, ...fields }, message)
+      } catch (error) {
+        report({ err: error }, `the logger threw while it logged: ${message}`)
+      }
+    }
+  return {
+    debug: forward('debug'),
+    info: forward('info'),
+    warn: forward('warn'),
+    error: forward('error'),
+  }
+}
+
+function format(node: string, fields: object, message: string): string {
+  const { err, stack: _stack, ...rest } = fields as Record<string, unknown>
+  const details = Object.entries(rest)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => ` ${name}=${quote(value)}`)
+  const lines = [`rookery ${node}: ${message}${details.join('')}`, ...errorLines(err)]
+  return lines.map(printable).join('\n    ')
+}
+
+function errorLines(error: unknown): string[] {
+  if (error === undefined) return []
+  return error instanceof Error ? String(error.stack ?? error).split('\n') : [quote(error)]
+}

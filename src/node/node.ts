@@ -1,0 +1,143 @@
+import { inspect } from 'node:util'
+import type { Actor } from '../actor/actor.js'
+import { aFunction } from '../actor/arguments.js'
+import { BaseContext } from '../actor/context.js'
+import type { NodeStatus, ProcessInfo } from '../actor/node-types.js'
+import type { Runtime } from '../actor/runtime.js'
+import { shutDownAll } from '../actor/shutdown.js'
+import type { CallOptions, Process } from '../actor/types.js'
+import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
+import { Peers } from '../cluster/peers.js'
+import { askStore } from '../coordination/ask-store.js'
+import { Store } from '../coordination/store.js'
+import { quote, RookeryError } from '../env/errors.js'
+import type { Networking } from './wire-cluster.js'
+
+const DECOMMISSION_MS = 30_000
+
+/** The node as the program sees it. */
+export class Node extends BaseContext {
+  readonly name: string
+  readonly #networking: Networking
+  readonly #dismantle: () => Promise<void>
+  #stopping: Promise<void> | undefined
+
+  /** `dismantle` stops the node's own processes and frees its handles. */
+  constructor(runtime: Runtime, networking: Networking, dismantle: () => Promise<void>) {
+    super(runtime, false)
+    this.name = runtime.origin.name
+    this.#networking = networking
+    this.#dismantle = dismantle
+  }
+
+  get actor(): undefined {
+    return undefined
+  }
+
+  get address(): string | undefined {
+    return this.#networking.address
+  }
+
+  acting(): boolean {
+    return this.ending === undefined
+  }
+
+  run(body: (self: Process) => unknown): Promise<unknown> {
+    return this.waitFor('the end of a run', undefined, (wait) => {
+      aFunction('body', body)
+      const actor = this.runtime.create(this, undefined)
+      let answer = (reason: unknown): void => {
+        if (reason === 'normal') wait.resolve(undefined)
+        else wait.reject(asError(actor, reason))
+      }
+      // The caller is told what the body threw, so that is no crash to log.
+      actor.begin(async () => {
+        try {
+          const value = await body(actor.self)
+          if (actor.acting()) answer = () => wait.resolve(value)
+        } catch (error) {
+          if (actor.acting()) answer = () => wait.reject(error)
+          actor.end(error)
+        }
+      })
+      actor.observe({ down: (reason) => answer(reason) })
+    })
+  }
+
+  connect(address: string): Promise<string> {
+    return this.waitFor('a connection to', address, (wait) => {
+      this.#networking.connect(address).then(
+        (name) => wait.resolve(name),
+        (error) => wait.reject(error),
+      )
+    })
+  }
+
+  nodes(): string[] {
+    return this.#networking.nodes()
+  }
+
+  ready(options?: CallOptions): Promise<void> {
+    return askStore(this, 'a majority', options, DEFAULT_TIMEOUT_MS, (limit) =>
+      this.runtime.service(Store).ready(limit),
+    )
+  }
+
+  status(): NodeStatus {
+    const { cluster, leader, voters } = this.runtime.service(Store).status()
+    const members = this.runtime
+      .service(Peers)
+      .members()
+      .map(({ name, address, state }) => ({ name, address, state, voter: voters.includes(name) }))
+    return { cluster, leader, members }
+  }
+
+  processes(): ProcessInfo[] {
+    const { actors, names } = this.runtime
+    return actors
+      .items()
+      .filter((actor) => !actor.system)
+      .map((actor) => ({
+        pid: actor.pid,
+        label: actor.label,
+        mailbox: actor.mailbox?.length ?? 0,
+        links: [...(actor.links ?? [])],
+        keys: names.keysOf(actor),
+      }))
+  }
+
+  stop(): Promise<void> {
+    this.#stopping ??= this.#stop()
+    return this.#stopping
+  }
+
+  async decommission(): Promise<void> {
+    await askStore(this, 'a majority', undefined, DECOMMISSION_MS, (limit) =>
+      this.runtime.service(Store).decommission(limit),
+    )
+    await this.stop()
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop()
+  }
+
+  [inspect.custom](): string {
+    return `Node ${this.name}`
+  }
+
+  async #stop(): Promise<void> {
+    // Messages that were sent before the call get their turn first.
+    await new Promise<void>((resolve) => this.runtime.scheduler.defer(resolve))
+    await shutDownAll(this.runtime)
+    this.fence('shutdown')
+    await this.#dismantle()
+    // Other nodes may have started processes here meanwhile.
+    await shutDownAll(this.runtime)
+  }
+}
+
+function asError(actor: Actor, reason: unknown): Error {
+  if (reason instanceof Error) return reason
+  return new RookeryError('exited', `${actor.pid} ended with ${quote(reason)}`, { cause: reason })
+}

@@ -1,0 +1,71 @@
+import type { Actor } from '../actor/actor.js'
+import { BaseContext } from '../actor/context.js'
+import type { ActorNode } from '../actor/node-types.js'
+import type { ProcessId } from '../actor/pid.js'
+import { Runtime } from '../actor/runtime.js'
+import { shutDown } from '../actor/shutdown.js'
+import { defineSupervisor } from '../behaviours/supervisor.js'
+import type { Env } from '../env/env.js'
+import { realEnv } from '../env/real-env.js'
+import type { Assembly } from './assembly.js'
+import { openDataDir } from './data-dir.js'
+import { nodeLogger } from './logger.js'
+import { Node } from './node.js'
+import { checkNodeOptions, type NodeOptions } from './options.js'
+import { wireCluster } from './wire-cluster.js'
+import { wireRegistry } from './wire-registry.js'
+import { wireStore } from './wire-store.js'
+
+const SystemSupervisor = defineSupervisor({ name: 'rookery', maxRestarts: 10, children: [] })
+
+/** Starts the node's own processes, which inherit `system` from it. */
+class SystemContext extends BaseContext {
+  get actor(): undefined {
+    return undefined
+  }
+
+  acting(): boolean {
+    return true
+  }
+}
+
+/** Never waits for other nodes. */
+export function startNode(options: NodeOptions = {}): Promise<ActorNode> {
+  return startNodeOn(realEnv, options)
+}
+
+export async function startNodeOn(env: Env, options: NodeOptions): Promise<ActorNode> {
+  checkNodeOptions(options)
+  const { name, folder } = await openDataDir(env, options)
+  const runtime = new Runtime(env, name, nodeLogger(env, name, options.logger))
+  const system = new SystemContext(runtime, true)
+  const supervisor = (await system.start(SystemSupervisor)).actor as Actor
+  const dismantle = async (): Promise<void> => {
+    await shutDown(supervisor, runtime.pid, Number.POSITIVE_INFINITY)
+    await folder?.close()
+  }
+  const assembly: Assembly = {
+    runtime,
+    options,
+    folder,
+    async supervise(child) {
+      const pid = await system.call(supervisor.pid, 'startChild', child, { timeout: Infinity })
+      return (pid as ProcessId).actor as Actor
+    },
+  }
+  try {
+    const networking = await wireCluster(assembly)
+    await wireStore(assembly)
+    await wireRegistry(assembly)
+    const node = new Node(runtime, networking, dismantle)
+    runtime.node = node as unknown as ActorNode
+    // A node that has lost its own processes must not look alive.
+    supervisor.observe({ down: () => void node.stop() })
+    networking.begin()
+    runtime.log.info({ address: networking.address }, 'the node has started')
+    return runtime.node
+  } catch (error) {
+    await dismantle()
+    throw error
+  }
+}
