@@ -1,0 +1,11 @@
+import type { Workload } from './workload.js'
+import { local } from './workloads/local.js'
+import { processWidth } from './workloads/process-width.js'
+import { remote } from './workloads/remote.js'
+
+/** The workloads, under the names of their sets. */
+export const catalog: Record<string, readonly Workload[]> = {
+  local,
+  remote,
+  'process-width': processWidth,
+}

@@ -1,0 +1,92 @@
+// How commands say where the cluster is, and how tools join it.
+
+import type { ActorNode } from '../actor/node-types.js'
+import { RookeryError } from '../env/errors.js'
+import type { NodeOptions } from '../node/options.js'
+import { startNode } from '../node/start-node.js'
+import { UsageError } from './command.js'
+
+const REACH_MS = 2500
+
+export const SEEDS_FLAG = { seeds: { type: 'string', multiple: true } } as const
+
+export const NODE_FLAGS = {
+  ...SEEDS_FLAG,
+  name: { type: 'string' },
+  listen: { type: 'string' },
+  advertise: { type: 'string' },
+  data: { type: 'string' },
+} as const
+
+export const SEEDS_USAGE = `  --seeds A,B    host:port of nodes of the cluster (default: ROOKERY_SEEDS)`
+
+export const NODE_USAGE = `  --name N       this node's name (default: generated)
+  --listen A     a port on 127.0.0.1, or host:port
+  --advertise A  the address that other nodes dial, if it is not that
+${SEEDS_USAGE}
+  --data DIR     where the node keeps what must survive a restart
+
+The secret comes from ROOKERY_SECRET, or else from your user's own secret file.`
+
+interface NodeFlags {
+  seeds?: string[]
+  name?: string
+  listen?: string
+  advertise?: string
+  data?: string
+}
+
+/** `--seeds ''` is the empty list, which founds a cluster. */
+export function seedsOf(flags: Pick<NodeFlags, 'seeds'>): string[] | undefined {
+  const text = flags.seeds?.join(',') ?? (process.env.ROOKERY_SEEDS || undefined)
+  return text?.split(/[\s,]+/).filter((seed) => seed !== '')
+}
+
+export function nodeOptionsOf(flags: NodeFlags): NodeOptions {
+  const { name, listen, advertise, data } = flags
+  const port = /^\d+$/.test(listen ?? '') ? Number(listen) : undefined
+  return { name, listen: port ?? listen, advertise, seeds: seedsOf(flags), dataDir: data }
+}
+
+/** Resolves once one of the seeds has answered. */
+export async function reach(node: ActorNode, seeds: readonly string[]): Promise<void> {
+  const causes = new Map(seeds.map((seed) => [seed, `${seed} did not answer`]))
+  const attempts = seeds.map((seed) =>
+    node.connect(seed).catch((error: Error) => {
+      causes.set(seed, error.message)
+      throw error
+    }),
+  )
+  let timer: NodeJS.Timeout | undefined
+  const late = new Promise((_resolve, reject) => {
+    timer = setTimeout(reject, REACH_MS)
+  })
+  try {
+    await Promise.race([Promise.any(attempts), late])
+  } catch {
+    throw new RookeryError(
+      'noconnection',
+      ['no seed was reached:', ...causes.values()].join('\n  '),
+    )
+  } finally {
+    clearTimeout(timer)
+  }
+}
+
+/** Runs `tool` on a hidden node that has reached the cluster, and stops that node afterwards. */
+export async function asTool<T>(
+  flags: Pick<NodeFlags, 'seeds'>,
+  tool: (node: ActorNode) => Promise<T>,
+): Promise<T> {
+  const seeds = seedsOf(flags)
+  if (seeds === undefined || seeds.length === 0) {
+    throw new UsageError('say where the cluster is, with --seeds or ROOKERY_SEEDS')
+  }
+  const node = await startNode({ hidden: true, seeds, logger: false })
+  try {
+    await reach(node, seeds)
+    return await tool(node)
+  } finally {
+    await node.stop()
+  }
+}

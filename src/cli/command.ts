@@ -1,0 +1,40 @@
+// What a `rookery` command is. Results go to stdout and messages to stderr.
+
+import { type ParseArgsConfig, parseArgs } from 'node:util'
+
+export interface Command {
+  /** Shown by --help and after wrong usage. */
+  readonly usage: string
+  /** Resolves with the exit code, or with nothing for 0. A throw is printed, and exits with 1. */
+  run(args: string[]): Promise<number | void>
+}
+
+/** Exits with 2. */
+export class UsageError extends Error {}
+
+type Options = NonNullable<ParseArgsConfig['options']>
+type Parsed<O extends Options> = ReturnType<
+  typeof parseArgs<{ options: O; allowPositionals: true }>
+>
+
+/** `words` names the positional arguments; an optional one is in brackets, and "…" means any more. */
+export function parse<const O extends Options>(
+  args: string[],
+  options: O,
+  words: readonly string[] = [],
+): Parsed<O> {
+  let parsed: Parsed<O>
+  try {
+    parsed = parseArgs({ args, options, allowPositionals: true })
+  } catch (error) {
+    throw new UsageError((error as Error).message)
+  }
+  const given = parsed.positionals
+  const missing = words[given.length]
+  if (missing !== undefined && !missing.startsWith('['))
+    throw new UsageError(`${missing} is missing`)
+  if (given.length > words.length && !words.at(-1)?.includes('…')) {
+    throw new UsageError(`${JSON.stringify(given[words.length])} is one argument too many`)
+  }
+  return parsed
+}
