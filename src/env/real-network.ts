@@ -1,6 +1,13 @@
 import type { Network } from './env.js'
 
+/** Loads TLS and ws on first use: they take longer to load than a node may take to start. */
 export const realNetwork: Network = {
-  listen: () => Promise.reject(new Error('the network is not built yet')),
-  dial: () => Promise.reject(new Error('the network is not built yet')),
+  async listen(address, secret, handlers) {
+    const { listen } = await import('./tls-listener.js')
+    return listen(address, secret, handlers)
+  },
+  async dial(address, secret, signal) {
+    const { dial } = await import('./tls-dialer.js')
+    return dial(address, secret, signal)
+  },
 }

@@ -1,0 +1,202 @@
+// Rebuilds values from tokens (see tokens.ts). Damaged input throws, and what comes out shares no
+// memory with what went in.
+
+import type { Origin, ProcessId } from '../actor/pid.js'
+import {
+  BINARY_CLASSES,
+  DEEPEST_VALUE,
+  damaged,
+  ERROR_CLASSES,
+  LOWEST_TAG,
+  Tag,
+  unpackTokens,
+} from './tokens.js'
+
+/** Where the reader gets pids from. A node's `Runtime` is one. */
+export interface Origins {
+  originOf(name: string, incarnation: string): Origin
+}
+
+interface Shape {
+  readonly keys: string[]
+  /** Whether a key is `__proto__`, which an assignment would not make a field. */
+  readonly treacherous: boolean
+}
+
+type Fields = Record<string, unknown>
+
+export class ValueReader {
+  private readonly tokens: unknown[]
+  private readonly known: Origins
+  private readonly shapes: Shape[] = []
+  private readonly origins: Origin[] = []
+  private position = 0
+
+  constructor(bytes: Uint8Array, known: Origins) {
+    this.tokens = unpackTokens(bytes)
+    this.known = known
+  }
+
+  get done(): boolean {
+    return this.position >= this.tokens.length
+  }
+
+  /** A whole number from 0 up. */
+  whole(): number {
+    const token = this.next()
+    if (!Number.isSafeInteger(token) || (token as number) < 0) throw damaged('a whole number')
+    return token as number
+  }
+
+  read(): unknown {
+    return this.value(0)
+  }
+
+  private next(): unknown {
+    if (this.position >= this.tokens.length) throw damaged('more tokens')
+    return this.tokens[this.position++]
+  }
+
+  private value(depth: number): unknown {
+    const token = this.next()
+    if (typeof token === 'number') {
+      return token < 0 && token >= LOWEST_TAG ? this.tagged(token, depth + 1) : token
+    }
+    if (typeof token === 'object' && token !== null) throw damaged('a primitive or a tag')
+    return token
+  }
+
+  private tagged(tag: number, depth: number): unknown {
+    // A tagged primitive or a pid may sit in the deepest container.
+    if (depth > DEEPEST_VALUE + 1) throw damaged(`at most ${DEEPEST_VALUE} levels`)
+    switch (tag) {
+      case Tag.object:
+      case Tag.newObject:
+        return this.object({}, tag, depth)
+      case Tag.array:
+        return this.list(depth)
+      case Tag.number:
+        return this.number()
+      case Tag.negativeZero:
+        return -this.whole()
+      case Tag.bigint:
+        return this.bigint(depth)
+      case Tag.utf16:
+        return Buffer.from(this.bytes()).toString('utf16le')
+      case Tag.map:
+        return this.map(depth)
+      case Tag.set:
+        return new Set(this.list(depth))
+      case Tag.date:
+        // biome-ignore lint/style/noRestrictedGlobals: this reads no clock
+        return new Date(this.number())
+      case Tag.binary:
+        return this.binary()
+      case Tag.pid:
+        return this.choice(this.origins).pid(this.whole())
+      case Tag.newPid:
+        return this.newPid(depth)
+      case Tag.error:
+        return this.error(depth)
+      case Tag.bare:
+        this.whole()
+        return this.object(Object.create(null), this.number(), depth)
+      default:
+        throw damaged('a known tag')
+    }
+  }
+
+  private number(): number {
+    const token = this.next()
+    if (typeof token !== 'number') throw damaged('a number')
+    return token
+  }
+
+  private string(depth: number): string {
+    const text = this.value(depth)
+    if (typeof text !== 'string') throw damaged('a string')
+    return text
+  }
+
+  private bytes(): Uint8Array {
+    const token = this.next()
+    if (!(token instanceof Uint8Array)) throw damaged('bytes')
+    return token
+  }
+
+  /** Of things that take a token each at least, so that no count can ask for much memory. */
+  private count(): number {
+    const count = this.whole()
+    if (count > this.tokens.length - this.position) throw damaged('a smaller count')
+    return count
+  }
+
+  private choice<T>(choices: readonly T[]): T {
+    const choice = choices[this.whole()]
+    if (choice === undefined) throw damaged('a known index')
+    return choice
+  }
+
+  private bigint(depth: number): bigint {
+    const digits = this.string(depth)
+    return digits.startsWith('-') ? -BigInt(`0x${digits.slice(1)}`) : BigInt(`0x${digits}`)
+  }
+
+  private object(object: Fields, tag: number, depth: number): Fields {
+    const { keys, treacherous } = tag === Tag.object ? this.choice(this.shapes) : this.shape(depth)
+    for (let index = 0; index < keys.length; index++) {
+      const key = keys[index] as string
+      if (treacherous) define(object, key, this.value(depth), true)
+      else object[key] = this.value(depth)
+    }
+    return object
+  }
+
+  private shape(depth: number): Shape {
+    const keys: string[] = []
+    for (let left = this.count(); left > 0; left--) keys.push(this.string(depth))
+    const shape = { keys, treacherous: keys.includes('__proto__') }
+    this.shapes.push(shape)
+    return shape
+  }
+
+  private list(depth: number): unknown[] {
+    const length = this.count()
+    const items = new Array<unknown>(length)
+    for (let index = 0; index < length; index++) items[index] = this.value(depth)
+    return items
+  }
+
+  private map(depth: number): Map<unknown, unknown> {
+    const map = new Map<unknown, unknown>()
+    for (let left = this.count(); left > 0; left--) map.set(this.value(depth), this.value(depth))
+    return map
+  }
+
+  private binary(): unknown {
+    const kind = this.choice(BINARY_CLASSES)
+    if (kind === Buffer) return Buffer.from(this.bytes())
+    const copy = new Uint8Array(this.bytes())
+    if (kind === Uint8Array) return copy
+    if (kind === ArrayBuffer) return copy.buffer
+    return new (kind as new (buffer: ArrayBuffer) => unknown)(copy.buffer)
+  }
+
+  private newPid(depth: number): ProcessId {
+    const origin = this.known.originOf(this.string(depth), this.string(depth))
+    this.origins.push(origin)
+    return origin.pid(this.whole())
+  }
+
+  private error(depth: number): Error {
+    const error: Error = Reflect.construct(Error, [], this.choice(ERROR_CLASSES))
+    for (let left = this.count(); left > 0; left--) {
+      define(error, this.string(depth), this.value(depth), this.next() === true)
+    }
+    return error
+  }
+}
+
+function define(object: object, key: string, value: unknown, enumerable: boolean): void {
+  Object.defineProperty(object, key, { value, enumerable, writable: true, configurable: true })
+}

@@ -1,0 +1,275 @@
+// Flattens values into tokens (see tokens.ts), and refuses what cannot travel.
+
+import { types } from 'node:util'
+import { type Origin, ProcessId } from '../actor/pid.js'
+import { Obstacle } from './obstacle.js'
+import {
+  BINARY_CLASSES,
+  DEEPEST_VALUE,
+  ERROR_CLASSES,
+  LARGEST_VALUE_BYTES,
+  LOWEST_TAG,
+  packTokens,
+  Tag,
+} from './tokens.js'
+
+/** Whoever writes must `take` once `size` has reached this: larger binaries are not copied. */
+export const BATCH_BYTES = 16 * 1024
+/** Shorter strings are counted by their length, which is too little by a factor of 3 at most. */
+const MEASURED_LENGTH = 256
+const SHAPES_SEARCHED = 8
+const BYTE_ORDER_MARK = 0xfeff
+const BINARY_NAMES = BINARY_CLASSES.map(({ name }) => name)
+
+interface Shape {
+  readonly keys: string[]
+  readonly index: number
+  /** The shape before it that has the same first key. */
+  readonly earlier: Shape | undefined
+}
+
+type Fields = Record<string, unknown>
+
+export class ValueWriter {
+  /** About how many bytes the tokens will take. */
+  size = 0
+  private tokens: unknown[] = []
+  private shapes: Map<string | undefined, Shape> | undefined = undefined
+  private shapeCount = 0
+  private origins: Origin[] = []
+  private sizeLimit = 0
+
+  /** Adds a header and a value, or throws and adds nothing. `name` is what an error calls it. */
+  record(
+    kind: number,
+    target: number,
+    ref: number,
+    detail: unknown,
+    value: unknown,
+    name: string,
+  ): void {
+    const { tokens, size, shapeCount } = this
+    const tokenCount = tokens.length
+    const originCount = this.origins.length
+    tokens.push(kind, target, ref)
+    this.size += 4
+    try {
+      this.write(detail, 'options')
+      this.write(value, name)
+    } catch (error) {
+      tokens.length = tokenCount
+      this.size = size
+      this.shapes = undefined
+      this.shapeCount = shapeCount
+      this.origins.length = originCount
+      throw error
+    }
+  }
+
+  write(value: unknown, name: string): void {
+    this.sizeLimit = this.size + LARGEST_VALUE_BYTES
+    try {
+      this.value(value, 0)
+    } catch (thrown) {
+      throw thrown instanceof Obstacle ? thrown.toError(name) : thrown
+    }
+  }
+
+  /** Packs what was written, and starts afresh. */
+  take(): Uint8Array {
+    const { tokens } = this
+    this.tokens = []
+    this.size = 0
+    this.shapes = undefined
+    this.shapeCount = 0
+    if (this.origins.length > 0) this.origins = []
+    return packTokens(tokens)
+  }
+
+  private value(value: unknown, depth: number): void {
+    if (typeof value === 'string') this.string(value)
+    else if (typeof value === 'number') this.number(value)
+    else if (typeof value === 'object' && value !== null) this.composite(value, depth + 1)
+    else if (typeof value === 'bigint') this.bigint(value)
+    else if (typeof value === 'function' || typeof value === 'symbol') {
+      throw Obstacle.unsupported(`a ${typeof value}`)
+    } else {
+      this.tokens.push(value)
+      this.grow(1)
+    }
+  }
+
+  private grow(bytes: number): void {
+    this.size += bytes
+    if (this.size > this.sizeLimit) {
+      throw new Obstacle('tooLarge', `is larger than ${LARGEST_VALUE_BYTES / 2 ** 20} MiB`)
+    }
+  }
+
+  private open(tag: number, detail: unknown): void {
+    this.tokens.push(tag, detail)
+    this.grow(3)
+  }
+
+  private string(text: string): void {
+    const { length } = text
+    this.grow(length < MEASURED_LENGTH ? length + 1 : Buffer.byteLength(text))
+    // UTF-8 has no lone surrogates, and its decoder drops a byte-order mark.
+    const wellFormed = (text as unknown as { isWellFormed(): boolean }).isWellFormed()
+    if (wellFormed && (length === 0 || text.charCodeAt(0) !== BYTE_ORDER_MARK))
+      this.tokens.push(text)
+    else this.open(Tag.utf16, Buffer.from(text, 'utf16le'))
+  }
+
+  private number(number: number): void {
+    if (number < 0 && number >= LOWEST_TAG) this.open(Tag.number, number)
+    else if (Object.is(number, -0)) this.open(Tag.negativeZero, 0)
+    else {
+      this.tokens.push(number)
+      this.grow((number | 0) === number ? 3 : 9)
+    }
+  }
+
+  private bigint(number: bigint): void {
+    if (BigInt.asIntN(64, number) === number) {
+      this.tokens.push(number)
+      this.grow(9)
+    } else {
+      const digits = number.toString(16)
+      this.grow(digits.length)
+      this.open(Tag.bigint, digits)
+    }
+  }
+
+  private composite(value: object, depth: number): void {
+    if (depth > DEEPEST_VALUE && !(value instanceof ProcessId)) {
+      throw new Obstacle('tooLarge', `is more than ${DEEPEST_VALUE} levels deep`)
+    }
+    const prototype = Object.getPrototypeOf(value)
+    if (prototype === Object.prototype) this.object(value as Fields, depth)
+    else if (prototype === Array.prototype && Array.isArray(value))
+      this.list(Tag.array, value, depth)
+    else if (value instanceof ProcessId) this.pid(value)
+    else if (prototype === Buffer.prototype) this.binary(0, value as Buffer)
+    else if (prototype === null) {
+      this.open(Tag.bare, 0)
+      this.object(value as Fields, depth)
+    } else this.instance(value, prototype, depth)
+  }
+
+  /** By name, since a REPL or a test runner has built-in classes of its own. */
+  private instance(value: object, prototype: object, depth: number): void {
+    const name = Object.hasOwn(prototype, 'constructor') ? prototype.constructor?.name : undefined
+    const binary = BINARY_NAMES.indexOf(name as string)
+    if (binary >= 0 && ArrayBuffer.isView(value)) {
+      this.binary(binary, new Uint8Array(value.buffer, value.byteOffset, value.byteLength))
+    } else if (binary >= 0 && types.isArrayBuffer(value)) this.binary(binary, new Uint8Array(value))
+    else if (name === 'Date' && types.isDate(value)) this.open(Tag.date, value.getTime())
+    else if (name === 'Map' && types.isMap(value)) this.map(value, depth)
+    else if (name === 'Set' && types.isSet(value)) this.list(Tag.set, [...value], depth)
+    else if (name === 'Array' && Array.isArray(value)) this.list(Tag.array, value, depth)
+    else if (isError(value)) this.error(value, depth)
+    else if (name === 'Object' && Object.getPrototypeOf(prototype) === null) {
+      this.object(value as Fields, depth)
+    } else throw Obstacle.unsupported(`an instance of ${name || 'a class'}`)
+  }
+
+  private object(object: Fields, depth: number): void {
+    const keys = Object.keys(object)
+    this.shape(keys)
+    let index = 0
+    try {
+      for (; index < keys.length; index++) this.value(object[keys[index] as string], depth)
+    } catch (thrown) {
+      throw Obstacle.within(thrown, object, keys[index])
+    }
+  }
+
+  private shape(keys: string[]): void {
+    this.shapes ??= new Map()
+    const latest = this.shapes.get(keys[0])
+    let shape = latest
+    for (let searched = 0; shape !== undefined && searched < SHAPES_SEARCHED; searched++) {
+      if (sameKeys(shape.keys, keys)) {
+        this.open(Tag.object, shape.index)
+        return
+      }
+      shape = shape.earlier
+    }
+    this.shapes.set(keys[0], { keys, index: this.shapeCount++, earlier: latest })
+    this.open(Tag.newObject, keys.length)
+    for (const key of keys) this.string(key)
+  }
+
+  private list(tag: number, items: unknown[], depth: number): void {
+    const { length } = items
+    this.open(tag, length)
+    let index = 0
+    try {
+      for (; index < length; index++) this.value(items[index], depth)
+    } catch (thrown) {
+      throw Obstacle.within(thrown, items, index)
+    }
+  }
+
+  private map(map: Map<unknown, unknown>, depth: number): void {
+    this.open(Tag.map, map.size)
+    for (const [key, value] of map) {
+      try {
+        this.value(key, depth)
+        this.value(value, depth)
+      } catch (thrown) {
+        throw Obstacle.within(thrown, map, key)
+      }
+    }
+  }
+
+  private binary(kind: number, bytes: Uint8Array): void {
+    const { length } = bytes
+    this.grow(length < MEASURED_LENGTH ? length + 4 : length)
+    this.tokens.push(Tag.binary, kind, length < BATCH_BYTES ? Buffer.from(bytes) : bytes)
+  }
+
+  private pid(pid: ProcessId): void {
+    const { origin } = pid
+    origin.share(pid)
+    const index = this.origins.indexOf(origin)
+    if (index >= 0) this.open(Tag.pid, index)
+    else {
+      this.origins.push(origin)
+      this.open(Tag.newPid, origin.name)
+      this.string(origin.incarnation)
+    }
+    this.tokens.push(pid.id)
+  }
+
+  /** Its nearest built-in class, a count, then each field's key, value and whether it is listed. */
+  private error(error: Error, depth: number): void {
+    const kind = ERROR_CLASSES.findLastIndex((errorClass) => error instanceof errorClass)
+    const listed = Object.keys(error)
+    const unlisted = ['message', 'stack', 'cause', 'code', 'errors'].filter((key) => key in error)
+    if (error.name !== ERROR_CLASSES[kind]?.prototype.name) unlisted.push('name')
+    const keys = new Set([...listed, ...unlisted])
+    this.open(Tag.error, Math.max(kind, 0))
+    this.tokens.push(keys.size)
+    for (const key of keys) {
+      try {
+        this.string(key)
+        this.value((error as unknown as Fields)[key], depth)
+        this.tokens.push(listed.includes(key))
+      } catch (thrown) {
+        throw Obstacle.within(thrown, error, key)
+      }
+    }
+  }
+}
+
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value)
+}
+
+function sameKeys(known: string[], keys: string[]): boolean {
+  if (known.length !== keys.length) return false
+  for (let index = 1; index < keys.length; index++) if (known[index] !== keys[index]) return false
+  return true
+}
