@@ -24,6 +24,7 @@ export type {
   Term,
 } from './actor/types.js'
 export { type Child, type ChildOptions, child } from './behaviours/child.js'
+export { fromMachine, processOf } from './behaviours/machine.js'
 export { defineProcess } from './behaviours/process.js'
 export { type Deferred, defer, fail } from './behaviours/reply.js'
 export { defineServer } from './behaviours/server.js'

@@ -26,6 +26,9 @@ const LONG_MAILBOX = 100_000
 const ROOMY_LENGTH = 4096
 
 export class Actor extends BaseContext implements Task {
+  // The fields that every message reads come first, to share a cache line with the context's.
+  guard: Guard | undefined = undefined
+  mailbox: Mailbox | undefined = undefined
   readonly pid: ProcessId
   readonly label: string | undefined
   trapExits = false
@@ -36,8 +39,6 @@ export class Actor extends BaseContext implements Task {
   /** The behaviour that it was started from, if it was. */
   behaviour: { readonly answers: boolean; readonly shutdownMs: number } | undefined = undefined
   dispatcher: Dispatcher | undefined = undefined
-  guard: Guard | undefined = undefined
-  mailbox: Mailbox | undefined = undefined
   links: Set<ProcessId> | undefined = undefined
   private observers: Cell<Observer> | undefined = undefined
   private readonly listing: Cell<Actor>
@@ -92,11 +93,11 @@ export class Actor extends BaseContext implements Task {
       const message = mailbox.take(undefined)
       if (message !== undefined) return Promise.resolve(this.received(mailbox, message))
     }
-    const wait = new Wait(this, selective ? 'a message that matches' : 'a message')
-    mailbox.addReceiver(new Receiver(wait, selective ? first : undefined))
+    const receiver = new Receiver(selective ? first : undefined)
+    mailbox.addReceiver(receiver)
     if (mailbox.length > 0) this.wake()
-    if (timeout !== undefined) this.limitReceive(wait, timeout)
-    return wait.promise
+    if (timeout !== undefined) this.limitReceive(receiver, timeout)
+    return receiver.promise
   }
 
   [Symbol.asyncIterator](): AsyncIterator<unknown> {
@@ -191,10 +192,10 @@ export class Actor extends BaseContext implements Task {
     runtime.tap?.sent(this, message)
     const mailbox = this.openMailbox()
     const { receiver } = mailbox
-    const awaited = receiver !== undefined && receiver.match === undefined && !receiver.wait.settled
+    const awaited = receiver !== undefined && receiver.match === undefined && !receiver.settled
     if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
       mailbox.receiver = receiver.next
-      receiver.wait.resolve(this.received(mailbox, message))
+      receiver.resolve(this.received(mailbox, message))
     } else this.enqueue(source === undefined ? message : new Notice(source, message))
   }
 
@@ -310,30 +311,33 @@ export class Actor extends BaseContext implements Task {
     return message
   }
 
-  private limitReceive(wait: Wait, timeout: number): void {
-    const giveUp = (): void => wait.resolve(undefined)
+  private limitReceive(receiver: Receiver, timeout: number): void {
+    const giveUp = (): void => receiver.resolve(undefined)
     try {
       aDuration('timeout', timeout)
     } catch (error) {
-      wait.reject(error)
+      receiver.reject(error)
       return
     }
     if (timeout === 0) this.runtime.scheduler.defer(giveUp)
-    else wait.limit(timeout, giveUp)
+    else {
+      receiver.timeout = new Wait(this, receiver.describe())
+      receiver.timeout.limit(timeout, giveUp)
+    }
   }
 
   /** Returns the backlog that it set off: a resumed process goes on to take what is queued. */
   private serveReceivers(mailbox: Mailbox): number {
     let resumed = 0
     for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
-      if (receiver.wait.settled) continue
+      if (receiver.settled) continue
       try {
         const message = mailbox.take(receiver)
         if (message === undefined) continue
-        receiver.wait.resolve(this.received(mailbox, message))
+        receiver.resolve(this.received(mailbox, message))
         resumed += receiver.match === undefined ? mailbox.length + 1 : 1
       } catch (error) {
-        receiver.wait.reject(error)
+        receiver.reject(error)
       }
     }
     mailbox.dropSettledReceivers()
@@ -354,7 +358,8 @@ export class Actor extends BaseContext implements Task {
   private closeMailbox(mailbox: Mailbox, reason: unknown): void {
     this.mailbox = undefined
     for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
-      receiver.wait.release(reason)
+      receiver.promise.catch(ignore)
+      receiver.reject(stopped(reason))
     }
     mailbox.releaseDrainers()
     for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {

@@ -4,17 +4,16 @@ import type { Caller } from './ports.js'
 import { Queue } from './queue.js'
 import type { Wait } from './wait.js'
 
-/** A mailbox entry that is not itself the message. Users cannot make one. */
-export class Envelope {}
+// Users cannot make a Request or a Notice, so any other entry is itself the message. The two share
+// no base class, since V8 constructs a derived class several times more slowly.
 
-/** A call, or without a caller, a cast. */
-export class Request extends Envelope {
+/** For the process's dispatcher: a call, or without a caller, a cast. `receive` passes over it. */
+export class Request {
   readonly method: string
   readonly arg: unknown
   readonly caller: Caller | undefined
 
   constructor(method: string, arg: unknown, caller: Caller | undefined) {
-    super()
     this.method = method
     this.arg = arg
     this.caller = caller
@@ -27,12 +26,11 @@ export interface Source {
 }
 
 /** Dropped when its turn comes if its source was cancelled, so cancelling searches nothing. */
-export class Notice extends Envelope {
+export class Notice {
   readonly source: Source
   readonly message: unknown
 
   constructor(source: Source, message: unknown) {
-    super()
     this.source = source
     this.message = message
   }
@@ -40,16 +38,48 @@ export class Notice extends Envelope {
 
 export type Match = (message: unknown) => boolean
 
+/** A `receive` that waits. It is lighter than a Wait, since there is one for most messages. */
 export class Receiver {
-  readonly wait: Wait
   readonly match: Match | undefined
+  settled = false
+  next: Receiver | undefined = undefined
   /** How many entries it has passed over, so that it looks at each only once. */
   skipped = 0
-  next: Receiver | undefined = undefined
+  timeout: Wait<void> | undefined = undefined
+  private readonly fulfil: (message: unknown) => void
+  private readonly refuse: (error: unknown) => void
+  readonly promise: Promise<unknown>
 
-  constructor(wait: Wait, match: Match | undefined) {
-    this.wait = wait
+  constructor(match: Match | undefined) {
+    let fulfil!: (message: unknown) => void
+    let refuse!: (error: unknown) => void
+    const promise = new Promise((resolve, reject) => {
+      fulfil = resolve
+      refuse = reject
+    })
     this.match = match
+    this.fulfil = fulfil
+    this.refuse = refuse
+    this.promise = promise
+  }
+
+  describe(): string {
+    return this.match === undefined ? 'a message' : 'a message that matches'
+  }
+
+  resolve(message: unknown): void {
+    this.settle()
+    this.fulfil(message)
+  }
+
+  reject(error: unknown): void {
+    this.settle()
+    this.refuse(error)
+  }
+
+  private settle(): void {
+    this.settled = true
+    this.timeout?.resolve()
   }
 }
 
@@ -73,15 +103,14 @@ export class Mailbox extends Queue<unknown> {
     const match = receiver?.match
     let index = receiver === undefined ? 0 : receiver.skipped
     while (index < this.length) {
-      let message = this.at(index)
-      if (message instanceof Envelope) {
-        if (message instanceof Notice && message.source.cancelled) {
-          this.remove(index)
-          continue
-        }
-        message = message instanceof Notice ? message.message : undefined
+      const entry = this.at(index)
+      const notice = entry instanceof Notice
+      if (notice && entry.source.cancelled) {
+        this.remove(index)
+        continue
       }
-      if (message !== undefined && (match === undefined || match(message))) {
+      const message = notice ? entry.message : entry
+      if (!(entry instanceof Request) && (match === undefined || match(message))) {
         this.remove(index)
         return message
       }
@@ -92,7 +121,7 @@ export class Mailbox extends Queue<unknown> {
   }
 
   addReceiver(receiver: Receiver): void {
-    this.dropSettledReceivers()
+    if (this.receiver !== undefined) this.dropSettledReceivers()
     let last = this.receiver
     if (last === undefined) {
       this.receiver = receiver
@@ -103,9 +132,9 @@ export class Mailbox extends Queue<unknown> {
   }
 
   dropSettledReceivers(): void {
-    while (this.receiver?.wait.settled) this.receiver = this.receiver.next
+    while (this.receiver?.settled) this.receiver = this.receiver.next
     for (let kept = this.receiver; kept !== undefined; kept = kept.next) {
-      while (kept.next?.wait.settled) kept.next = kept.next.next
+      while (kept.next?.settled) kept.next = kept.next.next
     }
   }
 

@@ -5,7 +5,7 @@ import { type Actor, isThenable } from '../actor/actor.js'
 import { aFunction, anObject, checkFields, someText } from '../actor/arguments.js'
 import { describeMessage, reportCrash } from '../actor/crash-report.js'
 import { Launcher, type Startup } from '../actor/launch.js'
-import { Envelope, Notice, Request } from '../actor/mailbox.js'
+import { Notice, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Caller, Dispatcher, Tie } from '../actor/ports.js'
 import type { Behaviour, Process } from '../actor/types.js'
@@ -70,12 +70,14 @@ export class ServerBehaviour extends Launcher {
   }
 }
 
-/** An exit signal that the server obeys, at its place among the messages. */
-class Shutdown extends Envelope {
+const SHUTDOWN = Symbol('shutdown')
+
+/** An exit signal that the server obeys, at its place among the messages. No handler has its name. */
+class Shutdown extends Request {
   readonly reason: unknown
 
   constructor(reason: unknown) {
-    super()
+    super(SHUTDOWN as never, undefined, undefined)
     this.reason = reason
   }
 }
@@ -167,7 +169,7 @@ export class Server implements Dispatcher {
       if (entry instanceof Request) {
         const handler = behaviour.handlerOf(entry.method)
         actor.runtime.tap?.received(actor, entry.arg)
-        if (handler === undefined) this.refuse(entry)
+        if (handler === undefined) this.handleUnknown(entry)
         else {
           this.caller = entry.caller
           result = handler(this.state, entry.arg, actor.self)
@@ -186,17 +188,13 @@ export class Server implements Dispatcher {
     else this.terminate(this.stopping.reason)
   }
 
-  private refuse(request: Request): void {
-    const methods = [...this.behaviour.handlers.keys()]
-    this.actor.refuseRequest(request, `it has ${quote(methods)}`)
+  private handleUnknown(request: Request): void {
+    if (request instanceof Shutdown) this.stopping = request
+    else this.actor.refuseRequest(request, `it has ${quote([...this.behaviour.handlers.keys()])}`)
   }
 
   private inform(entry: unknown): unknown {
     const { actor } = this
-    if (entry instanceof Shutdown) {
-      this.stopping = entry
-      return undefined
-    }
     if (entry instanceof Notice && entry.source.cancelled) return undefined
     const message = entry instanceof Notice ? entry.message : entry
     actor.runtime.tap?.received(actor, message)
