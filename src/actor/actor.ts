@@ -202,7 +202,7 @@ export class Actor extends BaseContext implements Task {
   request(request: Request): void {
     if (this.behaviour?.answers) {
       this.runtime.tap?.sent(this, request.arg)
-      this.enqueue(request)
+      if (!this.dispatcher?.divert?.(request)) this.enqueue(request)
     } else this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
   }
 

@@ -2,6 +2,7 @@
 
 import type { Actor } from './actor.js'
 import type { Launcher, LaunchOptions } from './launch.js'
+import type { Request } from './mailbox.js'
 import type { ProcessId } from './pid.js'
 import type { ProcessMonitor, Subscription } from './subscription.js'
 import type { Key, Name } from './types.js'
@@ -33,6 +34,8 @@ export interface Guard {
 export interface Dispatcher {
   /** Handles at most `budget` messages, and returns how many it did. */
   run(budget: number): number
+  /** Whether it takes charge of this call or cast at once, instead of having it queued. */
+  divert?(request: Request): boolean
   /** `self.stop`. */
   stop(reason: unknown): void
   /** Whether it takes charge of this exit signal. It is never offered a kill. */

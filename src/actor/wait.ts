@@ -33,6 +33,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
   private fulfil!: (value: T) => void
   private refuse!: (error: unknown) => void
   private timeoutMs = 0
+  private timeoutGiven = false
   /** A cell until the turn is over, and a timer from then on. */
   private timeout: Cell<Wait> | Timer | undefined = undefined
   private expiry: (() => void) | undefined = undefined
@@ -86,6 +87,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
   obey(options: CallOptions | undefined, defaultTimeoutMs: number, expiry?: () => void): void {
     if (options !== undefined) {
       checkFields('the options', options, CALL_CHECKS)
+      this.timeoutGiven = options.timeout !== undefined
       if (options.signal !== undefined) this.abortOn(options.signal)
     }
     this.limit(options?.timeout ?? defaultTimeoutMs, expiry)
@@ -100,6 +102,15 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
     this.timeoutMs = ms
     this.expiry = expiry
     this.timeout = this.waiter.runtime.timeouts.add(this as Wait)
+  }
+
+  /**
+   * For a call that turns out to need a majority, in the turn in which it was made: a longer
+   * default timeout, and its own verdict when that runs out.
+   */
+  outlast(defaultTimeoutMs: number, expiry: () => void): void {
+    if (!this.timeoutGiven) this.timeoutMs = defaultTimeoutMs
+    this.expiry = expiry
   }
 
   startTimer(now: number): void {

@@ -25,7 +25,7 @@ export function fromMachine<M extends XState.AnyStateMachine>(
   XState.EventFromLogic<M>
 >
 export function fromMachine<Input = void>(machine: object): Behaviour<Input, MachineApi>
-export function fromMachine(machine: object): Behaviour<unknown, MachineApi> {
+export function fromMachine(machine: object): unknown {
   const logic = machine as XState.AnyStateMachine
   if (typeof logic?.transition !== 'function' || typeof logic.root !== 'object') {
     throw badArgument('machine', "a machine, as XState's createMachine gives", machine)
