@@ -206,7 +206,7 @@ export abstract class BaseContext implements Waiter {
   }
 
   /** Ends the context, and lets go of everything that it holds. */
-  protected fence(reason: unknown): void {
+  fence(reason: unknown): void {
     this.ending = { reason, refusals: 0 }
     const { ties } = this
     if (ties === undefined) return

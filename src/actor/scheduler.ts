@@ -61,6 +61,12 @@ export class Scheduler {
     this.schedule(new Action(action))
   }
 
+  /** Nothing more runs before the clock has been read. */
+  interrupt(): void {
+    this.budget = 0
+    this.allowance = 0
+  }
+
   private readonly work = (): void => {
     if ((this.budget <= 0 || this.allowance <= 0) && !this.renew()) {
       this.clock.nextTurn(this.startSlice)

@@ -74,6 +74,11 @@ export class Timers implements Task {
     }
   }
 
+  /** Whether a timer that keeps the program running will ever fire. */
+  awaited(): boolean {
+    return this.heap.some((timer) => timer.keepAlive && Number.isFinite(timer.deadline))
+  }
+
   run(budget: number): number {
     const now = this.clock.monotonic()
     for (let fired = 0; fired < budget; fired++) {

@@ -1,0 +1,8 @@
+export { simulate } from './simulate.js'
+export type {
+  DiskFaults,
+  NetworkFaults,
+  SimulatedNode,
+  SimulateOptions,
+  Simulation,
+} from './types.js'

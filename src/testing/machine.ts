@@ -1,0 +1,157 @@
+// A simulated computer with one node on it. Its address, disk and wall clock outlast a restart.
+
+import type { ActorNode } from '../actor/node-types.js'
+import type { Logger } from '../actor/types.js'
+import type { Env } from '../env/env.js'
+import { printable, quote } from '../env/errors.js'
+import { realEnv } from '../env/real-env.js'
+import { nodeLogger } from '../node/logger.js'
+import type { Node } from '../node/node.js'
+import type { NodeOptions } from '../node/options.js'
+import { startNodeOn } from '../node/start-node.js'
+import { MessageWatch } from './message-watch.js'
+import { VirtualClock } from './virtual-clock.js'
+import { Platter, VirtualDisk } from './virtual-disk.js'
+import { type Site, Station, type VirtualNetwork } from './virtual-network.js'
+import { describeWaits, waitsOf } from './waits.js'
+import type { World } from './world.js'
+
+/** 2030-01-01, at midnight UTC. */
+const EPOCH_MS = 1_893_456_000_000
+export const SECRET = 'the secret of a simulation'
+
+/** One run of a node. */
+interface Run {
+  readonly clock: VirtualClock
+  readonly station: Station
+  readonly disk: VirtualDisk
+  node: Node | undefined
+}
+
+export class Machine {
+  readonly site: Site
+  readonly platter = new Platter()
+  options: NodeOptions = {}
+  skewMs = 0
+  run: Run | undefined = undefined
+  private readonly world: World
+  private readonly network: VirtualNetwork
+
+  constructor(network: VirtualNetwork, site: Site) {
+    this.world = network.world
+    this.network = network
+    this.site = site
+  }
+
+  get name(): string {
+    return this.options.name ?? this.site.address
+  }
+
+  /** Whether a node is starting or running here. */
+  get busy(): boolean {
+    return this.run !== undefined && this.run.node?.ending === undefined
+  }
+
+  /** Switches the machine on. */
+  boot(): Env {
+    const { world } = this
+    const dice = world.dice.fork()
+    const clock = new VirtualClock(world, () => EPOCH_MS + world.timeline.now + this.skewMs)
+    const station = new Station(this.network, this.site, clock)
+    const disk = new VirtualDisk(this.platter, clock, dice.fork())
+    this.run = { clock, station, disk, node: undefined }
+    return {
+      clock,
+      network: station,
+      disk,
+      random: () => dice.random(),
+      uniqueId: () => Array.from({ length: 21 }, () => dice.between(0, 35).toString(36)).join(''),
+      userSecret: async () => SECRET,
+      variable: () => undefined,
+      report: realEnv.report,
+    }
+  }
+
+  async start(): Promise<ActorNode> {
+    this.halt(false)
+    const env = this.boot()
+    const run = this.run as Run
+    try {
+      const node = await startNodeOn(env, { ...this.options, logger: this.logger(env, run) })
+      run.node = node as unknown as Node
+      run.node.runtime.tap = new MessageWatch(this.world)
+      return node
+    } catch (error) {
+      if (this.run === run) this.halt(false)
+      throw error
+    }
+  }
+
+  /** Cuts the node off from the world, and then kills its processes, so that no wait is left. */
+  halt(powerCut: boolean): void {
+    const { run } = this
+    if (run === undefined) return
+    this.run = undefined
+    run.station.halt(powerCut)
+    run.disk.halt()
+    run.clock.resume()
+    if (run.node === undefined) return
+    run.node.runtime.scheduler.interrupt()
+    if (run.node.ending === undefined) run.node.fence('killed')
+    for (const actor of run.node.runtime.actors.items()) actor.end('killed')
+  }
+
+  /** What the finished test left waiting stays unsettled, since nobody would handle a rejection. */
+  dismantle(): void {
+    if (this.run?.node !== undefined) for (const wait of waitsOf(this.run.node)) wait.settled = true
+    this.halt(true)
+  }
+
+  pause(ms: number): void {
+    this.run?.clock.pause(ms)
+    this.run?.node?.runtime.scheduler.interrupt()
+  }
+
+  /** Whether something will happen here that the test or one of its processes has asked for. */
+  hasPlans(): boolean {
+    const { run } = this
+    if (run?.clock.paused) return run.clock.napping
+    return run?.node?.runtime.timers.awaited() ?? false
+  }
+
+  describeWaits(): string[] {
+    const { run } = this
+    if (run === undefined) return []
+    if (run.node === undefined) return [`${this.name} is still starting`]
+    return [...(run.clock.paused ? [`${this.name} is paused`] : []), ...describeWaits(run.node)]
+  }
+
+  /** Every line is an event. Without a logger of the test's, only errors are printed too. */
+  private logger(env: Env, run: Run): Logger {
+    const { logger } = this.options
+    const given = nodeLogger(env, this.name, logger)
+    const write =
+      (level: keyof Logger): Logger['warn'] =>
+      (fields, message) => {
+        if (this.run !== run) return
+        this.world.trace.record(this.name, printable(message), () =>
+          describeFields(fields, this.name),
+        )
+        if (logger !== undefined || level === 'error') given[level](fields, message)
+      }
+    return {
+      debug: write('debug'),
+      info: write('info'),
+      warn: write('warn'),
+      error: write('error'),
+    }
+  }
+}
+
+function describeFields(fields: object, node: string): string {
+  return Object.entries(fields)
+    .filter(([name, value]) => name !== 'stack' && value !== undefined)
+    .filter(([name, value]) => name !== 'node' || value !== node)
+    .map(([name, value]) => ` ${name}=${quote(value instanceof Error ? value.message : value)}`)
+    .join('')
+}

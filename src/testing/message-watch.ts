@@ -1,0 +1,104 @@
+// A local message is passed by reference, so a sender that changes it afterwards changes what the
+// receiver gets, and would not if the receiver were on another node. This fails such a test: it
+// notes what a message holds when it is sent, and compares just before the receiver's code runs.
+
+import { types } from 'node:util'
+import type { Actor } from '../actor/actor.js'
+import { describeMessage } from '../actor/crash-report.js'
+import type { Tap } from '../actor/ports.js'
+import { quote } from '../env/errors.js'
+import { nameOf } from './waits.js'
+import type { World } from './world.js'
+
+const settled = Promise.resolve()
+
+interface Sent {
+  readonly contents: unknown[]
+  /** How many times it is in the mailbox. */
+  copies: number
+}
+
+export class MessageWatch implements Tap {
+  private readonly world: World
+  private readonly queued = new WeakMap<Actor, WeakMap<object, Sent>>()
+
+  constructor(world: World) {
+    this.world = world
+  }
+
+  sent(to: Actor, value: unknown): void {
+    if (to.system || !isData(value)) return
+    const queued = this.queued.get(to) ?? new WeakMap<object, Sent>()
+    this.queued.set(to, queued)
+    const earlier = queued.get(value)
+    if (earlier === undefined) queued.set(value, { contents: contentsOf(value), copies: 1 })
+    else earlier.copies++
+  }
+
+  received(by: Actor, value: unknown): void {
+    if (by.system) return
+    const { world } = this
+    world.progress()
+    world.trace.mix(by.pid.id)
+    if (typeof value === 'number' || typeof value === 'string') world.trace.mixText(`${value}`)
+    world.trace.record(by.pid.node, 'message', () => ` to ${nameOf(by)}: ${summary(value)}`)
+    const queued = this.queued.get(by)
+    const sent = queued?.get(value as object)
+    if (sent === undefined) return
+    if (--sent.copies === 0) queued?.delete(value as object)
+    const compare = (): void => this.compare(by, value as object, sent.contents)
+    // A waiting `receive` gets its message within `send`, but goes on only after the sender's code.
+    if (by.dispatcher === undefined) settled.then(compare)
+    else compare()
+  }
+
+  private compare(by: Actor, message: object, before: unknown[]): void {
+    const now = contentsOf(message)
+    if (now.length === before.length && now.every((item, at) => Object.is(item, before[at]))) return
+    const problem = `a message to ${nameOf(by)} was changed after it was sent`
+    this.world.fail(new Error(`${problem}; send a copy instead. It is now ${quote(message)}`))
+  }
+}
+
+function summary(value: unknown): string | undefined {
+  return typeof value === 'object' ? describeMessage(value) : quote(value)
+}
+
+/** An instance of a class may be a live thing, such as a socket, which changes by itself. */
+function isData(value: unknown): value is object {
+  if (typeof value !== 'object' || value === null || types.isProxy(value)) return false
+  const prototype = Object.getPrototypeOf(value)
+  return (
+    prototype === null ||
+    Object.getPrototypeOf(prototype) === null ||
+    Array.isArray(value) ||
+    types.isMap(value) ||
+    types.isSet(value) ||
+    types.isDate(value) ||
+    ArrayBuffer.isView(value)
+  )
+}
+
+/** Every key and value that the message holds, at any depth, in one list. No getter runs. */
+function contentsOf(message: object): unknown[] {
+  const contents: unknown[] = [message]
+  const seen = new Set<object>()
+  for (const value of contents) {
+    if (!isData(value) || seen.has(value)) continue
+    seen.add(value)
+    if (Array.isArray(value) || types.isSet(value)) for (const item of value) contents.push(item)
+    else if (types.isMap(value)) for (const [key, item] of value) contents.push(key, item)
+    else if (types.isDate(value)) contents.push(value.getTime())
+    else if (ArrayBuffer.isView(value)) {
+      contents.push(
+        Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('latin1'),
+      )
+    } else {
+      for (const key of Object.keys(value)) {
+        contents.push(key, Object.getOwnPropertyDescriptor(value, key)?.value)
+      }
+    }
+    contents.push(seen.size)
+  }
+  return contents
+}
