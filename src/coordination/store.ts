@@ -2,7 +2,11 @@
 // compare-and-swap transactions, leases and watches. Every request is linearizable.
 //
 // A request waits for a majority until its limit. Then it rejects with 'noQuorum' if it did not
-// happen and never will, or with 'unknownOutcome' if it may have happened or may yet.
+// happen and never will, or with 'unknownOutcome' if it may have happened or may yet. A store that
+// loses track of a transaction may say 'unknownOutcome' sooner. It never applies one twice.
+
+import type { Runtime } from '../actor/runtime.js'
+import { RookeryError } from '../env/errors.js'
 
 /** Comparisons and operations are counted apart, as etcd does. */
 export const MAX_OPERATIONS = 128
@@ -127,4 +131,37 @@ export abstract class Store {
   abstract durable(): boolean
   /** Gives up this node's vote for good. */
   abstract decommission(limit: Limit): Promise<void>
+}
+
+/** What `startNode` takes as its `coordinator`: a store that lives outside the cluster. */
+export abstract class StoreProvider {
+  declare readonly __coordinator: true
+  /** Never waits for the store. */
+  abstract open(runtime: Runtime): Store & { close(): void }
+}
+
+/** Throws unless every store takes this transaction. */
+export function checkTransaction({ when, apply, otherwise = [] }: Transaction): void {
+  const count = Math.max(when.length, apply.length, otherwise.length)
+  if (count > MAX_OPERATIONS) {
+    const message = `a transaction may have ${MAX_OPERATIONS} operations, but has ${count}`
+    throw new RookeryError('tooLarge', message)
+  }
+  let bytes = 0
+  for (const { key } of when) bytes += Buffer.byteLength(key)
+  for (const branch of [apply, otherwise]) {
+    const written = new Set<string>()
+    for (const operation of branch) {
+      bytes += Buffer.byteLength(operation.key)
+      if (operation.type === 'get') continue
+      if (operation.type === 'put') bytes += operation.value.length
+      if (written.size === written.add(operation.key).size) {
+        throw new RookeryError('badArgument', 'a transaction may write a key only once')
+      }
+    }
+  }
+  if (bytes > MAX_TRANSACTION_BYTES) {
+    const message = `a transaction may have ${MAX_TRANSACTION_BYTES} bytes, but has ${bytes}`
+    throw new RookeryError('tooLarge', message)
+  }
 }

@@ -1,0 +1,172 @@
+// Which member of etcd is asked, and what may be asked twice.
+//
+// Left alone, etcd3 repeats any request whose connection broke, so that a transaction could apply
+// twice, or report a failed comparison after it applied. Here its policies are switched off. A
+// write is sent once, and only to a member that has just shown that it has a majority: a failure
+// before that is 'noQuorum', and a failure after it 'unknownOutcome'.
+
+import {
+  Etcd3,
+  EtcdAuthenticationFailedError,
+  EtcdLeaseInvalidError,
+  EtcdPermissionDeniedError,
+  GRPCInvalidArgumentError,
+  type IOptions,
+  type IResponseHeader,
+} from 'etcd3'
+import type { Runtime } from '../../actor/runtime.js'
+import { stopped } from '../../actor/wait.js'
+import { printable, RookeryError } from '../../env/errors.js'
+import { isOver, pause, unknownOutcome, within } from '../limits.js'
+import type { Limit } from '../store.js'
+import type { EtcdOptions } from './options.js'
+
+/** A member that answered this recently is trusted with a write. */
+const FRESH_MS = 250
+const PROBE_MS = 1000
+/** etcd drops what was proposed to a leader that died, and says so only after 7 s. */
+const REQUEST_MS = 3000
+
+export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
+
+export interface EndpointEvents {
+  /** Another member is asked from now on. */
+  switched(): void
+  /** etcd's history is not the one that was seen so far: it was replaced, or restored. */
+  replaced(): void
+}
+
+export class Endpoints {
+  cluster: string | undefined = undefined
+  readonly #runtime: Runtime
+  readonly #hosts: readonly string[]
+  readonly #clients: Etcd3[]
+  readonly #probeKey: Buffer
+  readonly #events: EndpointEvents
+  #turn: number
+  #answeredAt = Number.NEGATIVE_INFINITY
+  #revision = 0n
+  #closed = false
+
+  constructor(runtime: Runtime, options: EtcdOptions, probeKey: Buffer, events: EndpointEvents) {
+    this.#runtime = runtime
+    this.#hosts = options.hosts
+    this.#clients = options.hosts.map((host) => new Etcd3(clientOptions(host, options)))
+    this.#probeKey = probeKey
+    this.#events = events
+    this.#turn = Math.floor(runtime.env.random() * options.hosts.length)
+  }
+
+  get client(): Etcd3 {
+    return this.#clients[this.#turn % this.#clients.length] as Etcd3
+  }
+
+  /** Resolves once a member has shown that it has a majority. */
+  probe(limit: Limit): Promise<IResponseHeader> {
+    return this.repeat(limit, this.confirm, PROBE_MS)
+  }
+
+  /** A linearizable read, which only a member with a majority answers. */
+  readonly confirm: Call<IResponseHeader> = async (client, options) => {
+    const known = this.#revision
+    const { header } = await client.kv.range({ key: this.#probeKey, count_only: true }, options)
+    const revision = BigInt(header.revision)
+    const replaced = (this.cluster ?? header.cluster_id) !== header.cluster_id || revision < known
+    this.cluster = header.cluster_id
+    if (replaced || revision > this.#revision) this.#revision = revision
+    if (replaced) this.#events.replaced()
+    return header
+  }
+
+  /** For requests that do no harm when they are repeated. */
+  async repeat<T>(limit: Limit, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
+    let cause: unknown
+    const verdict = (): Error => this.#unreachable(cause)
+    while (!isOver(this.#runtime, limit)) {
+      try {
+        return await within(this.#runtime, limit, this.#attempt(call, attemptMs), verdict)
+      } catch (error) {
+        if (error instanceof RookeryError) throw error
+        cause = error
+        await within(this.#runtime, limit, pause(this.#runtime), verdict)
+      }
+    }
+    throw verdict()
+  }
+
+  async once<T>(limit: Limit, call: Call<T>): Promise<T> {
+    if (performance.now() - this.#answeredAt > FRESH_MS) await this.probe(limit)
+    if (isOver(this.#runtime, limit)) throw this.#unreachable(undefined)
+    try {
+      return await within(this.#runtime, limit, this.#attempt(call, REQUEST_MS), unknownOutcome)
+    } catch (cause) {
+      if (cause instanceof RookeryError) throw cause
+      const message = `etcd did not confirm the change, which may yet happen${because(cause)}`
+      throw new RookeryError('unknownOutcome', message, { cause })
+    }
+  }
+
+  close(): void {
+    this.#closed = true
+    for (const client of this.#clients) client.close()
+  }
+
+  async #attempt<T>(call: Call<T>, ms: number): Promise<T> {
+    if (this.#closed) throw stopped('shutdown')
+    const turn = this.#turn
+    try {
+      const answer = await call(this.client, { deadline: Date.now() + ms })
+      if (turn === this.#turn) this.#answeredAt = performance.now()
+      return answer
+    } catch (error) {
+      const refusal = asRefusal(error)
+      if (refusal !== undefined) throw refusal
+      if (turn === this.#turn && !this.#closed) {
+        this.#turn++
+        this.#answeredAt = Number.NEGATIVE_INFINITY
+        this.#events.switched()
+      }
+      throw error
+    }
+  }
+
+  #unreachable(cause: unknown): RookeryError {
+    const message = `no member of etcd at ${this.#hosts.join(', ')} answered with a majority`
+    return new RookeryError('noQuorum', message + because(cause), { cause })
+  }
+}
+
+function because(cause: unknown): string {
+  return cause instanceof Error ? ` (${printable(cause.message)})` : ''
+}
+
+/** The errors with which etcd says that it did nothing, and would do nothing the next time. */
+function asRefusal(cause: unknown): RookeryError | undefined {
+  if (cause instanceof EtcdLeaseInvalidError) {
+    return new RookeryError('notFound', 'the lease is gone', { cause })
+  }
+  const refused =
+    cause instanceof EtcdAuthenticationFailedError ||
+    cause instanceof EtcdPermissionDeniedError ||
+    (cause instanceof GRPCInvalidArgumentError && !cause.message.includes('auth store is old'))
+  if (!refused) return undefined
+  return new RookeryError('refused', `etcd refused the request${because(cause)}`, { cause })
+}
+
+function clientOptions(host: string, { tls, auth }: EtcdOptions): IOptions {
+  const direct = { execute: (request: () => unknown) => Promise.resolve().then(request) }
+  const pem = Object.entries(tls ?? {}).map(([name, text]) => [name, text && Buffer.from(text)])
+  return {
+    hosts: host,
+    credentials: tls && Object.fromEntries(pem),
+    auth: auth && { ...auth, callOptions: () => ({ deadline: Date.now() + REQUEST_MS }) },
+    faultHandling: { global: direct, host: () => direct } as unknown as IOptions['faultHandling'],
+    grpcOptions: {
+      // One revision can delete all the names of a node.
+      'grpc.max_receive_message_length': -1,
+      'grpc.enable_retries': 0,
+      'grpc.enable_http_proxy': 0,
+      'grpc.use_local_subchannel_pool': 1,
+    },
+  }
+}

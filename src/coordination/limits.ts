@@ -1,0 +1,65 @@
+// Waiting within a Limit, for work that belongs to the node and to no process.
+
+import type { Runtime } from '../actor/runtime.js'
+import { hasCode, RookeryError } from '../env/errors.js'
+import type { Limit } from './store.js'
+
+/** How long to wait before a request that failed is made again. */
+export const RETRY_MS = 50
+/** The limit of each try of work that is repeated until it is done. */
+const ATTEMPT_MS = 5000
+
+export function limitIn(runtime: Runtime, ms: number = ATTEMPT_MS): Limit {
+  return { deadline: runtime.env.clock.monotonic() + ms }
+}
+
+export function isOver(runtime: Runtime, limit: Limit): boolean {
+  return limit.signal?.aborted === true || runtime.env.clock.monotonic() >= limit.deadline
+}
+
+/** Does not keep the program running. */
+export function pause(runtime: Runtime, ms: number = RETRY_MS): Promise<void> {
+  return new Promise((ring) => runtime.timers.after(ms, { ring }, false))
+}
+
+/** Settles as `promise` does, or rejects with `verdict` at the limit. */
+export function within<T>(
+  runtime: Runtime,
+  limit: Limit,
+  promise: Promise<T>,
+  verdict: () => Error = noQuorum,
+): Promise<T> {
+  const { timers } = runtime
+  const { deadline, signal } = limit
+  return new Promise((resolve, reject) => {
+    const ring = (): void => {
+      close()
+      reject(verdict())
+    }
+    const timer = Number.isFinite(deadline) ? timers.at(deadline, { ring }, false) : undefined
+    const close = (): void => {
+      if (timer !== undefined) timers.cancel(timer)
+      signal?.removeEventListener('abort', ring)
+    }
+    signal?.addEventListener('abort', ring)
+    promise.then(resolve, reject).then(close)
+    if (signal?.aborted) ring()
+  })
+}
+
+export function noQuorum(): RookeryError {
+  const message = 'no majority of the cluster answered in time, and nothing was changed'
+  return new RookeryError('noQuorum', message)
+}
+
+export function unknownOutcome(): RookeryError {
+  const message = 'the change was sent, but no majority confirmed it in time; it may yet happen'
+  return new RookeryError('unknownOutcome', message)
+}
+
+/** Whether the same request may succeed later. */
+export function isTransient(error: unknown): boolean {
+  return (
+    hasCode(error, 'noQuorum') || hasCode(error, 'unknownOutcome') || hasCode(error, 'overloaded')
+  )
+}
