@@ -5,9 +5,9 @@ import { hasCode, RookeryError } from '../env/errors.js'
 import type { Limit } from './store.js'
 
 /** How long to wait before a request that failed is made again. */
-export const RETRY_MS = 50
+const RETRY_MS = 50
 /** The limit of each try of work that is repeated until it is done. */
-const ATTEMPT_MS = 5000
+export const ATTEMPT_MS = 5000
 
 export function limitIn(runtime: Runtime, ms: number = ATTEMPT_MS): Limit {
   return { deadline: runtime.env.clock.monotonic() + ms }
@@ -62,4 +62,15 @@ export function isTransient(error: unknown): boolean {
   return (
     hasCode(error, 'noQuorum') || hasCode(error, 'unknownOutcome') || hasCode(error, 'overloaded')
   )
+}
+
+/**
+ * Waits until work of the node that failed may be tried again. Once the store has stopped that is
+ * never, so loops need no other way out.
+ */
+export function recover(runtime: Runtime, error: unknown): Promise<void> {
+  if (isTransient(error)) return pause(runtime)
+  if (hasCode(error, 'stopped')) return new Promise(() => {})
+  runtime.log.warn({ err: error }, 'the store refused a request, which will be made again')
+  return pause(runtime, ATTEMPT_MS)
 }

@@ -9,6 +9,7 @@ import type { CallOptions, Process } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { askStore } from '../coordination/ask-store.js'
+import { Coordination } from '../coordination/coordination.js'
 import { Store } from '../coordination/store.js'
 import { quote, RookeryError } from '../env/errors.js'
 import type { Networking } from './wire-cluster.js'
@@ -79,7 +80,7 @@ export class Node extends BaseContext {
 
   ready(options?: CallOptions): Promise<void> {
     return askStore(this, 'a majority', options, DEFAULT_TIMEOUT_MS, (limit) =>
-      this.runtime.service(Store).ready(limit),
+      this.runtime.service(Coordination).ready(limit),
     )
   }
 

@@ -13,6 +13,7 @@ import { nodeLogger } from './logger.js'
 import { Node } from './node.js'
 import { checkNodeOptions, type NodeOptions } from './options.js'
 import { wireCluster } from './wire-cluster.js'
+import { wireCoordination } from './wire-coordination.js'
 import { wireRegistry } from './wire-registry.js'
 import { wireStore } from './wire-store.js'
 
@@ -56,6 +57,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   try {
     const networking = await wireCluster(assembly)
     await wireStore(assembly)
+    await wireCoordination(assembly)
     await wireRegistry(assembly)
     const node = new Node(runtime, networking, dismantle)
     runtime.node = node as unknown as ActorNode

@@ -1,9 +1,18 @@
-import { actorOf } from '../actor/context.js'
-import { child } from '../behaviours/child.js'
+import { type Child, child } from '../behaviours/child.js'
 import { defineServer } from '../behaviours/server.js'
-import { type Store, StoreProvider } from '../coordination/store.js'
+import { Coordination } from '../coordination/coordination.js'
+import { Store, StoreProvider } from '../coordination/store.js'
 import { badArgument } from '../env/errors.js'
 import type { Assembly } from './assembly.js'
+import { DEFAULT_LEASE_MS } from './options.js'
+
+/** Provides `Coordination`. Its process stops before the store's, and gives up the node's lease. */
+export async function wireCoordination({ runtime, options, supervise }: Assembly): Promise<void> {
+  const leaseMs = options.lease ?? DEFAULT_LEASE_MS
+  const coordination = new Coordination(runtime, runtime.service(Store), leaseMs)
+  runtime.provide(Coordination, coordination)
+  await supervise(closing('coordination', () => coordination.close()))
+}
 
 /** Opens the store that the `coordinator` option stands for, until the node stops. */
 export async function openCoordinator({ runtime, options, supervise }: Assembly): Promise<Store> {
@@ -12,11 +21,10 @@ export async function openCoordinator({ runtime, options, supervise }: Assembly)
     throw badArgument('coordinator', "what etcd() of 'rookery/etcd' returns", typeof coordinator)
   }
   const store = coordinator.open(runtime)
-  const Connection = defineServer({
-    name: 'coordinator',
-    init: (_: void, self) => actorOf(self).tie({ release: () => store.close() }),
-    handlers: {},
-  })
-  await supervise(child(Connection, undefined, { restart: 'temporary' }))
+  await supervise(closing('coordinator', () => store.close()))
   return store
+}
+
+function closing(name: string, terminate: () => unknown): Child {
+  return child(defineServer({ name, init() {}, handlers: {}, terminate }))
 }

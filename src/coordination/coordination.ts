@@ -1,0 +1,38 @@
+import type { Runtime } from '../actor/runtime.js'
+import { Claims } from './claims.js'
+import { NodeLease } from './node-lease.js'
+import { SharedValues } from './shared-values.js'
+import type { Limit, Store } from './store.js'
+
+/** What is written once on top of the store, whichever store that is. */
+export class Coordination {
+  readonly store: Store
+  readonly lease: NodeLease
+  readonly names: Claims
+  readonly leaders: Claims
+  readonly shared: SharedValues
+
+  constructor(runtime: Runtime, store: Store, leaseMs: number) {
+    this.store = store
+    this.lease = new NodeLease(runtime, store, leaseMs)
+    this.names = new Claims(runtime, store, this.lease, { prefix: 'names/', reclaims: true })
+    this.leaders = new Claims(runtime, store, this.lease, { prefix: 'leaders/', reclaims: false })
+    this.shared = new SharedValues(runtime, store)
+  }
+
+  /** The default timeout of what must outlast a failover. */
+  get failoverMs(): number {
+    return this.lease.ms * 3
+  }
+
+  /** Resolves once the store can commit, and this node knows its names, leaders and values. */
+  async ready(limit: Limit): Promise<void> {
+    await this.store.ready(limit)
+    for (const { mirror } of [this.names, this.leaders, this.shared]) await mirror.filled(limit)
+  }
+
+  close(): Promise<void> {
+    for (const { mirror } of [this.names, this.leaders, this.shared]) mirror.close()
+    return this.lease.close()
+  }
+}

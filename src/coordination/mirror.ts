@@ -1,0 +1,134 @@
+// A node's copy of the keys under a prefix.
+//
+// A key only ever moves forward in its history. It is fed by a watch, and by the answers to this
+// node's own requests, which may be ahead of the watch: so a write is seen as soon as it is
+// answered. While the store is out of reach, and while it is listed again, the copy stays as it is.
+
+import type { Runtime } from '../actor/runtime.js'
+import { type Follower, follow } from './follow.js'
+import { within } from './limits.js'
+import type { Change, Entry, Limit, Listing, Store } from './store.js'
+import { type Content, Swaps, type Verdict } from './swaps.js'
+
+export type MirrorListener = (key: string, entry: Entry | undefined, old: Entry | undefined) => void
+
+export class Mirror {
+  readonly #runtime: Runtime
+  readonly #store: Store
+  readonly #listener: MirrorListener
+  readonly #swaps: Swaps
+  readonly #entries = new Map<string, Entry>()
+  /** The keys that are known as of a revision which the watch has not reached. */
+  readonly #ahead = new Map<string, bigint>()
+  readonly #filled: Promise<void>
+  #revision = 0n
+  #moves = 0
+  /** Ends the watch. */
+  readonly close: () => void
+
+  /** `listener` is called once for each change, and never from within this constructor. */
+  constructor(runtime: Runtime, store: Store, prefix: string, listener: MirrorListener) {
+    this.#runtime = runtime
+    this.#store = store
+    this.#listener = listener
+    this.#swaps = new Swaps(runtime, store, () => this.#learner())
+    let fill: () => void
+    this.#filled = new Promise((resolve) => {
+      fill = resolve
+    })
+    const follower: Follower = {
+      listed: (listing) => {
+        this.#replace(listing)
+        fill()
+      },
+      changed: (revision, changes) => this.#advance(revision, changes),
+      moved: () => {
+        this.#moves++
+        this.#revision = 0n
+        this.#ahead.clear()
+      },
+    }
+    this.close = follow(runtime, store, prefix, follower)
+  }
+
+  get(key: string): Entry | undefined {
+    return this.#entries.get(key)
+  }
+
+  /** Resolves once the prefix has been listed for the first time. */
+  filled(limit: Limit): Promise<void> {
+    return within(this.#runtime, limit, this.#filled)
+  }
+
+  /** Brings one key up to the store's present. */
+  async fetch(key: string, limit: Limit): Promise<void> {
+    const learn = this.#learner()
+    const apply = [{ type: 'get', key } as const]
+    const { found, revision } = await this.#store.transact({ when: [], apply }, limit)
+    learn(key, found[0], revision)
+  }
+
+  /**
+   * Writes the key, or without `content` deletes it, if the store still has it as `expected`. One
+   * swap of a key at a time. When it resolves, `get` is at least as new as the verdict.
+   */
+  swap(
+    key: string,
+    expected: Entry | undefined,
+    content: Content | undefined,
+    limit: Limit,
+  ): Promise<Verdict> {
+    return this.#swaps.add(key, expected, content, limit)
+  }
+
+  /** For the answer to a request that is sent now. Says whether it came from the present cluster. */
+  #learner(): (key: string, entry: Entry | undefined, revision: bigint) => boolean {
+    const moves = this.#moves
+    return (key, entry, revision) => {
+      if (moves !== this.#moves) return false
+      const news = revision > this.#revision && this.get(key)?.modified !== entry?.modified
+      if (news && !this.#knows(key, revision)) {
+        this.#ahead.delete(key)
+        this.#ahead.set(key, revision)
+        this.#set(key, entry)
+      }
+      return true
+    }
+  }
+
+  #knows(key: string, revision: bigint): boolean {
+    return this.#ahead.size > 0 && (this.#ahead.get(key) ?? 0n) >= revision
+  }
+
+  #advance(revision: bigint, changes: readonly Change[]): void {
+    this.#revision = revision
+    for (const change of changes) {
+      const entry = change.type === 'put' ? change.entry : undefined
+      const key = change.type === 'put' ? change.entry.key : change.key
+      if (!this.#knows(key, revision)) this.#set(key, entry)
+    }
+    for (const [key, known] of this.#ahead) {
+      if (known > revision) break
+      this.#ahead.delete(key)
+    }
+  }
+
+  #replace({ revision, entries }: Listing): void {
+    const gone = new Set(this.#entries.keys())
+    const changes: Change[] = []
+    for (const entry of entries) {
+      gone.delete(entry.key)
+      changes.push({ type: 'put', entry })
+    }
+    for (const key of gone) changes.push({ type: 'delete', key })
+    this.#advance(revision, changes)
+  }
+
+  #set(key: string, entry: Entry | undefined): void {
+    const old = this.#entries.get(key)
+    if (old?.modified === entry?.modified) return
+    if (entry === undefined) this.#entries.delete(key)
+    else this.#entries.set(key, entry)
+    this.#listener(key, entry, old)
+  }
+}

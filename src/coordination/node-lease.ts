@@ -1,0 +1,210 @@
+// The node's one lease, under which all its names are held. It is taken when it is first needed.
+//
+// The node counts the lease from when a renewal was sent, and the store from when it arrived, so
+// the node's count ends first. At that moment every holder is ended. A holder that was paused
+// past it is ended by its guard, before it can act.
+
+import type { Actor } from '../actor/actor.js'
+import type { Guard } from '../actor/ports.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Alarm, Timer } from '../actor/timers.js'
+import { ignore, stopped } from '../actor/wait.js'
+import { isTransient, limitIn, pause, recover, within } from './limits.js'
+import type { Lease, LeaseId, Limit, Store } from './store.js'
+
+/** So many that a cut of half the lease, and an election after it, leave time for one more. */
+const RENEWALS_PER_LEASE = 8
+/** The rest is for a timer that is late, and for clocks that run at different rates. */
+const TRUSTED_SHARE = 0.98
+const SHORTEST_GRANT_LIMIT_MS = 500
+/** A node that stops without a majority leaves its lease to expire. */
+const FAREWELL_MS = 500
+
+export interface LeaseObserver {
+  /** The lease is gone, and its holders have been ended. */
+  lost(): void
+  /** The lease is void in the node's new cluster. Holders may act until `limit`. */
+  moved(limit: Limit): void
+}
+
+export class NodeLease implements Guard, Alarm {
+  /** The `lease` option. */
+  readonly ms: number
+  readonly #runtime: Runtime
+  readonly #store: Store
+  /** With how many claims each has. */
+  readonly #holders = new Map<Actor, number>()
+  readonly #observers: LeaseObserver[] = []
+  #lease: Lease | undefined = undefined
+  #validUntil = Number.NEGATIVE_INFINITY
+  #timer: Timer | undefined = undefined
+  #granting: Promise<void> | undefined = undefined
+  #moves = 0
+  #closed = false
+
+  constructor(runtime: Runtime, store: Store, ms: number) {
+    this.#runtime = runtime
+    this.#store = store
+    this.ms = ms
+    store.observe({ moved: () => this.#move(), expiring: (id) => this.gone(id) })
+  }
+
+  /** The lease, if the node has one that has not run out. */
+  get current(): LeaseId | undefined {
+    return this.#lease !== undefined && this.permits() ? this.#lease.id : undefined
+  }
+
+  async acquire(limit: Limit): Promise<LeaseId> {
+    for (;;) {
+      const { current } = this
+      if (current !== undefined) return current
+      if (this.#closed) throw stopped('shutdown')
+      this.#granting ??= this.#grant().finally(() => {
+        this.#granting = undefined
+      })
+      await within(this.#runtime, limit, this.#granting)
+    }
+  }
+
+  permits(): boolean {
+    if (this.#runtime.env.clock.monotonic() < this.#validUntil || this.#indispensable()) return true
+    this.#lose()
+    return false
+  }
+
+  /** Makes `actor` end with the lease, until `unguard` has been called as often. */
+  guard(actor: Actor): void {
+    this.#holders.set(actor, (this.#holders.get(actor) ?? 0) + 1)
+    actor.guard = this
+  }
+
+  unguard(actor: Actor): void {
+    const count = this.#holders.get(actor) ?? 0
+    if (count > 1) this.#holders.set(actor, count - 1)
+    else {
+      this.#holders.delete(actor)
+      actor.guard = undefined
+    }
+  }
+
+  observe(observer: LeaseObserver): void {
+    this.#observers.push(observer)
+  }
+
+  /** The store has said that this lease is over. */
+  gone(id: LeaseId): void {
+    if (id === this.#lease?.id) this.#lose()
+  }
+
+  /** Frees every name of the node at once. */
+  async close(): Promise<void> {
+    this.#closed = true
+    const lease = this.#drop()
+    if (lease === undefined) return
+    await this.#store.revoke(lease.id, limitIn(this.#runtime, FAREWELL_MS)).catch(ignore)
+  }
+
+  ring(): void {
+    const lease = this.#lease
+    if (!this.permits() || lease === undefined) return
+    this.#renew(lease)
+    this.#schedule(lease)
+  }
+
+  #indispensable(): boolean {
+    if (this.#lease === undefined) return false
+    return this.#runtime.env.clock.monotonic() < this.#store.indispensableUntil()
+  }
+
+  async #grant(): Promise<void> {
+    const runtime = this.#runtime
+    const moves = this.#moves
+    const sentAt = runtime.env.clock.monotonic()
+    try {
+      const limit = limitIn(runtime, Math.max(this.ms / 2, SHORTEST_GRANT_LIMIT_MS))
+      const lease = await this.#store.grant(this.ms, limit)
+      // Holders that were carried over from another cluster must not outlast their time.
+      this.permits()
+      if (moves !== this.#moves || this.#closed) return
+      this.#lease = lease
+      this.#validUntil = sentAt + lease.ms * TRUSTED_SHARE
+      this.#schedule(lease)
+      if (runtime.env.clock.monotonic() - sentAt > lease.ms / RENEWALS_PER_LEASE) this.#renew(lease)
+    } catch (error) {
+      if (!isTransient(error)) throw error
+      await pause(runtime)
+    }
+  }
+
+  /** Renewals overlap, so that one which hangs holds up no other. */
+  #renew({ id, ms }: Lease): void {
+    const sentAt = this.#runtime.env.clock.monotonic()
+    this.#store.renew(id, { deadline: sentAt + ms / 2 }).then((renewed) => {
+      if (renewed === undefined) this.gone(id)
+      else if (id === this.#lease?.id) {
+        this.#validUntil = Math.max(this.#validUntil, sentAt + renewed.ms * TRUSTED_SHARE)
+      }
+    }, ignore)
+  }
+
+  #schedule({ ms }: Lease): void {
+    const now = this.#runtime.env.clock.monotonic()
+    const end = Math.max(this.#validUntil, this.#store.indispensableUntil())
+    this.#ringAt(Math.min(now + ms / RENEWALS_PER_LEASE, end))
+  }
+
+  #ringAt(deadline: number | undefined): void {
+    const { timers } = this.#runtime
+    if (this.#timer !== undefined) timers.cancel(this.#timer)
+    this.#timer = deadline === undefined ? undefined : timers.at(deadline, this, false)
+  }
+
+  #move(): void {
+    this.#moves++
+    if (!this.permits()) return
+    // The cluster that it left cannot free the names sooner; without this node's vote, not at all.
+    const limit = this.#indispensable()
+      ? limitIn(this.#runtime, this.ms)
+      : { deadline: this.#validUntil }
+    this.#lease = undefined
+    this.#validUntil = limit.deadline
+    this.#ringAt(limit.deadline)
+    for (const observer of this.#observers) observer.moved(limit)
+  }
+
+  #drop(): Lease | undefined {
+    const lease = this.#lease
+    this.#lease = undefined
+    this.#validUntil = Number.NEGATIVE_INFINITY
+    this.#ringAt(undefined)
+    for (const actor of [...this.#holders.keys()]) actor.end('nameLost')
+    return lease
+  }
+
+  #lose(): void {
+    if (this.#validUntil === Number.NEGATIVE_INFINITY) return
+    const holders = this.#holders.size
+    const lease = this.#drop()
+    if (holders > 0) {
+      const message = 'the lease ran out without a majority; holders of global names were ended'
+      this.#runtime.log.warn({ holders }, message)
+    }
+    if (lease !== undefined) void this.#revoke(lease.id)
+    for (const observer of this.#observers) observer.lost()
+  }
+
+  /** The store may still have the lease, and would keep its names from others for a while. */
+  async #revoke(id: LeaseId): Promise<void> {
+    const runtime = this.#runtime
+    const moves = this.#moves
+    // Not from within the store's own call of `expiring`.
+    await undefined
+    while (moves === this.#moves && !this.#closed) {
+      try {
+        return await this.#store.revoke(id, limitIn(runtime))
+      } catch (error) {
+        await recover(runtime, error)
+      }
+    }
+  }
+}
