@@ -1,0 +1,98 @@
+import type { Atom, Path } from './term.js'
+
+interface Placed {
+  readonly path: Path
+}
+
+type Branch<T> = Map<Atom, Branch<T> | T>
+
+/**
+ * Items by their path. Tuples of one length form a trie, which branches only as deep as two of them
+ * agree: ['user', 7, 'cart'] costs no Map of its own unless there is another ['user', 7, …].
+ */
+export class PathMap<T extends Placed> {
+  /** By the length of the tuple; 0 is for single atoms. */
+  private readonly roots: (Branch<T> | undefined)[] = []
+
+  get(path: Path): T | undefined {
+    if (!Array.isArray(path)) return this.roots[0]?.get(path as Atom) as T | undefined
+    let found: Branch<T> | T | undefined = this.roots[path.length]
+    let depth = 0
+    while (found instanceof Map) found = found.get(path[depth++])
+    if (found === undefined) return undefined
+    for (; depth < path.length; depth++) {
+      if (atomAt(found.path, depth) !== path[depth]) return undefined
+    }
+    return found
+  }
+
+  /** No item may have its path yet. */
+  add(item: T): void {
+    const { path } = item
+    const length = lengthOf(path)
+    this.roots[length] ??= new Map()
+    let branch = this.roots[length]
+    for (let depth = 0; ; depth++) {
+      const atom = atomAt(path, depth)
+      let next = depth + 1 < length ? branch.get(atom) : undefined
+      if (next === undefined) {
+        branch.set(atom, item)
+        return
+      }
+      if (!(next instanceof Map)) {
+        next = new Map([[atomAt(next.path, depth + 1), next]])
+        branch.set(atom, next)
+      }
+      branch = next
+    }
+  }
+
+  /** It must be there. */
+  delete({ path }: T): void {
+    removeFrom(this.roots[lengthOf(path)] as Branch<T>, path, 0)
+  }
+
+  values(): T[] {
+    const items: T[] = []
+    for (const root of this.roots) collect(root, [], 0, items)
+    return items
+  }
+
+  /** At least the tuples that have these atoms, where `undefined` stands for any. */
+  candidates(atoms: readonly (Atom | undefined)[]): T[] {
+    const items: T[] = []
+    collect(this.roots[atoms.length], atoms, 0, items)
+    return items
+  }
+}
+
+function lengthOf(path: Path): number {
+  return Array.isArray(path) ? path.length : 0
+}
+
+function atomAt(path: Path, depth: number): Atom {
+  return Array.isArray(path) ? path[depth] : (path as Atom)
+}
+
+function removeFrom<T>(branch: Branch<T>, path: Path, depth: number): void {
+  const atom = atomAt(path, depth)
+  const next = depth + 1 < lengthOf(path) ? branch.get(atom) : undefined
+  if (next instanceof Map) {
+    removeFrom(next, path, depth + 1)
+    if (next.size > 0) return
+  }
+  branch.delete(atom)
+}
+
+function collect<T>(
+  node: Branch<T> | T | undefined,
+  atoms: readonly (Atom | undefined)[],
+  depth: number,
+  items: T[],
+): void {
+  const atom = atoms[depth]
+  if (!(node instanceof Map)) {
+    if (node !== undefined) items.push(node)
+  } else if (atom !== undefined) collect(node.get(atom), atoms, depth + 1, items)
+  else for (const next of node.values()) collect(next, atoms, depth + 1, items)
+}

@@ -1,0 +1,101 @@
+import type { Actor } from '../actor/actor.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Key } from '../actor/types.js'
+import { PathMap } from './path-map.js'
+import { type Holding, type Listener, Slot } from './slot.js'
+import type { Path } from './term.js'
+
+export type ShelfType = Key[0] | 'group'
+
+/**
+ * The keys of one type and scope, or the groups. Every change is complete before a listener hears
+ * of it, since a listener may end a process and so change the shelf again.
+ */
+export class Shelf {
+  readonly runtime: Runtime
+  readonly type: ShelfType
+  readonly scope: Key[1]
+  readonly slots = new PathMap<Slot>()
+  /** Hears of every slot, before the slot's own listeners do. */
+  observer: Listener | undefined = undefined
+
+  constructor(runtime: Runtime, type: ShelfType, scope: Key[1]) {
+    this.runtime = runtime
+    this.type = type
+    this.scope = scope
+  }
+
+  /** The slot, made if need be. The caller must give a new one a holding or a listener. */
+  open(path: Path): Slot {
+    return this.slots.get(path) ?? this.create(path)
+  }
+
+  create(path: Path): Slot {
+    const slot = new Slot(this, Array.isArray(path) ? path.slice() : path)
+    this.slots.add(slot)
+    return slot
+  }
+
+  /** It lasts until it is removed or `holder` ends. */
+  add(holding: Holding, holder?: Actor): void {
+    this.insert(holding, holder)
+    this.announce(holding)
+  }
+
+  remove(holding: Holding): void {
+    this.replace(holding, undefined)
+  }
+
+  /** There is no moment at which the slot has neither. */
+  replace(old: Holding, next: Holding | undefined, holder?: Actor): void {
+    const { slot } = old
+    old.tie?.remove()
+    slot.extract(old)
+    if (next !== undefined) this.insert(next, holder)
+    else this.sweep(slot)
+    this.observer?.removed?.(old)
+    const { listeners } = slot
+    if (listeners !== undefined) for (const listener of listeners) listener.removed?.(old)
+    if (next !== undefined) this.announce(next)
+    if (listeners !== undefined) for (const listener of listeners) listener.settled?.()
+  }
+
+  setValue(holding: Holding, value: unknown): void {
+    const { slot, value: before } = holding
+    slot.revalue(holding, value)
+    this.observer?.changed?.(holding, before)
+    if (slot.listeners === undefined) return
+    for (const listener of slot.listeners) listener.changed?.(holding, before)
+  }
+
+  /** Returns the way to stop listening. */
+  listen(slot: Slot, listener: Listener): () => void {
+    slot.listeners ??= new Set()
+    slot.listeners.add(listener)
+    return () => {
+      if (!slot.listeners?.delete(listener) || slot.listeners.size > 0) return
+      slot.listeners = undefined
+      this.sweep(slot)
+    }
+  }
+
+  private insert(holding: Holding, holder: Actor | undefined): void {
+    holding.tie = holder?.tie(holding)
+    holding.slot.insert(holding)
+  }
+
+  private announce(holding: Holding): void {
+    const { slot, pid } = holding
+    // The holder may have been ended by the news of its predecessor.
+    if (slot.heldBy(pid) !== holding) return
+    this.observer?.added(holding)
+    if (slot.listeners === undefined) return
+    for (const listener of slot.listeners) {
+      if (slot.heldBy(pid) === holding) listener.added(holding)
+    }
+  }
+
+  private sweep(slot: Slot): void {
+    if (slot.size === 0 && slot.listeners === undefined) this.slots.delete(slot)
+  }
+}

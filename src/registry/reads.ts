@@ -1,0 +1,44 @@
+// Reads never wait and never leave the node.
+
+import { contextOf } from '../actor/context.js'
+import { checkPid } from '../actor/pid.js'
+import type { AnyPid, Context, Key, Pid, Ref } from '../actor/types.js'
+import { registryOf } from './registry.js'
+import { isAggregate } from './rules.js'
+
+/** The holder of a name. Of several holders, the oldest, and one of this node before any other. */
+export function where<Api>(ctx: Context, key: Key<Api>): Ref<Api> | undefined {
+  return registryOf(contextOf(ctx).runtime).where(key)
+}
+
+/** Every holder, oldest first. */
+export function lookupPids<Api>(ctx: Context, key: Key<Api>): readonly Ref<Api>[] {
+  return registryOf(contextOf(ctx).runtime).holders(key).slice()
+}
+
+/** Every holder with its value, oldest first. */
+export function lookupValues(ctx: Context, key: Key): { pid: Pid; value: unknown }[] {
+  const registry = registryOf(contextOf(ctx).runtime)
+  const values = []
+  for (const holding of registry.table.find(key)?.holdings() ?? []) {
+    if (holding.pid !== undefined)
+      values.push({ pid: holding.pid, value: registry.valueOf(holding) })
+  }
+  return values
+}
+
+/**
+ * The value of a name, an aggregate or a shared key, or else the calling process's own; with `pid`,
+ * that holder's value.
+ */
+export function getValue(ctx: Context, key: Key, pid?: AnyPid): unknown {
+  const { runtime, actor } = contextOf(ctx)
+  const registry = registryOf(runtime)
+  const slot = registry.table.find(key)
+  let holder = pid === undefined ? undefined : runtime.adopt(checkPid('pid', pid))
+  if (holder === undefined && slot?.heldBy(undefined) === undefined) {
+    holder = key[0] === 'n' || isAggregate(key[0]) ? slot?.nearest() : actor?.pid
+  }
+  const holding = slot?.heldBy(holder)
+  return holding && registry.valueOf(holding)
+}

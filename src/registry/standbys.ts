@@ -1,0 +1,63 @@
+import type { Actor } from '../actor/actor.js'
+import { Cell } from '../actor/cell.js'
+import type { Wait } from '../actor/wait.js'
+import { Holding, type Listener, type Slot } from '../directory/slot.js'
+
+/** The processes that wait for one local name, oldest first. */
+class Line implements Listener {
+  private readonly slot: Slot
+  private readonly waits = new Map<Actor, { place: Cell<Actor>; all: Wait<void>[] }>()
+  private readonly queue = new Cell<Actor>()
+  private readonly close: () => void
+
+  constructor(slot: Slot, closed: () => void) {
+    const stopListening = slot.shelf.listen(slot, this)
+    this.slot = slot
+    this.close = () => {
+      stopListening()
+      closed()
+    }
+  }
+
+  enter(actor: Actor, wait: Wait<void>): void {
+    const standby = this.waits.get(actor) ?? { place: this.queue.add(actor), all: [] }
+    this.waits.set(actor, standby)
+    standby.all.push(wait)
+    wait.onSettled(() => {
+      standby.place.remove()
+      if (this.waits.delete(actor) && this.waits.size === 0) this.close()
+    })
+    this.settled()
+  }
+
+  /** However it came by the name. */
+  added({ pid }: Holding): void {
+    const standby = pid?.actor && this.waits.get(pid.actor)
+    for (const wait of standby?.all ?? []) wait.resolve()
+  }
+
+  settled(): void {
+    const { slot, queue } = this
+    while (slot.size === 0) {
+      const heir = queue.shift()
+      if (heir === undefined) return
+      if (heir.acting() && slot.size === 0)
+        slot.shelf.add(new Holding(slot, heir.pid, undefined), heir)
+    }
+  }
+}
+
+export class Standbys {
+  private readonly lines = new Map<Slot, Line>()
+
+  /** Resolves `wait` when `actor` holds the name. */
+  enter(slot: Slot, actor: Actor, wait: Wait<void>): void {
+    if (slot.heldBy(actor.pid) !== undefined) {
+      wait.resolve()
+      return
+    }
+    const line = this.lines.get(slot) ?? new Line(slot, () => this.lines.delete(slot))
+    this.lines.set(slot, line)
+    line.enter(actor, wait)
+  }
+}

@@ -1,0 +1,57 @@
+import { actorOf, contextOf } from '../actor/context.js'
+import { checkName } from '../actor/launch.js'
+import type { ProcessId } from '../actor/pid.js'
+import { Subscription } from '../actor/subscription.js'
+import type { CallOptions, Context, Key, Monitor, Name, Ref, Self } from '../actor/types.js'
+import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
+import type { Holding } from '../directory/slot.js'
+import { resolveInTurn } from './in-turn.js'
+import { registryOf } from './registry.js'
+
+/** Resolves with a holder of `key` as soon as there is one. */
+export function waitFor<Api>(
+  ctx: Context,
+  key: Key<Api>,
+  options?: CallOptions,
+): Promise<Ref<Api>> {
+  const context = contextOf(ctx)
+  const registry = registryOf(context.runtime)
+  return context.waitFor<ProcessId>('a wait for a holder of', key, (wait) => {
+    wait.obey(options, DEFAULT_TIMEOUT_MS)
+    const holder = registry.where(key)
+    if (holder !== undefined) {
+      resolveInTurn(context.runtime, wait, holder)
+      return
+    }
+    const slot = registry.table.open(key)
+    wait.onSettled(slot.shelf.listen(slot, { added: ({ pid }) => pid && wait.resolve(pid) }))
+  })
+}
+
+/** REGISTERED for each holder now, then REGISTERED and UNREGISTERED as they happen. */
+export function watch(self: Self, key: Key): Monitor {
+  const actor = actorOf(self)
+  const registry = registryOf(actor.runtime)
+  registry.check(key)
+  const ref = new Subscription(actor)
+  if (!ref.active) return ref
+  const slot = registry.table.open(key)
+  const tell = (type: 'REGISTERED' | 'UNREGISTERED', { pid }: Holding): void => {
+    if (pid !== undefined) ref.notify({ type, ref, key: slot.key, pid })
+  }
+  const added = (holding: Holding): void => tell('REGISTERED', holding)
+  const removed = (holding: Holding): void => tell('UNREGISTERED', holding)
+  ref.onEnd(slot.shelf.listen(slot, { added, removed }))
+  slot.holdings().forEach(added)
+  return ref
+}
+
+/** Resolves when this process holds the name: now if it is free, else in its turn. */
+export function standby(self: Self, key: Name): Promise<void> {
+  const actor = actorOf(self)
+  const registry = registryOf(actor.runtime)
+  return actor.waitFor('its turn at', key, (wait) => {
+    checkName('key', key)
+    registry.standbys.enter(registry.table.open(key), actor, wait)
+  })
+}
