@@ -95,10 +95,8 @@ export abstract class BaseContext implements Waiter {
     if (typeof body !== 'function') aFunction('body', body)
     if (options !== undefined) checkFields('the options', options, SPAWN_CHECKS)
     const parent = this.parentFor(options)
-    if (!this.acting()) {
-      if (this.actor === undefined) throw stopped(this.ending?.reason)
-      return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
-    }
+    if (this.actor === undefined && this.runtime.stopping) throw stopped('shutdown')
+    if (!this.acting()) return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
     const actor = this.runtime.create(this, parent, options)
     actor.begin(body)
     return actor.pid

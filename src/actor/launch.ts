@@ -10,6 +10,7 @@ import type { Caller, Tie } from './ports.js'
 import type { Runtime } from './runtime.js'
 import type { Alarm, Timer } from './timers.js'
 import type { Name } from './types.js'
+import { stopped } from './wait.js'
 
 export const DEFAULT_SHUTDOWN_MS = 5000
 
@@ -113,6 +114,7 @@ export function launch(
       if (actor.acting()) behaviour.launch(actor, arg, startup)
     })
   try {
+    if (actor.topLevel && runtime.stopping) throw stopped('shutdown')
     const claim = name === undefined ? undefined : runtime.names.claim(actor, name, patient)
     if (claim === undefined) begin()
     else {

@@ -7,4 +7,9 @@ interface Listing {
 }
 
 /** By their one or two words. */
-export const commands: Record<string, Listing> = {}
+export const commands: Record<string, Listing> = {
+  shell: {
+    summary: 'a JavaScript prompt that is a process on a node',
+    load: () => import('./shell/command.js'),
+  },
+}

@@ -4,6 +4,7 @@ import { createRequire } from 'node:module'
 import { hasCode, printable } from '../env/errors.js'
 import { UsageError } from './command.js'
 import { commands } from './commands.js'
+import { printableLines } from './show.js'
 
 const HELP_FLAGS = ['--help', '-h']
 
@@ -44,7 +45,7 @@ async function main(args: string[]): Promise<number> {
     return (await command.run(rest)) ?? 0
   } catch (error) {
     const message = error instanceof Error ? error.message : String(error)
-    console.error(`rookery ${name}: ${message.split('\n').map(printable).join('\n')}`)
+    console.error(`rookery ${name}: ${printableLines(message)}`)
     if (error instanceof UsageError) console.error(command.usage)
     return error instanceof UsageError || hasCode(error, 'badArgument') ? 2 : 1
   }

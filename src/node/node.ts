@@ -46,13 +46,12 @@ export class Node extends BaseContext {
   run(body: (self: Process) => unknown): Promise<unknown> {
     return this.waitFor('the end of a run', undefined, (wait) => {
       aFunction('body', body)
-      const actor = this.runtime.create(this, undefined)
       let answer = (reason: unknown): void => {
         if (reason === 'normal') wait.resolve(undefined)
         else wait.reject(asError(actor, reason))
       }
       // The caller is told what the body threw, so that is no crash to log.
-      actor.begin(async () => {
+      const pid = this.spawn(async () => {
         try {
           const value = await body(actor.self)
           if (actor.acting()) answer = () => wait.resolve(value)
@@ -61,6 +60,7 @@ export class Node extends BaseContext {
           actor.end(error)
         }
       })
+      const actor = pid.actor as Actor
       actor.observe({ down: (reason) => answer(reason) })
     })
   }
@@ -128,13 +128,12 @@ export class Node extends BaseContext {
   }
 
   async #stop(): Promise<void> {
+    this.runtime.stopping = true
     // Messages that were sent before the call get their turn first.
     await new Promise<void>((resolve) => this.runtime.scheduler.defer(resolve))
     await shutDownAll(this.runtime)
     this.fence('shutdown')
     await this.#dismantle()
-    // Other nodes may have started processes here meanwhile.
-    await shutDownAll(this.runtime)
   }
 }
 

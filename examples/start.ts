@@ -1,0 +1,54 @@
+// `npm start`: three nodes in three OS processes, and a shell on them. They end with the shell.
+
+import { type ChildProcess, fork, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { fileURLToPath } from 'node:url'
+import type { Started } from './node.js'
+
+const NODE = fileURLToPath(new URL('node.js', import.meta.url))
+const COMMAND = fileURLToPath(new URL('cli/main.js', import.meta.resolve('rookery')))
+
+interface Running extends Started {
+  child: ChildProcess
+  ended: Promise<unknown>
+}
+
+async function startNode(name: string, seed?: Running): Promise<Running> {
+  const args = ['--name', name, ...(seed ? ['--seeds', seed.address] : [])]
+  // In a process group of its own, so that Ctrl-C reaches only the shell.
+  const child = fork(NODE, args, { stdio: ['ignore', 2, 2, 'ipc'], detached: true })
+  const ended = once(child, 'exit')
+  const started = await Promise.race([once(child, 'message'), ended.then(() => undefined)])
+  if (started !== undefined) return { ...started[0], child, ended }
+  console.error(`The node ${name} did not start; its reason is above.`)
+  return process.exit(1)
+}
+
+const first = await startNode('a')
+const nodes = [first, ...(await Promise.all([startNode('b', first), startNode('c', first)]))]
+const seeds = nodes.map((node) => node.address).join(',')
+
+console.error('Three nodes are running. To chat through one, use another terminal:\n')
+for (const { name, address, chatPort, child } of nodes) {
+  console.error(`  ${name} on ${address}, OS process ${child.pid}:  npm run chat ${chatPort}`)
+}
+console.error(`
+Try here:
+
+  nodes()
+  join(['room', 'lobby'])
+  publish(['room', 'lobby'], { type: 'said', from: 'shell', text: 'hello' })
+  flush()
+  lookup_values(['p', 'g', 'online'])
+  process.kill(${nodes[2]?.child.pid}, 'SIGKILL')    // the other two carry on
+
+For other rookery commands: export ROOKERY_SEEDS=${seeds}
+Ctrl-D stops everything.
+`)
+
+const shell = spawn(process.execPath, [COMMAND, 'shell', '--seeds', seeds], { stdio: 'inherit' })
+for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => shell.kill(signal))
+const [code] = await once(shell, 'exit')
+for (const { child } of nodes) child.kill()
+await Promise.all(nodes.map((node) => node.ended))
+process.exitCode = code ?? 1

@@ -1,0 +1,43 @@
+import type { Actor } from '../../actor/actor.js'
+import { contextOf } from '../../actor/context.js'
+import type { ActorNode } from '../../actor/node-types.js'
+import type { Process } from '../../actor/types.js'
+
+/** The process that a shell's lines run as. When it ends, a new one takes its place. */
+export class ShellProcess {
+  readonly node: ActorNode
+  private readonly announce: (reason: unknown, old: Process, next: Process) => void
+  private actor: Actor
+  private closed = false
+
+  constructor(node: ActorNode, announce: ShellProcess['announce']) {
+    this.node = node
+    this.announce = announce
+    this.actor = this.create()
+  }
+
+  get self(): Process {
+    this.renew()
+    return this.actor.self
+  }
+
+  close(): void {
+    this.closed = true
+    this.actor.end('normal')
+  }
+
+  private create(): Actor {
+    const { runtime } = contextOf(this.node)
+    const actor = runtime.create(undefined, undefined, { label: 'shell' })
+    actor.observe({ down: () => this.renew() })
+    return actor
+  }
+
+  private renew(): void {
+    const old = this.actor
+    // A 'shutdown' may be the node's, which waits for every process that is started meanwhile.
+    if (this.closed || old.acting() || contextOf(this.node).runtime.stopping) return
+    this.actor = this.create()
+    this.announce(old.ending?.reason, old.self, this.actor.self)
+  }
+}
