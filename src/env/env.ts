@@ -104,7 +104,10 @@ export interface Folder {
 
 /** One operation at a time. */
 export interface LogFile {
-  /** Synced when it resolves. A power cut before then leaves any part of `bytes`, or garbage. */
+  /**
+   * Synced when it resolves. A power cut before then leaves any part of `bytes`, or garbage.
+   * One that rejects, as with 'refused' on a full disk, leaves the file as it was.
+   */
   append(bytes: Uint8Array): Promise<void>
   close(): Promise<void>
 }

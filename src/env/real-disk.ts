@@ -1,5 +1,6 @@
 import type { Disk } from './env.js'
 
 export const realDisk: Disk = {
-  open: () => Promise.reject(new Error('dataDir is not built yet')),
+  // Loaded on first use, so that a node without a dataDir does not pay for it.
+  open: async (path) => (await import('./real-folder.js')).openFolder(path),
 }
