@@ -1,6 +1,162 @@
-import type { Disk } from './env.js'
+// A dataDir on the real disk. Its own files begin with a dot, and are not listed.
 
-export const realDisk: Disk = {
-  // Loaded on first use, so that a node without a dataDir does not pay for it.
-  open: async (path) => (await import('./real-folder.js')).openFolder(path),
+import { constants, type FileHandle, open, readdir, readFile, rename, rm } from 'node:fs/promises'
+import { join, resolve } from 'node:path'
+import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
+import type { Folder, LogFile } from './env.js'
+import { printable, quote, RookeryError } from './errors.js'
+import { type FolderLock, lockFolder } from './folder-lock.js'
+import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './synced-files.js'
+
+const DRAFT = '.draft-'
+
+export async function openFolder(given: string): Promise<Folder> {
+  const path = resolve(given)
+  try {
+    await makeFolder(path)
+    return new RealFolder(path, await lockFolder(path))
+  } catch (error) {
+    if (systemCode(error) !== 'EEXIST' && systemCode(error) !== 'ENOTDIR')
+      throw explain(error, path)
+    const message = `the dataDir ${quote(path)} must be a folder, but it is, or lies within, a file`
+    throw new RookeryError('badArgument', message, { cause: error })
+  }
+}
+
+class RealFolder implements Folder {
+  readonly path: string
+  private readonly lock: FolderLock
+  private readonly logs = new Set<FileHandle>()
+  /** The lock is kept until these are over, so that the next holder is the only writer. */
+  private readonly underWay = new Set<Promise<unknown>>()
+  private tidying: Promise<void> | undefined = undefined
+  private closing: Promise<void> | undefined = undefined
+  private drafts = 0
+
+  constructor(path: string, lock: FolderLock) {
+    this.path = path
+    this.lock = lock
+  }
+
+  list(): Promise<string[]> {
+    return this.perform('', async (path) => {
+      const entries = await readdir(path, { withFileTypes: true })
+      const files = entries.filter((entry) => !entry.isDirectory() && !entry.name.startsWith('.'))
+      return files.map((file) => file.name).sort()
+    })
+  }
+
+  read(name: string): Promise<Uint8Array | undefined> {
+    return this.perform(name, (path) =>
+      readFile(path).catch((error) => {
+        if (systemCode(error) !== 'ENOENT') throw error
+        return undefined
+      }),
+    )
+  }
+
+  replace(name: string, bytes: Uint8Array): Promise<void> {
+    return this.change(name, async (path) => {
+      const draft = join(this.path, DRAFT + this.drafts++)
+      try {
+        await writeSynced(draft, bytes)
+        await rename(draft, path)
+      } catch (error) {
+        await rm(draft, { force: true })
+        throw error
+      }
+    })
+  }
+
+  remove(name: string): Promise<void> {
+    return this.change(name, (path) => rm(path, { force: true }))
+  }
+
+  openLog(name: string, length: number): Promise<LogFile> {
+    return this.change(name, async (path) => {
+      const file = await open(path, constants.O_RDWR | constants.O_CREAT, OWNER_ONLY)
+      this.logs.add(file)
+      const { size } = await file.stat()
+      if (size < length) throw logTooShort(path, size, length)
+      if (size > length) await file.truncate(length)
+      // After a kill, what was read from it may still be in the page cache alone.
+      await file.datasync()
+      return this.log(name, file, length)
+    })
+  }
+
+  close(): Promise<void> {
+    this.closing ??= Promise.allSettled(this.underWay)
+      .then(() => Promise.allSettled([...this.logs].map((file) => file.close())))
+      .then(() => this.lock.release())
+    return this.closing
+  }
+
+  private log(name: string, file: FileHandle, initialLength: number): LogFile {
+    let length = initialLength
+    return {
+      append: (bytes) =>
+        this.perform(name, async (path) => {
+          if (!this.logs.has(file)) throw alreadyClosed(path)
+          try {
+            for (let done = 0; done < bytes.length; ) {
+              done += (await file.write(bytes, done, undefined, length + done)).bytesWritten
+            }
+            await file.datasync()
+            length += bytes.length
+          } catch (error) {
+            // A part that stayed would be damage in the middle of the log after the next append.
+            await file.truncate(length)
+            throw error
+          }
+        }),
+      close: () => {
+        this.logs.delete(file)
+        return file.close()
+      },
+    }
+  }
+
+  /** Leftovers of a kill go with the first change, so a start that is refused changes nothing. */
+  private change<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
+    return this.perform(name, async (path) => {
+      this.tidying ??= this.tidy()
+      await this.tidying
+      const result = await operation(path)
+      await syncFolder(this.path)
+      return result
+    })
+  }
+
+  private async tidy(): Promise<void> {
+    const drafts = (await readdir(this.path)).filter((name) => name.startsWith(DRAFT))
+    await Promise.allSettled([
+      this.lock.sweep(),
+      ...drafts.map((name) => rm(join(this.path, name))),
+    ])
+  }
+
+  private async perform<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
+    const path = join(this.path, name)
+    if (this.closing !== undefined) throw alreadyClosed(this.path)
+    const outcome = operation(path)
+    this.underWay.add(outcome)
+    try {
+      return await outcome
+    } catch (error) {
+      throw explain(error, path)
+    } finally {
+      this.underWay.delete(outcome)
+    }
+  }
+}
+
+function explain(error: unknown, path: string): RookeryError {
+  if (error instanceof RookeryError) return error
+  const code = systemCode(error) ?? ''
+  if (['ENOSPC', 'EDQUOT', 'EFBIG'].includes(code)) return diskFull(path, error)
+  const problem = ['EACCES', 'EPERM', 'EROFS'].includes(code)
+    ? `it is not readable and writable by this user (${code})`
+    : printable((error as Error).message)
+  return new RookeryError('refused', `cannot use ${quote(path)}: ${problem}`, { cause: error })
 }

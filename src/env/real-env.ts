@@ -1,17 +1,16 @@
 import { nanoid } from 'nanoid'
 import type { Env } from './env.js'
 import { realClock } from './real-clock.js'
-import { realDisk } from './real-disk.js'
 import { realNetwork } from './real-network.js'
-import { userSecret } from './user-secret.js'
 
 export const realEnv: Env = {
   clock: realClock,
   network: realNetwork,
-  disk: realDisk,
+  // Files are loaded on first use, so that a node which needs none starts sooner.
+  disk: { open: async (path) => (await import('./real-disk.js')).openFolder(path) },
   random: () => Math.random(),
   uniqueId: () => nanoid(),
-  userSecret,
+  userSecret: async () => (await import('./user-secret.js')).userSecret(),
   variable: (name) => process.env[name],
   report: (line) => console.error('%s', line),
 }
