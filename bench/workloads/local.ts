@@ -61,6 +61,10 @@ async function spawnAndWatch(main: Process, count: number): Promise<void> {
   assert.equal(ended, count)
 }
 
+async function receiveLoop(self: Process): Promise<void> {
+  while ((await self.receive()) !== 'stop');
+}
+
 function idleBytes(make: (main: Process) => unknown): () => Promise<number> {
   return onNode(async (main) => {
     const bytes = await bytesEach(MILLION, async () => {
@@ -114,11 +118,7 @@ export const local: Workload[] = [
   {
     name: 'idle_loop_bytes',
     unit: 'B',
-    measure: idleBytes((main) =>
-      main.spawn(async (self) => {
-        while ((await self.receive()) !== 'stop');
-      }),
-    ),
+    measure: idleBytes((main) => main.spawn(receiveLoop)),
     rivals: [otp('idle_bytes', 2)],
   },
 ]

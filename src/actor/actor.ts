@@ -178,9 +178,9 @@ export class Actor extends BaseContext implements Task {
   execute(body: Body<never>): void {
     try {
       const result = body(this.self)
-      if (!isThenable(result)) this.end('normal')
-      else
-        this.running = Promise.resolve(result).then(() => this.end('normal'), this.crash.bind(this))
+      if (!isThenable(result)) this.done()
+      // Bound functions, since closures would cost each waiting process more memory.
+      else this.running = Promise.resolve(result).then(this.done.bind(this), this.crash.bind(this))
     } catch (error) {
       this.crash(error)
     }
@@ -298,6 +298,10 @@ export class Actor extends BaseContext implements Task {
     if (mailbox === undefined) return 1
     const resumed = mailbox.receiver === undefined ? 0 : this.serveReceivers(mailbox)
     return resumed + (this.dispatcher?.run(budget) ?? 0) || 1
+  }
+
+  private done(): void {
+    this.end('normal')
   }
 
   private openMailbox(): Mailbox {

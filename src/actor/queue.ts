@@ -1,4 +1,6 @@
 const SMALLEST_CAPACITY = 4
+/** Shared by all queues that hold nothing yet. Its elements are of the same kind as a buffer's. */
+const NO_SLOTS = slots<never>(1).slice(1)
 /** A queue that runs empty gives back a buffer larger than this. */
 const KEPT_CAPACITY = 2048
 
@@ -10,8 +12,8 @@ function slots<T>(capacity: number): (T | undefined)[] {
 export class Queue<T> {
   length = 0
   private head = 0
-  /** Its length is a power of two. */
-  private buffer: (T | undefined)[] = [undefined, undefined, undefined, undefined]
+  /** Its length is a power of two, or 0. */
+  private buffer: (T | undefined)[] = NO_SLOTS
 
   push(item: T): void {
     if (this.length === this.buffer.length) this.grow()
@@ -26,7 +28,7 @@ export class Queue<T> {
     buffer[head] = undefined
     this.head = (head + 1) & (buffer.length - 1)
     if (--this.length === 0 && buffer.length > KEPT_CAPACITY) {
-      this.buffer = slots(SMALLEST_CAPACITY)
+      this.buffer = NO_SLOTS
       this.head = 0
     }
     return item
@@ -45,7 +47,7 @@ export class Queue<T> {
   }
 
   private grow(): void {
-    const grown = slots<T>(this.length * 2)
+    const grown = slots<T>(this.length * 2 || SMALLEST_CAPACITY)
     for (let index = 0; index < this.length; index++) grown[index] = this.at(index)
     this.buffer = grown
     this.head = 0

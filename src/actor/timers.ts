@@ -1,38 +1,52 @@
-// All timers of a node, in one heap behind one timer of the clock. None fires early, and timers
-// with one deadline fire in the order in which they were set.
+// All timers of a node, behind one timer of the clock. None fires early. Those that are due in the
+// same millisecond form a batch and fire in the order in which they were set, so that a million
+// timers need a heap of only as many batches as they span milliseconds.
 
 import type { Clock, ClockTimer } from '../env/env.js'
+import { Cell } from './cell.js'
+import { Heap, type Ranked } from './heap.js'
 import type { Scheduler, Task } from './scheduler.js'
 
 export interface Alarm {
   ring(): void
 }
 
+class Batch implements Ranked {
+  /** The millisecond. */
+  readonly rank: number
+  index = 0
+  /** That of its latest timer. */
+  deadline: number
+  readonly timers = new Cell<Timer>()
+
+  constructor(deadline: number) {
+    this.rank = Math.floor(deadline)
+    this.deadline = deadline
+  }
+}
+
 export class Timer {
-  readonly deadline: number
   readonly order: number
   readonly keepAlive: boolean
   readonly alarm: Alarm
-  /** Its place in the heap; -1 once it has fired or was cancelled. */
-  index = -1
+  /** Until it has fired or was cancelled. */
+  batch: Batch | undefined
+  readonly cell: Cell<Timer>
 
-  constructor(deadline: number, order: number, keepAlive: boolean, alarm: Alarm) {
-    this.deadline = deadline
+  constructor(batch: Batch, order: number, keepAlive: boolean, alarm: Alarm) {
     this.order = order
     this.keepAlive = keepAlive
     this.alarm = alarm
-  }
-
-  before(other: Timer): boolean {
-    if (this.deadline === other.deadline) return this.order < other.order
-    return this.deadline < other.deadline
+    this.batch = batch
+    this.cell = batch.timers.add(this)
   }
 }
 
 export class Timers implements Task {
   private readonly clock: Clock
   private readonly scheduler: Scheduler
-  private readonly heap: Timer[] = []
+  private readonly heap = new Heap<Batch>()
+  private readonly batches = new Map<number, Batch>()
   private timersSet = 0
   private keepingAlive = 0
   private armed: { timer: ClockTimer; deadline: number; keepAlive: boolean } | undefined
@@ -49,10 +63,8 @@ export class Timers implements Task {
 
   /** `deadline` is on the monotonic clock. Only a `keepAlive` timer keeps the program running. */
   at(deadline: number, alarm: Alarm, keepAlive: boolean): Timer {
-    const timer = new Timer(deadline, this.timersSet++, keepAlive, alarm)
+    const timer = new Timer(this.batchFor(deadline), this.timersSet++, keepAlive, alarm)
     if (keepAlive) this.keepingAlive++
-    this.heap.push(timer)
-    this.siftUp(timer, this.heap.length - 1)
     const { armed } = this
     if (armed === undefined || deadline < armed.deadline || (keepAlive && !armed.keepAlive)) {
       this.arm()
@@ -65,8 +77,8 @@ export class Timers implements Task {
   }
 
   cancel(timer: Timer): void {
-    if (timer.index < 0) return
-    this.remove(timer)
+    if (timer.batch === undefined) return
+    this.remove(timer, timer.batch)
     // Not at once: in a loop of calls, the next timeout is set before this turn is over.
     if (this.armedInVain() && !this.rearmPending) {
       this.rearmPending = true
@@ -76,19 +88,21 @@ export class Timers implements Task {
 
   /** Whether a timer that keeps the program running will ever fire. */
   awaited(): boolean {
-    return this.heap.some((timer) => timer.keepAlive && Number.isFinite(timer.deadline))
+    const endless = this.batches.get(Number.POSITIVE_INFINITY)?.timers.items() ?? []
+    return this.keepingAlive > endless.filter((timer) => timer.keepAlive).length
   }
 
   run(budget: number): number {
     const now = this.clock.monotonic()
     for (let fired = 0; fired < budget; fired++) {
-      const timer = this.heap[0]
-      if (timer === undefined || timer.deadline > now || timer.order >= this.firingBefore) {
+      const batch = this.heap.first
+      const timer = batch?.timers.first as Timer
+      if (batch === undefined || batch.deadline > now || timer.order >= this.firingBefore) {
         this.firing = false
         this.arm()
         return fired + 1
       }
-      this.remove(timer)
+      this.remove(timer, batch)
       timer.alarm.ring()
     }
     this.scheduler.schedule(this)
@@ -109,60 +123,36 @@ export class Timers implements Task {
 
   private armedInVain(): boolean {
     if (this.armed === undefined) return false
-    return this.armed.keepAlive ? this.keepingAlive === 0 : this.heap.length === 0
+    return this.armed.keepAlive ? this.keepingAlive === 0 : this.batches.size === 0
   }
 
   private arm(): void {
     if (this.firing) return
     this.armed?.timer.cancel()
     this.armed = undefined
-    const deadline = this.heap[0]?.deadline
+    const deadline = this.heap.first?.deadline
     if (deadline === undefined) return
     const keepAlive = this.keepingAlive > 0
     const ms = Math.max(0, deadline - this.clock.monotonic())
     this.armed = { timer: this.clock.setTimer(ms, this.fire, keepAlive), deadline, keepAlive }
   }
 
-  private remove(timer: Timer): void {
-    const { index } = timer
-    timer.index = -1
+  private batchFor(deadline: number): Batch {
+    let batch = this.batches.get(Math.floor(deadline))
+    if (batch === undefined) {
+      batch = new Batch(deadline)
+      this.batches.set(batch.rank, batch)
+      this.heap.add(batch)
+    } else if (deadline > batch.deadline) batch.deadline = deadline
+    return batch
+  }
+
+  private remove(timer: Timer, batch: Batch): void {
+    timer.batch = undefined
+    timer.cell.remove()
     if (timer.keepAlive) this.keepingAlive--
-    const last = this.heap.pop() as Timer
-    if (last === timer) return
-    this.siftUp(last, index)
-    this.siftDown(last)
-  }
-
-  private place(timer: Timer, index: number): void {
-    this.heap[index] = timer
-    timer.index = index
-  }
-
-  private siftUp(timer: Timer, from: number): void {
-    let index = from
-    while (index > 0) {
-      const parentIndex = (index - 1) >> 1
-      const parent = this.heap[parentIndex] as Timer
-      if (!timer.before(parent)) break
-      this.place(parent, index)
-      index = parentIndex
-    }
-    this.place(timer, index)
-  }
-
-  private siftDown(timer: Timer): void {
-    const { heap } = this
-    let { index } = timer
-    for (let left = index * 2 + 1; left < heap.length; left = index * 2 + 1) {
-      let child = heap[left] as Timer
-      if (left + 1 < heap.length && (heap[left + 1] as Timer).before(child)) {
-        child = heap[left + 1] as Timer
-      }
-      if (!child.before(timer)) break
-      const childIndex = child.index
-      this.place(child, index)
-      index = childIndex
-    }
-    this.place(timer, index)
+    if (batch.timers.first !== undefined) return
+    this.batches.delete(batch.rank)
+    this.heap.remove(batch)
   }
 }

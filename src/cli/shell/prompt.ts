@@ -18,13 +18,13 @@ export class Prompt {
   private failed = false
   /** Whether the last line left a statement open. */
   private unfinished = false
-  private finish: (failed: boolean) => void = () => {}
+  private finish: () => void = () => {}
 
   constructor(prompt: string) {
     const { interactive } = this
     // Results are written to stdout below, so what the REPL itself writes to a pipe is an error.
     this.server = start({
-      prompt,
+      prompt: interactive ? prompt : '',
       input: process.stdin,
       output: interactive ? process.stdout : process.stderr,
       terminal: interactive,
@@ -59,11 +59,13 @@ export class Prompt {
   }
 
   /** Resolves at the end of the input, with whether any line failed. */
-  ended(): Promise<boolean> {
-    return new Promise((resolve) => {
+  async ended(): Promise<boolean> {
+    await new Promise<void>((resolve) => {
       this.finish = resolve
       this.next()
     })
+    if (this.unfinished) console.error('The input ended in the middle of a statement.')
+    return this.failed || this.unfinished
   }
 
   private takeOverLines(): void {
@@ -79,7 +81,7 @@ export class Prompt {
     void once(server, 'exit').then(() => {
       this.inputEnded = true
       // Ctrl-D or .exit leaves now. A pipe's end only means that there are no more lines.
-      if (this.interactive || !process.stdin.readableEnded) this.finish(this.failed)
+      if (this.interactive || !process.stdin.readableEnded) this.finish()
       else this.next()
     })
     // The REPL shows its prompt whenever it is done with a line, however that went.
@@ -97,10 +99,7 @@ export class Prompt {
     if (line !== undefined) {
       this.current = { text: line }
       this.runLine.call(this.server, line)
-    } else if (this.inputEnded) {
-      if (this.unfinished) console.error('The input ended in the middle of a statement.')
-      this.finish(this.failed || this.unfinished)
-    }
+    } else if (this.inputEnded) this.finish()
   }
 
   private awaitResults(): void {
