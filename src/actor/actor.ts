@@ -11,9 +11,17 @@ import { Cell } from './cell.js'
 import { BaseContext, checkTarget } from './context.js'
 import { describeMessage, reportCrash } from './crash-report.js'
 import { DelayedSend } from './delayed-send.js'
-import { Mailbox, type Match, Notice, Receiver, Request, type Source } from './mailbox.js'
+import { Mailbox, Notice, Request, type Source } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { Dispatcher, Guard, Observer } from './ports.js'
+import {
+  createReceiver,
+  describeReceiver,
+  type Match,
+  type Receiver,
+  rejectReceiver,
+  resolveReceiver,
+} from './receiver.js'
 import type { Runtime } from './runtime.js'
 import type { Task } from './scheduler.js'
 import { ProcessMonitor, Subscription } from './subscription.js'
@@ -85,15 +93,17 @@ export class Actor extends BaseContext implements Task {
 
   receive(first?: Match | number, second?: number): Promise<unknown> {
     if (!this.acting()) return this.refuse()
+    const { scheduler } = this.runtime
+    scheduler.rest()
     const mailbox = this.openMailbox()
     const selective = typeof first === 'function'
     const timeout = selective ? second : first
     const ready = !selective && mailbox.length > 0 && mailbox.receiver === undefined
-    if (ready && this.runtime.scheduler.admit()) {
+    if (ready && scheduler.admit()) {
       const message = mailbox.take(undefined)
       if (message !== undefined) return Promise.resolve(this.received(mailbox, message))
     }
-    const receiver = new Receiver(selective ? first : undefined)
+    const receiver = createReceiver(selective ? first : undefined)
     mailbox.addReceiver(receiver)
     if (mailbox.length > 0) this.wake()
     if (timeout !== undefined) this.limitReceive(receiver, timeout)
@@ -195,7 +205,7 @@ export class Actor extends BaseContext implements Task {
     const awaited = receiver !== undefined && receiver.match === undefined && !receiver.settled
     if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
       mailbox.receiver = receiver.next
-      receiver.resolve(this.received(mailbox, message))
+      resolveReceiver(receiver, this.received(mailbox, message))
     } else this.enqueue(source === undefined ? message : new Notice(source, message))
   }
 
@@ -316,16 +326,16 @@ export class Actor extends BaseContext implements Task {
   }
 
   private limitReceive(receiver: Receiver, timeout: number): void {
-    const giveUp = (): void => receiver.resolve(undefined)
+    const giveUp = (): void => resolveReceiver(receiver, undefined)
     try {
       aDuration('timeout', timeout)
     } catch (error) {
-      receiver.reject(error)
+      rejectReceiver(receiver, error)
       return
     }
     if (timeout === 0) this.runtime.scheduler.defer(giveUp)
     else {
-      receiver.timeout = new Wait(this, receiver.describe())
+      receiver.timeout = new Wait(this, describeReceiver(receiver))
       receiver.timeout.limit(timeout, giveUp)
     }
   }
@@ -338,10 +348,10 @@ export class Actor extends BaseContext implements Task {
       try {
         const message = mailbox.take(receiver)
         if (message === undefined) continue
-        receiver.resolve(this.received(mailbox, message))
+        resolveReceiver(receiver, this.received(mailbox, message))
         resumed += receiver.match === undefined ? mailbox.length + 1 : 1
       } catch (error) {
-        receiver.reject(error)
+        rejectReceiver(receiver, error)
       }
     }
     mailbox.dropSettledReceivers()
@@ -363,7 +373,7 @@ export class Actor extends BaseContext implements Task {
     this.mailbox = undefined
     for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
       receiver.promise.catch(ignore)
-      receiver.reject(stopped(reason))
+      rejectReceiver(receiver, stopped(reason))
     }
     mailbox.releaseDrainers()
     for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {

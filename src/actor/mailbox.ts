@@ -2,6 +2,7 @@
 
 import type { Caller } from './ports.js'
 import { Queue } from './queue.js'
+import type { Receiver } from './receiver.js'
 import type { Wait } from './wait.js'
 
 // Users cannot make a Request or a Notice, so any other entry is itself the message. The two share
@@ -33,53 +34,6 @@ export class Notice {
   constructor(source: Source, message: unknown) {
     this.source = source
     this.message = message
-  }
-}
-
-export type Match = (message: unknown) => boolean
-
-/** A `receive` that waits. It is lighter than a Wait, since there is one for most messages. */
-export class Receiver {
-  readonly match: Match | undefined
-  settled = false
-  next: Receiver | undefined = undefined
-  /** How many entries it has passed over, so that it looks at each only once. */
-  skipped = 0
-  timeout: Wait<void> | undefined = undefined
-  private readonly fulfil: (message: unknown) => void
-  private readonly refuse: (error: unknown) => void
-  readonly promise: Promise<unknown>
-
-  constructor(match: Match | undefined) {
-    let fulfil!: (message: unknown) => void
-    let refuse!: (error: unknown) => void
-    const promise = new Promise((resolve, reject) => {
-      fulfil = resolve
-      refuse = reject
-    })
-    this.match = match
-    this.fulfil = fulfil
-    this.refuse = refuse
-    this.promise = promise
-  }
-
-  describe(): string {
-    return this.match === undefined ? 'a message' : 'a message that matches'
-  }
-
-  resolve(message: unknown): void {
-    this.settle()
-    this.fulfil(message)
-  }
-
-  reject(error: unknown): void {
-    this.settle()
-    this.refuse(error)
-  }
-
-  private settle(): void {
-    this.settled = true
-    this.timeout?.resolve()
   }
 }
 
@@ -121,14 +75,8 @@ export class Mailbox extends Queue<unknown> {
   }
 
   addReceiver(receiver: Receiver): void {
-    if (this.receiver !== undefined) this.dropSettledReceivers()
-    let last = this.receiver
-    if (last === undefined) {
-      this.receiver = receiver
-      return
-    }
-    while (last.next !== undefined) last = last.next
-    last.next = receiver
+    if (this.receiver === undefined) this.receiver = receiver
+    else this.appendReceiver(this.receiver, receiver)
   }
 
   dropSettledReceivers(): void {
@@ -150,6 +98,13 @@ export class Mailbox extends Queue<unknown> {
     const { drainers } = this
     this.drainers = undefined
     if (drainers !== undefined) for (const wait of drainers.waits) wait.resolve()
+  }
+
+  private appendReceiver(first: Receiver, receiver: Receiver): void {
+    let last = first
+    while (last.next !== undefined) last = last.next
+    last.next = receiver
+    this.dropSettledReceivers()
   }
 
   private remove(index: number): void {

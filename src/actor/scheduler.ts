@@ -2,8 +2,8 @@
 //
 // JavaScript resumes an async function from the microtask queue, which starves the event loop for
 // as long as it is refilled. So every resumption is either admitted against a small allowance or
-// waits in the run queue, and only `work` renews the allowance, after reading the clock. It reads
-// the clock once per stride of messages, and the stride falls to one when messages are slow.
+// waits in the run queue, and the allowance is renewed only between messages, by the clock. That is
+// read once per stride of messages, and the stride falls to one when messages are slow.
 
 import type { Clock } from '../env/env.js'
 import { Queue } from './queue.js'
@@ -45,6 +45,14 @@ export class Scheduler {
     if (this.allowance <= 0) return false
     this.allowance--
     return true
+  }
+
+  /**
+   * A process has finished a message. With nothing queued, this is as good a moment to read the
+   * clock as `work` would be, and it saves the next message a trip through the run queue.
+   */
+  rest(): void {
+    if (this.allowance <= 0 && !this.awake) this.renew()
   }
 
   /** Tasks run in order, and never from within this call. */

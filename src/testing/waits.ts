@@ -2,7 +2,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
-import type { Receiver } from '../actor/mailbox.js'
+import { describeReceiver } from '../actor/receiver.js'
 import { Wait } from '../actor/wait.js'
 import { printable } from '../env/errors.js'
 
@@ -12,12 +12,8 @@ export function nameOf(actor: Actor): string {
   return actor.label === undefined ? `${actor.pid}` : `${actor.pid} (${printable(actor.label)})`
 }
 
-export function waitsOf(context: BaseContext): (Wait | Receiver)[] {
-  const waits: (Wait | Receiver)[] = context.listTies().filter((tie) => tie instanceof Wait)
-  for (let receiver = context.actor?.mailbox?.receiver; receiver; receiver = receiver.next) {
-    if (!receiver.settled) waits.push(receiver)
-  }
-  return waits
+export function waitsOf(context: BaseContext): Wait[] {
+  return context.listTies().filter((tie) => tie instanceof Wait)
 }
 
 /** One line for each wait of the test on this node, and for each process that is not idle. */
@@ -34,6 +30,9 @@ export function describeWaits(node: BaseContext): string[] {
 
 function describeProcess(actor: Actor): string[] {
   const waits = waitsOf(actor).map((wait) => wait.describe())
+  for (let receiver = actor.mailbox?.receiver; receiver; receiver = receiver.next) {
+    if (!receiver.settled) waits.push(describeReceiver(receiver))
+  }
   if (waits.length === 0 && actor.running === undefined) return []
   const what = waits.join(' and ') || 'a promise of its own, a real timer or real I/O'
   const queued = actor.mailbox?.length ? `, with ${actor.mailbox.length} in its mailbox` : ''
