@@ -2,8 +2,9 @@
 
 import type { ActorNode } from '../actor/node-types.js'
 import type { Logger } from '../actor/types.js'
+import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
-import { printable, quote } from '../env/errors.js'
+import { printable, quote, RookeryError } from '../env/errors.js'
 import { realEnv } from '../env/real-env.js'
 import { nodeLogger } from '../node/logger.js'
 import type { Node } from '../node/node.js'
@@ -26,6 +27,8 @@ interface Run {
   readonly station: Station
   readonly disk: VirtualDisk
   node: Node | undefined
+  /** Tells whoever waits for its start that it will never finish. */
+  abandon: () => void
 }
 
 export class Machine {
@@ -53,13 +56,13 @@ export class Machine {
   }
 
   /** Switches the machine on. */
-  boot(): Env {
+  private boot(): Env {
     const { world } = this
     const dice = world.dice.fork()
     const clock = new VirtualClock(world, () => EPOCH_MS + world.timeline.now + this.skewMs)
     const station = new Station(this.network, this.site, clock)
     const disk = new VirtualDisk(this.platter, clock, dice.fork())
-    this.run = { clock, station, disk, node: undefined }
+    this.run = { clock, station, disk, node: undefined, abandon: ignore }
     return {
       clock,
       network: station,
@@ -72,19 +75,26 @@ export class Machine {
     }
   }
 
-  async start(): Promise<ActorNode> {
+  start(): Promise<ActorNode> {
     this.halt(false)
     const env = this.boot()
     const run = this.run as Run
-    try {
-      const node = await startNodeOn(env, { ...this.options, logger: this.logger(env, run) })
-      run.node = node as unknown as Node
-      run.node.runtime.tap = new MessageWatch(this.world)
-      return node
-    } catch (error) {
-      if (this.run === run) this.halt(false)
-      throw error
-    }
+    return new Promise((resolve, reject) => {
+      run.abandon = () =>
+        reject(new RookeryError('stopped', `${this.name} crashed while it started`))
+      startNodeOn(env, { ...this.options, logger: this.logger(env, run) }).then(
+        (node) => {
+          run.node = node as unknown as Node
+          run.node.runtime.tap = new MessageWatch(this.world)
+          if (this.run === run) resolve(node)
+          else kill(run.node)
+        },
+        (error) => {
+          reject(error)
+          if (this.run === run) this.halt(false)
+        },
+      )
+    })
   }
 
   /** Cuts the node off from the world, and then kills its processes, so that no wait is left. */
@@ -95,15 +105,16 @@ export class Machine {
     run.station.halt(powerCut)
     run.disk.halt()
     run.clock.resume()
-    if (run.node === undefined) return
-    run.node.runtime.scheduler.interrupt()
-    if (run.node.ending === undefined) run.node.fence('killed')
-    for (const actor of run.node.runtime.actors.items()) actor.end('killed')
+    if (run.node === undefined) run.abandon()
+    else kill(run.node)
   }
 
   /** What the finished test left waiting stays unsettled, since nobody would handle a rejection. */
   dismantle(): void {
-    if (this.run?.node !== undefined) for (const wait of waitsOf(this.run.node)) wait.settled = true
+    const { run } = this
+    if (run === undefined) return
+    run.abandon = ignore
+    if (run.node !== undefined) for (const wait of waitsOf(run.node)) wait.settled = true
     this.halt(true)
   }
 
@@ -146,6 +157,12 @@ export class Machine {
       error: write('error'),
     }
   }
+}
+
+function kill(node: Node): void {
+  node.runtime.scheduler.interrupt()
+  if (node.ending === undefined) node.fence('killed')
+  for (const actor of node.runtime.actors.items()) actor.end('killed')
 }
 
 function describeFields(fields: object, node: string): string {

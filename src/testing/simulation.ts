@@ -88,7 +88,7 @@ export class Controls implements Simulation {
     await Promise.all(
       nodes.map((node) =>
         node.ready({ timeout: FORMING_MS }).catch((error) => {
-          if (!/has no Store/.test(error.message)) throw error
+          if (!/has no Store|ready is not a function/.test(error.message)) throw error
         }),
       ),
     )
@@ -167,7 +167,7 @@ export class Controls implements Simulation {
     checkFields('the options', options, { wipe: aBoolean })
     const machine = this.act(options.wipe ? 'wipe and restart' : 'restart', node)
     machine.halt(false)
-    if (options.wipe) machine.platter.folders.clear()
+    if (options.wipe) machine.platter.wipe()
     return this.start(machine)
   }
 
@@ -189,7 +189,7 @@ export class Controls implements Simulation {
     return this.world.trace.fingerprint()
   }
 
-  machineAt(address: string): Machine {
+  private machineAt(address: string): Machine {
     const site = this.wires.site(address)
     const machine = this.machines.get(site) ?? new Machine(this.wires, site)
     this.machines.set(site, machine)

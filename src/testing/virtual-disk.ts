@@ -15,6 +15,13 @@ export class Platter {
   readonly folders = new Map<string, Files>()
   freeBytes = Number.POSITIVE_INFINITY
   delay: readonly [number, number] = [0, 2]
+
+  wipe(): void {
+    for (const files of this.folders.values()) {
+      for (const piece of [...files.values()].flat()) this.freeBytes += piece.length
+    }
+    this.folders.clear()
+  }
 }
 
 /** The disk as one run of a node has it. */

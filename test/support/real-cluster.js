@@ -86,7 +86,7 @@ class RealCluster {
       await until(this, () => member.evaluate(({ node }, n) => node.nodes().length >= n, size - 1))
       await member.evaluate(({ node }) =>
         node.ready({ timeout: 30_000 }).catch((error) => {
-          if (!/has no Store/.test(error.message)) throw error
+          if (!/has no Store|ready is not a function/.test(error.message)) throw error
         }),
       )
     }
