@@ -1,16 +1,41 @@
-import { ignore } from '../actor/wait.js'
+import type { Actor } from '../actor/actor.js'
+import { child } from '../behaviours/child.js'
+import { defineServer } from '../behaviours/server.js'
+import { Peers } from '../cluster/peers.js'
+import { EmbeddedStore } from '../coordination/raft/embedded-store.js'
 import { Store } from '../coordination/store.js'
 import type { Assembly } from './assembly.js'
+import { DEFAULT_LEASE_MS } from './options.js'
 import { openCoordinator } from './wire-coordination.js'
+
+const StoreDriver = defineServer({
+  name: 'store',
+  async init(store: EmbeddedStore, self) {
+    await store.start(self as unknown as Actor)
+    return store
+  },
+  handlers: {},
+  terminate: (store) => store.stop(),
+})
 
 /** Provides `Store`. */
 export async function wireStore(assembly: Assembly): Promise<void> {
-  const { runtime, options } = assembly
+  const { runtime, options, folder } = assembly
   if (options.coordinator) {
     runtime.provide(Store, await openCoordinator(assembly))
     return
   }
-  // The embedded store is not built yet.
-  const absent = { observe: () => ignore, list: () => new Promise(ignore) }
-  runtime.provide(Store, absent as unknown as Store)
+  try {
+    runtime.service(Peers)
+  } catch {
+    // Until wireCluster provides Peers.
+    const own = { name: runtime.origin.name, origin: runtime.origin, hidden: false }
+    const open = (): object => ({})
+    runtime.provide(Peers, { own, seeds: () => new Map(), members: () => [], open } as never)
+  }
+  const { listen = 0, lease = DEFAULT_LEASE_MS } = options
+  const fixedPort = !/(^|:)0+$/.test(`${listen}`.trim())
+  const store = new EmbeddedStore(runtime, folder, { leaseMs: lease, fixedPort })
+  runtime.provide(Store, store)
+  await assembly.supervise(child(StoreDriver, store))
 }

@@ -1,0 +1,57 @@
+// What this node has asked of the store and waits for. It outlasts the driver and any cluster.
+
+import type { Runtime } from '../../actor/runtime.js'
+import type { LeaseId, StoreObserver } from '../store.js'
+import type { Cluster } from './card.js'
+import type { MemberId } from './configuration.js'
+import type { LogEntry } from './log.js'
+import { Proposals } from './proposals.js'
+import { Questions } from './questions.js'
+import { Limits } from './request.js'
+import { Watches } from './watches.js'
+
+/** Sees what Raft's invariants are about, so that a test can check them across nodes. */
+export interface Witness {
+  elected(cluster: Cluster, term: number, leader: MemberId): void
+  applied(cluster: Cluster, index: number, entry: LogEntry): void
+}
+
+export class Client {
+  readonly limits: Limits
+  readonly proposals: Proposals
+  readonly questions: Questions
+  readonly watches: Watches
+  readonly observers = new Set<StoreObserver>()
+  witness: Witness | undefined
+
+  constructor({ timers, origin, scheduler, log }: Runtime) {
+    this.limits = new Limits(timers)
+    this.proposals = new Proposals(this.limits, origin.incarnation)
+    this.questions = new Questions(this.limits)
+    this.watches = new Watches(scheduler, (error) =>
+      log.error({ err: error }, 'a watcher has failed'),
+    )
+  }
+
+  expiring(lease: LeaseId): void {
+    for (const observer of [...this.observers]) observer.expiring(lease)
+  }
+
+  /** The node's leases are void from now on. */
+  moved(): void {
+    for (const observer of [...this.observers]) observer.moved()
+  }
+
+  /** The node has no copy of the store any more. */
+  abandon(): void {
+    this.moved()
+    this.proposals.loseTrack()
+    this.questions.startOver()
+    this.watches.restart(undefined)
+  }
+
+  close(): void {
+    this.proposals.close()
+    this.questions.close()
+  }
+}

@@ -1,0 +1,271 @@
+// Keeps a replica on disk. It writes whatever has changed since its last write in one frame, so a
+// slow disk makes larger writes and no queue. When the log has outgrown the snapshot, or the
+// replica's state is another, it writes a new snapshot beside the log and then switches over.
+//
+// A write that fails is tried again until it succeeds, and nothing counts as saved meanwhile.
+
+import type { Runtime } from '../../actor/runtime.js'
+import type { Folder, LogFile } from '../../env/env.js'
+import { pause } from '../limits.js'
+import type { Cluster, Identity } from './card.js'
+import { frame } from './frames.js'
+import type { Position } from './log.js'
+import type { Ballot } from './raft.js'
+import type { Replica } from './replica.js'
+import type { StoreState } from './state.js'
+import {
+  frameOf,
+  logFile,
+  MANIFEST,
+  type Manifest,
+  NUMBERED_FILE,
+  type StoredLog,
+  snapshotFile,
+} from './stored-log.js'
+
+const SMALLEST_COMPACTED_BYTES = 8 * 1024 * 1024
+const RETRY_MS = 1000
+
+export interface Subject {
+  readonly identity: Identity
+  readonly replica: Replica | undefined
+  /** Something has been saved, or the disk has failed. */
+  wake(): void
+  crash(error: unknown): void
+}
+
+/** A snapshot that is being written, or is written and not in the manifest yet. */
+interface Draft {
+  readonly replica: Replica
+  readonly state: StoreState
+  readonly cluster: Cluster
+  readonly number: number
+  readonly index: number
+  bytes: number
+  finished: boolean
+}
+
+class Closed extends Error {}
+
+export class Journal {
+  /** Why the last write of the log failed, until one succeeds. */
+  failure: Error | undefined
+  readonly #runtime: Runtime
+  readonly #folder: Folder
+  readonly #subject: Subject
+  #manifest: Manifest | undefined
+  /** The state that the files lead to. */
+  #state: StoreState | undefined
+  #file: LogFile | undefined
+  #logBytes: number
+  #snapshotBytes: number
+  #draft: Draft | undefined
+  #drafting: Promise<void> | undefined
+  #writing: Promise<void> | undefined
+  #closing = false
+  #interrupt: (() => void) | undefined
+
+  constructor(runtime: Runtime, folder: Folder, stored: StoredLog | undefined, subject: Subject) {
+    this.#runtime = runtime
+    this.#folder = folder
+    this.#subject = subject
+    this.#manifest = stored?.manifest
+    this.#state = stored?.contents?.state
+    this.#logBytes = stored?.logBytes ?? 0
+    this.#snapshotBytes = stored?.snapshotBytes ?? 0
+  }
+
+  /** Starts the next write, if one is due and none is under way. */
+  keep(): void {
+    if (this.#writing !== undefined || this.#closing) return
+    this.#writing = this.#next()?.then(
+      () => {
+        this.#writing = undefined
+        this.#subject.wake()
+      },
+      (error) => {
+        if (!(error instanceof Closed)) this.#subject.crash(error)
+      },
+    )
+  }
+
+  /**
+   * With `flush`, it ends the log with a frame that has no entries. Then damage to the last entry
+   * cannot be taken for a torn write.
+   */
+  async close(flush: boolean): Promise<void> {
+    this.#closing = true
+    this.#interrupt?.()
+    await Promise.all([this.#writing, this.#drafting])
+    try {
+      if (flush && this.failure === undefined) await this.#flush()
+    } catch (error) {
+      if (!(error instanceof Closed)) throw error
+    } finally {
+      await this.#file?.close()
+    }
+  }
+
+  async #flush(): Promise<void> {
+    await this.#next()
+    const { replica } = this.#subject
+    if (replica !== undefined && this.#isKept(replica) && this.#file !== undefined) {
+      await this.#append(replica)
+    }
+  }
+
+  #next(): Promise<void> | undefined {
+    const { replica, identity } = this.#subject
+    const draft = this.#draft
+    if (draft?.finished) {
+      this.#draft = undefined
+      if (this.#isWanted(draft)) return this.#adopt(draft)
+      draft.replica.pinned = Number.POSITIVE_INFINITY
+    }
+    // The manifest comes first, so that a log without one is always damage.
+    if (this.#manifest === undefined || replica === undefined || replica.empty) {
+      const manifest = { ...identity, cluster: null, number: this.#manifest?.number ?? 0 }
+      if (this.#manifest?.cluster !== null) return this.#switchTo(manifest, undefined)
+      return undefined
+    }
+    const kept = this.#isKept(replica)
+    const outgrown = this.#logBytes > Math.max(SMALLEST_COMPACTED_BYTES, this.#snapshotBytes)
+    if ((!kept || outgrown) && this.#draft === undefined && !this.#closing) {
+      this.#drafting = this.#writeDraft(replica)
+    }
+    const { log, ballotSaved } = replica.raft
+    return kept && (log.written < log.lastIndex || !ballotSaved) ? this.#append(replica) : undefined
+  }
+
+  #isKept({ state, cluster }: Replica): boolean {
+    return state === this.#state && cluster.id === this.#manifest?.cluster?.id
+  }
+
+  #isWanted({ replica, state, cluster }: Draft): boolean {
+    return (
+      replica === this.#subject.replica && replica.state === state && replica.cluster === cluster
+    )
+  }
+
+  async #append(replica: Replica): Promise<void> {
+    const { bytes, ballot, last } = this.#record(replica, replica.raft.log.written, this.#logBytes)
+    const name = logFile((this.#manifest as Manifest).number)
+    await this.#insist(name, async () => {
+      this.#file ??= await this.#folder.openLog(name, this.#logBytes)
+      await this.#file.append(bytes)
+    })
+    this.#logBytes += bytes.length
+    replica.raft.saved(ballot, last)
+  }
+
+  #record(
+    { raft }: Replica,
+    after: number,
+    offset: number,
+  ): { bytes: Uint8Array; ballot: Ballot; last: Position } {
+    const { log, ballot, commit } = raft
+    log.written = log.lastIndex
+    const bytes = frameOf({ ...ballot, commit, after, entries: log.after(after) }, offset)
+    return { bytes, ballot, last: log.last }
+  }
+
+  async #writeDraft(replica: Replica): Promise<void> {
+    const { state, cluster } = replica
+    const snapshot = replica.snapshot()
+    const { index } = snapshot.head
+    const number = (this.#manifest as Manifest).number + 1
+    const draft = { replica, state, cluster, number, index, bytes: 0, finished: false }
+    const name = snapshotFile(number)
+    this.#draft = draft
+    replica.pinned = index
+    try {
+      const file = await this.#folder.openLog(name, 0)
+      try {
+        for (let bytes = frameOf(snapshot.head, 0); !this.#closing; ) {
+          await file.append(bytes)
+          draft.bytes += bytes.length
+          if (snapshot.done || !this.#isWanted(draft)) break
+          bytes = frame(snapshot.nextPiece(), draft.bytes)
+        }
+      } finally {
+        await file.close()
+      }
+      draft.finished = !this.#closing
+    } catch (error) {
+      this.#complain(name, error)
+      replica.pinned = Number.POSITIVE_INFINITY
+      // On a full disk, half a snapshot takes the room that the log needs.
+      await this.#folder.remove(name).catch((cause) => this.#complain(name, cause))
+      void pause(this.#runtime, RETRY_MS).then(() => {
+        this.#draft = undefined
+        this.#subject.wake()
+      })
+    }
+    this.#subject.wake()
+  }
+
+  async #adopt({ replica, state, cluster, number, index, bytes: size }: Draft): Promise<void> {
+    const manifest = { ...this.#subject.identity, cluster, number }
+    const { bytes, ballot, last } = this.#record(replica, index, 0)
+    const name = logFile(number)
+    replica.pinned = Number.POSITIVE_INFINITY
+    await this.#insist(name, async () => {
+      await this.#closeFile()
+      this.#file = await this.#folder.openLog(name, 0)
+      await this.#file.append(bytes)
+    })
+    this.#logBytes = bytes.length
+    this.#snapshotBytes = size
+    await this.#switchTo(manifest, state)
+    replica.raft.saved(ballot, last)
+  }
+
+  async #switchTo(manifest: Manifest, state: StoreState | undefined): Promise<void> {
+    const folder = this.#folder
+    await this.#insist(MANIFEST, async () => {
+      if (state === undefined) await this.#closeFile()
+      await folder.replace(MANIFEST, frameOf(manifest, 0))
+      const { number } = manifest
+      const needed = state === undefined ? [] : [snapshotFile(number), logFile(number)]
+      if (this.#draft !== undefined) needed.push(snapshotFile(this.#draft.number))
+      for (const name of await folder.list()) {
+        if (NUMBERED_FILE.test(name) && !needed.includes(name)) await folder.remove(name)
+      }
+    })
+    this.#manifest = manifest
+    this.#state = state
+  }
+
+  async #insist(name: string, write: () => Promise<void>): Promise<void> {
+    for (;;) {
+      try {
+        await write()
+        if (this.failure !== undefined) this.#runtime.log.warn({}, 'the disk takes writes again')
+        this.failure = undefined
+        return
+      } catch (error) {
+        if (this.failure === undefined) this.#complain(name, error)
+        this.failure = error as Error
+        this.#subject.wake()
+      }
+      // Opening it again cuts off what the failed write left behind.
+      await this.#closeFile().catch((cause) => this.#complain(name, cause))
+      if (this.#closing) throw new Closed()
+      await new Promise<void>((resume) => {
+        this.#interrupt = resume
+        void pause(this.#runtime, RETRY_MS).then(resume)
+      })
+    }
+  }
+
+  async #closeFile(): Promise<void> {
+    const file = this.#file
+    this.#file = undefined
+    await file?.close()
+  }
+
+  #complain(file: string, error: unknown): void {
+    const message = 'cannot write to the dataDir; this node confirms nothing until it can'
+    this.#runtime.log.error({ dataDir: this.#folder.path, file, err: error }, message)
+  }
+}

@@ -1,0 +1,210 @@
+// This node as a member of one cluster: it passes messages to the Raft core, leads when that is
+// elected, and takes the node's own requests to whoever leads.
+
+import type { Runtime } from '../../actor/runtime.js'
+import type { Peers } from '../../cluster/peers.js'
+import type { Lease } from '../store.js'
+import type { Card } from './card.js'
+import type { Client } from './client.js'
+import type { MemberId } from './configuration.js'
+import { Leadership } from './leadership.js'
+import type { LogEntry } from './log.js'
+import type { MemberMessage } from './messages.js'
+import type { Route } from './proposals.js'
+import { type Contents, Replica } from './replica.js'
+import type { Contact, Roster } from './roster.js'
+import type { Result } from './state.js'
+
+/** A lease lasts ten heartbeats, within these bounds, so that it outlasts an election. */
+const BEATS_PER_LEASE = 10
+const SHORTEST_BEAT_MS = 100
+const LONGEST_BEAT_MS = 500
+
+export interface Surroundings {
+  readonly runtime: Runtime
+  readonly peers: Peers
+  readonly roster: Roster
+  readonly client: Client
+  readonly leaseMs: number
+  post(to: Contact, message: MemberMessage): void
+}
+
+export class Member {
+  readonly replica: Replica
+  readonly #surroundings: Surroundings
+  #leadership: Leadership | undefined
+  #route: (Route & { readonly leader: Contact }) | undefined
+  #now: number
+
+  constructor(contents: Contents, surroundings: Surroundings) {
+    const { runtime, roster, client, leaseMs } = surroundings
+    this.#surroundings = surroundings
+    this.#now = runtime.env.clock.monotonic()
+    const options = {
+      id: roster.own.card.member,
+      name: roster.own.peer.name,
+      beatMs: Math.min(LONGEST_BEAT_MS, Math.max(SHORTEST_BEAT_MS, leaseMs / BEATS_PER_LEASE)),
+      random: () => runtime.env.random(),
+      send: this.#send,
+    }
+    const restored = (): void => {
+      client.proposals.loseTrack()
+      client.watches.restart(this.replica.state.revision)
+    }
+    this.replica = new Replica(
+      contents,
+      options,
+      {
+        changed: (revision, changes) => client.watches.changed(revision, changes),
+        applied: (index, entry, results) => this.#applied(index, entry, results),
+        expiring: (lease) => client.expiring(lease),
+        restored,
+      },
+      this.#now,
+    )
+    if (!this.replica.empty) restored()
+  }
+
+  get leadership(): Leadership | undefined {
+    if (this.#leadership?.replication !== this.replica.raft.replication)
+      this.#leadership = undefined
+    return this.#leadership
+  }
+
+  get deadline(): number {
+    const { deadline } = this.replica.raft
+    return Math.min(deadline, this.leadership?.deadline ?? deadline)
+  }
+
+  /** The leader, if it has a majority as far as this node knows. */
+  leader(): Contact | undefined {
+    const { leader } = this.replica.raft
+    const contact = leader === undefined ? undefined : this.#surroundings.roster.find(leader)
+    return contact?.card.standing === 'leading' ? contact : undefined
+  }
+
+  standing(): Card['standing'] {
+    const { raft, empty } = this.replica
+    if (empty) return 'joining'
+    if (raft.leader !== raft.id) return this.leader() === undefined ? 'leaderless' : 'following'
+    return this.leadership?.established && raft.reachesMajority() ? 'leading' : 'leaderless'
+  }
+
+  disconnect(id: MemberId, now: number): void {
+    this.replica.raft.disconnect(id, now)
+    this.leadership?.disconnect(id)
+  }
+
+  receive(from: MemberId, message: MemberMessage, now: number): void {
+    const { client } = this.#surroundings
+    const { raft } = this.replica
+    const leadership = 'term' in message && message.term === raft.term ? this.leadership : undefined
+    switch (message.type) {
+      case 'propose':
+        if (leadership !== undefined) raft.propose(message.batch)
+        break
+      case 'ask':
+        leadership?.ask(from, message, now)
+        break
+      case 'answer':
+        client.questions.answered(message)
+        break
+      case 'snapshot':
+      case 'piece':
+        if (this.replica.receiveSnapshot(message))
+          this.#send(from, { type: 'more', term: raft.term })
+        break
+      case 'more':
+        leadership?.sendPiece(from)
+        break
+      case 'append':
+        for (const entry of message.term < raft.term ? [] : message.entries) {
+          if (entry.type === 'expire') client.expiring(entry.lease)
+        }
+        raft.step(from, message, now)
+        break
+      default:
+        raft.step(from, message, now)
+        break
+    }
+  }
+
+  /** Does what is due, and returns whether more is. */
+  run(now: number): boolean {
+    const { replica } = this
+    const { raft } = replica
+    const { client, roster } = this.#surroundings
+    this.#now = now
+    this.#sendRequests()
+    // Without a disk there is nothing to wait for.
+    if (!roster.own.card.disk) {
+      raft.log.written = raft.log.lastIndex
+      raft.saved(raft.ballot, raft.log.last)
+    }
+    const { ballot, log } = raft
+    const { lastIndex } = log
+    const wasCurrent = replica.current
+    raft.flush(now)
+    this.#takeOffice()
+    const applied = replica.apply()
+    this.leadership?.run(now)
+    client.questions.finish(replica)
+    if (applied) replica.compact()
+    return (
+      ballot !== raft.ballot ||
+      lastIndex !== log.lastIndex ||
+      wasCurrent !== replica.current ||
+      replica.applied.index < raft.commit ||
+      (applied && client.proposals.waiting)
+    )
+  }
+
+  #takeOffice(): void {
+    const { replica } = this
+    const { replication, term, id } = replica.raft
+    if (replication === undefined || this.leadership !== undefined) return
+    const { runtime, peers, roster, client } = this.#surroundings
+    this.#leadership = new Leadership(replica, replication, {
+      roster,
+      seeds: () => peers.seeds().values(),
+      send: this.#send,
+      expiring: (lease) => client.expiring(lease),
+    })
+    client.witness?.elected(replica.cluster, term, id)
+    runtime.log.info({ cluster: replica.cluster.id, term }, 'leads the store')
+  }
+
+  #sendRequests(): void {
+    const leader = this.leader()
+    if (leader === undefined) return
+    const { raft, current } = this.replica
+    const { term } = raft
+    const { proposals, questions } = this.#surroundings.client
+    if (this.#route?.leader !== leader || this.#route.term !== term) {
+      this.#route = { leader, term, send: (message) => this.#send(leader.card.member, message) }
+    }
+    if (current) proposals.send(this.#route)
+    questions.send(this.#route, current)
+  }
+
+  #applied(index: number, entry: LogEntry, results: readonly Result[]): void {
+    const { client } = this.#surroundings
+    const { leadership } = this
+    if (leadership !== undefined) {
+      for (const result of results) if (isLease(result)) leadership.granted(result, this.#now)
+    }
+    client.witness?.applied(this.replica.cluster, index, entry)
+    client.proposals.applied(entry, results)
+  }
+
+  readonly #send = (to: MemberId, message: MemberMessage): void => {
+    const { roster, post } = this.#surroundings
+    const contact = roster.find(to)
+    if (contact === roster.own) this.receive(to, message, this.#now)
+    else if (contact !== undefined) post(contact, message)
+  }
+}
+
+function isLease(result: Result): result is Lease {
+  return typeof result === 'object' && 'ms' in result
+}

@@ -1,0 +1,73 @@
+// A snapshot is a head and then pieces, each a few thousand keys at most. It is taken at once, but
+// encoded and read back a piece at a time, so that no node stalls on a large one. The same pieces
+// go to the disk and over the wire.
+
+import { packTokens, unpackTokens } from '../../cluster/tokens.js'
+import type { Entry, LeaseId } from '../store.js'
+import type { Base } from './log.js'
+import { type Counters, StoreState } from './state.js'
+
+const PIECE_BYTES = 256 * 1024
+/** What a key counts for in a piece, apart from its name and value. */
+const KEY_BYTES = 64
+
+export interface SnapshotHead extends Base, Counters {
+  readonly keys: number
+}
+
+type Row = [
+  key: string,
+  value: Uint8Array,
+  created: bigint,
+  modified: bigint,
+  lease: LeaseId | null,
+]
+
+export class SnapshotWriter {
+  readonly head: SnapshotHead
+  readonly #entries: readonly Entry[]
+  #next = 0
+
+  constructor(base: Base, state: StoreState) {
+    this.#entries = state.entries()
+    this.head = { ...base, ...state.counters(), keys: this.#entries.length }
+  }
+
+  get done(): boolean {
+    return this.#next === this.#entries.length
+  }
+
+  nextPiece(): Uint8Array {
+    const rows: Row[] = []
+    for (let bytes = 0; bytes < PIECE_BYTES && !this.done; ) {
+      const { key, value, created, modified, lease } = this.#entries[this.#next++] as Entry
+      rows.push([key, value, created, modified, lease ?? null])
+      bytes += KEY_BYTES + key.length + value.length
+    }
+    return packTokens(rows)
+  }
+}
+
+export class SnapshotReader {
+  readonly head: SnapshotHead
+  readonly state: StoreState
+  #missing: number
+
+  constructor(head: SnapshotHead) {
+    this.head = head
+    this.state = new StoreState(head)
+    this.#missing = head.keys
+  }
+
+  get done(): boolean {
+    return this.#missing === 0
+  }
+
+  add(piece: Uint8Array): void {
+    for (const [key, bytes, created, modified, lease] of unpackTokens(piece) as Row[]) {
+      const value = new Uint8Array(bytes)
+      this.state.load({ key, value, created, modified, lease: lease ?? undefined })
+      this.#missing--
+    }
+  }
+}

@@ -1,0 +1,166 @@
+// The store's state machine: keys with revisions, transactions and leases, as etcd has them. The
+// same commands in the same order give the same state on every node. It has no clock: the leader
+// decides when a lease is over, and says so in the log.
+
+import type { Change, Entry, Lease, LeaseId, Listing, Outcome } from '../store.js'
+import {
+  type Command,
+  CREATED,
+  DELETE,
+  GRANT,
+  PUT,
+  REVOKE,
+  type Step,
+  TRANSACT,
+  type TransactCommand,
+} from './commands.js'
+
+/** Counts the rebuilds, so that those who keep counters can move them past what was lost. */
+const REBUILDS_KEY = 'rebuilds'
+
+export type Result = Outcome | Lease | 'leaseGone' | undefined
+
+export interface Counters {
+  readonly revision: bigint
+  readonly lastLease: LeaseId
+  readonly leases: readonly (readonly [id: LeaseId, ms: number])[]
+}
+
+export class StoreState {
+  revision: bigint
+  readonly leases = new Map<LeaseId, { readonly ms: number; readonly keys: Set<string> }>()
+  /** How many keys have no lease. They are the data that a merge must not drop. */
+  lastingKeys = 0
+  /** Called with the changes of each revision. */
+  changed: (revision: bigint, changes: readonly Change[]) => void = () => {}
+  readonly #entries = new Map<string, Entry>()
+  #lastLease: LeaseId
+
+  constructor({ revision, lastLease, leases }: Counters) {
+    this.revision = revision
+    this.#lastLease = lastLease
+    for (const [id, ms] of leases) this.leases.set(id, { ms, keys: new Set() })
+  }
+
+  counters(): Counters {
+    const leases = [...this.leases].map(([id, { ms }]) => [id, ms] as const)
+    return { revision: this.revision, lastLease: this.#lastLease, leases }
+  }
+
+  /** An entry never changes, so this is a picture that later commands leave alone. */
+  entries(): Entry[] {
+    return [...this.#entries.values()]
+  }
+
+  list(prefix: string): Listing {
+    const entries: Entry[] = []
+    for (const entry of this.#entries.values()) {
+      if (entry.key.startsWith(prefix)) entries.push(entry)
+    }
+    return { revision: this.revision, entries: sortByKey(entries) }
+  }
+
+  execute(command: Command): Result {
+    switch (command[0]) {
+      case TRANSACT:
+        return this.transact(command)
+      case GRANT:
+        this.leases.set(++this.#lastLease, { ms: command[1], keys: new Set() })
+        return { id: this.#lastLease, ms: command[1] }
+      case REVOKE:
+        this.revoke(command[1])
+        return undefined
+    }
+  }
+
+  transact([, when, apply, otherwise]: TransactCommand): Outcome | 'leaseGone' {
+    const applied = when.every(([key, field, revision]) => {
+      const entry = this.#entries.get(key)
+      return ((field === CREATED ? entry?.created : entry?.modified) ?? 0n) === revision
+    })
+    const steps = applied ? apply : otherwise
+    if (steps.some(this.#lacksLease)) return 'leaseGone'
+    const revision = this.revision + 1n
+    const found: (Entry | undefined)[] = []
+    const changes: Change[] = []
+    for (const step of steps) {
+      const key = step[1]
+      // A view would keep the whole batch in memory.
+      if (step[0] === PUT) changes.push(this.#put(key, new Uint8Array(step[2]), step[3], revision))
+      else if (step[0] !== DELETE) found.push(this.#entries.get(key))
+      else if (this.#delete(key)) changes.push({ type: 'delete', key })
+    }
+    this.#publish(revision, changes)
+    return { applied, revision: this.revision, found }
+  }
+
+  revoke(id: LeaseId): void {
+    const keys = this.leases.get(id)?.keys ?? []
+    this.leases.delete(id)
+    const changes: Change[] = []
+    for (const key of keys) {
+      this.#entries.delete(key)
+      changes.push({ type: 'delete', key })
+    }
+    this.#publish(this.revision + 1n, changes)
+  }
+
+  /** Leaps to `revision`, past every revision and lease that lost voters may have given out. */
+  rebuild(revision: bigint): void {
+    const count = Number(Buffer.from(this.#entries.get(REBUILDS_KEY)?.value ?? []).toString()) + 1
+    this.#lastLease += revision - this.revision
+    const value = new TextEncoder().encode(`${count}`)
+    this.#publish(revision, [this.#put(REBUILDS_KEY, value, null, revision)])
+  }
+
+  /** For a key that is not there. */
+  load(entry: Entry): void {
+    this.#entries.set(entry.key, entry)
+    this.#attach(entry)
+  }
+
+  #put(key: string, value: Uint8Array, lease: LeaseId | null, revision: bigint): Change {
+    const before = this.#entries.get(key)
+    if (before !== undefined) this.#detach(before)
+    const created = before?.created ?? revision
+    const entry = { key, value, created, modified: revision, lease: lease ?? undefined }
+    this.load(entry)
+    return { type: 'put', entry }
+  }
+
+  #delete(key: string): boolean {
+    const entry = this.#entries.get(key)
+    if (entry !== undefined) this.#detach(entry)
+    return this.#entries.delete(key)
+  }
+
+  #attach({ key, lease }: Entry): void {
+    if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
+    else if (key !== REBUILDS_KEY) this.lastingKeys++
+  }
+
+  #detach({ key, lease }: Entry): void {
+    if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)
+    else if (key !== REBUILDS_KEY) this.lastingKeys--
+  }
+
+  #publish(revision: bigint, changes: Change[]): void {
+    if (changes.length === 0) return
+    this.revision = revision
+    this.changed(revision, changes)
+  }
+
+  readonly #lacksLease = (step: Step): boolean =>
+    step[0] === PUT && step[3] !== null && !this.leases.has(step[3])
+}
+
+/** JavaScript compares UTF-16 units, whose order is that of UTF-8 unless there are surrogates. */
+function sortByKey(entries: Entry[]): Entry[] {
+  if (entries.some(({ key }) => /[\ud800-\udfff]/.test(key))) {
+    return entries
+      .map((entry) => ({ entry, bytes: Buffer.from(entry.key) }))
+      .sort((a, b) => a.bytes.compare(b.bytes))
+      .map(({ entry }) => entry)
+  }
+  return entries.sort((a, b) => (a.key < b.key ? -1 : 1))
+}

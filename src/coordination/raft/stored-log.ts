@@ -1,0 +1,152 @@
+// The store's files in a `dataDir`, and how they are read back. Reading changes nothing.
+//
+//   raft.manifest    one frame: who this member is, its cluster, and the number N
+//   raft-N.snapshot  a frame with the head, then a frame for each piece
+//   raft-N.log       a frame for each write: the ballot, the commit index and the new entries
+//
+// The manifest is replaced in one step, once the files that it names are synced. Files with another
+// number are left over, and mean nothing. docs/consensus.md has the format in full.
+
+import { join } from 'node:path'
+import { packTokens, unpackTokens } from '../../cluster/tokens.js'
+import type { Folder } from '../../env/env.js'
+import { printable, RookeryError } from '../../env/errors.js'
+import type { Cluster, Identity } from './card.js'
+import { frame, readFrames } from './frames.js'
+import { Log, type LogEntry } from './log.js'
+import type { Ballot } from './raft.js'
+import type { Contents } from './replica.js'
+import { type SnapshotHead, SnapshotReader } from './snapshot.js'
+
+export const MANIFEST = 'raft.manifest'
+export const NUMBERED_FILE = /^raft-\d+\.(snapshot|log)$/
+
+export interface Manifest extends Identity {
+  /** Without one, there are no other files. */
+  readonly cluster: Cluster | null
+  readonly number: number
+}
+
+export interface LogRecord extends Ballot {
+  readonly commit: number
+  /** The entries take the place of all that follow this index. */
+  readonly after: number
+  readonly entries: readonly LogEntry[]
+}
+
+export interface StoredLog {
+  readonly manifest: Manifest
+  readonly contents: Contents | undefined
+  readonly snapshotBytes: number
+  /** Without a torn end. */
+  readonly logBytes: number
+  readonly tornBytes: number
+}
+
+export type ReadableFolder = Pick<Folder, 'path' | 'list' | 'read'>
+
+export function isStoreFile(name: string): boolean {
+  return name === MANIFEST || NUMBERED_FILE.test(name)
+}
+
+export function snapshotFile(number: number): string {
+  return `raft-${number}.snapshot`
+}
+
+export function logFile(number: number): string {
+  return `raft-${number}.log`
+}
+
+export function frameOf(record: Manifest | SnapshotHead | LogRecord, offset: number): Uint8Array {
+  return frame(packTokens([record]), offset)
+}
+
+export function damaged(folder: ReadableFolder, file: string, cause: string): RookeryError {
+  return new RookeryError(
+    'refused',
+    `${printable(join(folder.path, file))} is damaged: ${cause}. Nothing was changed. If the ` +
+      'other nodes have a majority, move the folder away and start this node with an empty one; ' +
+      'else restore it from a backup',
+  )
+}
+
+/** Nothing, if the folder has never held a log. */
+export async function readStoredLog(folder: ReadableFolder): Promise<StoredLog | undefined> {
+  if (!(await folder.list()).some(isStoreFile)) return undefined
+  const manifest = (await readFile(folder, MANIFEST, false, ([first]) => recordOf<Manifest>(first)))
+    .value
+  const { cluster, number } = manifest
+  if (cluster === null) {
+    return { manifest, contents: undefined, snapshotBytes: 0, logBytes: 0, tornBytes: 0 }
+  }
+  const snapshot = await readFile(folder, snapshotFile(number), false, readSnapshot)
+  const { head, state } = snapshot.value
+  const log = await readFile(folder, logFile(number), true, (frames) => readLog(head, frames))
+  return {
+    manifest,
+    contents: { cluster, state, ...log.value },
+    snapshotBytes: snapshot.length,
+    logBytes: log.length,
+    tornBytes: log.tornBytes,
+  }
+}
+
+/** What `parse` throws is the cause of the damage. */
+async function readFile<T>(
+  folder: ReadableFolder,
+  file: string,
+  mayBeTorn: boolean,
+  parse: (payloads: Uint8Array[]) => T,
+): Promise<{ value: T; length: number; tornBytes: number }> {
+  const bytes = await folder.read(file)
+  if (bytes === undefined) throw damaged(folder, file, 'it is missing')
+  const { payloads, length, rest } = readFrames(bytes)
+  // A first frame was synced before the manifest named its file, so no power cut has torn it.
+  if (payloads.length === 0 || rest === 'damaged' || (rest === 'torn' && !mayBeTorn)) {
+    throw damaged(folder, file, `the record at byte ${length} is cut short or fails its checksum`)
+  }
+  try {
+    return { value: parse(payloads), length, tornBytes: bytes.length - length }
+  } catch (error) {
+    throw damaged(folder, file, printable((error as Error).message))
+  }
+}
+
+function recordOf<T>(payload: Uint8Array | undefined): T {
+  return unpackTokens(payload as Uint8Array)[0] as T
+}
+
+function readSnapshot([head, ...pieces]: Uint8Array[]): SnapshotReader {
+  const reader = new SnapshotReader(recordOf(head))
+  for (const piece of pieces) reader.add(piece)
+  if (!reader.done) throw new Error(`it does not have its ${reader.head.keys} keys`)
+  return reader
+}
+
+function readLog(
+  head: SnapshotHead,
+  payloads: Uint8Array[],
+): Pick<Contents, 'log' | 'ballot' | 'commit'> {
+  const log = new Log(head)
+  let ballot: Ballot = { term: head.term, vote: null }
+  let commit = head.index
+  for (const payload of payloads) {
+    const { term, vote, after, entries, ...record } = recordOf<LogRecord>(payload)
+    if (term < ballot.term) throw new Error(`term ${term} follows term ${ballot.term}`)
+    if (after > log.lastIndex) throw new Error(`index ${after + 1} follows ${log.lastIndex}`)
+    if (after < commit) throw new Error(`the committed entry ${after + 1} is written again`)
+    log.cut(after)
+    for (const entry of entries) {
+      if (entry.term < log.last.term || entry.term > term) {
+        throw new Error(`entry ${log.lastIndex + 1} has term ${entry.term}, which is out of order`)
+      }
+      log.append(entry)
+    }
+    if (record.commit > log.lastIndex) throw new Error(`entry ${record.commit} is missing`)
+    ballot = { term, vote }
+    commit = Math.max(commit, record.commit)
+  }
+  log.written = log.lastIndex
+  log.synced = log.lastIndex
+  return { log, ballot, commit }
+}
