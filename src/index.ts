@@ -32,6 +32,8 @@ export { defineSupervisor, type SupervisorApi } from './behaviours/supervisor.js
 export { RookeryError } from './env/errors.js'
 export type { Group } from './groups/groups.js'
 export * as groups from './groups/groups.js'
+export { defineLeader, leaderOf } from './leader/define-leader.js'
+export type { LeaderProcess } from './leader/types.js'
 export type { Coordinator, NodeOptions } from './node/options.js'
 export { startNode } from './node/start-node.js'
 export * as registry from './registry/index.js'

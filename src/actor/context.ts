@@ -70,6 +70,11 @@ export abstract class BaseContext implements Waiter {
     return this.ties.add(tie)
   }
 
+  /** Has `send` pass a message on. A leader's context holds that back until its commit. */
+  emit(message: unknown, send: (message: unknown) => void): void {
+    if (this.acting()) send(message)
+  }
+
   /** What it holds, oldest first. */
   listTies(): Tie[] {
     return this.ties?.items() ?? []

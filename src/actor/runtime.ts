@@ -99,6 +99,11 @@ export class Runtime {
     return service
   }
 
+  /** The service of an application, which is made when it is first used. */
+  demand<T>(kind: new (runtime: Runtime) => T): T {
+    return (this.services.get(kind) as T | undefined) ?? this.provide(kind, new kind(this))
+  }
+
   service<T>(kind: ServiceClass<T>): T {
     const service = this.services.get(kind)
     if (service === undefined) throw new Error(`this node has no ${kind.name}`)

@@ -296,7 +296,7 @@ class PendingReply implements Tie {
   }
 }
 
-function exited(actor: Actor, reason: unknown): RookeryError {
+export function exited(actor: Actor, reason: unknown): RookeryError {
   const cause = reason instanceof Error ? quote(reason.message) : quote(reason)
   const message = `${actor.pid} ended with ${cause} while it handled the call`
   return new RookeryError('exited', message, { cause: reason })

@@ -21,7 +21,7 @@ import { isOver, limitIn, noQuorum, pause, recover, unknownOutcome } from './lim
 import { Mirror } from './mirror.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
-import type { Entry, Limit, Store } from './store.js'
+import type { Comparison, Entry, Limit, Store } from './store.js'
 import type { Content } from './swaps.js'
 
 export type { Claim }
@@ -62,6 +62,13 @@ export class Claims {
 
   list(): Iterable<Claim> {
     return this.#holdings.shown.values()
+  }
+
+  /** A comparison that holds while `actor` holds the key, for a claim that is never updated. */
+  fence(actor: Actor, key: string): Comparison | undefined {
+    const claim = this.holder(key)
+    if (claim?.pid !== actor.pid) return undefined
+    return { key: this.#heldPrefix + key, field: 'modified', revision: claim.token }
   }
 
   /** Whether a standby on any node waits for the key. */

@@ -27,14 +27,10 @@ export function follow(
   }
   const list = async (): Promise<void> => {
     const own = leave()
-    let listing: Listing | void
-    do {
-      // `moved` comes before the store has turned to the new cluster.
-      await undefined
-      if (own !== round) return
-      listing = await store.list(prefix, limitIn(runtime)).catch((error) => recover(runtime, error))
-    } while (!listing)
-    if (own !== round) return
+    // `moved` comes before the store has turned to the new cluster.
+    await undefined
+    const listing = await listPatiently(runtime, store, prefix, () => own === round)
+    if (listing === undefined || own !== round) return
     follower.listed(listing)
     if (own !== round) return
     endWatch = store.watch(prefix, listing.revision, {
@@ -54,4 +50,21 @@ export function follow(
     leave()
     endObserving()
   }
+}
+
+/** Tries for as long as the listing is `wanted`. */
+export async function listPatiently(
+  runtime: Runtime,
+  store: Store,
+  prefix: string,
+  wanted: () => boolean,
+): Promise<Listing | undefined> {
+  while (wanted()) {
+    try {
+      return await store.list(prefix, limitIn(runtime))
+    } catch (error) {
+      await recover(runtime, error)
+    }
+  }
+  return undefined
 }

@@ -84,10 +84,9 @@ export function which(ctx: Context): Term[] {
 /** Once to every member, however often it has joined. It crosses the wire once per node. */
 export function publish<M>(ctx: Context, group: Group<Pid<M>>, message: NoInfer<M>): void {
   const context = contextOf(ctx)
-  const acting = context.acting()
   const slot = find(ctx, group)
   checkMessage(message)
-  if (acting && slot !== undefined) context.runtime.sendAll(slot.pids(), message)
+  if (slot !== undefined) context.emit(message, (sent) => context.runtime.sendAll(slot.pids(), sent))
 }
 
 /** JOINED with the members now, even if there are none; then JOINED and LEFT as they happen. */

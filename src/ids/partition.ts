@@ -1,0 +1,135 @@
+// A node's way to the ids of one partition. It asks the partition's leader for as many ids as there
+// are callers waiting, and keeps none, so ids rise in the order of time across the cluster. If
+// nobody leads, this node does.
+
+import { Actor } from '../actor/actor.js'
+import type { BaseContext } from '../actor/context.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { CallOptions } from '../actor/types.js'
+import type { Wait } from '../actor/wait.js'
+import { Coordination } from '../coordination/coordination.js'
+import { limitIn, pause } from '../coordination/limits.js'
+import { hasCode, RookeryError } from '../env/errors.js'
+import { Issuer, IssuerServer, leaderName, type Range } from './issuer.js'
+
+const ASK_MS = 1000
+const ASK_AGAIN_MS = 10
+/** After this long without a connection to the leader, this node asks to take its place. */
+const PATIENCE_MS = 1000
+const NOTHING = new Uint8Array()
+
+export class Partition {
+  readonly #runtime: Runtime
+  readonly #number: number
+  readonly #name: string
+  readonly #coordination: Coordination
+  readonly #client: Actor
+  readonly #waiting = new Set<Wait<bigint>>()
+  /** This node's, while it leads or asks to. */
+  #issuer: Issuer | undefined = undefined
+  #serving = false
+  #cutOffSince: number | undefined = undefined
+
+  constructor(runtime: Runtime, number: number) {
+    this.#runtime = runtime
+    this.#number = number
+    this.#name = leaderName(number)
+    this.#coordination = runtime.service(Coordination)
+    this.#client = new Actor(runtime, true, { label: `${this.#name} client` })
+  }
+
+  next(context: BaseContext, options: CallOptions | undefined): Promise<bigint> {
+    return context.waitFor('an id of partition', this.#number, (wait) => {
+      wait.obey(options, this.#coordination.failoverMs, () => wait.reject(this.#unreachable()))
+      if (this.#waiting.size === 0 && this.#issuer?.ready) {
+        const id = this.#issuer.take()
+        const { scheduler } = this.#runtime
+        if (scheduler.admit()) wait.resolve(id)
+        else scheduler.defer(() => wait.resolve(id))
+        return
+      }
+      this.#waiting.add(wait)
+      wait.onSettled(() => this.#waiting.delete(wait))
+      if (!this.#serving) void this.#serve()
+    })
+  }
+
+  async #serve(): Promise<void> {
+    this.#serving = true
+    // Lets the other callers of this turn join in.
+    await new Promise<void>((turn) => this.#runtime.scheduler.defer(turn))
+    while (this.#waiting.size > 0) {
+      try {
+        const leader = this.#coordination.leaders.holder(this.#name)?.pid
+        await (leader === undefined ? this.#claim() : this.#ask(leader))
+      } catch (error) {
+        const final = hasCode(error, 'refused')
+        if (final) for (const wait of this.#waiting) wait.reject(error)
+        else await pause(this.#runtime, ASK_AGAIN_MS)
+      }
+    }
+    this.#withdraw()
+    this.#serving = false
+  }
+
+  async #ask(leader: ProcessId): Promise<void> {
+    const waits = [...this.#waiting]
+    try {
+      const range = await this.#client.call(leader, 'take', waits.length, { timeout: ASK_MS })
+      const [first, count] = range as Range
+      for (let index = 0; index < count; index++) waits[index]?.resolve(first + BigInt(index))
+      this.#withdraw()
+    } catch (error) {
+      if (hasCode(error, 'noconnection')) await this.#queueUp()
+      throw error
+    }
+  }
+
+  async #claim(): Promise<void> {
+    const { store, leaders } = this.#coordination
+    const limit = limitIn(this.#runtime, ASK_MS)
+    if (this.#issuer?.actor.acting()) return pause(this.#runtime, ASK_AGAIN_MS)
+    await store.ready(limit)
+    if (!store.durable()) {
+      const message =
+        'ids must never repeat, but this cluster keeps nothing on disk: give its nodes a dataDir'
+      throw new RookeryError('refused', message)
+    }
+    const { actor } = await this.#startIssuer()
+    try {
+      await leaders.claim(actor, this.#name, NOTHING, limitIn(this.#runtime))
+    } finally {
+      this.#withdraw()
+    }
+  }
+
+  async #queueUp(): Promise<void> {
+    const now = this.#runtime.env.clock.monotonic()
+    this.#cutOffSince ??= now
+    if (now - this.#cutOffSince < PATIENCE_MS || this.#issuer?.actor.acting()) return
+    const { actor } = await this.#startIssuer()
+    void this.#coordination.leaders.standby(actor, this.#name, NOTHING)
+  }
+
+  async #startIssuer(): Promise<Issuer> {
+    const issuer = new Issuer(this.#number)
+    await this.#client.start(IssuerServer, issuer, { label: this.#name })
+    this.#issuer = issuer
+    return issuer
+  }
+
+  /** Ends this node's issuer, unless it leads. */
+  #withdraw(): void {
+    const actor = this.#issuer?.actor
+    this.#cutOffSince = undefined
+    if (this.#coordination.leaders.holder(this.#name)?.pid === actor?.pid) return
+    actor?.end('normal')
+    this.#issuer = undefined
+  }
+
+  #unreachable(): RookeryError {
+    const message = `no id in time: partition ${this.#number} has no leader with a majority`
+    return new RookeryError('noQuorum', message)
+  }
+}

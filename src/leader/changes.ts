@@ -1,0 +1,173 @@
+// Runs the leader's handlers on drafts, and turns what each did into a record for the journal.
+// Handlers build on the state that earlier ones left, committed or not; nothing that they return
+// or send is seen before all of that is committed.
+
+import { type Actor, isThenable } from '../actor/actor.js'
+import type { ProcessId } from '../actor/pid.js'
+import { ignore } from '../actor/wait.js'
+import { Failure, Later } from '../behaviours/reply.js'
+import { exited } from '../behaviours/server.js'
+import { encodeValue, portable } from '../cluster/codec.js'
+import { RookeryError } from '../env/errors.js'
+import { closeDraft, detach, openDraft, type Patch, replacement } from './drafts.js'
+import { type Journal, LARGEST_COMMIT } from './journal.js'
+import type { LogRecord, Receipt, Snapshot } from './log.js'
+import { type Outcome, trySend } from './messages.js'
+import { type Outbox, TermContext } from './term-context.js'
+import type { LeaderProcess } from './types.js'
+
+const LARGEST_STATE = 1024 * 1024
+
+/** Who waits for the outcome of a handler. */
+export interface Asker {
+  readonly courier: ProcessId
+  readonly round: number
+  readonly number: number
+  readonly cast: boolean
+}
+
+export type Work = (draft: object, self: LeaderProcess) => unknown
+
+export function checkStateSize(bytes: number): void {
+  if (bytes <= LARGEST_STATE) return
+  const message = `a leader's state may have ${LARGEST_STATE} bytes, but would have ${bytes}`
+  throw new RookeryError('tooLarge', message)
+}
+
+export class Changes {
+  readonly context: TermContext
+  /** Set it before a handler runs, and it is recorded with that handler's change. */
+  members: readonly string[]
+  readonly #seat: Actor
+  readonly #journal: Journal
+  #recorded: Snapshot
+  /** The state has no more bytes than this. It is measured only when this passes the limit. */
+  #bound = Number.POSITIVE_INFINITY
+
+  constructor(instance: Actor, seat: Actor, token: bigint, journal: Journal, start: Snapshot) {
+    this.context = new TermContext(instance, seat, token, (outbox) =>
+      this.#finish(undefined, outbox, undefined, undefined),
+    )
+    this.members = start.members
+    this.#seat = seat
+    this.#journal = journal
+    this.#recorded = { state: start.state, members: start.members }
+  }
+
+  /** Throws or rejects as the handler does, unless the term has ended: then it is left behind. */
+  run(work: Work, asker?: Asker): Promise<void> | void {
+    const { context } = this
+    const draft = openDraft(this.#recorded.state)
+    const outbox: Outbox = { effects: [], broadcasts: [] }
+    const finish = (result: unknown): void => {
+      context.outbox = undefined
+      if (context.acting()) this.#finish(draft, outbox, result, asker)
+    }
+    const fail = (error: unknown): void => {
+      context.outbox = undefined
+      if (!context.acting()) return
+      // Told so, the courier does not take the call on to crash the next leader.
+      const answer = encodeValue(portable(exited(context.actor, error)))
+      if (asker !== undefined) this.#send(asker, 0, 'rejected', answer)
+      throw error
+    }
+    let result: unknown
+    context.outbox = outbox
+    try {
+      result = work(draft, context.self)
+    } catch (error) {
+      return fail(error)
+    }
+    if (!isThenable(result)) return finish(result)
+    const promise = Promise.resolve(result)
+    promise.catch(ignore)
+    return context
+      .waitFor("a leader's handler", undefined, (wait) => {
+        promise.then(wait.resolve.bind(wait), wait.reject.bind(wait))
+      })
+      .then(finish, fail)
+  }
+
+  /** What cannot be committed fails this handler's call alone, and leaves no trace. */
+  #finish(draft: object | undefined, outbox: Outbox, result: unknown, asker?: Asker): void {
+    const journal = this.#journal
+    try {
+      const [outcome, value] = outcomeOf(asker?.cast === false ? result : undefined)
+      const receipt: Receipt | undefined = asker && [asker.courier, asker.number, outcome, value]
+      const recorded = this.#record(draft, outbox, receipt)
+      if (outbox.effects.length > 0) journal.whenCommitted(() => this.#perform(outbox))
+      if (asker === undefined) return
+      if (outcome === 'deferred') this.#follow(asker, (result as Later<unknown>).promise)
+      else if (!recorded) this.#answerInTurn(asker, outcome, value)
+    } catch (error) {
+      const { runtime, pid, label } = this.context.actor
+      if (asker !== undefined) this.#answerInTurn(asker, 'rejected', portable(error))
+      else runtime.log.error({ pid, label, err: error }, "dropped a change of a leader's state")
+    }
+  }
+
+  /** False if there was nothing to record. */
+  #record(draft: object | undefined, outbox: Outbox, receipt: Receipt | undefined): boolean {
+    const before = this.#recorded
+    const change = draft === undefined ? { state: before.state, patches: [] } : closeDraft(draft)
+    const { state } = change
+    const members = draft === undefined ? before.members : this.members
+    const { effects, broadcasts } = outbox
+    const news = members === before.members ? undefined : members
+    if (change.patches.length + effects.length + broadcasts.length === 0 && !news) return false
+    const encode = (patches: readonly Patch[]): Uint8Array =>
+      encodeValue([patches, broadcasts, receipt, news] satisfies LogRecord, 'change')
+    // The first record has the whole state, since nodes may differ in their `initial`.
+    let record = encode(this.#journal.empty ? replacement(state) : change.patches)
+    let bound = this.#bound + (change.patches.length === 0 ? 0 : record.length)
+    if (bound > LARGEST_STATE) {
+      bound = encodeValue(state, 'state').length
+      checkStateSize(bound)
+    }
+    if (record.length > LARGEST_COMMIT) record = encode(replacement(state))
+    if (record.length > LARGEST_COMMIT) {
+      const limit = `${Math.floor(LARGEST_COMMIT)} bytes, but have ${record.length}`
+      const message = `a change, its broadcasts and its result may together have ${limit}`
+      throw new RookeryError('tooLarge', message)
+    }
+    this.#bound = bound
+    this.#recorded = { state, members }
+    this.#journal.append(record, this.#recorded)
+    return true
+  }
+
+  /** As if the handler had sent them itself, and not caught what that threw. */
+  #perform({ effects }: Outbox): void {
+    try {
+      for (const effect of effects) effect()
+    } catch (error) {
+      this.context.actor.crash(error)
+    }
+  }
+
+  #follow(asker: Asker, promise: PromiseLike<unknown>): void {
+    Promise.resolve(promise)
+      .then((value) => this.#answerInTurn(asker, 'resolved', value))
+      .catch((error) => this.#answerInTurn(asker, 'rejected', portable(error)))
+  }
+
+  #answerInTurn(asker: Asker, outcome: Outcome, value: unknown): void {
+    const bytes = encodeValue(value, 'result')
+    this.#journal.whenCommitted((index) => this.#send(asker, index, outcome, bytes))
+  }
+
+  #send(
+    { courier, round, number }: Asker,
+    index: number,
+    outcome: Outcome,
+    value: Uint8Array,
+  ): void {
+    trySend(this.#seat, courier, { type: 'answer', round, index, number, outcome, value })
+  }
+}
+
+function outcomeOf(result: unknown): [Outcome, unknown] {
+  if (result instanceof Later) return ['deferred', undefined]
+  if (result instanceof Failure) return ['rejected', portable(result.error)]
+  return ['resolved', detach(result)]
+}

@@ -1,0 +1,218 @@
+// Carries an instance's calls to the leader, across any change of leader, and has each applied at
+// most once.
+//
+// A call that changes anything is answered by its receipt in the log, which this instance reads
+// itself. When a round breaks off, the courier greets the next leader (or the same one), who says
+// how far the log goes. Once the instance has read that far, a call without a receipt was never
+// applied and never will be, so it is sent again.
+
+import type { Actor } from '../actor/actor.js'
+import type { Request } from '../actor/mailbox.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Caller } from '../actor/ports.js'
+import type { Timer } from '../actor/timers.js'
+import type { Monitor } from '../actor/types.js'
+import { Wait } from '../actor/wait.js'
+import { exited } from '../behaviours/server.js'
+import { decodeValue, encodeValue } from '../cluster/codec.js'
+import { Coordination } from '../coordination/coordination.js'
+import { quote, RookeryError } from '../env/errors.js'
+import type { Receipt } from './log.js'
+import {
+  type Answer,
+  type Call,
+  companion,
+  type Down,
+  type Outcome,
+  serve,
+  trySend,
+  type Welcome,
+} from './messages.js'
+import type { Replica } from './replica.js'
+
+const MOST_PENDING = 1_000_000
+const GREET_AGAIN_MS = 50
+
+interface Pending {
+  readonly call: Call
+  readonly caller: Caller | undefined
+  /** The round in which it was last sent; 0 if it never was. */
+  round: number
+  /** It was applied, and the leader owes its answer. */
+  deferred: boolean
+  timer: Timer | undefined
+}
+
+type Message = Welcome | Answer | Down | { readonly type: 'greet'; readonly round: number }
+
+export class Courier {
+  readonly #instance: Actor
+  readonly #actor: Actor
+  readonly #name: string
+  readonly #replica: Replica
+  readonly #coordination: Coordination
+  readonly #pending = new Map<number, Pending>()
+  #callsMade = 0
+  #round = 0
+  #seat: ProcessId | undefined = undefined
+  #monitor: Monitor | undefined = undefined
+  #welcomed = false
+
+  constructor(instance: Actor, name: string, replica: Replica) {
+    this.#instance = instance
+    this.#actor = companion(instance, 'courier')
+    this.#name = name
+    this.#replica = replica
+    this.#coordination = instance.runtime.service(Coordination)
+    const endObserving = this.#coordination.leaders.observe((key, claim) => {
+      if (key === name && claim?.pid !== this.#seat) this.#greet()
+    })
+    instance.tie({
+      release: (reason) => {
+        endObserving()
+        this.#abandon(reason)
+      },
+    })
+    serve<Message>(this.#actor, instance, (message) => this.#handle(message))
+    this.#greet()
+  }
+
+  submit({ method, arg, caller }: Request): void {
+    const { runtime } = this.#instance
+    const number = ++this.#callsMade
+    let bytes: Uint8Array
+    try {
+      if (this.#pending.size >= MOST_PENDING) {
+        const message = `${MOST_PENDING} calls are waiting for the leader ${quote(this.#name)}`
+        throw new RookeryError('overloaded', message)
+      }
+      bytes = encodeValue(arg, 'arg')
+    } catch (error) {
+      runtime.scheduler.defer(() => this.#refuse(caller, method, error))
+      return
+    }
+    const from = this.#actor.pid
+    const call: Call = { type: 'call', from, number, method, arg: bytes, cast: !caller }
+    const pending: Pending = { call, caller, round: 0, deferred: false, timer: undefined }
+    const ring = (): void => this.#settle(number, 'rejected', this.#verdict(pending))
+    const { failoverMs } = this.#coordination
+    if (caller instanceof Wait) {
+      caller.outlast(failoverMs, ring)
+      caller.onSettled(() => this.#pending.delete(number))
+    } else pending.timer = runtime.timers.after(failoverMs, { ring }, false)
+    this.#pending.set(number, pending)
+    if (this.#welcomed) this.#send(pending)
+  }
+
+  receipt([courier, number, outcome, value]: Receipt): void {
+    if (courier === this.#actor.pid) this.#settle(number, outcome, value)
+  }
+
+  /** Receipts were missed, so nobody can tell any more what became of the calls that were sent. */
+  skipped(): void {
+    for (const [number, pending] of this.#pending) {
+      if (pending.round > 0) this.#settle(number, 'rejected', this.#verdict(pending))
+    }
+    this.#greet()
+  }
+
+  #handle(message: Message): void {
+    switch (message.type) {
+      case 'welcome':
+        this.#replica.reach(message.index, () => this.#resume(message.round))
+        break
+      case 'answer':
+        this.#replica.reach(message.index, () => {
+          const { number, round, outcome, value } = message
+          if (this.#pending.get(number)?.round !== round) return
+          this.#settle(number, outcome, decodeValue(value, this.#actor.runtime))
+        })
+        break
+      case 'DOWN':
+        this.#breakOff()
+        break
+      case 'greet':
+        if (message.round === this.#round) this.#greet()
+        break
+    }
+  }
+
+  #greet(): void {
+    const actor = this.#actor
+    const round = this.#nextRound()
+    this.#seat = this.#coordination.leaders.holder(this.#name)?.pid
+    if (this.#seat === undefined) return
+    this.#monitor = actor.monitor(this.#seat)
+    if (!trySend(actor, this.#seat, { type: 'hello', from: actor.pid, round })) this.#breakOff()
+  }
+
+  #breakOff(): void {
+    const round = this.#nextRound()
+    this.#actor.sendAfter(GREET_AGAIN_MS, this.#actor.pid, { type: 'greet', round })
+  }
+
+  #nextRound(): number {
+    if (this.#monitor !== undefined) this.#actor.demonitor(this.#monitor)
+    this.#monitor = undefined
+    this.#welcomed = false
+    return ++this.#round
+  }
+
+  #resume(round: number): void {
+    if (round !== this.#round) return
+    this.#welcomed = true
+    for (const [number, pending] of this.#pending) {
+      if (pending.deferred) this.#settle(number, 'rejected', this.#verdict(pending))
+      else this.#send(pending)
+    }
+  }
+
+  #send(pending: Pending): void {
+    try {
+      this.#actor.send(this.#seat as ProcessId, pending.call)
+      pending.round = this.#round
+    } catch (error) {
+      this.#settle(pending.call.number, 'rejected', error)
+    }
+  }
+
+  #settle(number: number, outcome: Outcome, value: unknown): void {
+    const pending = this.#pending.get(number)
+    if (pending === undefined) return
+    if (outcome === 'deferred') {
+      pending.deferred = true
+      return
+    }
+    this.#pending.delete(number)
+    if (pending.timer !== undefined) this.#actor.runtime.timers.cancel(pending.timer)
+    if (outcome === 'resolved') pending.caller?.resolve(value)
+    else this.#refuse(pending.caller, pending.call.method, value)
+  }
+
+  #refuse(caller: Caller | undefined, method: string, error: unknown): void {
+    const { runtime, pid, label } = this.#instance
+    if (caller !== undefined) caller.reject(error)
+    else runtime.log.warn({ pid, label, method, err: error }, 'a cast to the leader failed')
+  }
+
+  #verdict({ call, round }: Pending): RookeryError {
+    const what = `${quote(call.method)} of the leader ${quote(this.#name)}`
+    if (round > 0) {
+      const message = `the call of ${what} was sent but not answered; it may have been applied`
+      return new RookeryError('unknownOutcome', message)
+    }
+    const message = `${what} was not called: it needs a majority, and a candidate within reach`
+    return new RookeryError('noQuorum', message)
+  }
+
+  #abandon(reason: unknown): void {
+    const instance = this.#instance
+    for (const { caller, round, timer } of this.#pending.values()) {
+      if (timer !== undefined) instance.runtime.timers.cancel(timer)
+      if (round > 0) caller?.reject(exited(instance, reason))
+      else
+        caller?.reject(new RookeryError('noproc', `${instance.pid} ended before it saw the call`))
+    }
+    this.#pending.clear()
+  }
+}

@@ -1,0 +1,144 @@
+// Writes one term's records to the log. One commit is under way at a time, and takes all the
+// records that have gathered. Every write is conditional on the term's claim, so a deposed leader
+// commits nothing, and on the key that it writes, so one that is sent twice applies once.
+
+import type { Actor } from '../actor/actor.js'
+import { encodeValue } from '../cluster/codec.js'
+import { joinLine } from '../coordination/claim-record.js'
+import { limitIn, recover } from '../coordination/limits.js'
+import {
+  type Comparison,
+  type Listing,
+  MAX_OPERATIONS,
+  type Operation,
+  Store,
+} from '../coordination/store.js'
+import type { LogKeys, Snapshot } from './log.js'
+
+/** What is left of a transaction is for the keys. */
+export const LARGEST_COMMIT = 1.2 * 1024 * 1024
+const COMMITS_PER_SNAPSHOT = 100
+const BYTES_PER_SNAPSHOT = 4 * 1024 * 1024
+const BYTES_AROUND_A_RECORD = 16
+
+interface Commit {
+  readonly index: number
+  readonly records: Uint8Array[]
+  readonly actions: ((index: number) => void)[]
+  bytes: number
+  after: Snapshot
+}
+
+export class Journal {
+  readonly #seat: Actor
+  readonly #keys: LogKeys
+  readonly #fence: Comparison
+  /** Oldest first. Only the first may be under way. */
+  readonly #commits: Commit[] = []
+  /** The log's keys that the next snapshot replaces. */
+  readonly #logged: string[]
+  #loggedBytes = 0
+  #snapshotRevision: bigint
+  #open: Commit | undefined = undefined
+  #writing = false
+  /** Of the last commit that is in the store. */
+  index: number
+
+  /** `listing` is the log as the term found it. */
+  constructor(seat: Actor, keys: LogKeys, fence: Comparison, listing: Listing) {
+    const { snapshot, commits } = keys.split(listing)
+    this.#seat = seat
+    this.#keys = keys
+    this.#fence = fence
+    this.#logged = commits.map(({ key }) => key)
+    this.#snapshotRevision = snapshot?.modified ?? 0n
+    this.index = Math.max(0, ...listing.entries.map((entry) => keys.indexOf(entry)))
+  }
+
+  /** Whether no leader has recorded anything yet. */
+  get empty(): boolean {
+    return this.index === 0 && this.#commits.length === 0
+  }
+
+  append(record: Uint8Array, after: Snapshot): void {
+    const bytes = record.length + BYTES_AROUND_A_RECORD
+    if (this.#open === undefined || this.#open.bytes + bytes > LARGEST_COMMIT) {
+      const index = this.index + this.#commits.length + 1
+      this.#open = { index, records: [], actions: [], bytes: 0, after }
+      this.#commits.push(this.#open)
+    }
+    this.#open.records.push(record)
+    this.#open.bytes += bytes
+    this.#open.after = after
+    if (!this.#writing) this.#write().catch((error) => this.#seat.crash(error))
+  }
+
+  /** Runs `action` once all records so far are committed, unless the term has ended by then. */
+  whenCommitted(action: (index: number) => void): void {
+    const last = this.#commits.at(-1)
+    if (last !== undefined) last.actions.push(action)
+    else if (this.#seat.acting()) action(this.index)
+  }
+
+  async #write(): Promise<void> {
+    const seat = this.#seat
+    this.#writing = true
+    for (let commit = this.#commits[0]; commit !== undefined; commit = this.#commits[0]) {
+      await new Promise<void>((turn) => seat.runtime.env.clock.nextTurn(turn))
+      if (commit === this.#open) this.#open = undefined
+      const key = this.#keys.commit(commit.index)
+      if ((await this.#put(key, 0n, encodeValue(commit.records), [])) === undefined) return
+      this.index = commit.index
+      this.#commits.shift()
+      for (const action of commit.actions) if (seat.acting()) action(commit.index)
+      this.#logged.push(key)
+      this.#loggedBytes += commit.bytes
+      if (this.#logged.length >= COMMITS_PER_SNAPSHOT || this.#loggedBytes >= BYTES_PER_SNAPSHOT) {
+        await this.#snapshot(commit)
+      }
+    }
+    this.#writing = false
+  }
+
+  async #snapshot({ index, after: { state, members } }: Commit): Promise<void> {
+    const value = joinLine(String(index), encodeValue({ state, members }))
+    const replaced = this.#logged.splice(0, MAX_OPERATIONS - 1)
+    const deletions = replaced.map((key): Operation => ({ type: 'delete', key }))
+    const revision = await this.#put(this.#keys.snapshot, this.#snapshotRevision, value, deletions)
+    this.#snapshotRevision = revision ?? 0n
+    this.#loggedBytes = 0
+  }
+
+  /** Resolves with the write's revision, or with nothing once the term is over. */
+  async #put(
+    key: string,
+    revision: bigint,
+    value: Uint8Array,
+    more: readonly Operation[],
+  ): Promise<bigint | undefined> {
+    const seat = this.#seat
+    const { runtime } = seat
+    const fence = this.#fence
+    const transaction = {
+      when: [fence, { key, field: 'modified', revision }],
+      apply: [{ type: 'put', key, value }, ...more],
+      otherwise: [
+        { type: 'get', key: fence.key },
+        { type: 'get', key },
+      ],
+    } as const
+    while (seat.acting()) {
+      try {
+        const outcome = await runtime.service(Store).transact(transaction, limitIn(runtime))
+        if (outcome.applied) return outcome.revision
+        // Nobody else writes while the claim stands, so that was an earlier try.
+        const [claim, written] = outcome.found
+        if (claim?.modified === fence.revision) return written?.modified
+        seat.end('nameLost')
+      } catch (error) {
+        await recover(runtime, error)
+      }
+    }
+    return undefined
+  }
+}

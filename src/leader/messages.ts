@@ -1,0 +1,74 @@
+// What an instance's courier and the leader's seat say to each other. A round is one unbroken
+// conversation: it begins with 'hello', and ends with the term or the connection.
+
+import { Actor } from '../actor/actor.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Signal } from '../actor/types.js'
+import { hasCode } from '../env/errors.js'
+
+/** 'deferred': the call was applied, and its answer comes later from the leader itself. */
+export type Outcome = 'resolved' | 'rejected' | 'deferred'
+
+export interface Hello {
+  readonly type: 'hello'
+  readonly from: ProcessId
+  readonly round: number
+}
+
+export interface Call {
+  readonly type: 'call'
+  readonly from: ProcessId
+  readonly number: number
+  readonly method: string
+  readonly arg: Uint8Array
+  readonly cast: boolean
+}
+
+/** Whatever was sent in earlier rounds is in the log up to `index`, or will never be. */
+export interface Welcome {
+  readonly type: 'welcome'
+  readonly round: number
+  readonly index: number
+}
+
+/** For a call that left no record in the log, or was deferred. It saw the log up to `index`. */
+export interface Answer {
+  readonly type: 'answer'
+  readonly round: number
+  readonly index: number
+  readonly number: number
+  readonly outcome: Outcome
+  readonly value: Uint8Array
+}
+
+export type Down = Extract<Signal, { type: 'DOWN' }>
+
+/** A process of the node that serves one instance, and ends with it. */
+export function companion(instance: Actor, role: string): Actor {
+  const actor = new Actor(instance.runtime, true, { label: `${instance.label} ${role}` })
+  const tie = instance.tie({ release: () => actor.end('shutdown') })
+  actor.tie({ release: () => tie.remove() })
+  return actor
+}
+
+/** Hands each of a companion's messages to `handle`. A throw ends the instance. */
+export function serve<M>(actor: Actor, instance: Actor, handle: (message: M) => void): void {
+  actor.begin(async () => {
+    try {
+      for (;;) handle((await actor.receive()) as M)
+    } catch (error) {
+      if (actor.acting()) instance.crash(error)
+    }
+  })
+}
+
+/** False if the way to `to` is full. */
+export function trySend(from: Actor, to: ProcessId, message: Hello | Welcome | Answer): boolean {
+  try {
+    from.send(to, message)
+    return true
+  } catch (error) {
+    if (hasCode(error, 'overloaded')) return false
+    throw error
+  }
+}

@@ -1,0 +1,116 @@
+// An instance's copy of the committed state. It follows the log in the store, on the leader too.
+
+import { freeze } from 'immer'
+import type { Actor } from '../actor/actor.js'
+import { decodeValue } from '../cluster/codec.js'
+import { splitLine } from '../coordination/claim-record.js'
+import { type Follower, follow } from '../coordination/follow.js'
+import { type Change, type Entry, type Listing, Store } from '../coordination/store.js'
+import { applyPatches } from './drafts.js'
+import type { LogKeys, LogRecord, Receipt, Snapshot } from './log.js'
+
+export interface ReplicaEvents {
+  broadcast(state: object, message: unknown): void
+  receipt(receipt: Receipt): void
+  /** Commits were skipped, and with them their receipts. */
+  skipped(): void
+}
+
+export class Replica implements Follower, Snapshot {
+  state: object
+  members: readonly string[] = []
+  /** Of the last commit in `state`. */
+  index = 0
+  readonly #instance: Actor
+  readonly #keys: LogKeys
+  readonly #initial: object
+  readonly #events: ReplicaEvents
+  #waiting: { readonly index: number; readonly reached: () => void }[] = []
+  /** Whether the log of the node's present cluster has been read. */
+  #listed = false
+
+  constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: ReplicaEvents) {
+    const { runtime } = instance
+    this.#instance = instance
+    this.#keys = keys
+    this.#initial = freeze(decodeValue(initial, runtime) as object, true)
+    this.#events = events
+    this.state = this.#initial
+    instance.tie({ release: follow(runtime, runtime.service(Store), keys.prefix, this) })
+  }
+
+  /** Calls `reached` once the state has that commit, after the commit's events. */
+  reach(index: number, reached: () => void): void {
+    if (this.#listed && index <= this.index) reached()
+    else this.#waiting.push({ index, reached })
+  }
+
+  listed(listing: Listing): void {
+    this.#guarded(() => {
+      const { snapshot, commits } = this.#keys.split(listing)
+      const news = this.#listed
+      if (!news) this.#restore({ state: this.#initial, members: [] }, 0)
+      if (snapshot !== undefined && this.#keys.indexOf(snapshot) > this.index) {
+        const content = decodeValue(splitLine(snapshot.value)[1], this.#instance.runtime)
+        this.#restore(content as Snapshot, this.#keys.indexOf(snapshot))
+        if (news) this.#events.skipped()
+      }
+      for (const commit of commits) this.#apply(commit, news)
+      this.#listed = true
+    })
+  }
+
+  changed(_revision: bigint, changes: readonly Change[]): void {
+    this.#guarded(() => {
+      for (const change of changes) {
+        if (change.type === 'put' && change.entry.key !== this.#keys.snapshot) {
+          this.#apply(change.entry, true)
+        }
+      }
+    })
+  }
+
+  moved(): void {
+    this.#listed = false
+    this.#waiting = []
+    this.#events.skipped()
+  }
+
+  /** A log that cannot be read ends this instance, and not the store. */
+  #guarded(read: () => void): void {
+    try {
+      read()
+      const waiting = this.#waiting
+      this.#waiting = []
+      for (const { index, reached } of waiting) this.reach(index, reached)
+    } catch (error) {
+      this.#instance.crash(error)
+    }
+  }
+
+  #restore({ state, members }: Snapshot, index: number): void {
+    this.state = freeze(state, true)
+    this.members = members
+    this.index = index
+  }
+
+  #apply(commit: Entry, news: boolean): void {
+    const { runtime } = this.#instance
+    const index = this.#keys.indexOf(commit)
+    if (index <= this.index) return
+    if (index > this.index + 1) throw new Error(`${commit.key} follows commit ${this.index}`)
+    const encoded = decodeValue(commit.value, runtime) as Uint8Array[]
+    const records = encoded.map((record) => decodeValue(record, runtime) as LogRecord)
+    this.state = applyPatches(
+      this.state,
+      records.flatMap(([patches]) => patches),
+    )
+    this.index = index
+    for (const [, broadcasts, receipt, members] of records) {
+      this.members = members ?? this.members
+      if (!news) continue
+      for (const message of broadcasts) this.#events.broadcast(this.state, message)
+      if (receipt !== undefined) this.#events.receipt(receipt)
+    }
+  }
+}
