@@ -2,8 +2,9 @@
 //   node build/examples/node.js --name a --listen 7001 --seeds 127.0.0.1:7002 --chat 8001
 
 import { parseArgs } from 'node:util'
-import { defineSupervisor, startNode } from 'rookery'
+import { child, defineSupervisor, startNode } from 'rookery'
 import { chat } from './chat/app.js'
+import { Scheduler } from './scheduler/app.js'
 
 export interface Started {
   name: string
@@ -33,7 +34,7 @@ const door = {
     door.port = port
   },
 }
-await node.start(defineSupervisor({ name: 'examples', children: [chat(door)] }))
+await node.start(defineSupervisor({ name: 'examples', children: [chat(door), child(Scheduler)] }))
 
 const started: Started = { name: node.name, address: node.address as string, chatPort: door.port }
 if (process.send) process.send(started)

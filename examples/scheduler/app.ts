@@ -4,7 +4,7 @@
 // fires by a message to the group 'jobs', which leaves only once the run has been committed: so no
 // run fires twice, whichever node dies when.
 
-import { child, defineLeader, fail, groups, type LeaderProcess } from 'rookery'
+import { defineLeader, fail, groups, type LeaderProcess } from 'rookery'
 
 interface Job {
   everyMs: number
@@ -50,7 +50,11 @@ export const Scheduler = defineLeader({
   // Timers end with a term, so each leader sets its own.
   elected(state, self) {
     for (const [name, job] of state.jobs) setAlarm(self, name, job)
+    // Any instance takes calls. This lets a node without one, such as a shell, find the leader's.
+    groups.join(self, 'scheduler')
   },
+
+  surrendered: (_state, self) => groups.leave(self, 'scheduler'),
 
   leaderInfo(state, message, self) {
     const alarm = message as Alarm | null
@@ -66,6 +70,3 @@ export const Scheduler = defineLeader({
     groups.publish(self, 'jobs', fired)
   },
 })
-
-/** Any instance takes calls. The name is a property, so that a shell on another node finds one. */
-export const scheduler = child(Scheduler)

@@ -86,7 +86,8 @@ export function publish<M>(ctx: Context, group: Group<Pid<M>>, message: NoInfer<
   const context = contextOf(ctx)
   const slot = find(ctx, group)
   checkMessage(message)
-  if (slot !== undefined) context.emit(message, (sent) => context.runtime.sendAll(slot.pids(), sent))
+  if (slot !== undefined)
+    context.emit(message, (sent) => context.runtime.sendAll(slot.pids(), sent))
 }
 
 /** JOINED with the members now, even if there are none; then JOINED and LEFT as they happen. */

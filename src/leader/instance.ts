@@ -50,7 +50,8 @@ export class Instance implements Candidate {
   }
 
   enqueue(step: () => unknown, method: string = CALLBACK): void {
-    if (this.actor.ending === undefined) this.actor.enqueue(new Request(method, new Step(step), undefined))
+    if (this.actor.ending === undefined)
+      this.actor.enqueue(new Request(method, new Step(step), undefined))
   }
 
   inform(message: unknown): unknown {

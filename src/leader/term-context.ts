@@ -109,7 +109,8 @@ export class TermContext extends BaseContext {
       if (cancelled) return
       const ring = (): void => {
         release()
-        if (target !== this.pid) this.#post({ effects: [() => super.send(target, copy)], broadcasts: [] })
+        if (target !== this.pid)
+          this.#post({ effects: [() => super.send(target, copy)], broadcasts: [] })
         else if (this.acting()) this.#instance.deliver(copy, source)
       }
       const timer = this.runtime.timers.at(deadline, { ring }, !this.system)

@@ -9,7 +9,7 @@ const bytes = (value) => Buffer.from(String(value))
 const text = (value) => value && Buffer.from(value).toString()
 const coordination = (node) => node.runtime.service(Coordination)
 const limit = (node, ms = 10_000) => ({ deadline: node.runtime.env.clock.monotonic() + ms })
-const holderOn = (node, key = 'x') => coordination(node).names.holder(key)
+export const holderOn = (node, key = 'x') => coordination(node).names.holder(key)
 const holders = (nodes) => nodes.map((node) => holderOn(node)?.pid.toString())
 
 /** A process, and the requests that it can make for the key 'x'. */

@@ -6,7 +6,8 @@ import * as assert from 'uvu/assert'
 import { rejection } from './on-node.js'
 import { until } from './until.js'
 
-export const takeIds = (node, count) => Promise.all(Array.from({ length: count }, () => nextId(node)))
+export const takeIds = (node, count) =>
+  Promise.all(Array.from({ length: count }, () => nextId(node)))
 
 export function assertRising(ids) {
   const at = ids.findIndex((id, index) => index > 0 && id <= ids[index - 1])

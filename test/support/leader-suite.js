@@ -79,19 +79,28 @@ export function leaderSuite(test, onCluster) {
   const plain = () => ({})
   const handlers = (leaderHandlers) => () => ({ leaderHandlers })
 
-  promise('a call to any instance changes the state, which that instance has at once', plain, async (t) => {
-    for (const [index, { call }] of t.members.entries()) {
-      assert.is(await call('add', index), index + 1)
-      assert.is((await call('copy')).items.length, index + 1)
-    }
-    for (const { call } of t.members) await untilEqual(t.time, () => call('copy'), { items: [0, 1, 2] })
-    assert.is(t.events.length, 1)
-  })
+  promise(
+    'a call to any instance changes the state, which that instance has at once',
+    plain,
+    async (t) => {
+      for (const [index, { call }] of t.members.entries()) {
+        assert.is(await call('add', index), index + 1)
+        assert.is((await call('copy')).items.length, index + 1)
+      }
+      for (const { call } of t.members)
+        await untilEqual(t.time, () => call('copy'), { items: [0, 1, 2] })
+      assert.is(t.events.length, 1)
+    },
+  )
 
-  promise('casts and calls through one instance keep their order', plain, async ({ others: [one] }) => {
-    for (let item = 0; item < 50; item++) one.node.cast(one.pid, 'add', item)
-    assert.equal(await one.call('all'), [...Array(50).keys()])
-  })
+  promise(
+    'casts and calls through one instance keep their order',
+    plain,
+    async ({ others: [one] }) => {
+      for (let item = 0; item < 50; item++) one.node.cast(one.pid, 'add', item)
+      assert.equal(await one.call('all'), [...Array(50).keys()])
+    },
+  )
 
   promise('calls go on through a stop of the leader, each applied once', plain, async (t) => {
     const add = async ({ call, node }) => {

@@ -1,0 +1,109 @@
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { claimant, claimsSuite, holderOn, increment } from '../support/claims-suite.js'
+import { onCluster, overSeeds } from '../support/on-cluster.js'
+import { throughout, until } from '../support/until.js'
+
+claimsSuite(test, onCluster)
+
+test(
+  'a cut of less than half the lease changes nothing, whenever it comes',
+  overSeeds(10, async (sim) => {
+    const nodes = await sim.cluster(3)
+    const holder = claimant(nodes[0])
+    await holder.claim()
+    await sim.advance(100 + sim.random() * 5000)
+    const steady = () => nodes.every((node) => holderOn(node)?.pid.toString() === holder.name)
+    sim.partition(...nodes.map((node) => [node]))
+    await throughout(sim, 2480, steady)
+    sim.heal()
+    await throughout(sim, 10_000, steady, { every: 100 })
+  }),
+)
+
+test(
+  'either of two voters keeps its keys through a long split',
+  overSeeds(3, async (sim) => {
+    const nodes = await sim.cluster(2)
+    const holders = nodes.map((node) => claimant(node, node.name))
+    await Promise.all(holders.map((holder) => holder.claim()))
+    await sim.advance(1000)
+    const steady = () => holders.every((holder) => holder.ended() === undefined)
+    sim.partition([nodes[0]], [nodes[1]])
+    await throughout(sim, 60_000, steady, { every: 1000 })
+    sim.heal()
+    await throughout(sim, 20_000, steady, { every: 1000 })
+  }),
+)
+
+test(
+  'a holder that was paused past its lease does nothing when it wakes',
+  overSeeds(5, async (sim) => {
+    const nodes = await sim.cluster(3, { logger: false })
+    const [holder, standby] = [claimant(nodes[0]), claimant(nodes[1])]
+    const heard = []
+    const witness = nodes[0].spawn(async (self) => heard.push(await self.receive()))
+    const self = holder.pid.actor
+    await holder.claim()
+    const woken = nodes[0].sleep(1).then(() => self.send(witness, 'still here'))
+    sim.pause(nodes[0], 10_000)
+    await standby.standby()
+    await woken
+    await sim.advance(100)
+    assert.equal([heard, holder.ended()], [[], 'nameLost'])
+  }),
+)
+
+test(
+  'after a merge, holders claim their keys again, and of two with one key one ends',
+  overSeeds(5, async (sim) => {
+    const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
+    const rivals = nodes.map((node) => claimant(node))
+    const others = nodes.map((node) => claimant(node, node.name))
+    await Promise.all([...rivals, ...others].map((one) => one.claim()))
+    const connected = nodes[0].connect(nodes[1].address)
+    await throughout(sim, 8000, () => nodes.every((node) => holderOn(node, node.name)))
+    await connected
+    assert.equal(rivals.map((one) => one.ended()).sort(), ['nameConflict', undefined])
+    for (const node of nodes) assert.ok(nodes.every(({ name }) => holderOn(node, name)))
+  }),
+)
+
+test(
+  'a standby has the key within 250 ms of a stop, and a lease and a second of a crash',
+  overSeeds(10, async (sim) => {
+    const nodes = await sim.cluster(4)
+    const [first, second, third] = nodes.map((node) => claimant(node))
+    await first.claim()
+    for (const [standby, end, within] of [
+      [second, () => nodes[0].stop(), 250],
+      [third, () => sim.crash(nodes[1]), 6000],
+    ]) {
+      standby.standby()
+      await sim.advance(60_000 + sim.random() * 1000)
+      if (standby === third) await sim.restart(nodes[0]).then((node) => node.ready())
+      const ended = end()
+      await until(sim, () => holderOn(standby.node)?.pid === standby.pid, { within })
+      await ended
+    }
+  }),
+)
+
+test(
+  "shared updates each count once through the death of the store's leader",
+  overSeeds(10, async (sim) => {
+    const nodes = await sim.cluster(3)
+    const leader = nodes.find((node) => node.name === node.status().leader)
+    const results = [await increment(leader)]
+    const loop = async (node) => {
+      for (let count = 0; count < 20; count++) results.push(await increment(node))
+    }
+    const loops = nodes.filter((node) => node !== leader).map(loop)
+    await sim.advance(sim.random() * 200)
+    sim.crash(leader)
+    await Promise.all(loops)
+    assert.equal([new Set(results).size, Math.max(...results)], [41, 41])
+  }),
+)
+
+test.run()

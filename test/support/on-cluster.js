@@ -1,0 +1,29 @@
+// Three simulated nodes with the embedded store, for the suites that run on etcd too.
+
+import { simulate } from 'rookery/testing'
+
+/** Runs `body(sim)` once for each of `count` seeds; SEEDS=n runs more. */
+export function overSeeds(count, body) {
+  return async () => {
+    const seeds = Number(process.env.SEEDS ?? count)
+    for (let seed = 1; seed <= seeds; seed++) await simulate({ seed }, body)
+  }
+}
+
+export function onCluster(body) {
+  return overSeeds(3, async (sim) => {
+    const nodes = await sim.cluster(3, { logger: false })
+    const seeds = nodes.map((node) => node.address)
+    await body({
+      nodes,
+      time: sim,
+      isolate: (node) =>
+        sim.partition(
+          [node],
+          nodes.filter((other) => other !== node),
+        ),
+      heal: () => sim.heal(),
+      join: (options) => sim.startNode({ seeds, ...options }),
+    })
+  })
+}
