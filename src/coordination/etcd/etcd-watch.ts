@@ -53,7 +53,7 @@ export class EtcdWatch {
         else if (response.canceled) void broke()
         else this.#deliver(response, opening)
       })
-      // From the revision that was seen last, and not the next: etcd before 3.5.16 forgets the
+      // From the revision that was seen last, and not the next: older etcd forgets the
       // deletions of the very revision that it compacted to.
       const start_revision = String(this.#revision || 1n)
       stream.write({ create_request: { ...this.#keyspace.range(this.#prefix), start_revision } })

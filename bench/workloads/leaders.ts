@@ -1,0 +1,83 @@
+// Leader calls and ids, on three nodes with disks in three OS processes.
+
+import { strictEqual } from 'node:assert'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { type ActorNode, defineLeader, leaderOf, startNode } from 'rookery'
+import { nextId } from 'rookery/ids'
+import { secret, startFarNode } from '../far-node.js'
+import { rate, together, type Workload } from '../workload.js'
+
+const CALLERS = 64
+
+const Tally = defineLeader({
+  name: 'tally',
+  initial: { total: 0, byCaller: {} as Record<string, number> },
+  leaderHandlers: {
+    add(draft, { caller, by }: { caller: string; by: number }) {
+      draft.byCaller[caller] = (draft.byCaller[caller] ?? 0) + by
+      draft.total += by
+      return draft.total
+    },
+  },
+})
+
+export const exposes = [Tally]
+
+async function threeNodes(): Promise<{ node: ActorNode; others: string[] }> {
+  const folder = mkdtempSync(join(tmpdir(), 'rookery-bench-'))
+  const node = await startNode({ listen: 0, secret, dataDir: join(folder, 'a') })
+  const seeds = [node.address as string]
+  const far = await Promise.all(
+    ['b', 'c'].map((name) =>
+      startFarNode({ name, seeds, dataDir: join(folder, name) }, new URL(import.meta.url)),
+    ),
+  )
+  process.on('exit', () => {
+    for (const { process } of far) process.kill('SIGKILL')
+    rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
+  })
+  while (node.status().members.filter(({ voter }) => voter).length < 3) await node.sleep(10)
+  return { node, others: far.map(({ name }) => name) }
+}
+
+/** The callers are on the leader's node, or else on another. */
+async function leaderCalls(onLeader: boolean): Promise<number> {
+  const { node, others } = await threeNodes()
+  const start = async (on: string | undefined) => {
+    const instance = await node.start(Tally, undefined, { on })
+    while (leaderOf(node, 'tally') === undefined) await node.sleep(10)
+    return instance
+  }
+  if (!onLeader) await start(others.pop())
+  const tally = await start(undefined)
+  for (const other of others) await start(other)
+  let made = 0
+  const calls = await rate(CALLERS * 400, (count) =>
+    together(CALLERS, async (index) => {
+      const arg = { caller: `caller ${index}`, by: 1 }
+      for (let left = count / CALLERS; left > 0; left--, made++) await node.call(tally, 'add', arg)
+    }),
+  )
+  strictEqual(await node.call(tally, 'add', { caller: 'check', by: 0 }), made)
+  return calls
+}
+
+async function ids(): Promise<number> {
+  const { node } = await threeNodes()
+  let last = 0n
+  return rate(1_000_000, async (count) => {
+    for (let left = count; left > 0; left--) {
+      const id = await nextId(node)
+      if (id <= last) throw new Error(`${id} came after ${last}`)
+      last = id
+    }
+  })
+}
+
+export const leaders: readonly Workload[] = [
+  { name: 'leader_call', unit: '/s', goal: 20_000, measure: () => leaderCalls(true) },
+  { name: 'leader_call_far', unit: '/s', goal: 20_000, measure: () => leaderCalls(false) },
+  { name: 'ids', unit: '/s', goal: 1_000_000, measure: ids },
+]
