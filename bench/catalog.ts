@@ -1,11 +1,15 @@
 import type { Workload } from './workload.js'
+import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
 import { processWidth } from './workloads/process-width.js'
+import { recovery } from './workloads/recovery.js'
 import { remote } from './workloads/remote.js'
 
 /** The workloads, under the names of their sets. */
 export const catalog: Record<string, readonly Workload[]> = {
   local,
   remote,
+  leaders,
+  recovery,
   'process-width': processWidth,
 }

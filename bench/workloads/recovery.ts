@@ -109,7 +109,15 @@ export const recovery: readonly Workload[] = [
   recoveryOf('stop_holder', 250, takeover(holdName, stop)),
   recoveryOf('stop_leader', 250, takeover(lead, stop)),
   recoveryOf('kill_store_leader', 1000, nextCommit),
-  recoveryOf('kill_holder', LEASE_MS + 1000, takeover(holdName, (victim) => victim.kill())),
-  recoveryOf('silent_holder', LEASE_MS + 1000, takeover(holdName, (victim) => victim.suspend())),
+  recoveryOf(
+    'kill_holder',
+    LEASE_MS + 1000,
+    takeover(holdName, (victim) => victim.kill()),
+  ),
+  recoveryOf(
+    'silent_holder',
+    LEASE_MS + 1000,
+    takeover(holdName, (victim) => victim.suspend()),
+  ),
   recoveryOf('heal', 2000, healing),
 ]

@@ -126,7 +126,10 @@ test('wrong options are refused by name, and secrets are not quoted', async () =
   const hosts = ['127.0.0.1:2379']
   assert.throws(() => etcd({}), /hosts must be/)
   assert.throws(() => etcd({ hosts: ['no port'] }), /hosts must be/)
-  assert.throws(() => etcd({ hosts, tls: { ca: 'hush' } }), /^tls must have rootCertificate(?!.*hush)/)
+  assert.throws(
+    () => etcd({ hosts, tls: { ca: 'hush' } }),
+    /^tls must have rootCertificate(?!.*hush)/,
+  )
   assert.throws(() => etcd({ hosts, auth: { password: 'hush' } }), /^auth must have(?!.*hush)/)
   assert.match((await rejection(startNode({ coordinator: { hosts } }))).message, 'coordinator must')
 })
