@@ -1,14 +1,8 @@
 // Three simulated nodes with the embedded store, for the suites that run on etcd too.
 
-import { simulate } from 'rookery/testing'
+import { overSeeds } from './embedded-store.js'
 
-/** Runs `body(sim)` once for each of `count` seeds; SEEDS=n runs more. */
-export function overSeeds(count, body) {
-  return async () => {
-    const seeds = Number(process.env.SEEDS ?? count)
-    for (let seed = 1; seed <= seeds; seed++) await simulate({ seed }, body)
-  }
-}
+export { overSeeds }
 
 export function onCluster(body) {
   return overSeeds(3, async (sim) => {
