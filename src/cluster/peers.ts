@@ -31,14 +31,22 @@ export interface ChannelHandlers<M> {
 }
 
 export interface Channel<M> {
-  /** Anything that can travel between processes. To a peer that is down, nothing is sent. */
+  /**
+   * Throws only if the message cannot travel. To a peer that is down, nothing is sent, and one that
+   * falls too far behind loses its connection.
+   */
   send(peer: Peer, message: M): void
   /** Resolves once the way to `peer` has room, or the peer is down. */
   drain(peer: Peer): Promise<void>
+  /** Whether `drain` would resolve at once. */
+  hasRoom(peer: Peer): boolean
+  /** Runs `flush` once, just before anything is next written to the peer's data lane. */
+  beforeNext(peer: Peer, flush: () => void): void
 }
 
 export interface Member {
   readonly name: string
+  /** Empty if it does not listen. */
   readonly address: string
   readonly state: 'up' | 'suspect' | 'down'
 }
@@ -54,6 +62,8 @@ export abstract class Peers {
   abstract seeds(): ReadonlyMap<string, Peer | undefined>
   /** Keeps dialling `address` as if a member were there, until the returned function is called. */
   abstract seek(address: string): () => void
+  /** Drops the peer and forgets it. Until it restarts, its handshakes are refused with `reason`. */
+  abstract refuse(peer: Peer, reason: string): void
   /**
    * Opens this node's end of a protocol, until `owner` ends. It gets `up` for each peer whose end
    * is open too, now and later, and `down` when that end closes or its connection does.

@@ -2,10 +2,11 @@
 // anything else. Each layer keeps its own files beside it.
 
 import { join } from 'node:path'
+import { isNodeName } from '../cluster/greeting.js'
 import { damaged, isStoreFile, type ReadableFolder } from '../coordination/raft/stored-log.js'
 import type { Env, Folder } from '../env/env.js'
 import { printable, RookeryError } from '../env/errors.js'
-import { isNodeName, type NodeOptions } from './options.js'
+import type { NodeOptions } from './options.js'
 
 const LABEL = 'node.json'
 /** Rises whenever an earlier release would misread something in the folder. */

@@ -8,6 +8,7 @@ import {
 } from '../actor/arguments.js'
 import { checkBehaviour } from '../actor/launch.js'
 import type { AnyBehaviour, Logger } from '../actor/types.js'
+import { isNodeName } from '../cluster/greeting.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 
 export interface Coordinator {
@@ -42,12 +43,7 @@ export interface NodeOptions {
 export const DEFAULT_LEASE_MS = 5000
 const SHORTEST_LEASE_MS = 100
 const SHORTEST_SECRET = 16
-const NODE_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}\p{M}_.@:-]{0,254}$/u
 const LEVELS = ['debug', 'info', 'warn', 'error'] as const
-
-export function isNodeName(value: unknown): value is string {
-  return typeof value === 'string' && NODE_NAME.test(value)
-}
 
 /** Never quotes the value. */
 export function checkSecret(name: string, secret: unknown): void {

@@ -1,4 +1,14 @@
+import { actorOf } from '../actor/context.js'
+import type { Launcher } from '../actor/launch.js'
+import { child } from '../behaviours/child.js'
+import { defineServer } from '../behaviours/server.js'
+import { Cluster } from '../cluster/cluster.js'
+import { Peers } from '../cluster/peers.js'
+import { formatAddress, isLoopback, isWildcard, parseAddress } from '../env/address.js'
+import type { Address, Env } from '../env/env.js'
+import { badArgument, RookeryError } from '../env/errors.js'
 import type { Assembly } from './assembly.js'
+import { checkSecret, type NodeOptions } from './options.js'
 
 export interface Networking {
   readonly address: string | undefined
@@ -8,12 +18,82 @@ export interface Networking {
   begin(): void
 }
 
+const Connections = defineServer({
+  name: 'connections',
+  init: (cluster: Cluster) => cluster,
+  handlers: {},
+  terminate: (cluster) => cluster.stop(),
+})
+
+const Gossip = defineServer({
+  name: 'gossip',
+  init: (cluster: Cluster, self) => cluster.gossipIn(actorOf(self)),
+  handlers: {},
+})
+
 /** Sets `runtime.router` and provides `Peers`. */
-export async function wireCluster(_assembly: Assembly): Promise<Networking> {
-  return {
-    address: undefined,
-    connect: () => Promise.reject(new Error('the cluster is not built yet')),
-    nodes: () => [],
-    begin() {},
+export async function wireCluster({ runtime, options, supervise }: Assembly): Promise<Networking> {
+  const { env } = runtime
+  const listen =
+    options.listen === undefined ? undefined : parseAddress('listen', options.listen, 0)
+  const advertise = advertisedAddress(options)
+  const seeds = Array.from(options.seeds ?? [], (seed, index) =>
+    formatAddress(parseAddress(`seeds[${index}]`, seed)),
+  )
+  if (listen !== undefined && !isLoopback(listen)) checkExposure(env, options, listen)
+  let secret: Promise<string> | undefined
+  const findSecret = (): Promise<string> => {
+    secret ??= secretOf(env, options)
+    return secret
   }
+  const cluster = new Cluster(runtime, {
+    hidden: options.hidden ?? false,
+    seeds,
+    exposes: (options.exposes ?? []) as readonly Launcher[],
+    secret: findSecret,
+  })
+  runtime.router = cluster.router
+  runtime.provide(Peers, cluster)
+  await supervise(child(Connections, cluster, { shutdown: Number.POSITIVE_INFINITY }))
+  await supervise(child(Gossip, cluster))
+  if (seeds.length > 0) await findSecret()
+  if (listen !== undefined) await cluster.listen(listen, advertise)
+  return {
+    address: cluster.own.address,
+    connect: (address) => cluster.connect(address),
+    nodes: () => cluster.router.nodes(),
+    begin: () => cluster.begin(),
+  }
+}
+
+function advertisedAddress({ advertise, listen }: NodeOptions): string | undefined {
+  if (advertise === undefined) return undefined
+  if (listen === undefined) throw new RookeryError('badArgument', 'advertise needs `listen` too')
+  const address = parseAddress('advertise', advertise)
+  if (!isWildcard(address)) return formatAddress(address)
+  throw badArgument('advertise', 'an address that other nodes can dial', advertise)
+}
+
+/** An empty variable counts as unset. */
+function givenSecret(env: Env, options: NodeOptions): string | undefined {
+  return options.secret ?? (env.variable('ROOKERY_SECRET') || undefined)
+}
+
+async function secretOf(env: Env, options: NodeOptions): Promise<string> {
+  const secret = givenSecret(env, options)
+  if (secret === undefined) return env.userSecret()
+  checkSecret('ROOKERY_SECRET', secret)
+  return secret
+}
+
+/** On several machines, each would make its own secret and found its own cluster. */
+function checkExposure(env: Env, options: NodeOptions, listen: Address): void {
+  const needs: string[] = []
+  if (givenSecret(env, options) === undefined) {
+    needs.push('a `secret` or ROOKERY_SECRET, the same on every node')
+  }
+  if (options.seeds === undefined) needs.push('`seeds` ([] to found a cluster)')
+  if (needs.length === 0) return
+  const message = `a node that listens on ${formatAddress(listen)}, off loopback, needs ${needs.join(', and ')}`
+  throw new RookeryError('badArgument', message)
 }

@@ -1,7 +1,6 @@
 import type { Actor } from '../actor/actor.js'
 import { child } from '../behaviours/child.js'
 import { defineServer } from '../behaviours/server.js'
-import { Peers } from '../cluster/peers.js'
 import { EmbeddedStore } from '../coordination/raft/embedded-store.js'
 import { Store } from '../coordination/store.js'
 import type { Assembly } from './assembly.js'
@@ -24,14 +23,6 @@ export async function wireStore(assembly: Assembly): Promise<void> {
   if (options.coordinator) {
     runtime.provide(Store, await openCoordinator(assembly))
     return
-  }
-  try {
-    runtime.service(Peers)
-  } catch {
-    // Until wireCluster provides Peers.
-    const own = { name: runtime.origin.name, origin: runtime.origin, hidden: false }
-    const open = (): object => ({})
-    runtime.provide(Peers, { own, seeds: () => new Map(), members: () => [], open } as never)
   }
   const { listen = 0, lease = DEFAULT_LEASE_MS } = options
   const fixedPort = !/(^|:)0+$/.test(`${listen}`.trim())

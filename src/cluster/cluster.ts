@@ -1,0 +1,127 @@
+// The parts of the cluster layer, put together.
+
+import type { Actor } from '../actor/actor.js'
+import type { Launcher } from '../actor/launch.js'
+import type { Runtime } from '../actor/runtime.js'
+import { formatAddress, parseAddress } from '../env/address.js'
+import type { Address, Listener, Socket } from '../env/env.js'
+import { Channels } from './channels.js'
+import { Dialer } from './dialer.js'
+import { Gossip } from './gossip.js'
+import { Membership } from './membership.js'
+import { Mesh } from './mesh.js'
+import {
+  type Channel,
+  type ChannelHandlers,
+  type Lane,
+  type Member,
+  type Peer,
+  Peers,
+} from './peers.js'
+import { RemoteRouter } from './remote-router.js'
+
+export interface ClusterSettings {
+  readonly hidden: boolean
+  readonly seeds: string[]
+  readonly exposes: readonly Launcher[]
+  secret(): Promise<string>
+}
+
+export class Cluster extends Peers {
+  readonly router: RemoteRouter
+  private readonly runtime: Runtime
+  private readonly settings: ClusterSettings
+  private readonly mesh: Mesh
+  private readonly channels: Channels
+  private readonly dialer: Dialer
+  private readonly membership: Membership
+  private gossip: Gossip | undefined = undefined
+  private listener: Listener | undefined = undefined
+  /** Sockets that came in before `begin`. */
+  private early: Socket[] | undefined = []
+
+  constructor(runtime: Runtime, settings: ClusterSettings) {
+    super()
+    this.runtime = runtime
+    this.settings = settings
+    this.mesh = new Mesh(runtime, settings.hidden)
+    this.channels = new Channels(this.mesh)
+    this.router = new RemoteRouter(runtime, this.mesh, settings.exposes)
+    this.dialer = new Dialer(runtime, this.mesh, settings.secret, settings.seeds)
+    this.membership = new Membership((address) => this.dialer.seek(address))
+    // Protocols find the seeds' answers and the router's way to a new peer ready in their `up`,
+    // and have their `down` before any process hears 'noconnection'.
+    this.mesh.observers
+      .add(this.dialer)
+      .add({ up: (connection) => this.router.up(connection) })
+      .add(this.channels)
+      .add({ down: (connection) => this.router.down(connection) })
+  }
+
+  get own(): Peer {
+    return this.mesh.own
+  }
+
+  async listen(address: Address, advertised: string | undefined): Promise<void> {
+    const { mesh } = this
+    this.listener = await this.runtime.env.network.listen(address, await this.settings.secret(), {
+      accepted: (socket) => (this.early ? this.early.push(socket) : mesh.accepted(socket)),
+      refused: (remote, cause) => mesh.refused(remote, cause),
+    })
+    mesh.own = { ...mesh.own, address: advertised ?? formatAddress(this.listener.address) }
+  }
+
+  /** Runs gossip for as long as `actor` lives. */
+  gossipIn(actor: Actor): void {
+    this.gossip = new Gossip(actor, this.mesh, this.channels, this.membership)
+  }
+
+  begin(): void {
+    for (const socket of this.early ?? []) this.mesh.accepted(socket)
+    this.early = undefined
+    this.dialer.begin()
+  }
+
+  async stop(): Promise<void> {
+    for (const socket of this.early ?? []) socket.destroy()
+    this.dialer.stop()
+    await Promise.all([this.listener?.close(), this.mesh.stop()])
+  }
+
+  async connect(address: unknown): Promise<string> {
+    const peer = await this.dialer.connect(formatAddress(parseAddress('address', address)))
+    return peer.name
+  }
+
+  list(): Peer[] {
+    return [...this.mesh.connections.values()].map(({ peer }) => peer)
+  }
+
+  members(): Member[] {
+    const members = new Map<string, Member>()
+    for (const { name, address } of this.membership.all()) {
+      members.set(name, { name, address, state: 'down' })
+    }
+    for (const { name, hidden, address = '' } of [this.own, ...this.list()]) {
+      const state = this.gossip?.suspicion.isSuspect(name) ? 'suspect' : 'up'
+      if (!hidden) members.set(name, { name, address, state })
+    }
+    return [...members.values()].sort((one, other) => (one.name < other.name ? -1 : 1))
+  }
+
+  seeds(): ReadonlyMap<string, Peer | undefined> {
+    return this.dialer.seeds()
+  }
+
+  seek(address: string): () => void {
+    return this.dialer.seek(address)
+  }
+
+  refuse(peer: Peer, reason: string): void {
+    this.mesh.ban(peer, reason)
+  }
+
+  open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M> {
+    return this.channels.open(owner, name, lane, handlers)
+  }
+}

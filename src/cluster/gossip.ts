@@ -1,0 +1,197 @@
+// Drives membership.ts and suspicion.ts, so that one seed is enough to learn of every node.
+//
+// A node tells its neighbours of each member that it connects to; they dial it, and tell theirs.
+// New peers compare digests, as do two random ones every few seconds, and swap their lists if they
+// differ. Hidden nodes only listen, so a tool that visits two clusters does not join them.
+
+import type { Actor } from '../actor/actor.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Timer } from '../actor/timers.js'
+import { formatAddress, parseAddress } from '../env/address.js'
+import type { Channels } from './channels.js'
+import type { Connection } from './connection.js'
+import { isIncarnation, isNodeName } from './greeting.js'
+import type { Card, Membership } from './membership.js'
+import type { Mesh, MeshObserver } from './mesh.js'
+import type { Channel, Peer } from './peers.js'
+import { Suspicion } from './suspicion.js'
+import { damaged } from './tokens.js'
+
+const COMPARE_MS = 5000
+const NEWS_MS = 20
+/** When many nodes connect at once, a few comparisons between two ticks are enough. */
+const MOST_COMPARISONS = 4
+
+type Message =
+  | { type: 'digest'; digest: string }
+  | { type: 'members'; cards: Card[]; reply: boolean }
+  | { type: 'suspect'; names: string[] }
+
+export class Gossip implements MeshObserver {
+  readonly suspicion: Suspicion
+  private readonly actor: Actor
+  private readonly runtime: Runtime
+  private readonly mesh: Mesh
+  private readonly membership: Membership
+  private readonly channel: Channel<Message>
+  private timer: Timer | undefined = undefined
+  private tickedAt = 0
+  private compareAt = 0
+  private comparisons = 0
+  private news: Card[] = []
+
+  constructor(actor: Actor, mesh: Mesh, channels: Channels, membership: Membership) {
+    this.actor = actor
+    this.runtime = actor.runtime
+    this.mesh = mesh
+    this.membership = membership
+    this.suspicion = new Suspicion(mesh.own.name)
+    this.channel = channels.open<Message>(actor, 'gossip', 'control', {
+      up: (peer) => {
+        if (this.comparisons++ < MOST_COMPARISONS) this.compare(peer)
+      },
+      down: () => {},
+      message: (peer, message) => this.receive(peer, message),
+    })
+    mesh.observers.add(this)
+    actor.tie({ release: () => mesh.observers.delete(this) })
+    for (const connection of mesh.connections.values()) this.up(connection)
+  }
+
+  up({ peer }: Connection): void {
+    this.suspicion.add(peer.name)
+    if (this.timer === undefined) this.awaitTick(this.runtime.env.clock.monotonic())
+    const card = cardOf(peer)
+    if (card === undefined) {
+      this.membership.forget(peer.name)
+      return
+    }
+    this.membership.connected(card)
+    if (this.mesh.own.hidden) return
+    if (this.news.push(card) === 1) this.after(NEWS_MS, () => this.spreadNews())
+  }
+
+  answered({ peer }: Connection): void {
+    this.suspicion.answered(peer.name)
+  }
+
+  down({ peer, left }: Connection): void {
+    this.suspicion.remove(peer.name)
+    if (this.mesh.isBanned(peer.origin.incarnation)) this.membership.forget(peer.name)
+    else this.membership.lost(peer.name, left, this.runtime.env.clock.monotonic())
+  }
+
+  private after(ms: number, action: () => void): Timer {
+    const ring = (): void => {
+      try {
+        if (this.actor.ending === undefined) action()
+      } catch (error) {
+        this.actor.crash(error)
+      }
+    }
+    return this.runtime.timers.after(ms, { ring }, false)
+  }
+
+  private awaitTick(now: number): void {
+    this.tickedAt = now
+    this.timer = this.after(this.suspicion.tickMs, this.tick)
+  }
+
+  private readonly tick = (): void => {
+    const { connections } = this.mesh
+    const now = this.runtime.env.clock.monotonic()
+    const { probe, suspect, silent } = this.suspicion.tick(now - this.tickedAt, this.inUse)
+    for (const name of silent) connections.get(name)?.close('it does not answer')
+    for (const name of probe) connections.get(name)?.ping()
+    if (suspect.length > 0) {
+      this.runtime.log.debug({ peers: suspect }, 'a probe went unanswered')
+      for (const { peer } of connections.values()) {
+        if (!suspect.includes(peer.name))
+          this.channel.send(peer, { type: 'suspect', names: suspect })
+      }
+    }
+    this.comparisons = 0
+    if (now >= this.compareAt) {
+      this.compareAt = now + COMPARE_MS
+      this.membership.expire(now)
+      const other = [...connections.values()][
+        Math.floor(this.runtime.env.random() * connections.size)
+      ]
+      if (other !== undefined) this.compare(other.peer)
+    }
+    if (connections.size > 0 || this.membership.size > 0) this.awaitTick(now)
+    else this.timer = undefined
+  }
+
+  private readonly inUse = (name: string): boolean => {
+    const connection = this.mesh.connections.get(name) as Connection
+    const { used, signals, peer } = connection
+    connection.used = false
+    // Others may not be connected to a node that is no member, so nobody else would notice.
+    return used || signals.awaited || !isMember(peer)
+  }
+
+  private compare(peer: Peer): void {
+    if (!peer.hidden) this.channel.send(peer, { type: 'digest', digest: this.digest() })
+  }
+
+  private digest(): string {
+    const { own } = this.mesh
+    return this.membership.digest(isMember(own) ? [own.origin.incarnation] : [])
+  }
+
+  private spreadNews(): void {
+    const { connections } = this.mesh
+    const cards = this.news.filter(({ name }) => connections.has(name))
+    const neighbours = this.suspicion.neighbours()
+    this.news = []
+    for (const { peer } of connections.values()) {
+      if (!isMember(peer) || neighbours.includes(peer.name)) {
+        this.channel.send(peer, { type: 'members', cards, reply: false })
+      }
+    }
+  }
+
+  private sendMembers(peer: Peer, reply: boolean): void {
+    if (this.mesh.own.hidden) return
+    this.channel.send(peer, { type: 'members', cards: this.membership.vouched(), reply })
+  }
+
+  private receive(peer: Peer, message: Message): void {
+    const now = this.runtime.env.clock.monotonic()
+    switch (message.type) {
+      case 'digest':
+        if (message.digest !== this.digest()) this.sendMembers(peer, true)
+        break
+      case 'members':
+        for (const card of message.cards) this.learn(card, now)
+        if (message.reply) this.sendMembers(peer, false)
+        break
+      case 'suspect':
+        for (const name of message.names) {
+          if (this.suspicion.rumour(name, now - this.tickedAt))
+            this.mesh.connections.get(name)?.ping()
+        }
+        break
+      default:
+        throw damaged('a known kind of gossip')
+    }
+  }
+
+  private learn({ name, incarnation, address }: Card, now: number): void {
+    const { own, connections } = this.mesh
+    if (name === own.name || connections.has(name) || this.mesh.isBanned(incarnation)) return
+    if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a member')
+    const card = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
+    this.membership.heardOf(card, now)
+  }
+}
+
+function isMember({ hidden, address }: Peer): boolean {
+  return !hidden && address !== undefined
+}
+
+function cardOf(peer: Peer): Card | undefined {
+  if (!isMember(peer)) return undefined
+  return { name: peer.name, incarnation: peer.origin.incarnation, address: peer.address as string }
+}

@@ -1,0 +1,165 @@
+// Turns a socket into a connection, so that two nodes have one between them and agree on which.
+//
+// Both ends say hello, whoever dialled. The end with the greater name accepts or refuses first. The
+// other then decides, and the connection is up when it accepts: at once for itself, and for the
+// first end when that arrives. Having one decider settles simultaneous dials.
+
+import type { Runtime } from '../actor/runtime.js'
+import type { Timer } from '../actor/timers.js'
+import type { Socket, SocketHandlers } from '../env/env.js'
+import { quote, RookeryError } from '../env/errors.js'
+import { type Accept, decodeGreeting, encodeGreeting, type Greeting, refusal } from './greeting.js'
+import type { Peer } from './peers.js'
+import { PROTOCOL_VERSION } from './wire.js'
+
+export const HANDSHAKE_MS = 5000
+
+/** Who answered, whether or not this socket became the connection to it; or what went wrong. */
+export type Outcome = Peer | RookeryError
+
+/** The node's side of a handshake. */
+export interface Host {
+  readonly own: Peer
+  /** Calls back, now or later, with the reason to refuse `peer` if there is one. */
+  vet(peer: Peer, verdict: (reason: string | undefined) => void): void
+  offer(peer: Peer): Accept
+  /** Whether the connection that this node has to `peer` is to stay, instead of a new one. */
+  keeps(peer: Peer, theirs: Accept, begunAt: number): boolean
+  establish(socket: Socket, peer: Peer, ours: Accept, theirs: Accept): void
+  /** The socket has closed, or has become a connection. */
+  release(handshake: Handshake): void
+}
+
+export class Handshake implements SocketHandlers {
+  private readonly runtime: Runtime
+  private readonly host: Host
+  private readonly socket: Socket
+  private readonly begunAt: number
+  private readonly timer: Timer
+  private report: ((outcome: Outcome) => void) | undefined
+  private peer: Peer | undefined = undefined
+  private ours: Accept | undefined = undefined
+  private vetting = false
+
+  constructor(runtime: Runtime, host: Host, socket: Socket, report: (outcome: Outcome) => void) {
+    this.runtime = runtime
+    this.host = host
+    this.socket = socket
+    this.report = report
+    this.begunAt = runtime.env.clock.monotonic()
+    const ring = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
+    this.timer = runtime.timers.after(HANDSHAKE_MS, { ring }, false)
+    const { name, origin, hidden, address } = host.own
+    const { incarnation } = origin
+    socket.attach(this)
+    this.say({ type: 'hello', version: PROTOCOL_VERSION, name, incarnation, hidden, address })
+  }
+
+  message(bytes: Uint8Array): void {
+    if (this.report === undefined) return
+    let greeting: Greeting
+    try {
+      greeting = decodeGreeting(bytes, this.socket.remote)
+    } catch (error) {
+      this.refuse((error as Error).message)
+      return
+    }
+    this.hear(greeting)
+  }
+
+  drained(): void {}
+
+  closed(cause: string): void {
+    this.abort(cause, 'noconnection')
+  }
+
+  abort(cause: string, code: 'timeout' | 'noconnection'): void {
+    this.socket.destroy()
+    this.release()
+    this.conclude(new RookeryError(code, cause))
+  }
+
+  private hear(greeting: Greeting): void {
+    const { peer } = this
+    if (greeting.type === 'refuse') this.end(refusal(greeting.reason))
+    else if (greeting.type === 'hello' && peer === undefined) {
+      const { name, incarnation, hidden, address } = greeting
+      this.meet({ name, origin: this.runtime.originOf(name, incarnation), hidden, address })
+    } else if (greeting.type === 'hello' || peer === undefined || this.vetting) {
+      this.refuse('it broke the order of the handshake')
+    } else if (greeting.type === 'duplicate') this.end(peer)
+    else if (this.ours !== undefined) this.establish(peer, this.ours, greeting)
+    else this.vet(peer, () => this.decide(peer, greeting))
+  }
+
+  private meet(peer: Peer): void {
+    const { own } = this.host
+    this.peer = peer
+    if (peer.origin === own.origin) this.end(own)
+    else if (peer.name === own.name) this.refuse(nameInUse(peer.name))
+    else if (peer.origin.name !== peer.name) this.refuse('its incarnation belongs to another node')
+    else if (own.name > peer.name) {
+      this.vet(peer, () => {
+        this.ours = this.host.offer(peer)
+        this.say(this.ours)
+      })
+    }
+  }
+
+  private vet(peer: Peer, proceed: () => void): void {
+    this.vetting = true
+    this.host.vet(peer, (reason) => {
+      this.vetting = false
+      if (this.report === undefined) return
+      if (reason === undefined) proceed()
+      else this.refuse(reason)
+    })
+  }
+
+  private decide(peer: Peer, theirs: Accept): void {
+    if (this.host.keeps(peer, theirs, this.begunAt)) {
+      this.say({ type: 'duplicate' })
+      this.end(peer)
+    } else {
+      const ours = this.host.offer(peer)
+      this.say(ours)
+      this.establish(peer, ours, theirs)
+    }
+  }
+
+  private establish(peer: Peer, ours: Accept, theirs: Accept): void {
+    this.release()
+    this.host.establish(this.socket, peer, ours, theirs)
+    this.conclude(peer)
+  }
+
+  private say(greeting: Greeting): void {
+    this.socket.send(encodeGreeting(greeting))
+  }
+
+  private refuse(reason: string): void {
+    this.say({ type: 'refuse', reason })
+    this.end(refusal(reason))
+  }
+
+  /** The timer runs on, in case the other end never closes its side. */
+  private end(outcome: Outcome): void {
+    this.socket.end()
+    this.conclude(outcome)
+  }
+
+  private release(): void {
+    this.runtime.timers.cancel(this.timer)
+    this.host.release(this)
+  }
+
+  private conclude(outcome: Outcome): void {
+    const { report } = this
+    this.report = undefined
+    report?.(outcome)
+  }
+}
+
+export function nameInUse(name: string): string {
+  return `a running node already has the name ${quote(name)}; give each node its own`
+}

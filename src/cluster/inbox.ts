@@ -1,0 +1,55 @@
+import { Queue } from '../actor/queue.js'
+import { damaged } from './tokens.js'
+import { type Origins, ValueReader } from './value-reader.js'
+import { LARGEST_BATCH_BYTES, PIECE_BYTES, WINDOW_BYTES } from './wire.js'
+
+/** The frames of one lane that have arrived and are not yet read. Damaged input throws. */
+export class Inbox {
+  /** How many bytes of frames have been taken in. Its reader may count this down. */
+  consumed = 0
+  private readonly origins: Origins
+  private readonly frames = new Queue<Uint8Array>()
+  private queuedBytes = 0
+  private pieces: Uint8Array[] = []
+  private pieceBytes = 0
+  private reader: ValueReader | undefined = undefined
+
+  constructor(origins: Origins) {
+    this.origins = origins
+  }
+
+  add(frame: Uint8Array): void {
+    if (this.queuedBytes > WINDOW_BYTES) throw damaged('no more data than there was credit for')
+    this.queuedBytes += frame.length
+    this.frames.push(frame)
+  }
+
+  /** A reader that stands at the next record, if one has arrived whole. */
+  next(): ValueReader | undefined {
+    while (this.reader === undefined || this.reader.done) {
+      this.reader = undefined
+      const frame = this.frames.shift()
+      if (frame === undefined) break
+      this.queuedBytes -= frame.length
+      this.consumed += frame.length
+      const batch = this.assemble(frame)
+      if (batch !== undefined) this.reader = new ValueReader(batch, this.origins)
+    }
+    return this.reader
+  }
+
+  private assemble(frame: Uint8Array): Uint8Array | undefined {
+    const piece = frame.subarray(1)
+    const more = (frame[0] as number) % 2 === 1
+    if (!more && this.pieces.length === 0) return piece
+    if (more && piece.length !== PIECE_BYTES) throw damaged('a full piece')
+    this.pieceBytes += piece.length
+    if (this.pieceBytes > LARGEST_BATCH_BYTES) throw damaged('a smaller batch')
+    this.pieces.push(piece)
+    if (more) return undefined
+    const batch = Buffer.concat(this.pieces)
+    this.pieces = []
+    this.pieceBytes = 0
+    return batch
+  }
+}

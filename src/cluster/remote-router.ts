@@ -1,0 +1,166 @@
+// Sends what processes address to other nodes. A pid finds its connection by its origin, so one of
+// an earlier incarnation never reaches a process of a later one.
+
+import type { Actor } from '../actor/actor.js'
+import type { Launcher, LaunchOptions } from '../actor/launch.js'
+import type { Origin, ProcessId } from '../actor/pid.js'
+import type { Router } from '../actor/ports.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { ProcessMonitor, Subscription } from '../actor/subscription.js'
+import type { Wait } from '../actor/wait.js'
+import { quote, RookeryError } from '../env/errors.js'
+import { checkValue, portable } from './codec.js'
+import { type Connection, OVERLOAD_BYTES } from './connection.js'
+import type { Mesh, MeshObserver } from './mesh.js'
+import { Session } from './session.js'
+import { Kind } from './wire.js'
+
+export class RemoteRouter implements Router, MeshObserver {
+  private readonly runtime: Runtime
+  private readonly mesh: Mesh
+  private readonly exposed: ReadonlyMap<string, Launcher>
+  private readonly sessions = new Map<Origin, Session>()
+  private readonly subscriptions = new Set<Subscription>()
+
+  constructor(runtime: Runtime, mesh: Mesh, exposes: readonly Launcher[]) {
+    this.runtime = runtime
+    this.mesh = mesh
+    this.exposed = new Map(exposes.map((behaviour) => [behaviour.name as string, behaviour]))
+  }
+
+  /** The visible nodes that are connected. */
+  nodes(): string[] {
+    const peers = [...this.sessions.values()].map(({ connection }) => connection.peer)
+    return peers.flatMap(({ name, hidden }) => (hidden ? [] : name)).sort()
+  }
+
+  send(to: ProcessId, message: unknown): void {
+    const session = this.withRoom(to.origin)
+    if (session === undefined) checkValue(message, 'message')
+    else session.connection.send(Kind.send, to.id, 0, undefined, message, 'message')
+  }
+
+  /** A node that is overloaded loses its connection, since a gap must not go unnoticed. */
+  multicast(to: readonly ProcessId[], message: unknown): void {
+    const targets = new Map<Origin, number[]>()
+    for (const { origin, id } of to) {
+      const ids = targets.get(origin)
+      if (ids === undefined) targets.set(origin, [id])
+      else ids.push(id)
+    }
+    let checked = false
+    for (const [origin, ids] of targets) {
+      const connection = this.sessions.get(origin)?.connection
+      if (!connection?.open) continue
+      connection.send(Kind.multicast, 0, 0, ids, message, 'message')
+      checked = true
+      if (connection.data.unsent >= OVERLOAD_BYTES) {
+        connection.abandon('the node does not keep up with what is published to it')
+      }
+    }
+    if (!checked) checkValue(message, 'message')
+  }
+
+  cast(to: ProcessId, method: string, arg: unknown): void {
+    const session = this.withRoom(to.origin)
+    if (session === undefined) checkValue(arg, 'arg')
+    else session.connection.send(Kind.request, to.id, 0, method, arg, 'arg')
+  }
+
+  call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
+    const session = this.withRoom(to.origin)
+    if (session !== undefined) session.call(to, method, arg, wait)
+    else if (this.absence(to) === 'noproc') throw new RookeryError('noproc', `${to} has ended`)
+    else throw notConnected(to.node)
+  }
+
+  start(
+    node: string,
+    behaviour: Launcher,
+    arg: unknown,
+    options: LaunchOptions,
+    parent: Actor | undefined,
+    wait: Wait<ProcessId>,
+  ): void {
+    const origin = this.mesh.connections.get(node)?.peer.origin
+    const session = origin && this.withRoom(origin)
+    if (session === undefined) throw notConnected(node)
+    session.start(behaviour, arg, options, parent, wait)
+  }
+
+  drain(to: ProcessId, wait: Wait<void>): void {
+    const lane = this.sessions.get(to.origin)?.connection.data
+    if (lane === undefined || lane.hasRoom || wait.settled) wait.resolve()
+    else wait.onSettled(lane.awaitRoom(() => wait.resolve()))
+  }
+
+  exit(from: ProcessId, to: ProcessId, reason: unknown): void {
+    const connection = this.sessions.get(to.origin)?.connection
+    from.origin.share(from)
+    connection?.send(Kind.exit, to.id, from.id, undefined, portable(reason))
+  }
+
+  link(from: Actor, to: ProcessId): void {
+    const session = this.sessions.get(to.origin)
+    if (session !== undefined) session.links.link(from, to)
+    else from.linkEnded(to, this.absence(to))
+  }
+
+  unlink(from: Actor, to: ProcessId): void {
+    this.sessions.get(to.origin)?.links.unlink(from, to)
+  }
+
+  linkEnded(from: Actor, to: ProcessId, reason: unknown): void {
+    this.sessions.get(to.origin)?.links.ended(from, to, reason)
+  }
+
+  monitor(to: ProcessId, monitor: ProcessMonitor): void {
+    const session = this.sessions.get(to.origin)
+    if (session !== undefined) session.monitor(to, monitor)
+    else monitor.down(this.absence(to))
+  }
+
+  monitorNodes(subscription: Subscription): void {
+    this.subscriptions.add(subscription)
+    subscription.onEnd(() => this.subscriptions.delete(subscription))
+    for (const node of this.nodes())
+      subscription.notify({ type: 'NODE_UP', ref: subscription, node })
+  }
+
+  up(connection: Connection): void {
+    const session = new Session(this.runtime, connection, this.exposed)
+    connection.signals = session
+    this.sessions.set(connection.peer.origin, session)
+    this.announce('NODE_UP', connection)
+  }
+
+  down(connection: Connection): void {
+    const session = this.sessions.get(connection.peer.origin)
+    this.sessions.delete(connection.peer.origin)
+    session?.lost()
+    this.announce('NODE_DOWN', connection)
+  }
+
+  private announce(type: 'NODE_UP' | 'NODE_DOWN', { peer }: Connection): void {
+    if (peer.hidden) return
+    for (const ref of this.subscriptions) ref.notify({ type, ref, node: peer.name })
+  }
+
+  private withRoom(origin: Origin): Session | undefined {
+    const session = this.sessions.get(origin)
+    if (session === undefined || session.connection.data.unsent < OVERLOAD_BYTES) return session
+    const backlog = `${OVERLOAD_BYTES / 2 ** 20} MiB wait to be sent to ${origin.name}`
+    throw new RookeryError('overloaded', `${backlog}; await drain(pid) between sends`)
+  }
+
+  /** Why a pid has no session. If another run of its node is here, the process is surely gone. */
+  private absence({ node, origin }: ProcessId): 'noproc' | 'noconnection' {
+    const { own, connections } = this.mesh
+    const present = node === own.name ? own : connections.get(node)?.peer
+    return present === undefined || present.origin === origin ? 'noconnection' : 'noproc'
+  }
+}
+
+function notConnected(node: string): RookeryError {
+  return new RookeryError('noconnection', `this node is not connected to ${quote(node)}`)
+}

@@ -1,0 +1,109 @@
+// Starting behaviours on one peer, and for it. The new process is announced before its `init` runs,
+// so that a parent which ends meanwhile, or a start which times out, takes the process with it.
+
+import type { Actor } from '../actor/actor.js'
+import { aCount, aDuration, checkFields, someText } from '../actor/arguments.js'
+import { checkName, type Launcher, type LaunchOptions, launch } from '../actor/launch.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Caller } from '../actor/ports.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Wait } from '../actor/wait.js'
+import { hasCode, quote, RookeryError } from '../env/errors.js'
+import type { Connection } from './connection.js'
+import type { RemoteLinks } from './remote-links.js'
+import { Kind } from './wire.js'
+
+const REQUEST_CHECKS = {
+  behaviour: someText,
+  name: checkName,
+  label: someText,
+  mailboxLimit: aCount,
+  timeout: aDuration,
+}
+
+/** A start that this node asked for. */
+export class PendingStart implements Caller {
+  private readonly connection: Connection
+  private readonly links: RemoteLinks
+  private readonly parent: Actor | undefined
+  private readonly wait: Wait<ProcessId>
+  private pid: ProcessId | undefined = undefined
+  private expired = false
+
+  constructor(
+    connection: Connection,
+    links: RemoteLinks,
+    parent: Actor | undefined,
+    wait: Wait<ProcessId>,
+  ) {
+    this.connection = connection
+    this.links = links
+    this.parent = parent
+    this.wait = wait
+  }
+
+  ask(ref: number, behaviour: Launcher, arg: unknown, options: LaunchOptions): void {
+    if (behaviour.name === undefined) {
+      const message = 'a behaviour needs a name to be started on another node, which `exposes` it'
+      throw new RookeryError('badArgument', message)
+    }
+    const { name, label, mailboxLimit, timeout } = options
+    const request = { behaviour: behaviour.name, name, label, mailboxLimit, timeout }
+    this.connection.send(Kind.start, this.parent?.pid.id ?? 0, ref, request, arg, 'arg')
+    if (timeout !== undefined) this.wait.limit(timeout, () => this.expire())
+  }
+
+  starting(pid: ProcessId): void {
+    const { parent } = this
+    this.pid = pid
+    if (this.expired) this.kill(pid)
+    else if (parent?.ending !== undefined)
+      this.links.tellEnd(parent.pid.id, pid, parent.ending.reason)
+    else if (parent !== undefined) this.links.add(parent, pid)
+  }
+
+  resolve(): void {
+    this.wait.resolve(this.pid as ProcessId)
+  }
+
+  /** A failed start leaves its caller alone. */
+  reject(error: unknown): void {
+    if (this.pid !== undefined) this.parent?.dropLink(this.pid)
+    this.wait.reject(error)
+  }
+
+  private expire(): void {
+    this.expired = true
+    const message = `${this.wait.describe()} on ${this.connection.peer.name} timed out`
+    this.reject(new RookeryError('timeout', message))
+    if (this.pid !== undefined) this.kill(this.pid)
+  }
+
+  private kill(pid: ProcessId): void {
+    this.connection.send(Kind.exit, pid.id, 0, undefined, 'kill')
+  }
+}
+
+/** Starts what the peer asked for. Returns the process, unless `caller` has been told why not. */
+export function serveStart(
+  runtime: Runtime,
+  exposed: ReadonlyMap<string, Launcher>,
+  request: unknown,
+  arg: unknown,
+  caller: Caller<ProcessId>,
+): Actor | undefined {
+  try {
+    checkFields('the options', request, REQUEST_CHECKS)
+    const { behaviour: name, ...options } = request as LaunchOptions & { behaviour: string }
+    const behaviour = exposed.get(name)
+    if (behaviour !== undefined) {
+      return launch(runtime, undefined, behaviour, arg, options, undefined, caller)
+    }
+    const message = `${runtime.origin.name} does not expose ${quote(name)}; add it to that node's \`exposes\``
+    caller.reject(new RookeryError('refused', message))
+  } catch (error) {
+    if (!hasCode(error, 'badArgument')) throw error
+    caller.reject(error)
+  }
+  return undefined
+}

@@ -1,0 +1,228 @@
+// What the processes of two nodes have with each other while one connection lasts: calls, starts,
+// links and monitors. All of it ends with the connection, each once, with 'noconnection'.
+
+import type { Actor } from '../actor/actor.js'
+import type { Cell } from '../actor/cell.js'
+import type { Launcher, LaunchOptions } from '../actor/launch.js'
+import { Request } from '../actor/mailbox.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Caller, Observer } from '../actor/ports.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { ProcessMonitor } from '../actor/subscription.js'
+import type { Wait } from '../actor/wait.js'
+import { RookeryError } from '../env/errors.js'
+import { portable } from './codec.js'
+import type { Connection, Recipient } from './connection.js'
+import { RemoteLinks } from './remote-links.js'
+import { PendingStart, serveStart } from './remote-starts.js'
+import { damaged } from './tokens.js'
+import { Kind } from './wire.js'
+
+/** Someone on the peer who waits for an outcome. */
+class RemoteCaller implements Caller {
+  private readonly connection: Connection
+  private readonly ref: number
+
+  constructor(connection: Connection, ref: number) {
+    this.connection = connection
+    this.ref = ref
+  }
+
+  resolve(value: unknown): void {
+    try {
+      this.connection.send(Kind.resolve, 0, this.ref, undefined, value, 'the reply')
+    } catch (error) {
+      this.reject(error)
+    }
+  }
+
+  reject(error: unknown): void {
+    this.connection.send(Kind.reject, 0, this.ref, undefined, portable(error))
+  }
+}
+
+export class Session implements Recipient {
+  readonly connection: Connection
+  readonly links: RemoteLinks
+  private readonly runtime: Runtime
+  private readonly exposed: ReadonlyMap<string, Launcher>
+  private readonly callers = new Map<number, Caller>()
+  private readonly monitors = new Map<number, ProcessMonitor>()
+  /** The peer's monitors of processes here. */
+  private readonly watchers = new Map<number, Cell<Observer>>()
+  private refsMade = 0
+  /** Runs of messages to one process are common, and finding a pid by its number is slow. */
+  private lastTarget: ProcessId
+
+  constructor(runtime: Runtime, connection: Connection, exposed: ReadonlyMap<string, Launcher>) {
+    this.runtime = runtime
+    this.connection = connection
+    this.exposed = exposed
+    this.links = new RemoteLinks(connection)
+    this.lastTarget = runtime.pid
+  }
+
+  /** Whether a process here would be told if the connection were lost. */
+  get awaited(): boolean {
+    return this.callers.size > 0 || this.monitors.size > 0 || this.links.any
+  }
+
+  call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
+    const ref = ++this.refsMade
+    this.connection.send(Kind.request, to.id, ref, method, arg, 'arg')
+    this.callers.set(ref, wait)
+    wait.onSettled(() => this.callers.delete(ref))
+  }
+
+  start(
+    behaviour: Launcher,
+    arg: unknown,
+    options: LaunchOptions,
+    parent: Actor | undefined,
+    wait: Wait<ProcessId>,
+  ): void {
+    const ref = ++this.refsMade
+    const start = new PendingStart(this.connection, this.links, parent, wait)
+    start.ask(ref, behaviour, arg, options)
+    this.callers.set(ref, start)
+  }
+
+  monitor(to: ProcessId, monitor: ProcessMonitor): void {
+    const ref = ++this.refsMade
+    this.monitors.set(ref, monitor)
+    this.connection.send(Kind.monitor, to.id, ref)
+    monitor.onEnd(() => {
+      if (this.monitors.delete(ref)) this.connection.send(Kind.demonitor, 0, ref)
+    })
+  }
+
+  receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
+    if (kind === Kind.send) this.deliver(target, value)
+    else if (kind === Kind.request) this.request(target, ref, detail, value)
+    else if (kind === Kind.resolve) this.takeCaller(ref)?.resolve(value)
+    else this.signal(kind, target, ref, detail, value)
+  }
+
+  lost(): void {
+    const message = `the connection to ${this.connection.peer.name} was lost`
+    const error = new RookeryError('noconnection', message)
+    for (const watcher of this.watchers.values()) watcher.remove()
+    for (const caller of this.callers.values()) caller.reject(error)
+    this.links.lost()
+    for (const monitor of this.monitors.values()) monitor.down('noconnection')
+    this.watchers.clear()
+    this.callers.clear()
+  }
+
+  private signal(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
+    const { links } = this
+    switch (kind) {
+      case Kind.multicast:
+        for (const id of detail as number[]) this.deliver(id, value)
+        break
+      case Kind.reject:
+        this.takeCaller(ref)?.reject(value)
+        break
+      case Kind.exit:
+        this.own(target).actor?.signalExit(this.theirs(ref), value, false)
+        break
+      case Kind.link:
+        links.linkArrived(this.own(target), this.theirs(ref))
+        break
+      case Kind.linkEnded:
+        links.endArrived(this.own(target), this.theirs(ref), value)
+        break
+      case Kind.unlink:
+        links.unlinkArrived(this.own(target), this.theirs(ref), detail)
+        break
+      case Kind.unlinked:
+        links.unlinkAcknowledged(target, ref, detail)
+        break
+      case Kind.monitor:
+        this.watch(this.own(target).actor, ref)
+        break
+      case Kind.demonitor:
+        this.unwatch(ref)
+        break
+      case Kind.down:
+        this.down(ref, value)
+        break
+      case Kind.start:
+        this.launch(target, ref, detail, value)
+        break
+      case Kind.starting: {
+        const start = this.callers.get(ref)
+        if (start instanceof PendingStart) start.starting(this.theirs(target))
+        break
+      }
+      default:
+        throw damaged('a known kind of record')
+    }
+  }
+
+  private own(id: number): ProcessId {
+    if (id !== this.lastTarget.id) {
+      // A pid that was made for a future number would stand in for the real one.
+      if (!(Number.isInteger(id) && id <= this.runtime.actorsMade)) throw damaged('a known process')
+      this.lastTarget = this.runtime.origin.pid(id)
+    }
+    return this.lastTarget
+  }
+
+  private theirs(id: number): ProcessId {
+    return this.connection.peer.origin.pid(id)
+  }
+
+  private takeCaller(ref: number): Caller | undefined {
+    const caller = this.callers.get(ref)
+    if (caller instanceof PendingStart) this.callers.delete(ref)
+    return caller
+  }
+
+  private deliver(target: number, message: unknown): void {
+    if (message === undefined) throw damaged('a message')
+    this.own(target).actor?.deliver(message)
+  }
+
+  private request(target: number, ref: number, method: unknown, arg: unknown): void {
+    if (typeof method !== 'string') throw damaged('the name of a method')
+    const pid = this.own(target)
+    const { actor } = pid
+    const caller = ref === 0 ? undefined : new RemoteCaller(this.connection, ref)
+    if (actor !== undefined) actor.request(new Request(method, arg, caller))
+    else caller?.reject(new RookeryError('noproc', `${pid} has ended`))
+  }
+
+  private watch(actor: Actor | undefined, ref: number): void {
+    const down = (reason: unknown): void => {
+      this.watchers.delete(ref)
+      this.connection.send(Kind.down, 0, ref, undefined, portable(reason))
+    }
+    this.unwatch(ref)
+    if (actor === undefined) down('noproc')
+    else this.watchers.set(ref, actor.observe({ down }))
+  }
+
+  private unwatch(ref: number): void {
+    this.watchers.get(ref)?.remove()
+    this.watchers.delete(ref)
+  }
+
+  private down(ref: number, reason: unknown): void {
+    const monitor = this.monitors.get(ref)
+    this.monitors.delete(ref)
+    monitor?.down(reason)
+  }
+
+  private launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
+    const caller = new RemoteCaller(this.connection, ref)
+    const actor = serveStart(this.runtime, this.exposed, request, arg, caller)
+    if (actor === undefined || actor.ending !== undefined) return
+    this.runtime.origin.share(actor.pid)
+    if (parentId !== 0) {
+      actor.parent = this.theirs(parentId)
+      this.links.add(actor, actor.parent)
+    }
+    this.connection.send(Kind.starting, actor.pid.id, ref)
+  }
+}

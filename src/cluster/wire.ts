@@ -1,0 +1,57 @@
+// What crosses a connection after the handshake.
+//
+// A socket carries frames, whose first byte is their type. Pieces add up to batches, one stream of
+// them for each lane. A batch is a list of tokens (see tokens.ts) that holds records, and a record
+// is `kind, target, ref, detail, value`: three whole numbers and two values.
+
+import { LARGEST_VALUE_BYTES } from './tokens.js'
+
+export const PROTOCOL_VERSION = 1
+
+export const Frame = {
+  ping: 0,
+  pong: 1,
+  /** Another CREDIT_BYTES of the data lane have been taken in. */
+  credit: 2,
+  /** The last piece of a batch. The next number is for a piece that more follow. */
+  data: 4,
+  control: 6,
+} as const
+
+export const PIECE_BYTES = 256 * 1024
+export const CREDIT_BYTES = 256 * 1024
+/** How far the data lane may run ahead of its reader, and so all that a probe can wait behind. */
+export const WINDOW_BYTES = 2 * 1024 * 1024
+/** The writer's count of a value's size is rough. */
+export const LARGEST_BATCH_BYTES = 4 * LARGEST_VALUE_BYTES
+
+/** `target` is a process's number unless it says otherwise. */
+export const Kind = {
+  send: 0,
+  /** `detail` lists the targets. */
+  multicast: 1,
+  /** `detail` is the method. Without a `ref` to answer, it is a cast. */
+  request: 2,
+  resolve: 3,
+  reject: 4,
+  /** `ref` is the sending process, here and in the next three. */
+  exit: 5,
+  link: 6,
+  linkEnded: 7,
+  /** `detail` is a number for `unlinked` to repeat. */
+  unlink: 8,
+  unlinked: 9,
+  monitor: 10,
+  demonitor: 11,
+  down: 12,
+  /** `target` is the parent, or 0; `detail` has the behaviour's name and the options. */
+  start: 13,
+  /** The process `target` was made for the start `ref`. Its outcome follows. */
+  starting: 14,
+  /** `target` is the number of a channel's end, here and in the next two; `detail` its name. */
+  open: 15,
+  close: 16,
+  channel: 17,
+  /** The node stops, and has sent everything. */
+  leave: 18,
+} as const
