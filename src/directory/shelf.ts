@@ -3,7 +3,7 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Key } from '../actor/types.js'
 import { PathMap } from './path-map.js'
 import { type Holding, type Listener, Slot } from './slot.js'
-import type { Path } from './term.js'
+import { globalTextOf, type Path, parseTerm, pathOf, termOf } from './term.js'
 
 export type ShelfType = Key[0] | 'group'
 
@@ -30,8 +30,18 @@ export class Shelf {
     return this.slots.get(path) ?? this.create(path)
   }
 
-  create(path: Path): Slot {
-    const slot = new Slot(this, Array.isArray(path) ? path.slice() : path)
+  /** `open`, for a term that came from another node. */
+  openText(text: string): Slot {
+    const path = this.pathOfText(text)
+    return this.slots.get(path) ?? this.create(path, text)
+  }
+
+  findText(text: string): Slot | undefined {
+    return this.slots.get(this.pathOfText(text))
+  }
+
+  create(path: Path, text: string = this.textOfPath(path)): Slot {
+    const slot = new Slot(this, Array.isArray(path) ? path.slice() : path, text)
     this.slots.add(slot)
     return slot
   }
@@ -79,6 +89,14 @@ export class Shelf {
     }
   }
 
+  private pathOfText(text: string): Path {
+    return pathOf(this.runtime, parseTerm(this.runtime, text))
+  }
+
+  private textOfPath(path: Path): string {
+    return this.scope === 'l' ? '' : globalTextOf(this.runtime, termOf(this.runtime, path))
+  }
+
   private insert(holding: Holding, holder: Actor | undefined): void {
     holding.tie = holder?.tie(holding)
     holding.slot.insert(holding)
@@ -88,10 +106,10 @@ export class Shelf {
     const { slot, pid } = holding
     // The holder may have been ended by the news of its predecessor.
     if (slot.heldBy(pid) !== holding) return
-    this.observer?.added(holding)
+    this.observer?.added?.(holding)
     if (slot.listeners === undefined) return
     for (const listener of slot.listeners) {
-      if (slot.heldBy(pid) === holding) listener.added(holding)
+      if (slot.heldBy(pid) === holding) listener.added?.(holding)
     }
   }
 

@@ -39,7 +39,7 @@ export class Holding implements Tie {
 
 /** Hears of a slot's holders, after each change. */
 export interface Listener {
-  added(holding: Holding): void
+  added?(holding: Holding): void
   removed?(holding: Holding): void
   changed?(holding: Holding, before: unknown): void
   /** After every listener has heard of a removal. */
@@ -60,14 +60,17 @@ class Crowd {
 export class Slot {
   readonly shelf: Shelf
   readonly path: Path
+  /** The term as other nodes get it. Empty for a local key. */
+  readonly text: string
   listeners: Set<Listener> | undefined = undefined
   /** The holder, as long as there is no crowd. */
   private sole: Holding | undefined = undefined
   private crowd: Crowd | undefined = undefined
 
-  constructor(shelf: Shelf, path: Path) {
+  constructor(shelf: Shelf, path: Path, text: string) {
     this.shelf = shelf
     this.path = path
+    this.text = text
   }
 
   /** A new copy. */

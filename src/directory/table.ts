@@ -14,12 +14,15 @@ export class Table {
   readonly local: readonly Shelf[]
   readonly global: readonly Shelf[]
   readonly groups: Shelf
+  /** The shelves whose holdings come from their holders' nodes. */
+  readonly replicated: readonly Shelf[]
 
   constructor(runtime: Runtime) {
     this.runtime = runtime
     this.local = KEY_TYPES.map((type) => new Shelf(runtime, type, 'l'))
     this.global = KEY_TYPES.map((type) => new Shelf(runtime, type, 'g'))
     this.groups = new Shelf(runtime, 'group', 'g')
+    this.replicated = [this.groups, ...this.global.filter(({ type }) => type !== 'n')]
   }
 
   shelf(type: Key[0], scope: Key[1]): Shelf {

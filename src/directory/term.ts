@@ -16,6 +16,7 @@ export type Path = Atom | readonly Atom[]
 
 const MAX_DEPTH = 64
 const MAX_PARTS = 100_000
+const LONGEST_GLOBAL_TEXT = 64 * 1024
 const LONGEST_TUPLE = 16
 const MARK = '\0'
 const KINDS =
@@ -72,6 +73,14 @@ export function termOf(runtime: Runtime, path: Path): Term {
  */
 export function textOf(runtime: Runtime, term: unknown, wildcard?: symbol): string {
   return JSON.stringify(canonical(runtime, term, 0, { parts: 0, wildcard }))
+}
+
+/** `textOf`, for a term that other nodes get to see. */
+export function globalTextOf(runtime: Runtime, term: unknown): string {
+  const text = textOf(runtime, term)
+  if (text.length <= LONGEST_GLOBAL_TEXT) return text
+  const sizes = `${LONGEST_GLOBAL_TEXT} characters as JSON, but has ${text.length}`
+  throw new RookeryError('tooLarge', `the term of a global key or a group may have ${sizes}`)
 }
 
 export function parseTerm(runtime: Runtime, text: string): Term {

@@ -1,11 +1,24 @@
+import { actorOf } from '../actor/context.js'
+import { child } from '../behaviours/child.js'
+import { defineServer } from '../behaviours/server.js'
+import { Peers } from '../cluster/peers.js'
+import { Coordination } from '../coordination/coordination.js'
+import { Replication } from '../directory/replication.js'
 import { Table } from '../directory/table.js'
 import { Placements } from '../groups/placement.js'
 import { Registry } from '../registry/registry.js'
 import type { Assembly } from './assembly.js'
 
 /** Sets `runtime.names`, and provides what `registry` and `groups` work on. */
-export async function wireRegistry({ runtime }: Assembly): Promise<void> {
+export async function wireRegistry({ runtime, supervise }: Assembly): Promise<void> {
   const table = runtime.provide(Table, new Table(runtime))
+  const replication = new Replication(table)
   runtime.provide(Placements, new Placements())
-  runtime.names = new Registry(table)
+  runtime.names = new Registry(table, replication, runtime.service(Coordination))
+  const Replicator = defineServer({
+    name: 'directory',
+    init: (_: void, self) => replication.open(actorOf(self), runtime.service(Peers)),
+    handlers: {},
+  })
+  await supervise(child(Replicator))
 }

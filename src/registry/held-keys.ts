@@ -4,6 +4,8 @@
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Key } from '../actor/types.js'
+import { pack } from '../directory/packed.js'
+import type { Replication } from '../directory/replication.js'
 import type { Shelf } from '../directory/shelf.js'
 import { Holding, type Slot } from '../directory/slot.js'
 import type { Table } from '../directory/table.js'
@@ -24,16 +26,18 @@ import {
 /** Where a method takes no `actor`, it is about the shared key. */
 export class HeldKeys {
   private readonly table: Table
+  private readonly replication: Replication
 
-  constructor(table: Table) {
+  constructor(table: Table, replication: Replication) {
     this.table = table
+    this.replication = replication
   }
 
   reg(actor: Actor | undefined, key: Key, value: unknown): void {
     const shelf = this.table.shelfOf(key)
     const path = pathOf(shelf.runtime, key[2])
     if (actor === undefined) checkShareable(key)
-    const initial = valueFor(key, value)
+    const initial = kept(shelf, valueFor(key, value))
     const slot = shelf.slots.get(path)
     if (slot !== undefined) checkFree(slot, key, actor?.pid)
     shelf.add(new Holding(slot ?? shelf.create(path), actor?.pid, initial), actor)
@@ -81,17 +85,26 @@ export class HeldKeys {
     const heir = to.actor?.acting() ? to.actor : undefined
     const holding = own(this.table.find(key), key, actor)
     const { slot } = holding
-    const shelf: Shelf = slot.shelf
+    const { shelf } = slot
     if (to === actor.pid) return
-    if (to.node !== shelf.runtime.origin.name) throw badArgument('to', 'a pid of this node', to)
+    const elsewhere = to.node !== shelf.runtime.origin.name
+    if (elsewhere && (key[1] === 'l' || isAggregate(key[0]))) {
+      throw badArgument('to', 'a pid of this node, for a local key or an aggregate', to)
+    }
     if (slot.heldBy(to) !== undefined) throw taken(key, to)
-    if (heir === undefined) shelf.remove(holding)
+    if (elsewhere) this.replication.giveAway(holding, to)
+    else if (heir === undefined) shelf.remove(holding)
     else shelf.replace(holding, holding.passTo(to), heir)
   }
 
   private assign(holding: Holding, value: unknown): void {
-    holding.slot.shelf.setValue(holding, value)
+    const { shelf } = holding.slot
+    shelf.setValue(holding, kept(shelf, value))
   }
+}
+
+function kept(shelf: Shelf, value: unknown): unknown {
+  return shelf.scope === 'l' ? value : pack(value)
 }
 
 function own(slot: Slot | undefined, key: Key, actor: Actor | undefined): Holding {

@@ -1,7 +1,7 @@
 export { ANY } from '../directory/pattern.js'
-export { getValue, lookupPids, lookupValues, where } from './reads.js'
+export { getValue, lookupPids, lookupValues, tokenOf, where } from './reads.js'
 export { select } from './select.js'
-export { standby, waitFor, watch } from './waits.js'
+export { standby, waitFor, watch, whereOrStart } from './waits.js'
 export {
   ensureReg,
   giveAway,

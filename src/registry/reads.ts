@@ -4,7 +4,7 @@ import { contextOf } from '../actor/context.js'
 import { checkPid } from '../actor/pid.js'
 import type { AnyPid, Context, Key, Pid, Ref } from '../actor/types.js'
 import { registryOf } from './registry.js'
-import { isAggregate } from './rules.js'
+import { isAggregate, isGlobalName } from './rules.js'
 
 /** The holder of a name. Of several holders, the oldest, and one of this node before any other. */
 export function where<Api>(ctx: Context, key: Key<Api>): Ref<Api> | undefined {
@@ -41,4 +41,11 @@ export function getValue(ctx: Context, key: Key, pid?: AnyPid): unknown {
   }
   const holding = slot?.heldBy(holder)
   return holding && registry.valueOf(holding)
+}
+
+/** A global name's fencing token: higher for every later holder. */
+export function tokenOf(ctx: Context, key: Key): bigint | undefined {
+  const registry = registryOf(contextOf(ctx).runtime)
+  const held = registry.where(key) !== undefined
+  return held && isGlobalName(key) ? registry.stored.tokenOf(key) : undefined
 }

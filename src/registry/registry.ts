@@ -5,7 +5,13 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Key, Name } from '../actor/types.js'
 import { Holding, type Slot } from '../directory/slot.js'
 import type { Table } from '../directory/table.js'
-import { RookeryError } from '../env/errors.js'
+import { askStore } from '../coordination/ask-store.js'
+import type { Coordination } from '../coordination/coordination.js'
+import { Packed } from '../directory/packed.js'
+import type { Replication } from '../directory/replication.js'
+import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
+import { Starts } from './starts.js'
+import { StoredKeys } from './stored-keys.js'
 import { HeldKeys } from './held-keys.js'
 import { isAggregate, isGlobalName } from './rules.js'
 import { Standbys } from './standbys.js'
@@ -13,16 +19,23 @@ import { Standbys } from './standbys.js'
 /** One node's registry. */
 export class Registry implements Names {
   readonly table: Table
+  readonly replication: Replication
   readonly held: HeldKeys
+  readonly stored: StoredKeys
+  readonly starts: Starts = new Starts(this)
   readonly standbys = new Standbys()
 
-  constructor(table: Table) {
+  constructor(table: Table, replication: Replication, coordination: Coordination) {
     this.table = table
-    this.held = new HeldKeys(table)
+    this.replication = replication
+    this.held = new HeldKeys(table, replication)
+    this.stored = new StoredKeys(table, coordination)
   }
 
   where(key: Key): ProcessId | undefined {
-    return this.table.find(key)?.nearest()
+    const pid = this.table.find(key)?.nearest()
+    // After a pause, asking is what ends a holder whose lease has run out.
+    return key[1] === 'g' && pid?.actor?.acting() === false ? this.where(key) : pid
   }
 
   holders(key: Key): readonly ProcessId[] {
@@ -33,10 +46,12 @@ export class Registry implements Names {
     this.table.find(key as Key)
   }
 
-  claim(actor: Actor, name: Name, _patient: boolean): Promise<void> | undefined {
-    if (isGlobalName(name)) throw new RookeryError('refused', 'global names need coordination')
-    this.held.reg(actor, name, undefined)
-    return undefined
+  claim(actor: Actor, name: Name, patient: boolean, timeout?: number): Promise<void> | undefined {
+    if (!isGlobalName(name)) return void this.held.reg(actor, name, undefined)
+    if (patient) return this.stored.standby(actor, name)
+    return askStore(actor, 'a majority', undefined, timeout ?? DEFAULT_TIMEOUT_MS, (limit) =>
+      this.stored.reg(actor, name, undefined, limit),
+    )
   }
 
   keysOf(actor: Actor): Key[] {
@@ -51,6 +66,7 @@ export class Registry implements Names {
   }
 
   valueOf({ slot, value }: Holding): unknown {
+    if (value instanceof Packed) return value.unpack(this.table.runtime)
     return isAggregate(slot.shelf.type) ? this.aggregate(slot) : value
   }
 

@@ -1,8 +1,8 @@
 import { actorOf, contextOf } from '../actor/context.js'
-import { checkName } from '../actor/launch.js'
+import { checkBehaviour, checkName } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import { Subscription } from '../actor/subscription.js'
-import type { CallOptions, Context, Key, Monitor, Name, Ref, Self } from '../actor/types.js'
+import type { ArgAnd, Behaviour, CallOptions, Context, Key, Monitor, Name, Ref, Self } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import type { Holding } from '../directory/slot.js'
 import { resolveInTurn } from './in-turn.js'
@@ -25,6 +25,23 @@ export function waitFor<Api>(
     }
     const slot = registry.table.open(key)
     wait.onSettled(slot.shelf.listen(slot, { added: ({ pid }) => pid && wait.resolve(pid) }))
+  })
+}
+
+/** The name's holder; if there is none, starts one here. Racing callers get the same pid. */
+export function whereOrStart<A, Api, M>(
+  ctx: Context,
+  key: Name<NoInfer<Api>>,
+  behaviour: Behaviour<A, Api, M>,
+  ...[arg, options]: ArgAnd<A, CallOptions>
+): Promise<Ref<Api, M>> {
+  const context = contextOf(ctx)
+  const { starts, stored } = registryOf(context.runtime)
+  return context.waitFor<ProcessId>('a holder of', key, (wait) => {
+    checkName('key', key)
+    const launcher = checkBehaviour('behaviour', behaviour)
+    wait.obey(options, stored.coordination.failoverMs, () => wait.reject(starts.verdict(key)))
+    starts.serve(key, { context, behaviour: launcher, arg, wait })
   })
 }
 
@@ -52,6 +69,7 @@ export function standby(self: Self, key: Name): Promise<void> {
   const registry = registryOf(actor.runtime)
   return actor.waitFor('its turn at', key, (wait) => {
     checkName('key', key)
-    registry.standbys.enter(registry.table.open(key), actor, wait)
+    if (key[1] === 'l') registry.standbys.enter(registry.table.open(key), actor, wait)
+    else void registry.stored.standby(actor, key).then(() => wait.resolve())
   })
 }

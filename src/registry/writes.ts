@@ -4,6 +4,11 @@
 import { actorOf, BaseContext, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
 import type { AnyPid, Context, Key, Self } from '../actor/types.js'
+import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
+import { askStore } from '../coordination/ask-store.js'
+import type { Limit } from '../coordination/store.js'
+import { isGlobalName } from './rules.js'
+import type { StoredKeys } from './stored-keys.js'
 import type { HeldKeys } from './held-keys.js'
 import { resolveInTurn } from './in-turn.js'
 import { registryOf } from './registry.js'
@@ -16,6 +21,9 @@ export type Write<K extends Key, T = void> = K[1] extends 'l'
 
 /** `taken` if the process has the key already, or another has the name. A counter starts at 0. */
 export function reg<const K extends Key>(self: Self, key: K, value?: unknown): Write<K> {
+  if (isGlobalName(key)) {
+    return stored(self, (keys, limit) => keys.reg(actorOf(self), key, value, limit))
+  }
   return held(self, key, undefined, (keys) => keys.reg(actorOf(self), key, value))
 }
 
@@ -25,14 +33,23 @@ export function ensureReg<const K extends Key>(
   key: K,
   value?: unknown,
 ): Write<K, 'new' | 'updated'> {
+  if (isGlobalName(key)) {
+    return stored(self, (keys, limit) => keys.ensureReg(actorOf(self), key, value, limit))
+  }
   return held(self, key, 'new', (keys) => keys.ensureReg(actorOf(self), key, value))
 }
 
 export function unreg<const K extends Key>(self: Self, key: K): Write<K> {
+  if (isGlobalName(key)) {
+    return stored(self, (keys, limit) => keys.unreg(actorOf(self), key, limit))
+  }
   return held(self, key, undefined, (keys) => keys.unreg(actorOf(self), key))
 }
 
 export function setValue<const K extends Key>(self: Self, key: K, value: unknown): Write<K> {
+  if (isGlobalName(key)) {
+    return stored(self, (keys, limit) => keys.setValue(actorOf(self), key, value, limit))
+  }
   return held(self, key, undefined, (keys) => keys.setValue(actorOf(self), key, value))
 }
 
@@ -56,15 +73,20 @@ export function resetCounter<const K extends Key>(
 /** Moves key and value with no moment in which a name is free. To a dead pid, it unregisters. */
 export function giveAway<const K extends Key>(self: Self, key: K, to: AnyPid): Write<K> {
   const heir = (): ProcessId => actorOf(self).runtime.adopt(checkPid('to', to))
+  if (isGlobalName(key)) {
+    return stored(self, (keys, limit) => keys.giveAway(actorOf(self), key, heir(), limit))
+  }
   return held(self, key, undefined, (keys) => keys.giveAway(actorOf(self), key, heir()))
 }
 
 /** A shared key has no owner, and outlives the process that made it. */
 export function regShared<const K extends Key>(ctx: Context, key: K, value?: unknown): Write<K> {
+  if (key?.[1] === 'g') return stored(ctx, (keys, limit) => keys.regShared(key, value, limit))
   return held(ctx, key, undefined, (keys) => keys.reg(undefined, key, value))
 }
 
 export function unregShared<const K extends Key>(ctx: Context, key: K): Write<K> {
+  if (key?.[1] === 'g') return stored(ctx, (keys, limit) => keys.unregShared(key, limit))
   return held(ctx, key, undefined, (keys) => keys.unreg(undefined, key))
 }
 
@@ -74,6 +96,7 @@ export function updateSharedCounter<const K extends Key>(
   key: K,
   by: number,
 ): Write<K, number> {
+  if (key?.[1] === 'g') return stored(ctx, (keys, limit) => keys.updateSharedCounter(key, by, limit))
   return held(ctx, key, 0, (keys) => keys.updateCounter(undefined, key, by))
 }
 
@@ -87,6 +110,14 @@ function held<R, T>(ctx: Context, key: Key, fenced: T, change: (keys: HeldKeys) 
     context.waitFor<T>('a write to', key, (wait) => {
       resolveInTurn(context.runtime, wait, change(registryOf(context.runtime).held))
     }),
+  )
+}
+
+function stored<R>(ctx: Context, change: (keys: StoredKeys, limit: Limit) => Promise<unknown>): R {
+  return promised(ctx, (context) =>
+    askStore(context, 'a majority', undefined, DEFAULT_TIMEOUT_MS, (limit) =>
+      change(registryOf(context.runtime).stored, limit),
+    ),
   )
 }
 

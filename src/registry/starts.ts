@@ -1,0 +1,120 @@
+// `whereOrStart`. The callers on one node share one attempt at a name. Between nodes the name itself
+// decides: a process runs nothing until it holds it, so the loser of a race leaves no trace.
+
+import type { Actor } from '../actor/actor.js'
+import type { BaseContext } from '../actor/context.js'
+import { type Launcher, launch } from '../actor/launch.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Name } from '../actor/types.js'
+import type { Wait } from '../actor/wait.js'
+import { isTransient, noQuorum } from '../coordination/limits.js'
+import { parseTerm, textOf } from '../directory/term.js'
+import { hasCode, quote, RookeryError } from '../env/errors.js'
+import { resolveInTurn } from './in-turn.js'
+import type { Registry } from './registry.js'
+
+/** While the holder's node is down. */
+const LOOK_AGAIN_MS = 20
+
+export interface StartRequest {
+  readonly context: BaseContext
+  readonly behaviour: Launcher
+  readonly arg: unknown
+  readonly wait: Wait<ProcessId>
+}
+
+interface Attempt {
+  readonly requests: Set<StartRequest>
+  actor: Actor | undefined
+  /** Whether the process got the name. From then on, a failure is its own. */
+  named: boolean
+}
+
+export class Starts {
+  private readonly registry: Registry
+  /** By the name's scope and text. */
+  private readonly attempts = new Map<string, Attempt>()
+
+  constructor(registry: Registry) {
+    this.registry = registry
+  }
+
+  serve(name: Name, request: StartRequest): void {
+    const { context, wait } = request
+    const { runtime } = context
+    const id = this.idOf(name)
+    const holder = this.registry.where(name)
+    const attempt = this.attempts.get(id)
+    const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
+    if (wait.settled) return
+    if (holder === undefined || starting) this.follow(id, attempt, request)
+    else if (this.registry.replication.reaches(holder)) resolveInTurn(runtime, wait, holder)
+    else {
+      const ring = (): void => this.serve(this.nameOf(id), request)
+      runtime.timers.after(LOOK_AGAIN_MS, { ring }, false)
+    }
+  }
+
+  /** Why a caller's time ran out. */
+  verdict(name: Name): Error {
+    const holder = this.registry.where(name)
+    if (holder?.actor !== undefined) {
+      return new RookeryError('timeout', `the holder of ${quote(name)} is still starting`)
+    }
+    if (holder === undefined || !this.registry.stored.coordination.store.status().leader) {
+      return noQuorum()
+    }
+    return new RookeryError('timeout', `${holder} holds ${quote(name)}, but its node is down`)
+  }
+
+  private follow(id: string, running: Attempt | undefined, request: StartRequest): void {
+    const attempt = running ?? this.begin(id, request)
+    attempt.requests.add(request)
+    request.wait.onSettled(() => {
+      if (!attempt.requests.delete(request) || attempt.requests.size > 0 || attempt.named) return
+      // Its callers may have been told that nothing happened.
+      this.attempts.delete(id)
+      attempt.actor?.end('normal')
+    })
+  }
+
+  private begin(id: string, { context, behaviour, arg }: StartRequest): Attempt {
+    const name = this.nameOf(id)
+    const attempt: Attempt = { requests: new Set(), actor: undefined, named: name[1] === 'l' }
+    const slot = this.registry.table.open(name)
+    const stopListening = slot.shelf.listen(slot, {
+      added({ pid }) {
+        if (pid === attempt.actor?.pid) attempt.named = true
+      },
+    })
+    const finish = (): StartRequest[] => {
+      const requests = [...attempt.requests]
+      attempt.requests.clear()
+      stopListening()
+      if (this.attempts.get(id) === attempt) this.attempts.delete(id)
+      return requests
+    }
+    this.attempts.set(id, attempt)
+    attempt.actor = launch(context.runtime, context, behaviour, arg, { name }, undefined, {
+      resolve(pid) {
+        for (const { wait } of finish()) wait.resolve(pid)
+      },
+      reject: (error) => {
+        const again = !attempt.named && (hasCode(error, 'taken') || isTransient(error))
+        for (const request of finish()) {
+          if (again) this.serve(name, request)
+          else request.wait.reject(error)
+        }
+      },
+    })
+    return attempt
+  }
+
+  private idOf(name: Name): string {
+    return name[1] + textOf(this.registry.table.runtime, name[2])
+  }
+
+  private nameOf(id: string): Name {
+    return ['n', id[0] as Name[1], parseTerm(this.registry.table.runtime, id.slice(1))]
+  }
+}

@@ -1,0 +1,174 @@
+// The keys that the store decides on: global names and global shared keys. Writes go to the store,
+// and the table only ever follows what comes back.
+
+import type { Actor } from '../actor/actor.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Key } from '../actor/types.js'
+import { decodeValue } from '../cluster/codec.js'
+import type { Claim } from '../coordination/claims.js'
+import type { Coordination } from '../coordination/coordination.js'
+import { isOver, noQuorum, pause } from '../coordination/limits.js'
+import type { Limit } from '../coordination/store.js'
+import { Packed } from '../directory/packed.js'
+import type { Shelf } from '../directory/shelf.js'
+import { Holding } from '../directory/slot.js'
+import type { Table } from '../directory/table.js'
+import { globalTextOf } from '../directory/term.js'
+import {
+  checkCount,
+  checkCounter,
+  checkShareable,
+  notHeld,
+  stepped,
+  taken,
+  valueFor,
+} from './rules.js'
+
+const LOOK_AGAIN_MS = 2
+const NO_VALUE = new Packed(undefined).bytes
+
+export class StoredKeys {
+  readonly coordination: Coordination
+  private readonly table: Table
+  private readonly names: Shelf
+
+  constructor(table: Table, coordination: Coordination) {
+    this.table = table
+    this.coordination = coordination
+    this.names = table.shelf('n', 'g')
+    coordination.names.observe((text, claim) => this.showName(text, claim))
+    coordination.shared.observe((id, bytes) => this.showShared(id, bytes))
+  }
+
+  tokenOf(key: Key): bigint | undefined {
+    return this.coordination.names.holder(this.textOf(key))?.token
+  }
+
+  async reg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
+    const holder = await this.claim(actor, this.textOf(key), bytesOf(value), limit)
+    if (holder !== undefined) throw taken(key, holder)
+  }
+
+  async ensureReg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<'new' | 'updated'> {
+    const text = this.textOf(key)
+    const payload = bytesOf(value)
+    for (;;) {
+      const holder = await this.claim(actor, text, payload, limit)
+      if (holder === undefined) return 'new'
+      if (holder !== actor.pid) throw taken(key, holder)
+      if (await this.coordination.names.update(actor, text, payload, limit)) return 'updated'
+    }
+  }
+
+  async unreg(actor: Actor, key: Key, limit: Limit): Promise<void> {
+    const held = await this.coordination.names.release(actor, this.textOf(key), limit)
+    if (!held) throw notHeld(key, actor.pid)
+  }
+
+  async setValue(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
+    const { names } = this.coordination
+    const held = await names.update(actor, this.textOf(key), bytesOf(value), limit)
+    if (!held) throw notHeld(key, actor.pid)
+  }
+
+  async giveAway(actor: Actor, key: Key, to: ProcessId, limit: Limit): Promise<void> {
+    const held = await this.coordination.names.giveAway(actor, this.textOf(key), to, limit)
+    if (!held) throw notHeld(key, actor.pid)
+  }
+
+  /** Never settles if `actor` ends first. */
+  standby(actor: Actor, key: Key): Promise<void> {
+    return this.coordination.names.standby(actor, this.textOf(key), NO_VALUE)
+  }
+
+  regShared(key: Key, value: unknown, limit: Limit): Promise<void> {
+    const id = this.sharedIdOf(key)
+    checkShareable(key)
+    const bytes = bytesOf(valueFor(key, value))
+    const create = (old: Uint8Array | undefined): Uint8Array => {
+      if (old !== undefined) throw taken(key, undefined)
+      return bytes
+    }
+    return this.coordination.shared.change(id, create, limit)
+  }
+
+  unregShared(key: Key, limit: Limit): Promise<void> {
+    const remove = (old: Uint8Array | undefined): undefined => {
+      if (old === undefined) throw notHeld(key, undefined)
+    }
+    return this.coordination.shared.change(this.sharedIdOf(key), remove, limit)
+  }
+
+  async updateSharedCounter(key: Key, by: number, limit: Limit): Promise<number> {
+    const id = this.sharedIdOf(key)
+    checkCounter(key)
+    checkCount('by', by)
+    let count = 0
+    const step = (old: Uint8Array | undefined): Uint8Array => {
+      if (old === undefined) throw notHeld(key, undefined)
+      count = stepped(decodeValue(old, this.table.runtime), by)
+      return bytesOf(count)
+    }
+    await this.coordination.shared.change(id, step, limit)
+    return count
+  }
+
+  /** Resolves with the holder if the name is taken. */
+  private async claim(
+    actor: Actor,
+    text: string,
+    payload: Uint8Array,
+    limit: Limit,
+  ): Promise<ProcessId | undefined> {
+    const { runtime } = this.table
+    while (!(await this.coordination.names.claim(actor, text, payload, limit))) {
+      const holder = this.names.findText(text)?.nearest()
+      if (holder !== undefined) return holder
+      // The holder's node has said that it ended, and is about to free the name.
+      await pause(runtime, LOOK_AGAIN_MS)
+      if (isOver(runtime, limit)) throw noQuorum()
+    }
+    return undefined
+  }
+
+  private textOf(key: Key): string {
+    return globalTextOf(this.table.shelfOf(key).runtime, key[2])
+  }
+
+  private sharedIdOf(key: Key): string {
+    const text = this.textOf(key)
+    return `${key[0]}:${text}`
+  }
+
+  private showName(text: string, claim: Claim | undefined): void {
+    this.show(this.names, text, claim?.pid, claim?.payload)
+  }
+
+  private showShared(id: string, bytes: Uint8Array | undefined): void {
+    const colon = id.indexOf(':')
+    const shelf = this.table.shelf(id.slice(0, colon) as Key[0], 'g')
+    this.show(shelf, id.slice(colon + 1), undefined, bytes)
+  }
+
+  private show(
+    shelf: Shelf,
+    text: string,
+    pid: ProcessId | undefined,
+    bytes: Uint8Array | undefined,
+  ): void {
+    const slot = bytes === undefined ? shelf.findText(text) : shelf.openText(text)
+    const old = slot?.heldBy(shelf === this.names ? slot.nearest() : undefined)
+    if (slot === undefined || bytes === undefined) {
+      old?.release()
+      return
+    }
+    const value = decodeValue(bytes, shelf.runtime)
+    if (old === undefined) shelf.add(new Holding(slot, pid, value), pid?.actor)
+    else if (old.pid === pid) shelf.setValue(old, value)
+    else shelf.replace(old, new Holding(slot, pid, value), pid?.actor)
+  }
+}
+
+function bytesOf(value: unknown): Uint8Array {
+  return value === undefined ? NO_VALUE : new Packed(value).bytes
+}
