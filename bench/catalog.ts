@@ -3,6 +3,8 @@ import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
 import { processWidth } from './workloads/process-width.js'
 import { recovery } from './workloads/recovery.js'
+import { registryRates } from './workloads/registry.js'
+import { registryWidth } from './workloads/registry-width.js'
 import { remote } from './workloads/remote.js'
 
 /** The workloads, under the names of their sets. */
@@ -12,4 +14,6 @@ export const catalog: Record<string, readonly Workload[]> = {
   leaders,
   recovery,
   'process-width': processWidth,
+  registry: registryRates,
+  'registry-width': registryWidth,
 }

@@ -42,7 +42,7 @@ export interface LaunchOptions {
 export class Startup implements Tie, Alarm {
   private readonly actor: Actor
   private readonly tie: Cell<Tie>
-  private readonly timer: Timer | undefined
+  private timer: Timer | undefined = undefined
   private readonly timeoutMs: number
   private caller: Caller<ProcessId> | undefined
 
@@ -51,9 +51,13 @@ export class Startup implements Tie, Alarm {
     this.caller = caller
     this.timeoutMs = timeoutMs
     this.tie = actor.tie(this)
-    if (Number.isFinite(timeoutMs)) {
-      this.timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
-    }
+  }
+
+  /** Once the name is claimed. A claim has the same limit, and says itself why it ran out. */
+  startTimer(): void {
+    const { actor, timeoutMs } = this
+    if (this.caller === undefined || !Number.isFinite(timeoutMs)) return
+    this.timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
   }
 
   finish(): void {
@@ -105,17 +109,19 @@ export function launch(
   parent: Actor | undefined,
   caller: Caller<ProcessId>,
 ): Actor {
-  const { name, label = behaviour.name, mailboxLimit, patient = false } = options
+  const { name, label = behaviour.name, mailboxLimit, timeout, patient = false } = options
   const actor = runtime.create(creator, parent, { label, mailboxLimit })
   actor.behaviour = behaviour
-  const startup = new Startup(actor, caller, options.timeout ?? Number.POSITIVE_INFINITY)
+  const startup = new Startup(actor, caller, timeout ?? Number.POSITIVE_INFINITY)
   const begin = (): void =>
     runtime.scheduler.defer(() => {
-      if (actor.acting()) behaviour.launch(actor, arg, startup)
+      if (!actor.acting()) return
+      startup.startTimer()
+      behaviour.launch(actor, arg, startup)
     })
   try {
     if (actor.topLevel && runtime.stopping) throw stopped('shutdown')
-    const claim = name === undefined ? undefined : runtime.names.claim(actor, name, patient)
+    const claim = name === undefined ? undefined : runtime.names.claim(actor, name, patient, timeout)
     if (claim === undefined) begin()
     else {
       claim.then(begin, (error) => startup.fail(error))

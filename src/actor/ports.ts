@@ -55,7 +55,7 @@ export interface Names {
    * Registers a process that is starting. Returns a promise only if that takes time. A `patient`
    * claim to a global name waits, without limit, until it is this process's turn.
    */
-  claim(actor: Actor, name: Name, patient: boolean): Promise<void> | undefined
+  claim(actor: Actor, name: Name, patient: boolean, timeout?: number): Promise<void> | undefined
   keysOf(actor: Actor): Key[]
 }
 

@@ -12,7 +12,7 @@ import { badArgument } from '../env/errors.js'
 import { Placements } from './placement.js'
 
 /** A term that remembers what its members are. */
-export type Group<P = Pid> = Term & { readonly __member?: P }
+export type Group<P = Pid> = (Term & { readonly __member?: P }) | null
 
 /** Joins the calling process, or the local `pid`. N joins need N leaves. */
 export function join(self: Self, group: Term): void

@@ -49,7 +49,12 @@ export class StoredKeys {
     if (holder !== undefined) throw taken(key, holder)
   }
 
-  async ensureReg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<'new' | 'updated'> {
+  async ensureReg(
+    actor: Actor,
+    key: Key,
+    value: unknown,
+    limit: Limit,
+  ): Promise<'new' | 'updated'> {
     const text = this.textOf(key)
     const payload = bytesOf(value)
     for (;;) {

@@ -2,7 +2,17 @@ import { actorOf, contextOf } from '../actor/context.js'
 import { checkBehaviour, checkName } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import { Subscription } from '../actor/subscription.js'
-import type { ArgAnd, Behaviour, CallOptions, Context, Key, Monitor, Name, Ref, Self } from '../actor/types.js'
+import type {
+  ArgAnd,
+  Behaviour,
+  CallOptions,
+  Context,
+  Key,
+  Monitor,
+  Name,
+  Ref,
+  Self,
+} from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import type { Holding } from '../directory/slot.js'
 import { resolveInTurn } from './in-turn.js'

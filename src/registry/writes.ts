@@ -7,11 +7,11 @@ import type { AnyPid, Context, Key, Self } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import type { Limit } from '../coordination/store.js'
-import { isGlobalName } from './rules.js'
-import type { StoredKeys } from './stored-keys.js'
 import type { HeldKeys } from './held-keys.js'
 import { resolveInTurn } from './in-turn.js'
 import { registryOf } from './registry.js'
+import { isGlobalName } from './rules.js'
+import type { StoredKeys } from './stored-keys.js'
 
 export type Write<K extends Key, T = void> = K[1] extends 'l'
   ? T
@@ -96,7 +96,8 @@ export function updateSharedCounter<const K extends Key>(
   key: K,
   by: number,
 ): Write<K, number> {
-  if (key?.[1] === 'g') return stored(ctx, (keys, limit) => keys.updateSharedCounter(key, by, limit))
+  if (key?.[1] === 'g')
+    return stored(ctx, (keys, limit) => keys.updateSharedCounter(key, by, limit))
   return held(ctx, key, 0, (keys) => keys.updateCounter(undefined, key, by))
 }
 
