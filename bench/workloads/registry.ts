@@ -1,7 +1,17 @@
 // The twins of otp_bench.erl's workloads on names and groups.
 
 import assert from 'node:assert/strict'
-import { type ActorNode, defineProcess, groups, type Process, registry, startNode } from 'rookery'
+import {
+  type ActorNode,
+  type Behaviour,
+  defineProcess,
+  defineServer,
+  groups,
+  type Pid,
+  type Process,
+  registry,
+  startNode,
+} from 'rookery'
 import { secret, startFarNode } from '../far-node.js'
 import { rateOnNode } from '../on-node.js'
 import { otp, otpCluster } from '../peers/otp.js'
@@ -32,14 +42,38 @@ function register(self: Process, count: number): void {
   assert.equal(registry.where(self, ['n', 'l', ['user', 0]]), undefined)
 }
 
-async function publish(self: Process, deliveries: number): Promise<void> {
-  const rounds = deliveries / MEMBERS
-  const member = async (own: Process): Promise<void> => {
+interface Reading {
+  readonly rounds: number
+  readonly publisher: Pid
+}
+
+const LoopingReader = defineProcess({
+  async run({ rounds, publisher }: Reading, self) {
     let heard = 0
-    for (let round = 0; round < rounds; round++) if ((await own.receive()) === 'news') heard++
-    own.send(self.pid, heard)
+    while (heard < rounds) if ((await self.receive()) === 'news') heard++
+    self.send(publisher, heard)
+  },
+})
+
+const ServingReader = defineServer({
+  init: (reading: Reading) => ({ reading, heard: 0 }),
+  handlers: {},
+  info(state, message, self) {
+    if (message !== 'news' || ++state.heard < state.reading.rounds) return
+    self.send(state.reading.publisher, state.heard)
+    self.stop()
+  },
+})
+
+async function publish(
+  self: Process,
+  deliveries: number,
+  reader: Behaviour<Reading, unknown>,
+): Promise<void> {
+  const rounds = deliveries / MEMBERS
+  for (let joined = 0; joined < MEMBERS; joined++) {
+    groups.join(self, 'readers', await self.start(reader, { rounds, publisher: self.pid }))
   }
-  for (let joined = 0; joined < MEMBERS; joined++) groups.join(self, 'readers', self.spawn(member))
   for (let round = 0; round < rounds; round++) groups.publish(self, 'readers', 'news')
   for (let done = 0; done < MEMBERS; done++) assert.equal(await self.receive(), rounds)
 }
@@ -68,7 +102,13 @@ export const registryRates: Workload[] = [
   {
     name: 'publish',
     unit: '/s',
-    measure: rateOnNode(2_000_000, publish),
+    measure: rateOnNode(2_000_000, (self, count) => publish(self, count, LoopingReader)),
+    rivals: [otp('publish', 3)],
+  },
+  {
+    name: 'publish_to_servers',
+    unit: '/s',
+    measure: rateOnNode(2_000_000, (self, count) => publish(self, count, ServingReader)),
     rivals: [otp('publish', 3)],
   },
   {

@@ -121,7 +121,8 @@ export function launch(
     })
   try {
     if (actor.topLevel && runtime.stopping) throw stopped('shutdown')
-    const claim = name === undefined ? undefined : runtime.names.claim(actor, name, patient, timeout)
+    const claim =
+      name === undefined ? undefined : runtime.names.claim(actor, name, patient, timeout)
     if (claim === undefined) begin()
     else {
       claim.then(begin, (error) => startup.fail(error))

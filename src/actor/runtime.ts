@@ -72,7 +72,8 @@ export class Runtime {
   /** For adopted pids. A message that cannot travel to the remote ones reaches nobody. */
   sendAll(to: readonly ProcessId[], message: unknown): void {
     const { origin } = this
-    const remote = to.filter((pid) => pid.origin !== origin)
+    const remote: ProcessId[] = []
+    for (const pid of to) if (pid.origin !== origin) remote.push(pid)
     if (remote.length > 0) this.router.multicast(remote, message)
     for (const pid of to) pid.actor?.deliver(message)
   }

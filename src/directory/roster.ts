@@ -32,8 +32,21 @@ export class Roster {
 
   /** Later changes leave the list as it is. */
   list(): readonly ProcessId[] {
-    this.listed ??= this.withoutGaps()
+    this.listed ??= this.copy()
     return this.listed
+  }
+
+  copy(): ProcessId[] {
+    const { places, size, listed } = this
+    if (listed !== undefined) return listed.slice()
+    if (places.length === size) return places.slice() as ProcessId[]
+    const pids = new Array<ProcessId>(size)
+    let length = 0
+    for (let place = this.front; place < places.length; place++) {
+      const pid = places[place]
+      if (pid !== undefined) pids[length++] = pid
+    }
+    return pids
   }
 
   oldest(): ProcessId | undefined {
@@ -60,20 +73,8 @@ export class Roster {
     return pid
   }
 
-  private withoutGaps(): ProcessId[] {
-    const { places, size } = this
-    if (places.length === size) return places.slice() as ProcessId[]
-    const pids = new Array<ProcessId>(size)
-    let length = 0
-    for (let place = this.front; place < places.length; place++) {
-      const pid = places[place]
-      if (pid !== undefined) pids[length++] = pid
-    }
-    return pids
-  }
-
   private closeGaps(): void {
-    const pids = this.withoutGaps()
+    const pids = this.copy()
     this.turn = this.places.slice(0, this.turn).filter((pid) => pid !== undefined).length
     this.front = 0
     this.places = pids

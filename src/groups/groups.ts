@@ -5,6 +5,7 @@ import { actorOf, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
 import { Subscription } from '../actor/subscription.js'
 import type { AnyPid, Context, Monitor, Pid, Self, Term } from '../actor/types.js'
+import type { Roster } from '../directory/roster.js'
 import { Holding, type Slot } from '../directory/slot.js'
 import { Table } from '../directory/table.js'
 import { pathOf, textOf } from '../directory/term.js'
@@ -46,12 +47,12 @@ export function leave(ctx: Context, group: Term, pid?: AnyPid): boolean {
 /** Oldest first, and each as often as it has joined. */
 export function members<P = Pid>(ctx: Context, group: Group<P>): readonly P[] {
   const slot = find(ctx, group)
-  return (slot === undefined ? [] : oncePerJoin(slot, slot.pids())) as P[]
+  return (slot === undefined ? [] : oncePerJoin(slot, slot.everyone())) as P[]
 }
 
 export function localMembers<P = Pid>(ctx: Context, group: Group<P>): readonly P[] {
   const slot = find(ctx, group)
-  return (slot === undefined ? [] : oncePerJoin(slot, slot.locals().list())) as P[]
+  return (slot === undefined ? [] : oncePerJoin(slot, slot.locals())) as P[]
 }
 
 /** A random local member if there is one, else any. */
@@ -110,7 +111,7 @@ export function watch(self: Self, group: Term): Monitor {
       changed: (holding, before) => tell(holding, joinsOf(holding) - (before as number)),
     }),
   )
-  ref.notify({ type: 'JOINED', ref, group: slot.term, pids: oncePerJoin(slot, slot.pids()) })
+  ref.notify({ type: 'JOINED', ref, group: slot.term, pids: oncePerJoin(slot, slot.everyone()) })
   return ref
 }
 
@@ -131,7 +132,7 @@ function joinsOf(holding: Holding | undefined): number {
   return holding?.value as number
 }
 
-function oncePerJoin(slot: Slot, pids: readonly ProcessId[]): ProcessId[] {
-  if (slot.total() === slot.size) return pids.slice()
-  return pids.flatMap((pid) => new Array<ProcessId>(joinsOf(slot.heldBy(pid))).fill(pid))
+function oncePerJoin(slot: Slot, roster: Roster): ProcessId[] {
+  if (slot.total() === slot.size) return roster.copy()
+  return roster.list().flatMap((pid) => new Array<ProcessId>(joinsOf(slot.heldBy(pid))).fill(pid))
 }

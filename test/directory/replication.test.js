@@ -178,7 +178,8 @@ test(
       await outcome(() => registry[step % 2 === 0 ? 'unreg' : 'ensureReg'](self, key(id), step))
       await sim.advance(0.1)
     }
-    const view = (node) => new Map(registry.select(node, {}).map((row) => [row.key[2][1], row.value]))
+    const view = (node) =>
+      new Map(registry.select(node, {}).map((row) => [row.key[2][1], row.value]))
     await untilEqual(sim, () => view(b), view(a), { every: 200 })
   }),
 )

@@ -95,7 +95,10 @@ test(
 test('a sum is the double nearest to the true sum of what is left in it', () => {
   const SCALE = 2 ** 200
   const term = fc
-    .tuple(fc.integer({ min: -(2 ** 53) + 1, max: 2 ** 53 - 1 }), fc.integer({ min: -120, max: 60 }))
+    .tuple(
+      fc.integer({ min: -(2 ** 53) + 1, max: 2 ** 53 - 1 }),
+      fc.integer({ min: -120, max: 60 }),
+    )
     .map(([digits, exponent]) => digits * 2 ** exponent)
   const property = fc.property(fc.array(fc.tuple(term, fc.boolean())), (steps) => {
     const sum = new ExactSum()

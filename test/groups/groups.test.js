@@ -75,7 +75,8 @@ for (const size of [4, 520]) {
     `a hash spreads terms over ${size} members, and moves only those of members that leave`,
     onNode((self) => {
       const pids = pool(self, size)
-      const place = () => Array.from({ length: 5000 }, (_, id) => pick(self, 'pool', { hash: [id] }))
+      const place = () =>
+        Array.from({ length: 5000 }, (_, id) => pick(self, 'pool', { hash: [id] }))
       const before = place()
       const mean = before.length / size
       for (const pid of pids) {

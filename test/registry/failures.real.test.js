@@ -37,7 +37,10 @@ test('two nodes that met late lose properties in a cut and regain them, and the 
       throughout(real, 6000, holds),
     ])
     real.heal()
-    await Promise.all([untilEqual(real, views(nodes, ONLINE), [pids, pids]), throughout(real, 2500, holds)])
+    await Promise.all([
+      untilEqual(real, views(nodes, ONLINE), [pids, pids]),
+      throughout(real, 2500, holds),
+    ])
     await untilEqual(real, views(nodes, NAME), [[holder], [holder]])
   }))
 
@@ -55,7 +58,9 @@ test("callers of whereOrStart get one new holder after SIGKILL of the holder's n
       })
     }
     const agreed = async (some) => {
-      const answers = await Promise.all(some.map((node) => node.evaluate(({ state }) => state.answer)))
+      const answers = await Promise.all(
+        some.map((node) => node.evaluate(({ state }) => state.answer)),
+      )
       return new Set(answers).size === 1 && some.find(({ name }) => answers[0]?.startsWith(name))
     }
     await Promise.all(nodes.map((node) => node.evaluate(loop, NAME)))
@@ -63,8 +68,10 @@ test("callers of whereOrStart get one new holder after SIGKILL of the holder's n
     await victim.kill()
     const survivors = nodes.filter((node) => node !== victim)
     await until(real, () => agreed(survivors))
-    const services = ({ node }) => node.processes().filter(({ label }) => label === 'service').length
-    const counts = async () => (await Promise.all(survivors.map((n) => n.evaluate(services)))).sort()
+    const services = ({ node }) =>
+      node.processes().filter(({ label }) => label === 'service').length
+    const counts = async () =>
+      (await Promise.all(survivors.map((n) => n.evaluate(services)))).sort()
     await untilEqual(real, counts, [0, 1])
   }))
 

@@ -66,7 +66,10 @@ test(
   'waitFor obeys its timeout and its signal',
   onNode(async (self) => {
     await assert.rejects(waitFor(self, NAME, { timeout: 10 }), { code: 'timeout' })
-    await assert.rejects(waitFor(self, NAME, { signal: AbortSignal.abort('no') }), (e) => e === 'no')
+    await assert.rejects(
+      waitFor(self, NAME, { signal: AbortSignal.abort('no') }),
+      (e) => e === 'no',
+    )
   }),
 )
 
@@ -156,7 +159,9 @@ test(
         () => registry.setValue(self, counter, undefined),
         () => registry.updateCounter(self, sum, 1),
         () => registry.updateCounter(self, ['n', scope, 'x'], 1),
-        ...['1', 1n, Number.NaN, 1 / 0].map((by) => () => registry.updateCounter(self, counter, by)),
+        ...['1', 1n, Number.NaN, 1 / 0].map(
+          (by) => () => registry.updateCounter(self, counter, by),
+        ),
         () => registry.regShared(self, ['n', scope, 'y']),
         () => giveAway(self, counter, 'somebody'),
       ]

@@ -94,7 +94,16 @@ class Model {
   }
 }
 
-const OWNED = ['reg', 'reg', 'reg', 'ensureReg', 'unreg', 'setValue', 'updateCounter', 'resetCounter']
+const OWNED = [
+  'reg',
+  'reg',
+  'reg',
+  'ensureReg',
+  'unreg',
+  'setValue',
+  'updateCounter',
+  'resetCounter',
+]
 const SHARED = { regShared: 'reg', unregShared: 'unreg', updateSharedCounter: 'updateCounter' }
 const OTHER = ['giveAway', 'giveToEnded', 'standby', 'exit']
 
@@ -179,7 +188,7 @@ for (const [scope, numRuns] of Object.entries({ l: 150, g: 50 })) {
     const property = fc.asyncProperty(steps, (script) =>
       simulate({ seed: 1 }, (sim) => play(sim, scope, script)),
     )
-    await fc.assert(property, { seed: 7, numRuns })
+    await fc.assert(property, { seed: 7, numRuns, includeErrorInReport: true })
   })
 }
 

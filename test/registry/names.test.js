@@ -88,7 +88,7 @@ test(
 )
 
 test(
-  "once the leader is killed, the survivors list exactly their own names, properties and counters",
+  'once the leader is killed, the survivors list exactly their own names, properties and counters',
   overSeeds(5, async (sim) => {
     const nodes = await sim.cluster(3)
     const holders = await agents(...nodes)

@@ -54,7 +54,8 @@ export default {
       groups.watch(self, TERMS[0])
       for await (const { type, pid, pids = [], reason } of self) {
         if (type === 'DOWN' && reason !== 'noconnection') {
-          if (registry.select(self, { pid }).length > 0) chaos.fail(`${pid} has keys after its DOWN`)
+          if (registry.select(self, { pid }).length > 0)
+            chaos.fail(`${pid} has keys after its DOWN`)
           chaos.count('directory: DOWNs')
         }
         for (const member of pids) {
@@ -76,7 +77,12 @@ export default {
       ])
       const sums = TERMS.map((term) => registry.getValue(node, ['a', 'g', term]))
       const watched = [...watchers.get(node)].reduce((sum, [, joins]) => sum + joins, 0)
-      return { rows: rows.sort(), sums, watched, ballast: registry.select(node, { type: 'r' }).length }
+      return {
+        rows: rows.sort(),
+        sums,
+        watched,
+        ballast: registry.select(node, { type: 'r' }).length,
+      }
     }
 
     function truth() {
