@@ -14,6 +14,8 @@ import { addition, bytesOf, type News } from './news.js'
 import type { Holding } from './slot.js'
 
 const PIECE_BYTES = 32 * 1024
+/** Nothing cancels the end of a name, but the store tells of it too. */
+const MOST_WITH_ENDINGS = 100_000
 
 export class Feed {
   private readonly clock: Clock
@@ -48,7 +50,7 @@ export class Feed {
     const { channel, peer, waiting } = this
     const [kind, id] = news
     const roomy = channel.hasRoom(peer)
-    if (!roomy && kind === 'ended') return
+    if (kind === 'ended' && waiting.size >= MOST_WITH_ENDINGS) return
     if (!roomy && kind === 'drop') {
       waiting.delete(placeOf('set', id))
       if (waiting.delete(placeOf('add', id))) return

@@ -67,7 +67,11 @@ export default {
       async settle() {
         const patience = { within: 60_000, every: 100 }
         await until(chaos.sim, () => runs(SUPERVISED), patience)
-        await until(chaos.sim, () => start(chaos.pick(chaos.nodes())).then(() => runs(STARTED)), patience)
+        await until(
+          chaos.sim,
+          () => start(chaos.pick(chaos.nodes())).then(() => runs(STARTED)),
+          patience,
+        )
       },
     }
   },
