@@ -76,7 +76,9 @@ export class Partition {
   async #ask(leader: ProcessId): Promise<void> {
     const waits = [...this.#waiting]
     try {
-      const range = await this.#client.call(leader, 'take', waits.length, { timeout: ASK_MS })
+      // A leader elsewhere may be silent, and replaced long before its connection drops.
+      const timeout = leader.actor === undefined ? ASK_MS : Number.POSITIVE_INFINITY
+      const range = await this.#client.call(leader, 'take', waits.length, { timeout })
       const [first, count] = range as Range
       for (let index = 0; index < count; index++) waits[index]?.resolve(first + BigInt(index))
       this.#withdraw()
