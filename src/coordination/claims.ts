@@ -52,7 +52,9 @@ export class Claims {
     this.mirror = new Mirror(runtime, store, prefix, (...change) => this.#changed(...change))
     this.#holdings = new Holdings(lease, (key) => this.#review(key))
     this.#standbys = new Standbys(runtime, this.mirror, lease, `${prefix}queue/`)
-    this.#turns = new KeyTurns(runtime, (key) => this.#tend(key))
+    this.#turns = new KeyTurns(runtime, (key) => {
+      if (!this.#holdings.own.has(key)) this.#review(key)
+    })
     lease.observe({ lost() {}, moved: (limit) => this.#moved(reclaims, limit) })
   }
 
@@ -280,8 +282,12 @@ export class Claims {
     const holdings = this.#holdings
     const holding = holdings.own.get(key)
     const stored = this.#stored(key)
-    if (holding === undefined) holdings.show(key, this.#isLocal(stored?.pid) ? undefined : stored)
-    else if (holding.lease === undefined) return
+    if (holding === undefined) {
+      // A giver is shown until its heir's write is confirmed, so the key never looks free.
+      const inheriting = this.#turns.busy(key) && this.#isLocal(this.holder(key)?.heir)
+      if (!this.#isLocal(stored?.pid)) holdings.show(key, stored)
+      else if (!inheriting) holdings.show(key, undefined)
+    } else if (holding.lease === undefined) return
     else if (stored?.token === holding.claim.token) {
       holding.claim = stored
       holdings.show(key, stored)
