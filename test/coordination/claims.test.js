@@ -1,6 +1,12 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { claimant, claimsSuite, holderOn, increment } from '../support/claims-suite.js'
+import {
+  claimant,
+  claimsSuite,
+  holderOn,
+  increment,
+  startCounting,
+} from '../support/claims-suite.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { throughout, until } from '../support/until.js'
 
@@ -13,7 +19,7 @@ test(
     const holder = claimant(nodes[0])
     await holder.claim()
     await sim.advance(100 + sim.random() * 5000)
-    const steady = () => nodes.every((node) => holderOn(node)?.pid.toString() === holder.name)
+    const steady = () => nodes.every((node) => holderOn(node)?.toString() === holder.name)
     sim.partition(...nodes.map((node) => [node]))
     await throughout(sim, 2480, steady)
     sim.heal()
@@ -79,11 +85,11 @@ test(
       [second, () => nodes[0].stop(), 250],
       [third, () => sim.crash(nodes[1]), 6000],
     ]) {
-      standby.standby()
+      standby.standby().catch(() => {})
       await sim.advance(60_000 + sim.random() * 1000)
       if (standby === third) await sim.restart(nodes[0]).then((node) => node.ready())
       const ended = end()
-      await until(sim, () => holderOn(standby.node)?.pid === standby.pid, { within })
+      await until(sim, () => holderOn(standby.node) === standby.pid, { within })
       await ended
     }
   }),
@@ -94,6 +100,7 @@ test(
   overSeeds(10, async (sim) => {
     const nodes = await sim.cluster(3)
     const leader = nodes.find((node) => node.name === node.status().leader)
+    await startCounting(leader)
     const results = [await increment(leader)]
     const loop = async (node) => {
       for (let count = 0; count < 20; count++) results.push(await increment(node))

@@ -4,7 +4,7 @@ import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { Store } from '../../dist/coordination/store.js'
-import { claimant, holderOn, increment } from '../support/claims-suite.js'
+import { claimant, holderOn, increment, startCounting } from '../support/claims-suite.js'
 import { startEtcd } from '../support/etcd-server.js'
 import { LinkProxy } from '../support/link-proxy.js'
 import { rejection } from '../support/on-node.js'
@@ -62,6 +62,7 @@ test(
   'a shared update whose answer is lost counts once',
   withEtcd(1, async ({ proxy, join }) => {
     const [node, other] = [await join(true), await join(false)]
+    await startCounting(node)
     await increment(node)
     proxy.cut('etcd', 'node')
     const update = increment(node)

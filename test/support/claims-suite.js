@@ -1,44 +1,44 @@
-// What the claims and shared values beneath global names promise, on either store.
+// What global names and shared counters promise, on either store.
 
+import { defineProcess, registry } from 'rookery'
 import * as assert from 'uvu/assert'
 import { Coordination } from '../../dist/coordination/coordination.js'
 import { idle, rejection } from './on-node.js'
 import { throughout, until, untilEqual } from './until.js'
 
-const bytes = (value) => Buffer.from(String(value))
-const text = (value) => value && Buffer.from(value).toString()
-const coordination = (node) => node.runtime.service(Coordination)
-const limit = (node, ms = 10_000) => ({ deadline: node.runtime.env.clock.monotonic() + ms })
-export const holderOn = (node, key = 'x') => coordination(node).names.holder(key)
-const holders = (nodes) => nodes.map((node) => holderOn(node)?.pid.toString())
+const COUNT = ['c', 'g', 'count']
+const nameOf = (term = 'x') => ['n', 'g', term]
+export const holderOn = (node, term) => registry.where(node, nameOf(term))
+const holders = (nodes) => nodes.map((node) => holderOn(node)?.toString())
 
-/** A process, and the requests that it can make for the key 'x'. */
-export function claimant(node, key = 'x') {
+/** Whether `promise` resolves, or else rejects with `code`. */
+function succeeds(promise, code) {
+  return promise.then(
+    () => true,
+    (error) => (error.code === code ? false : Promise.reject(error)),
+  )
+}
+
+/** A process, and the requests that it can make for a name. */
+export function claimant(node, term) {
   const pid = node.spawn(idle)
-  const { actor } = pid
-  const { names } = coordination(node)
+  const self = pid.actor
+  const name = nameOf(term)
   return {
     node,
     pid,
     name: pid.toString(),
-    ended: () => actor.ending?.reason,
-    claim: (value = '', ms = undefined) => names.claim(actor, key, bytes(value), limit(node, ms)),
-    standby: () => names.standby(actor, key, bytes('')),
-    update: (value) => names.update(actor, key, bytes(value), limit(node)),
-    release: () => names.release(actor, key, limit(node)),
-    giveAway: (to) => names.giveAway(actor, key, to, limit(node)),
+    ended: () => self.ending?.reason,
+    claim: (value) => succeeds(registry.reg(self, name, value), 'taken'),
+    standby: () => registry.standby(self, name),
+    update: (value) => registry.setValue(self, name, value),
+    release: () => succeeds(registry.unreg(self, name), 'notFound'),
+    giveAway: (to) => succeeds(registry.giveAway(self, name, to), 'notFound'),
   }
 }
 
-export function increment(node, ms) {
-  let result
-  const modify = (value) => {
-    result = Number(text(value) ?? 0) + 1
-    return bytes(result)
-  }
-  const { shared } = coordination(node)
-  return shared.change('count', modify, limit(node, ms)).then(() => result)
-}
+export const startCounting = (node) => registry.regShared(node, COUNT, 0)
+export const increment = (node) => registry.updateSharedCounter(node, COUNT, 1)
 
 /** `onCluster` is as for the leader suite. */
 export function claimsSuite(test, onCluster) {
@@ -48,7 +48,7 @@ export function claimsSuite(test, onCluster) {
 
   promise('of fifty claims in one tick one wins, and each loser sees the winner', async (t) => {
     const all = Array.from({ length: 50 }, (_, index) => claimant(t.nodes[index % 3]))
-    const seen = async (one) => [await one.claim(), holderOn(one.node).pid.toString()]
+    const seen = async (one) => [await one.claim(), holderOn(one.node).toString()]
     const outcomes = await Promise.all(all.map(seen))
     const winners = all.filter((_, index) => outcomes[index][0])
     assert.is(winners.length, 1)
@@ -71,13 +71,13 @@ export function claimsSuite(test, onCluster) {
   promise('a token stays through a new value, and rises with each holder', async (t) => {
     const chain = [0, 0, 1].map((index) => claimant(t.nodes[index]))
     await chain[0].claim('old')
-    const { token } = holderOn(t.nodes[0])
+    const token = registry.tokenOf(t.nodes[0], nameOf())
     await chain[0].update('new')
-    assert.is(holderOn(t.nodes[0]).token, token)
+    assert.is(registry.tokenOf(t.nodes[0], nameOf()), token)
     await everywhere(t, chain[0])
     const seen = t.nodes.map((node) => {
       const claims = []
-      coordination(node).names.observe((_key, claim) => claims.push(claim))
+      node.runtime.service(Coordination).names.observe((_key, claim) => claims.push(claim))
       return claims
     })
     await chain[0].giveAway(chain[1].pid)
@@ -87,11 +87,11 @@ export function claimsSuite(test, onCluster) {
     for (const claims of seen) {
       assert.not(claims.includes(undefined), 'the key is never free')
       assert.ok(claims.at(-1).token > claims.at(-2).token && claims.at(-2).token > token)
-      assert.is(text(claims.at(-1).payload), 'new')
     }
+    for (const node of t.nodes) assert.is(registry.getValue(node, nameOf()), 'new')
     // It is under the heir's lease now.
     await t.nodes[0].stop()
-    await throughout(t.time, 200, () => holderOn(t.nodes[2])?.pid.toString() === chain[2].name)
+    await throughout(t.time, 200, () => holderOn(t.nodes[2])?.toString() === chain[2].name)
   })
 
   promise('a gift to a process that has ended frees the key', async (t) => {
@@ -109,7 +109,10 @@ export function claimsSuite(test, onCluster) {
     await holder.claim()
     const served = []
     for (const one of queue) {
-      one.standby().then(() => served.push(one.name))
+      one.standby().then(
+        () => served.push(one.name),
+        () => {},
+      )
       await t.time.advance(150)
     }
     const [quitter] = queue.splice(1, 1)
@@ -141,7 +144,9 @@ export function claimsSuite(test, onCluster) {
     const [one, other] = [claimant(t.nodes[0]), claimant(t.nodes[1])]
     await claimant(one.node, 'takes the lease').claim()
     t.isolate(one.node)
-    const { code } = await rejection(one.claim('', 200))
+    const name = nameOf()
+    const start = one.node.start(defineProcess({ run() {} }), undefined, { name, timeout: 200 })
+    const { code } = await rejection(start)
     assert.ok(code === 'noQuorum' || code === 'unknownOutcome')
     t.heal()
     await throughout(t.time, 1000, () => holderOn(one.node) === undefined)
@@ -151,6 +156,7 @@ export function claimsSuite(test, onCluster) {
   promise('shared updates from all nodes each count once, and none is starved', async (t) => {
     const results = []
     let slowest = 3
+    await startCounting(t.nodes[0])
     const loop = async (node) => {
       for (let count = 0; slowest > 0; count++) {
         results.push(await increment(node))
@@ -166,10 +172,9 @@ export function claimsSuite(test, onCluster) {
 
   promise('a shared change is judged by the present value, not by a copy', async (t) => {
     const [one, other] = t.nodes
-    const needsValue = (value) => value ?? assert.unreachable('there is no value')
-    await rejection(coordination(other).shared.change('count', needsValue, limit(other)))
-    await increment(one)
-    await coordination(other).shared.change('count', needsValue, limit(other))
-    assert.is(text(coordination(other).shared.get('count')), '1')
+    assert.is((await rejection(increment(other))).code, 'notFound')
+    await startCounting(one)
+    assert.is(await increment(other), 1)
+    assert.is(registry.getValue(other, COUNT), 1)
   })
 }
