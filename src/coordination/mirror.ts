@@ -16,13 +16,15 @@ export class Mirror {
   readonly #runtime: Runtime
   readonly #store: Store
   readonly #listener: MirrorListener
-  readonly #swaps: Swaps
   readonly #entries = new Map<string, Entry>()
   /** The keys that are known as of a revision which the watch has not reached. */
   readonly #ahead = new Map<string, bigint>()
   readonly #filled: Promise<void>
   #revision = 0n
-  #moves = 0
+  /** One for each cluster, since a revision of one may happen to be a revision of the next. */
+  #swaps: Swaps
+  /** The keys whose entries are still those of a cluster that the node has left. */
+  #foreign = new Set<string>()
   /** Ends the watch. */
   readonly close: () => void
 
@@ -31,7 +33,7 @@ export class Mirror {
     this.#runtime = runtime
     this.#store = store
     this.#listener = listener
-    this.#swaps = new Swaps(runtime, store, () => this.#learner())
+    this.#swaps = this.#openSwaps()
     let fill: () => void
     this.#filled = new Promise((resolve) => {
       fill = resolve
@@ -43,7 +45,9 @@ export class Mirror {
       },
       changed: (revision, changes) => this.#advance(revision, changes),
       moved: () => {
-        this.#moves++
+        this.#swaps.abandoned = true
+        this.#swaps = this.#openSwaps()
+        this.#foreign = new Set(this.#entries.keys())
         this.#revision = 0n
         this.#ahead.clear()
       },
@@ -62,10 +66,10 @@ export class Mirror {
 
   /** Brings one key up to the store's present. */
   async fetch(key: string, limit: Limit): Promise<void> {
-    const learn = this.#learner()
+    const swaps = this.#swaps
     const apply = [{ type: 'get', key } as const]
     const { found, revision } = await this.#store.transact({ when: [], apply }, limit)
-    learn(key, found[0], revision)
+    if (!swaps.abandoned) this.#learn(key, found[0], revision)
   }
 
   /**
@@ -78,22 +82,25 @@ export class Mirror {
     content: Content | undefined,
     limit: Limit,
   ): Promise<Verdict> {
-    return this.#swaps.add(key, expected, content, limit)
+    if (expected === undefined || !this.#foreign.has(key)) {
+      return this.#swaps.add(key, expected, content, limit)
+    }
+    return this.fetch(key, limit).then(() => 'refused')
   }
 
-  /** For the answer to a request that is sent now. Says whether it came from the present cluster. */
-  #learner(): (key: string, entry: Entry | undefined, revision: bigint) => boolean {
-    const moves = this.#moves
-    return (key, entry, revision) => {
-      if (moves !== this.#moves) return false
-      const news = revision > this.#revision && this.get(key)?.modified !== entry?.modified
-      if (news && !this.#knows(key, revision)) {
-        this.#ahead.delete(key)
-        this.#ahead.set(key, revision)
-        this.#set(key, entry)
-      }
-      return true
-    }
+  #openSwaps(): Swaps {
+    return new Swaps(this.#runtime, this.#store, (...answer) => this.#learn(...answer))
+  }
+
+  #learn(key: string, entry: Entry | undefined, revision: bigint): void {
+    if (revision <= this.#revision || this.#has(key, entry) || this.#knows(key, revision)) return
+    this.#ahead.delete(key)
+    this.#ahead.set(key, revision)
+    this.#set(key, entry)
+  }
+
+  #has(key: string, entry: Entry | undefined): boolean {
+    return this.#entries.get(key)?.modified === entry?.modified && !this.#foreign.has(key)
   }
 
   #knows(key: string, revision: bigint): boolean {
@@ -125,8 +132,9 @@ export class Mirror {
   }
 
   #set(key: string, entry: Entry | undefined): void {
+    if (this.#has(key, entry)) return
     const old = this.#entries.get(key)
-    if (old?.modified === entry?.modified) return
+    this.#foreign.delete(key)
     if (entry === undefined) this.#entries.delete(key)
     else this.#entries.set(key, entry)
     this.#listener(key, entry, old)

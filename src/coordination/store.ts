@@ -88,8 +88,9 @@ export interface Limit {
 
 export interface StoreObserver {
   /**
-   * This node has left its cluster for another. Its leases are void and its watches are lost. The
-   * call comes before the store does anything that lets someone else take what those leases held.
+   * This node has left its cluster for another. Its leases are void, its watches are lost, and no
+   * write that was asked for so far goes to the new one. The call comes before the store does
+   * anything that lets someone else take what those leases held.
    */
   moved(): void
   /** Comes before this node does anything that lets the lease's expiry commit. */

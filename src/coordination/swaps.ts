@@ -24,8 +24,8 @@ export interface Content {
 /** 'unsure': the key has changed, perhaps by an earlier try of this very swap. */
 export type Verdict = 'applied' | 'refused' | 'unsure'
 
-/** Takes in what an answer says of a key. False if it came from a cluster that the node has left. */
-type Learn = (key: string, entry: Entry | undefined, revision: bigint) => boolean
+/** Takes in what an answer says of a key. */
+type Learn = (key: string, entry: Entry | undefined, revision: bigint) => void
 
 interface Swap {
   readonly key: string
@@ -39,15 +39,17 @@ interface Swap {
 }
 
 export class Swaps {
+  /** The node has left the cluster that these swaps were meant for. */
+  abandoned = false
   readonly #runtime: Runtime
   readonly #store: Store
-  readonly #learner: () => Learn
+  readonly #learn: Learn
   #fresh: Swap[] = []
 
-  constructor(runtime: Runtime, store: Store, learner: () => Learn) {
+  constructor(runtime: Runtime, store: Store, learn: Learn) {
     this.#runtime = runtime
     this.#store = store
-    this.#learner = learner
+    this.#learn = learn
   }
 
   add(
@@ -84,8 +86,7 @@ export class Swaps {
   async #commit(batch: Swap[]): Promise<void> {
     const runtime = this.#runtime
     let swaps = batch
-    while (swaps.length > 0) {
-      const learn = this.#learner()
+    while (swaps.length > 0 && !this.abandoned) {
       const deadlines = swaps.map(({ limit }) => limit.deadline)
       const deadline = Math.min(limitIn(runtime).deadline, ...deadlines)
       let outcome: Outcome
@@ -97,8 +98,10 @@ export class Swaps {
         swaps = swaps.filter((swap) => this.#survives(swap, error))
         continue
       }
-      swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, learn))
+      if (this.abandoned) break
+      swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, this.#learn))
     }
+    for (const swap of swaps) swap.resolve('unsure')
   }
 
   #survives(swap: Swap, error: unknown): boolean {
@@ -133,8 +136,8 @@ function settle(swap: Swap, index: number, outcome: Outcome, learn: Learn): bool
   const entry = applied
     ? content && { key, value: content.value, created, modified: revision, lease: content.lease }
     : found[index]
-  if (!learn(key, entry, revision)) swap.resolve('unsure')
-  else if (applied) swap.resolve('applied')
+  learn(key, entry, revision)
+  if (applied) swap.resolve('applied')
   else if (entry?.modified === expected?.modified) return false
   else swap.resolve(swap.sent ? 'unsure' : 'refused')
   return true
