@@ -12,4 +12,16 @@ export const commands: Record<string, Listing> = {
     summary: 'a JavaScript prompt that is a process on a node',
     load: () => import('./shell/command.js'),
   },
+  'log print': {
+    summary: "a node's consensus log, as JSON lines",
+    load: () => import('./consensus/log-print.js'),
+  },
+  'log check': {
+    summary: "checks a node's consensus log",
+    load: () => import('./consensus/log-check.js'),
+  },
+  'cluster forget': {
+    summary: 'takes the vote from nodes that will not come back',
+    load: () => import('./consensus/forget.js'),
+  },
 }

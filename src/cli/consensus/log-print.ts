@@ -1,0 +1,83 @@
+import { isUtf8 } from 'node:buffer'
+import { once } from 'node:events'
+import {
+  CREATED,
+  DELETE,
+  decodeCommands,
+  GRANT,
+  PUT,
+  REVOKE,
+  type Step,
+  type Command as StoreCommand,
+} from '../../coordination/raft/commands.js'
+import type { LogEntry } from '../../coordination/raft/log.js'
+import type { Result } from '../../coordination/raft/state.js'
+import type { Lease, Outcome } from '../../coordination/store.js'
+import { printable } from '../../env/errors.js'
+import { parseIdBlock } from '../../ids/block.js'
+import type { Command } from '../command.js'
+import { DATA_USAGE, openLog, replay } from './replay.js'
+
+export const command: Command = {
+  usage: `usage: rookery log print --data DIR
+
+Prints the consensus log as JSON lines, each with an index, a term and its entries. The first line
+stands for all that the snapshot has replaced. Ids, revisions and leases are decimal strings.
+
+${DATA_USAGE}`,
+
+  async run(args) {
+    const contents = await openLog(args)
+    const { cluster, log, state, commit } = contents
+    const snapshot = {
+      type: 'snapshot',
+      cluster: cluster.id,
+      revision: state.revision,
+      keys: state.entries().length,
+      ...log.configurationsFrom(log.base.index)[0],
+    }
+    await print({ ...log.base, committed: true, entries: [snapshot] })
+    for (const [index, entry, results] of replay(contents)) {
+      const entries = describeEntry(entry, results)
+      await print({ index, term: entry.term, committed: index <= commit, entries })
+    }
+  },
+}
+
+async function print(line: object): Promise<void> {
+  const json = JSON.stringify(line, (_key, value) =>
+    typeof value === 'bigint' ? String(value) : value,
+  )
+  if (!process.stdout.write(`${printable(json)}\n`)) await once(process.stdout, 'drain')
+}
+
+function describeEntry({ term: _term, ...entry }: LogEntry, results: Result[]): object[] {
+  if (entry.type === 'voters') return [{ type: 'voters', ...entry.configuration }]
+  if (entry.type !== 'batch') return [entry]
+  return decodeCommands(entry.commands).map((each, at) => describeCommand(each, results[at]))
+}
+
+function describeCommand(command: StoreCommand, result: Result): object {
+  if (command[0] === GRANT) return { type: 'grant', lease: (result as Lease).id, ms: command[1] }
+  if (command[0] === REVOKE) return { type: 'revoke', lease: command[1] }
+  const [, when, apply, otherwise] = command
+  const { applied, revision } = result as Outcome
+  return {
+    type: 'transaction',
+    ...(result === 'leaseGone' ? { applied: false, refused: result } : { applied, revision }),
+    when: when.map(([key, field, at]) => ({
+      key,
+      [field === CREATED ? 'created' : 'modified']: at,
+    })),
+    apply: apply.map(describeStep),
+    otherwise: otherwise.map(describeStep),
+  }
+}
+
+function describeStep(step: Step): object {
+  if (step[0] !== PUT) return { type: step[0] === DELETE ? 'delete' : 'get', key: step[1] }
+  const [, key, value, lease] = step
+  const bytes = Buffer.from(value)
+  const shown = isUtf8(bytes) ? { text: bytes.toString() } : { base64: bytes.toString('base64') }
+  return { type: 'put', key, lease: lease ?? undefined, ...shown, ids: parseIdBlock(key, value) }
+}

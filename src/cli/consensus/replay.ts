@@ -1,0 +1,48 @@
+// Reads the log in a `dataDir` and runs it again, since only that shows which transactions applied.
+// It takes no lock and writes nothing, so the node may be running.
+
+import { readdir, readFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { LogEntry } from '../../coordination/raft/log.js'
+import { applyEntry, type Contents } from '../../coordination/raft/replica.js'
+import type { Result } from '../../coordination/raft/state.js'
+import { type ReadableFolder, readStoredLog } from '../../coordination/raft/stored-log.js'
+import { printable, RookeryError } from '../../env/errors.js'
+import { readLabel } from '../../node/data-dir.js'
+import { parse, UsageError } from '../command.js'
+
+export const DATA_USAGE = `  --data DIR  a node's dataDir; the node may be running`
+
+export interface OpenedLog extends Contents {
+  readonly tornBytes: number
+}
+
+export async function openLog(args: string[]): Promise<OpenedLog & { json: boolean }> {
+  const { values } = parse(args, { data: { type: 'string' }, json: { type: 'boolean' } })
+  if (!values.data) throw new UsageError('say which dataDir to read, with --data')
+  const folder = await folderAt(values.data)
+  await readLabel(folder)
+  // A running node may switch to a new snapshot between the reading of two files.
+  const stored = await readStoredLog(folder).catch(() => readStoredLog(folder))
+  if (stored?.contents === undefined) {
+    throw new RookeryError('notFound', `${printable(folder.path)} holds no consensus log`)
+  }
+  return { ...stored.contents, tornBytes: stored.tornBytes, json: values.json === true }
+}
+
+/** It changes `state` as it goes. */
+export function* replay({ log, state }: Contents): Iterable<[number, LogEntry, Result[]]> {
+  for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
+    yield [index, log.at(index), applyEntry(state, log.at(index))]
+  }
+}
+
+async function folderAt(path: string): Promise<ReadableFolder> {
+  const list = (): Promise<string[]> => readdir(path)
+  await list().catch(({ code }) => {
+    throw new RookeryError('notFound', `${printable(path)} is no folder that can be read (${code})`)
+  })
+  const read = async (name: string): Promise<Uint8Array | undefined> =>
+    (await list()).includes(name) ? readFile(join(path, name)) : undefined
+  return { path, list, read }
+}
