@@ -283,13 +283,14 @@ export class Driver implements Task, Alarm, Subject, Resident {
     if (card.standing !== 'following') card.configuration = raft.log.configuration
     if (card.standing === 'leading') card.size = roster.size()
     if (isLed(card)) {
-      card.lasting = replica.durable && replica.state.lastingKeys > 0 && !roster.own.peer.hidden
+      card.lasting = replica.durable && replica.state.lastingKeys > 0
     } else if (card.standing === 'leaderless') {
       Object.assign(card, raft.log.last)
       card.lasting = card.disk && replica.mayHaveLastingData()
       card.indispensable = this.indispensable
       card.rebuilding = rebuilding?.underWay ?? false
     }
+    card.lasting &&= !roster.own.peer.hidden
     return card
   }
 

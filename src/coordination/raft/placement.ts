@@ -161,6 +161,7 @@ export class Placement {
       `${card.cluster?.id}), and both have data on disk, so they cannot merge. Correct the ` +
       'seeds, or start the nodes of one side with an empty dataDir'
     this.#runtime.log.error({ peer: peer.name }, reason)
+    this.#peers.refuse(peer, reason)
   }
 
   #leave(now: number): void {

@@ -63,6 +63,7 @@ export class Replica {
   /** The log after this index is still needed by the disk. */
   pinned = Number.POSITIVE_INFINITY
   readonly #listener: ReplicaListener
+  readonly #examined = new WeakMap<LogEntry, boolean>()
   #incoming: SnapshotReader | undefined
 
   constructor(contents: Contents, options: RaftOptions, listener: ReplicaListener, now: number) {
@@ -95,12 +96,11 @@ export class Replica {
   mayHaveLastingData(): boolean {
     if (!this.durable && !isDurable(this.raft.log.configuration)) return false
     if (this.state.lastingKeys > 0) return true
-    return this.raft.log
-      .after(this.applied.index)
-      .some(
-        (entry) =>
-          entry.type === 'batch' && decodeCommands(entry.commands).some(mayWriteLastingData),
-      )
+    const { log } = this.raft
+    for (let index = this.applied.index + 1; index <= log.lastIndex; index++) {
+      if (this.#mayWriteLastingData(log.at(index))) return true
+    }
+    return false
   }
 
   snapshot(): SnapshotWriter {
@@ -158,5 +158,13 @@ export class Replica {
     this.applied = { index, term, configuration }
     this.#listener.restored()
     return false
+  }
+
+  #mayWriteLastingData(entry: LogEntry): boolean {
+    if (entry.type !== 'batch') return false
+    const may =
+      this.#examined.get(entry) ?? decodeCommands(entry.commands).some(mayWriteLastingData)
+    this.#examined.set(entry, may)
+    return may
   }
 }

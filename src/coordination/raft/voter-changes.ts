@@ -122,6 +122,6 @@ export class VoterChanges {
     }
     const { leaving } = contact.card
     const seated = includes(this.#replica.raft.log.configuration.voters, voter.id)
-    return leaving === 'vote' || (leaving === 'lead' && !seated)
+    return contact.peer.hidden || leaving === 'vote' || (leaving === 'lead' && !seated)
   }
 }

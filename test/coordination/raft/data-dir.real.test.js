@@ -1,0 +1,152 @@
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import fc from 'fast-check'
+import { startNode } from 'rookery'
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { readFrames } from '../../../dist/coordination/raft/frames.js'
+import { scratchFolder } from '../../support/command.js'
+import { contents, limitOn, put, storeOf } from '../../support/embedded-store.js'
+import { rejection } from '../../support/on-node.js'
+
+const WRITES = 6
+const start = (dataDir, options) => startNode({ dataDir, logger: false, ...options })
+const written = (count) =>
+  Object.fromEntries(Array.from({ length: count }, (_, index) => [`k${index}`, `value ${index}`]))
+
+function filesOf(folder) {
+  const names = readdirSync(folder).filter((name) => !name.startsWith('.'))
+  return Object.fromEntries(names.map((name) => [name, readFileSync(join(folder, name))]))
+}
+
+function folderWith(files) {
+  const folder = scratchFolder()
+  for (const [name, bytes] of Object.entries(files)) writeFileSync(join(folder, name), bytes)
+  return folder
+}
+
+async function read(dataDir) {
+  const node = await start(dataDir)
+  return contents(node, 'k').finally(() => node.stop())
+}
+
+async function assertRefused(files, file, cause) {
+  const folder = folderWith(files)
+  const error = await rejection(start(folder))
+  assert.is(error.code, 'refused')
+  assert.ok(error.message.includes(join(folder, file)), error.message)
+  assert.match(error.message, cause)
+  assert.equal(filesOf(folder), files)
+}
+
+/** The files as a kill leaves them, and as a stop does. */
+let killed
+let stopped
+
+test.before(async () => {
+  const dataDir = scratchFolder()
+  const node = await start(dataDir)
+  for (const [key, value] of Object.entries(written(WRITES))) await put(node, key, value)
+  killed = filesOf(dataDir)
+  await node.stop()
+  stopped = filesOf(dataDir)
+})
+
+test('a node keeps its generated name, its cluster and its data', async () => {
+  const dataDir = folderWith(stopped)
+  const views = []
+  for (let round = 0; round < 2; round++) {
+    const node = await start(dataDir)
+    assert.equal(await contents(node, 'k'), written(WRITES))
+    views.push([node.name, node.status().cluster])
+    await node.stop()
+  }
+  assert.equal(views[0], views[1])
+  assert.is(views[0][0], JSON.parse(stopped['node.json']).name)
+})
+
+test('a last write that is cut short, garbled or zeroed is dropped, and the log goes on', async () => {
+  const log = killed['raft-1.log']
+  const lastStart = readFrames(log.subarray(0, -1)).length
+  const size = log.length - lastStart
+  const garbage = fc.oneof(fc.uint8Array({ maxLength: size }), fc.constant(new Uint8Array(size)))
+  const property = fc.asyncProperty(fc.nat(size - 2), garbage, async (kept, rest) => {
+    const torn = Buffer.concat([log.subarray(0, lastStart + kept), rest]).subarray(0, log.length)
+    fc.pre(!torn.equals(log))
+    const dataDir = folderWith({ ...killed, 'raft-1.log': torn })
+    const node = await start(dataDir)
+    await put(node, 'k9', 'after')
+    await node.stop()
+    assert.equal(await read(dataDir), { ...written(WRITES - 1), k9: 'after' })
+  })
+  await fc.assert(property, { seed: 1, numRuns: 30 })
+})
+
+test('damage anywhere else stops the start, names the file and changes nothing', async () => {
+  const file = fc.constantFrom('raft.manifest', 'raft-1.snapshot', 'raft-1.log', 'raft-1.log')
+  const mask = fc.array(fc.integer({ min: 1, max: 255 }), { minLength: 1, maxLength: 40 })
+  const property = fc.asyncProperty(file, fc.nat(), mask, async (name, place, flips) => {
+    const bytes = Buffer.from(stopped[name])
+    // A stop ends the log with a frame that has no entries.
+    const end = name.endsWith('log') ? readFrames(bytes.subarray(0, -1)).length : bytes.length
+    const offset = place % end
+    for (const [index, flip] of flips.slice(0, end - offset).entries())
+      bytes[offset + index] ^= flip
+    await assertRefused({ ...stopped, [name]: bytes }, name, /is damaged: .* checksum/)
+  })
+  await fc.assert(property, { seed: 1, numRuns: 150 })
+})
+
+test('a file that is missing or empty stops the start', async () => {
+  for (const name of Object.keys(stopped)) {
+    const { [name]: _missing, ...others } = stopped
+    await assertRefused(others, name, 'it is missing')
+    await assertRefused({ ...others, [name]: Buffer.alloc(0) }, name, 'is damaged')
+  }
+})
+
+test('a newer format stops the start', async () => {
+  const label = Buffer.from('{"format":2,"whatever":[]}')
+  await assertRefused({ ...stopped, 'node.json': label }, 'node.json', /format 2, which is newer/)
+})
+
+test('a dataDir that is in use stops the start, and is free again after a failed one', async () => {
+  const dataDir = folderWith(stopped)
+  const node = await start(dataDir)
+  const error = await rejection(start(dataDir))
+  assert.equal([error.code, error.message.includes(dataDir)], ['taken', true])
+  await node.stop()
+  const { 'raft.manifest': manifest } = filesOf(dataDir)
+  rmSync(join(dataDir, 'raft.manifest'))
+  await rejection(start(dataDir))
+  writeFileSync(join(dataDir, 'raft.manifest'), manifest)
+  assert.equal(await read(dataDir), written(WRITES))
+})
+
+test('compaction keeps the folder small, and leaves the files of others alone', async () => {
+  const dataDir = folderWith({ 'data.mdb': Buffer.from('of another layer') })
+  const node = await start(dataDir)
+  for (let count = 0; count < 40; count++) await put(node, 'k', `${count}`.padEnd(1_000_000))
+  await node.stop()
+  const files = filesOf(dataDir)
+  assert.ok(Buffer.concat(Object.values(files)).length < 16_000_000)
+  assert.is(`${files['data.mdb']}`, 'of another layer')
+  assert.is((await read(dataDir)).k.trim(), '39')
+})
+
+test('a dataDir of format 1 opens', async () => {
+  const dataDir = scratchFolder()
+  cpSync(new URL('format-1', import.meta.url), dataDir, { recursive: true })
+  const node = await start(dataDir)
+  const { entries } = await storeOf(node).list('k', limitOn(node))
+  const described = entries.map(({ key, value, lease }) => [key, `${Buffer.from(value)}`, !!lease])
+  assert.equal(described, [
+    ['k/in the log', 'two', false],
+    ['k/in the snapshot', 'one', false],
+    ['k/leased 😀', 'three', true],
+  ])
+  assert.is(node.name, 'keeper')
+  await node.stop()
+})
+
+test.run()
