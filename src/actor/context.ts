@@ -124,7 +124,7 @@ export abstract class BaseContext implements Waiter {
     checkMessage(message)
     if (!this.acting()) return
     if (to instanceof ProcessId) this.runtime.send(to, message)
-    else this.runtime.sendAll(this.runtime.names.holders(checkTarget(to)), message)
+    else this.sendToKey(checkTarget(to), message)
   }
 
   cast(to: AnyPid | Key, method: string, arg?: unknown): void {
@@ -226,6 +226,14 @@ export abstract class BaseContext implements Waiter {
     if (!options?.link) return undefined
     if (this.actor !== undefined) return this.actor
     throw new RookeryError('badArgument', 'link needs a process: use self, not the node')
+  }
+
+  /** A name is as good as its holder's pid, so a send to it can be 'overloaded' too. */
+  private sendToKey(key: Key, message: unknown): void {
+    const { runtime } = this
+    const holders = runtime.names.holders(key)
+    if (key[0] !== 'n') runtime.sendAll(holders, message)
+    else if (holders[0] !== undefined) runtime.send(holders[0], message)
   }
 
   private castTo(to: ProcessId, method: string, arg: unknown): void {
