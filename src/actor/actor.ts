@@ -6,6 +6,7 @@
 
 import { inspect } from 'node:util'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
+import { announceEnd } from './announce-end.js'
 import { aDuration, checkMessage } from './arguments.js'
 import { Cell } from './cell.js'
 import { BaseContext, checkTarget } from './context.js'
@@ -383,21 +384,10 @@ export class Actor extends BaseContext implements Task {
   }
 
   private announceEnd(): number {
-    const { runtime, links, observers } = this
-    const reason = this.ending?.reason
-    let told = links?.size ?? 0
+    const { links, observers } = this
     this.links = undefined
-    if (links !== undefined) {
-      for (const other of links) {
-        if (other.origin !== runtime.origin) runtime.router.linkEnded(this, other, reason)
-        else other.actor?.linkEnded(this.pid, reason)
-      }
-    }
-    for (let observer = observers?.shift(); observer; observer = observers?.shift()) {
-      observer.down(reason)
-      told++
-    }
-    return told || 1
+    this.observers = undefined
+    return announceEnd(this, links?.values(), observers)
   }
 }
 
