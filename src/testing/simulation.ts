@@ -2,6 +2,7 @@
 
 import { aBoolean, aCount, aDuration, checkFields, expecting } from '../actor/arguments.js'
 import type { ActorNode } from '../actor/node-types.js'
+import { MOST_VOTERS } from '../coordination/raft/voter-choice.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { checkNodeOptions, DEFAULT_LEASE_MS, type NodeOptions } from '../node/options.js'
 import type { Dice } from './dice.js'
@@ -77,21 +78,18 @@ export class Controls implements Simulation {
     const nodes = await Promise.all(
       names.map((name) => this.startNode({ seeds, dataDir: '/data', ...options, name })),
     )
+    // Nodes that join other seeds may find the seats taken.
+    const voters = options.seeds === undefined ? Math.min(size, MOST_VOTERS) : 0
+    const members = options.hidden ? [] : names
     const deadline = this.elapsed() + FORMING_MS
-    while (!isFormed(nodes)) {
+    while (!nodes.every((node) => sees(node, members, voters))) {
       if (this.elapsed() > deadline) {
-        const views = nodes.map((node) => `${node.name} reaches ${quote(node.nodes())}`)
+        const views = nodes.map((node) => `${node.name} sees ${quote(node.status().members)}`)
         throw new RookeryError('timeout', `the cluster did not form: ${views.join('; ')}`)
       }
       await this.advance(FORMING_POLL_MS)
     }
-    await Promise.all(
-      nodes.map((node) =>
-        node.ready({ timeout: FORMING_MS }).catch((error) => {
-          if (!/has no Store|ready is not a function/.test(error.message)) throw error
-        }),
-      ),
-    )
+    await Promise.all(nodes.map((node) => node.ready({ timeout: FORMING_MS })))
     return nodes
   }
 
@@ -239,9 +237,8 @@ function wholeRange([min, max]: [number, number]): [number, number] {
   return [Math.ceil(min), Math.ceil(max)]
 }
 
-function isFormed(nodes: ActorNode[]): boolean {
-  return nodes.every((node) => {
-    const reached = new Set([node.name, ...node.nodes()])
-    return nodes.every((other) => reached.has(other.name))
-  })
+function sees(node: ActorNode, members: string[], voters: number): boolean {
+  const reached = new Set([node.name, ...node.nodes()])
+  if (!members.every((name) => reached.has(name))) return false
+  return node.status().members.filter((member) => member.voter).length >= voters
 }

@@ -81,6 +81,13 @@ export const FAULTS = {
     await chaos.sim.advance(duration(chaos))
     chaos.sim.disk(node, { delay: [0, 2] })
   },
+  async fullDisk(chaos) {
+    const node = victim(chaos)
+    if (node === undefined) return
+    chaos.sim.disk(node, { free: chaos.pick([0, 200, 2000]) })
+    await chaos.sim.advance(duration(chaos))
+    chaos.sim.disk(node, { free: Infinity })
+  },
   pause(chaos) {
     const node = victim(chaos)
     if (node !== undefined) chaos.pause(node, duration(chaos))

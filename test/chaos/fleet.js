@@ -13,12 +13,9 @@ export class Fleet {
   }
 
   async start(name, restartOptions) {
-    const { sim, running } = this.#chaos
+    const { running } = this.#chaos
     this.#chaos.down.delete(name)
-    const node = this.#known.has(name)
-      ? await sim.restart(name, restartOptions)
-      : await sim.startNode({ name, logger: this.#logger(name), ...this.#optionsOf(name) })
-    this.#known.add(name)
+    const node = await this.#boot(name, restartOptions)
     running.set(name, node)
     for (const workload of this.#workloads) {
       Promise.resolve(workload.started?.(node)).catch((error) => {
@@ -33,6 +30,20 @@ export class Fleet {
     if (how === 'stop') await node.stop()
     else this.#chaos.sim[how](node)
     this.#chaos.down.add(node.name)
+  }
+
+  /** As a service manager would, tries again for as long as the disk is full. */
+  async #boot(name, restartOptions) {
+    const { sim } = this.#chaos
+    try {
+      if (this.#known.has(name)) return await sim.restart(name, restartOptions)
+      this.#known.add(name)
+      return await sim.startNode({ name, logger: this.#logger(name), ...this.#optionsOf(name) })
+    } catch (error) {
+      if (!/disk is full/.test(error.message)) throw error
+      await sim.advance(1000)
+      return this.#boot(name)
+    }
   }
 
   /** No fault excuses a crash of a process, be it the node's own or a workload's. */

@@ -29,7 +29,7 @@ diskContract(test, (body) => withTemporaryFolder((path) => body(disk, join(path,
 test('another OS process holds the lock while it runs or is stopped, and not once it is killed', () =>
   withRealCluster(async (real) => {
     const holder = await real.startNode({ dataDir: true, listen: undefined, advertise: undefined })
-    await holder.evaluate(({ node }) => node.sleep(0))
+    await holder.evaluate(({ node }) => node.ready())
     holder.suspend()
     const before = await stateOf(holder.dataDir)
     await assert.rejects(disk.open(holder.dataDir), { code: 'taken' })

@@ -82,13 +82,12 @@ class RealCluster {
     const nodes = await Promise.all(
       names.map((name) => this.startNode({ seeds, dataDir: true, ...options, name })),
     )
+    const formed = ({ node }, size) =>
+      node.nodes().length >= size - 1 &&
+      node.status().members.filter((member) => member.voter).length >= Math.min(size, 5)
     for (const member of nodes) {
-      await until(this, () => member.evaluate(({ node }, n) => node.nodes().length >= n, size - 1))
-      await member.evaluate(({ node }) =>
-        node.ready({ timeout: 30_000 }).catch((error) => {
-          if (!/has no Store|ready is not a function/.test(error.message)) throw error
-        }),
-      )
+      await until(this, () => member.evaluate(formed, size))
+      await member.evaluate(({ node }) => node.ready({ timeout: 30_000 }))
     }
     return nodes
   }

@@ -3,7 +3,7 @@
 
 import { includes, isMajority, type MemberId, type Voter } from './configuration.js'
 
-const MOST_VOTERS = 5
+export const MOST_VOTERS = 5
 
 export interface Field {
   readonly voters: readonly Voter[]

@@ -1,0 +1,34 @@
+import assert from 'node:assert/strict'
+import { test } from 'uvu'
+import { runSeed } from './run-seed.js'
+import { WORKLOADS } from './workloads.js'
+
+const MIXED_SEEDS = 30
+const SEEDS_ALONE = 4
+
+test('a fixed set of seeds passes, each with its own mix of workloads', async () => {
+  for (let seed = 1; seed <= MIXED_SEEDS; seed++) await runSeed(seed)
+})
+
+for (const { name } of WORKLOADS.filter(({ create, always }) => create && !always)) {
+  test(`the ${name} workload passes alone, and a seed of it replays exactly`, async () => {
+    for (let seed = 101; seed < 100 + SEEDS_ALONE; seed++) await runSeed(seed, [name])
+    assert.deepEqual(await runSeed(100, [name]), await runSeed(100, [name]))
+  })
+}
+
+const broken = () => assert.fail('broken on purpose')
+const BREAKS = {
+  'an invariant': () => ({ check: broken }),
+  'the final agreement': () => ({ settle: async () => broken() }),
+  'a start': () => ({ started: async () => broken() }),
+  'a loop': (chaos) => ({ started: (node) => chaos.loop(node, 'loop', 10, broken) }),
+  'a process': () => ({ started: (node) => node.spawn(broken) }),
+}
+
+for (const [what, create] of Object.entries(BREAKS)) {
+  test(`a seed fails when ${what} of a workload does`, () =>
+    assert.rejects(runSeed(1, ['broken'], [{ name: 'broken', create }]), /on purpose.*seed 1/s))
+}
+
+test.run()
