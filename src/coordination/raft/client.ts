@@ -42,10 +42,10 @@ export class Client {
     for (const observer of [...this.observers]) observer.moved()
   }
 
-  /** The node has no copy of the store any more. */
+  /** The node has no copy of the store any more. Its writes may rest on that copy's revisions. */
   abandon(): void {
+    this.proposals.close()
     this.moved()
-    this.proposals.loseTrack()
     this.questions.startOver()
     this.watches.restart(undefined)
   }

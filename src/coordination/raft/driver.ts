@@ -13,6 +13,7 @@ import type { Client } from './client.js'
 import { Forgetting } from './forgetting.js'
 import { Journal, type Subject } from './journal.js'
 import { Member } from './member.js'
+import { checkMessage } from './message-checks.js'
 import type { Forgot, Message } from './messages.js'
 import { Placement, type Resident, type Settings } from './placement.js'
 import type { Contents, Replica } from './replica.js'
@@ -167,8 +168,7 @@ export class Driver implements Task, Alarm, Subject, Resident {
       leadership?.handOver(now)
     }
     this.#publish()
-    this.#placement.review(now)
-    this.#publish()
+    if (this.#placement.review(now)) this.#publish()
     const forgetting = this.#forgetting !== undefined && this.#forget()
     this.#journal?.keep()
     for (const watcher of this.watchers) watcher()
@@ -198,6 +198,7 @@ export class Driver implements Task, Alarm, Subject, Resident {
 
   #receive(peer: Peer, message: Message): void {
     if (this.#closed) return
+    checkMessage(message)
     const { roster } = this
     const contact = roster.contacts.get(peer)
     const now = this.#runtime.env.clock.monotonic()

@@ -65,15 +65,16 @@ export class Placement {
     this.#aloneSince = runtime.env.clock.monotonic()
   }
 
-  /** The node's own card must be up to date. */
-  review(now: number): void {
-    if (now < this.deadline && this.#reviewedVersion === this.#roster.version) return
+  /** The node's own card must be up to date. Returns whether there was anything to look at. */
+  review(now: number): boolean {
+    if (now < this.deadline && this.#reviewedVersion === this.#roster.version) return false
     this.#reviewedVersion = this.#roster.version
     this.deadline = Number.POSITIVE_INFINITY
     const { replica } = this.#resident
     if (replica === undefined || replica.empty) this.#form(replica, now)
     else if (!this.#merge(replica, now)) this.#rebuild(replica, now)
     this.#seekVoters()
+    return true
   }
 
   declareLost(names: readonly string[]): void {
