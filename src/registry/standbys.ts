@@ -41,8 +41,7 @@ class Line implements Listener {
     while (slot.size === 0) {
       const heir = queue.shift()
       if (heir === undefined) return
-      if (heir.acting() && slot.size === 0)
-        slot.shelf.add(new Holding(slot, heir.pid, undefined), heir)
+      if (heir.acting()) slot.shelf.add(new Holding(slot, heir.pid, undefined), heir)
     }
   }
 }

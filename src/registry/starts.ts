@@ -5,7 +5,7 @@ import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
 import { type Launcher, launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
-import type { Name } from '../actor/types.js'
+import type { CallOptions, Name } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
 import { isTransient, noQuorum } from '../coordination/limits.js'
 import { parseTerm, textOf } from '../directory/term.js'
@@ -39,10 +39,17 @@ export class Starts {
     this.registry = registry
   }
 
-  serve(name: Name, request: StartRequest): void {
+  request(name: Name, request: StartRequest, options: CallOptions | undefined): void {
+    const { context, wait } = request
+    const id = name[1] + textOf(context.runtime, name[2])
+    const { failoverMs } = this.registry.stored.coordination
+    wait.obey(options, failoverMs, () => wait.reject(this.verdict(this.nameOf(id))))
+    this.serve(id, name, request)
+  }
+
+  private serve(id: string, name: Name, request: StartRequest): void {
     const { context, wait } = request
     const { runtime } = context
-    const id = this.idOf(name)
     const holder = this.registry.where(name)
     const attempt = this.attempts.get(id)
     const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
@@ -50,13 +57,13 @@ export class Starts {
     if (holder === undefined || starting) this.follow(id, attempt, request)
     else if (this.registry.replication.reaches(holder)) resolveInTurn(runtime, wait, holder)
     else {
-      const ring = (): void => this.serve(this.nameOf(id), request)
+      const ring = (): void => this.serve(id, this.nameOf(id), request)
       runtime.timers.after(LOOK_AGAIN_MS, { ring }, false)
     }
   }
 
   /** Why a caller's time ran out. */
-  verdict(name: Name): Error {
+  private verdict(name: Name): Error {
     const holder = this.registry.where(name)
     if (holder?.actor !== undefined) {
       return new RookeryError('timeout', `the holder of ${quote(name)} is still starting`)
@@ -102,7 +109,7 @@ export class Starts {
       reject: (error) => {
         const again = !attempt.named && (hasCode(error, 'taken') || isTransient(error))
         for (const request of finish()) {
-          if (again) this.serve(name, request)
+          if (again) this.serve(id, name, request)
           else request.wait.reject(error)
         }
       },
@@ -110,10 +117,7 @@ export class Starts {
     return attempt
   }
 
-  private idOf(name: Name): string {
-    return name[1] + textOf(this.registry.table.runtime, name[2])
-  }
-
+  /** A copy that no caller can change. */
   private nameOf(id: string): Name {
     return ['n', id[0] as Name[1], parseTerm(this.registry.table.runtime, id.slice(1))]
   }

@@ -25,7 +25,7 @@ import {
 } from './rules.js'
 
 const LOOK_AGAIN_MS = 2
-const NO_VALUE = new Packed(undefined).bytes
+const NO_VALUE = new Uint8Array(0)
 
 export class StoredKeys {
   readonly coordination: Coordination
@@ -126,12 +126,15 @@ export class StoredKeys {
     limit: Limit,
   ): Promise<ProcessId | undefined> {
     const { runtime } = this.table
-    while (!(await this.coordination.names.claim(actor, text, payload, limit))) {
-      const holder = this.names.findText(text)?.nearest()
-      if (holder !== undefined) return holder
-      // The holder's node has said that it ended, and is about to free the name.
-      await pause(runtime, LOOK_AGAIN_MS)
-      if (isOver(runtime, limit)) throw noQuorum()
+    const { names } = this.coordination
+    while (!(await names.claim(actor, text, payload, limit))) {
+      while (names.holder(text) !== undefined) {
+        const holder = this.names.findText(text)?.nearest()
+        if (holder !== undefined) return holder
+        // The holder's node has said that it ended, and the store has yet to free the name.
+        await pause(runtime, LOOK_AGAIN_MS)
+        if (isOver(runtime, limit)) throw noQuorum()
+      }
     }
     return undefined
   }
@@ -167,7 +170,7 @@ export class StoredKeys {
       old?.release()
       return
     }
-    const value = decodeValue(bytes, shelf.runtime)
+    const value = bytes.length === 0 ? undefined : decodeValue(bytes, shelf.runtime)
     if (old === undefined) shelf.add(new Holding(slot, pid, value), pid?.actor)
     else if (old.pid === pid) shelf.setValue(old, value)
     else shelf.replace(old, new Holding(slot, pid, value), pid?.actor)

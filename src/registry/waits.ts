@@ -46,12 +46,11 @@ export function whereOrStart<A, Api, M>(
   ...[arg, options]: ArgAnd<A, CallOptions>
 ): Promise<Ref<Api, M>> {
   const context = contextOf(ctx)
-  const { starts, stored } = registryOf(context.runtime)
+  const { starts } = registryOf(context.runtime)
   return context.waitFor<ProcessId>('a holder of', key, (wait) => {
     checkName('key', key)
     const launcher = checkBehaviour('behaviour', behaviour)
-    wait.obey(options, stored.coordination.failoverMs, () => wait.reject(starts.verdict(key)))
-    starts.serve(key, { context, behaviour: launcher, arg, wait })
+    starts.request(key, { context, behaviour: launcher, arg, wait }, options)
   })
 }
 

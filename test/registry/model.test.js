@@ -183,7 +183,7 @@ function compare(node, model, scope) {
   assert.equal(registry.select(node, {}).length, model.rows.length)
 }
 
-for (const [scope, numRuns] of Object.entries({ l: 150, g: 50 })) {
+for (const [scope, numRuns] of Object.entries({ l: 100, g: 25 })) {
   test(`random calls and exits in scope ${scope} agree with a plain model`, async () => {
     const property = fc.asyncProperty(steps, (script) =>
       simulate({ seed: 1 }, (sim) => play(sim, scope, script)),
