@@ -7,6 +7,8 @@ export class Chaos {
   raging = true
   /** The names of all nodes, also of those that have yet to join. */
   names = []
+  /** The seed list that all nodes share. */
+  seeds = []
   /** Whether the nodes have disks. Without, the whole cluster may forget all that it knew. */
   disks = false
   lease = 5000

@@ -27,11 +27,18 @@ async function bounce(chaos, fleet, node, takeDown, restartOptions) {
   await fleet.start(node.name, restartOptions)
 }
 
-/** A wiped voter is lost for good, and a cluster is not promised to outlive more than a minority. */
-function mayWipe(chaos) {
-  const voters = (node) => node.status().members.filter((member) => member.voter).length
-  const nodes = chaos.nodes()
-  return !chaos.counts['fault: wipe'] && nodes.length > 2 && nodes.every((node) => voters(node) > 2)
+/**
+ * A cluster is not promised to outlive the loss of more than a minority of its voters. Nor may the
+ * wiped node be able to found a rival: as the only seed, or with seeds that have yet to join.
+ */
+function mayWipe(chaos, target) {
+  const views = chaos.nodes().map((node) => node.status())
+  if (!chaos.disks || chaos.counts['fault: wipe'] || views.length < chaos.names.length) return false
+  if (chaos.seeds.length === 1 && chaos.seeds[0] === target.address) return false
+  return views.every(
+    ({ cluster, members }) =>
+      cluster === views[0].cluster && members.filter((member) => member.voter).length > 2,
+  )
 }
 
 export const FAULTS = {
@@ -103,7 +110,7 @@ export const FAULTS = {
   blackout: (chaos, fleet) =>
     Promise.all(chaos.nodes().map((node) => bounce(chaos, fleet, node, 'crash'))),
   wipe(chaos, fleet) {
-    if (!chaos.disks || !mayWipe(chaos)) return false
-    return bounce(chaos, fleet, victim(chaos), 'crash', { wipe: true })
+    const node = victim(chaos)
+    return mayWipe(chaos, node) && bounce(chaos, fleet, node, 'crash', { wipe: true })
   },
 }

@@ -40,18 +40,19 @@ function drawPlan(chaos, available, names) {
     possible.filter((workload) => !workload.always),
     3,
   )
+  const seedCount = chaos.pick([1, Math.min(3, size), size, size])
+  chaos.seeds = chaos.names.slice(0, seedCount).map((name) => `${name}:7000`)
   return {
     workloads: possible.filter((each) => each.always || (names ? named : drawn).includes(each)),
     faults,
-    seedCount: chaos.pick([1, Math.min(3, size), size, size]),
     ragingMs: chaos.between(10_000, 40_000),
     faultEveryMs: chaos.pick([500, 2000, 5000]),
     calmStartMs: chaos.pick([0, 3000, 3000]),
   }
 }
 
-function describe({ names, disks, lease }, { workloads, faults, seedCount }) {
-  const cluster = `${names.length} nodes ${disks ? 'with' : 'without'} disks, ${seedCount} of them seeds`
+function describe({ names, disks, lease, seeds }, { workloads, faults }) {
+  const cluster = `${names.length} nodes ${disks ? 'with' : 'without'} disks, ${seeds.length} of them seeds`
   return `${cluster}, lease ${lease}; workloads ${workloads.map(({ name }) => name)}; faults ${faults}`
 }
 
@@ -59,7 +60,7 @@ async function play(chaos, plan) {
   const { sim, names } = chaos
   const workloads = plan.workloads.map((workload) => workload.create(chaos))
   const fleet = new Fleet(chaos, workloads, () => ({
-    seeds: names.slice(0, plan.seedCount).map((name) => `${name}:7000`),
+    seeds: chaos.seeds,
     dataDir: chaos.disks ? '/data' : undefined,
     lease: chaos.lease,
     exposes: plan.workloads.flatMap((workload) => workload.exposes ?? []),
