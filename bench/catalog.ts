@@ -1,4 +1,5 @@
 import type { Workload } from './workload.js'
+import { gossip } from './workloads/gossip.js'
 import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
 import { processWidth } from './workloads/process-width.js'
@@ -11,6 +12,7 @@ import { remote } from './workloads/remote.js'
 export const catalog: Record<string, readonly Workload[]> = {
   local,
   remote,
+  gossip,
   leaders,
   recovery,
   'process-width': processWidth,

@@ -53,11 +53,14 @@ export class ProcessId implements AnyPid {
 export class Origin {
   readonly name: string
   readonly incarnation: string
+  /** The origin of the node that knows it. */
+  readonly knownTo: Origin
   private readonly pids = new WeakTable<number, ProcessId>()
 
-  constructor(name: string, incarnation: string) {
+  constructor(name: string, incarnation: string, knownTo?: Origin) {
     this.name = name
     this.incarnation = incarnation
+    this.knownTo = knownTo ?? this
   }
 
   pid(id: number): ProcessId {

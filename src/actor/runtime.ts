@@ -80,16 +80,16 @@ export class Runtime {
 
   originOf(name: string, incarnation: string): Origin {
     return (
-      this.origins.get(incarnation) ?? this.origins.set(incarnation, new Origin(name, incarnation))
+      this.origins.get(incarnation) ??
+      this.origins.set(incarnation, new Origin(name, incarnation, this.origin))
     )
   }
 
   /** This node's own object for a pid, which may have come through another node of the program. */
   adopt(pid: ProcessId): ProcessId {
     const { origin } = pid
-    if (origin === this.origin) return pid
+    if (origin.knownTo === this.origin) return pid
     const known = this.originOf(origin.name, origin.incarnation)
-    if (known === origin) return pid
     origin.share(pid)
     return known.pid(pid.id)
   }

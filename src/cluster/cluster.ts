@@ -89,8 +89,10 @@ export class Cluster extends Peers {
   }
 
   async connect(address: unknown): Promise<string> {
-    const peer = await this.dialer.connect(formatAddress(parseAddress('address', address)))
-    return peer.name
+    const target = formatAddress(parseAddress('address', address))
+    const peer = await this.dialer.connect(target)
+    // A node that hangs up at once gives its reason to the next handshake.
+    return ((await this.mesh.confirmed(peer)) ? peer : await this.dialer.connect(target)).name
   }
 
   list(): Peer[] {

@@ -9,7 +9,7 @@ import type { Socket } from '../env/env.js'
 import { RookeryError } from '../env/errors.js'
 import { Connection, type ConnectionEvents } from './connection.js'
 import type { Accept } from './greeting.js'
-import { Handshake, type Host, nameInUse, type Outcome } from './handshake.js'
+import { HANDSHAKE_MS, Handshake, type Host, nameInUse, type Outcome } from './handshake.js'
 import type { Peer } from './peers.js'
 import { SECOND_HAND_MS } from './suspicion.js'
 import { Kind } from './wire.js'
@@ -50,6 +50,14 @@ export class Mesh implements Host, ConnectionEvents {
   connectionTo(peer: Peer): Connection | undefined {
     const connection = this.connections.get(peer.name)
     return connection?.peer === peer ? connection : undefined
+  }
+
+  /** Resolves once the other end has the connection too, or with false if it closes before. */
+  async confirmed(peer: Peer): Promise<boolean> {
+    const connection = this.connectionTo(peer)
+    if (connection === undefined) return peer === this.own
+    if (this.confirmedAt.has(connection)) return true
+    return new Promise((resolve) => this.challenge(connection, HANDSHAKE_MS, resolve))
   }
 
   greet(socket: Socket, report: (outcome: Outcome) => void): void {

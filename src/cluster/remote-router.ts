@@ -15,11 +15,15 @@ import type { Mesh, MeshObserver } from './mesh.js'
 import { Session } from './session.js'
 import { Kind } from './wire.js'
 
+const MOST_FORMER_PEERS = 1024
+
 export class RemoteRouter implements Router, MeshObserver {
   private readonly runtime: Runtime
   private readonly mesh: Mesh
   private readonly exposed: ReadonlyMap<string, Launcher>
   private readonly sessions = new Map<Origin, Session>()
+  /** The incarnations that were connected lately, oldest first. */
+  private readonly former = new Set<string>()
   private readonly subscriptions = new Set<Subscription>()
 
   constructor(runtime: Runtime, mesh: Mesh, exposes: readonly Launcher[]) {
@@ -137,6 +141,9 @@ export class RemoteRouter implements Router, MeshObserver {
   down(connection: Connection): void {
     const session = this.sessions.get(connection.peer.origin)
     this.sessions.delete(connection.peer.origin)
+    this.former.add(connection.peer.origin.incarnation)
+    const [oldest] = this.former
+    if (this.former.size > MOST_FORMER_PEERS) this.former.delete(oldest as string)
     session?.lost()
     this.announce('NODE_DOWN', connection)
   }
@@ -153,11 +160,12 @@ export class RemoteRouter implements Router, MeshObserver {
     throw new RookeryError('overloaded', `${backlog}; await drain(pid) between sends`)
   }
 
-  /** Why a pid has no session. If another run of its node is here, the process is surely gone. */
+  /** Why a pid has no session. Its process is surely gone only if a later run of its node is here. */
   private absence({ node, origin }: ProcessId): 'noproc' | 'noconnection' {
     const { own, connections } = this.mesh
-    const present = node === own.name ? own : connections.get(node)?.peer
-    return present === undefined || present.origin === origin ? 'noconnection' : 'noproc'
+    const present = connections.get(node)?.peer.origin ?? origin
+    const succeeded = present !== origin && this.former.has(origin.incarnation)
+    return succeeded || node === own.name ? 'noproc' : 'noconnection'
   }
 }
 

@@ -13,6 +13,7 @@ import type { Wait } from '../actor/wait.js'
 import { RookeryError } from '../env/errors.js'
 import { portable } from './codec.js'
 import type { Connection, Recipient } from './connection.js'
+import { RefTable } from './ref-table.js'
 import { RemoteLinks } from './remote-links.js'
 import { PendingStart, serveStart } from './remote-starts.js'
 import { damaged } from './tokens.js'
@@ -46,11 +47,10 @@ export class Session implements Recipient {
   readonly links: RemoteLinks
   private readonly runtime: Runtime
   private readonly exposed: ReadonlyMap<string, Launcher>
-  private readonly callers = new Map<number, Caller>()
-  private readonly monitors = new Map<number, ProcessMonitor>()
+  private readonly callers = new RefTable<Caller>()
+  private readonly monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
   private readonly watchers = new Map<number, Cell<Observer>>()
-  private refsMade = 0
   /** Runs of messages to one process are common, and finding a pid by its number is slow. */
   private lastTarget: ProcessId
 
@@ -68,10 +68,9 @@ export class Session implements Recipient {
   }
 
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
-    const ref = ++this.refsMade
+    const ref = this.callers.add(wait)
+    wait.onSettled(() => this.callers.take(ref))
     this.connection.send(Kind.request, to.id, ref, method, arg, 'arg')
-    this.callers.set(ref, wait)
-    wait.onSettled(() => this.callers.delete(ref))
   }
 
   start(
@@ -81,25 +80,28 @@ export class Session implements Recipient {
     parent: Actor | undefined,
     wait: Wait<ProcessId>,
   ): void {
-    const ref = ++this.refsMade
     const start = new PendingStart(this.connection, this.links, parent, wait)
-    start.ask(ref, behaviour, arg, options)
-    this.callers.set(ref, start)
+    const ref = this.callers.add(start)
+    try {
+      start.ask(ref, behaviour, arg, options)
+    } catch (error) {
+      this.callers.take(ref)
+      throw error
+    }
   }
 
   monitor(to: ProcessId, monitor: ProcessMonitor): void {
-    const ref = ++this.refsMade
-    this.monitors.set(ref, monitor)
+    const ref = this.monitors.add(monitor)
     this.connection.send(Kind.monitor, to.id, ref)
     monitor.onEnd(() => {
-      if (this.monitors.delete(ref)) this.connection.send(Kind.demonitor, 0, ref)
+      if (this.monitors.take(ref)) this.connection.send(Kind.demonitor, 0, ref)
     })
   }
 
   receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
     if (kind === Kind.send) this.deliver(target, value)
     else if (kind === Kind.request) this.request(target, ref, detail, value)
-    else if (kind === Kind.resolve) this.takeCaller(ref)?.resolve(value)
+    else if (kind === Kind.resolve) this.callers.take(ref)?.resolve(value)
     else this.signal(kind, target, ref, detail, value)
   }
 
@@ -107,11 +109,10 @@ export class Session implements Recipient {
     const message = `the connection to ${this.connection.peer.name} was lost`
     const error = new RookeryError('noconnection', message)
     for (const watcher of this.watchers.values()) watcher.remove()
-    for (const caller of this.callers.values()) caller.reject(error)
+    for (const caller of this.callers.takeAll()) caller.reject(error)
     this.links.lost()
-    for (const monitor of this.monitors.values()) monitor.down('noconnection')
+    for (const monitor of this.monitors.takeAll()) monitor.down('noconnection')
     this.watchers.clear()
-    this.callers.clear()
   }
 
   private signal(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
@@ -121,7 +122,7 @@ export class Session implements Recipient {
         for (const id of detail as number[]) this.deliver(id, value)
         break
       case Kind.reject:
-        this.takeCaller(ref)?.reject(value)
+        this.callers.take(ref)?.reject(value)
         break
       case Kind.exit:
         this.own(target).actor?.signalExit(this.theirs(ref), value, false)
@@ -145,7 +146,7 @@ export class Session implements Recipient {
         this.unwatch(ref)
         break
       case Kind.down:
-        this.down(ref, value)
+        this.monitors.take(ref)?.down(value)
         break
       case Kind.start:
         this.launch(target, ref, detail, value)
@@ -171,12 +172,6 @@ export class Session implements Recipient {
 
   private theirs(id: number): ProcessId {
     return this.connection.peer.origin.pid(id)
-  }
-
-  private takeCaller(ref: number): Caller | undefined {
-    const caller = this.callers.get(ref)
-    if (caller instanceof PendingStart) this.callers.delete(ref)
-    return caller
   }
 
   private deliver(target: number, message: unknown): void {
@@ -206,12 +201,6 @@ export class Session implements Recipient {
   private unwatch(ref: number): void {
     this.watchers.get(ref)?.remove()
     this.watchers.delete(ref)
-  }
-
-  private down(ref: number, reason: unknown): void {
-    const monitor = this.monitors.get(ref)
-    this.monitors.delete(ref)
-    monitor?.down(reason)
   }
 
   private launch(parentId: number, ref: number, request: unknown, arg: unknown): void {

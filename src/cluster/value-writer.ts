@@ -54,7 +54,8 @@ export class ValueWriter {
     tokens.push(kind, target, ref)
     this.size += 4
     try {
-      this.write(detail, 'options')
+      if (detail === undefined) tokens.push(detail)
+      else this.write(detail, 'options')
       this.write(value, name)
     } catch (error) {
       tokens.length = tokenCount
@@ -176,10 +177,11 @@ export class ValueWriter {
 
   private object(object: Fields, depth: number): void {
     const keys = Object.keys(object)
+    const values = Object.values(object)
     this.shape(keys)
     let index = 0
     try {
-      for (; index < keys.length; index++) this.value(object[keys[index] as string], depth)
+      for (; index < keys.length; index++) this.value(values[index], depth)
     } catch (thrown) {
       throw Obstacle.within(thrown, object, keys[index])
     }

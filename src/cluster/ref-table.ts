@@ -1,0 +1,63 @@
+const SMALLEST_CAPACITY = 16
+/** A table that runs empty gives back more room than this. */
+const KEPT_CAPACITY = 4096
+
+/**
+ * Hands out numbers that never repeat, and finds what was put under them. Unlike a Map, it makes no
+ * garbage when entries come and go, which would take a tenth of the time of remote calls.
+ */
+export class RefTable<T> {
+  size = 0
+  private lastRef = 0
+  /** An entry's place is its number modulo the capacity, which is a power of two. */
+  private refs = new Float64Array(SMALLEST_CAPACITY)
+  private items = new Array<T | undefined>(SMALLEST_CAPACITY).fill(undefined)
+
+  add(item: T): number {
+    if (this.size * 2 >= this.refs.length) this.resize(this.refs.length * 2)
+    do this.lastRef++
+    while (this.refs[this.placeOf(this.lastRef)] !== 0)
+    this.put(this.lastRef, item)
+    this.size++
+    return this.lastRef
+  }
+
+  get(ref: number): T | undefined {
+    const place = this.placeOf(ref)
+    return this.refs[place] === ref ? this.items[place] : undefined
+  }
+
+  /** Removes the entry, if there is one, and returns it. */
+  take(ref: number): T | undefined {
+    const item = this.get(ref)
+    if (item === undefined) return undefined
+    const place = this.placeOf(ref)
+    this.refs[place] = 0
+    this.items[place] = undefined
+    if (--this.size === 0 && this.refs.length > KEPT_CAPACITY) this.resize(SMALLEST_CAPACITY)
+    return item
+  }
+
+  /** Removes all entries, and returns them oldest first. */
+  takeAll(): T[] {
+    const refs = this.refs.filter((ref) => ref !== 0).sort()
+    return Array.from(refs, (ref) => this.take(ref) as T)
+  }
+
+  private placeOf(ref: number): number {
+    return ref & (this.refs.length - 1)
+  }
+
+  private put(ref: number, item: T | undefined): void {
+    const place = this.placeOf(ref)
+    this.refs[place] = ref
+    this.items[place] = item
+  }
+
+  private resize(capacity: number): void {
+    const { refs, items } = this
+    this.refs = new Float64Array(capacity)
+    this.items = new Array<T | undefined>(capacity).fill(undefined)
+    for (const [place, ref] of refs.entries()) if (ref !== 0) this.put(ref, items[place])
+  }
+}

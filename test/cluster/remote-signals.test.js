@@ -1,0 +1,227 @@
+import assert from 'node:assert/strict'
+import { defineServer, nodeOf } from 'rookery'
+import { test } from 'uvu'
+import { endOf, flush, idle, rejection } from '../support/on-node.js'
+import { betweenNodes, Probe, Sender } from '../support/two-nodes.js'
+import { untilEqual } from '../support/until.js'
+
+const MIB = 1024 * 1024
+const labels = (node) => node.processes().map(({ label }) => label)
+
+test(
+  'messages of any size arrive in order, and before the EXIT and DOWN that follow them',
+  betweenNodes(async (self) => {
+    const messages = [1, 'x'.repeat(3 * MIB), ...Array.from({ length: 3000 }, (_, id) => ({ id }))]
+    const pid = await self.start(Sender, { to: self.pid, messages }, { on: 'n2', link: true })
+    const ref = self.monitor(pid)
+    self.send(pid, 'go')
+    for (const message of messages) assert.deepEqual(await self.receive(), message)
+    assert.deepEqual(await self.receive(), { type: 'EXIT', pid, reason: 'normal' })
+    assert.deepEqual(await self.receive(), { type: 'DOWN', ref, pid, reason: 'normal' })
+  }),
+)
+
+test(
+  'a pid is the same object after a trip over the wire',
+  betweenNodes(async (self, { far }) => {
+    const [own, other] = await self.call(far, 'echo', [self.pid, far])
+    assert.ok(own === self.pid && other === far)
+    assert.equal(nodeOf(far), 'n2')
+  }),
+)
+
+test(
+  'a send that throws leaves its batch intact, and a sent value may change',
+  betweenNodes(async (self, { far }) => {
+    const bytes = Buffer.from([1])
+    self.cast(far, 'note', { bytes })
+    bytes[0] = 2
+    assert.throws(() => self.send(far, { pid: self.pid, run() {} }), {
+      message: /^message\.run is/,
+    })
+    self.send(far, { pid: self.pid, run: 1 })
+    self.send(far, { pid: self.pid, run: 2 })
+    assert.deepEqual(await self.call(far, 'seen'), [
+      { bytes: Buffer.from([1]) },
+      { pid: self.pid, run: 1 },
+      { pid: self.pid, run: 2 },
+    ])
+  }),
+)
+
+test(
+  'a call rejects with what went wrong at the other end',
+  betweenNodes(async (self, { far }) => {
+    await assert.rejects(self.call(far, 'decline'), { code: 'E_NO' })
+    await assert.rejects(self.call(far, 'nothing'), { code: 'badArgument' })
+    await assert.rejects(self.call(far, 'closure'), { message: /^the reply\.run is a function/ })
+    const [crashed, queued] = await Promise.all(
+      ['crash', 'seen'].map((method) => rejection(self.call(far, method))),
+    )
+    assert.deepEqual(
+      [crashed.code, crashed.cause.name, queued.code],
+      ['exited', 'TypeError', 'noproc'],
+    )
+    await assert.rejects(self.call(far, 'seen'), { code: 'noproc' })
+    assert.equal(await endOf(self, far), 'noproc')
+    self.link(far)
+    assert.deepEqual(await self.receive(), { type: 'EXIT', pid: far, reason: 'noproc' })
+  }),
+)
+
+test(
+  'a late reply reaches no later call',
+  betweenNodes(async (self, { far }) => {
+    await assert.rejects(self.call(far, 'echo', 'late', { timeout: 1 }), { code: 'timeout' })
+    const numbers = Array.from({ length: 5000 }, (_, index) => index)
+    assert.deepEqual(await Promise.all(numbers.map((n) => self.call(far, 'echo', n))), numbers)
+  }),
+)
+
+test(
+  'a kill crosses the wire, and unlink and demonitor hold',
+  betweenNodes(async (self, { far, b }) => {
+    self.link(far)
+    self.unlink(far)
+    self.demonitor(self.monitor(far))
+    await self.call(far, 'seen')
+    assert.deepEqual(b.processes()[0].links, [])
+    const end = endOf(self, far)
+    self.exit(far, 'kill')
+    assert.equal(await end, 'killed')
+    assert.deepEqual(await flush(self), [])
+  }),
+)
+
+test(
+  'both sides agree on a link, however links and unlinks cross',
+  betweenNodes(async (self, { sim, a, b }) => {
+    const toggle = async (process, other) => {
+      for (let step = 0; step < 10; step++) {
+        process[process.random() < 0.5 ? 'link' : 'unlink'](other)
+        await process.sleep(process.random() * 3)
+      }
+    }
+    const other = b.spawn((process) => toggle(process, self.pid).then(() => idle(process)))
+    await toggle(self, other)
+    await sim.advance(100)
+    assert.equal(a.processes()[0].links.length, b.processes()[1].links.length)
+  }, 40),
+)
+
+test(
+  'a start that fails, times out or loses its parent leaves nothing behind',
+  betweenNodes(async (self, { sim, b }) => {
+    const on = { on: 'n2', link: true }
+    await assert.rejects(self.start(Probe, 'fail', on), RangeError)
+    await assert.rejects(self.start(Probe, 'hang', { ...on, timeout: 1 }), { code: 'timeout' })
+    await assert.rejects(self.start(Probe, 'hang', { ...on, timeout: 50 }), { code: 'timeout' })
+    await assert.rejects(self.start(Probe, 1, { on: 'n9' }), { code: 'noconnection' })
+    const Secret = defineServer({ name: 'secret', init() {}, handlers: {} })
+    await assert.rejects(self.start(Secret, 1, on), { message: /does not expose 'secret'/ })
+    const parent = self.spawn((process) => process.start(Probe, 'hang', on))
+    await untilEqual(sim, () => labels(b), ['probe', 'probe'])
+    self.exit(parent, 'gone')
+    await untilEqual(sim, () => labels(b), ['probe'])
+    const cutOff = rejection(self.start(Probe, 'hang', on))
+    await sim.advance(50)
+    sim.reset('n1', 'n2')
+    assert.equal((await cutOff).code, 'noconnection')
+    await untilEqual(sim, () => labels(b), ['probe'])
+    assert.deepEqual(await flush(self), [])
+  }),
+)
+
+test(
+  'a pid of an earlier incarnation reaches no process of a later one',
+  betweenNodes(async (self, { sim, a, b, far }) => {
+    sim.kill(b)
+    await untilEqual(sim, () => a.nodes(), [])
+    await assert.rejects(self.call(far, 'seen'), { code: 'noconnection' })
+    assert.throws(() => self.send(far, () => {}), { code: 'badArgument' })
+    await sim.restart(b)
+    await untilEqual(sim, () => a.nodes(), ['n2'])
+    const successor = await self.start(Probe, undefined, { on: 'n2' })
+    assert.equal(String(successor), String(far))
+    self.send(far, 'for the old one')
+    await assert.rejects(self.call(far, 'seen'), { code: 'noproc' })
+    assert.deepEqual(await self.call(successor, 'seen'), [])
+  }),
+)
+
+test(
+  'a node with 256 MiB unsent is overloaded, and drain waits for it',
+  betweenNodes(async (self, { sim, b }) => {
+    const sink = b.spawn(idle)
+    const block = Buffer.alloc(16 * MIB)
+    let sent = 0
+    const flood = () => {
+      for (; sent < 20; sent++) self.send(sink, block)
+    }
+    sim.cut('n1', 'n2')
+    assert.throws(flood, { code: 'overloaded' })
+    assert.equal(sent, 17)
+    const before = sim.elapsed()
+    await self.drain(sink)
+    assert.ok(sim.elapsed() - before > 2000)
+  }, 1),
+)
+
+test(
+  'what was sent before a stop arrives',
+  betweenNodes(async (self, { b }) => {
+    for (let count = 0; count < 8; count++) b.send(self.pid, Buffer.alloc(MIB, count))
+    await b.stop()
+    assert.deepEqual(
+      (await flush(self)).map((bytes) => bytes[0]),
+      [0, 1, 2, 3, 4, 5, 6, 7],
+    )
+  }),
+)
+
+for (const [title, cuts] of [
+  ['on the way there', [['n1', 'n2']]],
+  ['on the way back', [['n2', 'n1']]],
+  [
+    'both ways',
+    [
+      ['n1', 'n2'],
+      ['n2', 'n1'],
+    ],
+  ],
+]) {
+  test(
+    `traffic that is dropped ${title} ends each call, link and monitor once`,
+    betweenNodes(async (self, { sim, b, far }) => {
+      const ref = self.monitor(far)
+      self.link(far)
+      const call = rejection(self.call(far, 'hang', 1, { timeout: 60_000 }))
+      await sim.advance(100 + sim.random() * 1000)
+      for (const cut of cuts) sim.cut(...cut)
+      const before = sim.elapsed()
+      assert.equal((await call).code, 'noconnection')
+      await untilEqual(sim, () => b.processes(), [])
+      assert.ok(sim.elapsed() - before < 5000)
+      sim.heal()
+      await sim.advance(10_000)
+      assert.deepEqual(await flush(self), [
+        { type: 'EXIT', pid: far, reason: 'noconnection' },
+        { type: 'DOWN', ref, pid: far, reason: 'noconnection' },
+      ])
+    }, 10),
+  )
+}
+
+test(
+  'stop does not wait for a dead socket',
+  betweenNodes(async (_self, { sim, a }) => {
+    const tool = await sim.startNode({ hidden: true, listen: undefined })
+    await tool.connect(a.address)
+    sim.partition([tool], ['n1', 'n2'])
+    const before = sim.elapsed()
+    await tool.stop()
+    assert.ok(sim.elapsed() - before < 1500)
+  }),
+)
+
+test.run()
