@@ -105,6 +105,11 @@ export class Runtime {
     return (this.services.get(kind) as T | undefined) ?? this.provide(kind, new kind(this))
   }
 
+  /** For a tool, which must not start the application that it looks at. */
+  lookUp<T>(kind: ServiceClass<T>): T | undefined {
+    return this.services.get(kind) as T | undefined
+  }
+
   service<T>(kind: ServiceClass<T>): T {
     const service = this.services.get(kind)
     if (service === undefined) throw new Error(`this node has no ${kind.name}`)

@@ -1,0 +1,99 @@
+import { aCount, CALL_CHECKS, checkFields, expecting, someText } from '../actor/arguments.js'
+import { contextOf } from '../actor/context.js'
+import type { CallOptions, Context } from '../actor/types.js'
+import type { Wait } from '../actor/wait.js'
+import { askStore } from '../coordination/ask-store.js'
+import { Coordination } from '../coordination/coordination.js'
+import { badArgument, quote } from '../env/errors.js'
+import { checkDefinition } from './definition.js'
+import { Endings } from './endings.js'
+import { Inquiry } from './inquiry.js'
+import { RANGES, RESERVATIONS } from './keys.js'
+import { listOperations } from './listing.js'
+import { cancelled } from './progress.js'
+import { writesOf } from './record.js'
+import { statusOf } from './status.js'
+import { submit } from './submit.js'
+import { type OperationStatus, type OperationsClient, STATES } from './types.js'
+
+const SUBMIT_CHECKS = { ...CALL_CHECKS, once: someText }
+const LIST_CHECKS = {
+  ...CALL_CHECKS,
+  limit: aCount,
+  states: expecting(
+    `an array with some of ${STATES.map(quote).join(', ')}`,
+    (states) => Array.isArray(states) && states.every((state) => STATES.includes(state)),
+  ),
+}
+
+/** Works on any node of the cluster, with or without a manager. */
+export function operationsClient(ctx: Context): OperationsClient {
+  const context = contextOf(ctx)
+  const { runtime } = context
+  const { failoverMs } = runtime.service(Coordination)
+
+  function ask<T>(
+    action: string,
+    options: CallOptions | undefined,
+    work: (inquiry: Inquiry) => Promise<T>,
+    checks: Parameters<typeof checkFields>[2] = CALL_CHECKS,
+  ): Promise<T> {
+    const given = options && { timeout: options.timeout, signal: options.signal }
+    return askStore(context, action, given, failoverMs, (limit) => {
+      if (options !== undefined) checkFields('the options', options, checks)
+      return work(new Inquiry(runtime, limit))
+    })
+  }
+
+  return {
+    submit(operation, data, options) {
+      const work = (inquiry: Inquiry): Promise<bigint> =>
+        submit(ctx, inquiry, checkDefinition('operation', operation), data, options?.once)
+      return ask('a submission', options, work, SUBMIT_CHECKS)
+    },
+    result: (id, options) =>
+      context.waitFor<never>('the result of operation', id, (wait) => {
+        wait.obey(options, Number.POSITIVE_INFINITY)
+        runtime.demand(Endings).add(keyOf(id), wait as unknown as Wait)
+      }),
+    status: (id, options) => ask('a status', options, (inquiry) => status(inquiry, keyOf(id))),
+    cancel: (id, options) =>
+      ask('a cancellation', options, (inquiry) => cancel(inquiry, keyOf(id))),
+    list(options) {
+      const work = (inquiry: Inquiry): Promise<OperationStatus[]> =>
+        listOperations(inquiry, options?.states ?? STATES, options?.limit ?? Infinity)
+      return ask('the list of operations', options, work, LIST_CHECKS)
+    },
+    managers: (options) =>
+      ask('the list of managers', options, async (inquiry) => {
+        const roster = await inquiry.roster((await inquiry.read([RANGES])).found[0])
+        return roster.describe(await inquiry.claims(RESERVATIONS))
+      }),
+  }
+}
+
+function keyOf(id: unknown): string {
+  if (typeof id === 'bigint' && id === BigInt.asUintN(64, id)) return String(id)
+  throw badArgument('id', 'a bigint that submit gave', id)
+}
+
+async function status(inquiry: Inquiry, id: string): Promise<OperationStatus | undefined> {
+  const { record, open, reservation } = await inquiry.find(id)
+  const roster = open && !reservation ? await inquiry.roster() : undefined
+  return record && statusOf(inquiry.runtime, id, record, reservation, roster)
+}
+
+async function cancel(inquiry: Inquiry, id: string): Promise<boolean> {
+  for (;;) {
+    const { record, open } = await inquiry.find(id)
+    if (record?.state !== 'submitted' || open === undefined) {
+      return inquiry.inDoubt && record?.state === 'cancelled'
+    }
+    const ended = { ...cancelled(record), changedAt: inquiry.runtime.env.clock.now() }
+    const { applied } = await inquiry.write({
+      when: [{ key: open.key, field: 'modified', revision: open.modified }],
+      apply: writesOf(id, record, ended, undefined),
+    })
+    if (applied) return true
+  }
+}

@@ -1,0 +1,165 @@
+// A manager: it is on the roster, stands for primary, and runs what its backlog has ready. All that
+// it holds is held by processes that end with it, so however it ends, its operations are free at once.
+
+import type { Actor } from '../actor/actor.js'
+import { aCount, aDuration, anything, checkFields } from '../actor/arguments.js'
+import { actorOf } from '../actor/context.js'
+import type { Behaviour } from '../actor/types.js'
+import { defineServer } from '../behaviours/server.js'
+import { isTransient, limitIn, pause, recover } from '../coordination/limits.js'
+import { badArgument, hasCode, quote, RookeryError } from '../env/errors.js'
+import { companion } from '../leader/messages.js'
+import { Backlog, type Job, type Taker } from './backlog.js'
+import { checkDefinition, type Definition } from './definition.js'
+import { Ledger } from './ledger.js'
+import { definePrimary } from './primary.js'
+import { stepFor } from './progress.js'
+import type { OperationRecord } from './record.js'
+import { Reservation } from './reservation.js'
+import { encodeOffer } from './roster.js'
+import { Run } from './run.js'
+import type { ManagerOptions } from './types.js'
+
+const DEFAULT_CONCURRENCY = 100
+const DEFAULT_KEEP_MS = 24 * 60 * 60 * 1000
+const DEFAULT_CAPACITY = 512 * 1024 * 1024
+
+/** Start it on every node that is to run operations. One becomes primary; all assist. */
+export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
+  name: 'operations',
+  async init(options: ManagerOptions, self) {
+    const checks = { operations: anything, concurrency: aCount, keep: aDuration, capacity: aCount }
+    checkFields("a manager's options", options, checks)
+    const { concurrency = DEFAULT_CONCURRENCY } = options
+    const { keep = DEFAULT_KEEP_MS, capacity = DEFAULT_CAPACITY } = options
+    const actor = actorOf(self)
+    const { key } = new Assistant(actor, byName(options.operations), concurrency)
+    await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })
+  },
+  handlers: {},
+})
+
+function byName(operations: unknown): Map<string, Definition> {
+  if (!Array.isArray(operations)) throw badArgument('operations', 'an array', operations)
+  const definitions = new Map<string, Definition>()
+  for (const [index, operation] of operations.entries()) {
+    const definition = checkDefinition(`operations[${index}]`, operation)
+    if ((definitions.get(definition.name) ?? definition) !== definition) {
+      const message = `two operations are named ${quote(definition.name)}; rename one`
+      throw new RookeryError('badArgument', message)
+    }
+    definitions.set(definition.name, definition)
+  }
+  return definitions
+}
+
+class Assistant implements Taker {
+  readonly key: string
+  readonly #manager: Actor
+  readonly #definitions: ReadonlyMap<string, Definition>
+  readonly #concurrency: number
+  readonly #ledger: Ledger
+  readonly #backlog: Backlog
+  readonly #running = new Set<string>()
+  #woken = false
+  #rosterChanged = true
+
+  constructor(manager: Actor, definitions: ReadonlyMap<string, Definition>, concurrency: number) {
+    const { runtime, pid } = manager
+    this.key = `${pid.node}/${runtime.origin.incarnation}/${pid.id}`
+    this.#manager = manager
+    this.#definitions = definitions
+    this.#concurrency = concurrency
+    this.#ledger = runtime.demand(Ledger)
+    this.#backlog = new Backlog(runtime, this.#ledger, this)
+    const unobserve = this.#ledger.observe({
+      operation: (id) => this.#guarded(() => this.#backlog.review(id)),
+      roster: () => {
+        this.#rosterChanged = true
+        this.wake()
+      },
+    })
+    manager.tie({
+      release: () => {
+        unobserve()
+        this.#backlog.clear()
+      },
+    })
+    this.#enrol(encodeOffer(definitions.values(), concurrency)).catch(this.#crash)
+    this.wake()
+  }
+
+  canRun(record: OperationRecord): boolean {
+    const steps = this.#definitions.get(record.name)?.steps
+    return steps?.has(stepFor(record, steps)) ?? false
+  }
+
+  isRunning(id: string): boolean {
+    return this.#running.has(id)
+  }
+
+  wake(): void {
+    if (this.#woken) return
+    this.#woken = true
+    this.#manager.runtime.scheduler.defer(() => this.#guarded(() => this.#fillSlots()))
+  }
+
+  #fillSlots(): void {
+    this.#woken = false
+    if (this.#rosterChanged) this.#backlog.reviewAll()
+    this.#rosterChanged = false
+    while (this.#running.size < this.#concurrency && !this.#manager.runtime.stopping) {
+      const job = this.#backlog.take()
+      if (job === undefined) return
+      this.#run(job).catch(this.#crash)
+    }
+  }
+
+  async #run(job: Job): Promise<void> {
+    const holder = companion(this.#manager, 'reservation')
+    const reservation = new Reservation(holder, this.#ledger, job)
+    const definition = this.#definitions.get(job.record.name) as Definition
+    this.#running.add(job.id)
+    try {
+      if (await reservation.acquire(Buffer.from(this.key))) {
+        await new Run(reservation, definition).proceed()
+      }
+      holder.end('normal')
+      await reservation.awaitMirror()
+    } catch (error) {
+      holder.end('normal')
+      if (!isTransient(error) && !hasCode(error, 'stopped')) throw error
+      await pause(holder.runtime)
+    }
+    this.#running.delete(job.id)
+    this.#guarded(() => this.#backlog.review(job.id))
+    this.wake()
+  }
+
+  /** Its claim ends with the node's lease, and is then made again. */
+  async #enrol(offer: Uint8Array): Promise<void> {
+    const { runtime } = this.#manager
+    while (this.#manager.acting()) {
+      const holder = companion(this.#manager, 'enrolment')
+      const ended = new Promise((down) => holder.observe({ down }))
+      try {
+        if (await this.#ledger.managers.claim(holder, this.key, offer, limitIn(runtime)))
+          await ended
+      } catch (error) {
+        await recover(runtime, error)
+      }
+      holder.end('normal')
+    }
+  }
+
+  /** What goes wrong here ends the manager, and not the store or scheduler that called. */
+  #guarded(work: () => void): void {
+    try {
+      if (this.#manager.acting()) work()
+    } catch (error) {
+      this.#crash(error)
+    }
+  }
+
+  readonly #crash = (error: unknown): void => this.#manager.crash(error)
+}

@@ -1,0 +1,104 @@
+// The primary: the manager that splits the ranges and sweeps. Both are compare-and-swaps that any
+// manager could make without harm, so a deposed primary needs no fence, and work goes on without one.
+
+import { isDeepStrictEqual } from 'node:util'
+import type { Actor } from '../actor/actor.js'
+import { actorOf } from '../actor/context.js'
+import type { Behaviour } from '../actor/types.js'
+import { ignore } from '../actor/wait.js'
+import { encodeValue } from '../cluster/codec.js'
+import { limitIn, recover } from '../coordination/limits.js'
+import { nextId } from '../ids/index.js'
+import { defineLeader } from '../leader/define-leader.js'
+import { companion } from '../leader/messages.js'
+import type { LeaderProcess } from '../leader/types.js'
+import { ID_PARTITION, RANGES } from './keys.js'
+import { Ledger } from './ledger.js'
+import type { Split } from './roster.js'
+import { type Retention, Sweeper } from './sweeper.js'
+
+/** The nodes whose managers the primary reaches. A killed one leaves long before its lease ends. */
+interface Reach {
+  nodes: string[]
+}
+
+/** The candidate of the manager whose key on the roster is `key`. */
+export function definePrimary(key: string, retention: Retention): Behaviour<void, unknown> {
+  let splitter: Splitter | undefined
+  const note = (reach: Reach, node: string, reached: boolean): void => {
+    reach.nodes = [...reach.nodes.filter((other) => other !== node), ...(reached ? [node] : [])]
+    splitter?.reach([...reach.nodes])
+  }
+  return defineLeader({
+    name: 'rookery/operations',
+    initial: { nodes: [] } as Reach,
+    leaderHandlers: {},
+    elected(reach, self) {
+      const office = officeOf(self)
+      splitter = new Splitter(office, key)
+      note(reach, self.node.name, true)
+      office.begin(() => new Sweeper(office, retention).run())
+      // The first node to ask for an id issues them, and a manager's node outlasts a client's.
+      nextId(office.self, ID_PARTITION).catch(ignore)
+    },
+    memberUp: (reach, node) => note(reach, node, true),
+    memberDown: (reach, node) => note(reach, node, false),
+  })
+}
+
+/** A process that ends with the term. If it crashes, so does the candidate. */
+function officeOf(self: LeaderProcess): Actor {
+  const candidate = actorOf(self)
+  const office = companion(candidate, 'office')
+  self.term.signal.addEventListener('abort', () => office.end('shutdown'))
+  office.observe({ down: (reason) => reason instanceof Error && candidate.end(reason) })
+  return office
+}
+
+class Splitter {
+  readonly #office: Actor
+  readonly #key: string
+  readonly #ledger: Ledger
+  #nodes: readonly string[] = []
+  #busy = false
+
+  constructor(office: Actor, key: string) {
+    this.#office = office
+    this.#key = key
+    this.#ledger = office.runtime.demand(Ledger)
+    office.tie({ release: this.#ledger.observe({ roster: () => this.#wake() }) })
+  }
+
+  reach(nodes: readonly string[]): void {
+    this.#nodes = nodes
+    this.#wake()
+  }
+
+  #wake(): void {
+    if (this.#busy) return
+    this.#busy = true
+    this.#office.runtime.scheduler.defer(() => {
+      this.#resplit().catch((error) => this.#office.crash(error))
+    })
+  }
+
+  async #resplit(): Promise<void> {
+    const { runtime } = this.#office
+    const { mirror } = this.#ledger
+    while (this.#office.acting()) {
+      const { members, split } = this.#ledger.roster
+      const reached = members.filter(({ node }) => this.#nodes.includes(node))
+      const wanted: Split = { primary: this.#key, managers: reached.map(({ key }) => key) }
+      if (isDeepStrictEqual(split, wanted)) break
+      try {
+        const content = { value: encodeValue(wanted) }
+        const verdict = await mirror.swap(RANGES, mirror.get(RANGES), content, limitIn(runtime))
+        const managers = reached.map(({ node }) => node)
+        if (verdict === 'applied') runtime.log.info({ managers }, 'split the operations anew')
+      } catch (error) {
+        await recover(runtime, error)
+      }
+    }
+    this.#busy = false
+  }
+}

@@ -1,0 +1,161 @@
+// Keeps the store small. It packs ended operations into pages, drops those that have been kept long
+// enough together with their other keys, and bars submissions while the rest is over capacity.
+// A page changes in one transaction with the records that move in or out, so none is lost or doubled.
+
+import type { Actor } from '../actor/actor.js'
+import { encodeValue } from '../cluster/codec.js'
+import { limitIn, recover } from '../coordination/limits.js'
+import {
+  type Comparison,
+  type Entry,
+  MAX_OPERATIONS,
+  type Operation,
+  Store,
+} from '../coordination/store.js'
+import { DATA, ENDED, FULL, KEY_BYTES, ONCE, PAGE, pageOf, SUMMARY } from './keys.js'
+import { Ledger } from './ledger.js'
+import { decodePage, encodePage, type Page, type Summary } from './page.js'
+import { decodeRecord, otherBytesOf } from './record.js'
+
+const SWEEP_MS = 1000
+/** The newest pages are still filling, and are what an overview shows. */
+const LOOSE_PAGES = 2
+const PAGES_AT_ONCE = 8
+const MOST_PAGES_A_SWEEP = 256
+/** The page and its summary. */
+const WRITES_OF_A_PAGE = 2
+
+export interface Retention {
+  readonly keep: number
+  readonly capacity: number
+}
+
+export class Sweeper {
+  readonly #office: Actor
+  readonly #retention: Retention
+  readonly #ledger: Ledger
+
+  constructor(office: Actor, retention: Retention) {
+    this.#office = office
+    this.#retention = retention
+    this.#ledger = office.runtime.demand(Ledger)
+  }
+
+  /** Until its process ends. */
+  async run(): Promise<void> {
+    const office = this.#office
+    let seen: number | undefined
+    let oldest = Number.POSITIVE_INFINITY
+    for (;;) {
+      await office.sleep(SWEEP_MS)
+      if (seen === this.#ledger.changes && !this.#isExpired(oldest)) continue
+      seen = this.#ledger.changes
+      try {
+        await this.#reviewCapacity()
+        oldest = await this.#sweep()
+      } catch (error) {
+        seen = undefined
+        await recover(office.runtime, error)
+      }
+    }
+  }
+
+  #isExpired(endedAt: number): boolean {
+    return endedAt + this.#retention.keep <= this.#office.now()
+  }
+
+  /** Resolves with when the oldest of the operations that it saw had ended. */
+  async #sweep(): Promise<number> {
+    const { runtime } = this.#office
+    const loose = new Map<string, Entry[]>()
+    for (const [id, entry] of this.#ledger.ended) {
+      if (loose.get(pageOf(id))?.push(entry) === undefined) loose.set(pageOf(id), [entry])
+    }
+    const pages = [...loose.keys()].sort()
+    const due = new Set(pages.slice(0, -LOOSE_PAGES))
+    const expiry = this.#office.now() - this.#retention.keep
+    let oldest = Number.POSITIVE_INFINITY
+    const consider = (page: string, endedAt: number): void => {
+      oldest = Math.min(oldest, endedAt)
+      if (endedAt <= expiry) due.add(page)
+    }
+    for (const [page, summary] of this.#ledger.summaries) consider(page, summary.oldest)
+    for (const page of pages.slice(-LOOSE_PAGES)) {
+      for (const { value } of loose.get(page) ?? []) {
+        consider(page, decodeRecord(runtime, value).changedAt)
+      }
+    }
+    const queue = [...due].slice(0, MOST_PAGES_A_SWEEP)
+    while (queue.length > 0 && this.#office.acting()) {
+      const some = queue.splice(0, PAGES_AT_ONCE)
+      await Promise.all(some.map((page) => this.#rewrite(page, loose.get(page) ?? [])))
+    }
+    return oldest
+  }
+
+  /** What does not fit in the transaction, or fails its comparisons, is left to the next sweep. */
+  async #rewrite(name: string, loose: readonly Entry[]): Promise<void> {
+    const { runtime } = this.#office
+    const store = runtime.service(Store)
+    const key = PAGE + name
+    const read = await store.transact({ when: [], apply: [{ type: 'get', key }] }, limitIn(runtime))
+    const [stored] = read.found
+    const page = decodePage(runtime, stored)
+    const when: Comparison[] = [{ key, field: 'modified', revision: stored?.modified ?? 0n }]
+    const doomed: string[] = []
+    for (const { key, value, modified } of loose) {
+      page.set(key.slice(ENDED.length), value)
+      when.push({ key, field: 'modified', revision: modified })
+      doomed.push(key)
+    }
+    const summary = this.#dropExpired(page, doomed)
+    const puts: Operation[] = []
+    if (page.size === 0) doomed.push(key, SUMMARY + name)
+    else {
+      const value = encodePage(page)
+      const bytes = summary.bytes + WRITES_OF_A_PAGE * KEY_BYTES + value.length
+      puts.push({ type: 'put', key, value })
+      puts.push({ type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) })
+    }
+    const deletions = doomed.map((key): Operation => ({ type: 'delete', key }))
+    await store.transact({ when, apply: [...puts, ...deletions] }, limitIn(runtime))
+  }
+
+  /** Adds the other keys of what it drops to `doomed`, and sums up what is left. */
+  #dropExpired(page: Page, doomed: string[]): Summary {
+    const counts: Summary['counts'] = {}
+    let oldest = Number.POSITIVE_INFINITY
+    let bytes = 0
+    for (const [id, value] of page) {
+      const { state, changedAt, once, data } = decodeRecord(this.#office.runtime, value)
+      const keys = [
+        ...(once ? [ONCE + once] : []),
+        ...(typeof data === 'number' ? [DATA + id] : []),
+      ]
+      const fits = doomed.length + keys.length + WRITES_OF_A_PAGE <= MAX_OPERATIONS
+      if (fits && this.#isExpired(changedAt)) {
+        page.delete(id)
+        doomed.push(...keys)
+      } else {
+        counts[state] = (counts[state] ?? 0) + 1
+        oldest = Math.min(oldest, changedAt)
+        bytes += otherBytesOf(value)
+      }
+    }
+    return { oldest, bytes, counts }
+  }
+
+  async #reviewCapacity(): Promise<void> {
+    const { runtime } = this.#office
+    const { mirror, bytes } = this.#ledger
+    const { capacity } = this.#retention
+    const full = bytes > capacity
+    const flag = mirror.get(FULL)
+    if (full === (flag !== undefined)) return
+    const reason = `the operations that are kept take more than their capacity of ${capacity} bytes; try again later, or give the managers a larger capacity or a shorter keep`
+    const content = full ? { value: Buffer.from(reason) } : undefined
+    if ((await mirror.swap(FULL, flag, content, limitIn(runtime))) !== 'applied') return
+    if (full) runtime.log.warn({ bytes }, `submissions are refused: ${reason}`)
+    else runtime.log.info({ bytes }, 'operations can be submitted again')
+  }
+}
