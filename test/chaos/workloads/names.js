@@ -54,7 +54,8 @@ export default {
         // It stays a while, and may be given the name.
         if (code !== undefined) await self.sleep(chaos.between(0, 1000))
       }
-      for (let left = chaos.between(1, 40); left > 0 && act(self, name, clusters); left--) {
+      let left = chaos.between(1, chaos.chance(0.3) ? 400 : 10)
+      while (left-- > 0 && chaos.raging && act(self, name, clusters)) {
         await self.sleep(chaos.between(10, 200))
       }
       if (!holds(self, name) || chaos.chance(0.4)) return
@@ -89,7 +90,7 @@ export default {
           const name = chaos.pick(NAMES)
           if (contenders.size < 30) self.spawn((contender) => contend(contender, name))
         })
-        chaos.loop(node, 'counter', 100, count)
+        chaos.loop(node, 'counter', 300, count)
       },
       async settle() {
         const nodes = chaos.nodes()
@@ -97,7 +98,7 @@ export default {
           nodes.flatMap((node) => NAMES.flatMap((n) => registry.where(node, n) ?? []))
         // Every standby gets its turn, and every name is freed when its last holder has ended.
         const living = () => [...contenders].filter(({ pid }) => nodes.includes(pid.actor?.node))
-        await untilEqual(sim, living, [], { within: 240_000, every: 200 })
+        await untilEqual(sim, living, [], { within: 60_000, every: 200 })
         await untilEqual(sim, holders, [], { within: 3 * chaos.lease })
         for (const node of nodes) {
           await node.run(async (self) => {
