@@ -2,9 +2,29 @@ import { CALL_CHECKS, checkFields } from '../actor/arguments.js'
 import type { BaseContext } from '../actor/context.js'
 import type { CallOptions } from '../actor/types.js'
 import { ignore } from '../actor/wait.js'
-import type { Limit } from './store.js'
+import type { Cancellation, Limit } from './store.js'
 
 const GRACE_MS = 1000
+
+/** An AbortSignal would be the dearest part of a claim, and most work only reads `aborted`. */
+class Withdrawal implements Cancellation {
+  aborted = false
+  #listeners: Set<() => void> | undefined = undefined
+
+  addEventListener(_type: 'abort', listener: () => void): void {
+    this.#listeners ??= new Set()
+    this.#listeners.add(listener)
+  }
+
+  removeEventListener(_type: 'abort', listener: () => void): void {
+    this.#listeners?.delete(listener)
+  }
+
+  abort(): void {
+    this.aborted = true
+    for (const listener of this.#listeners ?? []) listener()
+  }
+}
 
 /**
  * Makes a context wait for work on the store. The user's timeout becomes the work's limit, so that
@@ -25,18 +45,18 @@ export function askStore<T>(
     const deadline = env.clock.monotonic() + (options?.timeout ?? defaultTimeoutMs)
     // The store's own timers let the program end. This one keeps it running while it waits.
     const anchor = timers.at(deadline + GRACE_MS, { ring: ignore }, !context.system)
-    let controller: AbortController | undefined = new AbortController()
+    let signal: Withdrawal | undefined = new Withdrawal()
     wait.onSettled(() => {
       timers.cancel(anchor)
-      controller?.abort()
+      signal?.abort()
     })
-    work({ deadline, signal: controller.signal }).then(
+    work({ deadline, signal }).then(
       (value) => {
-        controller = undefined
+        signal = undefined
         wait.resolve(value)
       },
       (error) => {
-        controller = undefined
+        signal = undefined
         wait.reject(error)
       },
     )

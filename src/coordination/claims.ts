@@ -151,8 +151,7 @@ export class Claims {
     return this.mirror.get(this.#heldPrefix + key)
   }
 
-  #stored(key: string): Claim | undefined {
-    const entry = this.#entry(key)
+  #decode(key: string, entry: Entry | undefined): Claim | undefined {
     return entry && decodeClaim(this.#runtime, key, entry)
   }
 
@@ -162,13 +161,13 @@ export class Claims {
 
   /** Whether it applied. If not, the mirror or the lease has changed, and says what to do next. */
   async #swap(
-    key: string,
+    storeKey: string,
     expected: Entry | undefined,
     content: Content | undefined,
     limit: Limit,
   ): Promise<boolean> {
     try {
-      const verdict = await this.mirror.swap(this.#heldPrefix + key, expected, content, limit)
+      const verdict = await this.mirror.swap(storeKey, expected, content, limit)
       return verdict === 'applied'
     } catch (error) {
       if (content?.lease === undefined || !hasCode(error, 'notFound')) throw error
@@ -188,18 +187,19 @@ export class Claims {
     gift: bigint | undefined,
     limit: Limit,
   ): Promise<boolean> {
+    const storeKey = this.#heldPrefix + key
     const value = encodeClaim({ pid: actor.pid, token: 0n, payload })
     for (let tried = false; ; tried = true) {
       const lease = this.#lease.current ?? (await this.#lease.acquire(limit))
-      const stored = this.#stored(key)
+      const found = this.mirror.get(storeKey)
+      const stored = this.#decode(key, found)
       const ours = stored !== undefined && (this.#isLocal(stored.pid) || stored.token === gift)
       // Only the store can say that a key is taken: the mirror may be behind.
       if (!ours && (gift !== undefined || (tried && stored !== undefined))) return false
       if (actor.ending !== undefined) throw stopped(actor.ending.reason)
       if (isOver(this.#runtime, limit)) throw tried ? unknownOutcome() : noQuorum()
-      const expected = ours ? this.#entry(key) : undefined
-      if (!(await this.#swap(key, expected, { value, lease }, limit))) continue
-      const entry = this.#entry(key)
+      if (!(await this.#swap(storeKey, ours ? found : undefined, { value, lease }, limit))) continue
+      const entry = this.mirror.get(storeKey)
       const confirmed = entry?.lease === lease && lease === this.#lease.current
       if (!confirmed || limit.signal?.aborted || !actor.acting()) continue
       this.#holdings.hold(actor, { key, pid: actor.pid, token: entry.modified, payload }, lease)
@@ -264,44 +264,42 @@ export class Claims {
       const { lease } = holding
       if (lease === undefined) throw unknownOutcome()
       const content = claim && { value: encodeClaim(claim), lease }
-      if (await this.#swap(key, this.#entry(key), content, limit)) return
+      if (await this.#swap(this.#heldPrefix + key, this.#entry(key), content, limit)) return
     }
   }
 
   #changed(storeKey: string, entry: Entry | undefined, old: Entry | undefined): void {
-    if (storeKey.startsWith(this.#heldPrefix)) this.#review(storeKey.slice(this.#heldPrefix.length))
-    else {
+    if (storeKey.startsWith(this.#heldPrefix)) {
+      this.#review(storeKey.slice(this.#heldPrefix.length), entry)
+    } else {
       const key = this.#standbys.changed(storeKey, entry, old)
-      this.#tend(key)
+      this.#tend(key, this.#entry(key))
       for (const listener of this.#queueListeners) listener(key)
     }
   }
 
   /** Brings what is held and shown in line with the store. */
-  #review(key: string): void {
+  #review(key: string, entry: Entry | undefined = this.#entry(key)): void {
     const holdings = this.#holdings
     const holding = holdings.own.get(key)
-    const stored = this.#stored(key)
-    if (holding === undefined) {
-      // A giver is shown until its heir's write is confirmed, so the key never looks free.
-      const inheriting = this.#turns.busy(key) && this.#isLocal(this.holder(key)?.heir)
-      if (!this.#isLocal(stored?.pid)) holdings.show(key, stored)
-      else if (!inheriting) holdings.show(key, undefined)
-    } else if (holding.lease === undefined) return
+    // The job that wrote it shows the outcome. Until then a giver stays, so the key never looks free.
+    const written = entry !== undefined && entry.lease === this.#lease.id && this.#turns.busy(key)
+    if (written && holding === undefined && !this.#isLocal(this.holder(key)?.pid)) return
+    const stored = this.#decode(key, entry)
+    if (holding === undefined) holdings.show(key, this.#isLocal(stored?.pid) ? undefined : stored)
+    else if (holding.lease === undefined) return
     else if (stored?.token === holding.claim.token) {
       holding.claim = stored
       holdings.show(key, stored)
     } else if (!holding.parting) holding.actor.end('nameLost')
     else if (!this.#isLocal(stored?.pid)) holdings.drop(holding)
-    this.#tend(key, stored)
+    if (holding === undefined) this.#tend(key, entry, stored)
   }
 
   /** Starts what the key needs from this node, unless a job is running: then it comes back here. */
-  #tend(key: string, known?: Claim): void {
-    if (this.#turns.busy(key) || this.#holdings.own.has(key)) return
-    const stored = known ?? this.#stored(key)
-    const chore = this.#choreFor(key, stored)
-    if (chore === undefined) return
+  #tend(key: string, entry: Entry | undefined, stored = this.#decode(key, entry)): void {
+    const chore = this.#choreFor(key, entry, stored)
+    if (chore === undefined || this.#turns.busy(key) || this.#holdings.own.has(key)) return
     const runtime = this.#runtime
     const limit = limitIn(runtime)
     void this.#turns.run(key, limit, () => chore(limit).catch((error) => recover(runtime, error)))
@@ -309,20 +307,21 @@ export class Claims {
 
   #choreFor(
     key: string,
+    entry: Entry | undefined,
     stored: Claim | undefined,
   ): ((limit: Limit) => Promise<unknown>) | undefined {
-    if (stored === undefined) {
+    if (entry === undefined || stored === undefined) {
       const next = this.#standbys.next(key)
       return next && ((limit) => this.#inherit(next.actor.pid, next, limit))
     }
-    const entry = this.#entry(key) as Entry
-    const remove = (limit: Limit): Promise<boolean> => this.#swap(key, entry, undefined, limit)
+    const remove = (limit: Limit): Promise<boolean> =>
+      this.#swap(entry.key, entry, undefined, limit)
     const { pid, heir } = stored
     if (heir !== undefined && this.#isLocal(heir)) {
       return async (limit) => (await this.#inherit(heir, stored, limit)) || remove(limit)
     }
     // Strays under an earlier lease go with that lease, all at once.
-    return this.#isLocal(pid) && entry.lease === this.#lease.current ? remove : undefined
+    return this.#isLocal(pid) && entry.lease === this.#lease.id ? remove : undefined
   }
 
   #moved(reclaims: boolean, limit: Limit): void {

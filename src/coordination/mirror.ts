@@ -93,14 +93,16 @@ export class Mirror {
   }
 
   #learn(key: string, entry: Entry | undefined, revision: bigint): void {
-    if (revision <= this.#revision || this.#has(key, entry) || this.#knows(key, revision)) return
+    if (revision <= this.#revision || this.#knows(key, revision)) return
+    if (this.#isKnown(this.get(key), entry)) return
     this.#ahead.delete(key)
     this.#ahead.set(key, revision)
     this.#set(key, entry)
   }
 
-  #has(key: string, entry: Entry | undefined): boolean {
-    return this.#entries.get(key)?.modified === entry?.modified && !this.#foreign.has(key)
+  #isKnown(old: Entry | undefined, entry: Entry | undefined): boolean {
+    if (old === undefined || entry === undefined) return old === entry
+    return old.modified === entry.modified && !this.#foreign.has(old.key)
   }
 
   #knows(key: string, revision: bigint): boolean {
@@ -132,9 +134,9 @@ export class Mirror {
   }
 
   #set(key: string, entry: Entry | undefined): void {
-    if (this.#has(key, entry)) return
     const old = this.#entries.get(key)
-    this.#foreign.delete(key)
+    if (this.#isKnown(old, entry)) return
+    if (old !== undefined) this.#foreign.delete(key)
     if (entry === undefined) this.#entries.delete(key)
     else this.#entries.set(key, entry)
     this.#listener(key, entry, old)

@@ -49,6 +49,11 @@ export class NodeLease implements Guard, Alarm {
     store.observe({ moved: () => this.#move(), expiring: (id) => this.gone(id) })
   }
 
+  /** The lease, perhaps one that has just run out. */
+  get id(): LeaseId | undefined {
+    return this.#lease?.id
+  }
+
   /** The lease, if the node has one that has not run out. */
   get current(): LeaseId | undefined {
     return this.#lease !== undefined && this.permits() ? this.#lease.id : undefined

@@ -83,7 +83,14 @@ export interface Limit {
   /** On the node's monotonic clock. */
   readonly deadline: number
   /** Brings the deadline forward to now. */
-  readonly signal?: AbortSignal
+  readonly signal?: Cancellation
+}
+
+/** The part of an AbortSignal that a limit needs. */
+export interface Cancellation {
+  readonly aborted: boolean
+  addEventListener(type: 'abort', listener: () => void): void
+  removeEventListener(type: 'abort', listener: () => void): void
 }
 
 export interface StoreObserver {

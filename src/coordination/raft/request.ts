@@ -2,19 +2,19 @@
 
 import type { Alarm, Timer, Timers } from '../../actor/timers.js'
 import { noQuorum, unknownOutcome } from '../limits.js'
-import type { Limit } from '../store.js'
+import type { Cancellation, Limit } from '../store.js'
 
 /** Times the requests of one node. */
 export class Limits {
   readonly timers: Timers
   /** One listener a signal: Node warns of more than ten, and searches them on every change. */
-  readonly #bySignal = new WeakMap<AbortSignal, Set<Alarm>>()
+  readonly #bySignal = new WeakMap<Cancellation, Set<Alarm>>()
 
   constructor(timers: Timers) {
     this.timers = timers
   }
 
-  alarmsOf(signal: AbortSignal): Set<Alarm> {
+  alarmsOf(signal: Cancellation): Set<Alarm> {
     const known = this.#bySignal.get(signal)
     if (known !== undefined) return known
     const alarms = new Set<Alarm>()
