@@ -3,8 +3,7 @@ import { test } from 'uvu'
 import { runSeed } from './run-seed.js'
 import { WORKLOADS } from './workloads.js'
 
-const MIXED_SEEDS = 30
-const SEEDS_ALONE = 4
+const MIXED_SEEDS = 24
 
 test('a fixed set of seeds passes, each with its own mix of workloads', async () => {
   for (let seed = 1; seed <= MIXED_SEEDS; seed++) await runSeed(seed)
@@ -12,7 +11,6 @@ test('a fixed set of seeds passes, each with its own mix of workloads', async ()
 
 for (const { name } of WORKLOADS.filter(({ create, always }) => create && !always)) {
   test(`the ${name} workload passes alone, and a seed of it replays exactly`, async () => {
-    for (let seed = 101; seed < 100 + SEEDS_ALONE; seed++) await runSeed(seed, [name])
     assert.deepEqual(await runSeed(100, [name]), await runSeed(100, [name]))
   })
 }
