@@ -86,10 +86,13 @@ export class Timers implements Task {
     }
   }
 
-  /** Whether a timer that keeps the program running will ever fire. */
-  awaited(): boolean {
-    const endless = this.batches.get(Number.POSITIVE_INFINITY)?.timers.items() ?? []
-    return this.keepingAlive > endless.filter((timer) => timer.keepAlive).length
+  /** How long it is until a timer that keeps the program running fires. It may be `Infinity`. */
+  untilAwaited(): number {
+    let first = Number.POSITIVE_INFINITY
+    for (const [deadline, { timers }] of this.batches) {
+      if (deadline < first && timers.items().some((timer) => timer.keepAlive)) first = deadline
+    }
+    return first - this.clock.monotonic()
   }
 
   run(budget: number): number {

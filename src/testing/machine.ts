@@ -123,11 +123,11 @@ export class Machine {
     this.run?.node?.runtime.scheduler.interrupt()
   }
 
-  /** Whether something will happen here that the test or one of its processes has asked for. */
-  hasPlans(): boolean {
+  /** How long it is until something happens here that the test or one of its processes has asked for. */
+  untilPlanned(): number {
     const { run } = this
-    if (run?.clock.paused) return run.clock.napping
-    return run?.node?.runtime.timers.awaited() ?? false
+    if (run?.clock.paused) return run.clock.untilWaking
+    return run?.node?.runtime.timers.untilAwaited() ?? Number.POSITIVE_INFINITY
   }
 
   describeWaits(): string[] {

@@ -21,6 +21,8 @@ const TURNS_PER_BATCH = 128
 /** How long the nodes' own activity is given to wake a test that has no timer left. */
 const QUIET_LEASES = 24
 const LOOK_EVERY_MS = 5000
+/** A timer that is further off than a week is more likely meant as "for ever" than waited for. */
+const LONGEST_LEAP_MS = 7 * 86_400_000
 const USUAL_LIMIT = { ms: 3_600_000, events: 2_000_000 }
 
 const aSeed = expecting('a whole number', Number.isSafeInteger)
@@ -149,9 +151,9 @@ class Run implements World {
     const { controls } = this
     this.nextLook = time + LOOK_EVERY_MS
     this.progressAt = Math.max(this.progressAt, controls.advancingTo)
-    if ([...controls.machines.values()].some((machine) => machine.hasPlans())) {
-      this.progressAt = Math.max(this.progressAt, time)
-    }
+    const ms = Math.min(...[...controls.machines.values()].map((each) => each.untilPlanned()))
+    if (Number.isFinite(ms)) this.progressAt = Math.max(this.progressAt, time)
+    if (ms <= LONGEST_LEAP_MS) controls.leap(ms)
     return time - this.progressAt > QUIET_LEASES * controls.longestLeaseMs
   }
 

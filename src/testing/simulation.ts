@@ -14,7 +14,7 @@ import type { World } from './world.js'
 const PORT = 7000
 const FORMING_MS = 60_000
 const FORMING_POLL_MS = 20
-const LONG_ADVANCE_MS = 60_000
+const LEAP_MS = 60_000
 /** A loop of `advance(0)` lets time pass too. */
 const IDLE_ADVANCES_PER_MS = 100
 
@@ -31,7 +31,7 @@ const aRange = expecting(
 export class Controls implements Simulation {
   readonly seed: number
   readonly machines = new Map<Site, Machine>()
-  /** The time up to which the test has asked to wait; and up to which in one long `advance`. */
+  /** The time up to which the test has asked to wait; and up to which in one long wait. */
   advancingTo = 0
   leapingTo = 0
   longestLeaseMs = DEFAULT_LEASE_MS
@@ -98,9 +98,14 @@ export class Controls implements Simulation {
     return new Promise((resolve) => {
       aRate('ms', ms)
       this.advancingTo = Math.max(this.advancingTo, timeline.now + ms)
-      if (ms >= LONG_ADVANCE_MS) this.leapingTo = this.advancingTo
+      this.leap(ms)
       timeline.last(ms > 0 || ++this.idleAdvances % IDLE_ADVANCES_PER_MS > 0 ? ms : 1, resolve)
     })
+  }
+
+  /** Notes a wait. The events within a long one do not count towards the test's limit. */
+  leap(ms: number): void {
+    if (ms >= LEAP_MS) this.leapingTo = Math.max(this.leapingTo, this.elapsed() + ms)
   }
 
   elapsed(): number {

@@ -6,7 +6,7 @@ export interface SimulateOptions {
   seed?: number
   /**
    * The virtual time after which the test fails. By default it fails once it has taken both an hour
-   * and two million events, apart from those within an `advance` of a minute or more.
+   * and two million events, apart from those within a single long wait.
    */
   timeLimit?: number
 }

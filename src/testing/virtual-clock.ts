@@ -71,9 +71,8 @@ export class VirtualClock implements Clock, Owner {
     return this.pausing !== undefined
   }
 
-  /** Whether it is paused and will wake. */
-  get napping(): boolean {
-    return Number.isFinite(this.pausing?.wake.time)
+  get untilWaking(): number {
+    return this.pausing === undefined ? 0 : this.pausing.wake.time - this.world.timeline.now
   }
 
   pause(ms: number): void {
