@@ -37,7 +37,8 @@ export default {
       const pid = chaos.loop(node, 'holder', 150, async (self) => {
         await step(self, held)
         if (!chaos.chance(0.03)) return
-        startHolder(node)
+        // A node that is stopping starts nothing new.
+        await chaos.outcome(Promise.resolve(node).then(startHolder), 'stopped')
         self.stop()
       })
       holders.add({ node, pid, held })
