@@ -2,6 +2,7 @@
 
 import { types } from 'node:util'
 import { type Origin, ProcessId } from '../actor/pid.js'
+import { RookeryError } from '../env/errors.js'
 import { Obstacle } from './obstacle.js'
 import {
   BINARY_CLASSES,
@@ -38,6 +39,7 @@ export class ValueWriter {
   private shapeCount = 0
   private origins: Origin[] = []
   private sizeLimit = 0
+  private writing = false
 
   /** Adds a header and a value, or throws and adds nothing. `name` is what an error calls it. */
   record(
@@ -48,6 +50,7 @@ export class ValueWriter {
     value: unknown,
     name: string,
   ): void {
+    if (this.writing) throw new RookeryError('badArgument', 'a getter of a message must not send')
     const { tokens, size, shapeCount } = this
     const tokenCount = tokens.length
     const originCount = this.origins.length
@@ -69,10 +72,13 @@ export class ValueWriter {
 
   write(value: unknown, name: string): void {
     this.sizeLimit = this.size + LARGEST_VALUE_BYTES
+    this.writing = true
     try {
       this.value(value, 0)
     } catch (thrown) {
       throw thrown instanceof Obstacle ? thrown.toError(name) : thrown
+    } finally {
+      this.writing = false
     }
   }
 

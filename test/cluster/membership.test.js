@@ -198,4 +198,19 @@ test(
   }),
 )
 
+test(
+  'a name is free again once its silent holder fails a probe',
+  overSeeds(4, async (sim) => {
+    const hub = await sim.startNode({ name: 'hub' })
+    const client = await sim.startNode({ name: sim.seed % 2 === 0 ? 'a' : 'z', listen: undefined })
+    await client.connect(hub.address)
+    const lost = losses([hub])
+    sim.crash(client)
+    const successor = await sim.restart(client)
+    assert.equal(await successor.connect(hub.address), 'hub')
+    await sim.advance(10_000)
+    assert.deepEqual([hub.nodes(), lost], [[client.name], [`hub>${client.name}`]])
+  }),
+)
+
 test.run()

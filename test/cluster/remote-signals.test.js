@@ -39,6 +39,12 @@ test(
     assert.throws(() => self.send(far, { pid: self.pid, run() {} }), {
       message: /^message\.run is/,
     })
+    const meddler = {
+      get field() {
+        return self.send(far, 'from within')
+      },
+    }
+    assert.throws(() => self.send(far, [meddler]), { message: /getter/ })
     self.send(far, { pid: self.pid, run: 1 })
     self.send(far, { pid: self.pid, run: 2 })
     assert.deepEqual(await self.call(far, 'seen'), [
