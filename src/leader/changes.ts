@@ -7,9 +7,9 @@ import type { ProcessId } from '../actor/pid.js'
 import { ignore } from '../actor/wait.js'
 import { Failure, Later } from '../behaviours/reply.js'
 import { exited } from '../behaviours/server.js'
-import { encodeValue, portable } from '../cluster/codec.js'
+import { checkValue, encodeValue, portable } from '../cluster/codec.js'
 import { RookeryError } from '../env/errors.js'
-import { closeDraft, detach, openDraft, type Patch, replacement } from './drafts.js'
+import { closeDraft, detach, openDraft, replacement } from './drafts.js'
 import { type Journal, LARGEST_COMMIT } from './journal.js'
 import type { LogRecord, Receipt, Snapshot } from './log.js'
 import { type Outcome, trySend } from './messages.js'
@@ -17,6 +17,9 @@ import { type Outbox, TermContext } from './term-context.js'
 import type { LeaderProcess } from './types.js'
 
 const LARGEST_STATE = 1024 * 1024
+/** How far the codec's estimate of a size can fall short. */
+const ESTIMATE_FACTOR = 3
+const MEASURED_BYTES = 16 * 1024
 
 /** Who waits for the outcome of a handler. */
 export interface Asker {
@@ -115,24 +118,27 @@ export class Changes {
     const { effects, broadcasts } = outbox
     const news = members === before.members ? undefined : members
     if (change.patches.length + effects.length + broadcasts.length === 0 && !news) return false
-    const encode = (patches: readonly Patch[]): Uint8Array =>
-      encodeValue([patches, broadcasts, receipt, news] satisfies LogRecord, 'change')
     // The first record has the whole state, since nodes may differ in their `initial`.
-    let record = encode(this.#journal.empty ? replacement(state) : change.patches)
-    let bound = this.#bound + (change.patches.length === 0 ? 0 : record.length)
+    const patches = this.#journal.empty ? replacement(state) : change.patches
+    let record: LogRecord = [patches, broadcasts, receipt, news]
+    let bytes = mostBytesOf(record)
+    let bound = this.#bound + (change.patches.length === 0 ? 0 : bytes)
     if (bound > LARGEST_STATE) {
       bound = encodeValue(state, 'state').length
       checkStateSize(bound)
     }
-    if (record.length > LARGEST_COMMIT) record = encode(replacement(state))
-    if (record.length > LARGEST_COMMIT) {
-      const limit = `${Math.floor(LARGEST_COMMIT)} bytes, but have ${record.length}`
+    if (bytes > LARGEST_COMMIT) {
+      record = [replacement(state), broadcasts, receipt, news]
+      bytes = mostBytesOf(record)
+    }
+    if (bytes > LARGEST_COMMIT) {
+      const limit = `${Math.floor(LARGEST_COMMIT)} bytes, but have ${bytes}`
       const message = `a change, its broadcasts and its result may together have ${limit}`
       throw new RookeryError('tooLarge', message)
     }
     this.#bound = bound
     this.#recorded = { state, members }
-    this.#journal.append(record, this.#recorded)
+    this.#journal.append(record, bytes, this.#recorded)
     return true
   }
 
@@ -164,6 +170,12 @@ export class Changes {
   ): void {
     trySend(this.#seat, courier, { type: 'answer', round, index, number, outcome, value })
   }
+}
+
+/** Throws if the record cannot be stored. Only a large one is worth encoding just to measure it. */
+function mostBytesOf(record: LogRecord): number {
+  const most = checkValue(record, 'change') * ESTIMATE_FACTOR
+  return most < MEASURED_BYTES ? most : encodeValue(record).length
 }
 
 function outcomeOf(result: unknown): [Outcome, unknown] {

@@ -13,17 +13,17 @@ import {
   type Operation,
   Store,
 } from '../coordination/store.js'
-import type { LogKeys, Snapshot } from './log.js'
+import type { LogKeys, LogRecord, Snapshot } from './log.js'
+import type { Replica } from './replica.js'
 
 /** What is left of a transaction is for the keys. */
 export const LARGEST_COMMIT = 1.2 * 1024 * 1024
 const COMMITS_PER_SNAPSHOT = 100
 const BYTES_PER_SNAPSHOT = 4 * 1024 * 1024
-const BYTES_AROUND_A_RECORD = 16
 
 interface Commit {
   readonly index: number
-  readonly records: Uint8Array[]
+  readonly records: LogRecord[]
   readonly actions: ((index: number) => void)[]
   bytes: number
   after: Snapshot
@@ -32,6 +32,7 @@ interface Commit {
 export class Journal {
   readonly #seat: Actor
   readonly #keys: LogKeys
+  readonly #replica: Replica
   readonly #fence: Comparison
   /** Oldest first. Only the first may be under way. */
   readonly #commits: Commit[] = []
@@ -45,10 +46,11 @@ export class Journal {
   index: number
 
   /** `listing` is the log as the term found it. */
-  constructor(seat: Actor, keys: LogKeys, fence: Comparison, listing: Listing) {
+  constructor(seat: Actor, keys: LogKeys, replica: Replica, fence: Comparison, listing: Listing) {
     const { snapshot, commits } = keys.split(listing)
     this.#seat = seat
     this.#keys = keys
+    this.#replica = replica
     this.#fence = fence
     this.#logged = commits.map(({ key }) => key)
     this.#snapshotRevision = snapshot?.modified ?? 0n
@@ -60,8 +62,8 @@ export class Journal {
     return this.index === 0 && this.#commits.length === 0
   }
 
-  append(record: Uint8Array, after: Snapshot): void {
-    const bytes = record.length + BYTES_AROUND_A_RECORD
+  /** The record takes no more than `bytes`. */
+  append(record: LogRecord, bytes: number, after: Snapshot): void {
     if (this.#open === undefined || this.#open.bytes + bytes > LARGEST_COMMIT) {
       const index = this.index + this.#commits.length + 1
       this.#open = { index, records: [], actions: [], bytes: 0, after }
@@ -87,12 +89,14 @@ export class Journal {
       await new Promise<void>((turn) => seat.runtime.env.clock.nextTurn(turn))
       if (commit === this.#open) this.#open = undefined
       const key = this.#keys.commit(commit.index)
-      if ((await this.#put(key, 0n, encodeValue(commit.records), [])) === undefined) return
+      const value = encodeValue(commit.records)
+      this.#replica.foresee(commit.index, value, commit.after.state)
+      if ((await this.#put(key, 0n, value, [])) === undefined) return
       this.index = commit.index
       this.#commits.shift()
       for (const action of commit.actions) if (seat.acting()) action(commit.index)
       this.#logged.push(key)
-      this.#loggedBytes += commit.bytes
+      this.#loggedBytes += value.length
       if (this.#logged.length >= COMMITS_PER_SNAPSHOT || this.#loggedBytes >= BYTES_PER_SNAPSHOT) {
         await this.#snapshot(commit)
       }

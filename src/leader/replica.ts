@@ -28,6 +28,10 @@ export class Replica implements Follower, Snapshot {
   #waiting: { readonly index: number; readonly reached: () => void }[] = []
   /** Whether the log of the node's present cluster has been read. */
   #listed = false
+  /** The commit that this instance's own term is writing, with the state that it leads to. */
+  #foreseen:
+    | { readonly index: number; readonly value: Uint8Array; readonly state: object }
+    | undefined
 
   constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: ReplicaEvents) {
     const { runtime } = instance
@@ -43,6 +47,10 @@ export class Replica implements Follower, Snapshot {
   reach(index: number, reached: () => void): void {
     if (this.#listed && index <= this.index) reached()
     else this.#waiting.push({ index, reached })
+  }
+
+  foresee(index: number, value: Uint8Array, state: object): void {
+    this.#foreseen = { index, value, state }
   }
 
   listed(listing: Listing): void {
@@ -73,6 +81,7 @@ export class Replica implements Follower, Snapshot {
   moved(): void {
     this.#listed = false
     this.#waiting = []
+    this.#foreseen = undefined
     this.#events.skipped()
   }
 
@@ -99,12 +108,14 @@ export class Replica implements Follower, Snapshot {
     const index = this.#keys.indexOf(commit)
     if (index <= this.index) return
     if (index > this.index + 1) throw new Error(`${commit.key} follows commit ${this.index}`)
-    const encoded = decodeValue(commit.value, runtime) as Uint8Array[]
-    const records = encoded.map((record) => decodeValue(record, runtime) as LogRecord)
-    this.state = applyPatches(
-      this.state,
-      records.flatMap(([patches]) => patches),
-    )
+    const records = decodeValue(commit.value, runtime) as LogRecord[]
+    const foreseen = this.#foreseen
+    if (foreseen?.index === index && Buffer.compare(foreseen.value, commit.value) === 0) {
+      this.state = foreseen.state
+    } else {
+      const patches = records.flatMap(([patches]) => patches)
+      this.state = applyPatches(this.state, patches)
+    }
     this.index = index
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members

@@ -88,7 +88,7 @@ export class Term {
     const fence = leaders.fence(seat, definition.name)
     const listing = await listPatiently(runtime, store, keys.prefix, () => seat.acting())
     if (!listing || fence === undefined) return
-    const journal = new Journal(seat, keys, fence, listing)
+    const journal = new Journal(seat, keys, replica, fence, listing)
     replica.reach(journal.index, () => {
       this.#candidate.enqueue(() => seat.acting() && this.#begin(journal, fence.revision))
     })

@@ -127,7 +127,9 @@ test(
     const initial = { map: new Map(), set: new Set(), list: [], object: {} }
     const leaderHandlers = { edit, own: (draft) => draft }
     const handlers = { copy: (state) => state }
-    const pid = await node.start(defineLeader({ name: 'any', initial, leaderHandlers, handlers }))
+    const Any = defineLeader({ name: 'any', initial, leaderHandlers, handlers })
+    await node.start(Any)
+    const pid = await node.start(Any, { role: 'worker' })
     const step = fc.tuple(fc.nat(edits.length - 1), fc.nat(keys.length - 1), fc.nat(3))
     for (const steps of fc.sample(fc.array(step, { maxLength: 3 }), { seed: 1, numRuns: 400 })) {
       await node.call(pid, 'edit', steps)
