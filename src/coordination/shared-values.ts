@@ -8,11 +8,13 @@
 // up a mark, and the others let it go first.
 
 import type { Runtime } from '../actor/runtime.js'
+import { ignore } from '../actor/wait.js'
 import { hasCode } from '../env/errors.js'
 import { checkPayload, joinLine, splitLine } from './claim-record.js'
-import { isOver, isTransient, limitIn, noQuorum, pause, unknownOutcome, within } from './limits.js'
+import { isOver, isTransient, limitIn, noQuorum, pause, unknownOutcome } from './limits.js'
 import { Mirror } from './mirror.js'
 import type { Entry, Limit, Store } from './store.js'
+import type { Verdict } from './swaps.js'
 
 const VALUES = 'shared/value/'
 const MARKS = 'shared/mark/'
@@ -24,14 +26,16 @@ const LOOK_AGAIN_MS = 2
 
 type Value = Uint8Array | undefined
 
+type Failure = { readonly error: unknown } | undefined
+
 interface Edit {
   readonly modify: (value: Value) => Value
   readonly limit: Limit
-  readonly resolve: () => void
-  readonly reject: (error: unknown) => void
-  /** While it is part of a write whose outcome is open. */
-  sent: boolean
-  failure: { error: unknown } | undefined
+  readonly settle: (failure: Failure) => void
+  /** While it is part of a write, only the store can say what became of it. */
+  writing: boolean
+  /** What `modify` threw when it ran last. */
+  failure: Failure
 }
 
 export class SharedValues {
@@ -63,51 +67,57 @@ export class SharedValues {
    * `modify` gets the present value, and returns the next; `undefined` stands for none. It may run
    * more than once, and its last run is the one that counts. If that throws, nothing is changed.
    */
-  async change(key: string, modify: (value: Value) => Value, limit: Limit): Promise<void> {
+  change(key: string, modify: (value: Value) => Value, limit: Limit): Promise<void> {
+    const { timers } = this.#runtime
     const running = this.#edits.get(key)
     const edits = running ?? new Set()
-    let edit!: Edit
-    const done = new Promise<void>((resolve, reject) => {
-      edit = { modify, limit, resolve, reject, sent: false, failure: undefined }
+    return new Promise((resolve, reject) => {
+      const ring = (): void => {
+        if (!edit.writing) edit.settle({ error: noQuorum() })
+      }
+      const { deadline } = limit
+      const timer = Number.isFinite(deadline) ? timers.at(deadline, { ring }, false) : undefined
+      const settle = (failure: Failure): void => {
+        if (timer !== undefined) timers.cancel(timer)
+        edits.delete(edit)
+        if (failure === undefined) resolve()
+        else reject(failure.error)
+      }
+      const edit: Edit = { modify, limit, settle, writing: false, failure: undefined }
+      this.#edits.set(key, edits.add(edit))
+      if (running === undefined) void this.#work(key, edits)
     })
-    this.#edits.set(key, edits.add(edit))
-    if (running === undefined) void this.#work(key, edits)
-    try {
-      await within(this.#runtime, limit, done, () => (edit.sent ? unknownOutcome() : noQuorum()))
-    } finally {
-      edits.delete(edit)
-    }
   }
 
   async #work(key: string, edits: Set<Edit>): Promise<void> {
     let losses = 0
     while (edits.size > 0) {
-      let batch: Edit[] = []
       try {
         await this.#takeTurn(MARKS + key, losses >= LOSSES_BEFORE_MARK)
-        batch = [...edits].filter((edit) => !isOver(this.#runtime, edit.limit))
-        if (batch.length === 0) await pause(this.#runtime, LOOK_AGAIN_MS)
-        else if (await this.#write(VALUES + key, batch)) losses = 0
-        else {
+        const batch = this.#withoutExpired([...edits], noQuorum)
+        if (batch.length > 0 && !(await this.#write(VALUES + key, batch))) {
           losses++
-          continue
+          this.#withoutExpired(batch, noQuorum)
+        } else {
+          losses = 0
+          for (const edit of batch) edit.settle(edit.failure)
+          await this.#dropMark(MARKS + key)
         }
       } catch (error) {
-        if (batch.length === 0 && !isTransient(error)) batch = [...edits]
-        else if (batch.length === 0 || hasCode(error, 'noQuorum')) {
-          await pause(this.#runtime, LOOK_AGAIN_MS)
-          continue
-        }
-        for (const edit of batch) edit.failure = { error }
+        if (!isTransient(error)) for (const edit of edits) edit.settle({ error })
+        this.#withoutExpired([...edits], noQuorum)
+        await pause(this.#runtime, LOOK_AGAIN_MS)
       }
-      for (const edit of batch) {
-        edits.delete(edit)
-        if (edit.failure === undefined) edit.resolve()
-        else edit.reject(edit.failure.error)
-      }
-      await this.#dropMark(MARKS + key)
     }
     this.#edits.delete(key)
+  }
+
+  #withoutExpired(edits: readonly Edit[], verdict: () => Error): Edit[] {
+    return edits.filter((edit) => {
+      const over = isOver(this.#runtime, edit.limit)
+      if (over) edit.settle({ error: verdict() })
+      return !over
+    })
   }
 
   /** False if another node's write came first. */
@@ -116,34 +126,47 @@ export class SharedValues {
     const entry = mirror.get(storeKey)
     const before = payloadOf(entry)
     const value = batch.reduce(applyEdit, before)
-    const limit = this.#limitOf(batch)
     if (value === before) {
-      await mirror.fetch(storeKey, limit)
+      await mirror.fetch(storeKey, limitOf(batch))
       return mirror.get(storeKey) === entry
     }
     const { incarnation } = this.#runtime.origin
     const stamp = `${incarnation}:${++this.#writes}`
     const others = stampsOf(entry).filter((other) => !other.startsWith(`${incarnation}:`))
     const line = [stamp, ...others].slice(0, KEPT_STAMPS).join(' ')
-    for (const edit of batch) edit.sent = true
-    try {
-      const content = value && { value: joinLine(line, value) }
-      const verdict = await mirror.swap(storeKey, entry, content, limit)
-      if (verdict !== 'unsure') return verdict === 'applied'
-    } finally {
-      for (const edit of batch) edit.sent = false
-    }
+    const verdict = await this.#swap(storeKey, entry, value && joinLine(line, value), batch)
+    if (verdict !== 'unsure') return verdict === 'applied'
     const now = mirror.get(storeKey)
     const stamps = stampsOf(now)
     if (value === undefined ? now === undefined : stamps.includes(stamp)) return true
     if (now?.created === entry?.created && stamps.length < KEPT_STAMPS) return false
-    throw unknownOutcome()
+    for (const edit of batch) edit.settle({ error: unknownOutcome() })
+    return false
   }
 
-  /** Ends just before the batch's last limit, so that the store's own verdict is what it gets. */
-  #limitOf(batch: readonly Edit[]): Limit {
-    const last = batch.reduce((latest, { limit }) => Math.max(latest, limit.deadline), 0)
-    return { deadline: last - 1 }
+  /** Once the write has been sent, it is followed up for as long as any of its edits has time. */
+  async #swap(
+    storeKey: string,
+    entry: Entry | undefined,
+    value: Uint8Array | undefined,
+    batch: readonly Edit[],
+  ): Promise<Verdict> {
+    let sent = false
+    for (const edit of batch) edit.writing = true
+    try {
+      for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
+        try {
+          const verdict = await this.mirror.swap(storeKey, entry, value && { value }, limitOf(left))
+          return sent && verdict === 'refused' ? 'unsure' : verdict
+        } catch (error) {
+          sent ||= hasCode(error, 'unknownOutcome')
+          if (!sent || !isTransient(error)) throw error
+        }
+      }
+      return 'unsure'
+    } finally {
+      for (const edit of batch) edit.writing = false
+    }
   }
 
   async #takeTurn(markKey: string, starving: boolean): Promise<void> {
@@ -166,12 +189,17 @@ export class SharedValues {
   async #dropMark(markKey: string): Promise<void> {
     const mark = this.mirror.get(markKey)
     if (mark === undefined || !this.#isOwn(mark)) return
-    await this.mirror.swap(markKey, mark, undefined, limitIn(this.#runtime)).catch(() => {})
+    await this.mirror.swap(markKey, mark, undefined, limitIn(this.#runtime)).catch(ignore)
   }
 
   #isOwn(mark: Entry): boolean {
     return Buffer.from(mark.value).toString() === this.#runtime.origin.incarnation
   }
+}
+
+function limitOf(batch: readonly Edit[]): Limit {
+  const earliest = (deadline: number, { limit }: Edit): number => Math.min(deadline, limit.deadline)
+  return { deadline: batch.reduce(earliest, Number.POSITIVE_INFINITY) }
 }
 
 function applyEdit(value: Value, edit: Edit): Value {

@@ -113,4 +113,18 @@ test(
   }),
 )
 
+test(
+  'shared updates that never left their node say so',
+  overSeeds(3, async (sim) => {
+    const nodes = await sim.cluster(3)
+    await startCounting(nodes[0])
+    sim.partition([nodes[0]], nodes.slice(1))
+    await sim.advance(6000)
+    const late = (ms) => sim.advance(ms).then(() => increment(nodes[0]).catch(({ code }) => code))
+    assert.equal(await Promise.all([0, 30, 1000].map(late)), Array(3).fill('noQuorum'))
+    sim.heal()
+    assert.is(await increment(nodes[0]), 1)
+  }),
+)
+
 test.run()
