@@ -16,6 +16,8 @@ export class LeaseClock {
   readonly #deadlines = new Map<LeaseId, number>()
   /** Those that were given grace, until when, and have not been renewed since. */
   readonly #graced = new Map<LeaseId, number>()
+  /** When the last of those was renewed. */
+  #rescuedAt = Number.NEGATIVE_INFINITY
 
   constructor(state: StoreState, renewalsUntil: number, now: number) {
     this.#state = state
@@ -35,7 +37,7 @@ export class LeaseClock {
     const deadline = this.#deadlines.get(id)
     if (deadline === undefined) return undefined
     this.#deadlines.set(id, Math.max(deadline, now + lease.ms))
-    this.#graced.delete(id)
+    if (this.#graced.delete(id)) this.#rescuedAt = now
     return lease.ms
   }
 
@@ -49,9 +51,14 @@ export class LeaseClock {
     }
   }
 
-  /** Whether some holder may still be on its way with its first renewal. */
-  awaitsRenewals(now: number): boolean {
-    return [...this.#graced.values()].some((until) => until > now)
+  /**
+   * Whether some holder may still be waiting for its first renewal. One that has echoed a later
+   * round has had its answer.
+   */
+  awaitsRenewals(confirmedRound: number, now: number): boolean {
+    return (
+      confirmedRound <= this.#rescuedAt || [...this.#graced.values()].some((until) => until > now)
+    )
   }
 
   /** Each lease is returned once. */

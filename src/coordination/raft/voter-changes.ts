@@ -63,7 +63,10 @@ export class VoterChanges {
       return
     }
     // Either of two voters may have kept its names past its lease. A third would end that.
-    const renewing = voters.length === 2 && chosen.length > 2 && leases.awaitsRenewals(now)
+    const renewing =
+      voters.length === 2 &&
+      chosen.length > 2 &&
+      leases.awaitsRenewals(this.#replication.confirmed(), now)
     if (patient || renewing) return
     if (!isMajority({ voters }, (id) => present.has(id))) return
     raft.propose({ type: 'voters', configuration: { voters: chosen, outgoing: voters } })

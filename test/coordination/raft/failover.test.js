@@ -87,6 +87,34 @@ test(
 )
 
 test(
+  'every answered write outlasts a power cut of all nodes, under load and during compaction',
+  overSeeds(12, async (sim) => {
+    const nodes = await sim.cluster(3)
+    const answered = []
+    const ballast = new Uint8Array(sim.seed % 4 === 0 ? 1_000_000 : 0)
+    for (const node of nodes) {
+      sim.disk(node, { delay: [0, 50] })
+      node.spawn(async () => {
+        for (let count = 0; ; count++) {
+          await put(node, `k/${node.name}/${count}`, '')
+          answered.push(`k/${node.name}/${count}`)
+          await put(node, 'ballast', ballast)
+        }
+      })
+    }
+    await sim.advance(500 + sim.random() * 500)
+    for (const node of nodes) sim.crash(node)
+    const [first] = await Promise.all(nodes.slice(1).map((node) => sim.restart(node)))
+    const kept = await contents(first, 'k/')
+    assert.ok(answered.length > 5)
+    assert.equal(
+      answered.filter((key) => !(key in kept)),
+      [],
+    )
+  }),
+)
+
+test(
   'a deposed leader answers no read and renews no lease',
   overSeeds(5, async (sim) => {
     const { leader, followers } = await led(sim, 3)

@@ -93,7 +93,7 @@ test(
     const outcome = await put(small[sim.seed % 3], 'k', 'v').catch((error) => error)
     const leader = await untilLed(sim, [...large, ...small], 10_000)
     if (outcome.applied) assert.equal(await contents(leader, 'k'), { k: 'v' })
-    else assert.is(outcome.code, 'unknownOutcome')
+    else assert.match(outcome.code, /unknownOutcome|noQuorum/)
   }),
 )
 

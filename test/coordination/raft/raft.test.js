@@ -100,6 +100,20 @@ test('nobody leads on votes that are not on disk', () => {
   assert.is(bench.leaders().length, 1)
 })
 
+test('a member votes once in a term', () => {
+  const bench = new Bench('abc')
+  const { c } = bench.cores
+  for (const candidate of 'ab') {
+    c.step(candidate, { type: 'canvass', term: 1, trial: false, last: c.log.last }, bench.now)
+    bench.sync(c)
+    c.flush(bench.now)
+  }
+  assert.equal(
+    [bench.wires.get('c a').map(({ type }) => type), bench.wires.get('c b')],
+    [['vote'], []],
+  )
+})
+
 test('entries are sent without waiting for the answers to earlier ones', () => {
   const bench = new Bench('ab')
   const leader = bench.elect()
