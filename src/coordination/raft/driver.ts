@@ -31,8 +31,6 @@ export class Driver implements Task, Alarm, Subject, Resident {
   identity: Identity
   member: Member | undefined
   leaving: Card['leaving'] = null
-  /** Nothing can commit without this node, and no rebuild is going to change that. */
-  indispensable = false
   readonly roster: Roster
   /** Called at the end of each turn. */
   readonly watchers = new Set<() => void>()
@@ -84,6 +82,12 @@ export class Driver implements Task, Alarm, Subject, Resident {
     return this.member?.replica
   }
 
+  indispensableUntil(): number {
+    const givenUp = this.#closed || this.#placement.rebuilding?.yielded
+    if (givenUp || this.member === undefined) return Number.NEGATIVE_INFINITY
+    return this.member.indispensableUntil
+  }
+
   wake(): void {
     if (this.#awake) return
     this.#awake = true
@@ -131,7 +135,6 @@ export class Driver implements Task, Alarm, Subject, Resident {
     const hadLog = this.replica?.empty === false
     const withoutData = hadLog && !this.roster.own.card.lasting
     if (hadLog) this.#client.abandon()
-    this.indispensable = false
     this.member = undefined
     this.roster.members.clear()
     this.identity = {
@@ -143,7 +146,7 @@ export class Driver implements Task, Alarm, Subject, Resident {
 
   refound(cluster: Cluster): void {
     // Its own lease has run out meanwhile, and must not come back to life when it votes alone.
-    if (!this.indispensable) this.#client.moved()
+    if (this.indispensableUntil() !== Number.POSITIVE_INFINITY) this.#client.moved()
     ;(this.replica as Replica).cluster = cluster
     this.#resettle()
   }
@@ -151,7 +154,6 @@ export class Driver implements Task, Alarm, Subject, Resident {
   /** With `erase`, the log on disk is given up. */
   async close(orderly: boolean, erase: boolean): Promise<void> {
     this.#closed = true
-    this.indispensable = false
     if (erase) this.member = undefined
     if (this.#timer !== undefined) this.#runtime.timers.cancel(this.#timer)
     this.#placement.close()
@@ -276,8 +278,6 @@ export class Driver implements Task, Alarm, Subject, Resident {
     if (member === undefined) return card
     const { replica } = member
     const { raft } = replica
-    const { rebuilding } = this.#placement
-    this.indispensable = !rebuilding?.yielded && raft.indispensable()
     card.cluster = replica.cluster
     card.standing = member.standing()
     card.founding = raft.log.configuration.founders !== undefined
@@ -288,8 +288,8 @@ export class Driver implements Task, Alarm, Subject, Resident {
     } else if (card.standing === 'leaderless') {
       Object.assign(card, raft.log.last)
       card.lasting = card.disk && replica.mayHaveLastingData()
-      card.indispensable = this.indispensable
-      card.rebuilding = rebuilding?.underWay ?? false
+      card.indispensable = this.indispensableUntil() === Number.POSITIVE_INFINITY
+      card.rebuilding = this.#placement.rebuilding?.underWay ?? false
     }
     card.lasting &&= !roster.own.peer.hidden
     return card

@@ -23,13 +23,12 @@ import { type Command, commandOf, GRANT, onlyReads, REVOKE } from './commands.js
 import { votes } from './configuration.js'
 import { Driver } from './driver.js'
 import { authority, type Diagnosis, diagnose } from './forgetting.js'
+import { SHORTEST_LEASE_MS } from './lease-clock.js'
 import type { Question } from './messages.js'
 import type { Settings } from './placement.js'
 import type { Result, StoreState } from './state.js'
 import { readStoredLog } from './stored-log.js'
 
-/** A shorter lease would not outlast an election. */
-const SHORTEST_LEASE_MS = 500
 /** How long a node that stops may take to hand over. It does not wait for a silent majority. */
 const HANDOVER_MS = 750
 
@@ -122,7 +121,7 @@ export class EmbeddedStore extends Store {
   }
 
   indispensableUntil(): number {
-    return this.#driver?.indispensable ? Number.POSITIVE_INFINITY : Number.NEGATIVE_INFINITY
+    return this.#driver?.indispensableUntil() ?? Number.NEGATIVE_INFINITY
   }
 
   observe(observer: StoreObserver): () => void {

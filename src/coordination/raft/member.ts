@@ -8,6 +8,7 @@ import type { Card } from './card.js'
 import type { Client } from './client.js'
 import type { MemberId } from './configuration.js'
 import { Leadership } from './leadership.js'
+import { SHORTEST_LEASE_MS } from './lease-clock.js'
 import type { LogEntry } from './log.js'
 import type { MemberMessage } from './messages.js'
 import type { Route } from './proposals.js'
@@ -19,6 +20,8 @@ import type { Result } from './state.js'
 const BEATS_PER_LEASE = 10
 const SHORTEST_BEAT_MS = 100
 const LONGEST_BEAT_MS = 500
+/** Within the shortest grace, even if clocks run at different rates. */
+const REPRIEVE_MS = 0.9 * SHORTEST_LEASE_MS
 
 export interface Surroundings {
   readonly runtime: Runtime
@@ -31,6 +34,8 @@ export interface Surroundings {
 
 export class Member {
   readonly replica: Replica
+  /** Until when no lease can end unless this node hears of it first. */
+  indispensableUntil = Number.NEGATIVE_INFINITY
   readonly #surroundings: Surroundings
   #leadership: Leadership | undefined
   #route: (Route & { readonly leader: Contact }) | undefined
@@ -135,6 +140,7 @@ export class Member {
     const { raft } = replica
     const { client, roster } = this.#surroundings
     this.#now = now
+    this.#reckonIndispensable(now)
     this.#sendRequests()
     // Without a disk there is nothing to wait for.
     if (!roster.own.card.disk) {
@@ -149,7 +155,10 @@ export class Member {
     const applied = replica.apply()
     this.leadership?.run(now)
     client.questions.finish(replica)
-    if (applied) replica.compact()
+    if (applied) {
+      replica.compact()
+      this.#reckonIndispensable(now)
+    }
     return (
       ballot !== raft.ballot ||
       lastIndex !== log.lastIndex ||
@@ -157,6 +166,20 @@ export class Member {
       replica.applied.index < raft.commit ||
       (applied && client.proposals.waiting)
     )
+  }
+
+  /**
+   * It must be up to date before this node acknowledges anything. If a third voter comes with an
+   * entry of an earlier term, the leader cannot take up its work before that acknowledgement, and
+   * then gives every lease grace. That is time enough for a renewal after a long split.
+   */
+  #reckonIndispensable(now: number): void {
+    const { raft } = this.replica
+    if (raft.indispensable()) this.indispensableUntil = Number.POSITIVE_INFINITY
+    else if (this.indispensableUntil === Number.POSITIVE_INFINITY) {
+      const inherited = (raft.log.termAt(raft.log.configurationIndex) ?? raft.term) < raft.term
+      this.indispensableUntil = inherited ? now + REPRIEVE_MS : Number.NEGATIVE_INFINITY
+    }
   }
 
   #takeOffice(): void {

@@ -169,8 +169,8 @@ export class Placement {
     this.#aloneSince = now
     this.#hasLeft = true
     this.#intentSince = undefined
-    this.rebuilding = undefined
     this.#resident.leave()
+    this.rebuilding = undefined
   }
 
   #rebuild(replica: Replica, now: number): void {

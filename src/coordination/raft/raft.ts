@@ -92,6 +92,7 @@ export class Raft {
    * configuration that may be or become the one in force, the other voters are no majority.
    */
   indispensable(): boolean {
+    if (this.log.configuration.voters.length > 2) return false
     return this.log
       .configurationsFrom(this.commit)
       .every(({ voters }) => voters.length <= 2 && votes({ voters }, this.id))

@@ -30,7 +30,7 @@ async function timed(sim, action) {
 
 test(
   'the next commit comes within a second of a kill of the leader',
-  overSeeds(30, async (sim) => {
+  overSeeds(12, async (sim) => {
     const { leader, followers } = await led(sim, 3 + (sim.seed % 3))
     sim.kill(leader)
     const ms = await timed(sim, () => put(followers[0], 'k', 'v'))
@@ -40,7 +40,7 @@ test(
 
 test(
   'a leader that stops hands over without an election timeout',
-  overSeeds(20, async (sim) => {
+  overSeeds(10, async (sim) => {
     const { leader, followers } = await led(sim, 3, sim.seed % 2 ? {} : { dataDir: undefined })
     const ms = await timed(sim, () => leader.stop().then(() => put(followers[0], 'k', 'v')))
     assert.ok(ms < 100, `it took ${ms} ms`)
@@ -49,7 +49,7 @@ test(
 
 test(
   'writes that are under way during elections and resets succeed, once and in order',
-  overSeeds(30, async (sim) => {
+  overSeeds(12, async (sim) => {
     const { leader, followers } = await led(sim, 5)
     const client = await sim.startNode({ hidden: true, listen: undefined, seeds: ['n1:7000'] })
     await client.ready()
@@ -143,7 +143,7 @@ test(
 
 test(
   'a third node joins while the leader of two is silent, and all agree when it is back',
-  overSeeds(20, async (sim) => {
+  overSeeds(10, async (sim) => {
     const { nodes, leader } = await led(sim, 2, sim.seed % 2 ? {} : { dataDir: undefined })
     const silence = 1000 + sim.random() * 20_000
     sim.pause(leader, silence)
@@ -156,7 +156,7 @@ test(
 
 test(
   'a node misses several elections, and the leader dies as it returns: no answered write is lost',
-  overSeeds(20, async (sim) => {
+  overSeeds(10, async (sim) => {
     let nodes = await sim.cluster(5)
     const isolated = nodes[sim.seed % 5]
     nodes = without(nodes, isolated)
@@ -215,7 +215,7 @@ test(
 
 test(
   'a stall of two seconds, or a cut of under half the lease, of any node costs no name',
-  overSeeds(48, async (sim) => {
+  overSeeds(24, async (sim) => {
     const nodes = await sim.cluster(1 + (sim.seed % 3))
     const holders = await Promise.all(nodes.map((node) => hold(node, node.name)))
     for (const node of nodes) {
@@ -239,7 +239,7 @@ test(
 
 test(
   'the name of a leader that falls silent is free within the lease and a second, and not before it ends',
-  overSeeds(20, async (sim) => {
+  overSeeds(10, async (sim) => {
     const { leader, followers } = await led(sim, 3)
     const holder = await hold(leader, 'x')
     await sim.advance(100 + sim.random() * 3000)

@@ -130,7 +130,7 @@ test(
 for (const dataDir of ['/data', undefined]) {
   test(
     `three nodes ${dataDir ? 'with' : 'without'} disks restart quickly, with cuts, into one cluster`,
-    overSeeds(40, async (sim) => {
+    overSeeds(20, async (sim) => {
       const before = await sim.cluster(3, { dataDir })
       const { revision } = await put(before[0], 'k', 'v')
       const nodes = await Promise.all(

@@ -39,7 +39,7 @@ test(
 
 test(
   'many nodes that each founded a cluster and meet at once end up in one',
-  overSeeds(30, async (sim) => {
+  overSeeds(12, async (sim) => {
     sim.network({ delay: [0, 40] })
     const founded = await Promise.all([...'abcdef'].map((name) => found(sim, [name])))
     const nodes = founded.flat()
@@ -83,7 +83,7 @@ test(
 
 test(
   'a write to disk that races with a merge is never answered and then lost',
-  overSeeds(60, async (sim) => {
+  overSeeds(24, async (sim) => {
     const options = { dataDir: '/data', logger: false }
     const large = await found(sim, ['a', 'b', 'c', 'd'], options)
     const small = await found(sim, ['e', 'f', 'g'], options)

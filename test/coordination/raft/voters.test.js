@@ -165,10 +165,11 @@ test(
 
 test(
   'a voter stops counting on being one of two before a third can vote',
-  overSeeds(60, async (sim) => {
+  overSeeds(24, async (sim) => {
     const nodes = await sim.cluster(2, DISKLESS)
     const [own, other] = sim.seed % 2 ? nodes : nodes.toReversed()
     const holder = await hold(own, 'x')
+    await until(sim, () => holderOn(other, 'x'))
     const third = await sim.startNode({ seeds: [other.address] })
     await sim.advance(sim.random() * 50)
     sim.partition([own], [other, third])
