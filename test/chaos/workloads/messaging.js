@@ -109,7 +109,7 @@ export default {
         chaos.loop(node, 'sender', 200, async (self) => {
           const sink = someSink()
           if (sink === undefined) return
-          if (chaos.chance(0.2)) node.spawn((watcher) => watch(watcher, sink))
+          if (chaos.chance(0.2)) self.spawn((watcher) => watch(watcher, sink))
           await converse(self, sink)
           if (chaos.chance(0.05)) {
             self.cast(sink.pid, 'quit')
