@@ -40,8 +40,9 @@ export class TermContext extends BaseContext {
     seat.tie({ release: (reason) => this.close(reason) })
   }
 
+  /** After the term it is the seat, which has ended, so the registry and groups do nothing. */
   get actor(): Actor {
-    return this.#instance
+    return this.acting() ? this.#instance : this.#seat
   }
 
   get self(): LeaderProcess {

@@ -2,6 +2,7 @@ import { nextId } from 'rookery/ids'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { BLOCK_IDS, blockAfter } from '../../dist/ids/block.js'
+import { limitOn, storeOf } from '../support/embedded-store.js'
 import { assertRising, idsSuite, takeIds } from '../support/ids-suite.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { rejection } from '../support/on-node.js'
@@ -56,6 +57,20 @@ test(
     sim.partition([one, middle], [middle, other])
     for (const node of [other, one, middle, other]) ids.push(await nextId(node))
     assertRising(ids)
+  }),
+)
+
+test(
+  'no id repeats after a rebuild from a survivor that missed every block',
+  overSeeds(3, async (sim) => {
+    const [survivor, ...lost] = await sim.cluster(3, { logger: false })
+    sim.partition([survivor], lost)
+    const ids = [await nextId(lost[0]), await nextId(lost[1])]
+    for (const node of lost) sim.kill(node)
+    await sim.advance(10_000)
+    const names = lost.map(({ name }) => name)
+    await storeOf(survivor).forget(names, true, limitOn(survivor, 20_000))
+    assertRising([...ids, await nextId(survivor)])
   }),
 )
 

@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert'
 import fc from 'fast-check'
-import { defineLeader, leaderOf } from 'rookery'
+import { defineLeader, groups, leaderOf } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import {
@@ -68,6 +68,7 @@ test(
   overSeeds(5, async (sim) => {
     const slow = async (draft, _, self) => {
       await self.node.sleep(100)
+      groups.join(self, 'leaders')
       return draft.items.push(self.node.name)
     }
     const List = listLeader([], { leaderHandlers: { slow } })
@@ -79,6 +80,7 @@ test(
     assert.is(await call, 1)
     await sim.advance(10_000)
     assert.equal(await leader.call('all'), [leaderOf(others[0].node, 'list')])
+    assert.equal(groups.localMembers(leader.node, 'leaders'), [])
   }),
 )
 
