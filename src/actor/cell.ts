@@ -41,10 +41,12 @@ export class Cell<T> {
     return cell.item
   }
 
-  /** A copy, oldest first. */
+  /** A copy, oldest first. A cell without an item is the bookmark of someone who walks the list. */
   items(): T[] {
     const items: T[] = []
-    for (let cell = this.next; cell !== this; cell = cell.next) items.push(cell.item as T)
+    for (let cell = this.next; cell !== this; cell = cell.next) {
+      if (cell.item !== undefined) items.push(cell.item)
+    }
     return items
   }
 }

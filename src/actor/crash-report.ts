@@ -20,5 +20,6 @@ export function reportCrash(actor: Actor, error: unknown, lastMessage: string | 
   // `err` is the field in which pino looks for an error.
   const fields = { pid: actor.pid, label: actor.label, lastMessage, err: error }
   const stack = error instanceof Error ? error.stack : undefined
+  actor.runtime.crashes++
   actor.runtime.log.error({ ...fields, stack }, 'a process crashed')
 }

@@ -1,11 +1,13 @@
 // The node as its processes see it. `node/` implements it.
 
-import type { AnyPid, CallOptions, Context, Key, Process } from './types.js'
+import type { AnyPid, CallOptions, Context, Key, Logger, Process } from './types.js'
 
 export interface ActorNode extends Context, AsyncDisposable {
   readonly name: string
   /** 'host:port', if it listens. */
   readonly address: string | undefined
+  /** Writes to the node's log, and to its `logger`. */
+  readonly log: Logger
   /** Runs `body` as a process: resolves with its result, rejects with what ended it. */
   run<T, M = unknown>(body: (self: Process<M>) => T | Promise<T>): Promise<T>
   /** Connects, and resolves with the other node's name. */

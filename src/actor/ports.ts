@@ -94,5 +94,5 @@ export interface Router {
 /** Sees each local message, and the argument of each call and cast. */
 export interface Tap {
   sent(to: Actor, value: unknown): void
-  received(by: Actor, value: unknown): void
+  received(by: Actor, value: unknown, request?: Request): void
 }

@@ -27,6 +27,8 @@ export class Runtime {
   readonly actors = new Cell<Actor>()
   actorsMade = 0
   subscriptionsMade = 0
+  crashes = 0
+  restarts = 0
   /** From the moment `stop` is called, the node takes no new top-level process. */
   stopping = false
   tap: Tap | undefined = undefined

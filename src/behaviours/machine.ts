@@ -58,7 +58,7 @@ class Delay {
   }
 }
 
-class RunningMachine {
+export class RunningMachine {
   private readonly actor: Actor
   private readonly machine: XState.Actor<XState.AnyStateMachine>
   /** Whether the machine is running on this process's behalf, and not for an actor it invoked. */

@@ -168,7 +168,7 @@ export class Server implements Dispatcher {
     try {
       if (entry instanceof Request) {
         const handler = behaviour.handlerOf(entry.method)
-        actor.runtime.tap?.received(actor, entry.arg)
+        actor.runtime.tap?.received(actor, entry.arg, entry)
         if (handler === undefined) this.handleUnknown(entry)
         else {
           this.caller = entry.caller

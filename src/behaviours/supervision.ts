@@ -133,12 +133,14 @@ export class Supervision {
     this.slots.delete(this.findStopped(id).id)
   }
 
-  whichChildren(): { id: string; pid: ProcessId | undefined; restarts: number }[] {
-    return Array.from(this.slots.values(), ({ id, actor, restarts }) => ({
-      id,
-      pid: actor?.ending === undefined ? actor?.pid : undefined,
-      restarts,
-    }))
+  get childCount(): number {
+    return this.slots.size
+  }
+
+  *children(): Iterable<{ id: string; pid: ProcessId | undefined; restarts: number }> {
+    for (const { id, actor, restarts } of this.slots.values()) {
+      yield { id, pid: actor?.ending === undefined ? actor?.pid : undefined, restarts }
+    }
   }
 
   childEnded(pid: ProcessId, reason: unknown): Promise<void> | undefined {
@@ -156,6 +158,7 @@ export class Supervision {
       if (slot.restart !== pending || this.interrupted) continue
       slot.restart = undefined
       slot.restarts++
+      this.self.runtime.restarts++
       try {
         await this.start(slot)
       } catch (error) {

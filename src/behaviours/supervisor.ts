@@ -95,7 +95,7 @@ const SERVER = new ServerBehaviour({
     terminateChild: refusing((supervision, id: string) => supervision.terminateChild(id)),
     restartChild: refusing((supervision, id: string) => supervision.restartChild(id)),
     deleteChild: refusing((supervision, id: string) => supervision.deleteChild(id)),
-    whichChildren: (supervision) => (supervision as Supervision).whichChildren(),
+    whichChildren: (supervision) => [...(supervision as Supervision).children()],
   },
   info(state, message) {
     const supervision = state as Supervision

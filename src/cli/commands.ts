@@ -12,6 +12,18 @@ export const commands: Record<string, Listing> = {
     summary: 'a JavaScript prompt that is a process on a node',
     load: () => import('./shell/command.js'),
   },
+  status: {
+    summary: 'members, leaders, the ring and managers; what is wrong, and what mends it',
+    load: () => import('./status.js'),
+  },
+  grep: {
+    summary: "searches every node's log",
+    load: () => import('./grep.js'),
+  },
+  observe: {
+    summary: 'a live web page of the cluster',
+    load: () => import('./observe/command.js'),
+  },
   'log print': {
     summary: "a node's consensus log, as JSON lines",
     load: () => import('./consensus/log-print.js'),

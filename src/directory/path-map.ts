@@ -58,6 +58,17 @@ export class PathMap<T extends Placed> {
     return items
   }
 
+  /** Copies nothing. An item that comes or goes meanwhile may or may not be met. */
+  *[Symbol.iterator](): Iterator<T> {
+    const open: Iterator<Branch<T> | T | undefined>[] = [this.roots.values()]
+    for (let branch = open.at(-1); branch !== undefined; branch = open.at(-1)) {
+      const { done, value } = branch.next()
+      if (done) open.pop()
+      else if (value instanceof Map) open.push(value.values())
+      else if (value !== undefined) yield value
+    }
+  }
+
   /** At least the tuples that have these atoms, where `undefined` stands for any. */
   candidates(atoms: readonly (Atom | undefined)[]): T[] {
     const items: T[] = []

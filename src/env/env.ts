@@ -15,6 +15,10 @@ export interface Env {
   variable(name: string): string | undefined
   /** Writes a line where the operator sees it. */
   report(line: string): void
+  /** What the OS process takes, with all of its nodes. */
+  usage(): { memoryBytes: number; cpuMs: number }
+  /** Works off the node's thread, so that no pattern can stall the node. */
+  search(query: LineQuery, parts: readonly TextPart[]): Promise<LineSearch>
 }
 
 export interface Clock {
@@ -98,6 +102,8 @@ export interface Folder {
   remove(name: string): Promise<void>
   /** Makes the file if needed, and cuts it to its first `length` bytes, for good. */
   openLog(name: string, length: number): Promise<LogFile>
+  /** The node's log, which is not listed. Nothing changes on disk before its first line. */
+  openTextLog(limitBytes: number): TextLog
   /** Gives up the lock. */
   close(): Promise<void>
 }
@@ -110,4 +116,40 @@ export interface LogFile {
    */
   append(bytes: Uint8Array): Promise<void>
   close(): Promise<void>
+}
+
+/** Lines for people. It drops its oldest lines to stay within its limit. */
+export interface TextLog {
+  /** Once it returns, the line survives a kill. One that throws leaves no part of the line. */
+  append(line: string): void
+  /** Oldest first. */
+  parts(): TextPart[]
+  close(): void
+}
+
+export type TextPart = { readonly path: string } | { readonly text: string }
+
+/** What grep's flags say. A line matches if any of the patterns does. */
+export interface LineQuery {
+  readonly patterns: readonly string[]
+  readonly fixed?: boolean
+  readonly ignoreCase?: boolean
+  readonly invert?: boolean
+  readonly whole?: 'word' | 'line'
+  readonly countOnly?: boolean
+  readonly maxCount?: number
+}
+
+export interface LineSearch {
+  /** One at a time. Rejects with 'timeout' if the pattern takes too long. */
+  next(): Promise<Found>
+  close(): void
+}
+
+export interface Found {
+  /** The next matching lines, compressed with Brotli. There may be none. */
+  readonly lines: Uint8Array | undefined
+  /** How many lines have matched so far. */
+  readonly count: number
+  readonly done: boolean
 }

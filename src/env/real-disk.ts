@@ -3,9 +3,10 @@
 import { constants, type FileHandle, open, readdir, readFile, rename, rm } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
-import type { Folder, LogFile } from './env.js'
+import type { Folder, LogFile, TextLog } from './env.js'
 import { printable, quote, RookeryError } from './errors.js'
 import { type FolderLock, lockFolder } from './folder-lock.js'
+import { RotatingLog } from './rotating-log.js'
 import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './synced-files.js'
 
 const DRAFT = '.draft-'
@@ -83,6 +84,10 @@ class RealFolder implements Folder {
       await file.datasync()
       return this.log(name, file, length)
     })
+  }
+
+  openTextLog(limitBytes: number): TextLog {
+    return new RotatingLog(join(this.path, 'log'), limitBytes)
   }
 
   close(): Promise<void> {

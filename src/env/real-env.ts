@@ -13,4 +13,9 @@ export const realEnv: Env = {
   userSecret: async () => (await import('./user-secret.js')).userSecret(),
   variable: (name) => process.env[name],
   report: (line) => console.error('%s', line),
+  usage() {
+    const { user, system } = process.cpuUsage()
+    return { memoryBytes: process.memoryUsage.rss(), cpuMs: (user + system) / 1000 }
+  },
+  search: async (query, parts) => new (await import('./real-search.js')).RealSearch(query, parts),
 }

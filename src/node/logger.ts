@@ -2,8 +2,26 @@ import type { Logger } from '../actor/types.js'
 import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
 import { printable, quote } from '../env/errors.js'
+import type { NodeLog } from '../inspection/node-log.js'
+import type { Level } from '../inspection/report.js'
 
 type Write = Logger['warn']
+
+/** Every line goes to the node's own log, and to where the `logger` option says. */
+export function withLog(log: NodeLog, logger: Logger): Logger {
+  const both =
+    (level: Level): Write =>
+    (given: object | string, text?: string) => {
+      // As in pino, a message may come without fields, and an error may stand for them.
+      const [fields, message] =
+        typeof given === 'string'
+          ? [{}, given]
+          : [given instanceof Error ? { err: given } : (given ?? {}), String(text ?? '')]
+      log.write(level, fields, message)
+      logger[level](fields, message)
+    }
+  return { debug: logger.debug, info: both('info'), warn: both('warn'), error: both('error') }
+}
 
 /** Adds the node's name to each line. A logger that throws takes no process down with it. */
 export function nodeLogger(env: Env, node: string, given: Logger | false | undefined): Logger {

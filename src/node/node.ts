@@ -5,7 +5,7 @@ import { BaseContext } from '../actor/context.js'
 import type { NodeStatus, ProcessInfo } from '../actor/node-types.js'
 import type { Runtime } from '../actor/runtime.js'
 import { shutDownAll } from '../actor/shutdown.js'
-import type { CallOptions, Process } from '../actor/types.js'
+import type { CallOptions, Logger, Process } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { askStore } from '../coordination/ask-store.js'
@@ -37,6 +37,10 @@ export class Node extends BaseContext {
 
   get address(): string | undefined {
     return this.#networking.address
+  }
+
+  get log(): Logger {
+    return this.runtime.log
   }
 
   acting(): boolean {

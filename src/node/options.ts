@@ -38,9 +38,13 @@ export interface NodeOptions {
   exposes?: readonly AnyBehaviour[]
   /** Default: warnings and crashes to stderr. A pino logger fits. */
   logger?: Logger | false
+  /** How much of the `dataDir` the node's log may take. Default 256 MiB. */
+  logBytes?: number
 }
 
 export const DEFAULT_LEASE_MS = 5000
+export const DEFAULT_LOG_BYTES = 256 * 1024 * 1024
+const SMALLEST_LOG_BYTES = 1024 * 1024
 const SHORTEST_LEASE_MS = 100
 const SHORTEST_SECRET = 16
 const LEVELS = ['debug', 'info', 'warn', 'error'] as const
@@ -87,6 +91,10 @@ const CHECKS: Record<keyof NodeOptions, Check> = {
     (value) => Number.isFinite(value) && (value as number) >= SHORTEST_LEASE_MS,
   ),
   exposes: checkExposes,
+  logBytes: expecting(
+    `a number of bytes from ${SMALLEST_LOG_BYTES} up`,
+    (value) => Number.isFinite(value) && (value as number) >= SMALLEST_LOG_BYTES,
+  ),
   logger: expecting(
     `false, or an object with the functions ${LEVELS.join(', ')}`,
     (value) =>

@@ -7,13 +7,15 @@ import { shutDown } from '../actor/shutdown.js'
 import { defineSupervisor } from '../behaviours/supervisor.js'
 import type { Env } from '../env/env.js'
 import { realEnv } from '../env/real-env.js'
+import { NodeLog } from '../inspection/node-log.js'
 import type { Assembly } from './assembly.js'
 import { openDataDir } from './data-dir.js'
-import { nodeLogger } from './logger.js'
+import { nodeLogger, withLog } from './logger.js'
 import { Node } from './node.js'
-import { checkNodeOptions, type NodeOptions } from './options.js'
+import { checkNodeOptions, DEFAULT_LOG_BYTES, type NodeOptions } from './options.js'
 import { wireCluster } from './wire-cluster.js'
 import { wireCoordination } from './wire-coordination.js'
+import { wireInspection } from './wire-inspection.js'
 import { wireRegistry } from './wire-registry.js'
 import { wireStore } from './wire-store.js'
 
@@ -38,11 +40,16 @@ export function startNode(options: NodeOptions = {}): Promise<ActorNode> {
 export async function startNodeOn(env: Env, options: NodeOptions): Promise<ActorNode> {
   checkNodeOptions(options)
   const { name, folder } = await openDataDir(env, options)
-  const runtime = new Runtime(env, name, nodeLogger(env, name, options.logger))
+  const log = new NodeLog(env, name)
+  log.secret = options.secret
+  const runtime = new Runtime(env, name, withLog(log, nodeLogger(env, name, options.logger)))
+  runtime.provide(NodeLog, log)
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
   const dismantle = async (): Promise<void> => {
     await shutDown(supervisor, runtime.pid, Number.POSITIVE_INFINITY)
+    if (runtime.stopping) runtime.log.info({}, 'the node has stopped')
+    log.close()
     await folder?.close()
   }
   const assembly: Assembly = {
@@ -59,11 +66,14 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
     await wireStore(assembly)
     await wireCoordination(assembly)
     await wireRegistry(assembly)
+    await wireInspection(assembly)
     const node = new Node(runtime, networking, dismantle)
     runtime.node = node as unknown as ActorNode
     // A node that has lost its own processes must not look alive.
     supervisor.observe({ down: () => void node.stop() })
     networking.begin()
+    // Only now, so that a start which is refused leaves the disk as it was.
+    if (folder) log.keepIn(folder.openTextLog(options.logBytes ?? DEFAULT_LOG_BYTES))
     runtime.log.info({ address: networking.address }, 'the node has started')
     return runtime.node
   } catch (error) {

@@ -7,6 +7,7 @@ import { Peers } from '../cluster/peers.js'
 import { formatAddress, isLoopback, isWildcard, parseAddress } from '../env/address.js'
 import type { Address, Env } from '../env/env.js'
 import { badArgument, RookeryError } from '../env/errors.js'
+import { NodeLog } from '../inspection/node-log.js'
 import type { Assembly } from './assembly.js'
 import { checkSecret, type NodeOptions } from './options.js'
 
@@ -43,7 +44,10 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
   if (listen !== undefined && !isLoopback(listen)) checkExposure(env, options, listen)
   let secret: Promise<string> | undefined
   const findSecret = (): Promise<string> => {
-    secret ??= secretOf(env, options)
+    secret ??= secretOf(env, options).then((found) => {
+      runtime.service(NodeLog).secret = found
+      return found
+    })
     return secret
   }
   const cluster = new Cluster(runtime, {

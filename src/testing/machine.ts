@@ -5,6 +5,7 @@ import type { Logger } from '../actor/types.js'
 import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
 import { printable, quote, RookeryError } from '../env/errors.js'
+import { LineScan } from '../env/line-scan.js'
 import { realEnv } from '../env/real-env.js'
 import { nodeLogger } from '../node/logger.js'
 import type { Node } from '../node/node.js'
@@ -72,6 +73,11 @@ export class Machine {
       userSecret: async () => SECRET,
       variable: () => undefined,
       report: realEnv.report,
+      usage: () => ({ memoryBytes: 0, cpuMs: 0 }),
+      async search(query, parts) {
+        const scan = new LineScan(query, parts)
+        return { next: async () => scan.next(), close: () => scan.close() }
+      },
     }
   }
 

@@ -3,7 +3,7 @@
 
 import { posix } from 'node:path'
 import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk-errors.js'
-import type { Disk, Folder, LogFile } from '../env/env.js'
+import type { Disk, Folder, LogFile, TextLog } from '../env/env.js'
 import type { Dice } from './dice.js'
 import type { VirtualClock } from './virtual-clock.js'
 
@@ -13,6 +13,8 @@ type Files = Map<string, Uint8Array[]>
 /** What outlasts a crash. */
 export class Platter {
   readonly folders = new Map<string, Files>()
+  /** By the path of their folder. They need free space, but take none. */
+  readonly textLogs = new Map<string, { lines: string[]; bytes: number }>()
   freeBytes = Number.POSITIVE_INFINITY
   delay: readonly [number, number] = [0, 2]
 
@@ -21,6 +23,7 @@ export class Platter {
       for (const piece of [...files.values()].flat()) this.freeBytes += piece.length
     }
     this.folders.clear()
+    this.textLogs.clear()
   }
 }
 
@@ -32,7 +35,7 @@ export class VirtualDisk implements Disk {
   private readonly locked = new Set<string>()
   /** For each operation under way, what a crash makes of it. */
   private readonly underWay = new Set<() => void>()
-  private running = true
+  running = true
 
   constructor(platter: Platter, clock: VirtualClock, dice: Dice) {
     this.platter = platter
@@ -130,6 +133,23 @@ class VirtualFolder implements Folder {
       this.files.set(name, pieces)
       return this.log(name, pieces)
     })
+  }
+
+  openTextLog(limitBytes: number): TextLog {
+    const { platter } = this.disk
+    const kept = platter.textLogs.get(this.path) ?? { lines: [], bytes: 0 }
+    platter.textLogs.set(this.path, kept)
+    return {
+      append: (line) => {
+        if (!this.disk.running) return
+        if (line.length > platter.freeBytes) throw diskFull(this.pathOf('log'))
+        kept.lines.push(line)
+        kept.bytes += line.length
+        while (kept.bytes > limitBytes) kept.bytes -= (kept.lines.shift() as string).length
+      },
+      parts: () => [{ text: kept.lines.join('') }],
+      close() {},
+    }
   }
 
   async close(): Promise<void> {

@@ -50,7 +50,8 @@ async function converse(node: ActorNode): Promise<number> {
   const shell = new ShellProcess(node, (reason, old, next) =>
     prompt.notify(`${old.pid} ended with ${showError(reason)}. The shell is now ${next.pid}.`),
   )
-  Object.assign(globalThis, vocabulary(shell), { help: () => console.log(HELP) })
+  const words = vocabulary(shell, (text) => prompt.notify(text))
+  Object.assign(globalThis, words, { help: () => console.log(HELP) })
   Object.defineProperty(globalThis, 'self', { get: () => shell.self, configurable: true })
   if (process.stdin.isTTY) {
     const place = node.address === undefined ? '' : `, on ${node.address}`

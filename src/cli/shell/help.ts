@@ -12,6 +12,8 @@ Registry   reg(key, value)  ensureReg  unreg  setValue  getValue  giveAway(key, 
 Groups     join(group)  leave  members  localMembers  closest  pick(group, by)  which()
            publish(group, message)  watchGroup(group)
 Cluster    nodes()  connect(address)  status()  ready()  get_leader()  monitorNodes()
+Looking    processes(node)  tree(node)  info(pid)  state(pid)  trace(pid)  untrace()
+           for any node; a pid may be given as its text, and pid('<a.7>') makes it a pid
 
 These work in snake_case too (lookup_pids), as do gproc's and pg2's own names: lookup_pid,
 add_local_name, lookup_global_counters, get_members, get_closest_pid, which_groups and the like.

@@ -4,6 +4,7 @@
 import type { Key, Process, Term } from '../../actor/types.js'
 import { quote, RookeryError } from '../../env/errors.js'
 import * as rookery from '../../index.js'
+import { inspectingWords } from './inspecting.js'
 import type { ShellProcess } from './shell-process.js'
 
 type Word = (...args: never[]) => unknown
@@ -30,7 +31,7 @@ const PROCESS_METHODS = [
   'sendAfter',
 ] as const
 
-const NODE_METHODS = ['connect', 'nodes', 'ready', 'status', 'processes'] as const
+const NODE_METHODS = ['connect', 'nodes', 'ready', 'status'] as const
 
 /** gproc's and pg2's names that are more than ours in snake case. */
 const ALIASES: Record<string, string> = {
@@ -91,7 +92,10 @@ async function flush(self: Process): Promise<unknown[]> {
   return messages
 }
 
-export function vocabulary(shell: ShellProcess): Record<string, unknown> {
+export function vocabulary(
+  shell: ShellProcess,
+  say: (text: string) => void,
+): Record<string, unknown> {
   const { node } = shell
   const { watch: watchGroup, ...groupWords } = withSelf(shell, groups)
   const words: Words = {
@@ -99,6 +103,7 @@ export function vocabulary(shell: ShellProcess): Record<string, unknown> {
     ...methodsOf(() => node, NODE_METHODS),
     ...withSelf(shell, registry),
     ...groupWords,
+    ...inspectingWords(node, say),
     watchGroup: watchGroup as Word,
     select: (pattern: object = {}) => [...registry.select(shell.self, pattern)],
     flush: () => flush(shell.self),

@@ -167,6 +167,12 @@ export class EmbeddedStore extends Store {
     return diagnose(this.#running().roster)
   }
 
+  /** How far this node's copy of the log is. */
+  progress(): { term: number; committed: number } | undefined {
+    const raft = this.#driver?.replica?.raft
+    return raft && { term: raft.term, committed: raft.commit }
+  }
+
   /** Drops voters that are down. With `force`, also if they are needed for a majority. */
   async forget(names: readonly string[], force: boolean, limit: Limit): Promise<void> {
     const driver = this.#running()

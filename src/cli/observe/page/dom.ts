@@ -1,0 +1,65 @@
+// Builds elements, and brings those on the page up to date. Text only ever becomes a text node, so
+// nothing that a user stored can become markup.
+
+export type Content = Node | string | false | undefined | readonly Content[]
+type Attributes = Record<string, string | number | boolean | undefined>
+
+const SVG = 'http://www.w3.org/2000/svg'
+
+/** `tag` may carry classes, as in 'span.muted'. */
+export function h(tag: string, attributes: Attributes = {}, ...content: Content[]): Element {
+  return build(tag, attributes, content, (name) => document.createElement(name))
+}
+
+export function svg(tag: string, attributes: Attributes = {}, ...content: Content[]): Element {
+  return build(tag, attributes, content, (name) => document.createElementNS(SVG, name))
+}
+
+function build(
+  tag: string,
+  attributes: Attributes,
+  content: Content,
+  create: (name: string) => Element,
+): Element {
+  const [name, ...classes] = tag.split('.')
+  const element = create(name as string)
+  element.classList.add(...classes.filter((each) => each !== ''))
+  for (const [key, value] of Object.entries(attributes)) {
+    if (value !== undefined && value !== false) element.setAttribute(key, String(value))
+  }
+  append(element, content)
+  return element
+}
+
+function append(parent: Element, content: Content): void {
+  if (typeof content === 'string' || content instanceof Node) parent.append(content)
+  else if (content) for (const each of content) append(parent, each)
+}
+
+/** Changes only what differs, so that focus, selection, scrolling and folds stay as they are. */
+export function update(shown: Element, wanted: Element): void {
+  const usersOwn = (name: string): boolean => name === 'open'
+  for (const name of shown.getAttributeNames()) {
+    if (!wanted.hasAttribute(name) && !usersOwn(name)) shown.removeAttribute(name)
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (shown.getAttribute(name) !== value && !usersOwn(name)) shown.setAttribute(name, value)
+  }
+  const children = [...wanted.childNodes]
+  const ids = new Set([...wanted.children].map(({ id }) => id))
+  for (const old of [...shown.children]) if (old.id !== '' && !ids.has(old.id)) old.remove()
+  for (const [index, child] of children.entries()) {
+    const old = shown.childNodes[index]
+    if (old === undefined) shown.append(child)
+    else if (idOf(old) !== idOf(child)) old.before(child)
+    else if (old.nodeName !== child.nodeName) old.replaceWith(child)
+    else if (old instanceof Element) update(old, child as Element)
+    else if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue
+  }
+  while (shown.childNodes.length > children.length) shown.lastChild?.remove()
+}
+
+/** An element with an id is only ever updated from one with the same id. */
+function idOf(node: Node): string {
+  return node instanceof Element ? node.id : ''
+}

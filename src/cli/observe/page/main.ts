@@ -1,0 +1,161 @@
+// The page's frame, and the loops that keep it live.
+
+import type { Problem } from '../../../inspection/report.js'
+import { type Content, h, update } from './dom.js'
+import { badge, card, note } from './parts.js'
+import { ask, currentPlace, linkTo, linkWith } from './place.js'
+import { processDetails } from './processes.js'
+import { type Cluster, HISTORY_MS, type Sample } from './protocol.js'
+import { VIEWS, type View } from './views.js'
+
+const EVERY_MS = 1000
+/** A question that was slow to answer is asked again after this many times as long. */
+const PATIENCE = 4
+const TYPING_MS = 150
+
+/** Keeps asking one question, and keeps the way to draw its latest answer. */
+class Poll {
+  draw: (() => Content) | undefined
+  readonly #load: () => Promise<() => Content> | undefined
+  #round = 0
+  #timer: number | undefined
+
+  constructor(load: () => Promise<() => Content> | undefined) {
+    this.#load = load
+  }
+
+  async refresh(): Promise<void> {
+    clearTimeout(this.#timer)
+    const round = ++this.#round
+    const start = performance.now()
+    const loading = document.hidden ? undefined : this.#load()
+    if (loading === undefined) return
+    const draw = await loading.catch((error: Error) => () => note(error.message))
+    if (round !== this.#round) return
+    this.draw = draw
+    render()
+    const pauseMs = Math.max(EVERY_MS, PATIENCE * (performance.now() - start))
+    this.#timer = setTimeout(() => this.refresh(), pauseMs)
+  }
+}
+
+let cluster: Cluster | undefined
+let samples: Sample[] = []
+let connected = true
+let place = currentPlace()
+
+const body = new Poll(() => cluster && currentView().load?.(cluster, place))
+const details = new Poll(() => {
+  const { pid } = place
+  if (pid === undefined) return undefined
+  return ask('process', { pid }).then((process) => () => processDetails(process))
+})
+
+function currentView(): View {
+  return VIEWS.get(place.view ?? '') ?? (VIEWS.get('') as View)
+}
+
+function render(): void {
+  const view = currentView()
+  const tabs = Array.from(VIEWS, ([name, each]) =>
+    h('a', { href: linkTo({ view: name }), 'aria-current': each === view && 'page' }, each.title),
+  )
+  const shown = cluster && (view.draw?.(cluster, samples) ?? body.draw?.())
+  const page = h(
+    'body',
+    { class: connected ? undefined : 'stale' },
+    h(
+      'header',
+      {},
+      h('h1', {}, 'Rookery'),
+      h('nav', {}, tabs),
+      h('p', { role: 'status' }, standing()),
+    ),
+    h(
+      'main',
+      {},
+      h('div.problems', {}, cluster?.problems.map(problem)),
+      h(
+        'div.controls',
+        { id: `controls-${place.view}` },
+        cluster && view.controls?.(cluster, place),
+      ),
+      h('div.columns', {}, h('div.view', {}, shown ?? note('Asking the nodes…')), aside()),
+    ),
+  )
+  update(document.body, page)
+  const errors = cluster?.problems.filter(({ severity }) => severity === 'error').length
+  document.title = errors ? `(${errors}) Rookery` : 'Rookery'
+}
+
+function standing(): Content {
+  if (!connected) return badge('rookery observe does not answer; this is what it said last', 'bad')
+  if (cluster === undefined) return undefined
+  const { store, nodes, problems } = cluster
+  if (store === undefined) return badge('no node answers', 'bad')
+  const up = nodes.filter(({ state }) => state === 'up').length
+  return [
+    h('span.muted', {}, `${up} of ${nodes.length} nodes up`),
+    store.majority ? badge('majority', 'good') : badge('no majority', 'bad'),
+    problems.length === 0 && badge('nothing is wrong', 'good'),
+  ]
+}
+
+function problem({ severity, what, advice, command, pid }: Problem): Element {
+  return h(
+    `div.problem.${severity === 'error' ? 'bad' : 'warning'}`,
+    {},
+    h(
+      'p',
+      {},
+      h('strong', {}, what),
+      pid && h('a', { href: linkTo({ view: 'processes', pid }) }, 'Show it'),
+    ),
+    h('p', {}, advice, command && h('code', {}, command)),
+  )
+}
+
+function aside(): Content {
+  if (place.pid === undefined) return undefined
+  const close = h('a', { href: linkWith({ pid: undefined }) }, 'Close')
+  return h('aside', {}, card([h('code', {}, place.pid), close], details.draw?.()))
+}
+
+function moved(): void {
+  const before = place
+  place = currentPlace()
+  if (place.view !== before.view) body.draw = undefined
+  if (place.pid !== before.pid) details.draw = undefined
+  render()
+  void body.refresh()
+  void details.refresh()
+}
+
+async function followCluster(): Promise<void> {
+  for (;;) {
+    const first = cluster === undefined
+    try {
+      const answer = await ask('cluster', { since: String(samples.at(-1)?.time ?? 0) })
+      const oldest = answer.cluster.time - HISTORY_MS
+      cluster = answer.cluster
+      samples = [...samples, ...answer.samples].filter(({ time }) => time > oldest)
+      connected = true
+    } catch {
+      connected = false
+    }
+    if (first) moved()
+    else render()
+    await new Promise((resolve) => setTimeout(resolve, EVERY_MS))
+  }
+}
+
+let typing: number | undefined
+addEventListener('input', ({ target }) => {
+  history.replaceState(null, '', linkWith({ text: (target as HTMLInputElement).value }))
+  clearTimeout(typing)
+  typing = setTimeout(moved, TYPING_MS)
+})
+addEventListener('hashchange', moved)
+document.addEventListener('visibilitychange', moved)
+render()
+void followCluster()

@@ -1,0 +1,47 @@
+import { count, duration, percent } from '../../figures.js'
+import { type Content, h } from './dom.js'
+import { badge, bar, card, colourOf, nodeName, note, table } from './parts.js'
+import type { Cluster } from './protocol.js'
+
+const TONES: Record<string, 'good' | 'bad' | 'warning'> = {
+  succeeded: 'good',
+  failed: 'bad',
+  undoing: 'warning',
+}
+
+export function operations(cluster: Cluster): Content {
+  if (cluster.operations === undefined) {
+    return card('Operations', note('No node that answers runs a manager.'))
+  }
+  const { counts, managers, latest } = cluster.operations
+  const totals = Object.entries(counts).map(([state, total]) =>
+    card(state, h('p.figure', {}, count(total))),
+  )
+  const managerRows = managers.map(({ node, primary, range, share, running }) => [
+    nodeName(cluster, node),
+    primary ? 'primary' : 'assists',
+    range && `${range[0]}–${range[1] - 1}`,
+    percent(share),
+    bar(share, colourOf(cluster, node)),
+    count(running),
+  ])
+  const rows = latest.map(({ id, name, state, step, attempt, node, error, waiting, changedAt }) => [
+    h('code', {}, id),
+    name,
+    badge(state, TONES[state]),
+    step,
+    attempt > 0 && count(attempt),
+    node && nodeName(cluster, node),
+    h('span.muted.unbroken', {}, `${duration(cluster.time - changedAt)} ago`),
+    [waiting, error].filter(Boolean).join('; '),
+  ])
+  const headings = ['Id', 'Operation', 'State', 'Step', '#Attempt', 'Node', 'Changed', 'Remark']
+  return [
+    h('div.totals', {}, totals),
+    card('Managers', table(['Node', 'Role', 'Range', '#Share', '', '#Running'], managerRows)),
+    card(
+      'The latest operations',
+      rows.length === 0 ? note('There are none.') : table(headings, rows),
+    ),
+  ]
+}

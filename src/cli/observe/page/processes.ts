@@ -1,0 +1,107 @@
+// Processes by their load, as trees, and one by one.
+
+import { type Branch, FLOODED, type ProcessRow, type Tree } from '../../../inspection/report.js'
+import { count } from '../../figures.js'
+import { type Content, h } from './dom.js'
+import { answering, badge, bar, card, choice, note, pidLink, searchField, table } from './parts.js'
+import { type Answers, linkWith, type Place } from './place.js'
+import type { Cluster } from './protocol.js'
+
+const MORE_CHILDREN = '2000'
+
+export function processControls(cluster: Cluster, { node = '', by = 'mailbox' }: Place): Content {
+  return [
+    searchField('Filter by label'),
+    choice('by', by, [
+      ['mailbox', 'By mailbox'],
+      ['rate', 'By message rate'],
+    ]),
+    choice('node', node, [
+      ['', 'All nodes'],
+      ...answering(cluster).map((name) => [name, name] as const),
+    ]),
+  ]
+}
+
+export function processList({ rows, total, silent }: Answers['processes'], place: Place): Content {
+  const by = place.by === 'rate' ? 'rate' : 'mailbox'
+  const highest = Math.max(1, ...rows.map((row) => row[by] ?? 0))
+  const cells = rows.map((row) => [
+    pidLink(row.pid),
+    [labelOf(row), row.system && badge('system'), isFlooded(row) && badge('flooded', 'bad')],
+    h('span.muted', {}, row.kind),
+    count(row.mailbox),
+    row.rate === undefined ? '–' : count(row.rate),
+    bar((row[by] ?? 0) / highest, isFlooded(row) ? 'bad' : ''),
+  ])
+  return card(
+    total > rows.length ? `The top ${rows.length} of ${count(total)} processes` : 'Processes',
+    silent.length > 0 && note(`No answer from ${silent.join(', ')}.`),
+    rows.length === 0
+      ? note('No process matches.')
+      : table(['Pid', 'Label', 'Kind', '#Mailbox', '#Messages/s', ''], cells),
+  )
+}
+
+export function treeView(tree: Tree<string>, { node, under }: Place): Content {
+  const whole = h('a', { href: linkWith({ under: undefined, limit: undefined }) }, 'whole tree')
+  const title = under === undefined ? `Supervision on ${node}` : ['Under ', under, ' · ', whole]
+  return card(title, branches(tree, under))
+}
+
+function branches({ branches: all, more }: Tree<string>, parent: string | undefined): Element {
+  const href = linkWith({ under: parent, limit: MORE_CHILDREN })
+  const rest = more > 0 && h('li', {}, h('div.leaf', {}, h('a', { href }, `${count(more)} more`)))
+  return h('ul.tree', {}, all.map(branch), rest)
+}
+
+function branch({ child, process, children }: Branch<string>): Element {
+  const line = [
+    h(
+      process?.kind === 'supervisor' ? 'strong' : 'span',
+      {},
+      child?.id ?? (process && labelOf(process)),
+    ),
+    process === undefined ? badge('not running', 'warning') : pidLink(process.pid),
+    process?.system && process.kind === 'supervisor' && badge('system'),
+    !!child?.restarts && badge(`restarts ${count(child.restarts)}`, 'warning'),
+    !!process?.mailbox &&
+      badge(`mailbox ${count(process.mailbox)}`, isFlooded(process) ? 'bad' : ''),
+    !!process?.rate && h('span.muted', {}, `${count(process.rate)}/s`),
+  ]
+  const id = process?.pid
+  if (children.branches.length + children.more === 0)
+    return h('li', { id }, h('div.leaf', {}, line))
+  const fold = h(
+    'details',
+    { open: !process?.system },
+    h('summary', {}, line),
+    branches(children, id),
+  )
+  return h('li', { id }, fold)
+}
+
+export function processDetails(process: Answers['process']): Content {
+  const each = (items: readonly Content[]): Content => items.map((item) => h('div', {}, item))
+  const facts: [string, Content][] = [
+    ['Label', labelOf(process)],
+    ['Kind', `${process.kind}${process.trapExits ? ', traps exits' : ''}`],
+    ['Mailbox', [count(process.mailbox), isFlooded(process) && badge('flooded', 'bad')]],
+    ['Next message', process.next],
+    ['Messages/s', process.rate === undefined ? undefined : count(process.rate)],
+    ['Waits for', process.waitsFor.length > 0 && each(process.waitsFor)],
+    ['Parent', process.parent && pidLink(process.parent)],
+    ['Keys', process.keys.length > 0 && each(process.keys.map((key) => h('code', {}, key)))],
+    ['Links', process.links.length > 0 && each(process.links.map(pidLink))],
+  ]
+  const known = facts.filter(([, value]) => value)
+  return h('dl', {}, ...known.map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)]))
+}
+
+function labelOf({ label }: ProcessRow<string>): Content {
+  return label ?? h('span.muted', {}, 'no label')
+}
+
+function isFlooded({ mailbox }: ProcessRow<string>): boolean {
+  return mailbox >= FLOODED
+}

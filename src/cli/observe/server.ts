@@ -1,0 +1,94 @@
+// The observer's web server. Other users of the machine and other sites in the browser can reach
+// loopback too, so whatever tells of the cluster needs the token, and a request under any other
+// host name, as after DNS rebinding, is refused.
+
+import { createHash, randomBytes, timingSafeEqual } from 'node:crypto'
+import { readdir, readFile } from 'node:fs/promises'
+import { createServer, type IncomingMessage } from 'node:http'
+import { extname } from 'node:path'
+import type { Runtime } from '../../actor/runtime.js'
+import { hasCode, printable } from '../../env/errors.js'
+import { closeServer, listenOn } from '../http-server.js'
+import { Views } from './views.js'
+
+const HOST = '127.0.0.1'
+/** With any port, since a tunnel may forward another. */
+const OWN_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i
+const PAGE = '/cli/observe/page'
+/** What the page imports from outside its folder. */
+const SHARED_MODULES = ['/cli/figures.js', '/inspection/report.js']
+const TYPES: Record<string, string> = {
+  '.html': 'text/html',
+  '.css': 'text/css',
+  '.js': 'text/javascript',
+  '.svg': 'image/svg+xml',
+}
+const HEADERS = {
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  'cache-control': 'no-store',
+  'referrer-policy': 'no-referrer',
+  'x-content-type-options': 'nosniff',
+}
+
+type Reply = readonly [status: number, type: string, body: string]
+
+export async function startObserver(
+  runtime: Runtime,
+  port: number,
+): Promise<{ url: string; close(): Promise<void> }> {
+  const token = randomBytes(24).toString('base64url')
+  const files = await readPage()
+  const views = new Views(runtime)
+
+  async function reply({ method, headers, url = '/' }: IncomingMessage): Promise<Reply> {
+    if (!OWN_HOST.test(headers.host ?? '')) return [403, 'text/plain', `Use ${HOST}.`]
+    if (method !== 'GET') return [405, 'text/plain', 'The observer is read-only.']
+    const { pathname, searchParams } = new URL(url, `http://${HOST}`)
+    const asset = pathname.endsWith('.html') ? undefined : files.get(pathname)
+    if (asset !== undefined) return asset
+    if (!timingSafeEqual(digest(searchParams.get('token') ?? ''), digest(token))) {
+      return [403, 'text/plain', 'This needs the token in the URL that `rookery observe` printed.']
+    }
+    if (pathname === '/') return files.get(`${PAGE}/index.html`) as Reply
+    const view = await views.get(pathname, searchParams)
+    if (view === undefined) return [404, 'text/plain', 'There is no such page.']
+    return [200, 'application/json', JSON.stringify(view, visibly)]
+  }
+
+  const server = createServer(async (request, response) => {
+    const [status, type, body] = await reply(request).catch(
+      (error: Error): Reply => [
+        hasCode(error, 'badArgument') ? 400 : 502,
+        'text/plain',
+        error.message,
+      ],
+    )
+    response.writeHead(status, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(body)
+  })
+  const address = await listenOn(server, { host: HOST, port })
+  return { url: `http://${HOST}:${address.port}/?token=${token}`, close: () => closeServer(server) }
+}
+
+/** A control character would be invisible on the page, or turn the text around it. */
+function visibly(_key: string, value: unknown): unknown {
+  return typeof value === 'string' ? printable(value) : value
+}
+
+function digest(text: string): Buffer {
+  return createHash('sha256').update(text).digest()
+}
+
+/** The page's files by their URL paths, which are their paths in dist/. No other file is served. */
+async function readPage(): Promise<Map<string, Reply>> {
+  const dist = new URL('../..', import.meta.url)
+  const names = await readdir(new URL(`.${PAGE}`, dist))
+  const files = new Map<string, Reply>()
+  for (const path of [...SHARED_MODULES, ...names.map((name) => `${PAGE}/${name}`)]) {
+    const type = TYPES[extname(path)]
+    if (type === undefined) continue
+    files.set(path, [200, type, await readFile(new URL(`.${path}`, dist), 'utf8')])
+  }
+  return files
+}

@@ -1,0 +1,144 @@
+// The shell's words for looking inside any node.
+
+import { inspect } from 'node:util'
+import { aBoolean, aCount, checkFields, someText } from '../../actor/arguments.js'
+import { contextOf } from '../../actor/context.js'
+import type { ActorNode } from '../../actor/node-types.js'
+import type { ProcessId } from '../../actor/pid.js'
+import { printable, quote, RookeryError } from '../../env/errors.js'
+import { Inspector } from '../../inspection/inspector.js'
+import { knownMembers } from '../../inspection/members.js'
+import { locate } from '../../inspection/pid-text.js'
+import type { Feed } from '../../inspection/questions.js'
+import type { Branch, Tree } from '../../inspection/report.js'
+import type { TraceEvent, TraceStep } from '../../inspection/trace.js'
+import { count } from '../figures.js'
+
+const PROCESSES_SHOWN = 100
+const CHILDREN_SHOWN = 50
+const MOST_SHOWN = 100_000
+
+interface Options {
+  readonly limit?: number
+  readonly label?: string
+  readonly system?: boolean
+}
+
+export function inspectingWords(
+  node: ActorNode,
+  say: (text: string) => void,
+): Record<string, (...args: never[]) => unknown> {
+  const { runtime } = contextOf(node)
+  const inspector = runtime.service(Inspector)
+  const traces = new Map<string, Feed<TraceStep>>()
+
+  const member = (name: string): string => {
+    someText('node', name)
+    const members = new Set(knownMembers(runtime).map((each) => each.name))
+    if (name === node.name || members.has(name)) return name
+    throw new RookeryError(
+      'notFound',
+      `there is no node ${quote(name)}; there are ${quote([...members])}`,
+    )
+  }
+  const find = (pid: unknown): ReturnType<typeof locate> => {
+    const place = locate(pid)
+    if (typeof pid === 'string') member(place.node)
+    return place
+  }
+  const ask = <K extends 'info' | 'state'>(about: K, pid: unknown) => {
+    const { node: name, which } = find(pid)
+    return inspector.ask(name, about, which as never)
+  }
+  const untrace = (pid?: unknown): void => {
+    for (const [traced, feed] of traces) {
+      if (pid !== undefined && traced !== `${pid}`) continue
+      traces.delete(traced)
+      feed.close()
+    }
+  }
+  const follow = async (pid: string, feed: Feed<TraceStep>): Promise<void> => {
+    try {
+      while (traces.get(pid) === feed) {
+        const { events, skipped, done } = await feed.next()
+        for (const event of events) say(describeEvent(pid, event))
+        if (skipped > 0) say(`${pid} got ${count(skipped)} more`)
+        if (done) break
+      }
+    } catch (error) {
+      if (traces.get(pid) === feed)
+        say(printable(`The trace of ${pid} is over: ${(error as Error).message}`))
+    }
+    if (traces.get(pid) === feed) traces.delete(pid)
+  }
+
+  return {
+    async processes(name: string = node.name, options: Options = {}) {
+      checkFields('the options', options, { limit: aCount, label: someText, system: aBoolean })
+      const { limit = PROCESSES_SHOWN, label: text, system } = options
+      const selection = { by: 'mailbox', limit: Math.min(limit, MOST_SHOWN), text, system } as const
+      const { rows, total } = await inspector.ask(member(name), 'processes', selection)
+      if (total > rows.length) {
+        say(`These are the ${count(rows.length)} with the longest mailboxes, of ${count(total)}.`)
+      }
+      return rows.map(({ pid, label, mailbox, links, keys }) => ({
+        pid,
+        label,
+        mailbox,
+        links,
+        keys,
+      }))
+    },
+    async tree(root: unknown = node.name, options: Options = {}) {
+      checkFields('the options', options, { limit: aCount })
+      const limit = Math.min(options.limit ?? CHILDREN_SHOWN, MOST_SHOWN)
+      const whole = typeof root === 'string' && !root.startsWith('<')
+      const { node: name, which } = whole ? { node: member(root), which: undefined } : find(root)
+      const tree = await inspector.ask(name, 'tree', { under: which, limit })
+      const drawing = [`${root}`, ...draw(tree, '')].map(printable).join('\n')
+      return Object.defineProperty(tree, inspect.custom, { value: () => drawing })
+    },
+    info: (pid: unknown) => ask('info', pid),
+    state: (pid: unknown) => ask('state', pid),
+    pid: async (text: unknown) => (await ask('info', text)).pid,
+    async trace(pid: unknown) {
+      const { node: name, which } = find(pid)
+      const feed = await inspector.open(name, 'trace', which)
+      untrace(pid)
+      traces.set(`${pid}`, feed)
+      void follow(`${pid}`, feed)
+    },
+    untrace,
+  }
+}
+
+function describeEvent(pid: string, { time, kind, method, value }: TraceEvent): string {
+  const what = { message: 'got', call: 'got the call', cast: 'got the cast', exit: 'ended with' }[
+    kind
+  ]
+  const shown = inspect(value, { depth: 4, breakLength: Number.POSITIVE_INFINITY, compact: true })
+  const clock = new Date(time).toISOString().slice(11, 23)
+  return printable(
+    `${clock} ${pid} ${what} ${method === undefined ? shown : `${method}(${shown})`}`,
+  )
+}
+
+function draw({ branches, more }: Tree<ProcessId>, indent: string): string[] {
+  const lines = branches.flatMap((branch, index) => {
+    const last = index === branches.length - 1 && more === 0
+    const below = draw(branch.children, indent + (last ? '   ' : '│  '))
+    return [`${indent}${last ? '└─' : '├─'} ${describeBranch(branch)}`, ...below]
+  })
+  return more === 0 ? lines : [...lines, `${indent}└─ ${count(more)} more`]
+}
+
+function describeBranch({ child, process }: Branch<ProcessId>): string {
+  const notes = [
+    process === undefined && 'not running',
+    process?.kind === 'supervisor' && 'supervisor',
+    process?.mailbox && `mailbox ${count(process.mailbox)}`,
+    child?.restarts && `restarts ${count(child.restarts)}`,
+  ].filter(Boolean)
+  const parts = [process?.pid, child?.id ?? process?.label, notes.length && `(${notes.join(', ')})`]
+  return parts.filter(Boolean).join(' ')
+}

@@ -1,0 +1,103 @@
+// A bounded copy of any value, which can travel and keeps nothing of the original alive. It runs no
+// getter, and of an error it takes only what describes it: other fields may hold users' data.
+
+import { inspect, types } from 'node:util'
+import { isPid } from '../actor/pid.js'
+import { quote } from '../env/errors.js'
+
+const DEEPEST = 12
+/** What a number, a bracket or a comma counts as. */
+const PART_SIZE = 8
+const CUT = '…'
+const HIDDEN = '[hidden]'
+const SECRET_FIELD = /secret|password|authorization/i
+
+export interface ExcerptRules {
+  /** About how many characters it may have. */
+  readonly size: number
+  /** For a log: only what JSON has a form for, and no field whose name says that it is secret. */
+  readonly forLog?: boolean
+  /** Text that must not appear. */
+  readonly secret?: string | undefined
+}
+
+export class Excerpt {
+  readonly #rules: ExcerptRules
+  readonly #open = new Set<object>()
+  /** About how many characters have been taken. */
+  size = 0
+
+  constructor(rules: ExcerptRules) {
+    this.#rules = rules
+  }
+
+  of(value: unknown): unknown {
+    this.size += PART_SIZE
+    if (typeof value === 'string') return this.text(value)
+    if (typeof value === 'bigint') return this.#rules.forLog ? this.text(`${value}`) : value
+    if (typeof value === 'function' || typeof value === 'symbol') return quote(value)
+    if (typeof value !== 'object' || value === null || isPid(value)) return value
+    if (this.#open.has(value)) return '[circular]'
+    if (this.#open.size === DEEPEST) return CUT
+    this.#open.add(value)
+    try {
+      return this.#object(value)
+    } catch {
+      return '[unreadable]'
+    } finally {
+      this.#open.delete(value)
+    }
+  }
+
+  /** One text takes at most half of the room that is left, so that the fields after it have some. */
+  text(given: string): string {
+    const { secret, size } = this.#rules
+    const text = secret === undefined ? given : given.replaceAll(secret, HIDDEN)
+    const room = Math.max(64, (size - this.size) >> 1)
+    this.size += Math.min(text.length, room)
+    // Through bytes, since a slice would keep the whole string alive.
+    return text.length <= room ? text : Buffer.from(text.slice(0, room)).toString() + CUT
+  }
+
+  fields(value: object): Record<string, unknown> {
+    const entries = this.#each(Object.keys(value), [CUT, CUT], (key) => {
+      if (this.#rules.forLog && SECRET_FIELD.test(key)) return [this.text(key), HIDDEN]
+      const field = Object.getOwnPropertyDescriptor(value, key)
+      return [this.text(key), field?.get === undefined ? this.of(field?.value) : '[getter]']
+    })
+    return Object.fromEntries(entries)
+  }
+
+  #object(value: object): unknown {
+    const { forLog } = this.#rules
+    if (Array.isArray(value) || types.isSet(value)) {
+      const items = this.#each(value as Iterable<unknown>, CUT, (item) => this.of(item))
+      return forLog || Array.isArray(value) ? items : new Set(items)
+    }
+    if (types.isMap(value)) {
+      const pairs = this.#each<[unknown, unknown], [unknown, unknown]>(
+        value,
+        [CUT, CUT],
+        (pair) => [this.of(pair[0]), this.of(pair[1])],
+      )
+      return forLog ? pairs : new Map(pairs)
+    }
+    if (types.isDate(value)) return structuredClone(value)
+    if (ArrayBuffer.isView(value)) return `[${value.byteLength} bytes]`
+    if (value instanceof Error || types.isNativeError(value)) {
+      const { name, message, code, stack, cause } = value as Error & { code?: unknown }
+      const known = Object.entries({ type: name, message, code, stack, cause })
+      return this.fields(Object.fromEntries(known.filter(([, field]) => field !== undefined)))
+    }
+    return inspect.custom in value ? this.text(quote(value)) : this.fields(value)
+  }
+
+  #each<T, U>(items: Iterable<T>, cut: U, copy: (item: T) => U): U[] {
+    const copies: U[] = []
+    for (const item of items) {
+      if (this.size >= this.#rules.size) return [...copies, cut]
+      copies.push(copy(item))
+    }
+    return copies
+  }
+}

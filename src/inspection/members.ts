@@ -1,0 +1,47 @@
+import type { Runtime } from '../actor/runtime.js'
+import { type Member, Peers } from '../cluster/peers.js'
+import { Inspector } from './inspector.js'
+
+const ANSWER_MS = 2000
+
+/** The visible nodes that this one knows of or is connected to. One may be there twice. */
+export function knownMembers(runtime: Runtime): Member[] {
+  const peers = runtime.service(Peers)
+  const connected = [peers.own, ...peers.list()].filter(({ hidden }) => !hidden)
+  return [
+    ...peers.members(),
+    ...connected.map(({ name, address = '' }) => ({ name, address, state: 'up' as const })),
+  ]
+}
+
+/**
+ * Visits every node at once that anyone takes to be up, and resolves with why each other one was
+ * left out. Each node is asked for its members, since a tool that has just joined knows only its seed.
+ */
+export async function eachMember(
+  runtime: Runtime,
+  visit: (node: string) => Promise<void>,
+): Promise<Map<string, string>> {
+  const inspector = runtime.service(Inspector)
+  const leftOut = new Map<string, string>()
+  const visited = new Set<string>()
+  const known = knownMembers(runtime)
+  const connected = new Set(known.filter(({ state }) => state !== 'down').map(({ name }) => name))
+  const meet = (members: readonly Member[]): Promise<unknown> => {
+    const work: Promise<unknown>[] = []
+    for (const { name, address, state } of members) {
+      if (visited.has(name)) continue
+      if (state === 'down' || (address === '' && !connected.has(name))) {
+        leftOut.set(name, state === 'down' ? 'it is down' : 'it does not listen')
+        continue
+      }
+      leftOut.delete(name)
+      visited.add(name)
+      const theirs = inspector.ask(name, 'members', undefined, ANSWER_MS).catch(() => [])
+      work.push(visit(name), theirs.then(meet))
+    }
+    return Promise.all(work)
+  }
+  await meet(known)
+  return leftOut
+}

@@ -1,0 +1,113 @@
+// A node's own log. A line is in memory until it is on disk: on a node without a `dataDir`, while a
+// start may still be refused, and while the disk takes no writes. Memory keeps the latest lines.
+// They become JSON only when they are written or searched, so a plain node never loads pino.
+
+import { Queue } from '../actor/queue.js'
+import type { Env, TextLog, TextPart } from '../env/env.js'
+import { printable } from '../env/errors.js'
+import { type LogRecord, lineFormatter } from '../env/log-format.js'
+import { Excerpt } from './excerpt.js'
+import type { Level, Trouble } from './report.js'
+
+/** In characters, of which JSON may make six bytes each. */
+const LINE_SIZE = 16 * 1024
+const MEMORY_SIZE = 1024 * 1024
+const RETRY_MS = 1000
+const TROUBLES_KEPT = 10
+const TROUBLE_LENGTH = 300
+/** A field of one of these names would hide the line's own. */
+const RESERVED = ['level', 'time', 'msg']
+
+export class NodeLog {
+  /** How many lines have been written, by level. */
+  readonly counts: Record<Level, number> = { info: 0, warn: 0, error: 0 }
+  /** The latest warnings and errors, oldest first. */
+  readonly troubles: Trouble[] = []
+  /** Why the disk takes no lines, while it does not. */
+  failure: string | undefined
+  /** Kept out of every line. */
+  secret: string | undefined
+  readonly #env: Env
+  readonly #node: string
+  readonly #memory = new Queue<{ record: LogRecord; size: number }>()
+  #memorySize = 0
+  #files: TextLog | undefined
+  #retryAt = 0
+  #formatter: ((record: LogRecord) => string) | undefined
+
+  constructor(env: Env, node: string) {
+    this.#env = env
+    this.#node = node
+  }
+
+  write(level: Level, given: object, text: string): void {
+    const excerpt = new Excerpt({ size: LINE_SIZE, forLog: true, secret: this.secret })
+    const message = excerpt.text(text)
+    const fields: Record<string, unknown> = { node: this.#node, ...excerpt.fields(given) }
+    if (fields.err !== undefined) fields.stack = undefined
+    for (const name of RESERVED.filter((name) => name in fields)) {
+      fields[`_${name}`] = fields[name]
+      delete fields[name]
+    }
+    const record = { level, time: this.#env.clock.now(), fields, message }
+    this.counts[level]++
+    if (level !== 'info') this.#remember(record)
+    this.#memory.push({ record, size: excerpt.size })
+    this.#memorySize += excerpt.size
+    if (this.#env.clock.monotonic() >= this.#retryAt) this.save()
+    while (this.#memorySize > MEMORY_SIZE) this.#forgetOldest()
+  }
+
+  /** From now on, lines go to `files`, and those so far too. */
+  keepIn(files: TextLog): void {
+    this.#files = files
+    this.save()
+  }
+
+  /** Moves what is in memory to the disk, if there is one and it has room. */
+  save(): void {
+    const files = this.#files
+    if (files === undefined) return
+    try {
+      for (; this.#memory.length > 0; this.#forgetOldest()) {
+        files.append(this.#format(this.#memory.at(0).record))
+      }
+      this.failure = undefined
+    } catch (error) {
+      this.failure = printable((error as Error).message)
+      this.#retryAt = this.#env.clock.monotonic() + RETRY_MS
+    }
+  }
+
+  /** Every line that is kept, oldest first. */
+  parts(): TextPart[] {
+    const memory = this.#memory
+    const lines = Array.from({ length: memory.length }, (_, at) =>
+      this.#format(memory.at(at).record),
+    )
+    return [...(this.#files?.parts() ?? []), { text: lines.join('') }]
+  }
+
+  close(): void {
+    this.save()
+    this.#files?.close()
+    this.#files = undefined
+  }
+
+  #format(record: LogRecord): string {
+    this.#formatter ??= lineFormatter()
+    return this.#formatter(record)
+  }
+
+  #forgetOldest(): void {
+    this.#memorySize -= this.#memory.shift()?.size ?? 0
+  }
+
+  #remember({ level, time, fields, message }: LogRecord): void {
+    const cause = (fields.err as { message?: unknown } | null | undefined)?.message
+    const details = [fields.peer, fields.label, fields.pid && `${fields.pid}`, cause]
+    const known = details.filter((detail) => typeof detail === 'string').join(', ')
+    const text = (known === '' ? message : `${message}: ${known}`).slice(0, TROUBLE_LENGTH)
+    if (this.troubles.push({ level, time, text }) > TROUBLES_KEPT) this.troubles.shift()
+  }
+}

@@ -1,0 +1,202 @@
+// What is wrong with a cluster, and what mends it.
+
+import type { ProcessId } from '../actor/pid.js'
+import { quote } from '../env/errors.js'
+import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js'
+
+/** An error in a node's log is a problem for this long. */
+const RECENT_MS = 5 * 60_000
+
+type Findings = Omit<Survey<ProcessId>, 'problems'>
+type Report = NodeReport<ProcessId>
+
+const list = new Intl.ListFormat('en')
+const number = new Intl.NumberFormat('en')
+const percent = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 2 })
+
+/** Errors first. */
+export function findProblems(findings: Findings): Problem[] {
+  const reports = findings.nodes.flatMap(({ report }) => report ?? [])
+  const problems = [
+    ...ofStore(findings, reports),
+    ...ofMembers(findings),
+    ...ofLinks(reports),
+    ...reports.flatMap((report) => [...ofMailboxes(report)]),
+    ...ofKv(findings),
+    ...ofOperations(findings),
+    ...reports.flatMap((report) => [...ofLog(report, findings.time)]),
+  ]
+  return problems.sort((a, b) => a.severity.localeCompare(b.severity))
+}
+
+function* ofStore({ store }: Findings, reports: readonly Report[]): Iterable<Problem> {
+  if (store === undefined) return
+  const without = reports.filter((report) => !report.store.majority).map(({ name }) => name)
+  if (!store.majority) {
+    const missing = store.voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
+    const waiting =
+      store.kind === 'etcd'
+        ? 'Check that etcd is up, has a majority, and can be reached from the nodes.'
+        : 'An election takes about a second. A new cluster waits for a majority of its seeds.'
+    yield {
+      kind: 'noMajority',
+      severity: 'error',
+      nodes: missing,
+      what: 'There is no majority: global names, leaders, ids and operations wait.',
+      advice:
+        store.remedy === undefined
+          ? waiting
+          : `Bring ${list.format(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
+      command: store.remedy,
+    }
+  } else if (without.length > 0) {
+    yield {
+      kind: 'cutOff',
+      severity: 'error',
+      nodes: without,
+      what: `The cluster has a majority, but not as seen from ${list.format(without)}.`,
+      advice: `Mend the network between there and ${store.leader ?? 'etcd'}.`,
+      command: undefined,
+    }
+  }
+  if (new Set(reports.flatMap((report) => report.store.cluster ?? [])).size > 1) {
+    yield {
+      kind: 'severalClusters',
+      severity: 'error',
+      nodes: reports.filter((each) => each.store.cluster !== store.cluster).map(({ name }) => name),
+      what: 'The nodes belong to different clusters.',
+      advice: 'Clusters merge when they meet, unless both have data. The logs say why not:',
+      command: 'rookery grep -i cluster',
+    }
+  }
+}
+
+function* ofMembers({ nodes, store }: Findings): Iterable<Problem> {
+  for (const { name, address, state, voter } of nodes) {
+    const place = address === undefined ? name : `${name} (${address})`
+    const history = `rookery grep -F '"peer":"${name}"'`
+    if (state === 'silent') {
+      yield {
+        kind: 'silent',
+        severity: 'error',
+        nodes: [name],
+        what: `${place} does not answer, though other nodes are connected to it.`,
+        advice: 'It is stalled, or cannot be reached from here. What the others saw of it:',
+        command: history,
+      }
+    } else if (state === 'down') {
+      const forgettable = voter && store?.majority
+      yield {
+        kind: 'down',
+        severity: 'error',
+        nodes: [name],
+        what: `${place} is down.`,
+        advice: forgettable
+          ? 'Start it again. If it is gone for good, take its vote away:'
+          : 'Start it again. What the others saw of it:',
+        command: forgettable ? `rookery cluster forget ${name}` : history,
+      }
+    }
+  }
+}
+
+function* ofLinks(reports: readonly Report[]): Iterable<Problem> {
+  for (const [index, { name, links }] of reports.entries()) {
+    const later = reports.slice(index + 1)
+    const cut = later.filter((other) => !links.includes(other.name) || !other.links.includes(name))
+    if (cut.length === 0) continue
+    const others = cut.map((other) => other.name)
+    yield {
+      kind: 'linkDown',
+      severity: 'error',
+      nodes: [name, ...others],
+      what: `${name} is not connected to ${list.format(others)}, though all of them are up.`,
+      advice: 'Mend the network between them, or the addresses that they advertise. They redial.',
+      command: undefined,
+    }
+  }
+}
+
+function* ofMailboxes({ name, longestMailboxes }: Report): Iterable<Problem> {
+  for (const { pid, label, mailbox } of longestMailboxes) {
+    if (mailbox < FLOODED) continue
+    const who = label === undefined ? `${pid}` : `${pid} ${quote(label)}`
+    yield {
+      kind: 'flooded',
+      severity: 'error',
+      nodes: [name],
+      pid: `${pid}`,
+      what: `The mailbox of ${who} on ${name} is flooded: ${number.format(mailbox)} messages wait.`,
+      advice: `Slow its senders down; info('${pid}') in the shell says what it waits for. This ends it, and drops the messages:`,
+      command: `echo "exit(await pid('${pid}'), 'kill')" | rookery shell`,
+    }
+  }
+}
+
+function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
+  if (kv === undefined) return
+  const serving = new Set(nodes.filter(({ report }) => report?.kv).map(({ name }) => name))
+  const absent = kv.shares.map(({ node }) => node).filter((node) => !serving.has(node))
+  if (absent.length === 0) return
+  let short = 0
+  let stuck = 0
+  const share = 1 / kv.ranges.length
+  for (const replicas of kv.ranges) {
+    const up = replicas.filter((node) => serving.has(node)).length
+    if (up < replicas.length) short += share
+    if (up * 2 <= replicas.length) stuck += share
+  }
+  const missing = list.format(absent)
+  yield {
+    kind: stuck > 0 ? 'kvNoQuorum' : 'kvShort',
+    severity: stuck > 0 ? 'error' : 'warning',
+    nodes: absent,
+    what:
+      stuck > 0
+        ? `Without ${missing}, ${percent.format(stuck)} of the KV keys refuse QUORUM.`
+        : `Without ${missing}, ${percent.format(short)} of the KV keys are a copy short.`,
+    advice:
+      stuck > 0
+        ? `Bring ${missing} back. If that cannot be done, this gives up the copies there:`
+        : `Bring ${missing} back, or let another KV node take over, if there is one to spare.`,
+    command: stuck > 0 ? `rookery cluster forget ${absent.join(' ')} --force` : undefined,
+  }
+}
+
+function* ofOperations({ operations }: Findings): Iterable<Problem> {
+  if (operations?.full) {
+    yield {
+      kind: 'operationsFull',
+      severity: 'error',
+      nodes: [],
+      what: 'The store has no room for more operations, and refuses them.',
+      advice: "Raise the managers' `capacity`, or shorten their `keep`. What takes the room:",
+      command: 'rookery ops list',
+    }
+  }
+}
+
+function* ofLog({ name, log }: Report, now: number): Iterable<Problem> {
+  if (log.failure !== undefined) {
+    yield {
+      kind: 'disk',
+      severity: 'error',
+      nodes: [name],
+      what: `${name} cannot write its log: ${log.failure}.`,
+      advice: 'Free some space in its dataDir. Until then it keeps the latest lines in memory.',
+      command: undefined,
+    }
+  }
+  const error = log.troubles.findLast(({ level }) => level === 'error')
+  if (error !== undefined && now - error.time < RECENT_MS) {
+    const seconds = Math.max(0, Math.round((now - error.time) / 1000))
+    yield {
+      kind: 'errors',
+      severity: 'warning',
+      nodes: [name],
+      what: `${name} logged an error ${seconds} s ago: ${error.text}`,
+      advice: 'Its log has the stack:',
+      command: `rookery grep --node ${name} -F '"level":"error"'`,
+    }
+  }
+}

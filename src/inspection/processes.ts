@@ -1,0 +1,189 @@
+// A node's processes as an operator sees them. Nothing here sends a process a message, so one that
+// is stuck or flooded is read as quickly as any other.
+
+import type { Actor } from '../actor/actor.js'
+import { describeMessage } from '../actor/crash-report.js'
+import { Notice } from '../actor/mailbox.js'
+import type { ProcessId } from '../actor/pid.js'
+import { describeReceiver } from '../actor/receiver.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Key } from '../actor/types.js'
+import { Wait } from '../actor/wait.js'
+import { RunningMachine } from '../behaviours/machine.js'
+import { Server } from '../behaviours/server.js'
+import { Supervision } from '../behaviours/supervision.js'
+import { RookeryError } from '../env/errors.js'
+import { Instance } from '../leader/instance.js'
+import { Excerpt } from './excerpt.js'
+import type { Branch, ProcessDetails, ProcessRow, Tree } from './report.js'
+import { eachProcess, Top } from './slices.js'
+import { Traffic } from './traffic.js'
+
+const LISTED = 100
+const STATE_SIZE = 256 * 1024
+const LONGEST_LABEL = 500
+/** How many processes a tree may have, for each that one parent may show. */
+const TREE_FACTOR = 10
+const DEEPEST_TREE = 20
+
+/** A pid, or the number in a pid's text. */
+export type Which = ProcessId | number
+
+export interface Selection {
+  readonly by: 'mailbox' | 'rate'
+  readonly limit: number
+  /** Part of the label, in any letter case. */
+  readonly text?: string
+  /** Whether the node's own processes are meant too. */
+  readonly system?: boolean
+}
+
+export async function findProcess(runtime: Runtime, which: Which): Promise<Actor> {
+  let found = typeof which === 'number' ? undefined : runtime.adopt(which).actor
+  if (typeof which === 'number') {
+    await eachProcess(runtime, (actor) => {
+      if (actor.pid.id === which) found = actor
+      return actor.pid.id >= which
+    })
+  }
+  if (found !== undefined) return found
+  const pid = typeof which === 'number' ? `<${runtime.origin.name}.${which}>` : which
+  throw new RookeryError('noproc', `${pid} is not alive`)
+}
+
+export async function selectProcesses(
+  runtime: Runtime,
+  { by, limit, text = '', system = false }: Selection,
+): Promise<{ actors: Actor[]; total: number }> {
+  const traffic = runtime.demand(Traffic)
+  const wanted = text.toLowerCase()
+  const top = new Top<Actor>(limit)
+  let total = 0
+  // Neighbours mostly share their label.
+  let lastLabel: string | undefined
+  let matches = wanted === ''
+  await eachProcess(runtime, (actor) => {
+    if (actor.label !== lastLabel) {
+      lastLabel = actor.label
+      matches = (lastLabel ?? '').toLowerCase().includes(wanted)
+    }
+    if (!matches || (actor.system && !system)) return
+    total++
+    top.offer(actor, (by === 'rate' ? traffic.rate(actor) : actor.mailbox?.length) ?? 0)
+  })
+  return { actors: top.items(), total }
+}
+
+export function rowOf(actor: Actor): ProcessRow<ProcessId> {
+  const { pid, label, system, mailbox, runtime } = actor
+  const server = actor.dispatcher instanceof Server ? 'server' : 'process'
+  return {
+    pid,
+    label: label?.slice(0, LONGEST_LABEL),
+    kind: supervisionOf(actor) === undefined ? server : 'supervisor',
+    system,
+    mailbox: mailbox?.length ?? 0,
+    rate: runtime.demand(Traffic).rate(actor),
+  }
+}
+
+export function detailsOf(actor: Actor): ProcessDetails<ProcessId, Key> {
+  const { mailbox, runtime } = actor
+  const waits = actor.listTies().filter((tie) => tie instanceof Wait)
+  const waitsFor = firstOf(waits).map((wait) => wait.describe())
+  if (mailbox?.receiver?.settled === false) waitsFor.push(describeReceiver(mailbox.receiver))
+  if (waitsFor.length === 0 && actor.running !== undefined) waitsFor.push('a promise of its own')
+  const oldest = mailbox?.length ? mailbox.at(0) : undefined
+  return {
+    ...rowOf(actor),
+    parent: actor.parent,
+    trapExits: actor.trapExits,
+    links: firstOf(actor.links ?? []),
+    keys: firstOf(runtime.names.keysOf(actor)),
+    waitsFor,
+    next: describeMessage(oldest instanceof Notice ? oldest.message : oldest),
+  }
+}
+
+export function stateOf(actor: Actor): unknown {
+  if (!(actor.dispatcher instanceof Server)) {
+    const message = `${actor.pid} is no server: its state is in its variables, which cannot be read`
+    throw new RookeryError('badArgument', message)
+  }
+  let { state } = actor.dispatcher
+  if (state instanceof Supervision) state = firstOf(state.children())
+  else if (state instanceof RunningMachine) state = state.snapshot()
+  else if (state instanceof Instance) state = state.replica.state
+  return new Excerpt({ size: STATE_SIZE }).of(state)
+}
+
+/** Who started whom with a link: under `parent`, or on the whole node, with supervisors first. */
+export async function treeOf(
+  runtime: Runtime,
+  parent: Actor | undefined,
+  limit: number,
+): Promise<Tree<ProcessId>> {
+  const drawing = new TreeDrawing(limit)
+  if (parent !== undefined) return drawing.below(parent, 0)
+  const roots = new Top<Actor>(limit)
+  let total = 0
+  await eachProcess(runtime, (actor) => {
+    if (actor.parent?.actor !== undefined) return
+    total++
+    roots.offer(
+      actor,
+      Number(actor.links !== undefined) + Number(supervisionOf(actor) !== undefined),
+    )
+  })
+  const ownLast = roots.items().sort((a, b) => Number(a.system) - Number(b.system))
+  const branches = ownLast.map((actor) => drawing.branch(actor, 0))
+  return { branches, more: total - branches.length }
+}
+
+class TreeDrawing {
+  readonly #limit: number
+  #left: number
+
+  constructor(limit: number) {
+    this.#limit = limit
+    this.#left = limit * TREE_FACTOR
+  }
+
+  branch(actor: Actor | undefined, depth: number): Branch<ProcessId> {
+    if (actor === undefined) return { process: undefined, children: { branches: [], more: 0 } }
+    return { process: rowOf(actor), children: this.below(actor, depth + 1) }
+  }
+
+  below(parent: Actor, depth: number): Tree<ProcessId> {
+    const supervision = supervisionOf(parent)
+    const room = depth < DEEPEST_TREE ? Math.min(this.#limit, this.#left) : 0
+    const children: { pid: ProcessId | undefined; id?: string; restarts?: number }[] = []
+    let total = supervision?.childCount ?? 0
+    if (supervision !== undefined) children.push(...firstOf(supervision.children(), room))
+    else {
+      for (const pid of parent.links ?? []) {
+        if (pid.actor?.parent === parent.pid && total++ < room) children.push({ pid })
+      }
+    }
+    this.#left -= children.length
+    const branches = children.map(({ pid, id, restarts = 0 }) => ({
+      ...this.branch(pid?.actor, depth),
+      child: id === undefined ? undefined : { id: id.slice(0, LONGEST_LABEL), restarts },
+    }))
+    return { branches, more: total - branches.length }
+  }
+}
+
+function supervisionOf({ dispatcher }: Actor): Supervision | undefined {
+  const state = dispatcher instanceof Server ? dispatcher.state : undefined
+  return state instanceof Supervision ? state : undefined
+}
+
+function firstOf<T>(items: Iterable<T>, count = LISTED): T[] {
+  const first: T[] = []
+  for (const item of items) {
+    if (first.length === count) break
+    first.push(item)
+  }
+  return first
+}

@@ -1,0 +1,47 @@
+// The keys and groups whose terms hold some words.
+
+import type { ProcessId } from '../actor/pid.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Slot } from '../directory/slot.js'
+import { quote } from '../env/errors.js'
+import { registryOf } from '../registry/registry.js'
+import type { RegistryRow } from './report.js'
+import { eachOf } from './slices.js'
+
+const HOLDERS_SHOWN = 5
+
+export interface RegistryQuery {
+  /** Every word must occur in the term, in any letter case. Brackets, quotes and commas part words. */
+  readonly text: string
+  readonly limit: number
+}
+
+export async function searchRegistry(
+  runtime: Runtime,
+  { text, limit }: RegistryQuery,
+): Promise<{ rows: RegistryRow<ProcessId>[]; more: boolean }> {
+  const { table } = registryOf(runtime)
+  const words = text.toLowerCase().split(/[\s,[\]'"]+/)
+  const found: Slot[] = []
+  for (const shelf of [...table.global, table.groups, ...table.local]) {
+    await eachOf(runtime, shelf.slots, (slot) => {
+      if (found.length > limit) return true
+      const term = String(slot.path).toLowerCase()
+      if (slot.size > 0 && words.every((word) => term.includes(word))) found.push(slot)
+      return false
+    })
+  }
+  return { rows: found.slice(0, limit).map(rowOf), more: found.length > limit }
+}
+
+function rowOf(slot: Slot): RegistryRow<ProcessId> {
+  const { type, scope, runtime } = slot.shelf
+  const holders = [undefined, ...slot.pids().slice(0, HOLDERS_SHOWN)]
+  const first = holders.flatMap((pid) => {
+    const holding = slot.heldBy(pid)
+    if (holding === undefined) return []
+    const value = type === 'group' ? undefined : registryOf(runtime).valueOf(holding)
+    return [{ pid, value: value === undefined ? undefined : quote(value) }]
+  })
+  return { type, scope, term: quote(slot.term), holders: slot.size, first }
+}

@@ -1,0 +1,179 @@
+// What a node says about itself. Plain data, so that it travels, prints as JSON and reaches the
+// observer's page, where each pid `P` has become its text.
+
+/** A mailbox this long is a problem. It is above what `drain` lets one grow to. */
+export const FLOODED = 10_000
+
+export type Level = 'info' | 'warn' | 'error'
+
+export interface Trouble {
+  readonly level: Level
+  readonly time: number
+  readonly text: string
+}
+
+export interface ProcessRow<P> {
+  readonly pid: P
+  readonly label: string | undefined
+  readonly kind: 'supervisor' | 'server' | 'process'
+  /** Whether it is part of the node itself. */
+  readonly system: boolean
+  readonly mailbox: number
+  /** Messages a second, while they are being counted. */
+  readonly rate: number | undefined
+}
+
+export interface ProcessDetails<P, K> extends ProcessRow<P> {
+  readonly parent: P | undefined
+  readonly trapExits: boolean
+  /** Each of these lists is cut at 100. */
+  readonly links: readonly P[]
+  readonly keys: readonly K[]
+  readonly waitsFor: readonly string[]
+  /** The type or method of the oldest message in its mailbox. */
+  readonly next: string | undefined
+}
+
+export interface Branch<P> {
+  /** Under a supervisor. */
+  readonly child?: { readonly id: string; readonly restarts: number }
+  /** A supervisor's child that is not running has none. */
+  readonly process: ProcessRow<P> | undefined
+  readonly children: Tree<P>
+}
+
+export interface Tree<P> {
+  readonly branches: readonly Branch<P>[]
+  /** How many were left out. */
+  readonly more: number
+}
+
+export interface RegistryRow<P> {
+  /** A key's type, or 'group'. */
+  readonly type: string
+  readonly scope: 'l' | 'g'
+  readonly term: string
+  readonly holders: number
+  /** The first few holders. A shared key has no pid. */
+  readonly first: readonly { readonly pid: P | undefined; readonly value: string | undefined }[]
+}
+
+export interface StoreReport {
+  readonly kind: 'embedded' | 'etcd'
+  readonly cluster: string | undefined
+  /** Whether this node can commit. */
+  readonly majority: boolean
+  readonly leader: string | undefined
+  readonly voters: readonly { readonly name: string; readonly reachable: boolean }[]
+  /** The command that makes a new majority. */
+  readonly remedy: string | undefined
+  readonly raft: { readonly term: number; readonly committed: number } | undefined
+}
+
+export interface KvReport {
+  /** The ring as equal arcs, clockwise: the nodes of each, its coordinator first. */
+  readonly ranges: readonly (readonly string[])[]
+  /** The part of all keys that each node keeps a copy of. */
+  readonly shares: readonly { readonly node: string; readonly share: number }[]
+  /** What is being copied to this node. */
+  readonly copy: { readonly ranges: number; readonly keys: number } | undefined
+  /** On this node's disk. */
+  readonly keys: number
+  /** Since the start, by what they count. */
+  readonly counters: Readonly<Record<string, number>>
+}
+
+export interface OperationRow {
+  readonly id: string
+  readonly name: string
+  readonly state: string
+  readonly step: string | undefined
+  readonly attempt: number
+  readonly node: string | undefined
+  readonly error: string | undefined
+  /** Why it does not run. */
+  readonly waiting: string | undefined
+  readonly changedAt: number
+}
+
+export interface OperationsReport {
+  readonly managers: readonly {
+    readonly node: string
+    readonly primary: boolean
+    readonly share: number
+    readonly range: readonly [first: number, end: number] | undefined
+    readonly running: number
+  }[]
+  /** In the whole cluster, by state. */
+  readonly counts: Readonly<Record<string, number>>
+  /** Whether new operations are refused. */
+  readonly full: boolean
+  readonly latest: readonly OperationRow[]
+}
+
+/** What applications add to the report of a node that runs them. */
+export interface Sections {
+  readonly kv?: KvReport | undefined
+  readonly operations?: OperationsReport | undefined
+}
+
+export interface Member {
+  readonly name: string
+  readonly address: string
+  readonly state: 'up' | 'suspect' | 'down'
+}
+
+export interface NodeReport<P> extends Sections {
+  readonly name: string
+  readonly uptimeMs: number
+  readonly memoryBytes: number
+  readonly cpuMs: number
+  /** The program's, without the node's own. */
+  readonly processes: number
+  /** The messages in all mailboxes. */
+  readonly queued: number
+  readonly longestMailboxes: readonly ProcessRow<P>[]
+  readonly rate: number | undefined
+  /** Since the start. */
+  readonly spawned: number
+  readonly crashes: number
+  readonly restarts: number
+  readonly members: readonly Member[]
+  /** The visible nodes that it is connected to. */
+  readonly links: readonly string[]
+  readonly store: StoreReport
+  readonly leaders: readonly { readonly name: string; readonly node: string }[]
+  readonly log: {
+    readonly counts: Readonly<Record<Level, number>>
+    readonly troubles: readonly Trouble[]
+    readonly failure: string | undefined
+  }
+}
+
+export interface Problem {
+  readonly kind: string
+  readonly severity: 'error' | 'warning'
+  readonly nodes: readonly string[]
+  readonly pid?: string
+  readonly what: string
+  readonly advice: string
+  readonly command: string | undefined
+}
+
+export interface SurveyedNode<P> {
+  readonly name: string
+  readonly address: string | undefined
+  /** 'silent': the others reach it, but it did not answer. */
+  readonly state: 'up' | 'silent' | 'down'
+  readonly voter: boolean
+  readonly report: NodeReport<P> | undefined
+}
+
+/** The reports of all nodes, put together. */
+export interface Survey<P> extends Sections {
+  readonly time: number
+  readonly store: StoreReport | undefined
+  readonly nodes: readonly SurveyedNode<P>[]
+  readonly leaders: NodeReport<P>['leaders']
+  readonly problems: readonly Problem[]
+}

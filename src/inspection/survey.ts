@@ -1,0 +1,53 @@
+// Asks every node for its report, and puts the reports together.
+
+import type { ProcessId } from '../actor/pid.js'
+import type { Runtime } from '../actor/runtime.js'
+import { ignore } from '../actor/wait.js'
+import { Inspector } from './inspector.js'
+import { eachMember, knownMembers } from './members.js'
+import { findProblems } from './problems.js'
+import type { NodeReport, Survey, SurveyedNode } from './report.js'
+
+const REPORT_MS = 2000
+
+/** With `rates`, the nodes count messages for the next few seconds. */
+export async function survey(runtime: Runtime, rates = false): Promise<Survey<ProcessId>> {
+  const inspector = runtime.service(Inspector)
+  const reports: NodeReport<ProcessId>[] = []
+  await eachMember(runtime, async (name) => {
+    const report = await inspector.ask(name, 'report', { rates }, REPORT_MS).catch(ignore)
+    if (report) reports.push(report)
+  })
+  reports.sort((a, b) => byName(a.name, b.name))
+  // What should be the same on every node is best taken from one that has a majority.
+  const informed = reports.toSorted((a, b) => standing(b) - standing(a))
+  const store = informed[0]?.store
+  const members = [...reports.flatMap((report) => report.members), ...knownMembers(runtime)]
+  const voters = store?.voters.map(({ name }) => name) ?? []
+  const names = new Set([...members, ...reports].map(({ name }) => name).concat(voters))
+  const nodes = [...names].sort(byName).map((name): SurveyedNode<ProcessId> => {
+    const report = reports.find((each) => each.name === name)
+    const linked = reports.some(({ links }) => links.includes(name))
+    const address = members.find((member) => member.name === name)?.address || undefined
+    const absent = address === undefined ? 'up' : 'silent'
+    const state = report !== undefined ? 'up' : linked ? absent : 'down'
+    return { name, address, state, voter: voters.includes(name), report }
+  })
+  const findings = {
+    time: runtime.env.clock.now(),
+    store,
+    nodes,
+    leaders: informed[0]?.leaders ?? [],
+    kv: informed.find(({ kv }) => kv !== undefined)?.kv,
+    operations: informed.find(({ operations }) => operations !== undefined)?.operations,
+  }
+  return { ...findings, problems: findProblems(findings) }
+}
+
+function byName(a: string, b: string): number {
+  return a.localeCompare(b, 'en', { numeric: true })
+}
+
+function standing({ name, store }: NodeReport<ProcessId>): number {
+  return Number(store.voters.length > 0) + Number(store.majority) + Number(store.leader === name)
+}

@@ -1,0 +1,106 @@
+// Counts and traces messages, but only while somebody looks: otherwise the node has no tap.
+
+import type { Actor } from '../actor/actor.js'
+import type { Request } from '../actor/mailbox.js'
+import type { Tap } from '../actor/ports.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Alarm } from '../actor/timers.js'
+
+const WINDOW_MS = 1000
+/** Counting stops this long after it was last asked for. */
+const INTEREST_MS = 5000
+
+export type Tracer = (value: unknown, request: Request | undefined) => void
+
+class Window {
+  readonly counts = new Map<Actor, { count: number }>()
+  total = 0
+  seconds = 0
+  readonly start: number
+
+  constructor(start: number) {
+    this.start = start
+  }
+}
+
+export class Traffic implements Tap, Alarm {
+  readonly #runtime: Runtime
+  readonly #tracers = new Map<Actor, Set<Tracer>>()
+  /** The tap that was there before, as a simulation's is. */
+  #inner: Tap | undefined
+  #current: Window | undefined
+  #finished: Window | undefined
+  #wantedUntil = 0
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime
+  }
+
+  /** Rates are known from a second after the first call. */
+  count(): void {
+    const now = this.#runtime.env.clock.monotonic()
+    this.#wantedUntil = now + INTEREST_MS
+    if (this.#current === undefined) this.#begin(now)
+  }
+
+  /** Messages a second, of one process or of all. */
+  rate(actor?: Actor): number | undefined {
+    const window = this.#finished
+    if (window === undefined) return undefined
+    const count = actor === undefined ? window.total : (window.counts.get(actor)?.count ?? 0)
+    return Math.round(count / window.seconds)
+  }
+
+  /** Returns the way to stop. */
+  trace(actor: Actor, tracer: Tracer): () => void {
+    const tracers = this.#tracers.get(actor) ?? new Set()
+    this.#tracers.set(actor, tracers.add(tracer))
+    this.#adjust()
+    return () => {
+      if (tracers.delete(tracer) && tracers.size === 0) this.#tracers.delete(actor)
+      this.#adjust()
+    }
+  }
+
+  sent(to: Actor, value: unknown): void {
+    this.#inner?.sent(to, value)
+  }
+
+  received(by: Actor, value: unknown, request?: Request): void {
+    this.#inner?.received(by, value)
+    const window = this.#current
+    if (window !== undefined) {
+      window.total++
+      const tally = window.counts.get(by)
+      if (tally === undefined) window.counts.set(by, { count: 1 })
+      else tally.count++
+    }
+    if (this.#tracers.size === 0) return
+    for (const tracer of this.#tracers.get(by) ?? []) tracer(value, request)
+  }
+
+  ring(): void {
+    const now = this.#runtime.env.clock.monotonic()
+    const window = this.#current as Window
+    window.seconds = (now - window.start) / 1000
+    const wanted = now < this.#wantedUntil
+    this.#finished = wanted ? window : undefined
+    this.#current = undefined
+    if (wanted) this.#begin(now)
+    else this.#adjust()
+  }
+
+  #begin(now: number): void {
+    this.#current = new Window(now)
+    this.#runtime.timers.after(WINDOW_MS, this, false)
+    this.#adjust()
+  }
+
+  #adjust(): void {
+    const runtime = this.#runtime
+    const needed = this.#current !== undefined || this.#tracers.size > 0
+    if (needed === (runtime.tap === this)) return
+    if (needed) this.#inner = runtime.tap
+    runtime.tap = needed ? this : this.#inner
+  }
+}
