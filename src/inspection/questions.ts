@@ -26,6 +26,8 @@ export const questions = {
     if (rates) runtime.demand(Traffic).count()
     return runtime.service(Reporter).report()
   },
+  /** The applications' sections, with the listings that a report leaves out. */
+  listings: (runtime: Runtime, _nothing: undefined) => runtime.service(Reporter).sections(true),
   async processes(runtime: Runtime, selection: Selection) {
     const { actors, total } = await selectProcesses(runtime, selection)
     return { rows: actors.map(detailsOf), total }

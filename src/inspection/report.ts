@@ -88,7 +88,7 @@ export interface OperationRow {
   readonly name: string
   readonly state: string
   readonly step: string | undefined
-  readonly attempt: number
+  readonly attempts: number
   readonly node: string | undefined
   readonly error: string | undefined
   /** Why it does not run. */
@@ -108,6 +108,7 @@ export interface OperationsReport {
   readonly counts: Readonly<Record<string, number>>
   /** Whether new operations are refused. */
   readonly full: boolean
+  /** Only in a listing. */
   readonly latest: readonly OperationRow[]
 }
 

@@ -25,7 +25,7 @@ type Census = Pick<NodeReport<ProcessId>, 'processes' | 'queued' | 'longestMailb
 export class Reporter {
   readonly #runtime: Runtime
   readonly #started: number
-  readonly #sections = new Map<keyof Sections, () => unknown>()
+  readonly #plugs = new Set<{ name: keyof Sections; read(listed: boolean): unknown }>()
   #census: { result: Promise<Census>; goodUntil: number } | undefined
 
   constructor(runtime: Runtime) {
@@ -33,14 +33,19 @@ export class Reporter {
     this.#started = runtime.env.clock.monotonic()
   }
 
-  /** Adds an application's section, until `owner` ends. */
-  plug<K extends keyof Sections>(owner: Actor, name: K, read: () => Sections[K]): void {
-    this.#sections.set(name, read)
-    owner.tie({
-      release: () => {
-        if (this.#sections.get(name) === read) this.#sections.delete(name)
-      },
-    })
+  /** Adds an application's section, until `owner` ends. Unless it is `listed`, it must be cheap. */
+  plug<K extends keyof Sections>(
+    owner: Actor,
+    name: K,
+    read: (listed: boolean) => Sections[K],
+  ): void {
+    const plug = { name, read, release: () => this.#plugs.delete(plug) }
+    this.#plugs.add(plug)
+    owner.tie(plug)
+  }
+
+  sections(listed: boolean): Sections {
+    return Object.fromEntries(Array.from(this.#plugs, ({ name, read }) => [name, read(listed)]))
   }
 
   async report(): Promise<NodeReport<ProcessId>> {
@@ -63,7 +68,7 @@ export class Reporter {
       store,
       leaders: leaders.map(({ key, pid }) => ({ name: key, node: pid.node })),
       log: { counts: { ...counts }, troubles: [...troubles], failure },
-      ...Object.fromEntries(Array.from(this.#sections, ([name, read]) => [name, read()])),
+      ...this.sections(false),
     }
   }
 

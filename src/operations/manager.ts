@@ -8,6 +8,7 @@ import type { Behaviour } from '../actor/types.js'
 import { defineServer } from '../behaviours/server.js'
 import { isTransient, limitIn, pause, recover } from '../coordination/limits.js'
 import { badArgument, hasCode, quote, RookeryError } from '../env/errors.js'
+import { Reporter } from '../inspection/reporter.js'
 import { companion } from '../leader/messages.js'
 import { Backlog, type Job, type Taker } from './backlog.js'
 import { checkDefinition, type Definition } from './definition.js'
@@ -15,6 +16,7 @@ import { Ledger } from './ledger.js'
 import { definePrimary } from './primary.js'
 import { stepFor } from './progress.js'
 import type { OperationRecord } from './record.js'
+import { operationsReport } from './report.js'
 import { Reservation } from './reservation.js'
 import { encodeOffer } from './roster.js'
 import { Run } from './run.js'
@@ -34,6 +36,10 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     const { keep = DEFAULT_KEEP_MS, capacity = DEFAULT_CAPACITY } = options
     const actor = actorOf(self)
     const { key } = new Assistant(actor, byName(options.operations), concurrency)
+    const { runtime } = actor
+    runtime
+      .service(Reporter)
+      .plug(actor, 'operations', (listed) => operationsReport(runtime, listed))
     await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })
   },
   handlers: {},

@@ -47,6 +47,8 @@ export class Views {
       }
       case '/api/registry':
         return this.#inspector.ask(node, 'registry', { text, limit: REGISTRY_ROWS }, ANSWER_MS)
+      case '/api/listings':
+        return this.#inspector.ask(node, 'listings', undefined, ANSWER_MS)
       case '/api/process':
         return this.#process(query.get('pid'))
       default:

@@ -9,11 +9,11 @@ const TONES: Record<string, 'good' | 'bad' | 'warning'> = {
   undoing: 'warning',
 }
 
-export function operations(cluster: Cluster): Content {
-  if (cluster.operations === undefined) {
+export function operations(cluster: Cluster, report: Cluster['operations']): Content {
+  if (report === undefined) {
     return card('Operations', note('No node that answers runs a manager.'))
   }
-  const { counts, managers, latest } = cluster.operations
+  const { counts, managers, latest } = report
   const totals = Object.entries(counts).map(([state, total]) =>
     card(state, h('p.figure', {}, count(total))),
   )
@@ -25,17 +25,19 @@ export function operations(cluster: Cluster): Content {
     bar(share, colourOf(cluster, node)),
     count(running),
   ])
-  const rows = latest.map(({ id, name, state, step, attempt, node, error, waiting, changedAt }) => [
-    h('code', {}, id),
-    name,
-    badge(state, TONES[state]),
-    step,
-    attempt > 0 && count(attempt),
-    node && nodeName(cluster, node),
-    h('span.muted.unbroken', {}, `${duration(cluster.time - changedAt)} ago`),
-    [waiting, error].filter(Boolean).join('; '),
-  ])
-  const headings = ['Id', 'Operation', 'State', 'Step', '#Attempt', 'Node', 'Changed', 'Remark']
+  const rows = latest.map(
+    ({ id, name, state, step, attempts, node, error, waiting, changedAt }) => [
+      h('code', {}, id),
+      name,
+      badge(state, TONES[state]),
+      step,
+      attempts > 0 && count(attempts),
+      node && nodeName(cluster, node),
+      h('span.muted.unbroken', {}, `${duration(cluster.time - changedAt)} ago`),
+      [waiting, error].filter(Boolean).join('; '),
+    ],
+  )
+  const headings = ['Id', 'Operation', 'State', 'Step', '#Attempts', 'Node', 'Changed', 'Remark']
   return [
     h('div.totals', {}, totals),
     card('Managers', table(['Node', 'Role', 'Range', '#Share', '', '#Running'], managerRows)),

@@ -4,6 +4,7 @@ import type {
   ProcessDetails,
   ProcessRow,
   RegistryRow,
+  Sections,
   Survey,
   Tree,
 } from '../../../inspection/report.js'
@@ -30,6 +31,7 @@ export interface ViewsOf<P> {
   cluster: { cluster: Survey<P>; samples: readonly Sample[] }
   processes: { rows: readonly ProcessRow<P>[]; total: number; silent: readonly string[] }
   process: ProcessDetails<P, string>
+  listings: Sections
   tree: Tree<P>
   registry: { rows: readonly RegistryRow<P>[]; more: boolean }
 }

@@ -66,5 +66,16 @@ export const VIEWS = new Map<string, View>([
     },
   ],
   ['ring', { title: 'KV ring', draw: ring }],
-  ['operations', { title: 'Operations', draw: operations }],
+  [
+    'operations',
+    {
+      title: 'Operations',
+      async load(cluster) {
+        const managers = cluster.nodes.filter(({ report }) => report?.operations !== undefined)
+        const best = managers.find(({ report }) => report?.store.majority) ?? managers[0]
+        const answer = best && (await ask('listings', { node: best.name }))
+        return () => operations(cluster, answer?.operations)
+      },
+    },
+  ],
 ])
