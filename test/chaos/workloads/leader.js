@@ -19,6 +19,7 @@ export default {
     const refused = new Set()
     const announced = new Set()
     let calls = 0
+    let highestPlace = 0
 
     const List = defineLeader({
       name: 'chaos',
@@ -54,14 +55,16 @@ export default {
 
     async function call(self) {
       const item = ++calls
-      const least = Math.max(0, ...answered.values())
+      const least = highestPlace
       const options = { timeout: chaos.pick([300, 3000, undefined]) }
       const add = self.call(LOCAL_NAME, 'add', { item, slow: chaos.chance(0.1) }, options)
       const { value: place, code } = await chaos.outcome(add, ...FAILURES)
       chaos.count(`leader: calls ${code ?? 'answered'}`)
       if (code === 'noQuorum' || code === 'noproc') refused.add(item)
-      if (code === undefined) answered.set(item, place)
-      if (code === undefined && chaos.disks) assert.ok(place >= least, 'an answered call was lost')
+      if (code !== undefined) return
+      answered.set(item, place)
+      highestPlace = Math.max(highestPlace, place)
+      if (chaos.disks) assert.ok(place >= least, 'an answered call was lost')
     }
 
     return {
