@@ -1,0 +1,108 @@
+import assert from 'node:assert/strict'
+import { operationsClient } from 'rookery/operations'
+import { test } from 'uvu'
+import { overviewOf } from '../../dist/operations/overview.js'
+import { contents, overSeeds } from '../support/embedded-store.js'
+import { manage, noting, throwing } from '../support/operations.js'
+import { until, untilEqual } from '../support/until.js'
+
+const HOUR = 3_600_000
+const operation = noting([], ['a'], { a: { run: ({ fails }) => fails && throwing('no')() } })
+
+async function keysOf(node) {
+  const keys = Object.keys(await contents(node, 'ops/1/'))
+  return keys.filter((key) => !/ranges|managers/.test(key))
+}
+
+async function runMany(client, count, dataOf, optionsOf = () => undefined) {
+  const submit = (_, index) => client.submit(operation, dataOf(index), optionsOf(index))
+  const ids = await Promise.all(Array.from({ length: count }, submit))
+  await Promise.allSettled(ids.map((id) => client.result(id)))
+  return ids
+}
+
+test(
+  'a day of ended operations is packed into few keys, and reads as it did before',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await manage(sim, [node], { operations: [operation] })
+    const client = operationsClient(node)
+    const text = 'x'.repeat(2000)
+    const dataOf = (index) => ({ index, fails: index === 3, text: index === 5 ? text : '' })
+    const ids = await runMany(client, 1000, dataOf)
+    const before = await client.list()
+    // The newest two hundred stay loose, and a page has two keys.
+    await until(sim, async () => (await keysOf(node)).length <= 200 + 2 * 10, { every: 500 })
+    assert.deepEqual(await client.list(), before)
+    assert.deepEqual(await client.list({ limit: 250 }), before.slice(-250))
+    assert.deepEqual(await client.list({ states: ['failed'] }), [before[3]])
+    assert.deepEqual(await client.status(ids[4]), before[4])
+    assert.deepEqual(await client.result(ids[5]), { ...dataOf(5), trail: ['a'] })
+    await assert.rejects(client.result(ids[3]), { message: 'no' })
+    const { counts, bytes } = overviewOf(node.runtime)
+    assert.deepEqual([counts.succeeded, counts.failed], [999, 1])
+    assert.ok(bytes < 200 * 500 + 800 * 30, `${bytes}`)
+  }),
+)
+
+test(
+  'an operation is kept for a day after it has ended, and then nothing is left of it',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await manage(sim, [node], { operations: [operation] })
+    const client = operationsClient(node)
+    const large = () => ({ text: 'x'.repeat(2000) })
+    const early = await runMany(client, 350, large, (index) => ({ once: `job ${index}` }))
+    const unknown = await client.submit(noting([], ['a'], {}, 'unknown'), large())
+    sim.skew(node, 12 * HOUR)
+    const late = await runMany(client, 10, large)
+    const kept = async () => (await client.list()).map(({ id }) => id)
+    sim.skew(node, 12 * HOUR - 60_000)
+    await sim.advance(10_000)
+    assert.deepEqual(await kept(), [...early, unknown, ...late])
+    await sim.advance(55_000)
+    assert.deepEqual(await kept(), [unknown, ...late])
+    await assert.rejects(client.result(early[0]), { code: 'notFound' })
+    assert.ok(await client.cancel(unknown))
+    sim.skew(node, 24 * HOUR)
+    await untilEqual(sim, () => keysOf(node), [], { every: 500 })
+    assert.equal(overviewOf(node.runtime).bytes, 0)
+  }),
+)
+
+test(
+  'over capacity new operations are refused, a known once is not, and nothing is dropped early',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await manage(sim, [node], { operations: [operation], capacity: 100_000, keep: HOUR })
+    const client = operationsClient(node)
+    const data = { text: 'x'.repeat(60_000) }
+    const ids = await runMany(client, 2, () => data, (index) => ({ once: `job ${index}` }))
+    await sim.advance(1100)
+    const refusal = { code: 'overloaded', message: /capacity of 100000 bytes/ }
+    await assert.rejects(client.submit(operation, {}), refusal)
+    assert.equal(await client.submit(operation, data, { once: 'job 1' }), ids[1])
+    assert.equal((await client.list()).length, 2)
+    sim.skew(node, HOUR)
+    await sim.advance(2100)
+    await client.result(await client.submit(operation, {}))
+  }),
+)
+
+test(
+  'operations that wait write nothing and are asked nothing',
+  overSeeds(1, async (sim) => {
+    let asked = 0
+    const waiting = noting([], ['a'], { a: { delay: () => ++asked && HOUR } })
+    const nodes = await sim.cluster(3)
+    await manage(sim, nodes, { operations: [waiting] })
+    const client = operationsClient(nodes[0])
+    await Promise.all(Array.from({ length: 200 }, () => client.submit(waiting, {})))
+    await sim.advance(1000)
+    const before = await contents(nodes[0], 'ops/')
+    await sim.advance(30_000)
+    assert.deepEqual([asked, await contents(nodes[0], 'ops/')], [200, before])
+  }),
+)
+
+test.run()
