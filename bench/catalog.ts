@@ -2,6 +2,7 @@ import type { Workload } from './workload.js'
 import { gossip } from './workloads/gossip.js'
 import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
+import { operations } from './workloads/operations.js'
 import { processWidth } from './workloads/process-width.js'
 import { recovery } from './workloads/recovery.js'
 import { registryRates } from './workloads/registry.js'
@@ -15,6 +16,7 @@ export const catalog: Record<string, readonly Workload[]> = {
   gossip,
   leaders,
   recovery,
+  operations,
   'process-width': processWidth,
   registry: registryRates,
   'registry-width': registryWidth,

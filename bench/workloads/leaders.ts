@@ -1,12 +1,9 @@
 // Leader calls and ids, on three nodes with disks in three OS processes.
 
 import { strictEqual } from 'node:assert'
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
-import { type ActorNode, defineLeader, leaderOf, startNode } from 'rookery'
+import { defineLeader, leaderOf } from 'rookery'
 import { nextId } from 'rookery/ids'
-import { secret, startFarNode } from '../far-node.js'
+import { threeNodes } from '../three-nodes.js'
 import { rate, together, type Workload } from '../workload.js'
 
 const CALLERS = 64
@@ -25,26 +22,9 @@ const Tally = defineLeader({
 
 export const exposes = [Tally]
 
-async function threeNodes(): Promise<{ node: ActorNode; others: string[] }> {
-  const folder = mkdtempSync(join(tmpdir(), 'rookery-bench-'))
-  const node = await startNode({ listen: 0, secret, dataDir: join(folder, 'a') })
-  const seeds = [node.address as string]
-  const far = await Promise.all(
-    ['b', 'c'].map((name) =>
-      startFarNode({ name, seeds, dataDir: join(folder, name) }, new URL(import.meta.url)),
-    ),
-  )
-  process.on('exit', () => {
-    for (const { process } of far) process.kill('SIGKILL')
-    rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
-  })
-  while (node.status().members.filter(({ voter }) => voter).length < 3) await node.sleep(10)
-  return { node, others: far.map(({ name }) => name) }
-}
-
 /** The callers are on the leader's node, or else on another. */
 async function leaderCalls(onLeader: boolean): Promise<number> {
-  const { node, others } = await threeNodes()
+  const { node, others } = await threeNodes(import.meta.url)
   const start = async (on: string | undefined) => {
     const instance = await node.start(Tally, undefined, { on })
     while (leaderOf(node, 'tally') === undefined) await node.sleep(10)
@@ -65,7 +45,7 @@ async function leaderCalls(onLeader: boolean): Promise<number> {
 }
 
 async function ids(): Promise<number> {
-  const { node } = await threeNodes()
+  const { node } = await threeNodes(import.meta.url)
   let last = 0n
   return rate(1_000_000, async (count) => {
     for (let left = count; left > 0; left--) {

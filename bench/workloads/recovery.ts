@@ -10,7 +10,7 @@ type Scope = typeof rookery & { node: rookery.ActorNode; state: { done?: Promise
 interface Member {
   readonly name: string
   /** Only the text of `action` reaches the node. */
-  evaluate<T>(action: (scope: Scope) => T): Promise<Awaited<T>>
+  evaluate<T>(action: (scope: Scope, arg: string) => T, arg?: string): Promise<Awaited<T>>
   kill(): Promise<void>
   suspend(): void
 }
@@ -27,7 +27,7 @@ type Trial = (victim: Member, others: [Member, Member], real: Harness) => Promis
 const HARNESS = new URL('../../../test/support/real-cluster.js', import.meta.url)
 const LEASE_MS = 5000
 
-function recoveryOf(name: string, goal: number, trial: Trial): Workload {
+export function recoveryOf(name: string, goal: number, trial: Trial): Workload {
   const once = async (real: Harness): Promise<number> => {
     const members = await real.cluster(3)
     const status = () => (members[0] as Member).evaluate(({ node }) => node.status())
@@ -77,7 +77,7 @@ function takeover(take: (scope: Scope) => void, end: (victim: Member) => unknown
 
 const stop = (victim: Member): unknown => victim.evaluate(({ node }) => void node.stop())
 
-const nextCommit: Trial = (victim, [other]) =>
+export const nextCommit: Trial = (victim, [other]) =>
   milliseconds(async () => {
     await victim.kill()
     await other.evaluate(({ node, registry }) => registry.regShared(node, ['p', 'g', 'after'], 1))

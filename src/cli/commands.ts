@@ -24,6 +24,18 @@ export const commands: Record<string, Listing> = {
     summary: 'a live web page of the cluster',
     load: () => import('./observe/command.js'),
   },
+  'ops list': {
+    summary: 'operations, and where each runs',
+    load: () => import('./ops/list.js'),
+  },
+  'ops show': {
+    summary: 'one operation',
+    load: () => import('./ops/show.js'),
+  },
+  'ops cancel': {
+    summary: 'cancels an operation that has not started',
+    load: () => import('./ops/cancel.js'),
+  },
   'log print': {
     summary: "a node's consensus log, as JSON lines",
     load: () => import('./consensus/log-print.js'),

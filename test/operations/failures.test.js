@@ -8,24 +8,6 @@ import { until } from '../support/until.js'
 
 const PRIMARY = 'rookery/operations'
 
-/** Submits every `ms` until `end()`, which resolves with the ids once all have succeeded. */
-function flow(node, operation, ms) {
-  const client = operationsClient(node)
-  const submissions = []
-  const pid = node.spawn(async (self) => {
-    for (;;) {
-      submissions.push(client.submit(operation, {}, { timeout: 60_000 }))
-      await self.sleep(ms)
-    }
-  })
-  return async function end() {
-    node.exit(pid, 'shutdown')
-    const ids = await Promise.all(submissions)
-    await Promise.all(ids.map((id) => client.result(id, { timeout: 30_000 })))
-    return ids
-  }
-}
-
 test(
   'managers go from one to three to five to two while operations flow, with even shares',
   overSeeds(5, async (sim) => {
@@ -52,10 +34,16 @@ test(
       await sim.advance(100)
       ranOn.clear()
       await sim.advance(600)
-      assert.deepEqual([...ranOn].sort(), managers.map(({ node }) => node))
+      assert.deepEqual(
+        [...ranOn].sort(),
+        managers.map(({ node }) => node),
+      )
     }
     const ids = await end()
-    assert.equal((await operationsClient(nodes[0]).list({ states: ['succeeded'] })).length, ids.length)
+    assert.equal(
+      (await operationsClient(nodes[0]).list({ states: ['succeeded'] })).length,
+      ids.length,
+    )
   }),
 )
 
@@ -139,7 +127,10 @@ test(
 test(
   'a commit that is held up in the network until the manager has been replaced changes nothing',
   replacedManager(async (sim, self, nodes) => {
-    sim.partition([self.node], nodes.filter((node) => node !== self.node))
+    sim.partition(
+      [self.node],
+      nodes.filter((node) => node !== self.node),
+    )
     sim.advance(8000).then(() => sim.heal())
   }),
 )
@@ -159,7 +150,11 @@ test(
       await self.sleep(10)
     }
     const run = (data, op) => work(data, op).then(throwing('no'))
-    const operation = noting(calls, ['a', 'b', 'c'], { a: { undo: work }, b: { undo: work }, c: { run } })
+    const operation = noting(calls, ['a', 'b', 'c'], {
+      a: { undo: work },
+      b: { undo: work },
+      c: { run },
+    })
     await manage(sim, nodes.slice(0, 3), { operations: [operation] })
     const client = operationsClient(nodes[3])
     await assert.rejects(client.result(await client.submit(operation, {})), { message: 'no' })
@@ -177,7 +172,9 @@ test(
     const operation = defineOperation({ name: 'job', steps: [{ name: 'a', run }] })
     const nodes = await sim.cluster(3)
     await manage(sim, nodes, { operations: [operation] })
-    const client = operationsClient(await sim.startNode({ hidden: true, seeds: ['n1:7000', 'n2:7000'] }))
+    const client = operationsClient(
+      await sim.startNode({ hidden: true, seeds: ['n1:7000', 'n2:7000'] }),
+    )
     const accepted = new Map()
     const refused = []
     const submit = async (job) => {

@@ -77,7 +77,12 @@ test(
     await manage(sim, [node], { operations: [operation], capacity: 100_000, keep: HOUR })
     const client = operationsClient(node)
     const data = { text: 'x'.repeat(60_000) }
-    const ids = await runMany(client, 2, () => data, (index) => ({ once: `job ${index}` }))
+    const ids = await runMany(
+      client,
+      2,
+      () => data,
+      (index) => ({ once: `job ${index}` }),
+    )
     await sim.advance(1100)
     const refusal = { code: 'overloaded', message: /capacity of 100000 bytes/ }
     await assert.rejects(client.submit(operation, {}), refusal)

@@ -18,11 +18,15 @@ export function operationsSuite(test, onCluster) {
       const submit = (_, index) => client.submit(operation, { index }, { once: `job ${index}` })
       const ids = await Promise.all(Array.from({ length: 60 }, submit))
       const results = await Promise.all(ids.map((id) => client.result(id)))
-      assert.deepEqual(results, ids.map((_, index) => ({ index, trail: ['a', 'b', 'c'] })))
+      assert.deepEqual(
+        results,
+        ids.map((_, index) => ({ index, trail: ['a', 'b', 'c'] })),
+      )
       assert.equal(calls.length, 180)
       assert.equal(await submit(undefined, 7), ids[7])
       const listed = await client.list()
-      for (const { name } of nodes) assert.ok(listed.filter(({ node }) => node === name).length > 10)
+      for (const { name } of nodes)
+        assert.ok(listed.filter(({ node }) => node === name).length > 10)
     }),
   )
 

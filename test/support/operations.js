@@ -61,3 +61,21 @@ export function untilStatus(time, client, id, fields, within) {
     { within },
   )
 }
+
+/** Submits every `ms` until `end()`, which resolves with the ids once all have succeeded. */
+export function flow(node, operation, ms) {
+  const client = operationsClient(node)
+  const submissions = []
+  const pid = node.spawn(async (self) => {
+    for (;;) {
+      submissions.push(client.submit(operation, {}, { timeout: 60_000 }))
+      await self.sleep(ms)
+    }
+  })
+  return async function end() {
+    node.exit(pid, 'shutdown')
+    const ids = await Promise.all(submissions)
+    await Promise.all(ids.map((id) => client.result(id, { timeout: 30_000 })))
+    return ids
+  }
+}

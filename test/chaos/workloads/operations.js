@@ -64,7 +64,11 @@ export default {
     async function submit(client) {
       const failsAt = chaos.pick([undefined, undefined, 0, 1, 2, 2])
       const job = { failsAt, course: courseOf(failsAt), calls: [], tokens: {} }
-      const data = { job: jobs.push(job) - 1, tokens: {}, bulk: 'x'.repeat(chaos.pick([0, 0, 1100])) }
+      const data = {
+        job: jobs.push(job) - 1,
+        tokens: {},
+        bulk: 'x'.repeat(chaos.pick([0, 0, 1100])),
+      }
       const once = chaos.chance(0.5) ? `job ${data.job}` : undefined
       for (let tries = 0; tries < (once ? 3 : 1); tries++) {
         const submission = client.submit(operation, data, { once, timeout: chaos.pick([20, 3000]) })
@@ -119,7 +123,8 @@ export default {
         for (const job of jobs.filter(({ id }) => id !== undefined)) {
           const state = states.get(job.id)
           chaos.count(`operations: ${state}`)
-          if (state === 'cancelled' && job.asked && job.cancelled !== false) assert.deepEqual(job.calls, [])
+          if (state === 'cancelled' && job.asked && job.cancelled !== false)
+            assert.deepEqual(job.calls, [])
           else {
             assert.equal(state, job.failsAt === undefined ? 'succeeded' : 'failed')
             assert.deepEqual(job.calls, job.course)

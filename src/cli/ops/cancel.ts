@@ -1,0 +1,32 @@
+import { RookeryError } from '../../env/errors.js'
+import { operationsClient } from '../../operations/client.js'
+import { noSuchOperation } from '../../operations/endings.js'
+import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { type Command, parse } from '../command.js'
+import { JSON_FLAG, jsonOf, PATIENCE, parseId, printJson } from './fields.js'
+
+export const command: Command = {
+  usage: `usage: rookery ops cancel ID [--json] [--seeds A,B]
+
+Cancels an operation whose first step has not started. Exits with 1 if it is too late for that.
+
+  --json         prints the operation as a JSON object
+${SEEDS_USAGE}`,
+
+  async run(args) {
+    const { values, positionals } = parse(args, { ...SEEDS_FLAG, ...JSON_FLAG }, ['ID'])
+    const id = parseId(positionals[0] as string)
+    const status = await asTool(values, async (node) => {
+      const client = operationsClient(node)
+      await client.cancel(id, PATIENCE)
+      return client.status(id, PATIENCE)
+    })
+    if (status === undefined) throw noSuchOperation(String(id))
+    if (values.json) printJson(jsonOf(status))
+    if (status.state !== 'cancelled') {
+      const message = `it is too late: the operation has started, and its state is ${status.state}`
+      throw new RookeryError('refused', message)
+    }
+    if (!values.json) console.log(`cancelled ${id}`)
+  },
+}

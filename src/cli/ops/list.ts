@@ -1,0 +1,58 @@
+import { operationsClient } from '../../operations/client.js'
+import { type OperationState, type OperationStatus, STATES } from '../../operations/types.js'
+import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { type Command, parse, UsageError } from '../command.js'
+import { table } from '../table.js'
+import { JSON_FLAG, jsonOf, lastErrorOf, PATIENCE, printJson } from './fields.js'
+
+const DEFAULT_LIMIT = 1000
+const LONGEST_NOTE = 120
+const HEADINGS = ['ID', 'OPERATION', 'STATE', 'STEP', 'ATTEMPTS', 'NODE', 'WAITING, LAST ERROR']
+const FLAGS = {
+  ...SEEDS_FLAG,
+  ...JSON_FLAG,
+  state: { type: 'string', multiple: true },
+  limit: { type: 'string', default: String(DEFAULT_LIMIT) },
+} as const
+
+export const command: Command = {
+  usage: `usage: rookery ops list [--state S,T] [--limit N] [--json] [--seeds A,B]
+
+Lists operations, oldest first.
+
+  --state S,T    only those in these states: ${STATES.join(', ')}
+  --limit N      only the newest N (default ${DEFAULT_LIMIT})
+  --json         as a JSON array
+${SEEDS_USAGE}`,
+
+  async run(args) {
+    const { values } = parse(args, FLAGS)
+    const states = values.state?.flatMap((list) => list.split(',')).map(parseState)
+    const limit = Number(values.limit)
+    if (!Number.isInteger(limit) || limit < 1) {
+      throw new UsageError('--limit must be a whole number from 1 up')
+    }
+    const found = await asTool(values, (node) =>
+      operationsClient(node).list({ ...PATIENCE, states, limit: limit + 1 }),
+    )
+    const shown = found.slice(-limit)
+    if (values.json) printJson(shown.map(jsonOf))
+    else if (shown.length === 0) console.error('There are no operations.')
+    else console.log(table([HEADINGS, ...shown.map(rowOf)]).join('\n'))
+    if (found.length > limit) console.error(`These are the newest ${limit}; --limit shows more.`)
+  },
+}
+
+function parseState(word: string): OperationState {
+  const state = STATES.find((state) => state === word.trim().toLowerCase())
+  if (state !== undefined) return state
+  throw new UsageError(`${JSON.stringify(word)} is no state; use ${STATES.join(', ')}`)
+}
+
+function rowOf(status: OperationStatus): string[] {
+  const { id, name, state, step, attempts, node, waiting } = status
+  const error = lastErrorOf(status)
+  const brief = error && error.length > LONGEST_NOTE ? `${error.slice(0, LONGEST_NOTE)}…` : error
+  const note = [waiting, brief].filter(Boolean).join('; ')
+  return [String(id), name, state, step ?? '-', String(attempts || '-'), node ?? '-', note]
+}

@@ -1,0 +1,43 @@
+import { operationsClient } from '../../operations/client.js'
+import { noSuchOperation } from '../../operations/endings.js'
+import type { OperationStatus } from '../../operations/types.js'
+import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { type Command, parse } from '../command.js'
+import { table } from '../table.js'
+import { JSON_FLAG, jsonOf, lastErrorOf, PATIENCE, parseId, printJson } from './fields.js'
+
+export const command: Command = {
+  usage: `usage: rookery ops show ID [--json] [--seeds A,B]
+
+Shows where one operation stands. Exits with 1 if there is none of that id.
+
+  --json         as a JSON object
+${SEEDS_USAGE}`,
+
+  async run(args) {
+    const { values, positionals } = parse(args, { ...SEEDS_FLAG, ...JSON_FLAG }, ['ID'])
+    const id = parseId(positionals[0] as string)
+    const status = await asTool(values, (node) => operationsClient(node).status(id, PATIENCE))
+    if (status === undefined) throw noSuchOperation(String(id))
+    if (values.json) printJson(jsonOf(status))
+    else console.log(table(rowsOf(status)).join('\n'))
+  },
+}
+
+function rowsOf(status: OperationStatus): string[][] {
+  const { id, name, state, step, attempts, node, waiting, submittedAt, changedAt } = status
+  const fields = {
+    id,
+    operation: name,
+    state,
+    step,
+    attempts: step && attempts,
+    node,
+    waiting,
+    'last error': lastErrorOf(status),
+    submitted: new Date(submittedAt).toISOString(),
+    changed: new Date(changedAt).toISOString(),
+  }
+  const present = Object.entries(fields).filter(([, value]) => value !== undefined)
+  return present.map(([label, value]) => [label, String(value)])
+}
