@@ -109,7 +109,9 @@ export default {
     return {
       started(node) {
         ensurers.set(node.name, keepManager(node))
-        chaos.loop(node, 'operations', 700, (self) => submit(operationsClient(self)))
+        chaos.loop(node, 'operations', 600 * chaos.names.length, (self) =>
+          submit(operationsClient(self)),
+        )
       },
       async settle() {
         const { sim } = chaos
