@@ -263,6 +263,14 @@ export class Driver implements Task, Alarm, Subject, Resident {
     let same = true
     for (const key in card) same &&= card[key as keyof Card] === own.card[key as keyof Card]
     if (same) return
+    if (card.standing !== own.card.standing) {
+      const fields = { cluster: card.cluster?.id, leader: this.member?.leader()?.peer.name }
+      if (card.standing === 'following')
+        this.#runtime.log.info(fields, "follows the store's leader")
+      else if (isLed(own.card) && !isLed(card)) {
+        this.#runtime.log.info({ cluster: own.card.cluster?.id }, 'the store has no leader')
+      }
+    }
     own.card = card
     this.roster.version++
     for (const peer of this.#connected) this.#channel.send(peer, { type: 'card', card })

@@ -216,6 +216,10 @@ export class Member {
     if (leadership !== undefined) {
       for (const result of results) if (isLease(result)) leadership.granted(result, this.#now)
     }
+    if (entry.type === 'voters' && entry.configuration.outgoing === undefined) {
+      const voters = entry.configuration.voters.map(({ name }) => name)
+      this.#surroundings.runtime.log.info({ index, voters }, 'the voters have changed')
+    }
     client.witness?.applied(this.replica.cluster, index, entry)
     client.proposals.applied(entry, results)
   }
