@@ -15,7 +15,9 @@ const written = (count) =>
   Object.fromEntries(Array.from({ length: count }, (_, index) => [`k${index}`, `value ${index}`]))
 
 function filesOf(folder) {
-  const names = readdirSync(folder).filter((name) => !name.startsWith('.'))
+  const names = readdirSync(folder, { withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ name }) => name)
   return Object.fromEntries(names.map((name) => [name, readFileSync(join(folder, name))]))
 }
 
@@ -37,6 +39,7 @@ async function assertRefused(files, file, cause) {
   assert.ok(error.message.includes(join(folder, file)), error.message)
   assert.match(error.message, cause)
   assert.equal(filesOf(folder), files)
+  assert.equal(readdirSync(folder).sort(), Object.keys(files).sort())
 }
 
 /** The files as a kill leaves them, and as a stop does. */
