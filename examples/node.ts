@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util'
 import { child, defineSupervisor, startNode } from 'rookery'
 import { chat } from './chat/app.js'
 import { Scheduler } from './scheduler/app.js'
+import { Slowpoke } from './slowpoke.js'
 
 export interface Started {
   name: string
@@ -34,7 +35,9 @@ const door = {
     door.port = port
   },
 }
-await node.start(defineSupervisor({ name: 'examples', children: [chat(door), child(Scheduler)] }))
+await node.start(
+  defineSupervisor({ name: 'examples', children: [chat(door), child(Scheduler), child(Slowpoke)] }),
+)
 
 const started: Started = { name: node.name, address: node.address as string, chatPort: door.port }
 if (process.send) process.send(started)

@@ -40,9 +40,12 @@ Try here:
   publish(['room', 'lobby'], { type: 'said', from: 'shell', text: 'hello' })
   flush()
   lookup_values(['p', 'g', 'online'])
+  tree('a')
+  for (let i = 0; i < 50_000; i++) send(['p', 'g', ['slowpoke', 'b']], i)    // floods a mailbox
   process.kill(${nodes[2]?.child.pid}, 'SIGKILL')    // the other two carry on
 
-For other rookery commands: export ROOKERY_SEEDS=${seeds}
+To see what is wrong, run npx rookery status or npx rookery observe in another terminal, after
+  export ROOKERY_SEEDS=${seeds}
 Ctrl-D stops everything.
 `)
 

@@ -6,7 +6,9 @@ import type { NodeOptions } from '../node/options.js'
 import { startNode } from '../node/start-node.js'
 import { UsageError } from './command.js'
 
+/** From the start of the command, of which a busy machine may take a good part to load. */
 const REACH_MS = 2500
+const SHORTEST_REACH_MS = 1500
 
 export const SEEDS_FLAG = { seeds: { type: 'string', multiple: true } } as const
 
@@ -59,7 +61,7 @@ export async function reach(node: ActorNode, seeds: readonly string[]): Promise<
   )
   let timer: NodeJS.Timeout | undefined
   const late = new Promise((_resolve, reject) => {
-    timer = setTimeout(reject, REACH_MS)
+    timer = setTimeout(reject, Math.max(SHORTEST_REACH_MS, REACH_MS - performance.now()))
   })
   try {
     await Promise.race([Promise.any(attempts), late])

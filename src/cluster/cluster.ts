@@ -102,7 +102,7 @@ export class Cluster extends Peers {
   members(): Member[] {
     const members = new Map<string, Member>()
     for (const { name, address } of this.membership.all()) {
-      members.set(name, { name, address, state: 'down' })
+      members.set(name, { name, address, state: 'down', left: this.membership.hasLeft(name) })
     }
     for (const { name, hidden, address = '' } of [this.own, ...this.list()]) {
       const state = this.gossip?.suspicion.isSuspect(name) ? 'suspect' : 'up'

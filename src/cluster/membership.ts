@@ -43,6 +43,10 @@ export class Membership {
     return [...this.entries.values()].map(({ card }) => card)
   }
 
+  hasLeft(name: string): boolean {
+    return this.entries.get(name)?.left ?? false
+  }
+
   vouched(): Card[] {
     return [...this.entries.values()].filter(isConnected).map(({ card }) => card)
   }

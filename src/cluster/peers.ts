@@ -49,6 +49,8 @@ export interface Member {
   /** Empty if it does not listen. */
   readonly address: string
   readonly state: 'up' | 'suspect' | 'down'
+  /** Whether it is down because it was stopped. */
+  readonly left?: boolean
 }
 
 export abstract class Peers {

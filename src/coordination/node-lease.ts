@@ -12,6 +12,8 @@ import { ignore, stopped } from '../actor/wait.js'
 import { isTransient, limitIn, pause, recover, within } from './limits.js'
 import type { Lease, LeaseId, Limit, Store } from './store.js'
 
+const HOLDERS_LOGGED = 20
+
 /** So many that a cut of half the lease, and an election after it, leave time for one more. */
 const RENEWALS_PER_LEASE = 8
 /** The rest is for a timer that is late, and for clocks that run at different rates. */
@@ -189,10 +191,13 @@ export class NodeLease implements Guard, Alarm {
   #lose(): void {
     if (this.#validUntil === Number.NEGATIVE_INFINITY) return
     const holders = this.#holders.size
+    const first = [...this.#holders.keys()].slice(0, HOLDERS_LOGGED)
+    const keys = first.flatMap((actor) => this.#runtime.names.keysOf(actor))
+    const names = keys.filter(([type, scope]) => type === 'n' && scope === 'g').map((key) => key[2])
     const lease = this.#drop()
     if (holders > 0) {
       const message = 'the lease ran out without a majority; holders of global names were ended'
-      this.#runtime.log.warn({ holders }, message)
+      this.#runtime.log.warn({ holders, names }, message)
     }
     if (lease !== undefined) void this.#revoke(lease.id)
     for (const observer of this.#observers) observer.lost()

@@ -84,16 +84,16 @@ function* ofMembers({ nodes, store }: Findings): Iterable<Problem> {
         advice: 'It is stalled, or cannot be reached from here. What the others saw of it:',
         command: history,
       }
-    } else if (state === 'down') {
+    } else if (state === 'down' || (state === 'stopped' && voter)) {
       const forgettable = voter && store?.majority
       yield {
         kind: 'down',
         severity: 'error',
         nodes: [name],
-        what: `${place} is down.`,
+        what: `${place} ${state === 'down' ? 'is down' : 'has been stopped'}.`,
         advice: forgettable
           ? 'Start it again. If it is gone for good, take its vote away:'
-          : 'Start it again. What the others saw of it:',
+          : 'Start it again, or the others forget it in an hour. What they saw of it:',
         command: forgettable ? `rookery cluster forget ${name}` : history,
       }
     }

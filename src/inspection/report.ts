@@ -122,6 +122,7 @@ export interface Member {
   readonly name: string
   readonly address: string
   readonly state: 'up' | 'suspect' | 'down'
+  readonly left?: boolean
 }
 
 export interface NodeReport<P> extends Sections {
@@ -164,8 +165,8 @@ export interface Problem {
 export interface SurveyedNode<P> {
   readonly name: string
   readonly address: string | undefined
-  /** 'silent': the others reach it, but it did not answer. */
-  readonly state: 'up' | 'silent' | 'down'
+  /** 'silent': the others reach it, but it did not answer. 'stopped': it said goodbye. */
+  readonly state: 'up' | 'silent' | 'stopped' | 'down'
   readonly voter: boolean
   readonly report: NodeReport<P> | undefined
 }

@@ -52,7 +52,10 @@ export class Reporter {
     const runtime = this.#runtime
     const [census, store] = await Promise.all([this.#latestCensus(), this.#store()])
     const peers = runtime.service(Peers)
-    const { counts, troubles, failure } = runtime.service(NodeLog)
+    const log = runtime.service(NodeLog)
+    // A quiet node would not notice otherwise that its disk has room again.
+    log.save()
+    const { counts, troubles, failure } = log
     const leaders = [...runtime.service(Coordination).leaders.list()].slice(0, LEADERS_SHOWN)
     return {
       name: runtime.origin.name,
@@ -63,7 +66,7 @@ export class Reporter {
       spawned: runtime.actorsMade,
       crashes: runtime.crashes,
       restarts: runtime.restarts,
-      members: peers.members().map(({ name, address, state }) => ({ name, address, state })),
+      members: peers.members(),
       links: peers.list().flatMap((peer) => (peer.hidden ? [] : [peer.name])),
       store,
       leaders: leaders.map(({ key, pid }) => ({ name: key, node: pid.node })),

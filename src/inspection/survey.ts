@@ -29,8 +29,11 @@ export async function survey(runtime: Runtime, rates = false): Promise<Survey<Pr
     const report = reports.find((each) => each.name === name)
     const linked = reports.some(({ links }) => links.includes(name))
     const address = members.find((member) => member.name === name)?.address || undefined
-    const absent = address === undefined ? 'up' : 'silent'
-    const state = report !== undefined ? 'up' : linked ? absent : 'down'
+    const left = members.some((member) => member.name === name && member.left)
+    // A node that does not listen cannot be asked by a tool.
+    const present = report !== undefined || address === undefined ? 'up' : 'silent'
+    const absent = left ? 'stopped' : 'down'
+    const state = report !== undefined || linked ? present : absent
     return { name, address, state, voter: voters.includes(name), report }
   })
   const findings = {

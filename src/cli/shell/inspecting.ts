@@ -46,7 +46,7 @@ export function inspectingWords(
     if (typeof pid === 'string') member(place.node)
     return place
   }
-  const ask = <K extends 'info' | 'state'>(about: K, pid: unknown) => {
+  const ask = async <K extends 'info' | 'state'>(about: K, pid: unknown) => {
     const { node: name, which } = find(pid)
     return inspector.ask(name, about, which as never)
   }

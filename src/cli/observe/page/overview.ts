@@ -63,7 +63,7 @@ function graph(cluster: Cluster): Element {
 function members(cluster: Cluster): Element {
   const rows = cluster.nodes.map(({ name, address, state, voter, report }) => [
     nodeName(cluster, name),
-    badge(state, state === 'up' ? 'good' : 'bad'),
+    badge(state, state === 'up' ? 'good' : state === 'stopped' ? '' : 'bad'),
     name === cluster.store?.leader ? 'voter, leads' : voter ? 'voter' : '–',
     h('span.muted', {}, address ?? 'does not listen'),
     ...(report === undefined

@@ -1,0 +1,115 @@
+import assert from 'node:assert/strict'
+import { simulate } from 'rookery/testing'
+import { test } from 'uvu'
+import { survey } from '../../dist/inspection/survey.js'
+import { problemsOf } from '../support/inspection.js'
+import { manage, noting } from '../support/operations.js'
+import { until, untilEqual } from '../support/until.js'
+
+/** `tool()` joins a hidden node through n1, as a command does. */
+const onCluster = (size, body) => () =>
+  simulate({ seed: 1 }, async (sim) => {
+    const nodes = await sim.cluster(size, { logger: false })
+    const tool = async () => {
+      const node = await sim.startNode({ hidden: true, listen: undefined, seeds: ['n1:7000'] })
+      await node.connect('n1:7000')
+      return node
+    }
+    await body(nodes, sim, tool)
+  })
+
+test(
+  'a tool that has just reached one seed sees every node, and nothing wrong',
+  onCluster(5, async ([first], _sim, tool) => {
+    const { nodes, store, problems } = await survey((await tool()).runtime)
+    assert.deepEqual(
+      nodes.map(({ name, state, voter, report }) => [name, state, voter, report.links.length]),
+      ['n1', 'n2', 'n3', 'n4', 'n5'].map((name) => [name, 'up', true, 4]),
+    )
+    assert.deepEqual([store.majority, store.leader, problems], [true, first.status().leader, []])
+  }),
+)
+
+test(
+  'a dead voter is named, and without a majority so is the command that makes a new one',
+  onCluster(3, async ([, second, third], sim, tool) => {
+    sim.kill(third)
+    await sim.advance(2000)
+    const one = await survey((await tool()).runtime)
+    assert.deepEqual(
+      one.problems.map(({ kind, command }) => [kind, command]),
+      [['down', 'rookery cluster forget n3']],
+    )
+    sim.kill(second)
+    await sim.advance(2000)
+    const late = await tool()
+    assert.deepEqual(await problemsOf(late), ['noMajority n2,n3', 'down n2', 'down n3'])
+    const [{ command }] = (await survey(late.runtime)).problems
+    assert.match(command, /^rookery cluster forget (n2 n3|n3 n2) --force$/)
+    await Promise.all([sim.restart(second), sim.restart(third)])
+    await untilEqual(sim, () => problemsOf(late), [])
+  }),
+)
+
+test(
+  'a node that is stalled is told from one that is down',
+  onCluster(3, async (nodes, sim, tool) => {
+    const node = await tool()
+    const follower = nodes.findLast(({ name }) => name !== nodes[0].status().leader)
+    sim.pause(follower, 2500)
+    assert.deepEqual(await problemsOf(node), [`silent ${follower.name}`])
+  }),
+)
+
+test(
+  'a split shows as missing links, and as nodes without a majority',
+  onCluster(3, async ([first, second, third], sim, tool) => {
+    const node = await tool()
+    sim.partition([first, second, node], [third, node])
+    await untilEqual(sim, () => problemsOf(node), ['cutOff n3', 'linkDown n1,n3', 'linkDown n2,n3'])
+  }),
+)
+
+test(
+  'a node that does not listen, or that has left for good, is no problem',
+  onCluster(3, async ([first, , third], sim, tool) => {
+    await sim.startNode({ name: 'desk', listen: undefined, seeds: ['n1:7000'] })
+    await until(sim, () => first.nodes().includes('desk'))
+    await third.decommission()
+    await sim.advance(2000)
+    const node = await tool()
+    const start = sim.elapsed()
+    assert.deepEqual(await problemsOf(node), [])
+    assert.ok(sim.elapsed() - start < 1000)
+  }),
+)
+
+test(
+  'a crash is a warning for five minutes',
+  onCluster(1, async ([node], sim) => {
+    node.spawn(() => assert.fail('boom'), { label: 'worker' })
+    await sim.advance(3000)
+    const [{ severity, what }] = (await survey(node.runtime)).problems
+    assert.equal(severity, 'warning')
+    assert.match(what, /^n1 logged an error 3 s ago: a process crashed: worker, <n1\.\d+>, boom$/)
+    await sim.advance(300_000)
+    assert.deepEqual(await problemsOf(node), [])
+  }),
+)
+
+test(
+  'managers, their ranges and their primary are there',
+  onCluster(3, async (nodes, sim) => {
+    await manage(sim, nodes.slice(1), { operations: [noting([], ['a'])] })
+    const { operations, leaders } = await survey(nodes[0].runtime)
+    const ranges = operations.managers.map(({ range }) => range).sort()
+    assert.deepEqual(ranges, [
+      [0, 512],
+      [512, 1024],
+    ])
+    const { node } = operations.managers.find(({ primary }) => primary)
+    assert.equal(leaders.find(({ name }) => name === 'rookery/operations').node, node)
+  }),
+)
+
+test.run()
