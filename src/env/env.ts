@@ -104,6 +104,8 @@ export interface Folder {
   openLog(name: string, length: number): Promise<LogFile>
   /** The node's log, which is not listed. Nothing changes on disk before its first line. */
   openTextLog(limitBytes: number): TextLog
+  /** Makes the file if needed. It waits until an earlier opening of it is closed. */
+  openTable(name: string): Promise<Table>
   /** Gives up the lock. */
   close(): Promise<void>
 }
@@ -115,6 +117,23 @@ export interface LogFile {
    * One that rejects, as with 'refused' on a full disk, leaves the file as it was.
    */
   append(bytes: Uint8Array): Promise<void>
+  close(): Promise<void>
+}
+
+/**
+ * Rows in the order in which JavaScript compares strings. A key is any string of 1 to 1,100 bytes
+ * of UTF-8. Reads see every commit that has resolved, and may see the one that is under way.
+ */
+export interface Table {
+  get(key: string): Buffer | undefined
+  /** The first `limit` keys that begin with `prefix` and whose rest is `from` or later: that rest. */
+  keys(prefix: string, from: string, limit: number): string[]
+  /**
+   * One at a time; `undefined` deletes a row. Synced when it resolves. A power cut before then
+   * leaves all of it or nothing. One that rejects, as with 'refused' on a full disk, changed nothing.
+   */
+  commit(changes: ReadonlyMap<string, Buffer | undefined>): Promise<void>
+  /** After the commit that is under way. Closing the folder closes its tables. */
   close(): Promise<void>
 }
 

@@ -3,11 +3,12 @@
 import { constants, type FileHandle, open, readdir, readFile, rename, rm } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
-import type { Folder, LogFile, TextLog } from './env.js'
+import type { Folder, LogFile, Table, TextLog } from './env.js'
 import { printable, quote, RookeryError } from './errors.js'
 import { type FolderLock, lockFolder } from './folder-lock.js'
 import { RotatingLog } from './rotating-log.js'
 import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './synced-files.js'
+import { TableTurns } from './table-turns.js'
 
 const DRAFT = '.draft-'
 
@@ -28,6 +29,7 @@ class RealFolder implements Folder {
   readonly path: string
   private readonly lock: FolderLock
   private readonly logs = new Set<FileHandle>()
+  private readonly tables = new TableTurns()
   /** The lock is kept until these are over, so that the next holder is the only writer. */
   private readonly underWay = new Set<Promise<unknown>>()
   private tidying: Promise<void> | undefined = undefined
@@ -90,8 +92,15 @@ class RealFolder implements Folder {
     return new RotatingLog(join(this.path, 'log'), limitBytes)
   }
 
+  openTable(name: string): Promise<Table> {
+    return this.tables.open(name, (closed) =>
+      this.change(name, async (path) => (await import('./lmdb-table.js')).openTable(path, closed)),
+    )
+  }
+
   close(): Promise<void> {
     this.closing ??= Promise.allSettled(this.underWay)
+      .then(() => this.tables.closeAll())
       .then(() => Promise.allSettled([...this.logs].map((file) => file.close())))
       .then(() => this.lock.release())
     return this.closing

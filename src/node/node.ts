@@ -12,6 +12,7 @@ import { askStore } from '../coordination/ask-store.js'
 import { Coordination } from '../coordination/coordination.js'
 import { Store } from '../coordination/store.js'
 import { quote, RookeryError } from '../env/errors.js'
+import { Premises } from './premises.js'
 import type { Networking } from './wire-cluster.js'
 
 const DECOMMISSION_MS = 30_000
@@ -117,6 +118,7 @@ export class Node extends BaseContext {
   }
 
   async decommission(): Promise<void> {
+    for (const handOver of this.runtime.service(Premises).handovers) await handOver()
     await askStore(this, 'a majority', undefined, DECOMMISSION_MS, (limit) =>
       this.runtime.service(Store).decommission(limit),
     )

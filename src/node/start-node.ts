@@ -13,6 +13,7 @@ import { openDataDir } from './data-dir.js'
 import { nodeLogger, withLog } from './logger.js'
 import { Node } from './node.js'
 import { checkNodeOptions, DEFAULT_LOG_BYTES, type NodeOptions } from './options.js'
+import { Premises } from './premises.js'
 import { wireCluster } from './wire-cluster.js'
 import { wireCoordination } from './wire-coordination.js'
 import { wireInspection } from './wire-inspection.js'
@@ -44,6 +45,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   log.secret = options.secret
   const runtime = new Runtime(env, name, withLog(log, nodeLogger(env, name, options.logger)))
   runtime.provide(NodeLog, log)
+  runtime.provide(Premises, new Premises(folder))
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
   const dismantle = async (): Promise<void> => {

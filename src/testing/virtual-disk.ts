@@ -3,9 +3,11 @@
 
 import { posix } from 'node:path'
 import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk-errors.js'
-import type { Disk, Folder, LogFile, TextLog } from '../env/env.js'
+import type { Disk, Folder, LogFile, Table, TextLog } from '../env/env.js'
+import { TableTurns } from '../env/table-turns.js'
 import type { Dice } from './dice.js'
 import type { VirtualClock } from './virtual-clock.js'
+import { Rows, VirtualTable } from './virtual-table.js'
 
 /** A file is the pieces that were written to it. */
 type Files = Map<string, Uint8Array[]>
@@ -15,6 +17,8 @@ export class Platter {
   readonly folders = new Map<string, Files>()
   /** By the path of their folder. They need free space, but take none. */
   readonly textLogs = new Map<string, { lines: string[]; bytes: number }>()
+  /** By path. */
+  readonly tables = new Map<string, Rows>()
   freeBytes = Number.POSITIVE_INFINITY
   delay: readonly [number, number] = [0, 2]
 
@@ -22,7 +26,9 @@ export class Platter {
     for (const files of this.folders.values()) {
       for (const piece of [...files.values()].flat()) this.freeBytes += piece.length
     }
+    for (const rows of this.tables.values()) this.freeBytes += rows.bytes
     this.folders.clear()
+    this.tables.clear()
     this.textLogs.clear()
   }
 }
@@ -92,6 +98,7 @@ class VirtualFolder implements Folder {
   readonly path: string
   private readonly disk: VirtualDisk
   private readonly files: Files
+  private readonly tables = new TableTurns()
   private unlock: (() => void) | undefined
 
   constructor(disk: VirtualDisk, path: string, files: Files, unlock: () => void) {
@@ -152,7 +159,20 @@ class VirtualFolder implements Folder {
     }
   }
 
+  openTable(name: string): Promise<Table> {
+    const { tables } = this.disk.platter
+    const path = this.pathOf(name)
+    return this.tables.open(name, (closed) =>
+      this.perform(() => {
+        const rows = tables.get(path) ?? new Rows()
+        tables.set(path, rows)
+        return new VirtualTable(this.disk, path, rows, closed)
+      }),
+    )
+  }
+
   async close(): Promise<void> {
+    await this.tables.closeAll()
     this.unlock?.()
     this.unlock = undefined
   }

@@ -1,0 +1,79 @@
+// A member's part in moving ranges. A newcomer first copies them from one replica, while all goes
+// on as before. Once the move is joint, each future replica pulls the rest from enough of the present
+// ones to have met every majority. It says on its card what it has done, and the leader does the rest.
+
+import { EVERY_RANGE } from './points.js'
+import { pull, scopesOf } from './pull.js'
+import { meetsEveryMajority, newcomersOf, type Placement, stageOf } from './ring.js'
+import { FLOOR, OBSOLETE } from './storage.js'
+import { inLanes, type Worker } from './worker.js'
+
+const LANES = 4
+const RETRY_MS = 250
+const SWEEP_KEYS = 4096
+
+export async function takePartInMoves(worker: Worker): Promise<never> {
+  const { self, replica } = worker
+  const { storage, view, caughtUp, member } = replica
+  for (;;) {
+    const heard = view.bell.rings
+    const placements = storage.ring?.state.placements ?? []
+    const due = placements.filter((placement) =>
+      (placement.move?.joint ? placement.move.to : newcomersOf(placement)).includes(member),
+    )
+    const stages = due.map(stageOf)
+    for (const stage of caughtUp) if (!stages.includes(stage)) caughtUp.delete(stage)
+    const coming = new Set(due.flatMap(({ ranges }) => ranges))
+    for (const range of replica.copied) if (!coming.has(range)) replica.copied.delete(range)
+    replica.announce()
+    const open = due.filter((placement) => !caughtUp.has(stageOf(placement)))
+    const done = await inLanes(LANES, open, (placement) => catchUp(worker, placement))
+    await view.bell.wait(self, heard, done && !replica.full ? undefined : RETRY_MS)
+  }
+}
+
+async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
+  const { replica } = worker
+  const { storage, view, member } = replica
+  const { replicas, ranges, move } = placement
+  if (ranges.some((range) => storage.holding(range) === undefined)) return false
+  const heard = replicas.includes(member) ? [member] : []
+  const enough = (): boolean =>
+    move?.joint ? meetsEveryMajority(placement, heard) : heard.length > 0
+  for (const source of view.points.clockwise(ranges[0] as number, replicas)) {
+    if (enough() || source === member) continue
+    const pulled = await pull(worker, source, scopesOf(placement), (range) => {
+      replica.copied.add(range)
+    })
+    if (pulled) heard.push(source)
+  }
+  // Its own copy counts only once the ring that fences it is on disk.
+  const adopted = (storage.ring?.state.version ?? 0) >= placement.since
+  if (!enough() || !adopted || !(await storage.flushed())) return false
+  replica.caughtUp.add(stageOf(placement))
+  replica.announce()
+  return true
+}
+
+/** Deletes the ranges that have moved away. Writes at ONE stay in the outbox. */
+export async function sweep({ self, replica }: Worker): Promise<never> {
+  const { storage, view } = replica
+  for (;;) {
+    const heard = view.bell.rings
+    const obsolete = EVERY_RANGE.filter((range) => storage.mark(range, OBSOLETE) === 1)
+    if (obsolete.length === 0) await view.bell.wait(self, heard)
+    // Keys are listed from the disk, so whatever was written to these ranges must be there.
+    else if (await storage.flushed()) {
+      let room = SWEEP_KEYS
+      for (const range of obsolete) {
+        const keys = room > 0 ? storage.keys('records', range, '', room) : []
+        for (const key of keys) storage.remove(range, key)
+        room -= keys.length
+        if (room === 0) break
+        storage.setMark(range, FLOOR, 0)
+        storage.setMark(range, OBSOLETE, 0)
+      }
+      if (!(await storage.flushed())) await view.bell.wait(self, view.bell.rings, RETRY_MS)
+    }
+  }
+}

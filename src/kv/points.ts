@@ -1,0 +1,51 @@
+// Where keys and nodes lie on the ring. Part of the disk format: nothing here may change.
+
+import { hash } from 'node:crypto'
+
+/** The ring is cut into equal arcs, and the keys of one arc, a range, stay together. */
+export const RANGES = 256
+export const EVERY_RANGE: readonly number[] = Array.from({ length: RANGES }, (_, range) => range)
+
+const ARC = 2 ** 32 / RANGES
+/** Each gives a node sixteen points. */
+const HASHES_PER_NODE = 64
+
+export function rangeOf(key: string): number {
+  return hash('sha512', key, 'binary').charCodeAt(0)
+}
+
+/** A member is one disk of one node: `name/random`. A node that lost its disk is a new member. */
+export function nameOf(member: string): string {
+  return member.slice(0, member.lastIndexOf('/'))
+}
+
+/** The virtual nodes of each name. */
+export class Points {
+  readonly #distances = new Map<string, Float64Array>()
+
+  /** In the order in which a walk from the start of the range meets their nodes. */
+  clockwise(range: number, members: readonly string[]): string[] {
+    const distance = (member: string): number => this.#distancesOf(nameOf(member))[range] as number
+    return members.toSorted((a, b) => distance(a) - distance(b) || (a < b ? -1 : 1))
+  }
+
+  /** From the start of each range to the name's next point. */
+  #distancesOf(name: string): Float64Array {
+    const known = this.#distances.get(name)
+    if (known !== undefined) return known
+    const distances = new Float64Array(RANGES).fill(Number.POSITIVE_INFINITY)
+    for (let round = 0; round < HASHES_PER_NODE; round++) {
+      const points = hash('sha512', `${name}/${round}`, 'buffer')
+      for (let offset = 0; offset < points.length; offset += 4) {
+        const range = points[offset] as number
+        distances[range] = Math.min(distances[range] as number, points.readUInt32BE(offset) % ARC)
+      }
+    }
+    for (let step = 2 * RANGES - 1; step >= 0; step--) {
+      const beyond = ARC + (distances[(step + 1) % RANGES] as number)
+      distances[step % RANGES] = Math.min(distances[step % RANGES] as number, beyond)
+    }
+    this.#distances.set(name, distances)
+    return distances
+  }
+}

@@ -1,0 +1,184 @@
+// One member of the KV while it runs: its storage, its coordinator and its card. The member's other
+// processes work on this same object.
+
+import type { Actor } from '../actor/actor.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Timer } from '../actor/timers.js'
+import { hasCode } from '../env/errors.js'
+import { Activity } from './activity.js'
+import { Bell } from './bell.js'
+import { Canvass } from './canvass.js'
+import { Coordinator } from './coordinator.js'
+import { serveAlone } from './outbox.js'
+import { type Answer, type Request, refusalFor, shareOf } from './requests.js'
+import { canCoordinate, describeReach, routeOf } from './routing.js'
+import type { Storage } from './storage.js'
+import { type Card, View } from './view.js'
+
+export interface Settings {
+  readonly replicas: number
+  readonly replaceAfter: number
+}
+
+/** To a replica that reaches the coordinator, and on from there. */
+const MOST_HOPS = 2
+/** Changes of the card that come together are sent together. */
+const CARD_DELAY_MS = 2
+const FULL_FOR_MS = 5000
+const MISSES_APART_MS = 1000
+
+export class Replica {
+  readonly actor: Actor
+  readonly runtime: Runtime
+  readonly storage: Storage
+  readonly view: View
+  readonly settings: Settings
+  readonly activity: Activity
+  readonly coordinator: Coordinator
+  /** Rings when something may be left in the outbox. */
+  readonly outboxBell = new Bell()
+  readonly caughtUp = new Set<string>()
+  /** Of the ranges that are moving here, those that it has copied. */
+  readonly copied = new Set<number>()
+  intent: Card['intent'] = 'staying'
+  pagesServed = 0
+  readonly #subscribers = new Set<ProcessId>()
+  #card: Card | undefined = undefined
+  #announcing = false
+  #full: Timer | undefined = undefined
+  #misses = 0
+  #missing = false
+  #foreign = false
+
+  constructor(actor: Actor, storage: Storage, settings: Settings) {
+    const { runtime } = actor
+    this.actor = actor
+    this.runtime = runtime
+    this.storage = storage
+    this.settings = settings
+    this.view = runtime.demand(View)
+    this.activity = new Activity(runtime.origin.name, runtime.env.clock)
+    const canvass = new Canvass(actor, storage, this.view, () => this.#missed())
+    this.coordinator = new Coordinator(actor, storage, this.view, canvass, this.activity)
+    this.view.listen(actor, () => this.#followRing())
+    if (storage.ring !== undefined) this.view.offer(storage.ring.text)
+    this.#followRing()
+  }
+
+  get member(): string {
+    return this.storage.member
+  }
+
+  get full(): boolean {
+    return this.#full !== undefined
+  }
+
+  pidOf(member: string): ProcessId | undefined {
+    return this.view.cards.get(member)?.pid
+  }
+
+  serve(request: Request): Answer | Promise<Answer> {
+    const { range, level, hops } = request
+    if (level === 'ONE') return serveAlone(this, request)
+    const route = routeOf(this.view, range)
+    if (route !== undefined && route.member !== this.member && hops < MOST_HOPS) {
+      const passed = { ...request, hops: hops + 1, ms: shareOf(request.ms) }
+      const call = this.actor.call(route.pid, 'serve', passed, { timeout: request.ms })
+      return (call as Promise<Answer>).catch((error) => refusalFor(error, request, route.pid))
+    }
+    if (!canCoordinate(this.view, range, level)) {
+      return { code: 'again', detail: describeReach(this.view, range) }
+    }
+    return new Promise((reply) => this.coordinator.submit(request, reply))
+  }
+
+  subscribe(view: ProcessId): void {
+    if (!this.#subscribers.has(view)) this.actor.monitor(view)
+    this.#subscribers.add(view)
+    if (this.#card !== undefined) this.#tell(view)
+  }
+
+  unsubscribe(view: ProcessId): void {
+    this.#subscribers.delete(view)
+  }
+
+  /** Sends the card to every view soon, if it has changed. */
+  announce(): void {
+    if (this.#announcing) return
+    this.#announcing = true
+    this.#after(CARD_DELAY_MS, () => {
+      this.#announcing = false
+      const card = this.#presentCard()
+      if (JSON.stringify(card) === JSON.stringify(this.#card)) return
+      this.#card = card
+      for (const view of this.#subscribers) this.#tell(view)
+    })
+  }
+
+  /** Storage has fallen back to what is on disk, which may be an earlier ring. */
+  diskFailed(error: Error): void {
+    if (this.#full === undefined) this.runtime.log.error({ err: error }, 'the KV refuses writes')
+    else this.runtime.timers.cancel(this.#full)
+    this.#full = this.#after(FULL_FOR_MS, () => {
+      this.#full = undefined
+      this.outboxBell.ring()
+      this.#followRing()
+    })
+    this.announce()
+  }
+
+  #followRing(): void {
+    const { ring } = this.view
+    const own = this.storage.ring?.state
+    this.announce()
+    if (ring === undefined || this.#foreign) return
+    this.#foreign = own !== undefined && own.id !== ring.state.id
+    if (this.#foreign) {
+      const message =
+        'the dataDir has the KV data of another cluster, so this node stays out of the KV'
+      this.runtime.log.error({}, message)
+    } else if (ring.state.version > (own?.version ?? 0)) this.storage.adopt(ring)
+  }
+
+  #missed(): void {
+    if (this.#missing) return
+    this.#missing = true
+    this.#after(MISSES_APART_MS, () => {
+      this.#missing = false
+      this.#misses++
+      this.announce()
+    })
+  }
+
+  #presentCard(): Card {
+    const { member, view, storage } = this
+    const ring = this.#foreign ? storage.ring : view.ring
+    return {
+      type: 'card',
+      member,
+      pid: this.actor.pid,
+      ringId: ring?.state.id,
+      version: ring?.state.version ?? 0,
+      copies: this.settings.replicas,
+      reaches: [...new Set([member, ...view.cards.keys()])].sort(),
+      full: this.full,
+      intent: this.intent,
+      caughtUp: [...this.caughtUp],
+      misses: this.#misses,
+    }
+  }
+
+  #tell(view: ProcessId): void {
+    try {
+      this.actor.send(view, this.#card)
+    } catch (error) {
+      if (!hasCode(error, 'overloaded')) throw error
+      this.#after(MISSES_APART_MS, () => this.#subscribers.has(view) && this.#tell(view))
+    }
+  }
+
+  #after(ms: number, action: () => void): Timer {
+    return this.runtime.timers.after(ms, { ring: () => this.actor.acting() && action() }, false)
+  }
+}

@@ -1,0 +1,52 @@
+// Which member a request goes to. Safety never depends on it: two coordinators of one range only
+// slow each other down. So that there is one, every node goes by what the replicas say they reach.
+
+import { howManyAnswered, type Level } from './requests.js'
+import { isQuorum, votersOf } from './ring.js'
+import type { Card, View } from './view.js'
+
+/**
+ * The range's first replica that reaches a majority; or, if that one is out of this node's reach,
+ * another replica that reaches it. One whose disk is full comes last.
+ */
+export function routeOf({ ring, cards }: View, range: number): Card | undefined {
+  if (ring === undefined) return undefined
+  const order = ring.orderOf(range)
+  let lastResort: Card | undefined
+  for (const member of order) {
+    const card = cards.get(member)
+    if (card === undefined) {
+      const relay = order.find((other) => cards.get(other)?.reaches.includes(member))
+      if (relay !== undefined) return cards.get(relay)
+    } else if (isQuorum(ring.placementOf(range), card.reaches)) {
+      if (!card.full) return card
+      lastResort ??= card
+    }
+  }
+  return lastResort
+}
+
+/** The range's replicas that are in reach, in the order in which a request at ONE tries them. */
+export function replicasInReach({ ring, cards }: View, range: number): Card[] {
+  const reached = ring?.orderOf(range).flatMap((member) => cards.get(member) ?? []) ?? []
+  return reached.sort((a, b) => Number(a.full) - Number(b.full))
+}
+
+/** Whether this node reaches enough of the range's replicas to coordinate at that level. */
+export function canCoordinate({ ring, cards }: View, range: number, level: Level): boolean {
+  if (ring === undefined) return false
+  const placement = ring.placementOf(range)
+  const voters = votersOf(placement)
+  if (voters.every((member) => cards.has(member))) return true
+  return level !== 'ALL' && isQuorum(placement, [...cards.keys()])
+}
+
+export function describeReach({ ring, cards }: View, range: number): string {
+  if (ring === undefined) {
+    return cards.size === 0
+      ? 'no KvServer is in reach; start one on a node that has a dataDir'
+      : 'the KV has not formed yet, which takes a majority of the cluster'
+  }
+  const voters = votersOf(ring.placementOf(range))
+  return howManyAnswered(voters.filter((member) => cards.has(member)).length, voters.length)
+}

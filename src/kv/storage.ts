@@ -1,0 +1,226 @@
+// A member's table, `kv.mdb` in the dataDir. docs/kv.md describes its rows.
+//
+// A change takes effect in memory at once, and counts only when `flushed` says so. Changes reach
+// the disk in order. After a failed commit, memory is again what the disk has.
+
+import { join } from 'node:path'
+import type { Runtime } from '../actor/runtime.js'
+import type { Folder, Table } from '../env/env.js'
+import { printable, RookeryError } from '../env/errors.js'
+import { GroupCommit } from './group-commit.js'
+import { EVERY_RANGE, type Points, RANGES } from './points.js'
+import { epochOf, isTombstone, prevails, supersedes, timeOf } from './record.js'
+import { involves, type Placement, Ring } from './ring.js'
+import { TALLY_BYTES, Tally, UNSHARED } from './tally.js'
+
+const FILE = 'kv.mdb'
+/** Rises whenever an earlier release would misread the table. */
+const FORMAT = 1
+
+const prefixes = (tag: string): string[] =>
+  EVERY_RANGE.map((range) => tag + String.fromCharCode(range))
+// Capitals, so that no such row has the name of one of the others.
+const SHELVES = { records: prefixes('R'), tombstones: prefixes('T'), outbox: prefixes('O') }
+export type Shelf = keyof typeof SHELVES
+
+/** The highest epoch that was fenced. Lower ones are refused. */
+export const PROMISED = 0
+/** Every replica has had all records of lower epochs, so any that still arrive are stale. */
+export const FLOOR = 1
+/** 1 while the range's rows are left over from an earlier placement, and count for nothing. */
+export const OBSOLETE = 2
+type Mark = typeof PROMISED | typeof FLOOR | typeof OBSOLETE
+const MARK_BYTES = 6
+const MARKS_BYTES = RANGES * 3 * MARK_BYTES
+
+const PRESENT = Buffer.of(1)
+
+export class Storage {
+  readonly member: string
+  ring: Ring | undefined = undefined
+  tally!: Tally
+  readonly #runtime: Runtime
+  readonly #table: Table
+  readonly #points: Points
+  readonly #rows: GroupCommit
+  #marks!: Buffer
+
+  static async open(
+    runtime: Runtime,
+    folder: Folder,
+    points: Points,
+    failed: (error: Error) => void,
+  ): Promise<Storage> {
+    const table = await folder.openTable(FILE)
+    try {
+      if (table.get('label') === undefined) await table.commit(firstRows(runtime))
+      const { format, member } = JSON.parse(String(table.get('label')))
+      if (format === FORMAT) return new Storage(runtime, table, member, points, failed)
+      throw new RookeryError(
+        'refused',
+        `${printable(join(folder.path, FILE))} has format ${format}, which is newer than the ` +
+          `format ${FORMAT} that this release reads. Nothing was changed; upgrade rookery`,
+      )
+    } catch (error) {
+      await table.close()
+      throw error
+    }
+  }
+
+  private constructor(
+    runtime: Runtime,
+    table: Table,
+    member: string,
+    points: Points,
+    failed: (error: Error) => void,
+  ) {
+    this.member = member
+    this.#runtime = runtime
+    this.#table = table
+    this.#points = points
+    this.#rows = new GroupCommit(table, runtime.env.clock, {
+      sealing: () => this.#rows.set('tally', Buffer.from(this.tally.bytes)),
+      failed: (error) => {
+        this.#load()
+        failed(error)
+      },
+    })
+    this.#load()
+  }
+
+  get congested(): boolean {
+    return this.#rows.congested
+  }
+
+  flushed(): Promise<boolean> {
+    return this.#rows.flushed()
+  }
+
+  close(): void {
+    this.#rows.close()
+  }
+
+  /** The hybrid logical clock: later than every time that this member has seen, on any run. */
+  nextTime(): number {
+    this.tally.observe(
+      Math.max(this.tally.time + 1, Math.floor(this.#runtime.env.clock.now()) * 1000),
+    )
+    return this.tally.time
+  }
+
+  /** What this member has of a range stops counting unless it has been involved throughout. */
+  adopt(ring: Ring): void {
+    for (const range of EVERY_RANGE) {
+      const before = this.ring?.placementOf(range)
+      if (before === undefined || !involves(before, this.member)) continue
+      const after = ring.placementOf(range)
+      const sameMove = involves(after, this.member) && after.move?.began === before.move?.began
+      if (!after.replicas.includes(this.member) && !sameMove) this.setMark(range, OBSOLETE, 1)
+    }
+    this.ring = ring
+    this.#rows.set('ring', Buffer.from(ring.text))
+  }
+
+  /** The range's placement, if this member's rows of it count. */
+  holding(range: number): Placement | undefined {
+    const placement = this.ring?.placementOf(range)
+    const holds = placement !== undefined && involves(placement, this.member)
+    return holds && this.mark(range, OBSOLETE) === 0 ? placement : undefined
+  }
+
+  mark(range: number, mark: Mark): number {
+    return this.#marks.readUIntLE((range * 3 + mark) * MARK_BYTES, MARK_BYTES)
+  }
+
+  setMark(range: number, mark: Mark, value: number): void {
+    // A commit that is under way reads its rows on another thread.
+    if (!this.#rows.isOpen('marks')) this.#marks = Buffer.from(this.#marks)
+    this.#marks.writeUIntLE(value, (range * 3 + mark) * MARK_BYTES, MARK_BYTES)
+    this.#rows.set('marks', this.#marks)
+  }
+
+  raise(range: number, mark: Mark, value: number): void {
+    if (value > this.mark(range, mark)) this.setMark(range, mark, value)
+  }
+
+  /** Only those that are on disk. */
+  keys(shelf: Shelf, range: number, from: string, limit: number, prefix = ''): string[] {
+    const rest = from > prefix ? from.slice(prefix.length) : ''
+    const keys = this.#table.keys(SHELVES[shelf][range] + prefix, rest, limit)
+    return prefix === '' ? keys : keys.map((key) => prefix + key)
+  }
+
+  record(range: number, key: string): Buffer | undefined {
+    return this.#rows.get(SHELVES.records[range] + key)
+  }
+
+  /** Keeps the record if it is news. */
+  merge(range: number, key: string, record: Buffer): boolean {
+    const epoch = epochOf(record)
+    const old = this.record(range, key)
+    if (epoch < this.mark(range, FLOOR) || !supersedes(record, old)) return false
+    this.raise(range, PROMISED, epoch)
+    this.tally.observe(timeOf(record))
+    this.#replace(range, key, old, record)
+    return true
+  }
+
+  remove(range: number, key: string): void {
+    this.#replace(range, key, this.record(range, key), undefined)
+  }
+
+  /** The key as a read at ONE finds it. */
+  latest(range: number, key: string): Buffer | undefined {
+    const record = this.record(range, key)
+    if (this.tally.count(range, UNSHARED) === 0) return record
+    const unshared = this.#rows.get(SHELVES.outbox[range] + key)
+    return unshared !== undefined && prevails(unshared, record) ? unshared : record
+  }
+
+  /** The write at ONE that is on this disk, and may not be on a majority yet. */
+  unshared(range: number, key: string): Buffer | undefined {
+    if (this.tally.count(range, UNSHARED) === 0) return undefined
+    return this.#table.get(SHELVES.outbox[range] + key)
+  }
+
+  addUnshared(range: number, key: string, record: Buffer): void {
+    const row = SHELVES.outbox[range] + key
+    if (this.#rows.get(row) === undefined) this.tally.add(range, UNSHARED, 1)
+    this.#rows.set(row, record)
+  }
+
+  /** Unless a later write has taken its place. */
+  removeUnshared(range: number, key: string, time: number): void {
+    const row = SHELVES.outbox[range] + key
+    const record = this.#rows.get(row)
+    if (record === undefined || timeOf(record) !== time) return
+    this.tally.add(range, UNSHARED, -1)
+    this.#rows.set(row, undefined)
+  }
+
+  #replace(range: number, key: string, old: Buffer | undefined, record: Buffer | undefined): void {
+    if (old !== undefined) this.tally.account(range, key, old, -1)
+    if (record !== undefined) this.tally.account(range, key, record, 1)
+    this.#rows.set(SHELVES.records[range] + key, record)
+    const dead = record !== undefined && isTombstone(record)
+    if (dead === (old !== undefined && isTombstone(old))) return
+    this.#rows.set(SHELVES.tombstones[range] + key, dead ? PRESENT : undefined)
+  }
+
+  #load(): void {
+    const ring = this.#table.get('ring')
+    this.ring = ring && new Ring(String(ring), this.#points)
+    this.tally = new Tally(this.#table.get('tally') as Buffer)
+    this.#marks = this.#table.get('marks') as Buffer
+  }
+}
+
+/** Rows of a fixed size are there from the start, so that changing them needs no more room. */
+function firstRows({ origin, env }: Runtime): Map<string, Buffer> {
+  const member = `${origin.name}/${env.uniqueId().replaceAll('/', '').slice(-8)}`
+  return new Map([
+    ['label', Buffer.from(JSON.stringify({ format: FORMAT, member }))],
+    ['tally', Buffer.alloc(TALLY_BYTES)],
+    ['marks', Buffer.alloc(MARKS_BYTES)],
+  ])
+}

@@ -1,0 +1,135 @@
+// What one node knows of the KV: the newest ring that it has heard of, and the card of each member
+// that it reaches. Members are found through a group, and send their card whenever it changes, so a
+// view needs no majority of anything, and causes no traffic while nothing changes.
+
+import { Actor } from '../actor/actor.js'
+import type { ProcessId } from '../actor/pid.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Signal } from '../actor/types.js'
+import * as groups from '../groups/groups.js'
+import { Bell, rest } from './bell.js'
+import { Points } from './points.js'
+import type { Replica } from './replica.js'
+import { Ring } from './ring.js'
+
+export const REPLICAS_GROUP = 'rookery.kv'
+const RETRY_MS = 50
+
+/** What a member says of itself. */
+export interface Card {
+  readonly type: 'card'
+  readonly member: string
+  readonly pid: ProcessId
+  /** Of the ring that it goes by. */
+  readonly ringId: string | undefined
+  readonly version: number
+  /** Its `replicas` option. */
+  readonly copies: number
+  /** The members that it reaches, itself too. */
+  readonly reaches: readonly string[]
+  /** Whether its disk has lately refused a write. */
+  readonly full: boolean
+  /** 'emptied': it is leaving, and has no write at ONE left to hand over. */
+  readonly intent: 'staying' | 'leaving' | 'emptied'
+  /** The stages of moves for which it has done its part. */
+  readonly caughtUp: readonly string[]
+  /** Rises when a write of its own did not reach a replica that is up. */
+  readonly misses: number
+}
+
+export class View {
+  ring: Ring | undefined = undefined
+  /** This node's member, while one runs. */
+  own: Replica | undefined = undefined
+  readonly cards = new Map<string, Card>()
+  /** Until when a replica that did not answer at ONE is tried last. */
+  readonly silent = new WeakMap<ProcessId, number>()
+  readonly points = new Points()
+  readonly bell = new Bell()
+  readonly #actor: Actor
+  readonly #listeners = new Set<() => void>()
+  /** The highest version that is being fetched. */
+  #sought = 0
+
+  constructor(runtime: Runtime) {
+    const actor = new Actor(runtime, true, { label: 'kv view' })
+    this.#actor = actor
+    groups.watch(actor.self, REPLICAS_GROUP)
+    actor.begin(async () => {
+      for (;;) this.#handle((await actor.receive()) as Signal | Card)
+    })
+  }
+
+  /** Sorted. */
+  get reached(): string[] {
+    return [...this.cards.keys()].sort()
+  }
+
+  /** Whether it has the card of each member in reach, and the newest of their rings. */
+  get complete(): boolean {
+    const members = groups.members(this.#actor.self, REPLICAS_GROUP)
+    return this.cards.size >= members.length && !this.behind
+  }
+
+  get behind(): boolean {
+    return [...this.cards.values()].some(({ version }) => version > (this.ring?.state.version ?? 0))
+  }
+
+  /** `listener` is called synchronously with each change, until `owner` ends. */
+  listen(owner: Actor, listener: () => void): void {
+    this.#listeners.add(listener)
+    owner.tie({ release: () => this.#listeners.delete(listener) })
+  }
+
+  /** Takes a ring that was committed, unless it knows a later one or one of another cluster. */
+  offer(text: string): void {
+    if (text === this.ring?.text) return
+    const ring = new Ring(text, this.points)
+    const { id, version } = this.ring?.state ?? { id: ring.state.id, version: 0 }
+    if (ring.state.id !== id || ring.state.version <= version) return
+    this.ring = ring
+    for (const card of this.cards.values()) {
+      if (this.#isForeign(card)) this.cards.delete(card.member)
+    }
+    this.#changed()
+  }
+
+  #handle(message: Signal | Card): void {
+    if (message.type === 'JOINED') {
+      for (const pid of message.pids) {
+        this.#actor.monitor(pid)
+        this.#actor.cast(pid, 'subscribe', this.#actor.pid)
+      }
+    } else if (message.type === 'DOWN') {
+      for (const { pid, member } of this.cards.values()) {
+        if (pid === message.pid) this.cards.delete(member)
+      }
+      this.#changed()
+    } else if (message.type === 'card' && !this.#isForeign(message)) {
+      this.cards.set(message.member, message)
+      this.#changed()
+    }
+  }
+
+  #isForeign({ ringId }: Card): boolean {
+    return ringId !== undefined && this.ring !== undefined && ringId !== this.ring.state.id
+  }
+
+  #changed(): void {
+    for (const { version, pid } of this.cards.values()) {
+      if (version <= Math.max(this.#sought, this.ring?.state.version ?? 0)) continue
+      this.#sought = version
+      void this.#fetch(pid).then(() => {
+        this.#sought = 0
+        this.#changed()
+      })
+    }
+    for (const listener of this.#listeners) listener()
+    this.bell.ring()
+  }
+
+  async #fetch(pid: ProcessId): Promise<void> {
+    const text = await this.#actor.call(pid, 'ring').catch(() => rest(this.#actor, RETRY_MS))
+    if (typeof text === 'string') this.offer(text)
+  }
+}
