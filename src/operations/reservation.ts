@@ -50,13 +50,18 @@ export class Reservation {
     return true
   }
 
-  /** False if the reservation is of no more use. `data` is given if it has changed. */
+  /**
+   * False if the reservation is over, as it is with a record that has ended or waits. `data` is
+   * given if it has changed.
+   */
   async commit(next: OperationRecord, data?: Uint8Array): Promise<boolean> {
     const { env, origin } = this.holder.runtime
     const key = this.#key
     const ended = hasEnded(next)
     const record = { ...next, changedAt: env.clock.now(), node: ended ? origin.name : undefined }
     const apply = writesOf(this.id, this.record, record, data)
+    const last = ended || record.wait > 0
+    if (last) apply.push({ type: 'delete', key: this.#fence.key })
     const outcome = await this.#transact({
       when: [this.#fence, { key, field: 'modified', revision: this.#revision as bigint }],
       apply,
@@ -68,7 +73,7 @@ export class Reservation {
     this.#revision = outcome && !ended ? this.#revisionOf(apply[0].value, outcome) : undefined
     this.record = record
     this.data = data ?? this.data
-    return this.#revision !== undefined
+    return !last && this.#revision !== undefined
   }
 
   /** So that the manager does not take the operation up again as it was before these commits. */

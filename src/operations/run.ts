@@ -37,7 +37,7 @@ export class Run {
       move = await (move.begins ? this.#attempt(step) : this.#prepare(step))
       // A step may fail only because its node is stopping what it needs. Another manager retries.
       if (runtime.stopping && move.record.error !== undefined) return
-      if (!(await reservation.commit(move.record, move.data)) || move.record.wait > 0) return
+      if (!(await reservation.commit(move.record, move.data))) return
     }
   }
 

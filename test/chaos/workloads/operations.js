@@ -5,7 +5,6 @@
 import assert from 'node:assert/strict'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { overviewOf } from '../../../dist/operations/overview.js'
-import { untilSplit } from '../../support/operations.js'
 import { untilEqual } from '../../support/until.js'
 
 const STEPS = ['a', 'b', 'c']
@@ -118,7 +117,9 @@ export default {
         const nodes = chaos.nodes()
         const client = operationsClient(nodes[0])
         for (const ensure of ensurers.values()) await ensure()
-        await untilSplit(sim, nodes[0], nodes.length, 60_000)
+        const served = async () =>
+          (await client.managers()).filter((each) => each.share > 0 && each.operations[0] === 'job')
+        await untilEqual(sim, async () => (await served()).length, nodes.length, { every: 200 })
         const open = () => client.list({ states: ['submitted', 'running', 'undoing'] })
         await untilEqual(sim, open, [], { within: 120_000, every: 500 })
         const states = new Map((await client.list()).map(({ id, state }) => [id, state]))
