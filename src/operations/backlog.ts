@@ -10,6 +10,8 @@ import type { Entry } from '../coordination/store.js'
 import type { Ledger } from './ledger.js'
 import { decodeRecord, type OperationRecord } from './record.js'
 
+const REVIEWS_A_TURN = 500
+
 export interface Job {
   readonly id: string
   readonly entry: Entry
@@ -40,6 +42,7 @@ export class Backlog {
   readonly #waiting = new Map<string, Waiting>()
   readonly #own = new Cell<Waiting>()
   readonly #neglected = new Cell<Waiting>()
+  #unreviewed: Iterator<string> | undefined = undefined
 
   constructor(runtime: Runtime, ledger: Ledger, taker: Taker) {
     this.#runtime = runtime
@@ -69,8 +72,19 @@ export class Backlog {
     else this.#queue(waiting, this.#neglected, waiting.dueAt + this.#leaseMs)
   }
 
+  /** For when the roster has changed. `catchUp` does the work. */
   reviewAll(): void {
-    for (const id of this.#ledger.open.keys()) this.review(id)
+    this.#unreviewed = this.#ledger.open.keys()
+  }
+
+  /** Does one turn's share of `reviewAll`, and says whether there is more. */
+  catchUp(): boolean {
+    for (let left = REVIEWS_A_TURN; left > 0 && this.#unreviewed !== undefined; left--) {
+      const { done, value } = this.#unreviewed.next()
+      if (done) this.#unreviewed = undefined
+      else this.review(value)
+    }
+    return this.#unreviewed !== undefined
   }
 
   clear(): void {

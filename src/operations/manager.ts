@@ -5,12 +5,15 @@ import type { Actor } from '../actor/actor.js'
 import { aCount, aDuration, anything, checkFields } from '../actor/arguments.js'
 import { actorOf } from '../actor/context.js'
 import type { Behaviour } from '../actor/types.js'
+import { defer } from '../behaviours/reply.js'
 import { defineServer } from '../behaviours/server.js'
 import { isTransient, limitIn, pause, recover } from '../coordination/limits.js'
 import { badArgument, hasCode, quote, RookeryError } from '../env/errors.js'
+import { join } from '../groups/groups.js'
 import { Reporter } from '../inspection/reporter.js'
 import { companion } from '../leader/messages.js'
 import { Backlog, type Job, type Taker } from './backlog.js'
+import { operationsClient } from './client.js'
 import { checkDefinition, type Definition } from './definition.js'
 import { Ledger } from './ledger.js'
 import { definePrimary } from './primary.js'
@@ -20,11 +23,20 @@ import { operationsReport } from './report.js'
 import { Reservation } from './reservation.js'
 import { encodeOffer } from './roster.js'
 import { Run } from './run.js'
-import type { ManagerOptions } from './types.js'
+import type { ListOptions, ManagerOptions, OperationStatus } from './types.js'
 
 const DEFAULT_CONCURRENCY = 100
 const DEFAULT_KEEP_MS = 24 * 60 * 60 * 1000
 const DEFAULT_CAPACITY = 512 * 1024 * 1024
+
+/** Through its members, a tool that has no way to the cluster's etcd lists and cancels. */
+export const MANAGER_GROUP = 'rookery/operations'
+
+export interface ManagerApi {
+  list(options: ListOptions): OperationStatus[]
+  status(id: bigint): OperationStatus | undefined
+  cancel(id: bigint): boolean
+}
 
 /** Start it on every node that is to run operations. One becomes primary; all assist. */
 export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
@@ -40,9 +52,14 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     runtime
       .service(Reporter)
       .plug(actor, 'operations', (listed) => operationsReport(runtime, listed))
+    join(self, MANAGER_GROUP)
     await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })
   },
-  handlers: {},
+  handlers: {
+    list: (_state, options: ListOptions, self) => defer(operationsClient(self).list(options)),
+    status: (_state, id: bigint, self) => defer(operationsClient(self).status(id)),
+    cancel: (_state, id: bigint, self) => defer(operationsClient(self).cancel(id)),
+  },
 })
 
 function byName(operations: unknown): Map<string, Definition> {
@@ -68,7 +85,6 @@ class Assistant implements Taker {
   readonly #backlog: Backlog
   readonly #running = new Set<string>()
   #woken = false
-  #rosterChanged = true
 
   constructor(manager: Actor, definitions: ReadonlyMap<string, Definition>, concurrency: number) {
     const { runtime, pid } = manager
@@ -81,7 +97,7 @@ class Assistant implements Taker {
     const unobserve = this.#ledger.observe({
       operation: (id) => this.#guarded(() => this.#backlog.review(id)),
       roster: () => {
-        this.#rosterChanged = true
+        this.#backlog.reviewAll()
         this.wake()
       },
     })
@@ -92,6 +108,7 @@ class Assistant implements Taker {
       },
     })
     this.#enrol(encodeOffer(definitions.values(), concurrency)).catch(this.#crash)
+    this.#backlog.reviewAll()
     this.wake()
   }
 
@@ -112,8 +129,7 @@ class Assistant implements Taker {
 
   #fillSlots(): void {
     this.#woken = false
-    if (this.#rosterChanged) this.#backlog.reviewAll()
-    this.#rosterChanged = false
+    if (this.#backlog.catchUp()) this.#manager.runtime.env.clock.nextTurn(() => this.wake())
     while (this.#running.size < this.#concurrency && !this.#manager.runtime.stopping) {
       const job = this.#backlog.take()
       if (job === undefined) return

@@ -1,7 +1,25 @@
+import assert from 'node:assert/strict'
+import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
+import { rookery } from '../support/command.js'
 import { onEtcd } from '../support/on-etcd.js'
+import { manage, noting } from '../support/operations.js'
 import { operationsSuite } from '../support/operations-suite.js'
 
-operationsSuite(test, await onEtcd(test))
+const onCluster = await onEtcd(test)
+
+operationsSuite(test, onCluster)
+
+test(
+  'the commands, which have no way to etcd, go through a manager',
+  onCluster(async ({ nodes, time }) => {
+    await manage(time, [nodes[1]], { operations: [] })
+    const id = await operationsClient(nodes[0]).submit(noting([], ['a']), {})
+    const env = { ROOKERY_SECRET: 'the secret of a test cluster', ROOKERY_SEEDS: nodes[0].address }
+    const ops = async (...args) => (await rookery(['ops', ...args], '', { env })).stdout
+    assert.match(await ops('list'), /noting +submitted .* no manager knows/)
+    assert.equal(await ops('cancel', `${id}`), `cancelled ${id}\n`)
+  }),
+)
 
 test.run()

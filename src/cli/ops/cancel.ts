@@ -1,9 +1,9 @@
 import { RookeryError } from '../../env/errors.js'
-import { operationsClient } from '../../operations/client.js'
 import { noSuchOperation } from '../../operations/endings.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
-import { JSON_FLAG, jsonOf, PATIENCE, parseId, printJson } from './fields.js'
+import { withOperations } from './access.js'
+import { JSON_FLAG, jsonOf, parseId, printJson } from './fields.js'
 
 export const command: Command = {
   usage: `usage: rookery ops cancel ID [--json] [--seeds A,B]
@@ -16,10 +16,9 @@ ${SEEDS_USAGE}`,
   async run(args) {
     const { values, positionals } = parse(args, { ...SEEDS_FLAG, ...JSON_FLAG }, ['ID'])
     const id = parseId(positionals[0] as string)
-    const status = await asTool(values, async (node) => {
-      const client = operationsClient(node)
-      await client.cancel(id, PATIENCE)
-      return client.status(id, PATIENCE)
+    const status = await withOperations(values, async (client) => {
+      await client.cancel(id)
+      return client.status(id)
     })
     if (status === undefined) throw noSuchOperation(String(id))
     if (values.json) printJson(jsonOf(status))

@@ -5,8 +5,6 @@ import { UsageError } from '../command.js'
 import { printableLines, showError } from '../show.js'
 
 export const JSON_FLAG = { json: { type: 'boolean' } } as const
-/** For a cluster that has a majority, this is time enough to join it and catch up. */
-export const PATIENCE = { timeout: 15_000 }
 
 /** Also takes the `n` that the shell prints after a bigint. */
 export function parseId(word: string): bigint {

@@ -1,9 +1,9 @@
-import { operationsClient } from '../../operations/client.js'
 import { type OperationState, type OperationStatus, STATES } from '../../operations/types.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
 import { type Command, parse, UsageError } from '../command.js'
 import { table } from '../table.js'
-import { JSON_FLAG, jsonOf, lastErrorOf, PATIENCE, printJson } from './fields.js'
+import { withOperations } from './access.js'
+import { JSON_FLAG, jsonOf, lastErrorOf, printJson } from './fields.js'
 
 const DEFAULT_LIMIT = 1000
 const LONGEST_NOTE = 120
@@ -32,8 +32,8 @@ ${SEEDS_USAGE}`,
     if (!Number.isInteger(limit) || limit < 1) {
       throw new UsageError('--limit must be a whole number from 1 up')
     }
-    const found = await asTool(values, (node) =>
-      operationsClient(node).list({ ...PATIENCE, states, limit: limit + 1 }),
+    const found = await withOperations(values, (client) =>
+      client.list({ states, limit: limit + 1 }),
     )
     const shown = found.slice(-limit)
     if (values.json) printJson(shown.map(jsonOf))

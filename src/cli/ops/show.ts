@@ -1,10 +1,10 @@
-import { operationsClient } from '../../operations/client.js'
 import { noSuchOperation } from '../../operations/endings.js'
 import type { OperationStatus } from '../../operations/types.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { table } from '../table.js'
-import { JSON_FLAG, jsonOf, lastErrorOf, PATIENCE, parseId, printJson } from './fields.js'
+import { withOperations } from './access.js'
+import { JSON_FLAG, jsonOf, lastErrorOf, parseId, printJson } from './fields.js'
 
 export const command: Command = {
   usage: `usage: rookery ops show ID [--json] [--seeds A,B]
@@ -17,7 +17,7 @@ ${SEEDS_USAGE}`,
   async run(args) {
     const { values, positionals } = parse(args, { ...SEEDS_FLAG, ...JSON_FLAG }, ['ID'])
     const id = parseId(positionals[0] as string)
-    const status = await asTool(values, (node) => operationsClient(node).status(id, PATIENCE))
+    const status = await withOperations(values, (client) => client.status(id))
     if (status === undefined) throw noSuchOperation(String(id))
     if (values.json) printJson(jsonOf(status))
     else console.log(table(rowsOf(status)).join('\n'))

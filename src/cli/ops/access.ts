@@ -1,0 +1,49 @@
+// How the `rookery ops` commands reach the operations. A tool joins the embedded store as any node
+// does. It has no way to a cluster's etcd, so there it asks a manager.
+
+import type { ActorNode } from '../../actor/node-types.js'
+import type { Ref } from '../../actor/types.js'
+import { hasCode, RookeryError } from '../../env/errors.js'
+import { closest } from '../../groups/groups.js'
+import { operationsClient } from '../../operations/client.js'
+import { MANAGER_GROUP, type ManagerApi } from '../../operations/manager.js'
+import type { OperationsClient } from '../../operations/types.js'
+import { asTool } from '../cluster-flags.js'
+
+const LOOK_MS = 250
+/** Time enough to join a cluster that has a majority, and catch up. */
+const PATIENCE_MS = 15_000
+
+type Access = Pick<OperationsClient, keyof ManagerApi>
+
+export function withOperations<T>(
+  flags: { seeds?: string[] },
+  use: (operations: Access) => Promise<T>,
+): Promise<T> {
+  return asTool(flags, async (node) => use(await accessOf(node)))
+}
+
+async function accessOf(node: ActorNode): Promise<Access> {
+  for (let ms = 0; ms < PATIENCE_MS; ms += LOOK_MS) {
+    try {
+      await node.ready({ timeout: LOOK_MS })
+      return operationsClient(node)
+    } catch (error) {
+      if (!hasCode(error, 'noQuorum')) throw error
+    }
+    const manager = closest<Ref<ManagerApi>>(node, MANAGER_GROUP)
+    if (manager !== undefined) return through(node, manager)
+  }
+  const message = 'neither a majority nor a manager answered; "rookery status" says what is wrong'
+  throw new RookeryError('noQuorum', message)
+}
+
+/** The manager's own timeout ends each call. */
+function through(node: ActorNode, manager: Ref<ManagerApi>): Access {
+  const patient = { timeout: Number.POSITIVE_INFINITY }
+  return {
+    list: (options = {}) => node.call(manager, 'list', options, patient),
+    status: (id) => node.call(manager, 'status', id, patient),
+    cancel: (id) => node.call(manager, 'cancel', id, patient),
+  }
+}
