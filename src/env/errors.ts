@@ -50,7 +50,7 @@ export function quote(value: unknown): string {
 /** Escapes what a terminal would obey instead of showing. */
 export function printable(text: string): string {
   return text.replace(
-    /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
+    /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
   )
 }
