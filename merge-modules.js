@@ -3,7 +3,7 @@
 // once into dist/core.js. Each is left as a re-export, so there is still one of each class.
 
 import { relative } from 'node:path'
-import { rolldown } from 'rolldown'
+import { build, rolldown } from 'rolldown'
 
 const shared = { platform: 'node', external: /^[^./](?!:)/, treeshake: false }
 
@@ -29,7 +29,7 @@ const leaveDynamicImports = {
   },
 }
 
-export default {
+await build({
   ...shared,
   input: Object.fromEntries([...merged].map((id) => [relative('dist', id).slice(0, -3), id])),
   plugins: [leaveDynamicImports],
@@ -40,4 +40,4 @@ export default {
     keepNames: true,
     codeSplitting: { groups: [{ name: 'core' }] },
   },
-}
+})
