@@ -1,7 +1,9 @@
 import type { Workload } from './workload.js'
 import { gossip } from './workloads/gossip.js'
+import { grep } from './workloads/grep.js'
 import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
+import { observing } from './workloads/observing.js'
 import { operations } from './workloads/operations.js'
 import { processWidth } from './workloads/process-width.js'
 import { recovery } from './workloads/recovery.js'
@@ -20,4 +22,6 @@ export const catalog: Record<string, readonly Workload[]> = {
   'process-width': processWidth,
   registry: registryRates,
   'registry-width': registryWidth,
+  grep,
+  observing,
 }

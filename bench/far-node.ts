@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url'
 import { type ActorNode, type NodeOptions, startNode } from 'rookery'
 import { Counter } from './counter.js'
 
+export const COMMAND = fileURLToPath(new URL('cli/main.js', import.meta.resolve('rookery')))
 export const secret = process.env.BENCH_SECRET ?? randomBytes(16).toString('hex')
 
 export interface FarNode {

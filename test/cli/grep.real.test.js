@@ -32,7 +32,7 @@ test("it searches every node, on disk or in memory, with grep's flags and exit c
     const [inverse, raw] = await Promise.all([grep('-v', '"level"'), grep('pear')])
     const [fixed, none] = await Promise.all([grep('-F', 'é.c'), grep('-F', 'ap+le')])
     const [names, json] = await Promise.all([
-      grep('-l', '-e', 'pear', '-e', 'tart'),
+      grep('-l', '-e', 'pear', '-e', 'e tart'),
       grep('--json', '-i', '-m', '1', '--node', 'n1', 'APPLE'),
     ])
     assert.deepEqual(messagesOf(plain.stdout).sort(), ['n1 apple pie', 'n3 apple é.c'])
