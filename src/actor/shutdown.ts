@@ -52,8 +52,10 @@ export async function shutDownAll(runtime: Runtime): Promise<void> {
   let unwindMs = UNWIND_MS
   for (let actors = stoppingOrder(runtime); actors.length > 0; actors = stoppingOrder(runtime)) {
     for (const actor of actors) {
-      if (actor.behaviour === undefined) sharedMs = await shutDown(actor, runtime.pid, sharedMs)
-      else await shutDown(actor, runtime.pid, actor.behaviour.shutdownMs)
+      const { behaviour, trapExits } = actor
+      const shares = behaviour === undefined && trapExits
+      if (shares) sharedMs = await shutDown(actor, runtime.pid, sharedMs)
+      else await shutDown(actor, runtime.pid, behaviour?.shutdownMs ?? DEFAULT_SHUTDOWN_MS)
       if (unwindMs <= 0 || actor.running === undefined) continue
       const before = clock.monotonic()
       await unwound(actor, unwindMs)
@@ -65,7 +67,10 @@ export async function shutDownAll(runtime: Runtime): Promise<void> {
 function stoppingOrder(runtime: Runtime): Actor[] {
   const actors = runtime.actors.items().filter((actor) => !actor.system)
   const topLevel = actors.filter((actor) => actor.topLevel)
-  // A process whose parent is alive is left to that parent, which may be its supervisor.
-  const next = topLevel.length > 0 ? topLevel : actors.filter((actor) => !actor.parent?.actor)
-  return next.reverse()
+  if (topLevel.length > 0) return topLevel.reverse()
+  // A parent, which may be a supervisor, gets the chance to stop its children first.
+  const depths = new Map<Actor | undefined, number>()
+  const depthOf = (actor: Actor | undefined): number => depths.get(actor) ?? 0
+  for (const actor of actors) depths.set(actor, depthOf(actor.parent?.actor) + 1)
+  return actors.reverse().sort((one, other) => depthOf(one) - depthOf(other))
 }

@@ -119,4 +119,40 @@ test('a wrong option is refused by name, and a secret is never quoted', async ()
   }
 })
 
+test(
+  'stop does not list the processes anew for each link of a chain',
+  withNode(async (node) => {
+    let left = 2000
+    const extend = (self) => {
+      if (--left > 0) self.spawn(extend, { link: true })
+      return self.receive()
+    }
+    node.spawn(extend)
+    await node.sleep(1)
+    const { actors } = node.runtime
+    const list = actors.items.bind(actors)
+    let listed = 0
+    actors.items = () => {
+      listed++
+      return list()
+    }
+    await node.stop()
+    assert.ok(listed <= 5, `${listed} times`)
+    assert.deepEqual(node.processes(), [])
+  }),
+)
+
+test(
+  "a process that does not trap exits gets 'shutdown', whatever time others have used up",
+  withNode(async (node) => {
+    const innocent = rejection(node.run(idle))
+    node.spawn((self) => {
+      self.trapExits = true
+      return idle(self)
+    })
+    await node.stop()
+    assert.equal((await innocent).cause, 'shutdown')
+  }),
+)
+
 test.run()
