@@ -48,6 +48,15 @@ export function processOf(system: object): Process {
   return self
 }
 
+/** XState runs the first guards and assignments before it hands out the system that they get. */
+function runBy(actor: Actor, logic: XState.AnyStateMachine): XState.AnyStateMachine {
+  const getInitialSnapshot: typeof logic.getInitialSnapshot = (scope, input) => {
+    processes.set(scope.system, actor.self)
+    return logic.getInitialSnapshot(scope, input)
+  }
+  return Object.assign(Object.create(logic), { getInitialSnapshot })
+}
+
 /** A machine's delay that has run out. */
 class Delay {
   readonly type = 'delay'
@@ -66,7 +75,7 @@ export class RunningMachine {
 
   constructor(xstate: typeof XState, logic: XState.AnyStateMachine, input: unknown, actor: Actor) {
     this.actor = actor
-    this.machine = xstate.createActor(logic, {
+    this.machine = xstate.createActor(runBy(actor, logic), {
       input,
       clock: {
         setTimeout: (elapsed, ms) =>
@@ -74,7 +83,6 @@ export class RunningMachine {
         clearTimeout: (timer) => timer.cancel(),
       },
     })
-    processes.set(this.machine.system, actor.self)
     this.machine.subscribe({
       complete: () => actor.stop(),
       error: (error) => {

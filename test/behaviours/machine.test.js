@@ -114,4 +114,15 @@ test(
   }),
 )
 
+test(
+  'a machine finds its process while it works out its first state',
+  onNode(async (self) => {
+    const machine = createMachine({
+      entry: assign({ pid: ({ system }) => processOf(system).pid }),
+    })
+    const pid = await self.start(fromMachine(machine))
+    assert.equal((await self.call(pid, 'snapshot')).context.pid, pid)
+  }),
+)
+
 test.run()
