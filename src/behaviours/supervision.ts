@@ -111,6 +111,8 @@ export class Supervision {
     try {
       return await this.start(slot)
     } catch (error) {
+      // If it is the supervisor that has ended, the child may still be alive.
+      await this.stop(slot)
       this.slots.delete(slot.id)
       throw error
     }

@@ -395,4 +395,28 @@ test('a wrong supervisor or child is refused by name', () => {
   assert.throws(() => child(Worker, 0, { name: ['p', 'l', 1] }), /name must be a name/)
 })
 
+test(
+  'a child that is being added does not outlive a supervisor that is killed',
+  onNode(async (self) => {
+    const Stuck = defineServer({
+      init(_arg, own) {
+        own.trapExits = true
+        return own.sleep(Infinity)
+      },
+      handlers: {},
+    })
+    const supervisor = await self.start(defineSupervisor({ children: [] }))
+    self.cast(
+      supervisor,
+      'startChild',
+      child(Stuck, undefined, { name: nameOf('a'), shutdown: 50 }),
+    )
+    const stuck = await registry.waitFor(self, nameOf('a'))
+    await self.sleep(1)
+    self.exit(supervisor, 'kill')
+    await self.sleep(100)
+    assert.equal(self.isAlive(stuck), false)
+  }),
+)
+
 test.run()
