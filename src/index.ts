@@ -3,6 +3,8 @@ export { isPid, nodeOf } from './actor/pid.js'
 export type {
   AnyBehaviour,
   AnyPid,
+  ArgAnd,
+  ArgOf,
   Behaviour,
   Body,
   CallOptions,
@@ -16,6 +18,7 @@ export type {
   Process,
   Ref,
   RefTo,
+  ResultOf,
   Self,
   Signal,
   SpawnOptions,
@@ -26,7 +29,14 @@ export type {
 export { type Child, type ChildOptions, child } from './behaviours/child.js'
 export { fromMachine, processOf } from './behaviours/machine.js'
 export { defineProcess } from './behaviours/process.js'
-export { type Deferred, defer, fail } from './behaviours/reply.js'
+export {
+  type ApiOf,
+  type Deferred,
+  defer,
+  fail,
+  type Handlers,
+  type Reply,
+} from './behaviours/reply.js'
 export { defineServer } from './behaviours/server.js'
 export { defineSupervisor, type SupervisorApi } from './behaviours/supervisor.js'
 export { RookeryError } from './env/errors.js'
@@ -37,3 +47,4 @@ export type { LeaderProcess } from './leader/types.js'
 export type { Coordinator, NodeOptions } from './node/options.js'
 export { startNode } from './node/start-node.js'
 export * as registry from './registry/index.js'
+export type { Write } from './registry/writes.js'

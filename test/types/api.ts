@@ -10,6 +10,7 @@ import {
   fromMachine,
   type Group,
   groups,
+  type Handlers,
   type KeyTo,
   type Pid,
   type RefTo,
@@ -46,6 +47,9 @@ node.call(counter, 'add')
 node.cast(counter, 'add', '1')
 // @ts-expect-error: the reply is a number
 ;(await node.call(counter, 'add', 1)) satisfies string
+
+const shared = { size: (state: string[]) => state.length } satisfies Handlers<string[]>
+defineServer({ init: (): string[] => [], handlers: shared })
 
 const Other = defineServer({ init() {}, handlers: { ping: () => 'pong' } })
 const name: KeyTo<typeof Counter> = ['n', 'l', 'counter']
