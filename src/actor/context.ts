@@ -1,7 +1,7 @@
 // What a node and a process can both do. A context that has ended is fenced: what it does has no
 // effect, and what it waits for rejects with 'stopped'.
 
-import { badArgument, quote, RookeryError } from '../env/errors.js'
+import { badArgument, hasCode, quote, RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'
 import {
   aDuration,
@@ -17,7 +17,7 @@ import { checkBehaviour, checkName, launch } from './launch.js'
 import { Request } from './mailbox.js'
 import type { ActorNode } from './node-types.js'
 import { checkPid, ProcessId } from './pid.js'
-import type { Caller, Tie } from './ports.js'
+import type { Tie } from './ports.js'
 import type { Runtime } from './runtime.js'
 import type {
   AnyPid,
@@ -91,7 +91,7 @@ export abstract class BaseContext implements Waiter {
     try {
       begin(wait)
     } catch (error) {
-      this.rejectInTurn(wait, error)
+      wait.rejectInTurn(error)
     }
     return wait.promise
   }
@@ -131,8 +131,7 @@ export abstract class BaseContext implements Waiter {
     if (typeof method !== 'string') someText('method', method)
     if (!this.acting()) return
     if (to instanceof ProcessId) this.castTo(to, method, arg)
-    else
-      for (const pid of this.runtime.names.holders(checkTarget(to))) this.castTo(pid, method, arg)
+    else this.castToKey(checkTarget(to), method, arg)
   }
 
   call(to: AnyPid | Key, method: string, arg?: unknown, options?: CallOptions): Promise<unknown> {
@@ -144,7 +143,7 @@ export abstract class BaseContext implements Waiter {
       wait.obey(options, DEFAULT_TIMEOUT_MS)
       this.callOn(to, method, arg, wait)
     } catch (error) {
-      this.rejectInTurn(wait, error)
+      wait.rejectInTurn(error)
     }
     return wait.promise
   }
@@ -202,7 +201,8 @@ export abstract class BaseContext implements Waiter {
     const promise = new Promise<never>((_resolve, reject) => {
       const ring = (): void => reject(stopped(ending.reason))
       if (++ending.refusals <= PROMPT_REFUSALS) this.runtime.env.clock.nextTurn(ring)
-      else this.runtime.timers.after(SLOW_REFUSAL_MS, { ring }, false)
+      // An ended process may be left hanging when the program ends. The program's own code may not.
+      else this.runtime.timers.after(SLOW_REFUSAL_MS, { ring }, this.actor === undefined)
     })
     promise.catch(ignore)
     return promise
@@ -217,23 +217,31 @@ export abstract class BaseContext implements Waiter {
     this.ties = undefined
   }
 
-  /** Through the run queue, so that a loop which retries at once cannot starve the node. */
-  private rejectInTurn(wait: Caller<never>, error: unknown): void {
-    this.runtime.scheduler.defer(() => wait.reject(error))
-  }
-
   private parentFor(options: SpawnOptions | undefined): Actor | undefined {
     if (!options?.link) return undefined
     if (this.actor !== undefined) return this.actor
     throw new RookeryError('badArgument', 'link needs a process: use self, not the node')
   }
 
-  /** A name is as good as its holder's pid, so a send to it can be 'overloaded' too. */
   private sendToKey(key: Key, message: unknown): void {
-    const { runtime } = this
-    const holders = runtime.names.holders(key)
-    if (key[0] !== 'n') runtime.sendAll(holders, message)
-    else if (holders[0] !== undefined) runtime.send(holders[0], message)
+    this.runtime.sendToHolders(key, this.runtime.names.holders(key), message)
+  }
+
+  /** As for `send`, an argument that cannot travel reaches nobody, and one slow node stops no other. */
+  private castToKey(key: Key, method: string, arg: unknown): void {
+    const { names, origin } = this.runtime
+    const holders = names.holders(key)
+    let overloaded: unknown
+    for (const pid of holders) {
+      try {
+        if (pid.origin !== origin) this.castTo(pid, method, arg)
+      } catch (error) {
+        if (!hasCode(error, 'overloaded')) throw error
+        overloaded = error
+      }
+    }
+    for (const pid of holders) if (pid.origin === origin) this.castTo(pid, method, arg)
+    if (overloaded !== undefined) throw overloaded
   }
 
   private castTo(to: ProcessId, method: string, arg: unknown): void {

@@ -37,18 +37,24 @@ export class DelayedSend implements Alarm, Source, Tie {
   ring(): void {
     this.release()
     const sender = this.#sender
-    const { runtime } = sender
     if (!sender.acting()) return
     try {
-      const to = this.#to
-      const pids = to instanceof ProcessId ? [runtime.adopt(to)] : runtime.names.holders(to as Key)
-      for (const pid of pids) {
-        if (pid === sender.pid) sender.deliver(this.#message, this)
-        else runtime.send(pid, this.#message)
-      }
+      this.#send()
     } catch (error) {
       // As if the sender had called `send` itself, and not caught what it threw.
       sender.crash(error)
     }
+  }
+
+  /** What goes to the sender itself can still be taken back. */
+  #send(): void {
+    const sender = this.#sender
+    const { runtime } = sender
+    const to = this.#to
+    const pids = to instanceof ProcessId ? [runtime.adopt(to)] : runtime.names.holders(to as Key)
+    const others = pids.filter((pid) => pid !== sender.pid)
+    if (!(to instanceof ProcessId)) runtime.sendToHolders(to as Key, others, this.#message)
+    else if (others.length > 0) runtime.send(to, this.#message)
+    if (others.length < pids.length) sender.deliver(this.#message, this)
   }
 }

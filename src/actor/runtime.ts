@@ -1,4 +1,5 @@
 import type { Env } from '../env/env.js'
+import { Aborts } from './aborts.js'
 import { Actor } from './actor.js'
 import { Cell } from './cell.js'
 import type { BaseContext } from './context.js'
@@ -7,7 +8,7 @@ import { Origin, type ProcessId } from './pid.js'
 import type { Names, Router, Tap } from './ports.js'
 import { Scheduler } from './scheduler.js'
 import { Timers } from './timers.js'
-import type { Logger, SpawnOptions } from './types.js'
+import type { Key, Logger, SpawnOptions } from './types.js'
 import { Timeouts } from './wait.js'
 import { WeakTable } from './weak-table.js'
 
@@ -23,6 +24,7 @@ export class Runtime {
   readonly scheduler: Scheduler
   readonly timers: Timers
   readonly timeouts: Timeouts = new Timeouts(this)
+  readonly aborts = new Aborts()
   /** The living processes, oldest first. */
   readonly actors = new Cell<Actor>()
   actorsMade = 0
@@ -78,6 +80,12 @@ export class Runtime {
     for (const pid of to) if (pid.origin !== origin) remote.push(pid)
     if (remote.length > 0) this.router.multicast(remote, message)
     for (const pid of to) pid.actor?.deliver(message)
+  }
+
+  /** A name is as good as its holder's pid, so a send to it can be 'overloaded' too. */
+  sendToHolders(key: Key, holders: readonly ProcessId[], message: unknown): void {
+    if (key[0] !== 'n') this.sendAll(holders, message)
+    else if (holders[0] !== undefined) this.send(holders[0], message)
   }
 
   originOf(name: string, incarnation: string): Origin {

@@ -65,6 +65,18 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
     if (this.settle()) this.refuse(error)
   }
 
+  /** For an answer that may be known at once: a loop that asks again and again lets others run. */
+  resolveInTurn(value: T): void {
+    const { scheduler } = this.waiter.runtime
+    if (scheduler.admit()) this.resolve(value)
+    else scheduler.defer(() => this.resolve(value))
+  }
+
+  /** Through the run queue, so that a loop which retries at once cannot starve the node. */
+  rejectInTurn(error: unknown): void {
+    this.waiter.runtime.scheduler.defer(() => this.reject(error))
+  }
+
   /** The waiter has ended. Whether it still awaits the promise is its own business. */
   release(reason: unknown): void {
     this.promise.catch(ignore)
@@ -88,7 +100,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
     if (options !== undefined) {
       checkFields('the options', options, CALL_CHECKS)
       this.timeoutGiven = options.timeout !== undefined
-      if (options.signal !== undefined) this.abortOn(options.signal)
+      if (options.signal !== undefined) this.waiter.runtime.aborts.add(options.signal, this as Wait)
     }
     this.limit(options?.timeout ?? defaultTimeoutMs, expiry)
   }
@@ -124,13 +136,6 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
       const message = `${this.describe()} timed out after ${this.timeoutMs} ms`
       this.reject(new RookeryError('timeout', message))
     }
-  }
-
-  private abortOn(signal: AbortSignal): void {
-    signal.throwIfAborted()
-    const abort = (): void => this.reject(signal.reason)
-    signal.addEventListener('abort', abort)
-    this.onSettled(() => signal.removeEventListener('abort', abort))
   }
 
   private settle(): boolean {

@@ -53,11 +53,11 @@ export function askStore<T>(
     work({ deadline, signal }).then(
       (value) => {
         signal = undefined
-        wait.resolve(value)
+        wait.resolveInTurn(value)
       },
       (error) => {
         signal = undefined
-        wait.reject(error)
+        wait.rejectInTurn(error)
       },
     )
   })

@@ -3,10 +3,15 @@ import { Cell } from '../actor/cell.js'
 import type { Wait } from '../actor/wait.js'
 import { Holding, type Listener, type Slot } from '../directory/slot.js'
 
+interface Standby {
+  readonly place: Cell<Actor>
+  readonly all: Wait<void>[]
+}
+
 /** The processes that wait for one local name, oldest first. */
 class Line implements Listener {
   private readonly slot: Slot
-  private readonly waits = new Map<Actor, { place: Cell<Actor>; all: Wait<void>[] }>()
+  private readonly waits = new Map<Actor, Standby>()
   private readonly queue = new Cell<Actor>()
   private readonly close: () => void
 
@@ -23,17 +28,17 @@ class Line implements Listener {
     const standby = this.waits.get(actor) ?? { place: this.queue.add(actor), all: [] }
     this.waits.set(actor, standby)
     standby.all.push(wait)
-    wait.onSettled(() => {
-      standby.place.remove()
-      if (this.waits.delete(actor) && this.waits.size === 0) this.close()
-    })
+    wait.onSettled(() => this.leave(actor, standby))
     this.settled()
   }
 
   /** However it came by the name. */
   added({ pid }: Holding): void {
-    const standby = pid?.actor && this.waits.get(pid.actor)
-    for (const wait of standby?.all ?? []) wait.resolve()
+    const actor = pid?.actor
+    const standby = actor && this.waits.get(actor)
+    if (actor === undefined || standby === undefined) return
+    this.leave(actor, standby)
+    for (const wait of standby.all) wait.resolveInTurn()
   }
 
   settled(): void {
@@ -44,6 +49,13 @@ class Line implements Listener {
       if (heir.acting()) slot.shelf.add(new Holding(slot, heir.pid, undefined), heir)
     }
   }
+
+  private leave(actor: Actor, standby: Standby): void {
+    if (this.waits.get(actor) !== standby) return
+    standby.place.remove()
+    this.waits.delete(actor)
+    if (this.waits.size === 0) this.close()
+  }
 }
 
 export class Standbys {
@@ -52,7 +64,7 @@ export class Standbys {
   /** Resolves `wait` when `actor` holds the name. */
   enter(slot: Slot, actor: Actor, wait: Wait<void>): void {
     if (slot.heldBy(actor.pid) !== undefined) {
-      wait.resolve()
+      wait.resolveInTurn()
       return
     }
     const line = this.lines.get(slot) ?? new Line(slot, () => this.lines.delete(slot))

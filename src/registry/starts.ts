@@ -10,7 +10,6 @@ import type { Wait } from '../actor/wait.js'
 import { isTransient, noQuorum } from '../coordination/limits.js'
 import { parseTerm, textOf } from '../directory/term.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
-import { resolveInTurn } from './in-turn.js'
 import type { Registry } from './registry.js'
 
 /** While the holder's node is down. */
@@ -55,7 +54,7 @@ export class Starts {
     const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
     if (wait.settled) return
     if (holder === undefined || starting) this.follow(id, attempt, request)
-    else if (this.registry.replication.reaches(holder)) resolveInTurn(runtime, wait, holder)
+    else if (this.registry.replication.reaches(holder)) wait.resolveInTurn(holder)
     else {
       const ring = (): void => this.serve(id, this.nameOf(id), request)
       runtime.timers.after(LOOK_AGAIN_MS, { ring }, false)

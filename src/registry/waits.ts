@@ -15,7 +15,6 @@ import type {
 } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import type { Holding } from '../directory/slot.js'
-import { resolveInTurn } from './in-turn.js'
 import { registryOf } from './registry.js'
 
 /** Resolves with a holder of `key` as soon as there is one. */
@@ -30,7 +29,7 @@ export function waitFor<Api>(
     wait.obey(options, DEFAULT_TIMEOUT_MS)
     const holder = registry.where(key)
     if (holder !== undefined) {
-      resolveInTurn(context.runtime, wait, holder)
+      wait.resolveInTurn(holder)
       return
     }
     const slot = registry.table.open(key)
@@ -79,6 +78,6 @@ export function standby(self: Self, key: Name): Promise<void> {
   return actor.waitFor('its turn at', key, (wait) => {
     checkName('key', key)
     if (key[1] === 'l') registry.standbys.enter(registry.table.open(key), actor, wait)
-    else void registry.stored.standby(actor, key).then(() => wait.resolve())
+    else void registry.stored.standby(actor, key).then(() => wait.resolveInTurn())
   })
 }

@@ -8,7 +8,6 @@ import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import type { Limit } from '../coordination/store.js'
 import type { HeldKeys } from './held-keys.js'
-import { resolveInTurn } from './in-turn.js'
 import { registryOf } from './registry.js'
 import { isGlobalName } from './rules.js'
 import type { StoredKeys } from './stored-keys.js'
@@ -109,7 +108,7 @@ function held<R, T>(ctx: Context, key: Key, fenced: T, change: (keys: HeldKeys) 
   }
   return promised(ctx, (context) =>
     context.waitFor<T>('a write to', key, (wait) => {
-      resolveInTurn(context.runtime, wait, change(registryOf(context.runtime).held))
+      wait.resolveInTurn(change(registryOf(context.runtime).held))
     }),
   )
 }

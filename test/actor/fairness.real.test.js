@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { defineServer, startNode } from 'rookery'
+import { defineServer, registry, startNode } from 'rookery'
 import { test } from 'uvu'
 import { endOf, idle } from '../support/on-node.js'
 
@@ -48,6 +48,23 @@ const HOGS = {
   'a loop that retries a call to nobody': async (self) => {
     while (!self.signal.aborted) await self.call(['n', 'l', 'nobody'], 'echo').catch(() => {})
   },
+  'a loop that retries a global name that is taken': async (self) => {
+    const name = ['n', 'g', 'taken']
+    await self.start(Echo, undefined, { name })
+    while (!self.signal.aborted) await registry.reg(self, name).catch(() => {})
+  },
+  'a loop that asks whether the node is ready': async (self) => {
+    while (!self.signal.aborted) await self.node.ready().catch(() => {})
+  },
+  'a loop that takes a free name as a standby': async (self) => {
+    for (;;) {
+      await registry.standby(self, ['n', 'l', 'lock'])
+      registry.unreg(self, ['n', 'l', 'lock'])
+    }
+  },
+  'a loop that stands by for a global name that it holds': async (self) => {
+    for (;;) await registry.standby(self, ['n', 'g', 'lock'])
+  },
   'a loop that polls an empty mailbox': async (self) => {
     for (;;) await self.receive(0)
   },
@@ -68,7 +85,9 @@ for (const [name, hog] of Object.entries(HOGS)) {
     `the event loop and other processes get their turns beside ${name}`,
     onRealNode(async (self) => {
       const echo = await self.start(Echo)
+      await self.node.ready()
       self.spawn(hog)
+      await self.sleep(20)
       for (let turn = 0; turn < 10; turn++) {
         await nextTurn()
         assert.equal(await self.call(echo, 'echo', turn), turn)

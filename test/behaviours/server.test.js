@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { getEventListeners } from 'node:events'
 import { defer, defineProcess, defineServer, fail, registry } from 'rookery'
 import { test } from 'uvu'
 import { endOf, flush, idle, onNode, rejection } from '../support/on-node.js'
@@ -379,5 +380,24 @@ test('a wrong definition is refused by name', () => {
   assert.throws(() => defineProcess({}), refused(/run must be a function/))
   assert.throws(() => defer(5), refused(/promise must be a promise/))
 })
+
+test(
+  'any number of calls can share a signal, with one listener while any of them waits',
+  onNode(async (self) => {
+    const handlers = { quick: () => 1, never: () => defer(new Promise(() => {})) }
+    const server = await self.start(defineServer({ init() {}, handlers }))
+    const controller = new AbortController()
+    const { signal } = controller
+    const many = (method) =>
+      Array.from({ length: 50 }, () => self.call(server, method, undefined, { signal }))
+    await Promise.all(many('quick'))
+    assert.equal(getEventListeners(signal, 'abort').length, 0)
+    const errors = Promise.all(many('never').map(rejection))
+    await Promise.all(many('quick'))
+    assert.equal(getEventListeners(signal, 'abort').length, 1)
+    controller.abort(boom)
+    assert.deepEqual(await errors, Array(50).fill(boom))
+  }),
+)
 
 test.run()

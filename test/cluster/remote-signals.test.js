@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { defineServer, nodeOf } from 'rookery'
+import { defineServer, nodeOf, registry } from 'rookery'
 import { test } from 'uvu'
 import { endOf, flush, idle, rejection } from '../support/on-node.js'
 import { betweenNodes, Probe, Sender } from '../support/two-nodes.js'
@@ -228,6 +228,35 @@ test(
     await tool.stop()
     assert.ok(sim.elapsed() - before < 1500)
   }),
+)
+
+test(
+  "a cast or a delayed send to a key reaches the other holders while one holder's node is overloaded",
+  betweenNodes(async (self, { sim, b }) => {
+    const key = ['p', 'g', 'listeners']
+    const Listener = defineServer({
+      init: (_arg, own) => registry.reg(own, key).then(() => []),
+      handlers: { note: (seen, value) => void seen.push(value), seen: (seen) => seen },
+      info: (seen, message) => void seen.push(message),
+    })
+    const first = await self.start(Listener)
+    const far = await b.start(Listener)
+    await untilEqual(sim, () => registry.lookupPids(self, key).length, 2)
+    const last = await self.start(Listener)
+    assert.throws(() => self.cast(key, 'note', () => {}), { code: 'badArgument' })
+    sim.cut('n1', 'n2')
+    const block = Buffer.alloc(16 * MIB)
+    const flood = () => {
+      for (let sent = 0; sent < 20; sent++) self.send(far, block)
+    }
+    assert.throws(flood, { code: 'overloaded' })
+    assert.throws(() => self.cast(key, 'note', 'cast'), { code: 'overloaded' })
+    self.sendAfter(1, key, 'delayed')
+    await self.sleep(5)
+    for (const pid of [first, last]) {
+      assert.deepEqual(await self.call(pid, 'seen'), ['cast', 'delayed'])
+    }
+  }, 1),
 )
 
 test.run()
