@@ -6,6 +6,7 @@ import { child, defineSupervisor, startNode } from 'rookery'
 import { chat } from './chat/app.js'
 import { Scheduler } from './scheduler/app.js'
 import { Slowpoke } from './slowpoke.js'
+import { transfers } from './transfer/app.js'
 
 export interface Started {
   name: string
@@ -36,7 +37,10 @@ const door = {
   },
 }
 await node.start(
-  defineSupervisor({ name: 'examples', children: [chat(door), child(Scheduler), child(Slowpoke)] }),
+  defineSupervisor({
+    name: 'examples',
+    children: [chat(door), child(Scheduler), child(Slowpoke), transfers()],
+  }),
 )
 
 const started: Started = { name: node.name, address: node.address as string, chatPort: door.port }

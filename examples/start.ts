@@ -40,6 +40,8 @@ Try here:
   publish(['room', 'lobby'], { type: 'said', from: 'shell', text: 'hello' })
   flush()
   lookup_values(['p', 'g', 'online'])
+  for (const name of ['ann', 'bob']) await call(['n', 'g', 'teller'], 'open', { name, balance: 100 })
+  call(['n', 'g', 'teller'], 'transfer', { from: 'ann', to: 'bob', amount: 30 })
   tree('a')
   for (let i = 0; i < 50_000; i++) send(['p', 'g', ['slowpoke', 'b']], i)    // floods a mailbox
   process.kill(${nodes[2]?.child.pid}, 'SIGKILL')    // the other two carry on

@@ -136,6 +136,28 @@ test(
 )
 
 test(
+  'a commit that arrives after its reservation has run out changes nothing, even with no successor',
+  overSeeds(3, async (sim) => {
+    const nodes = await sim.cluster(3, { lease: 1000 })
+    const follower = nodes.find((node) => node !== commonLeader(nodes))
+    const others = nodes.filter((node) => node !== follower)
+    const calls = []
+    const b = {
+      run(_data, { attempt }) {
+        if (attempt > 1) return
+        sim.partition([follower], others)
+        sim.advance(2500).then(() => sim.heal())
+      },
+    }
+    const operation = noting(calls, ['a', 'b', 'c'], { b })
+    await manage(sim, [follower], { operations: [operation] })
+    const client = operationsClient(others[0])
+    await client.result(await client.submit(operation, {}))
+    assert.deepEqual(calls, ['a', 'b', 'b', 'c'])
+  }),
+)
+
+test(
   'when the third step throws the others are undone in reverse, also if the manager dies meanwhile',
   overSeeds(20, async (sim) => {
     const nodes = await sim.cluster(4)

@@ -1,0 +1,100 @@
+// Transfers between a few accounts in the KV store, some of which are declined. The total, with the
+// money that is under way, never changes. In the end each balance is what the transfers that
+// succeeded make it.
+
+import assert from 'node:assert/strict'
+import { isDeepStrictEqual } from 'node:util'
+import { KvServer } from 'rookery/kv'
+import { Manager, operationsClient } from 'rookery/operations'
+import { openAccount, readAccount } from '../../../build/examples/transfer/accounts.js'
+import { Transfer } from '../../../build/examples/transfer/transfer.js'
+import { untilEqual } from '../../support/until.js'
+
+const NAMES = ['ann', 'bob', 'cy']
+const OPENING = 100
+
+export default {
+  needsDisk: true,
+  create(chaos) {
+    const unopened = new Set(NAMES)
+
+    async function open(context) {
+      for (const name of unopened) {
+        const opening = openAccount(context, name, OPENING)
+        const { code } = await chaos.outcome(opening, 'taken', 'noQuorum', 'unknownOutcome')
+        if (code === undefined || code === 'taken') unopened.delete(name)
+      }
+    }
+
+    async function transfer(self) {
+      const [from, to] = chaos.shuffled(NAMES)
+      const order = { from, to: chaos.chance(0.2) ? 'nobody' : to, amount: chaos.between(1, 80) }
+      await chaos.outcome(
+        operationsClient(self).submit(Transfer, order),
+        'noQuorum',
+        'unknownOutcome',
+      )
+    }
+
+    /** Two reads that agree are the accounts at one moment. */
+    async function audit(context) {
+      const read = () => Promise.all(NAMES.map((name) => readAccount(context, name)))
+      const accounts = await read()
+      if (!isDeepStrictEqual(await read(), accounts)) return accounts
+      const marks = accounts.flatMap((account) => Object.entries(account.marks))
+      const deposited = new Set(marks.filter(([, amount]) => amount > 0).map(([id]) => id))
+      const underWay = marks.filter(([id]) => !deposited.has(id)).map(([, amount]) => -amount)
+      const money = [...accounts.map(({ balance }) => balance), ...underWay]
+      const total = money.reduce((sum, amount) => sum + amount)
+      assert.equal(total, NAMES.length * OPENING, 'the total has changed')
+      chaos.count('transfer: audits')
+      return accounts
+    }
+
+    async function serve(node) {
+      await node.start(Manager, { operations: [Transfer] })
+      // Another workload of the seed may run the KV store.
+      await node.sleep(1)
+      if (!node.processes().some(({ label }) => label === 'kv')) await node.start(KvServer)
+    }
+
+    return {
+      async started(node) {
+        chaos.loop(node, 'transfers', 600 * chaos.names.length, (self) =>
+          unopened.size > 0 ? open(self) : transfer(self),
+        )
+        chaos.loop(node, 'audits', 1000 * chaos.names.length, async (self) => {
+          if (unopened.size === 0) await chaos.outcome(audit(self), 'noQuorum', 'unknownOutcome')
+        })
+        await serve(node)
+      },
+      async settle() {
+        const [node] = chaos.nodes()
+        const client = operationsClient(node)
+        const transfers = async (...states) =>
+          (await client.list({ states })).filter(({ name }) => name === Transfer.name)
+        const patience = { within: 180_000, every: 500 }
+        await untilEqual(chaos.sim, () => open(node).then(() => unopened.size), 0, patience)
+        await untilEqual(
+          chaos.sim,
+          () => transfers('submitted', 'running', 'undoing'),
+          [],
+          patience,
+        )
+        const expected = Object.fromEntries(NAMES.map((name) => [name, OPENING]))
+        for (const { id } of await transfers('succeeded')) {
+          const { from, to, amount } = await client.result(id)
+          expected[from] -= amount
+          expected[to] += amount
+          chaos.count('transfer: succeeded')
+        }
+        for (const { step } of await transfers('failed')) chaos.count(`transfer: failed in ${step}`)
+        const accounts = await audit(node)
+        assert.deepEqual(
+          accounts.map(({ balance, marks }) => [balance, marks]),
+          NAMES.map((name) => [expected[name], {}]),
+        )
+      },
+    }
+  },
+}
