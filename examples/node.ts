@@ -1,8 +1,10 @@
 // One node of the example cluster.
-//   node build/examples/node.js --name a --listen 7001 --seeds 127.0.0.1:7002 --chat 8001
+//   node build/examples/node.js --name a --listen 7001 --seeds 127.0.0.1:7002 --data a
 
 import { parseArgs } from 'node:util'
 import { child, defineSupervisor, startNode } from 'rookery'
+import { KvServer } from 'rookery/kv'
+import { carts } from './cart/app.js'
 import { chat } from './chat/app.js'
 import { Scheduler } from './scheduler/app.js'
 import { Slowpoke } from './slowpoke.js'
@@ -12,6 +14,7 @@ export interface Started {
   name: string
   address: string
   chatPort: number
+  shopPort: number
 }
 
 const { values } = parseArgs({
@@ -19,7 +22,9 @@ const { values } = parseArgs({
     name: { type: 'string' },
     listen: { type: 'string', default: '0' },
     seeds: { type: 'string' },
+    data: { type: 'string' },
     chat: { type: 'string', default: '0' },
+    shop: { type: 'string', default: '0' },
   },
 })
 
@@ -27,25 +32,29 @@ const node = await startNode({
   name: values.name,
   listen: Number(values.listen),
   seeds: values.seeds?.split(','),
+  dataDir: values.data,
 })
 
-// A door that is restarted opens the port that it had.
-const door = {
-  port: Number(values.chat),
-  opened(port: number) {
-    door.port = port
-  },
-}
-await node.start(
-  defineSupervisor({
-    name: 'examples',
-    children: [chat(door), child(Scheduler), child(Slowpoke), transfers()],
-  }),
-)
+const chatDoor = { port: Number(values.chat) }
+const shopDoor = { port: Number(values.shop) }
+const children = [
+  child(KvServer),
+  chat(chatDoor),
+  carts(shopDoor),
+  child(Scheduler),
+  child(Slowpoke),
+  transfers(),
+]
+await node.start(defineSupervisor({ name: 'examples', children }))
 
-const started: Started = { name: node.name, address: node.address as string, chatPort: door.port }
+const started: Started = {
+  name: node.name,
+  address: node.address as string,
+  chatPort: chatDoor.port,
+  shopPort: shopDoor.port,
+}
 if (process.send) process.send(started)
-else console.log(`${started.name} is on ${started.address}. Chat: npm run chat ${door.port}`)
+else console.log(started)
 
 for (const event of ['SIGINT', 'SIGTERM', 'disconnect']) {
   process.on(event, () => node.stop().then(() => process.exit()))

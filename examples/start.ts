@@ -2,11 +2,17 @@
 
 import { type ChildProcess, fork, spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import type { Started } from './node.js'
 
 const NODE = fileURLToPath(new URL('node.js', import.meta.url))
 const COMMAND = fileURLToPath(new URL('cli/main.js', import.meta.resolve('rookery')))
+
+const data = mkdtempSync(join(tmpdir(), 'rookery-example-'))
+process.on('exit', () => rmSync(data, { recursive: true, force: true }))
 
 interface Running extends Started {
   child: ChildProcess
@@ -14,7 +20,13 @@ interface Running extends Started {
 }
 
 async function startNode(name: string, seed?: Running): Promise<Running> {
-  const args = ['--name', name, ...(seed ? ['--seeds', seed.address] : [])]
+  const args = [
+    '--name',
+    name,
+    '--data',
+    join(data, name),
+    ...(seed ? ['--seeds', seed.address] : []),
+  ]
   // In a process group of its own, so that Ctrl-C reaches only the shell.
   const child = fork(NODE, args, { stdio: ['ignore', 2, 2, 'ipc'], detached: true })
   const ended = once(child, 'exit')
@@ -46,9 +58,15 @@ Try here:
   for (let i = 0; i < 50_000; i++) send(['p', 'g', ['slowpoke', 'b']], i)    // floods a mailbox
   process.kill(${nodes[2]?.child.pid}, 'SIGKILL')    // the other two carry on
 
-To see what is wrong, run npx rookery status or npx rookery observe in another terminal, after
+And in another terminal:
+
   export ROOKERY_SEEDS=${seeds}
-Ctrl-D stops everything.
+  npx rookery status
+  npx rookery observe
+  npx rookery kv put greeting hello
+  curl -X POST 127.0.0.1:${first.shopPort}/carts/guest/tea; curl 127.0.0.1:${nodes[1]?.shopPort}/carts/guest
+
+Ctrl-D stops everything, and deletes the nodes' data.
 `)
 
 const shell = spawn(process.execPath, [COMMAND, 'shell', '--seeds', seeds], { stdio: 'inherit' })

@@ -1,8 +1,7 @@
 // The chat's supervision tree, the same on every node. No node is special: rooms are groups,
 // presence is a property and the number of users is an aggregate, and all three span the cluster.
 
-import { once } from 'node:events'
-import { type AddressInfo, createServer } from 'node:net'
+import { createServer } from 'node:net'
 import {
   type Child,
   child,
@@ -12,6 +11,7 @@ import {
   type KeyTo,
   registry,
 } from 'rookery'
+import { type Doorway, open } from '../doorway.js'
 import { Session, USER_COUNT } from './session.js'
 
 const Sessions = defineSupervisor({ name: 'chat sessions', children: [] })
@@ -29,29 +29,22 @@ const Census = defineProcess({
 /** Listens on the port, and starts a session for each person who connects. */
 const Door = defineServer({
   name: 'chat door',
-  async init({ port, opened }: DoorOptions, self) {
+  async init(doorway: Doorway, self) {
     const server = createServer((socket) => {
       socket.on('error', () => socket.destroy())
       const session = child(Session, socket, { restart: 'temporary' })
       self.call(SESSIONS, 'startChild', session).catch(() => socket.destroy())
     })
-    await once(server.listen({ port, host: '127.0.0.1', signal: self.signal }), 'listening')
-    opened((server.address() as AddressInfo).port)
+    await open(server, doorway, self)
   },
   handlers: {},
 })
 
-interface DoorOptions {
-  /** 0 picks a free one. */
-  port: number
-  opened(port: number): void
-}
-
-export function chat(door: DoorOptions): Child {
+export function chat(doorway: Doorway): Child {
   const children = [
     child(Census),
     child(Sessions, undefined, { name: SESSIONS }),
-    child(Door, door),
+    child(Door, doorway),
   ]
   return child(defineSupervisor({ name: 'chat', strategy: 'restForOne', children }))
 }

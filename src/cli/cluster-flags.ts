@@ -46,8 +46,17 @@ export function seedsOf(flags: Pick<NodeFlags, 'seeds'>): string[] | undefined {
 
 export function nodeOptionsOf(flags: NodeFlags): NodeOptions {
   const { name, listen, advertise, data } = flags
-  const port = /^\d+$/.test(listen ?? '') ? Number(listen) : undefined
-  return { name, listen: port ?? listen, advertise, seeds: seedsOf(flags), dataDir: data }
+  return {
+    name,
+    listen: listen && portOrAddress(listen),
+    advertise,
+    seeds: seedsOf(flags),
+    dataDir: data,
+  }
+}
+
+export function portOrAddress(text: string): number | string {
+  return /^\d+$/.test(text) ? Number(text) : text
 }
 
 /** Resolves once one of the seeds has answered. */

@@ -24,6 +24,22 @@ export const commands: Record<string, Listing> = {
     summary: 'a live web page of the cluster',
     load: () => import('./observe/command.js'),
   },
+  kv: {
+    summary: 'reads and writes the KV store, from a prompt or one command at a time',
+    load: () => import('./kv/client.js'),
+  },
+  'kv serve': {
+    summary: 'runs a node of the KV store',
+    load: () => import('./kv/serve.js'),
+  },
+  'kv export': {
+    summary: 'writes a backup of the KV store, as JSON lines',
+    load: () => import('./kv/export.js'),
+  },
+  'kv import': {
+    summary: 'puts the keys of such a backup',
+    load: () => import('./kv/import.js'),
+  },
   'ops list': {
     summary: 'operations, and where each runs',
     load: () => import('./ops/list.js'),

@@ -98,6 +98,12 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
   }
 }
 
+/** Throws what `put` would for this key and value. */
+export function checkEntry(key: string, value: unknown): void {
+  checkKey(key)
+  encode(value)
+}
+
 function termsOf(options: KvOptions | undefined): Terms {
   if (options === undefined) return USUAL_TERMS
   checkFields('the options', options, OPTION_CHECKS)

@@ -1,0 +1,43 @@
+import { createInterface } from 'node:readline'
+import { printable } from '../../env/errors.js'
+import { type Asker, parseRequest, REQUESTS_USAGE } from './requests.js'
+import { splitWords } from './words.js'
+
+/** Takes requests from stdin until it ends or says `quit`. Resolves with whether any failed. */
+export async function converse(asker: Asker, prompt: string): Promise<boolean> {
+  const terminal = process.stdin.isTTY === true && process.stderr.isTTY === true
+  const lines = createInterface({
+    input: process.stdin,
+    output: terminal ? process.stderr : undefined,
+    prompt,
+    crlfDelay: Number.POSITIVE_INFINITY,
+  })
+  // Ctrl-C means here what it means anywhere else.
+  lines.on('SIGINT', () => process.kill(process.pid, 'SIGINT'))
+  let open = true
+  lines.on('close', () => {
+    open = false
+  })
+  let failed = false
+  let number = 0
+  lines.prompt()
+  for await (const line of lines) {
+    const text = line.trim()
+    number++
+    if (/^(quit|exit)$/i.test(text)) break
+    try {
+      if (/^(help|\?)$/i.test(text)) console.log(REQUESTS_USAGE)
+      else if (text !== '' && !text.startsWith('#')) await parseRequest(splitWords(text))(asker)
+    } catch (error) {
+      failed = true
+      console.error(
+        '%s',
+        `${terminal ? '' : `line ${number}: `}${printable((error as Error).message)}`,
+      )
+    }
+    await new Promise(process.nextTick)
+    if (open) lines.prompt()
+  }
+  lines.close()
+  return failed && !terminal
+}

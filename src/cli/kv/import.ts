@@ -1,0 +1,102 @@
+import { createReadStream, statSync } from 'node:fs'
+import { contextOf } from '../../actor/context.js'
+import type { ActorNode } from '../../actor/node-types.js'
+import { checkEntry } from '../../kv/client.js'
+import { kvClient, type Level } from '../../kv/index.js'
+import { asTool } from '../cluster-flags.js'
+import { type Command, parse } from '../command.js'
+import { parseRecord } from './backup-format.js'
+import { CLIENT_FLAGS, CLIENT_USAGE, levelOf, whereIsCluster } from './flags.js'
+import { Progress } from './progress.js'
+
+const BATCH_KEYS = 2048
+const BATCH_LENGTH = 8 * 2 ** 20
+/** Room for the largest value, with every character escaped. */
+const LONGEST_LINE = 128 * 2 ** 20
+const WRITE_TIMEOUT_MS = 30_000
+
+interface Batch {
+  readonly records: Map<string, unknown>
+  lines: number
+  length: number
+}
+
+export const command: Command = {
+  usage: `usage: rookery kv import [FILE] [--level L]
+
+Puts the keys of an export, from FILE or from stdin. Other keys stay as they are. FILE is checked
+whole before anything is written, and an import that was cut short can be run again.
+
+  --level L      ONE, QUORUM (the default) or ALL
+${CLIENT_USAGE}`,
+
+  async run(args) {
+    const flags = { ...CLIENT_FLAGS, level: { type: 'string' } } as const
+    const { values, positionals } = parse(args, flags, ['[FILE]'])
+    const [file = '-'] = positionals
+    const level = levelOf(values.level)
+    const rereadable = file !== '-' && statSync(file).isFile()
+    await asTool(whereIsCluster(values), async (node) => {
+      if (rereadable) {
+        const checking = new Progress('Checked')
+        for await (const { lines } of batches(node, file)) checking.add(lines)
+      }
+      await write(node, batches(node, file), level)
+    })
+  },
+}
+
+async function write(node: ActorNode, all: AsyncIterable<Batch>, level?: Level): Promise<void> {
+  const kv = kvClient(node)
+  const options = { level, timeout: WRITE_TIMEOUT_MS }
+  const progress = new Progress('Imported')
+  try {
+    for await (const { records, lines } of all) {
+      await Promise.all(Array.from(records, ([key, value]) => kv.put(key, value, options)))
+      progress.add(lines)
+    }
+  } finally {
+    progress.finish()
+  }
+}
+
+/** Of two lines with one key the later wins, within a batch as across batches. */
+async function* batches(node: ActorNode, file: string): AsyncGenerator<Batch> {
+  const { runtime } = contextOf(node)
+  let batch: Batch = { records: new Map(), lines: 0, length: 0 }
+  let number = 1
+  try {
+    for await (const lines of linesOf(file === '-' ? process.stdin : createReadStream(file))) {
+      for (const line of lines) {
+        if (line.trim() !== '') {
+          const [key, value] = parseRecord(line.trim(), runtime)
+          checkEntry(key, value)
+          batch.records.set(key, value)
+          batch.lines++
+          batch.length += line.length
+        }
+        number++
+        if (batch.lines < BATCH_KEYS && batch.length < BATCH_LENGTH) continue
+        yield batch
+        batch = { records: new Map(), lines: 0, length: 0 }
+      }
+    }
+  } catch (error) {
+    throw new Error(`${file === '-' ? 'stdin' : file}, line ${number}: ${(error as Error).message}`)
+  }
+  yield batch
+}
+
+/** Not `readline`, which passes damaged UTF-8 on as other text and has no limit on a line. */
+async function* linesOf(bytes: AsyncIterable<Uint8Array>): AsyncGenerator<string[]> {
+  const decoder = new TextDecoder('utf-8', { fatal: true })
+  let open = ''
+  for await (const chunk of bytes) {
+    const lines = decoder.decode(chunk, { stream: true }).split(/\n/)
+    lines[0] = open + lines[0]
+    open = lines.pop() as string
+    if (open.length > LONGEST_LINE) throw new Error('the line is longer than 128 MiB')
+    yield lines
+  }
+  yield [open + decoder.decode()]
+}

@@ -1,0 +1,162 @@
+// What `rookery kv`, its prompt and a server's console understand.
+
+import type { ActorNode } from '../../actor/node-types.js'
+import { printable, quote, RookeryError } from '../../env/errors.js'
+import { kvClient, type Level } from '../../kv/index.js'
+import { kvHistory, kvKeysOn, kvStatus } from '../../kv/inspection.js'
+import { UsageError } from '../command.js'
+import { formatRecord } from './backup-format.js'
+import { nameOfNode } from './config.js'
+import { levelOf } from './flags.js'
+import { type Output, oneLine } from './output.js'
+
+export interface Asker {
+  readonly node: ActorNode
+  readonly output: Output
+  /** What `show` and `history` are about when no node is named. */
+  readonly home: string | undefined
+}
+
+interface Request {
+  /** The words after its name. LEVEL, if it is there, is last. */
+  readonly words: readonly string[]
+  readonly summary: string
+  run(asker: Asker, words: [string, string, string], level: Level | undefined): Promise<unknown>
+}
+
+function writing(write: Request['run']): Request['run'] {
+  return async (asker, words, level) => {
+    await write(asker, words, level)
+    await asker.output.line('ok', () => '{"ok":true}')
+  }
+}
+
+function missing(key: string): RookeryError {
+  return new RookeryError('notFound', `there is no key ${quote(key)}`)
+}
+
+const REQUESTS: Record<string, Request> = {
+  insert: {
+    words: ['KEY', 'VALUE', '[LEVEL]'],
+    summary: 'sets a key that does not exist',
+    run: writing(({ node }, [key, value], level) => kvClient(node).insert(key, value, { level })),
+  },
+  lookup: {
+    words: ['KEY', '[LEVEL]'],
+    summary: 'prints its value',
+    async run({ node, output }, [key], level) {
+      const value = await kvClient(node).get(key, { level })
+      if (value === undefined) throw missing(key)
+      await output.line(oneLine(value), () => formatRecord(key, value))
+    },
+  },
+  update: {
+    words: ['KEY', 'OLD', 'NEW', '[LEVEL]'],
+    summary: 'sets it to NEW if it is OLD',
+    run: writing(({ node }, [key, expected, value], level) =>
+      kvClient(node).update(key, expected, value, { level }),
+    ),
+  },
+  delete: {
+    words: ['KEY', '[LEVEL]'],
+    summary: 'removes it',
+    run: writing(async ({ node }, [key], level) => {
+      if (!(await kvClient(node).delete(key, { level }))) throw missing(key)
+    }),
+  },
+  put: {
+    words: ['KEY', 'VALUE', '[LEVEL]'],
+    summary: 'sets it, whether or not it exists',
+    run: writing(({ node }, [key, value], level) => kvClient(node).put(key, value, { level })),
+  },
+  scan: {
+    words: ['[PREFIX]', '[LEVEL]'],
+    summary: 'lists keys and values in order; the prefix "" means all',
+    async run({ node, output }, [prefix = ''], level) {
+      const listed = await output.entries(kvClient(node).scan(prefix, { level }))
+      if (listed === 0) console.error('%s', `No key begins with ${quote(prefix)}.`)
+    },
+  },
+  show: {
+    words: ['[NODE]'],
+    summary: 'lists the members, and the keys that NODE holds',
+    run: (asker, [name]) => showNode(asker, name),
+  },
+  history: {
+    words: ['[NODE]'],
+    summary: 'the last ten reads and writes',
+    run: (asker, [name]) => showHistory(asker, name),
+  },
+}
+
+function usageOf(name: string): string {
+  return [name, ...(REQUESTS[name]?.words ?? [])].join(' ')
+}
+
+export const REQUESTS_USAGE = `${Object.entries(REQUESTS)
+  .map(([name, { summary }]) => `  ${usageOf(name).padEnd(28)}${summary}`)
+  .join('\n')}
+
+LEVEL is ONE, QUORUM (the default) or ALL. Put quotes around a word that holds spaces.`
+
+/** Checks the words, so that wrong ones are refused before any node is started. */
+export function parseRequest([verb = '', ...given]: readonly string[]): (
+  asker: Asker,
+) => Promise<unknown> {
+  const name = verb.toLowerCase()
+  const request = Object.hasOwn(REQUESTS, name) ? REQUESTS[name] : undefined
+  if (request === undefined) {
+    throw new UsageError(`${quote(verb)} is no command: use ${Object.keys(REQUESTS).join(', ')}`)
+  }
+  const { words } = request
+  const needed = words.filter((word) => !word.startsWith('[')).length
+  if (given.length < needed || given.length > words.length) {
+    throw new UsageError(`wrong number of words; it is: ${usageOf(name)}`)
+  }
+  const level = levelOf(
+    given[words.indexOf('[LEVEL]')],
+    ', or put quotes around words that belong together',
+  )
+  return (asker) => request.run(asker, given as [string, string, string], level)
+}
+
+type Members = NonNullable<Awaited<ReturnType<typeof kvStatus>>>['members']
+
+async function membersOf(node: ActorNode): Promise<Members> {
+  const status = await kvStatus(node)
+  if (status !== undefined) return status.members
+  throw new RookeryError('noproc', 'no node runs the KV store; start one with `rookery kv serve`')
+}
+
+/** A node of a cluster file also answers to its number. */
+function memberNamed(members: Members, word: string): string {
+  const names = members.map(({ name }) => name)
+  const name = [word, nameOfNode(word)].find((candidate) => names.includes(candidate))
+  if (name !== undefined) return name
+  throw new RookeryError('notFound', `${quote(word)} is no member; there are ${names.join(', ')}`)
+}
+
+async function showNode({ node, output, home }: Asker, word = home): Promise<void> {
+  const members = await membersOf(node)
+  const name = word === undefined ? undefined : memberNamed(members, word)
+  await output.heading('Members:')
+  for (const { name: member, up, state, share, keys } of members) {
+    const condition = `${up ? 'up' : 'down'}${state === 'active' ? '' : `, ${state}`}`
+    const held = keys === undefined ? '' : `, ${keys} ${keys === 1 ? 'key' : 'keys'}`
+    await output.line(printable(`  ${member}: ${condition}${held}`), () =>
+      JSON.stringify({ member, up, state, share, keys }),
+    )
+  }
+  if (name === undefined) return
+  await output.heading(`Keys on ${name}:`)
+  await output.entries(kvKeysOn(node, name), '  ')
+}
+
+async function showHistory({ node, output, home }: Asker, word = home): Promise<void> {
+  const name = word === undefined ? undefined : memberNamed(await membersOf(node), word)
+  for (const record of await kvHistory(node, name)) {
+    const { time, operation, key, level, outcome } = record
+    const cells = [new Date(time).toISOString(), record.node, operation, key, level, outcome]
+    await output.line(printable(cells.join('  ')), () => printable(JSON.stringify(record)))
+  }
+}
