@@ -29,7 +29,7 @@ ${NODE_USAGE}`,
     const node = await startNode({ ...options, hidden })
     try {
       if (seeds.length > 0) await joinCluster(node, seeds, listen === undefined)
-      return await converse(node)
+      return await converse(node, name ?? 'rookery')
     } finally {
       await node.stop()
     }
@@ -46,7 +46,7 @@ async function joinCluster(
   await node.ready({ timeout: SETTLE_MS }).catch(() => {})
 }
 
-async function converse(node: ActorNode): Promise<number> {
+async function converse(node: ActorNode, title: string): Promise<number> {
   const shell = new ShellProcess(node, (reason, old, next) =>
     prompt.notify(`${old.pid} ended with ${showError(reason)}. The shell is now ${next.pid}.`),
   )
@@ -57,7 +57,7 @@ async function converse(node: ActorNode): Promise<number> {
     const place = node.address === undefined ? '' : `, on ${node.address}`
     console.error(`This is ${shell.self.pid}${place}. help() lists what you can do.`)
   }
-  const prompt = new Prompt(`${node.name}> `)
+  const prompt = new Prompt(`${title}> `, () => shell.stopReceiving())
   if (prompt.interactive) await prompt.keepHistory(join(homedir(), '.rookery_history'))
   const failed = await prompt.ended()
   shell.close()

@@ -20,7 +20,8 @@ export class Prompt {
   private unfinished = false
   private finish: () => void = () => {}
 
-  constructor(prompt: string) {
+  /** `interrupted` runs when Ctrl-C ends the wait for a line's promise. */
+  constructor(prompt: string, interrupted: () => void) {
     const { interactive } = this
     // Results are written to stdout below, so what the REPL itself writes to a pipe is an error.
     this.server = start({
@@ -39,7 +40,7 @@ export class Prompt {
       },
     })
     this.runLine = this.server.listeners('line')[0] as (line: string) => void
-    this.takeOverLines()
+    this.takeOverLines(interrupted)
     this.awaitResults()
   }
 
@@ -68,7 +69,7 @@ export class Prompt {
     return this.failed || this.unfinished
   }
 
-  private takeOverLines(): void {
+  private takeOverLines(interrupted: () => void): void {
     const { server } = this
     server.removeAllListeners('line')
     server.on('line', (line: string) => {
@@ -77,6 +78,7 @@ export class Prompt {
     })
     server.prependListener('SIGINT', () => {
       this.lines.length = 0
+      if (this.current !== undefined) interrupted()
     })
     void once(server, 'exit').then(() => {
       this.inputEnded = true

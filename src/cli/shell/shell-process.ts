@@ -1,6 +1,7 @@
 import type { Actor } from '../../actor/actor.js'
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
+import { resolveReceiver } from '../../actor/receiver.js'
 import type { Process } from '../../actor/types.js'
 
 /** The process that a shell's lines run as. When it ends, a new one takes its place. */
@@ -19,6 +20,13 @@ export class ShellProcess {
   get self(): Process {
     this.renew()
     return this.actor.self
+  }
+
+  /** A `receive` that nobody waits for any more must not take the next message. */
+  stopReceiving(): void {
+    for (let receiver = this.actor.mailbox?.receiver; receiver; receiver = receiver.next) {
+      resolveReceiver(receiver, undefined)
+    }
   }
 
   close(): void {
