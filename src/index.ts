@@ -27,7 +27,7 @@ export type {
   Term,
 } from './actor/types.js'
 export { type Child, type ChildOptions, child } from './behaviours/child.js'
-export { fromMachine, processOf } from './behaviours/machine.js'
+export { fromMachine, type MachineApi, processOf } from './behaviours/machine.js'
 export { defineProcess } from './behaviours/process.js'
 export {
   type ApiOf,

@@ -10,7 +10,7 @@ import type { Behaviour, Process } from '../actor/types.js'
 import { badArgument } from '../env/errors.js'
 import { ServerBehaviour } from './server.js'
 
-interface MachineApi<Value = unknown, Context = unknown> {
+export interface MachineApi<Value = unknown, Context = unknown> {
   snapshot(): { value: Value; context: Context }
 }
 

@@ -108,7 +108,9 @@ groups.publish(node, clerks, { type: 'refund' })
 const machine = setup({
   types: { input: {} as { limit: number }, context: {} as { limit: number }, events: {} as Order },
 }).createMachine({ context: ({ input }) => input, initial: 'idle', states: { idle: {} } })
-const running = await node.start(fromMachine(machine), { limit: 1 })
+// A library can export it: its type has a name.
+export const Machine = fromMachine(machine)
+const running = await node.start(Machine, { limit: 1 })
 node.send(running, { type: 'order', amount: 1 })
 ;(await node.call(running, 'snapshot')).context.limit satisfies number
 // @ts-expect-error: the machine needs its input
