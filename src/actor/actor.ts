@@ -1,18 +1,18 @@
 // A process. This object is also the `self` that its body gets.
 //
 // Ending has two steps. `end` fences the process and releases its ties (names, groups, timers,
-// waits) at once. Links and monitors are told in the process's next turn in the run queue, so they
-// never see a name of a dead process, and a chain of links unwinds without recursion.
+// waits) at once. Links, then monitors and callers, are told in its next turn in the run queue, so
+// they never see a name of a dead process, and a chain of links unwinds without recursion.
 
 import { inspect } from 'node:util'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
-import { announceEnd } from './announce-end.js'
+import { announceEnd, refuseQueuedCalls } from './announce-end.js'
 import { aDuration, checkMessage } from './arguments.js'
 import { Cell } from './cell.js'
 import { BaseContext, checkTarget } from './context.js'
 import { describeMessage, reportCrash } from './crash-report.js'
 import { DelayedSend } from './delayed-send.js'
-import { Mailbox, Notice, Request, type Source } from './mailbox.js'
+import { Mailbox, Notice, type Request, type Source } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { Dispatcher, Guard, Observer } from './ports.js'
 import {
@@ -377,10 +377,7 @@ export class Actor extends BaseContext implements Task {
       rejectReceiver(receiver, stopped(reason))
     }
     mailbox.releaseDrainers()
-    for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {
-      if (!(entry instanceof Request) || entry.caller === undefined) continue
-      entry.caller.reject(new RookeryError('noproc', `${this.pid} ended before it saw the call`))
-    }
+    if (mailbox.length > 0) refuseQueuedCalls(this, mailbox)
   }
 
   private announceEnd(): number {

@@ -1,5 +1,7 @@
+import { RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'
 import type { Cell } from './cell.js'
+import { type Mailbox, Request } from './mailbox.js'
 import type { ProcessId } from './pid.js'
 import type { Observer } from './ports.js'
 
@@ -29,4 +31,15 @@ export function announceEnd(
 
 function announceRestLater(...rest: Parameters<typeof announceEnd>): void {
   rest[0].runtime.scheduler.schedule({ run: () => announceEnd(...rest) })
+}
+
+/** As an observer, so that a caller which is linked to the process ends by the link. */
+export function refuseQueuedCalls(actor: Actor, mailbox: Mailbox): void {
+  const down = (): void => {
+    for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {
+      if (!(entry instanceof Request) || entry.caller === undefined) continue
+      entry.caller.reject(new RookeryError('noproc', `${actor.pid} ended before it saw the call`))
+    }
+  }
+  actor.observe({ down })
 }

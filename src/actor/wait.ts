@@ -61,8 +61,13 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
     if (this.settle()) this.fulfil(value)
   }
 
+  /** It stays tied for this turn, since the same failure may end the waiter before it gets to look. */
   reject(error: unknown): void {
-    if (this.settle()) this.refuse(error)
+    const { tie } = this
+    this.tie = undefined
+    if (!this.settle()) return
+    this.refuse(error)
+    if (tie !== undefined) this.waiter.runtime.env.clock.nextTurn(() => tie.remove())
   }
 
   /** For an answer that may be known at once: a loop that asks again and again lets others run. */
@@ -79,6 +84,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
 
   /** The waiter has ended. Whether it still awaits the promise is its own business. */
   release(reason: unknown): void {
+    this.tie = undefined
     this.promise.catch(ignore)
     this.reject(stopped(reason))
   }

@@ -148,10 +148,10 @@ export class Server implements Dispatcher {
     return true
   }
 
-  ended(reason: unknown): void {
+  ended(_reason: unknown): void {
     const { caller } = this
     this.caller = undefined
-    caller?.reject(exited(this.actor, reason))
+    if (caller !== undefined) abandonCall(this.actor, caller)
   }
 
   /** One that traps exits has asked to see them in order, so it handles all that came before. */
@@ -291,9 +291,14 @@ class PendingReply implements Tie {
     )
   }
 
-  release(reason: unknown): void {
-    this.caller.reject(exited(this.actor, reason))
+  release(): void {
+    abandonCall(this.actor, this.caller)
   }
+}
+
+/** As an observer, so that a caller which is linked to the server ends by the link. */
+function abandonCall(actor: Actor, caller: Caller): void {
+  actor.observe({ down: (reason) => caller.reject(exited(actor, reason)) })
 }
 
 export function exited(actor: Actor, reason: unknown): RookeryError {

@@ -89,7 +89,7 @@ export function rowOf(actor: Actor): ProcessRow<ProcessId> {
 
 export function detailsOf(actor: Actor): ProcessDetails<ProcessId, Key> {
   const { mailbox, runtime } = actor
-  const waits = actor.listTies().filter((tie) => tie instanceof Wait)
+  const waits = actor.listTies().filter((tie): tie is Wait => tie instanceof Wait && !tie.settled)
   const waitsFor = firstOf(waits).map((wait) => wait.describe())
   if (mailbox?.receiver?.settled === false) waitsFor.push(describeReceiver(mailbox.receiver))
   if (waitsFor.length === 0 && actor.running !== undefined) waitsFor.push('a promise of its own')

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { defineServer, groups, registry } from 'rookery'
+import { defer, defineServer, groups, registry } from 'rookery'
 import { test } from 'uvu'
 import { endOf, flush, idle, onNode, rejection } from '../support/on-node.js'
 
@@ -152,6 +152,71 @@ test(
     registry.reg(self, ['n', 'l', 'later'])
     await self.sleep(10)
     assert.deepEqual(await flush(self), ['found'])
+  }),
+)
+
+/** The rejections that nobody handled while `body` ran. */
+async function unhandledDuring(body) {
+  const errors = []
+  const note = (error) => errors.push(error)
+  const listeners = process.listeners('unhandledRejection')
+  process.removeAllListeners('unhandledRejection').on('unhandledRejection', note)
+  try {
+    await body()
+  } finally {
+    process.off('unhandledRejection', note)
+    for (const listener of listeners) process.on('unhandledRejection', listener)
+  }
+  return errors.map(({ code }) => code)
+}
+
+const Fragile = defineServer({
+  init() {},
+  handlers: {
+    later: () => defer(new Promise(() => {})),
+    async crash(_state, _arg, self) {
+      await self.sleep(1)
+      throw new Error('boom')
+    },
+  },
+})
+
+test(
+  'a process that crashes on one failed call leaves no unhandled rejection of the next',
+  onNode(async (self) => {
+    const server = await self.start(Fragile)
+    const caller = self.spawn(async (own) => {
+      const calls = [own.call(server, 'crash'), own.call(server, 'crash')]
+      for (const call of calls) await call
+    })
+    const ended = endOf(self, caller)
+    assert.deepEqual(await unhandledDuring(() => self.sleep(10)), [])
+    assert.equal((await ended).code, 'exited')
+  }),
+)
+
+test(
+  "a caller that is linked to a server ends with the server's crash before any call fails",
+  onNode(async (self) => {
+    const server = await self.start(Fragile)
+    const codes = []
+    const caller = self.spawn(async (own) => {
+      own.link(server)
+      for (const method of ['later', 'crash', 'crash']) {
+        own.call(server, method).catch(({ code }) => codes.push(code))
+      }
+      await own.receive()
+    })
+    assert.equal((await endOf(self, caller)).message, 'boom')
+    assert.deepEqual(codes, ['stopped', 'stopped', 'stopped'])
+  }),
+)
+
+test(
+  'a failed call that a living process has forgotten is still an unhandled rejection',
+  onNode(async (self) => {
+    self.call(['n', 'l', 'nobody'], 'ask')
+    assert.deepEqual(await unhandledDuring(() => self.sleep(10)), ['noproc'])
   }),
 )
 
