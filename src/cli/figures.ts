@@ -25,3 +25,7 @@ export function duration(ms: number): string {
   const [unit, size] = SPANS.find(([, span]) => ms >= 2 * span) ?? ['s', 1000]
   return `${Math.max(0, Math.floor(ms / size))} ${unit}`
 }
+
+export function progress(copy: { ranges: number; done: number; keys: number }): string {
+  return `${copy.done} of ${copy.ranges} ranges, ${count(copy.keys)} keys`
+}

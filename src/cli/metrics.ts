@@ -51,7 +51,11 @@ const METRICS: readonly Metric[] = [
     'The part of the ring that this node keeps',
     ({ kv, name }) => kv && (kv.shares.find(({ node }) => node === name)?.share ?? 0),
   ],
-  ['kv_ranges_to_copy', 'Ranges still to be copied here', ({ kv }) => kv && (kv.copy?.ranges ?? 0)],
+  [
+    'kv_ranges_to_copy',
+    'Ranges still to be copied here',
+    ({ kv }) => kv && (kv.copy ? kv.copy.ranges - kv.copy.done : 0),
+  ],
   ['kv_events_total', 'What the KV server has done', ({ kv }) => kv?.counters, 'event'],
   ['operations', 'Operations in the cluster', ({ operations }) => operations?.counts, 'state'],
   [

@@ -5,7 +5,7 @@ import type { Problem, StoreReport, Survey } from '../inspection/report.js'
 import { survey } from '../inspection/survey.js'
 import { asTool, SEEDS_FLAG, SEEDS_USAGE } from './cluster-flags.js'
 import { type Command, parse } from './command.js'
-import { bytes, count, duration, percent } from './figures.js'
+import { bytes, count, duration, percent, progress } from './figures.js'
 import { table } from './table.js'
 
 type Cluster = Survey<ProcessId>
@@ -77,7 +77,7 @@ function ring({ kv, nodes }: Cluster): string[] {
   if (kv === undefined) return []
   const rows = kv.shares.map(({ node, share }) => {
     const own = nodes.find(({ name }) => name === node)?.report?.kv
-    const copy = own?.copy && `${own.copy.ranges} ranges to go, ${count(own.copy.keys)} keys so far`
+    const copy = own?.copy && progress(own.copy)
     return [node, percent(share), own === undefined ? '-' : count(own.keys), copy ?? '-']
   })
   return table([['KV NODE', 'SHARE OF THE RING', 'KEYS', 'COPY UNDER WAY'], ...rows])

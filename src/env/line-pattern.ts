@@ -5,11 +5,11 @@ import type { LineQuery } from './env.js'
 import { quote, RookeryError } from './errors.js'
 
 export interface LinePattern {
-  /** Whether one line matches. */
-  readonly line: RegExp
+  /** Whether one line matches. There is none if the finder is never wrong. */
+  readonly line: RegExp | undefined
   /** Global. Begins a match within every line that matches, and maybe within others. */
   readonly finder: RegExp
-  /** Whether the finder is ASCII text, which can be found in UTF-8 that has not been decoded. */
+  /** Whether the finder matches only ASCII, and so works on UTF-8 that has not been decoded. */
   readonly bytewise: boolean
 }
 
@@ -33,7 +33,8 @@ const WITHIN_A_LINE: Record<string, string> = {
 }
 /** A class, a count, an escape or one character. */
 const TOKEN = /\[(?:\[:\w+:\]|\\.|[^\]\\])*\]|\{\d+,?\d*\}|\\(?:x\w{2}|u\w{4}|c\w|k<\w+>|\d+|.)|./gs
-const LITERAL = /^(?:(?![.^$*+?()[\]{}|\\])[ -~]|\\(?![\w<>])[ -~])$/
+const ASCII_CHARACTER = /^(?:(?![.^$*+?()[\]{}|\\])[ -~]|\\(?![\w<>])[ -~])$/
+const ASCII_CLASS = /^(?:\\[dw]|\[(?!\^)[ -[^-~]*\])$/
 const REPEAT = /^(?:[*+?]|\{\d.*)$/
 const SHORTEST_CLUE = 3
 
@@ -41,14 +42,22 @@ const SHORTEST_CLUE = 3
 export function compilePattern(query: LineQuery): LinePattern {
   const flags = query.ignoreCase ? 'i' : ''
   const choices = query.patterns.map((pattern) => tokensOf(pattern, query))
-  const any = choices.map((tokens) => `(?:${tokens.join('')})`).join('|')
+  const any = choices.map(textOf).join('|')
   const source = { part: any, word: `(?<!\\w)(?:${any})(?!\\w)`, line: `^(?:${any})$` }[
     query.whole ?? 'part'
   ]
   const clues = choices.flatMap(cluesOf)
   const bytewise = clues.every((clue) => clue.length >= SHORTEST_CLUE)
-  const finder = bytewise ? clues.map((clue) => clue.join('')).join('|') : source
-  return { line: new RegExp(source, flags), finder: new RegExp(finder, `gm${flags}`), bytewise }
+  const finder = bytewise ? clues.map(textOf).join('|') : source
+  // V8 finds plain text by its first character, which in a log is mostly a common one. With the
+  // empty group, it compiles a search that skips ahead, and is up to four times as fast.
+  const compiled = new RegExp(`(?:${finder})(?:)`, `gm${flags}`)
+  const exact = bytewise && query.whole === undefined && finder === any
+  return { line: exact ? undefined : new RegExp(source, flags), finder: compiled, bytewise }
+}
+
+function textOf(tokens: readonly string[]): string {
+  return tokens.join('')
 }
 
 function tokensOf(pattern: string, { fixed, whole }: LineQuery): string[] {
@@ -73,14 +82,15 @@ function translate(token: string): string {
     .replace(/^\[\^(-?)/, (_start, dash: string) => (dash ? '[^\\n\\-' : '[^\\n'))
 }
 
-/** For each alternative, the longest run of plain characters that all of its matches contain. */
+/** For each alternative, the longest stretch that matches only ASCII and is part of every match. */
 function cluesOf(tokens: readonly string[]): string[][] {
   const clues: string[][] = []
   let longest: string[] = []
   let run: string[] = []
   let depth = 0
-  for (const [index, token] of [...tokens, '|'].entries()) {
-    if (depth === 0 && LITERAL.test(token) && !REPEAT.test(tokens[index + 1] ?? '')) {
+  for (const token of [...tokens, '|']) {
+    const repeatsRun = run.length > 0 && REPEAT.test(token)
+    if (depth === 0 && (repeatsRun || ASCII_CHARACTER.test(token) || ASCII_CLASS.test(token))) {
       run.push(token)
       continue
     }

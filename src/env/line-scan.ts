@@ -56,7 +56,8 @@ export class LineScan {
     const ascii = isAscii(block)
     const encoding = ascii || bytewise ? 'latin1' : 'utf8'
     const text = block.toString(encoding)
-    const decoded = ascii || !bytewise
+    const lineAt = (start: number, end: number): string =>
+      ascii || !bytewise ? text.slice(start, end) : block.toString('utf8', start, end)
     let selected = ''
     /** Takes the lines from `start` up to `end`. */
     const select = (start: number, end: number): void => {
@@ -70,8 +71,7 @@ export class LineScan {
       const start = hit.index === 0 ? 0 : text.lastIndexOf('\n', hit.index - 1) + 1
       const end = text.indexOf('\n', hit.index)
       finder.lastIndex = end + 1
-      if (!line.test(decoded ? text.slice(start, end) : block.toString('utf8', start, end)))
-        continue
+      if (line !== undefined && !line.test(lineAt(start, end))) continue
       if (invert) select(unmatched, start)
       else select(start, end + 1)
       unmatched = end + 1

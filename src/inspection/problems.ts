@@ -127,7 +127,7 @@ function* ofMailboxes({ name, longestMailboxes }: Report): Iterable<Problem> {
       nodes: [name],
       pid: `${pid}`,
       what: `The mailbox of ${who} on ${name} is flooded: ${number.format(mailbox)} messages wait.`,
-      advice: `Slow its senders down; info('${pid}') in the shell says what it waits for. This ends it, and drops the messages:`,
+      advice: 'Slow its senders down, or end it and drop the messages:',
       command: `echo "exit(await pid('${pid}'), 'kill')" | rookery shell`,
     }
   }
@@ -135,31 +135,38 @@ function* ofMailboxes({ name, longestMailboxes }: Report): Iterable<Problem> {
 
 function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
   if (kv === undefined) return
-  const serving = new Set(nodes.filter(({ report }) => report?.kv).map(({ name }) => name))
-  const absent = kv.shares.map(({ node }) => node).filter((node) => !serving.has(node))
-  if (absent.length === 0) return
-  let short = 0
-  let stuck = 0
-  const share = 1 / kv.ranges.length
-  for (const replicas of kv.ranges) {
-    const up = replicas.filter((node) => serving.has(node)).length
-    if (up < replicas.length) short += share
-    if (up * 2 <= replicas.length) stuck += share
+  const absent = kv.shares.filter(({ up }) => !up).map(({ node }) => node)
+  const { share, missing } = kv.stranded
+  if (share > 0) {
+    yield {
+      kind: 'kvNoQuorum',
+      severity: 'error',
+      nodes: missing,
+      what: `Without ${list.format(missing)}, ${percent.format(share)} of the KV keys refuse QUORUM.`,
+      advice: 'Bring one of them back. If that cannot be done, this gives up the copies there:',
+      command: `rookery cluster forget ${missing.join(' ')} --force`,
+    }
+  } else if (absent.length > 0) {
+    const short = kv.ranges.filter((replicas) => replicas.some((node) => absent.includes(node)))
+    const part = percent.format(short.length / kv.ranges.length)
+    yield {
+      kind: 'kvShort',
+      severity: 'warning',
+      nodes: absent,
+      what: `Without ${list.format(absent)}, ${part} of the KV keys are a copy short.`,
+      advice: 'They refuse ALL until it is back, or has been replaced after `replaceAfter`.',
+      command: undefined,
+    }
   }
-  const missing = list.format(absent)
-  yield {
-    kind: stuck > 0 ? 'kvNoQuorum' : 'kvShort',
-    severity: stuck > 0 ? 'error' : 'warning',
-    nodes: absent,
-    what:
-      stuck > 0
-        ? `Without ${missing}, ${percent.format(stuck)} of the KV keys refuse QUORUM.`
-        : `Without ${missing}, ${percent.format(short)} of the KV keys are a copy short.`,
-    advice:
-      stuck > 0
-        ? `Bring ${missing} back. If that cannot be done, this gives up the copies there:`
-        : `Bring ${missing} back, or let another KV node take over, if there is one to spare.`,
-    command: stuck > 0 ? `rookery cluster forget ${absent.join(' ')} --force` : undefined,
+  for (const { name } of nodes.filter(({ report }) => report?.kv?.diskFull)) {
+    yield {
+      kind: 'disk',
+      severity: 'error',
+      nodes: [name],
+      what: `The disk of ${name} takes no KV writes.`,
+      advice: 'Free some space in its dataDir.',
+      command: undefined,
+    }
   }
 }
 

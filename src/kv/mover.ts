@@ -15,6 +15,7 @@ const SWEEP_KEYS = 4096
 export async function takePartInMoves(worker: Worker): Promise<never> {
   const { self, replica } = worker
   const { storage, view, caughtUp, member } = replica
+  let copying = false
   for (;;) {
     const heard = view.bell.rings
     const placements = storage.ring?.state.placements ?? []
@@ -27,6 +28,12 @@ export async function takePartInMoves(worker: Worker): Promise<never> {
     for (const range of replica.copied) if (!coming.has(range)) replica.copied.delete(range)
     replica.announce()
     const open = due.filter((placement) => !caughtUp.has(stageOf(placement)))
+    if (copying !== due.length > 0) {
+      copying = !copying
+      const { log } = replica.runtime
+      if (copying) log.info({ ranges: coming.size }, 'begins to copy KV ranges')
+      else log.info({}, 'has no more KV ranges to copy')
+    }
     const done = await inLanes(LANES, open, (placement) => catchUp(worker, placement))
     await view.bell.wait(self, heard, done && !replica.full ? undefined : RETRY_MS)
   }

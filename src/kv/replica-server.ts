@@ -8,6 +8,7 @@ import { defineServer } from '../behaviours/server.js'
 import { Peers } from '../cluster/peers.js'
 import { RookeryError } from '../env/errors.js'
 import * as groups from '../groups/groups.js'
+import { Reporter } from '../inspection/reporter.js'
 import { Premises } from '../node/premises.js'
 import { answerAll, type Questions } from './acceptor.js'
 import { type Floor, raiseFloors, unsharedRanges } from './collector.js'
@@ -18,6 +19,7 @@ import { reportOf } from './report.js'
 import type { Request } from './requests.js'
 import { LEADER_NAME, type Review } from './ring-leader.js'
 import { type ListingRequest, listKeys } from './scan-page.js'
+import { kvSection } from './section.js'
 import { Storage } from './storage.js'
 import { REPLICAS_GROUP, View } from './view.js'
 
@@ -60,6 +62,7 @@ export const ReplicaServer = defineServer({
         storage.close()
       },
     })
+    runtime.service(Reporter).plug(actor, 'kv', () => kvSection(runtime))
     groups.join(self, REPLICAS_GROUP)
     return replica
   },

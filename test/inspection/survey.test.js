@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict'
+import { KvServer, kvClient } from 'rookery/kv'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { survey } from '../../dist/inspection/survey.js'
-import { problemsOf } from '../support/inspection.js'
+import { logOf, problemsOf } from '../support/inspection.js'
 import { manage, noting } from '../support/operations.js'
 import { until, untilEqual } from '../support/until.js'
 
@@ -109,6 +110,48 @@ test(
     ])
     const { node } = operations.managers.find(({ primary }) => primary)
     assert.equal(leaders.find(({ name }) => name === 'rookery/operations').node, node)
+  }),
+)
+
+test(
+  "a joining KV node's copy shows with its progress, and is logged without the values",
+  onCluster(4, async (nodes, sim) => {
+    for (const node of nodes.slice(0, 3)) await node.start(KvServer)
+    const kv = kvClient(nodes[0])
+    const options = { timeout: 30_000 }
+    await Promise.all(
+      Array.from({ length: 300 }, (_, n) => kv.put(`k${n}`, 'confidential', options)),
+    )
+    await assert.rejects(kv.update('k1', 'confidential too', 1), { code: 'mismatch' })
+    await nodes[3].start(KvServer)
+    const sectionOfLast = async () => (await survey(nodes[0].runtime)).nodes[3].report.kv
+    await until(sim, async () => (await sectionOfLast())?.copy?.done > 0, { every: 1 })
+    await until(sim, async () => (await sectionOfLast()).copy === undefined)
+    const { shares, keys } = await sectionOfLast()
+    assert.equal(
+      shares.reduce((sum, { share }) => sum + share, 0),
+      3,
+    )
+    assert.ok(keys > 150 && keys < 300, `${keys} keys`)
+    const logs = JSON.stringify(await Promise.all(nodes.map((node) => logOf(node))))
+    assert.match(logs, /begins to copy KV ranges.*has no more KV ranges to copy/)
+    assert.doesNotMatch(logs, /confidential/)
+  }),
+)
+
+test(
+  'KV keys that are a copy short are a warning, and those without a majority an error',
+  onCluster(5, async (nodes, sim) => {
+    const servers = await Promise.all(nodes.slice(0, 3).map((node) => node.start(KvServer)))
+    await untilEqual(
+      sim,
+      async () => (await survey(nodes[4].runtime)).kv?.shares.map(({ share }) => share),
+      [1, 1, 1],
+    )
+    nodes[2].exit(servers[2], 'shutdown')
+    await untilEqual(sim, () => problemsOf(nodes[4]), ['kvShort n3'])
+    sim.kill(nodes[1])
+    await untilEqual(sim, () => problemsOf(nodes[4]), ['down n2', 'kvNoQuorum n2,n3'])
   }),
 )
 

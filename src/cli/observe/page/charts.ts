@@ -18,7 +18,7 @@ const CHARTS: readonly [Measure, title: string, format: (value: number) => strin
     ['rate', 'Messages a second', count, 1],
     ['queued', 'Queued messages', count, 1],
     ['processes', 'Processes', count, 1],
-    ['cpu', 'CPU, of one core', (cores) => percent(Math.round(cores * 100) / 100), 0.01],
+    ['cpu', 'CPU', (cores) => percent(Math.round(cores * 100) / 100), 0.01],
     ['memoryBytes', 'Memory', bytes, 2 ** 20],
   ]
 
@@ -32,6 +32,7 @@ export function charts(cluster: Cluster, samples: readonly Sample[]): Element {
     }
     const top = roundUp(highest / unit) * unit
     const now = samples.at(-1)?.nodes.flatMap((load) => load[measure] ?? []) ?? []
+    const total = now.length === 0 ? '–' : format(now.reduce((sum, each) => sum + each))
     const lines = cluster.nodes.map(({ name }) => {
       const d = trace(samples, name, measure, (time, value) => [
         WIDTH * (1 - (cluster.time - time) / spanMs),
@@ -44,8 +45,8 @@ export function charts(cluster: Cluster, samples: readonly Sample[]): Element {
       'section.card.chart',
       {},
       h('h2', {}, title),
-      h('p.figure', {}, now.length === 0 ? '–' : format(now.reduce((sum, each) => sum + each))),
-      h('p.axis', {}, format(top)),
+      h('p', {}, h('span.figure', {}, total), h('span.muted', {}, ' in all')),
+      h('p.axis', {}, `${format(top)} a node`),
       svg('svg', { ...box, role: 'img', 'aria-label': title }, lines),
       h('p.axis', {}, h('span', {}, `${spanMs / MINUTE_MS} min ago`), h('span', {}, 'now')),
     )

@@ -111,7 +111,7 @@ function problem({ severity, what, advice, command, pid }: Problem): Element {
       h('strong', {}, what),
       pid && h('a', { href: linkTo({ view: 'processes', pid }) }, 'Show it'),
     ),
-    h('p', {}, advice, command && h('code', {}, command)),
+    h('p', {}, advice, ' ', command && h('code', {}, command)),
   )
 }
 

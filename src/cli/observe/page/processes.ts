@@ -86,7 +86,10 @@ export function processDetails(process: Answers['process']): Content {
   const facts: [string, Content][] = [
     ['Label', labelOf(process)],
     ['Kind', `${process.kind}${process.trapExits ? ', traps exits' : ''}`],
-    ['Mailbox', [count(process.mailbox), isFlooded(process) && badge('flooded', 'bad')]],
+    [
+      'Mailbox',
+      [h('span', {}, count(process.mailbox)), isFlooded(process) && badge('flooded', 'bad')],
+    ],
     ['Next message', process.next],
     ['Messages/s', process.rate === undefined ? undefined : count(process.rate)],
     ['Waits for', process.waitsFor.length > 0 && each(process.waitsFor)],
@@ -99,7 +102,7 @@ export function processDetails(process: Answers['process']): Content {
 }
 
 function labelOf({ label }: ProcessRow<string>): Content {
-  return label ?? h('span.muted', {}, 'no label')
+  return h(label === undefined ? 'span.muted' : 'span', {}, label ?? 'no label')
 }
 
 function isFlooded({ mailbox }: ProcessRow<string>): boolean {

@@ -1,6 +1,6 @@
 // The KV ring: one circle for each copy, the coordinators outermost.
 
-import { count, percent } from '../../figures.js'
+import { count, percent, progress } from '../../figures.js'
 import { type Content, h, svg } from './dom.js'
 import { badge, bar, card, colourOf, nodeName, note, table } from './parts.js'
 import type { Cluster } from './protocol.js'
@@ -11,16 +11,14 @@ const CIRCLES_WIDTH = 45
 export function ring(cluster: Cluster): Content {
   const { kv, nodes } = cluster
   if (kv === undefined) return card('KV ring', note('No node that answers runs the KV store.'))
-  const sectionOf = (node: string): Cluster['kv'] =>
-    nodes.find(({ name }) => name === node)?.report?.kv
   const copies = Math.max(1, ...kv.ranges.map((replicas) => replicas.length))
   const step = CIRCLES_WIDTH / Math.max(3, copies)
-  const arcs = kv.shares.map(({ node }) => {
+  const arcs = kv.shares.map(({ node, up }) => {
     const pieces = kv.ranges.map((replicas, index) => {
       const copy = replicas.indexOf(node)
       return copy < 0 ? '' : arc(OUTERMOST - copy * step, index, kv.ranges.length)
     })
-    const look = sectionOf(node) === undefined ? 'absent' : colourOf(cluster, node)
+    const look = up ? colourOf(cluster, node) : 'absent'
     const shape = { d: pieces.join(''), 'stroke-width': step - 3 }
     return svg(`path.${look}`, shape, svg('title', {}, node))
   })
@@ -31,12 +29,12 @@ export function ring(cluster: Cluster): Content {
     svg('text.figure', { y: 0 }, count(kv.ranges.length)),
     svg('text', { y: 13 }, 'ranges'),
   )
-  const rows = kv.shares.map(({ node, share }) => {
-    const own = sectionOf(node)
-    const copy = own?.copy && `${own.copy.ranges} ranges to go, ${count(own.copy.keys)} keys so far`
+  const rows = kv.shares.map(({ node, share, up }) => {
+    const own = nodes.find(({ name }) => name === node)?.report?.kv
+    const copy = own?.copy && progress(own.copy)
     return [
       nodeName(cluster, node),
-      own === undefined ? badge('absent', 'bad') : badge('serves', 'good'),
+      up ? badge('serves', 'good') : badge('absent', 'bad'),
       percent(share),
       bar(share, colourOf(cluster, node)),
       own && count(own.keys),
