@@ -121,6 +121,10 @@ export class Channels implements MeshObserver {
     return end
   }
 
+  showKeysOf(peer: Peer): boolean {
+    return [...this.ends.values()].some(({ handlers }) => handlers.showsKeysOf?.(peer))
+  }
+
   up(connection: Connection, ours: Accept, theirs: Accept): void {
     const remote = new Map(theirs.channels)
     const announced = new Map(ours.channels)

@@ -68,7 +68,7 @@ export class Cluster extends Peers {
       accepted: (socket) => (this.early ? this.early.push(socket) : mesh.accepted(socket)),
       refused: (remote, cause) => mesh.refused(remote, cause),
     })
-    mesh.own = { ...mesh.own, address: advertised ?? formatAddress(this.listener.address) }
+    mesh.listensAt(advertised ?? formatAddress(this.listener.address))
   }
 
   /** Runs gossip for as long as `actor` lives. */

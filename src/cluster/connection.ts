@@ -56,6 +56,8 @@ export class Connection implements SocketHandlers, Task {
   private readonly dataInbox: Inbox
   private readonly controlInbox: Inbox
   private scheduled = false
+  /** Why the socket closed, while what came before that is still being read. */
+  private hungUp: string | undefined = undefined
   private preludes: (() => void)[] | undefined = undefined
 
   constructor(runtime: Runtime, socket: Socket, peer: Peer, events: ConnectionEvents) {
@@ -98,18 +100,14 @@ export class Connection implements SocketHandlers, Task {
 
   close(cause: string): void {
     if (!this.open) return
-    this.open = false
-    this.socket.destroy()
-    this.outbox.discard()
+    this.shut()
     this.events.closed(this, cause)
   }
 
   /** Closes, but not within this call, which may come from the midst of any layer's work. */
   abandon(cause: string): void {
     if (!this.open) return
-    this.open = false
-    this.socket.destroy()
-    this.outbox.discard()
+    this.shut()
     this.runtime.log.warn({ peer: this.peer.name }, `dropped a connection: ${cause}`)
     this.runtime.scheduler.defer(() => this.events.closed(this, cause))
   }
@@ -128,19 +126,26 @@ export class Connection implements SocketHandlers, Task {
   }
 
   closed(cause: string): void {
-    this.readData(Number.POSITIVE_INFINITY)
-    this.close(cause)
+    if (this.scheduled) this.hungUp = cause
+    else this.close(cause)
   }
 
   run(budget: number): number {
     const count = this.readData(budget)
     if (count === budget) this.runtime.scheduler.schedule(this)
+    else if (this.hungUp !== undefined) this.close(this.hungUp)
     else this.scheduled = false
     const inbox = this.dataInbox
     for (; this.open && inbox.consumed >= CREDIT_BYTES; inbox.consumed -= CREDIT_BYTES) {
       this.socket.send(CREDIT)
     }
     return count || 1
+  }
+
+  private shut(): void {
+    this.open = false
+    this.socket.destroy()
+    this.outbox.discard()
   }
 
   private runPreludes(preludes: (() => void)[]): void {

@@ -13,8 +13,8 @@ import type { Connection } from './connection.js'
 import { isIncarnation, isNodeName } from './greeting.js'
 import type { Card, Membership } from './membership.js'
 import type { Mesh, MeshObserver } from './mesh.js'
-import type { Channel, Peer } from './peers.js'
-import { Suspicion } from './suspicion.js'
+import { type Channel, isMember, type Peer } from './peers.js'
+import { type Interest, Suspicion } from './suspicion.js'
 import { damaged } from './tokens.js'
 
 const COMPARE_MS = 5000
@@ -32,6 +32,7 @@ export class Gossip implements MeshObserver {
   private readonly actor: Actor
   private readonly runtime: Runtime
   private readonly mesh: Mesh
+  private readonly channels: Channels
   private readonly membership: Membership
   private readonly channel: Channel<Message>
   private timer: Timer | undefined = undefined
@@ -44,6 +45,7 @@ export class Gossip implements MeshObserver {
     this.actor = actor
     this.runtime = actor.runtime
     this.mesh = mesh
+    this.channels = channels
     this.membership = membership
     this.suspicion = new Suspicion(mesh.own.name)
     this.channel = channels.open<Message>(actor, 'gossip', 'control', {
@@ -100,7 +102,7 @@ export class Gossip implements MeshObserver {
   private readonly tick = (): void => {
     const { connections } = this.mesh
     const now = this.runtime.env.clock.monotonic()
-    const { probe, suspect, silent } = this.suspicion.tick(now - this.tickedAt, this.inUse)
+    const { probe, suspect, silent } = this.suspicion.tick(now - this.tickedAt, this.interest)
     for (const name of silent) connections.get(name)?.close('it does not answer')
     for (const name of probe) connections.get(name)?.ping()
     if (suspect.length > 0) {
@@ -123,12 +125,13 @@ export class Gossip implements MeshObserver {
     else this.timer = undefined
   }
 
-  private readonly inUse = (name: string): boolean => {
+  private readonly interest = (name: string): Interest => {
     const connection = this.mesh.connections.get(name) as Connection
     const { used, signals, peer } = connection
     connection.used = false
     // Others may not be connected to a node that is no member, so nobody else would notice.
-    return used || signals.awaited || !isMember(peer)
+    if (used || signals.awaited || !isMember(peer)) return 'use'
+    return this.channels.showKeysOf(peer) ? 'keys' : 'none'
   }
 
   private compare(peer: Peer): void {
@@ -185,10 +188,6 @@ export class Gossip implements MeshObserver {
     const card = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
     this.membership.heardOf(card, now)
   }
-}
-
-function isMember({ hidden, address }: Peer): boolean {
-  return !hidden && address !== undefined
 }
 
 function cardOf(peer: Peer): Card | undefined {

@@ -14,6 +14,8 @@ export interface Hello {
   incarnation: string
   hidden: boolean
   address: string | undefined
+  /** The other end of the socket, as the sender sees it. */
+  sees: string
 }
 
 export interface Accept {
@@ -80,9 +82,14 @@ function checkedHello(hello: Hello, remote: string): Hello | undefined {
   }
   if (!isNodeName(hello.name) || !isIncarnation(hello.incarnation)) return undefined
   if (typeof hello.hidden !== 'boolean') return undefined
+  parseAddress('sees', hello.sees, 0)
   if (hello.address === undefined) return hello
-  const address = parseAddress('address', hello.address)
-  // A node that listens on every interface is dialled at the one that it was seen on.
-  const { host } = isWildcard(address) ? parseAddress('remote', remote, 0) : address
-  return { ...hello, address: formatAddress({ host, port: address.port }) }
+  return { ...hello, address: dialledAt(hello.address, remote) }
+}
+
+/** A node that listens on every interface is dialled at the host where it was `seen`. */
+export function dialledAt(listening: string, seen: string): string {
+  const address = parseAddress('address', listening)
+  const { host } = isWildcard(address) ? parseAddress('seen', seen, 0) : address
+  return formatAddress({ host, port: address.port })
 }

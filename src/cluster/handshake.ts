@@ -8,7 +8,14 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Timer } from '../actor/timers.js'
 import type { Socket, SocketHandlers } from '../env/env.js'
 import { quote, RookeryError } from '../env/errors.js'
-import { type Accept, decodeGreeting, encodeGreeting, type Greeting, refusal } from './greeting.js'
+import {
+  type Accept,
+  decodeGreeting,
+  encodeGreeting,
+  type Greeting,
+  type Hello,
+  refusal,
+} from './greeting.js'
 import type { Peer } from './peers.js'
 import { PROTOCOL_VERSION } from './wire.js'
 
@@ -20,6 +27,12 @@ export type Outcome = Peer | RookeryError
 /** The node's side of a handshake. */
 export interface Host {
   readonly own: Peer
+  /** The address that this node listens on or advertises. It may stand for every interface. */
+  readonly announced: string | undefined
+  /** `peer` sees this node's end of a socket at `address`. */
+  seenBy(peer: Peer, address: string): void
+  /** Whether `peer` is neither banned nor has a rival for its name, at this moment. */
+  admits(peer: Peer): boolean
   /** Calls back, now or later, with the reason to refuse `peer` if there is one. */
   vet(peer: Peer, verdict: (reason: string | undefined) => void): void
   offer(peer: Peer): Accept
@@ -49,10 +62,17 @@ export class Handshake implements SocketHandlers {
     this.begunAt = runtime.env.clock.monotonic()
     const ring = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
     this.timer = runtime.timers.after(HANDSHAKE_MS, { ring }, false)
-    const { name, origin, hidden, address } = host.own
-    const { incarnation } = origin
+    const { name, origin, hidden } = host.own
     socket.attach(this)
-    this.say({ type: 'hello', version: PROTOCOL_VERSION, name, incarnation, hidden, address })
+    this.say({
+      type: 'hello',
+      version: PROTOCOL_VERSION,
+      name,
+      incarnation: origin.incarnation,
+      hidden,
+      address: host.announced,
+      sees: socket.remote,
+    })
   }
 
   message(bytes: Uint8Array): void {
@@ -83,18 +103,21 @@ export class Handshake implements SocketHandlers {
     const { peer } = this
     if (greeting.type === 'refuse') this.end(refusal(greeting.reason))
     else if (greeting.type === 'hello' && peer === undefined) {
-      const { name, incarnation, hidden, address } = greeting
-      this.meet({ name, origin: this.runtime.originOf(name, incarnation), hidden, address })
+      this.meet(greeting)
     } else if (greeting.type === 'hello' || peer === undefined || this.vetting) {
       this.refuse('it broke the order of the handshake')
     } else if (greeting.type === 'duplicate') this.end(peer)
-    else if (this.ours !== undefined) this.establish(peer, this.ours, greeting)
-    else this.vet(peer, () => this.decide(peer, greeting))
+    else if (this.ours === undefined) this.vet(peer, () => this.decide(peer, greeting))
+    else if (this.host.admits(peer)) this.establish(peer, this.ours, greeting)
+    // A rival or a ban came after this end had accepted. The next handshake gives the reason.
+    else this.abort('it was overtaken during the handshake', 'noconnection')
   }
 
-  private meet(peer: Peer): void {
+  private meet({ name, incarnation, hidden, address, sees }: Hello): void {
     const { own } = this.host
+    const peer = { name, origin: this.runtime.originOf(name, incarnation), hidden, address }
     this.peer = peer
+    this.host.seenBy(peer, sees)
     if (peer.origin === own.origin) this.end(own)
     else if (peer.name === own.name) this.refuse(nameInUse(peer.name))
     else if (peer.origin.name !== peer.name) this.refuse('its incarnation belongs to another node')

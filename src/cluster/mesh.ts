@@ -5,17 +5,19 @@
 // comes before the `up` of the one that replaces it.
 
 import type { Runtime } from '../actor/runtime.js'
+import { isLoopback, isWildcard, parseAddress } from '../env/address.js'
 import type { Socket } from '../env/env.js'
 import { RookeryError } from '../env/errors.js'
 import { Connection, type ConnectionEvents } from './connection.js'
-import type { Accept } from './greeting.js'
+import { type Accept, dialledAt } from './greeting.js'
 import { HANDSHAKE_MS, Handshake, type Host, nameInUse, type Outcome } from './handshake.js'
-import type { Peer } from './peers.js'
+import { isMember, type Peer } from './peers.js'
 import { SECOND_HAND_MS } from './suspicion.js'
 import { Kind } from './wire.js'
 
 /** A stopping node gives up on a peer that has taken nothing for this long. */
 const FAREWELL_MS = 500
+const STEP_MS = 100
 const MOST_BANS = 1024
 const MOST_COMPLAINTS = 256
 const COMPLAINT_MS = 60_000
@@ -28,7 +30,9 @@ export interface MeshObserver {
 }
 
 export class Mesh implements Host, ConnectionEvents {
-  own: Peer
+  /** One object for good, since others keep it. */
+  readonly own: Peer & { address: string | undefined }
+  announced: string | undefined = undefined
   readonly connections = new Map<string, Connection>()
   readonly observers = new Set<MeshObserver>()
   /** What a handshake says about channels. */
@@ -45,6 +49,22 @@ export class Mesh implements Host, ConnectionEvents {
     const { origin } = runtime
     this.runtime = runtime
     this.own = { name: origin.name, origin, hidden, address: undefined }
+  }
+
+  listensAt(address: string): void {
+    this.announced = address
+    this.own.address = address
+  }
+
+  /**
+   * An address tells members apart, so a wildcard, which many may share, gives way to the host that
+   * other members see. That happens before this node is connected to any of them.
+   */
+  seenBy(peer: Peer, address: string): void {
+    const { own, announced } = this
+    if (announced === undefined || !isMember(peer) || peer.origin === own.origin) return
+    const known = parseAddress('address', own.address)
+    if (isWildcard(known) || isLoopback(known)) own.address = dialledAt(announced, address)
   }
 
   connectionTo(peer: Peer): Connection | undefined {
@@ -95,18 +115,19 @@ export class Mesh implements Host, ConnectionEvents {
     return this.bans.has(incarnation)
   }
 
+  admits(peer: Peer): boolean {
+    return !this.isBanned(peer.origin.incarnation) && this.rivalOf(peer) === undefined
+  }
+
   vet(peer: Peer, verdict: (reason: string | undefined) => void): void {
-    const holder = this.connections.get(peer.name)
+    const rival = this.rivalOf(peer)
     const ban = this.bans.get(peer.origin.incarnation)
-    const successor = peer.address !== undefined && peer.address === holder?.peer.address
-    if (ban !== undefined) verdict(ban)
-    else if (holder === undefined || holder.peer.origin === peer.origin || successor)
-      verdict(undefined)
+    if (ban !== undefined || rival === undefined) verdict(ban)
     else {
-      this.challenge(holder, SECOND_HAND_MS, (alive) =>
+      this.challenge(rival, SECOND_HAND_MS, (alive) =>
         alive ? verdict(nameInUse(peer.name)) : this.vet(peer, verdict),
       )
-      holder.ping()
+      rival.ping()
     }
   }
 
@@ -168,10 +189,26 @@ export class Mesh implements Host, ConnectionEvents {
     await Promise.all(farewells)
   }
 
-  /** Waits for the connection's next answer, and closes it if none comes within `ms`. */
+  /** The connection to another node that has the name of `peer`, and may still be running. */
+  private rivalOf({ name, origin, address }: Peer): Connection | undefined {
+    const holder = this.connections.get(name)
+    const successor = address !== undefined && address === holder?.peer.address
+    return successor || holder?.peer.origin === origin ? undefined : holder
+  }
+
+  /**
+   * Waits for the connection's next answer, and closes it if none comes within `ms`. The time is
+   * counted in steps, so that a stall of this node is not held against the other.
+   */
   private challenge(connection: Connection, ms: number, done: (alive: boolean) => void): void {
     const { timers } = this.runtime
-    const timer = timers.after(ms, { ring: () => connection.close('it does not answer') }, true)
+    let leftMs = ms
+    const ring = (): void => {
+      leftMs -= STEP_MS
+      if (leftMs <= 0) connection.close('it does not answer')
+      else timer = timers.after(STEP_MS, { ring }, true)
+    }
+    let timer = timers.after(STEP_MS, { ring }, true)
     const settle = (other: Connection, alive: boolean): void => {
       if (other !== connection) return
       timers.cancel(timer)

@@ -13,6 +13,11 @@ export interface Peer {
   readonly address: string | undefined
 }
 
+/** Whether gossip tells of it, and the others dial it. */
+export function isMember({ hidden, address }: Peer): boolean {
+  return !hidden && address !== undefined
+}
+
 /**
  * 'data' keeps its order with the signals between processes, so a name that was registered before
  * a send is known when the message arrives. 'control' never queues behind either.
@@ -28,6 +33,8 @@ export interface ChannelHandlers<M> {
   up(peer: Peer): void
   down(peer: Peer): void
   message(peer: Peer, message: M): void
+  /** Whether this node shows something that must go when `peer` is lost. It is then probed more. */
+  showsKeysOf?(peer: Peer): boolean
 }
 
 export interface Channel<M> {

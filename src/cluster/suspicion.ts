@@ -1,10 +1,10 @@
 // Finds the peers that have gone silent, within 5 s, with O(log n) probes a second.
 //
 // Each second a node probes its neighbours (those 1, 2, 4, … places on in the order of names), a
-// few others in rotation, and every peer that is in use. A peer that misses a probe is suspect: the
-// node asks all others to probe it too, and checks the rest of its own links, in case this is a
-// split. Each node then judges by its own probe alone, so a cut link takes no other link with it,
-// and no rumour can drop a node that answers.
+// few others in rotation, every peer that is in use, and up to 24 of those whose keys it shows. A
+// peer that misses a probe is suspect: the node asks all others to probe it too, and checks the
+// rest of its own links, in case this is a split. Each node then judges by its own probe alone, so
+// a cut link takes no other link with it, and no rumour can drop a node that answers.
 //
 // Time here is time awake. It stands still while this node is stalled, so a node that wakes reads
 // the answers that wait for it before it suspects anyone.
@@ -20,6 +20,11 @@ const ALERT_TICK_MS = 100
 const LATE_MS = 100
 /** So in a small cluster, every link is probed every second. */
 const FEWEST_PROBES = 8
+/** Every node may hold keys, so without a limit their probes would grow with n. */
+const MOST_KEY_PROBES = 24
+
+/** Why the loss of a peer would matter here: processes use it, or this node shows its keys. */
+export type Interest = 'use' | 'keys' | 'none'
 
 interface Probe {
   readonly sentAt: number
@@ -46,6 +51,7 @@ export class Suspicion {
   private nextRound = 0
   private nextSweep = 0
   private rotation = 0
+  private keyRotation = 0
 
   constructor(own: string) {
     this.own = own
@@ -87,13 +93,16 @@ export class Suspicion {
     return known === undefined
   }
 
-  tick(elapsedMs: number, inUse: (name: string) => boolean): Verdicts {
-    this.now += this.awake(elapsedMs)
+  tick(elapsedMs: number, interest: (name: string) => Interest): Verdicts {
+    const awakeMs = this.awake(elapsedMs)
+    // After a stall, the timer may come before the answers have been read.
+    const suspectMs = awakeMs < elapsedMs ? 2 * SUSPECT_MS : SUSPECT_MS
+    this.now += awakeMs
     const { now } = this
     const verdicts: Verdicts = { probe: [], suspect: [], silent: [] }
     for (const [name, probe] of this.probes) {
       if (now >= probe.deadline) verdicts.silent.push(name)
-      else if (now - probe.sentAt >= SUSPECT_MS && !probe.shared) {
+      else if (now - probe.sentAt >= suspectMs && !probe.shared) {
         probe.shared = true
         verdicts.suspect.push(name)
       }
@@ -101,7 +110,7 @@ export class Suspicion {
     this.tickMs = this.probes.size > 0 ? ALERT_TICK_MS : CALM_TICK_MS
     if (now >= this.nextRound) {
       this.nextRound = now + ROUND_MS
-      for (const name of this.round(inUse)) this.probe(name, FIRST_HAND_MS, verdicts)
+      for (const name of this.round(interest)) this.probe(name, FIRST_HAND_MS, verdicts)
     }
     if (verdicts.suspect.length > 0 && now >= this.nextSweep) {
       this.nextSweep = now + ROUND_MS
@@ -121,13 +130,21 @@ export class Suspicion {
     verdicts.probe.push(name)
   }
 
-  private round(inUse: (name: string) => boolean): Iterable<string> {
+  private round(interest: (name: string) => Interest): Iterable<string> {
     const ring = this.ordered()
     if (ring.length <= FEWEST_PROBES) return ring
     const chosen = new Set(this.neighbours())
     do chosen.add(ring[this.rotation++ % ring.length] as string)
     while (chosen.size < FEWEST_PROBES)
-    for (const name of ring) if (inUse(name)) chosen.add(name)
+    const holders: string[] = []
+    for (const name of ring) {
+      const reason = interest(name)
+      if (reason === 'use') chosen.add(name)
+      else if (reason === 'keys') holders.push(name)
+    }
+    for (let left = Math.min(holders.length, MOST_KEY_PROBES); left > 0; left--) {
+      chosen.add(holders[this.keyRotation++ % holders.length] as string)
+    }
     return chosen
   }
 

@@ -18,6 +18,10 @@ export class Replica {
     this.origin = origin
   }
 
+  get size(): number {
+    return this.holdings.size
+  }
+
   apply(news: News): void {
     switch (news[0]) {
       case 'add':

@@ -35,6 +35,7 @@ export class Replication implements Listener {
       message: ({ origin }, batch) => {
         for (const news of batch) this.links.get(origin)?.replica.apply(news)
       },
+      showsKeysOf: ({ origin }) => (this.links.get(origin)?.replica.size ?? 0) > 0,
     })
     owner.tie({
       release: () => {

@@ -65,7 +65,7 @@ export interface Listener {
 
 /** Carries whole messages, in order and at most once. After a gap, nothing more arrives. */
 export interface Socket {
-  /** The other end, for the log. */
+  /** The other end, as 'host:port'. */
   readonly remote: string
   /** Bytes that were sent and have not left this machine. */
   readonly unsent: number

@@ -6,7 +6,6 @@ import { RookeryError } from './errors.js'
 import { keyOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
 
 export async function dial(address: Address, secret: string, signal: AbortSignal): Promise<Socket> {
-  const remote = formatAddress(address)
   const stream = connect({
     ...address,
     ...TLS_OPTIONS,
@@ -28,13 +27,13 @@ export async function dial(address: Address, secret: string, signal: AbortSignal
     webSocket.on('error', () => stream.destroy())
     return await new Promise((resolve, reject) => {
       // At once: a message that came with the upgrade is emitted before a promise would settle.
-      webSocket.once('open', () => resolve(new TlsSocket(webSocket, stream, remote)))
+      webSocket.once('open', () => resolve(new TlsSocket(webSocket, stream)))
       once(webSocket, 'open', { signal }).catch(reject)
     })
   } catch (error) {
     const certified = Boolean(stream.authorizationError)
     stream.destroy()
-    throw explain(remote, error as NodeJS.ErrnoException, certified)
+    throw explain(formatAddress(address), error as NodeJS.ErrnoException, certified)
   }
 }
 

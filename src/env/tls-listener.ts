@@ -4,7 +4,7 @@ import type { AddressInfo, Socket as TcpSocket } from 'node:net'
 import { formatAddress } from './address.js'
 import type { Address, Listener, ListenHandlers } from './env.js'
 import { RookeryError } from './errors.js'
-import { keyOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
+import { keyOf, remoteOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
 
 const GREETING_MS = 5000
 const MOST_STRANGERS = 1024
@@ -84,7 +84,7 @@ export async function listen(
     const remote = remoteOf(request.socket)
     upgrader.handleUpgrade(request, stream, head, (webSocket) => {
       strangers.remove(remote)
-      handlers.accepted(new TlsSocket(webSocket, stream, remote))
+      handlers.accepted(new TlsSocket(webSocket, request.socket))
     })
   })
   try {
@@ -101,10 +101,6 @@ export async function listen(
       strangers.dismissAll()
     },
   }
-}
-
-function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocket): string {
-  return formatAddress({ host: remoteAddress.replace(/^::ffff:(?=\d+\.)/, ''), port: remotePort })
 }
 
 function explain(address: string, cause: NodeJS.ErrnoException): RookeryError {

@@ -2,8 +2,9 @@
 
 import { hkdfSync } from 'node:crypto'
 import { createRequire } from 'node:module'
-import type { Duplex } from 'node:stream'
+import type { Socket as TcpSocket } from 'node:net'
 import type { WebSocket } from 'ws'
+import { formatAddress } from './address.js'
 import type { Socket, SocketHandlers } from './env.js'
 
 // As CommonJS, ws loads in half the time.
@@ -17,6 +18,10 @@ export function keyOf(secret: string): Buffer {
   return Buffer.from(hkdfSync('sha256', secret, 'rookery', 'tls pre-shared key', 32))
 }
 
+export function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocket): string {
+  return formatAddress({ host: remoteAddress.replace(/^::ffff:(?=\d+\.)/, ''), port: remotePort })
+}
+
 export class TlsSocket implements Socket {
   readonly remote: string
   private readonly webSocket: WebSocket
@@ -24,9 +29,9 @@ export class TlsSocket implements Socket {
   private cause = 'the other end closed the connection'
   private closed = false
 
-  constructor(webSocket: WebSocket, stream: Duplex, remote: string) {
+  constructor(webSocket: WebSocket, stream: TcpSocket) {
     this.webSocket = webSocket
-    this.remote = remote
+    this.remote = remoteOf(stream)
     const blame = (error: Error): void => {
       this.cause = error.message
     }

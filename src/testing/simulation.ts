@@ -55,7 +55,9 @@ export class Controls implements Simulation {
     const options = { listen: PORT, ...given, name }
     const listen =
       typeof options.listen === 'number' ? `${name}:${options.listen || PORT}` : options.listen
-    const machine = this.machineAt(options.advertise ?? listen ?? `${name}:${PORT}`)
+    const host = name.replaceAll(':', '-')
+    const place = listen?.replace(/^(0\.0\.0\.0|\[::\])(?=:)/, host) ?? `${host}:${PORT}`
+    const machine = this.machineAt(options.advertise ?? place)
     if (machine.busy) {
       const problem = `${quote(machine.name)} is running at ${quote(machine.site.address)}`
       throw new RookeryError('taken', `${problem}; give this node another name or listen address`)

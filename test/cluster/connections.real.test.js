@@ -2,6 +2,7 @@ import assert from 'node:assert/strict'
 import { createHash, generateKeyPairSync, sign } from 'node:crypto'
 import { once } from 'node:events'
 import { connect } from 'node:net'
+import { networkInterfaces } from 'node:os'
 import tls from 'node:tls'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
@@ -48,6 +49,7 @@ const hello = (fields) =>
     name: 'zz',
     incarnation: 'one',
     hidden: true,
+    sees: '127.0.0.1:1',
     ...fields,
   })
 const accept = json({ type: 'accept', connected: false, channels: [] })
@@ -136,6 +138,7 @@ test('damaged and oversized input costs only its connection', async () => {
     [json(null)],
     [hello({ name: '\u001b[2J' })],
     [hello({ address: 'no port' })],
+    [hello({ sees: null })],
     [hello({ padding: 'x'.repeat(100_000) })],
     [accept],
     [hello(), hello()],
@@ -236,5 +239,26 @@ test('OS processes notice traffic that is dropped one way, then both, and stop w
     await a.stop()
     assert.ok(real.elapsed() - before < 3000)
   }))
+
+test('nodes listen and meet on the IPv6 loopback', async () => {
+  const interfaces = Object.values(networkInterfaces()).flat()
+  if (!interfaces.some(({ address }) => address === '::1')) {
+    await assert.rejects(start({ listen: '[::1]:0' }), { message: /an address of this machine/ })
+    return
+  }
+  const { node: first } = await start({ name: 'a', listen: '[0:0::1]:0' })
+  assert.match(first.address, /^\[::1\]:\d+$/)
+  const { node: second } = await start({ name: 'b', listen: '[::1]:0', seeds: [first.address] })
+  const { node: third } = await start({ name: 'c', listen: undefined, seeds: [first.address] })
+  await untilEqual(realTime, () => third.nodes(), ['a', 'b'])
+  assert.equal(third.status().members[1].address, second.address)
+})
+
+test('a dialled socket names the machine that answered, since a host name may stand for many', async () => {
+  const { address } = await start()
+  const { socket } = await speak({ ...address, host: 'localhost' }, [])
+  socket.destroy()
+  assert.equal(socket.remote, `127.0.0.1:${address.port}`)
+})
 
 test.run()

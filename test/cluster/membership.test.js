@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
-import { groups } from 'rookery'
+import { groups, registry } from 'rookery'
 import { test } from 'uvu'
 import { overSeeds } from '../support/embedded-store.js'
-import { flush, recordingLogger } from '../support/on-node.js'
+import { flush, idle, recordingLogger } from '../support/on-node.js'
 import { throughout, until, untilEqual } from '../support/until.js'
 
 /** The NODE_DOWNs that `nodes` get from now on, as 'watcher>node'. */
@@ -210,6 +210,46 @@ test(
     assert.equal(await successor.connect(hub.address), 'hub')
     await sim.advance(10_000)
     assert.deepEqual([hub.nodes(), lost], [[client.name], [`hub>${client.name}`]])
+  }),
+)
+
+test(
+  'of two nodes with one name that arrive at once, one is refused',
+  overSeeds(8, async (sim) => {
+    sim.network({ delay: [20, 22] })
+    const hub = await sim.startNode({ name: 'hub' })
+    const name = sim.seed % 2 === 0 ? 'a' : 'z'
+    const twins = [
+      await sim.startNode({ name, listen: 'one:7000' }),
+      await sim.startNode({ name, listen: 'two:7000' }),
+    ]
+    const lost = losses([hub])
+    const outcomes = await Promise.allSettled(twins.map((twin) => twin.connect(hub.address)))
+    await sim.advance(5000)
+    const results = outcomes.map(({ value, reason }) => value ?? reason.code)
+    assert.deepEqual([results.sort(), lost], [['hub', 'refused'], []])
+  }),
+)
+
+test(
+  'in a large cluster, keys are dropped within 5 s of a cut of the one link that they cross',
+  overSeeds(1, async (sim) => {
+    const nodes = await chain(sim, 30)
+    const key = ['p', 'g', 'held']
+    const holders = nodes.slice(-6)
+    for (const holder of holders) {
+      holder.spawn(async (self) => {
+        await registry.reg(self, key)
+        await idle(self)
+      })
+    }
+    const seen = () => registry.lookupPids(nodes[10], key).length
+    await sim.advance(3000)
+    for (const [index, holder] of holders.entries()) {
+      assert.equal(seen(), holders.length - index)
+      sim.cut(holder, nodes[10])
+      await untilEqual(sim, seen, holders.length - index - 1, { within: 5000 })
+    }
   }),
 )
 

@@ -3,7 +3,7 @@ import { defineServer, nodeOf, registry } from 'rookery'
 import { test } from 'uvu'
 import { endOf, flush, idle, rejection } from '../support/on-node.js'
 import { betweenNodes, Probe, Sender } from '../support/two-nodes.js'
-import { untilEqual } from '../support/until.js'
+import { until, untilEqual } from '../support/until.js'
 
 const MIB = 1024 * 1024
 const labels = (node) => node.processes().map(({ label }) => label)
@@ -257,6 +257,18 @@ test(
       assert.deepEqual(await self.call(pid, 'seen'), ['cast', 'delayed'])
     }
   }, 1),
+)
+
+test(
+  'what was sent before a stop arrives, also if the node stalls while it stops',
+  betweenNodes(async (self, { sim, b }) => {
+    for (let count = 0; count < 12; count++) b.send(self.pid, Buffer.alloc(MIB))
+    const stopped = b.stop()
+    await until(sim, () => self.node.processes()[0].mailbox >= 6, { every: 1 })
+    sim.pause(b, 2000)
+    await stopped
+    assert.equal((await flush(self)).length, 12)
+  }, 8),
 )
 
 test.run()
