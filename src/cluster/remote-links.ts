@@ -79,12 +79,12 @@ export class RemoteLinks {
     if (actor !== undefined && this.remove(actor, other)) actor.linkEnded(other, reason)
   }
 
-  lost(): void {
-    const linked = [...this.linked]
-    this.linked.clear()
-    for (const [actor, others] of linked) {
-      for (const other of others) actor.linkEnded(other, 'noconnection')
+  /** Ends one link a step. */
+  *lost(): Generator<void> {
+    for (const [actor, others] of this.linked) {
+      for (const other of others) yield actor.linkEnded(other, 'noconnection')
     }
+    this.linked.clear()
   }
 }
 

@@ -16,12 +16,16 @@ import { Session } from './session.js'
 import { Kind } from './wire.js'
 
 const MOST_FORMER_PEERS = 1024
+/** Each link may end a process, so a great many in one turn would stall the node. */
+const ENDED_IN_ONE_TURN = 256
 
 export class RemoteRouter implements Router, MeshObserver {
   private readonly runtime: Runtime
   private readonly mesh: Mesh
   private readonly exposed: ReadonlyMap<string, Launcher>
   private readonly sessions = new Map<Origin, Session>()
+  /** What is still to be ended of the sessions that were lost. */
+  private readonly remains = new Map<Origin, Generator<void>>()
   /** The incarnations that were connected lately, oldest first. */
   private readonly former = new Set<string>()
   private readonly subscriptions = new Set<Subscription>()
@@ -132,6 +136,8 @@ export class RemoteRouter implements Router, MeshObserver {
   }
 
   up(connection: Connection): void {
+    // A late 'noconnection' would end a link that was made over the new connection.
+    this.unwind(connection.peer.origin, Number.POSITIVE_INFINITY)
     const session = new Session(this.runtime, connection, this.exposed)
     connection.signals = session
     this.sessions.set(connection.peer.origin, session)
@@ -144,8 +150,21 @@ export class RemoteRouter implements Router, MeshObserver {
     this.former.add(connection.peer.origin.incarnation)
     const [oldest] = this.former
     if (this.former.size > MOST_FORMER_PEERS) this.former.delete(oldest as string)
-    session?.lost()
+    if (session !== undefined) this.remains.set(connection.peer.origin, session.lost())
+    this.unwind(connection.peer.origin, ENDED_IN_ONE_TURN)
     this.announce('NODE_DOWN', connection)
+  }
+
+  /** Returns how many steps it took, and leaves the rest to the run queue. */
+  private unwind(origin: Origin, most: number): number {
+    const steps = this.remains.get(origin)
+    for (let taken = 1; taken <= most; taken++) {
+      if (steps?.next().done === false) continue
+      this.remains.delete(origin)
+      return taken
+    }
+    this.runtime.scheduler.schedule({ run: () => this.unwind(origin, ENDED_IN_ONE_TURN) })
+    return most
   }
 
   private announce(type: 'NODE_UP' | 'NODE_DOWN', { peer }: Connection): void {

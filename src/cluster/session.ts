@@ -105,13 +105,14 @@ export class Session implements Recipient {
     else this.signal(kind, target, ref, detail, value)
   }
 
-  lost(): void {
+  /** Ends one call, link or monitor a step. */
+  *lost(): Generator<void> {
     const message = `the connection to ${this.connection.peer.name} was lost`
     const error = new RookeryError('noconnection', message)
-    for (const watcher of this.watchers.values()) watcher.remove()
-    for (const caller of this.callers.takeAll()) caller.reject(error)
-    this.links.lost()
-    for (const monitor of this.monitors.takeAll()) monitor.down('noconnection')
+    for (const watcher of this.watchers.values()) yield watcher.remove()
+    for (const caller of this.callers.takeAll()) yield caller.reject(error)
+    yield* this.links.lost()
+    for (const monitor of this.monitors.takeAll()) yield monitor.down('noconnection')
     this.watchers.clear()
   }
 

@@ -271,4 +271,30 @@ test(
   }, 8),
 )
 
+test(
+  'a great many links to a lost node end over several turns, and before it is back',
+  betweenNodes(async (self, { sim, a, b, far }) => {
+    const count = 20_000
+    let ended = 0
+    const follow = async (process) => {
+      process.trapExits = true
+      process.link(far)
+      await process.receive()
+      ended++
+      await idle(process)
+    }
+    for (let made = 0; made < count; made++) a.spawn(follow)
+    await until(sim, () => b.processes()[0].links.length === count, { every: 200 })
+    const linked = () => a.processes().filter(({ links }) => links.length > 0).length
+    self.monitorNodes()
+    await self.receive()
+    sim.reset(a, b)
+    assert.equal((await self.receive()).type, 'NODE_DOWN')
+    assert.ok(linked() > count / 2)
+    assert.equal((await self.receive()).type, 'NODE_UP')
+    assert.equal(linked(), 0)
+    await untilEqual(sim, () => ended, count)
+  }, 1),
+)
+
 test.run()
