@@ -13,7 +13,7 @@ import { nextCommit, recoveryOf } from './recovery.js'
 
 const CLIENTS = 256
 const PENDING = 10_000
-const HISTORY = 200_000
+const HISTORY = 100_000
 const SLEEP_MS = 500
 const HOUR_MS = 3_600_000
 
@@ -154,7 +154,7 @@ async function history(): Promise<{ node: ActorNode; dataDir: string; bytes: num
   }
   await manage(node)
   // The first ones also fill the log and the watches' history, which are bounded.
-  await fill(HISTORY / 10)
+  await fill(HISTORY / 5)
   return { node, dataDir, bytes: await bytesEach(HISTORY, () => fill(HISTORY)) }
 }
 

@@ -20,7 +20,7 @@ export class Reservation {
   readonly #ledger: Ledger
   readonly #key: string
   #fence!: Comparison
-  /** Of the record in the store. Absent once that is gone, or is another than `record`. */
+  /** Of the record in the store. Absent once that may be another than `record`. */
   #revision: bigint | undefined
 
   constructor(holder: Actor, ledger: Ledger, { id, entry, record }: Job) {
@@ -65,12 +65,9 @@ export class Reservation {
     const outcome = await this.#transact({
       when: [this.#fence, { key, field: 'modified', revision: this.#revision as bigint }],
       apply,
-      otherwise: [
-        { type: 'get', key: this.#fence.key },
-        { type: 'get', key },
-      ],
     })
-    this.#revision = outcome && !ended ? this.#revisionOf(apply[0].value, outcome) : undefined
+    if (outcome?.applied) this.#revision = outcome.revision
+    else this.#revision = last ? undefined : await this.#revisionOf(apply[0].value)
     this.record = record
     this.data = data ?? this.data
     return !last && this.#revision !== undefined
@@ -85,11 +82,10 @@ export class Reservation {
   }
 
   /** A try whose answer was lost may have written the value already. */
-  #revisionOf(value: Uint8Array, { applied, revision, found }: Outcome): bigint | undefined {
-    if (applied) return revision
-    const [claim, entry] = found
-    const written = entry !== undefined && Buffer.compare(entry.value, value) === 0
-    return written && claim?.modified === this.token ? entry.modified : undefined
+  async #revisionOf(value: Uint8Array): Promise<bigint | undefined> {
+    const apply = [{ type: 'get', key: this.#key } as const]
+    const entry = (await this.#transact({ when: [this.#fence], apply }))?.found[0]
+    return entry && Buffer.compare(entry.value, value) === 0 ? entry.modified : undefined
   }
 
   async #readData(): Promise<Uint8Array | undefined> {

@@ -3,7 +3,7 @@ import { leaderOf } from 'rookery'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
 import { commonLeader, overSeeds } from '../support/embedded-store.js'
-import { manage, noting, throwing, untilSplit, untilStatus } from '../support/operations.js'
+import { flow, manage, noting, throwing, untilSplit, untilStatus } from '../support/operations.js'
 import { until } from '../support/until.js'
 
 const PRIMARY = 'rookery/operations'
