@@ -1,6 +1,8 @@
 import type { Workload } from './workload.js'
 import { gossip } from './workloads/gossip.js'
 import { grep } from './workloads/grep.js'
+import { kv } from './workloads/kv.js'
+import { kvWidth } from './workloads/kv-width.js'
 import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
 import { observing } from './workloads/observing.js'
@@ -16,6 +18,8 @@ export const catalog: Record<string, readonly Workload[]> = {
   local,
   remote,
   gossip,
+  kv,
+  'kv-width': kvWidth,
   leaders,
   recovery,
   operations,

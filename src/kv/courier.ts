@@ -83,7 +83,8 @@ export class Courier {
       const pause = to === undefined && level !== 'ONE' ? left : Math.min(left, RETRY_MS)
       await view.bell.waitAsUser(context, heard, Math.max(0, pause), signal)
       left = deadline - clock.monotonic()
-      if (left < RETRY_MS / 5) throw failure(request, answer)
+      // A write that is sent at the last moment would turn a clear failure into an unknown one.
+      if (left <= timeout - shareOf(timeout)) throw failure(request, answer)
     }
   }
 

@@ -114,12 +114,13 @@ async function fetchPage(
     const lacking = short()?.replicas
     if (ring !== undefined && lacking === undefined) return { ring, listings: new Map(listings) }
     const left = deadline - clock.monotonic()
-    if (left <= 0) {
+    // A try without time for the answers would only misreport how many there are.
+    if (left <= 2 * RETRY_MS) {
       const answered = lacking?.filter((member) => listings.has(member)).length ?? 0
       const detail = lacking ? howManyAnswered(answered, lacking.length) : describeReach(view, 0)
       throw new RookeryError('noQuorum', `cannot scan at ${level}: for some keys, ${detail}`)
     }
-    await view.bell.waitAsUser(context, heard, Math.min(left, RETRY_MS), signal)
+    await view.bell.waitAsUser(context, heard, RETRY_MS, signal)
   }
 }
 

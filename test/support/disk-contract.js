@@ -94,4 +94,40 @@ export function diskContract(test, withDisk) {
       const codes = outcomes.map(({ reason }) => reason?.code ?? 'opened').sort()
       assert.deepEqual(codes, ['opened', ...Array(7).fill('taken')])
     }))
+
+  test('a table keeps what was committed, all of it, when it is opened again', () =>
+    withFolder(async (folder, reopen) => {
+      const table = await folder.openTable('table')
+      const large = Buffer.alloc(5_000_000, 'large')
+      await table.commit(new Map(Object.entries({ a: bytes('1'), b: bytes('2'), large })))
+      const read = table.get('a')
+      await table.commit(new Map(Object.entries({ a: bytes('3'), b: undefined, c: undefined })))
+      const again = await (await reopen()).openTable('table')
+      assert.deepEqual([read, again.get('a'), again.get('b')], [bytes('1'), bytes('3'), undefined])
+      assert.ok(again.get('large').equals(large))
+      assert.throws(() => table.get('a'), { code: 'stopped' })
+    }))
+
+  test('a table keeps keys of any characters apart, and in the order of JavaScript', () =>
+    withFolder(async (folder) => {
+      const table = await folder.openTable('table')
+      const short = ['', '\0', '\0\0', '\x01', 'a', 'a\0', 'é', '\ud800', '\udc00', '\ufffd', '😀']
+      const rests = [...short, ...['x'.repeat(1024), '😀'.repeat(256)].flatMap((l) => [l, `${l}!`])]
+      const rows = ['j', 'k', 'l'].flatMap((prefix) => rests.map((rest) => prefix + rest))
+      await table.commit(new Map(rows.map((key, index) => [key, bytes(`${index}`)])))
+      assert.deepEqual(table.keys('k', '', 100), rests.sort())
+      for (const [index, key] of rows.entries()) assert.equal(String(table.get(key)), `${index}`)
+      for (const [index, from] of rests.entries()) {
+        assert.deepEqual(table.keys('k', from, 2), rests.slice(index, index + 2))
+      }
+    }))
+
+  test('a table is opened again only after its last commit and its close', () =>
+    withFolder(async (folder) => {
+      const first = await folder.openTable('table')
+      const second = folder.openTable('table')
+      void first.commit(new Map([['last', bytes('words')]]))
+      void first.close()
+      assert.deepEqual((await second).get('last'), bytes('words'))
+    }))
 }

@@ -45,6 +45,8 @@ export function untilSettled(sim, nodes, options) {
       const status = await kvStatus(node)
       const holders = status?.members.filter(({ share }) => share > 0) ?? []
       if (holders.map(({ name }) => name).join() !== names.join()) return false
+      const copies = Math.min(status.copies, nodes.length)
+      if (status.ranges.some(({ length }) => length !== copies)) return false
       if (status.moves.length > 0 || !holders.every(({ unshared }) => unshared === 0)) return false
     }
     return true

@@ -4,6 +4,7 @@ import { askStore } from '../../coordination/ask-store.js'
 import type { EmbeddedStore } from '../../coordination/raft/embedded-store.js'
 import { Store } from '../../coordination/store.js'
 import { printable, RookeryError } from '../../env/errors.js'
+import { absentKvNodes, forgetKvNodes, kvStatus } from '../../kv/inspection.js'
 import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 
@@ -15,10 +16,11 @@ const LIMIT_MS = 10 * 60_000
 export const command: Command = {
   usage: `usage: rookery cluster forget NODE… [--force] [--seeds A,B]
 
-Takes the vote from nodes that are down and will not come back.
+Takes the vote, and their place in the KV ring, from nodes that are down and will not come back.
 
   --force        also when the other voters are no majority. The cluster is then rebuilt from the
-                 most advanced survivor, and whatever only the lost voters had stored is lost
+                 most advanced survivor, and whatever only the lost voters had stored is lost.
+                 Likewise when KV ranges have no majority without them
 ${SEEDS_USAGE}`,
 
   run(args) {
@@ -35,20 +37,43 @@ async function forget(node: ActorNode, names: string[], force: boolean): Promise
     await node.sleep(LOOK_EVERY_MS)
   }
   const { majority, voters } = store.diagnose()
-  if (voters.length === 0) {
-    const message = 'none of the nodes that answered has a consensus log, so there are no voters'
-    throw new RookeryError('notFound', message)
-  }
-  const lost = printable(names.join(', '))
-  if (force && !majority) {
-    console.error(
-      `There is no majority. A rebuild without ${lost} waits for every lease to run out, and ` +
-        'may lose the latest changes to names, shared keys, leader state and operations. ' +
-        'No id or token is given out twice.',
+  const inRing = await absentKvNodes(node, names)
+  await checkKvLoss(node, inRing, force)
+  // A KV node need not vote, and one that came back with an empty disk is up.
+  const votes = (name: string): boolean =>
+    voters.some((voter) => voter.name === name && !voter.reachable)
+  const ofStore = names.filter((name) => votes(name) || !inRing.includes(name))
+  if (ofStore.length > 0) {
+    if (voters.length === 0) {
+      const message = 'none of the nodes that answered has a consensus log, so there are no voters'
+      throw new RookeryError('notFound', message)
+    }
+    if (force && !majority) {
+      console.error(
+        `There is no majority. A rebuild without ${printable(ofStore.join(', '))} waits for every ` +
+          'lease to run out, and may lose the latest changes to names, shared keys, leader state ' +
+          'and operations. No id or token is given out twice.',
+      )
+    }
+    await askStore(context, 'the cluster', undefined, LIMIT_MS, (limit) =>
+      store.forget(ofStore, force, limit),
     )
   }
-  await askStore(context, 'the cluster', undefined, LIMIT_MS, (limit) =>
-    store.forget(names, force, limit),
-  )
-  console.log(`forgot ${lost}`)
+  await forgetKvNodes(node, inRing)
+  console.log(`forgot ${printable(names.join(', '))}`)
+}
+
+async function checkKvLoss(node: ActorNode, names: string[], force: boolean): Promise<void> {
+  const stranded = names.length === 0 ? undefined : (await kvStatus(node))?.stranded
+  if (!stranded?.missing.some((name) => names.includes(name))) return
+  const missing = printable(stranded.missing.join(' '))
+  const loss = `KV writes that only ${printable(stranded.missing.join(' and '))} had stored`
+  if (force) console.error(`${stranded.ranges} KV ranges have no majority. Any ${loss} are lost.`)
+  else {
+    throw new RookeryError(
+      'refused',
+      `${stranded.ranges} KV ranges have no majority. Bring the missing nodes back if you can. If ` +
+        `they are gone for good, run \`rookery cluster forget ${missing} --force\`; ${loss} are then lost`,
+    )
+  }
 }
