@@ -6,9 +6,9 @@ import { Claims } from '../coordination/claims.js'
 import { Coordination } from '../coordination/coordination.js'
 import { Mirror } from '../coordination/mirror.js'
 import type { Entry } from '../coordination/store.js'
-import { ENDED, KEY_BYTES, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from './keys.js'
+import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from './keys.js'
 import { decodeSummary, type Summary } from './page.js'
-import { otherBytesOf, stateOf } from './record.js'
+import { costOf, stateOf } from './record.js'
 import { Roster } from './roster.js'
 import { type OperationState, STATES } from './types.js'
 
@@ -86,7 +86,7 @@ export class Ledger {
 
   #countRecord({ value }: Entry, sign: 1 | -1): void {
     this.counts[stateOf(value)] += sign
-    this.bytes += sign * (KEY_BYTES + value.length + otherBytesOf(value))
+    this.bytes += sign * costOf(value)
   }
 
   #summarize(page: string, entry: Entry | undefined): void {

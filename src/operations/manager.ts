@@ -13,6 +13,7 @@ import { join } from '../groups/groups.js'
 import { Reporter } from '../inspection/reporter.js'
 import { companion } from '../leader/messages.js'
 import { Backlog, type Job, type Taker } from './backlog.js'
+import { DEFAULT_CAPACITY } from './capacity.js'
 import { operationsClient } from './client.js'
 import { checkDefinition, type Definition } from './definition.js'
 import { Ledger } from './ledger.js'
@@ -27,7 +28,6 @@ import type { ListOptions, ManagerOptions, OperationStatus } from './types.js'
 
 const DEFAULT_CONCURRENCY = 100
 const DEFAULT_KEEP_MS = 24 * 60 * 60 * 1000
-const DEFAULT_CAPACITY = 512 * 1024 * 1024
 
 /** Through its members, a tool that has no way to the cluster's etcd lists and cancels. */
 export const MANAGER_GROUP = 'rookery/operations'

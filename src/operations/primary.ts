@@ -35,7 +35,7 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
     leaderHandlers: {},
     elected(reach, self) {
       const office = officeOf(self)
-      splitter = new Splitter(office, key)
+      splitter = new Splitter(office, { primary: key, capacity: retention.capacity })
       note(reach, self.node.name, true)
       office.begin(() => new Sweeper(office, retention).run())
       // The first node to ask for an id issues them, and a manager's node outlasts a client's.
@@ -57,14 +57,14 @@ function officeOf(self: LeaderProcess): Actor {
 
 class Splitter {
   readonly #office: Actor
-  readonly #key: string
+  readonly #own: Omit<Split, 'managers'>
   readonly #ledger: Ledger
   #nodes: readonly string[] = []
   #busy = false
 
-  constructor(office: Actor, key: string) {
+  constructor(office: Actor, own: Omit<Split, 'managers'>) {
     this.#office = office
-    this.#key = key
+    this.#own = own
     this.#ledger = office.runtime.demand(Ledger)
     office.tie({ release: this.#ledger.observe({ roster: () => this.#wake() }) })
   }
@@ -88,7 +88,7 @@ class Splitter {
     while (this.#office.acting()) {
       const { members, split } = this.#ledger.roster
       const reached = members.filter(({ node }) => this.#nodes.includes(node))
-      const wanted: Split = { primary: this.#key, managers: reached.map(({ key }) => key) }
+      const wanted: Split = { ...this.#own, managers: reached.map(({ key }) => key) }
       if (isDeepStrictEqual(split, wanted)) break
       try {
         const content = { value: encodeValue(wanted) }

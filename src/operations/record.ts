@@ -90,6 +90,11 @@ export function otherBytesOf(bytes: Uint8Array): number {
   return bytes.subarray(1, HEADER_BYTES).reduce((sum, byte) => sum * 256 + byte, 0)
 }
 
+/** What a record costs under a key of its own, with its other keys. */
+export function costOf(bytes: Uint8Array): number {
+  return KEY_BYTES + bytes.length + otherBytesOf(bytes)
+}
+
 export function encodeData(data: unknown): Uint8Array {
   const bytes = encodeValue(data, 'data')
   if (bytes.length <= LARGEST_DATA) return bytes

@@ -19,6 +19,7 @@ const SCATTER = 633
 export interface Split {
   readonly primary: string
   readonly managers: readonly string[]
+  readonly capacity?: number
 }
 
 interface Offer {

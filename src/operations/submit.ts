@@ -5,9 +5,10 @@ import { createHash } from 'node:crypto'
 import type { Context } from '../actor/types.js'
 import { decodeValue, encodeValue } from '../cluster/codec.js'
 import { unknownOutcome } from '../coordination/limits.js'
-import { type Comparison, type Operation, Store } from '../coordination/store.js'
+import { type Comparison, Store } from '../coordination/store.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
 import { nextId } from '../ids/index.js'
+import { reviewUnmanaged } from './capacity.js'
 import type { Definition } from './definition.js'
 import type { Inquiry } from './inquiry.js'
 import { ENDED, FULL, ID_PARTITION, ONCE, OPEN, PAGE, pageOf } from './keys.js'
@@ -34,7 +35,8 @@ export async function submit(
   const newId = await takeId(ctx, inquiry)
   const id = String(newId)
   const record = firstRecord(definition, data, once, ctx.now())
-  const apply: Operation[] = writesOf(id, undefined, record, data)
+  const apply = writesOf(id, undefined, record, data)
+  await reviewUnmanaged(inquiry, apply[0].value)
   const vacant = [OPEN + id, ENDED + id, FULL]
   if (once !== undefined) {
     apply.push({ type: 'put', key: ONCE + once.key, value: encodeValue([id, once.digest]) })

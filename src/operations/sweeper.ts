@@ -1,5 +1,5 @@
 // Keeps the store small. It packs ended operations into pages, drops those that have been kept long
-// enough together with their other keys, and bars submissions while the rest is over capacity.
+// enough together with their other keys, and holds the rest against the capacity.
 // A page changes in one transaction with the records that move in or out, so none is lost or doubled.
 
 import type { Actor } from '../actor/actor.js'
@@ -12,7 +12,8 @@ import {
   type Operation,
   Store,
 } from '../coordination/store.js'
-import { DATA, ENDED, FULL, KEY_BYTES, ONCE, PAGE, pageOf, SUMMARY } from './keys.js'
+import { reviewCapacity } from './capacity.js'
+import { DATA, ENDED, KEY_BYTES, ONCE, PAGE, pageOf, SUMMARY } from './keys.js'
 import { Ledger } from './ledger.js'
 import { decodePage, encodePage, type Page, type Summary } from './page.js'
 import { decodeRecord, otherBytesOf } from './record.js'
@@ -51,7 +52,7 @@ export class Sweeper {
       if (seen === this.#ledger.changes && !this.#isExpired(oldest)) continue
       seen = this.#ledger.changes
       try {
-        await this.#reviewCapacity()
+        await reviewCapacity(office.runtime, this.#ledger, this.#retention.capacity)
         oldest = await this.#sweep()
       } catch (error) {
         seen = undefined
@@ -143,19 +144,5 @@ export class Sweeper {
       }
     }
     return { oldest, bytes, counts }
-  }
-
-  async #reviewCapacity(): Promise<void> {
-    const { runtime } = this.#office
-    const { mirror, bytes } = this.#ledger
-    const { capacity } = this.#retention
-    const full = bytes > capacity
-    const flag = mirror.get(FULL)
-    if (full === (flag !== undefined)) return
-    const reason = `the operations that are kept take more than their capacity of ${capacity} bytes; try again later, or give the managers a larger capacity or a shorter keep`
-    const content = full ? { value: Buffer.from(reason) } : undefined
-    if ((await mirror.swap(FULL, flag, content, limitIn(runtime))) !== 'applied') return
-    if (full) runtime.log.warn({ bytes }, `submissions are refused: ${reason}`)
-    else runtime.log.info({ bytes }, 'operations can be submitted again')
   }
 }

@@ -95,6 +95,26 @@ test(
 )
 
 test(
+  'without a manager the waiting operations are bounded too, until one comes',
+  overSeeds(2, async (sim) => {
+    const [node] = await sim.cluster(1)
+    const [pid] = await manage(sim, [node], { operations: [operation], capacity: 1_000_000 })
+    node.exit(pid, 'shutdown')
+    const client = operationsClient(node)
+    const ids = []
+    const flood = async () => {
+      while (ids.length < 200)
+        ids.push(await client.submit(operation, { text: 'x'.repeat(250_000) }))
+    }
+    await assert.rejects(flood(), { code: 'overloaded', message: /start a manager/ })
+    await manage(sim, [node], { operations: [operation] })
+    await Promise.all(ids.map((id) => client.result(id)))
+    await sim.advance(1100)
+    await client.result(await client.submit(operation, {}))
+  }),
+)
+
+test(
   'operations that wait write nothing and are asked nothing',
   overSeeds(1, async (sim) => {
     let asked = 0
