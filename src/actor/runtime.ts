@@ -9,7 +9,6 @@ import type { Names, Router, Tap } from './ports.js'
 import { Scheduler } from './scheduler.js'
 import { Timers } from './timers.js'
 import type { Key, Logger, SpawnOptions } from './types.js'
-import { Timeouts } from './wait.js'
 import { WeakTable } from './weak-table.js'
 
 type ServiceClass<T> = abstract new (...args: never[]) => T
@@ -23,7 +22,6 @@ export class Runtime {
   readonly pid: ProcessId
   readonly scheduler: Scheduler
   readonly timers: Timers
-  readonly timeouts: Timeouts = new Timeouts(this)
   readonly aborts = new Aborts()
   /** The living processes, oldest first. */
   readonly actors = new Cell<Actor>()

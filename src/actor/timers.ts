@@ -11,6 +11,11 @@ export interface Alarm {
   ring(): void
 }
 
+/** Needs a timer only if it outlives the turn in which it was set. */
+export interface Timeout {
+  startTimer(now: number): void
+}
+
 class Batch implements Ranked {
   /** The millisecond. */
   readonly rank: number
@@ -54,7 +59,8 @@ export class Timers implements Task {
   private firing = false
   /** Timers that were set while firing wait for the clock, so a loop of them lets time pass. */
   private firingBefore = 0
-  private rearmPending = false
+  private readonly fresh = new Cell<Timeout>()
+  private turnWatched = false
 
   constructor(clock: Clock, scheduler: Scheduler) {
     this.clock = clock
@@ -76,14 +82,17 @@ export class Timers implements Task {
     return this.at(this.clock.monotonic() + ms, alarm, keepAlive)
   }
 
+  /** Starts `timeout` when this turn is over, unless its cell is removed before then. */
+  afterTurn(timeout: Timeout): Cell<Timeout> {
+    this.watchTurn()
+    return this.fresh.add(timeout)
+  }
+
   cancel(timer: Timer): void {
     if (timer.batch === undefined) return
     this.remove(timer, timer.batch)
     // Not at once: in a loop of calls, the next timeout is set before this turn is over.
-    if (this.armedInVain() && !this.rearmPending) {
-      this.rearmPending = true
-      this.clock.nextTurn(this.rearm)
-    }
+    if (this.armedInVain()) this.watchTurn()
   }
 
   /** How long it is until a timer that keeps the program running fires. It may be `Infinity`. */
@@ -119,8 +128,16 @@ export class Timers implements Task {
     this.scheduler.schedule(this)
   }
 
-  private readonly rearm = (): void => {
-    this.rearmPending = false
+  private watchTurn(): void {
+    if (this.turnWatched) return
+    this.turnWatched = true
+    this.clock.nextTurn(this.endTurn)
+  }
+
+  private readonly endTurn = (): void => {
+    this.turnWatched = false
+    const now = this.clock.monotonic()
+    for (let next = this.fresh.shift(); next; next = this.fresh.shift()) next.startTimer(now)
     if (this.armedInVain()) this.arm()
   }
 

@@ -3,7 +3,7 @@ import { CALL_CHECKS, checkFields } from './arguments.js'
 import { Cell } from './cell.js'
 import type { Caller, Tie } from './ports.js'
 import type { Runtime } from './runtime.js'
-import type { Alarm, Timer } from './timers.js'
+import type { Alarm, Timeout, Timer } from './timers.js'
 import type { CallOptions } from './types.js'
 
 export const DEFAULT_TIMEOUT_MS = 5000
@@ -21,7 +21,7 @@ export function ignore(): void {}
  * A promise that a process or a node is waiting for. It settles once: with its outcome, with its
  * timeout or abort signal, or with 'stopped' when the waiter ends.
  */
-export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
+export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   readonly promise: Promise<T>
   settled = false
   /** Its place among the waiter's ties. */
@@ -35,7 +35,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
   private timeoutMs = 0
   private timeoutGiven = false
   /** A cell until the turn is over, and a timer from then on. */
-  private timeout: Cell<Wait> | Timer | undefined = undefined
+  private timeout: Cell<Timeout> | Timer | undefined = undefined
   private expiry: (() => void) | undefined = undefined
   private cleanUp: (() => void) | undefined = undefined
 
@@ -119,7 +119,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
     if (ms === Number.POSITIVE_INFINITY) return
     this.timeoutMs = ms
     this.expiry = expiry
-    this.timeout = this.waiter.runtime.timeouts.add(this as Wait)
+    this.timeout = this.waiter.runtime.timers.afterTurn(this)
   }
 
   /**
@@ -153,31 +153,6 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm {
     else if (timeout !== undefined) this.waiter.runtime.timers.cancel(timeout)
     this.cleanUp?.()
     return true
-  }
-}
-
-/** The waits whose timeout was set in this turn. Those that outlive the turn get a timer. */
-export class Timeouts {
-  private readonly runtime: Runtime
-  private readonly fresh = new Cell<Wait>()
-  private pending = false
-
-  constructor(runtime: Runtime) {
-    this.runtime = runtime
-  }
-
-  add(wait: Wait): Cell<Wait> {
-    if (!this.pending) {
-      this.pending = true
-      this.runtime.env.clock.nextTurn(this.startTimers)
-    }
-    return this.fresh.add(wait)
-  }
-
-  private readonly startTimers = (): void => {
-    this.pending = false
-    const now = this.runtime.env.clock.monotonic()
-    for (let wait = this.fresh.shift(); wait; wait = this.fresh.shift()) wait.startTimer(now)
   }
 }
 

@@ -222,6 +222,8 @@ export class Supervision {
     const { actor, spec } = slot
     if (actor === undefined) return
     this.running.delete(actor.pid)
+    // Its EXIT would be no news, and those of 100,000 children would look like a flood.
+    if (actor.ending === undefined) actor.tie({ release: () => actor.dropLink(this.self.pid) })
     await unwound(actor, await shutDown(actor, this.self.pid, spec.shutdownMs))
     if (slot.actor === actor) slot.actor = undefined
   }
