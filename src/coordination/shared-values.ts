@@ -152,12 +152,25 @@ export class SharedValues {
     batch: readonly Edit[],
   ): Promise<Verdict> {
     let sent = false
+    let answered = false
     for (const edit of batch) edit.writing = true
     try {
       for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
         try {
-          const verdict = await this.mirror.swap(storeKey, entry, value && { value }, limitOf(left))
-          return sent && verdict === 'refused' ? 'unsure' : verdict
+          if (!answered) {
+            const verdict = await this.mirror.swap(
+              storeKey,
+              entry,
+              value && { value },
+              limitOf(left),
+            )
+            if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
+          }
+          sent = true
+          answered = true
+          // After a rebuild the mirror may lack a write that the new cluster has committed.
+          await this.mirror.fetch(storeKey, limitOf(left))
+          return 'unsure'
         } catch (error) {
           sent ||= hasCode(error, 'unknownOutcome')
           if (!sent || !isTransient(error)) throw error
