@@ -29,6 +29,9 @@ export type { Claim }
 /** How often a request looks again while it waits for another node's move. */
 const LOOK_AGAIN_MS = 5
 
+/** A node that stops frees its strays only after no holder has ended for this long. */
+const STOPPING_LULL_MS = 20
+
 export interface ClaimRules {
   readonly prefix: string
   /** Whether holders claim their keys again when their node joins another cluster, or else end. */
@@ -44,13 +47,14 @@ export class Claims {
   readonly #standbys: Standbys
   readonly #turns: KeyTurns
   readonly #queueListeners = new Set<(key: string) => void>()
+  #postponed: string[] = []
 
   constructor(runtime: Runtime, store: Store, lease: NodeLease, { prefix, reclaims }: ClaimRules) {
     this.#runtime = runtime
     this.#lease = lease
     this.#heldPrefix = `${prefix}held/`
     this.mirror = new Mirror(runtime, store, prefix, (...change) => this.#changed(...change))
-    this.#holdings = new Holdings(lease, (key) => this.#review(key))
+    this.#holdings = new Holdings(lease, (key) => this.#dropped(key))
     this.#standbys = new Standbys(runtime, this.mirror, lease, `${prefix}queue/`)
     this.#turns = new KeyTurns(runtime, (key) => {
       if (!this.#holdings.own.has(key)) this.#review(key)
@@ -276,6 +280,25 @@ export class Claims {
       this.#tend(key, this.#entry(key))
       for (const listener of this.#queueListeners) listener(key)
     }
+  }
+
+  /** The end of a stopping node's lease frees all its keys in one write, so they wait for that. */
+  #dropped(key: string): void {
+    const { stopping } = this.#runtime
+    if (!stopping || this.isWanted(key) || this.#turns.busy(key)) this.#review(key)
+    else {
+      this.#holdings.show(key, undefined)
+      if (this.#postponed.push(key) === 1) void this.#reviewInLull()
+    }
+  }
+
+  async #reviewInLull(): Promise<void> {
+    for (let count = 0; count < this.#postponed.length; ) {
+      count = this.#postponed.length
+      await pause(this.#runtime, STOPPING_LULL_MS)
+    }
+    if (this.#lease.id === undefined) this.#postponed = []
+    for (const key of this.#postponed.splice(0)) this.#review(key)
   }
 
   /** Brings what is held and shown in line with the store. */

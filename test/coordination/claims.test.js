@@ -1,3 +1,4 @@
+import { defineServer } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import {
@@ -7,6 +8,7 @@ import {
   increment,
   startCounting,
 } from '../support/claims-suite.js'
+import { put, untilLed, votersOf } from '../support/embedded-store.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { throughout, until } from '../support/until.js'
 
@@ -124,6 +126,49 @@ test(
     assert.equal(await Promise.all([0, 30, 1000].map(late)), Array(3).fill('noQuorum'))
     sim.heal()
     assert.is(await increment(nodes[0]), 1)
+  }),
+)
+
+test(
+  'a shared update that a rebuild commits counts once',
+  overSeeds(4, async (sim) => {
+    const seeds = ['a:7000', 'b:7000', 'c:7000']
+    const start = (name) => sim.startNode({ name, seeds, lease: 1000, logger: false })
+    const nodes = await Promise.all(['a', 'b', 'c'].map(start))
+    await until(sim, () => nodes.every((node) => votersOf(node).length === 3))
+    const leader = await untilLed(sim, nodes)
+    const others = nodes.filter((node) => node !== leader)
+    await startCounting(leader)
+    for (const node of others) sim.crash(node)
+    const update = increment(leader)
+    await Promise.all(others.map((node) => sim.restart(node)))
+    assert.equal([await update, await increment(leader)], [1, 2])
+  }),
+)
+
+test(
+  'a node that stops frees its keys in a few writes, and early if its stop is slow',
+  overSeeds(1, async (sim) => {
+    const [node, slow, other] = await sim.cluster(3)
+    const revision = async () => (await put(other, 'probe', '')).revision
+    const Slow = defineServer({
+      init: (ms) => ms,
+      handlers: {},
+      terminate: (ms, _, self) => self.sleep(ms),
+    })
+    for (let index = 0; index < 50; index++) await node.start(Slow, 1, { name: ['n', 'g', index] })
+    const before = await revision()
+    await node.stop()
+    await until(sim, () => !holderOn(other, 0) && !holderOn(other, 49), { within: 250 })
+    assert.ok((await revision()) - before < 4n)
+
+    await slow.start(Slow, 3000)
+    await claimant(slow).claim()
+    const stopped = slow.stop()
+    const start = sim.elapsed()
+    await until(sim, () => claimant(other).claim())
+    assert.ok(sim.elapsed() - start < 250)
+    await stopped
   }),
 )
 
