@@ -23,6 +23,11 @@ export interface Observer {
 export interface Caller<T = unknown> {
   resolve(value: T): void
   reject(error: unknown): void
+  /**
+   * For a call that turns out to need a majority: a longer default timeout, and `expiry` to give
+   * the verdict when that runs out. `over` is called once the caller waits no more.
+   */
+  outlast?(defaultTimeoutMs: number, expiry: () => void, over: () => void): void
 }
 
 /** Asked whenever a process is about to act. One that says no has ended the process. */

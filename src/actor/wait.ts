@@ -122,13 +122,20 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
     this.timeout = this.waiter.runtime.timers.afterTurn(this)
   }
 
-  /**
-   * For a call that turns out to need a majority, in the turn in which it was made: a longer
-   * default timeout, and its own verdict when that runs out.
-   */
-  outlast(defaultTimeoutMs: number, expiry: () => void): void {
-    if (!this.timeoutGiven) this.timeoutMs = defaultTimeoutMs
+  outlast(defaultTimeoutMs: number, expiry: () => void, over: () => void): void {
+    if (this.settled) {
+      this.waiter.runtime.scheduler.defer(over)
+      return
+    }
     this.expiry = expiry
+    this.onSettled(over)
+    if (this.timeoutGiven) return
+    const { timeout, timeoutMs } = this
+    this.timeoutMs = defaultTimeoutMs
+    if (timeout instanceof Cell || timeout?.batch === undefined) return
+    const startedAt = timeout.batch.deadline - timeoutMs
+    this.waiter.runtime.timers.cancel(timeout)
+    this.startTimer(startedAt)
   }
 
   startTimer(now: number): void {

@@ -14,33 +14,11 @@ import { RookeryError } from '../env/errors.js'
 import { portable } from './codec.js'
 import type { Connection, Recipient } from './connection.js'
 import { RefTable } from './ref-table.js'
+import { type Lingering, outlastCall, RemoteCaller } from './remote-calls.js'
 import { RemoteLinks } from './remote-links.js'
 import { PendingStart, serveStart } from './remote-starts.js'
 import { damaged } from './tokens.js'
 import { Kind } from './wire.js'
-
-/** Someone on the peer who waits for an outcome. */
-class RemoteCaller implements Caller {
-  private readonly connection: Connection
-  private readonly ref: number
-
-  constructor(connection: Connection, ref: number) {
-    this.connection = connection
-    this.ref = ref
-  }
-
-  resolve(value: unknown): void {
-    try {
-      this.connection.send(Kind.resolve, 0, this.ref, undefined, value, 'the reply')
-    } catch (error) {
-      this.reject(error)
-    }
-  }
-
-  reject(error: unknown): void {
-    this.connection.send(Kind.reject, 0, this.ref, undefined, portable(error))
-  }
-}
 
 export class Session implements Recipient {
   readonly connection: Connection
@@ -51,6 +29,7 @@ export class Session implements Recipient {
   private readonly monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
   private readonly watchers = new Map<number, Cell<Observer>>()
+  private readonly lingering: Lingering = new Map()
   /** Runs of messages to one process are common, and finding a pid by its number is slow. */
   private lastTarget: ProcessId
 
@@ -111,6 +90,7 @@ export class Session implements Recipient {
     const error = new RookeryError('noconnection', message)
     for (const watcher of this.watchers.values()) yield watcher.remove()
     for (const caller of this.callers.takeAll()) yield caller.reject(error)
+    for (const over of this.lingering.values()) yield over()
     yield* this.links.lost()
     for (const monitor of this.monitors.takeAll()) yield monitor.down('noconnection')
     this.watchers.clear()
@@ -124,6 +104,13 @@ export class Session implements Recipient {
         break
       case Kind.reject:
         this.callers.take(ref)?.reject(value)
+        break
+      case Kind.outlast:
+        outlastCall(this.connection, this.callers, ref, value)
+        break
+      case Kind.withdraw:
+        this.lingering.get(ref)?.()
+        this.lingering.delete(ref)
         break
       case Kind.exit:
         this.own(target).actor?.signalExit(this.theirs(ref), value, false)
@@ -184,7 +171,7 @@ export class Session implements Recipient {
     if (typeof method !== 'string') throw damaged('the name of a method')
     const pid = this.own(target)
     const { actor } = pid
-    const caller = ref === 0 ? undefined : new RemoteCaller(this.connection, ref)
+    const caller = ref === 0 ? undefined : new RemoteCaller(this.connection, ref, this.lingering)
     if (actor !== undefined) actor.request(new Request(method, arg, caller))
     else caller?.reject(new RookeryError('noproc', `${pid} has ended`))
   }
@@ -205,7 +192,7 @@ export class Session implements Recipient {
   }
 
   private launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
-    const caller = new RemoteCaller(this.connection, ref)
+    const caller = new RemoteCaller(this.connection, ref, this.lingering)
     const actor = serveStart(this.runtime, this.exposed, request, arg, caller)
     if (actor === undefined || actor.ending !== undefined) return
     this.runtime.origin.share(actor.pid)

@@ -48,10 +48,14 @@ export const Kind = {
   start: 13,
   /** The process `target` was made for the start `ref`. Its outcome follows. */
   starting: 14,
+  /** The call `ref` needs a majority. The value is its default timeout from now on. */
+  outlast: 15,
+  /** Nobody waits any more for the call `ref`, of which `outlast` was said. */
+  withdraw: 16,
   /** `target` is the number of a channel's end, here and in the next two; `detail` its name. */
-  open: 15,
-  close: 16,
-  channel: 17,
+  open: 17,
+  close: 18,
+  channel: 19,
   /** The node stops, and has sent everything. */
-  leave: 18,
+  leave: 20,
 } as const

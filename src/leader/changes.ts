@@ -11,9 +11,11 @@ import { checkValue, encodeValue, portable } from '../cluster/codec.js'
 import { RookeryError } from '../env/errors.js'
 import { closeDraft, detach, openDraft, replacement } from './drafts.js'
 import { type Journal, LARGEST_COMMIT } from './journal.js'
-import type { LogRecord, Receipt, Snapshot } from './log.js'
+import type { LogRecord, Snapshot } from './log.js'
 import { type Outcome, trySend } from './messages.js'
-import { type Outbox, TermContext } from './term-context.js'
+import type { Receipt } from './receipts.js'
+import { Outbox, Tenure } from './tenure.js'
+import { TermContext } from './term-context.js'
 import type { LeaderProcess } from './types.js'
 
 const LARGEST_STATE = 1024 * 1024
@@ -27,7 +29,10 @@ export interface Asker {
   readonly round: number
   readonly number: number
   readonly cast: boolean
+  readonly read: number
 }
+
+type Recorded = Pick<Snapshot, 'state' | 'members'>
 
 export type Work = (draft: object, self: LeaderProcess) => unknown
 
@@ -38,17 +43,17 @@ export function checkStateSize(bytes: number): void {
 }
 
 export class Changes {
-  readonly context: TermContext
+  readonly tenure: Tenure
   /** Set it before a handler runs, and it is recorded with that handler's change. */
   members: readonly string[]
   readonly #seat: Actor
   readonly #journal: Journal
-  #recorded: Snapshot
+  #recorded: Recorded
   /** The state has no more bytes than this. It is measured only when this passes the limit. */
   #bound = Number.POSITIVE_INFINITY
 
-  constructor(instance: Actor, seat: Actor, token: bigint, journal: Journal, start: Snapshot) {
-    this.context = new TermContext(instance, seat, token, (outbox) =>
+  constructor(instance: Actor, seat: Actor, token: bigint, journal: Journal, start: Recorded) {
+    this.tenure = new Tenure(instance, seat, token, (outbox) =>
       this.#finish(undefined, outbox, undefined, undefined),
     )
     this.members = start.members
@@ -59,53 +64,55 @@ export class Changes {
 
   /** Throws or rejects as the handler does, unless the term has ended: then it is left behind. */
   run(work: Work, asker?: Asker): Promise<void> | void {
-    const { context } = this
+    const { tenure } = this
     const draft = openDraft(this.#recorded.state)
-    const outbox: Outbox = { effects: [], broadcasts: [] }
+    const outbox = new Outbox()
     const finish = (result: unknown): void => {
-      context.outbox = undefined
-      if (context.acting()) this.#finish(draft, outbox, result, asker)
+      tenure.outbox = undefined
+      if (tenure.acting()) this.#finish(draft, outbox, result, asker)
     }
     const fail = (error: unknown): void => {
-      context.outbox = undefined
-      if (!context.acting()) return
+      tenure.outbox = undefined
+      if (!tenure.acting()) return
       // Told so, the courier does not take the call on to crash the next leader.
-      const answer = encodeValue(portable(exited(context.actor, error)))
+      const answer = encodeValue(portable(exited(tenure.actor, error)))
       if (asker !== undefined) this.#send(asker, 0, 'rejected', answer)
       throw error
     }
     let result: unknown
-    context.outbox = outbox
+    tenure.outbox = outbox
     try {
-      result = work(draft, context.self)
+      result = work(draft, new TermContext(tenure, outbox).self)
     } catch (error) {
       return fail(error)
     }
     if (!isThenable(result)) return finish(result)
     const promise = Promise.resolve(result)
     promise.catch(ignore)
-    return context
+    return tenure
       .waitFor("a leader's handler", undefined, (wait) => {
         promise.then(wait.resolve.bind(wait), wait.reject.bind(wait))
       })
       .then(finish, fail)
   }
 
-  /** What cannot be committed fails this handler's call alone, and leaves no trace. */
+  /** A call that its handler fails, or that cannot be committed, leaves no trace. */
   #finish(draft: object | undefined, outbox: Outbox, result: unknown, asker?: Asker): void {
     const journal = this.#journal
     try {
+      if (asker !== undefined && result instanceof Failure) throw result.error
       const [outcome, value] = outcomeOf(asker?.cast === false ? result : undefined)
-      const receipt: Receipt | undefined = asker && [asker.courier, asker.number, outcome, value]
+      const receipt = asker && ([asker.courier, asker.number, outcome, value, asker.read] as const)
       const recorded = this.#record(draft, outbox, receipt)
       if (outbox.effects.length > 0) journal.whenCommitted(() => this.#perform(outbox))
       if (asker === undefined) return
       if (outcome === 'deferred') this.#follow(asker, (result as Later<unknown>).promise)
       else if (!recorded) this.#answerInTurn(asker, outcome, value)
     } catch (error) {
-      const { runtime, pid, label } = this.context.actor
+      const { runtime, pid, label } = this.tenure.actor
       if (asker !== undefined) this.#answerInTurn(asker, 'rejected', portable(error))
       else runtime.log.error({ pid, label, err: error }, "dropped a change of a leader's state")
+      if (outbox.unrelated !== undefined) this.tenure.post(outbox.unrelated)
     }
   }
 
@@ -138,7 +145,7 @@ export class Changes {
     }
     this.#bound = bound
     this.#recorded = { state, members }
-    this.#journal.append(record, bytes, this.#recorded)
+    this.#journal.append(record, bytes, state)
     return true
   }
 
@@ -147,7 +154,7 @@ export class Changes {
     try {
       for (const effect of effects) effect()
     } catch (error) {
-      this.context.actor.crash(error)
+      this.tenure.actor.crash(error)
     }
   }
 
@@ -180,6 +187,5 @@ function mostBytesOf(record: LogRecord): number {
 
 function outcomeOf(result: unknown): [Outcome, unknown] {
   if (result instanceof Later) return ['deferred', undefined]
-  if (result instanceof Failure) return ['rejected', portable(result.error)]
   return ['resolved', detach(result)]
 }

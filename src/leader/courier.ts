@@ -12,12 +12,10 @@ import type { ProcessId } from '../actor/pid.js'
 import type { Caller } from '../actor/ports.js'
 import type { Timer } from '../actor/timers.js'
 import type { Monitor } from '../actor/types.js'
-import { Wait } from '../actor/wait.js'
 import { exited } from '../behaviours/server.js'
 import { decodeValue, encodeValue } from '../cluster/codec.js'
 import { Coordination } from '../coordination/coordination.js'
 import { quote, RookeryError } from '../env/errors.js'
-import type { Receipt } from './log.js'
 import {
   type Answer,
   type Call,
@@ -28,13 +26,16 @@ import {
   trySend,
   type Welcome,
 } from './messages.js'
+import type { Receipt } from './receipts.js'
 import type { Replica } from './replica.js'
 
 const MOST_PENDING = 1_000_000
 const GREET_AGAIN_MS = 50
 
 interface Pending {
-  readonly call: Call
+  readonly number: number
+  readonly method: string
+  readonly arg: Uint8Array
   readonly caller: Caller | undefined
   /** The round in which it was last sent; 0 if it never was. */
   round: number
@@ -77,6 +78,10 @@ export class Courier {
     this.#greet()
   }
 
+  get pid(): ProcessId {
+    return this.#actor.pid
+  }
+
   submit({ method, arg, caller }: Request): void {
     const { runtime } = this.#instance
     const number = ++this.#callsMade
@@ -91,15 +96,20 @@ export class Courier {
       runtime.scheduler.defer(() => this.#refuse(caller, method, error))
       return
     }
-    const from = this.#actor.pid
-    const call: Call = { type: 'call', from, number, method, arg: bytes, cast: !caller }
-    const pending: Pending = { call, caller, round: 0, deferred: false, timer: undefined }
-    const ring = (): void => this.#settle(number, 'rejected', this.#verdict(pending))
+    const pending: Pending = {
+      number,
+      method,
+      arg: bytes,
+      caller,
+      round: 0,
+      deferred: false,
+      timer: undefined,
+    }
+    const ring = (): void => this.#giveUp(pending)
     const { failoverMs } = this.#coordination
-    if (caller instanceof Wait) {
-      caller.outlast(failoverMs, ring)
-      caller.onSettled(() => this.#pending.delete(number))
-    } else pending.timer = runtime.timers.after(failoverMs, { ring }, false)
+    if (caller?.outlast === undefined)
+      pending.timer = runtime.timers.after(failoverMs, { ring }, false)
+    else caller.outlast(failoverMs, ring, () => this.#pending.delete(number))
     this.#pending.set(number, pending)
     if (this.#welcomed) this.#send(pending)
   }
@@ -109,10 +119,8 @@ export class Courier {
   }
 
   /** Receipts were missed, so nobody can tell any more what became of the calls that were sent. */
-  skipped(): void {
-    for (const [number, pending] of this.#pending) {
-      if (pending.round > 0) this.#settle(number, 'rejected', this.#verdict(pending))
-    }
+  lostTrack(): void {
+    for (const pending of this.#pending.values()) if (pending.round > 0) this.#giveUp(pending)
     this.#greet()
   }
 
@@ -161,18 +169,21 @@ export class Courier {
   #resume(round: number): void {
     if (round !== this.#round) return
     this.#welcomed = true
-    for (const [number, pending] of this.#pending) {
-      if (pending.deferred) this.#settle(number, 'rejected', this.#verdict(pending))
+    for (const pending of this.#pending.values()) {
+      if (pending.deferred) this.#giveUp(pending)
       else this.#send(pending)
     }
   }
 
   #send(pending: Pending): void {
+    const { number, method, arg, caller } = pending
+    const read = this.#replica.index
+    const call: Call = { type: 'call', from: this.pid, number, method, arg, cast: !caller, read }
     try {
-      this.#actor.send(this.#seat as ProcessId, pending.call)
+      this.#actor.send(this.#seat as ProcessId, call)
       pending.round = this.#round
     } catch (error) {
-      this.#settle(pending.call.number, 'rejected', error)
+      this.#settle(number, 'rejected', error)
     }
   }
 
@@ -186,7 +197,7 @@ export class Courier {
     this.#pending.delete(number)
     if (pending.timer !== undefined) this.#actor.runtime.timers.cancel(pending.timer)
     if (outcome === 'resolved') pending.caller?.resolve(value)
-    else this.#refuse(pending.caller, pending.call.method, value)
+    else this.#refuse(pending.caller, pending.method, value)
   }
 
   #refuse(caller: Caller | undefined, method: string, error: unknown): void {
@@ -195,8 +206,12 @@ export class Courier {
     else runtime.log.warn({ pid, label, method, err: error }, 'a cast to the leader failed')
   }
 
-  #verdict({ call, round }: Pending): RookeryError {
-    const what = `${quote(call.method)} of the leader ${quote(this.#name)}`
+  #giveUp(pending: Pending): void {
+    this.#settle(pending.number, 'rejected', this.#verdict(pending))
+  }
+
+  #verdict({ method, round }: Pending): RookeryError {
+    const what = `${quote(method)} of the leader ${quote(this.#name)}`
     if (round > 0) {
       const message = `the call of ${what} was sent but not answered; it may have been applied`
       return new RookeryError('unknownOutcome', message)

@@ -1,7 +1,6 @@
 // gen_leader: any number of instances, of which one candidate at a time leads and changes a
 // replicated state.
 
-import { isDraftable } from 'immer'
 import type { Actor } from '../actor/actor.js'
 import { aFunction, anObject, checkFields, expecting, oneOf, someText } from '../actor/arguments.js'
 import { actorOf, contextOf } from '../actor/context.js'
@@ -14,6 +13,7 @@ import { encodeValue } from '../cluster/codec.js'
 import { Coordination } from '../coordination/coordination.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { checkStateSize } from './changes.js'
+import { isDraftable } from './drafts.js'
 import { CALLBACK, Instance, Step } from './instance.js'
 import type { AnyLeader, LeaderDefinition, LeaderOptions, LeaderProcess } from './types.js'
 

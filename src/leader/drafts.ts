@@ -1,22 +1,39 @@
 // Immer, as the leader uses it: a draft for each handler, and patches that give every copy the
 // same state.
 
-import { current, enableMapSet, enablePatches, freeze, Immer, type Patch } from 'immer'
+import { createRequire } from 'node:module'
+import type * as Library from 'immer'
 import { ProcessId } from '../actor/pid.js'
 
-export type { Patch }
+export type Patch = Library.Patch
 
-enableMapSet()
-enablePatches()
-const immer = new Immer({ autoFreeze: true })
+let loaded: { readonly library: typeof Library; readonly immer: Library.Immer } | undefined
+
+/** On first use, so that programs without leaders do not pay for loading it. */
+function load(): NonNullable<typeof loaded> {
+  if (loaded !== undefined) return loaded
+  const library: typeof Library = createRequire(import.meta.url)('immer')
+  library.enableMapSet()
+  library.enablePatches()
+  loaded = { library, immer: new library.Immer({ autoFreeze: true }) }
+  return loaded
+}
+
+export function isDraftable(value: unknown): boolean {
+  return load().library.isDraftable(value)
+}
+
+export function frozen(state: object): object {
+  return load().library.freeze(state, true)
+}
 
 export function openDraft(state: object): object {
-  return immer.createDraft(state)
+  return load().immer.createDraft(state)
 }
 
 export function closeDraft(draft: object): { state: object; patches: readonly Patch[] } {
   let patches: readonly Patch[] = []
-  const state = immer.finishDraft(draft, (made) => {
+  const state = load().immer.finishDraft(draft, (made) => {
     patches = made
   })
   return { state, patches: patches.every(isFaithful) ? patches : replacement(state) }
@@ -27,15 +44,16 @@ export function replacement(state: object): Patch[] {
 }
 
 export function applyPatches(state: object, patches: readonly Patch[]): object {
-  return patches.length === 0 ? state : freeze(immer.applyPatches(state, patches), true)
+  return patches.length === 0 ? state : frozen(load().immer.applyPatches(state, patches))
 }
 
 /** A value as it is now, without the drafts in it, which die with their handler. */
 export function detach(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value
+  const { library, immer } = load()
   const box = immer.createDraft({ value: undefined as unknown })
   box.value = value
-  return current(box).value
+  return library.current(box).value
 }
 
 /**

@@ -43,7 +43,8 @@ export class Instance implements Candidate {
         if (fromLeader !== undefined) this.enqueue(() => fromLeader(state, message, actor.self))
       },
       receipt: (receipt) => this.courier.receipt(receipt),
-      skipped: () => this.courier.skipped(),
+      courier: () => this.courier.pid,
+      lostTrack: () => this.courier.lostTrack(),
     })
     this.courier = new Courier(actor, definition.name, this.replica)
     if (candidate) this.#stand()

@@ -13,7 +13,8 @@ import {
   type Operation,
   Store,
 } from '../coordination/store.js'
-import type { LogKeys, LogRecord, Snapshot } from './log.js'
+import type { LogKeys, LogRecord } from './log.js'
+import { trimReceipts } from './receipts.js'
 import type { Replica } from './replica.js'
 
 /** What is left of a transaction is for the keys. */
@@ -26,7 +27,7 @@ interface Commit {
   readonly records: LogRecord[]
   readonly actions: ((index: number) => void)[]
   bytes: number
-  after: Snapshot
+  after: object
 }
 
 export class Journal {
@@ -36,8 +37,8 @@ export class Journal {
   readonly #fence: Comparison
   /** Oldest first. Only the first may be under way. */
   readonly #commits: Commit[] = []
-  /** The log's keys that the next snapshot replaces. */
-  readonly #logged: string[]
+  /** The index of the oldest commit that no snapshot has replaced. */
+  #oldest: number
   #loggedBytes = 0
   #snapshotRevision: bigint
   #open: Commit | undefined = undefined
@@ -52,9 +53,9 @@ export class Journal {
     this.#keys = keys
     this.#replica = replica
     this.#fence = fence
-    this.#logged = commits.map(({ key }) => key)
     this.#snapshotRevision = snapshot?.modified ?? 0n
     this.index = Math.max(0, ...listing.entries.map((entry) => keys.indexOf(entry)))
+    this.#oldest = this.index - commits.length + 1
   }
 
   /** Whether no leader has recorded anything yet. */
@@ -63,7 +64,7 @@ export class Journal {
   }
 
   /** The record takes no more than `bytes`. */
-  append(record: LogRecord, bytes: number, after: Snapshot): void {
+  append(record: LogRecord, bytes: number, after: object): void {
     if (this.#open === undefined || this.#open.bytes + bytes > LARGEST_COMMIT) {
       const index = this.index + this.#commits.length + 1
       this.#open = { index, records: [], actions: [], bytes: 0, after }
@@ -90,24 +91,30 @@ export class Journal {
       if (commit === this.#open) this.#open = undefined
       const key = this.#keys.commit(commit.index)
       const value = encodeValue(commit.records)
-      this.#replica.foresee(commit.index, value, commit.after.state)
+      this.#replica.foresee(commit.index, value, commit.after)
       if ((await this.#put(key, 0n, value, [])) === undefined) return
       this.index = commit.index
       this.#commits.shift()
       for (const action of commit.actions) if (seat.acting()) action(commit.index)
-      this.#logged.push(key)
       this.#loggedBytes += value.length
-      if (this.#logged.length >= COMMITS_PER_SNAPSHOT || this.#loggedBytes >= BYTES_PER_SNAPSHOT) {
-        await this.#snapshot(commit)
+      const logged = this.#replica.index - this.#oldest + 1
+      if (logged >= (this.#loggedBytes < BYTES_PER_SNAPSHOT ? COMMITS_PER_SNAPSHOT : 1)) {
+        await this.#snapshot(logged)
       }
     }
     this.#writing = false
   }
 
-  async #snapshot({ index, after: { state, members } }: Commit): Promise<void> {
-    const value = joinLine(String(index), encodeValue({ state, members }))
-    const replaced = this.#logged.splice(0, MAX_OPERATIONS - 1)
-    const deletions = replaced.map((key): Operation => ({ type: 'delete', key }))
+  /** Of this instance's copy, which has the receipts too. It may be a commit or so behind. */
+  async #snapshot(logged: number): Promise<void> {
+    const { index, state, members, receipts } = this.#replica
+    trimReceipts(receipts)
+    const value = joinLine(String(index), encodeValue({ state, members, receipts }))
+    const room = (LARGEST_COMMIT - value.length) / Buffer.byteLength(this.#keys.commit(index))
+    const deletions = Array.from(
+      { length: Math.min(logged, MAX_OPERATIONS - 1, room) },
+      (): Operation => ({ type: 'delete', key: this.#keys.commit(this.#oldest++) }),
+    )
     const revision = await this.#put(this.#keys.snapshot, this.#snapshotRevision, value, deletions)
     this.#snapshotRevision = revision ?? 0n
     this.#loggedBytes = 0

@@ -1,14 +1,10 @@
 // A leader's state in the store: a snapshot, and a log of the commits since. A commit is a list of
 // records, one for each handler that changed or sent something.
 
-import type { ProcessId } from '../actor/pid.js'
 import { splitLine } from '../coordination/claim-record.js'
 import type { Entry, Listing } from '../coordination/store.js'
 import type { Patch } from './drafts.js'
-import type { Outcome } from './messages.js'
-
-/** Tells the courier that made a call that it was applied, and with what result. */
-export type Receipt = readonly [courier: ProcessId, call: number, outcome: Outcome, value: unknown]
+import type { Receipt, Receipts } from './receipts.js'
 
 export type LogRecord = readonly [
   patches: readonly Patch[],
@@ -21,6 +17,7 @@ export interface Snapshot {
   readonly state: object
   /** The nodes that the state has been told of, by `memberUp` or as a leader's own. */
   readonly members: readonly string[]
+  readonly receipts: Receipts
 }
 
 export class LogKeys {

@@ -22,6 +22,8 @@ export interface Call {
   readonly method: string
   readonly arg: Uint8Array
   readonly cast: boolean
+  /** The last commit that the courier's instance has read. */
+  readonly read: number
 }
 
 /** Whatever was sent in earlier rounds is in the log up to `index`, or will never be. */

@@ -1,24 +1,35 @@
 // An instance's copy of the committed state. It follows the log in the store, on the leader too.
 
-import { freeze } from 'immer'
 import type { Actor } from '../actor/actor.js'
+import type { ProcessId } from '../actor/pid.js'
 import { decodeValue } from '../cluster/codec.js'
 import { splitLine } from '../coordination/claim-record.js'
 import { type Follower, follow } from '../coordination/follow.js'
 import { type Change, type Entry, type Listing, Store } from '../coordination/store.js'
-import { applyPatches } from './drafts.js'
-import type { LogKeys, LogRecord, Receipt, Snapshot } from './log.js'
+import { applyPatches, frozen } from './drafts.js'
+import type { LogKeys, LogRecord, Snapshot } from './log.js'
+import {
+  keepReceipt,
+  noReceipts,
+  type Receipt,
+  type Receipts,
+  receiptsAfter,
+  trimReceipts,
+} from './receipts.js'
 
 export interface ReplicaEvents {
   broadcast(state: object, message: unknown): void
   receipt(receipt: Receipt): void
-  /** Commits were skipped, and with them their receipts. */
-  skipped(): void
+  /** The courier whose receipts are wanted. */
+  courier(): ProcessId
+  /** Some of its receipts will never be read. */
+  lostTrack(): void
 }
 
 export class Replica implements Follower, Snapshot {
   state: object
   members: readonly string[] = []
+  receipts: Receipts = noReceipts()
   /** Of the last commit in `state`. */
   index = 0
   readonly #instance: Actor
@@ -37,7 +48,7 @@ export class Replica implements Follower, Snapshot {
     const { runtime } = instance
     this.#instance = instance
     this.#keys = keys
-    this.#initial = freeze(decodeValue(initial, runtime) as object, true)
+    this.#initial = frozen(decodeValue(initial, runtime) as object)
     this.#events = events
     this.state = this.#initial
     instance.tie({ release: follow(runtime, runtime.service(Store), keys.prefix, this) })
@@ -57,13 +68,16 @@ export class Replica implements Follower, Snapshot {
     this.#guarded(() => {
       const { snapshot, commits } = this.#keys.split(listing)
       const news = this.#listed
-      if (!news) this.#restore({ state: this.#initial, members: [] }, 0)
+      let complete = true
+      if (!news) this.#restore({ state: this.#initial, members: [], receipts: noReceipts() }, 0)
       if (snapshot !== undefined && this.#keys.indexOf(snapshot) > this.index) {
         const content = decodeValue(splitLine(snapshot.value)[1], this.#instance.runtime)
+        const read = this.index
         this.#restore(content as Snapshot, this.#keys.indexOf(snapshot))
-        if (news) this.#events.skipped()
+        if (news) complete = this.#skippedFrom(read)
       }
       for (const commit of commits) this.#apply(commit, news)
+      if (!complete) this.#events.lostTrack()
       this.#listed = true
     })
   }
@@ -71,9 +85,9 @@ export class Replica implements Follower, Snapshot {
   changed(_revision: bigint, changes: readonly Change[]): void {
     this.#guarded(() => {
       for (const change of changes) {
-        if (change.type === 'put' && change.entry.key !== this.#keys.snapshot) {
-          this.#apply(change.entry, true)
-        }
+        if (change.type !== 'put') continue
+        if (change.entry.key === this.#keys.snapshot) trimReceipts(this.receipts)
+        else this.#apply(change.entry, true)
       }
     })
   }
@@ -82,7 +96,7 @@ export class Replica implements Follower, Snapshot {
     this.#listed = false
     this.#waiting = []
     this.#foreseen = undefined
-    this.#events.skipped()
+    this.#events.lostTrack()
   }
 
   /** A log that cannot be read ends this instance, and not the store. */
@@ -97,9 +111,23 @@ export class Replica implements Follower, Snapshot {
     }
   }
 
-  #restore({ state, members }: Snapshot, index: number): void {
-    this.state = freeze(state, true)
+  /** False if the snapshot lacks some of the receipts that were skipped. */
+  #skippedFrom(read: number): boolean {
+    const { runtime, pid, label } = this.#instance
+    const fields = { pid, label, commits: this.index - read }
+    runtime.log.warn(
+      fields,
+      "a leader's instance caught up from a snapshot, without its broadcasts",
+    )
+    const { receipts, complete } = receiptsAfter(this.receipts, this.#events.courier(), read)
+    for (const receipt of receipts) this.#events.receipt(receipt)
+    return complete
+  }
+
+  #restore({ state, members, receipts }: Snapshot, index: number): void {
+    this.state = frozen(state)
     this.members = members
+    this.receipts = receipts
     this.index = index
   }
 
@@ -119,6 +147,7 @@ export class Replica implements Follower, Snapshot {
     this.index = index
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members
+      if (receipt !== undefined) keepReceipt(this.receipts, index, receipt)
       if (!news) continue
       for (const message of broadcasts) this.#events.broadcast(this.state, message)
       if (receipt !== undefined) this.#events.receipt(receipt)

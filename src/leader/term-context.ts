@@ -1,48 +1,38 @@
-// The `self` of a leader's handlers. It is the instance's process, but it ends with the term, as a
-// process would, and what it sends is held back until the change that goes with it is committed.
+// The `self` of one run of a leader's handler. It is the instance's process, but it ends with the
+// term, and what it sends is held back until the change that goes with it is committed.
 
 import { inspect } from 'node:util'
 import type { Actor } from '../actor/actor.js'
 import { aDuration, checkMessage, someText } from '../actor/arguments.js'
+import type { Cell } from '../actor/cell.js'
 import { BaseContext, checkTarget } from '../actor/context.js'
 import { ProcessId } from '../actor/pid.js'
+import type { Tie } from '../actor/ports.js'
 import type { Match } from '../actor/receiver.js'
 import type { AnyPid, Key, Monitor } from '../actor/types.js'
-import { stopped } from '../actor/wait.js'
 import { checkValue } from '../cluster/codec.js'
 import { detach } from './drafts.js'
+import { Outbox, type Tenure } from './tenure.js'
 import type { LeaderProcess } from './types.js'
-
-export interface Outbox {
-  readonly effects: (() => void)[]
-  readonly broadcasts: unknown[]
-}
 
 export class TermContext extends BaseContext {
   readonly pid: ProcessId
   readonly term: LeaderProcess['term']
-  /** That of the running handler. */
-  outbox: Outbox | undefined = undefined
+  readonly #tenure: Tenure
   readonly #instance: Actor
-  readonly #seat: Actor
-  readonly #post: (outbox: Outbox) => void
+  readonly #outbox: Outbox
 
-  /** `post` commits what is sent while no handler is running. */
-  constructor(instance: Actor, seat: Actor, token: bigint, post: (outbox: Outbox) => void) {
-    super(instance.runtime, instance.system)
-    const controller = new AbortController()
-    this.pid = instance.pid
-    this.term = { token, signal: controller.signal }
-    this.#instance = instance
-    this.#seat = seat
-    this.#post = post
-    this.tie({ release: (reason) => controller.abort(stopped(reason)) })
-    seat.tie({ release: (reason) => this.close(reason) })
+  constructor(tenure: Tenure, outbox: Outbox) {
+    super(tenure.runtime, tenure.system)
+    this.pid = tenure.instance.pid
+    this.term = tenure.term
+    this.#tenure = tenure
+    this.#instance = tenure.instance
+    this.#outbox = outbox
   }
 
-  /** After the term it is the seat, which has ended, so the registry and groups do nothing. */
   get actor(): Actor {
-    return this.acting() ? this.#instance : this.#seat
+    return this.#tenure.actor
   }
 
   get self(): LeaderProcess {
@@ -62,11 +52,15 @@ export class TermContext extends BaseContext {
   }
 
   acting(): boolean {
-    return this.ending === undefined && this.#seat.acting() && this.#instance.acting()
+    return this.#tenure.acting()
   }
 
-  close(reason: unknown): void {
-    if (this.ending === undefined) this.fence(reason)
+  override tie(tie: Tie): Cell<Tie> {
+    return this.#tenure.tie(tie)
+  }
+
+  override refuse(): Promise<never> {
+    return this.#tenure.refuse()
   }
 
   broadcast(message: unknown): void {
@@ -98,21 +92,21 @@ export class TermContext extends BaseContext {
     checkMessage(message)
     const target = this.#check(to, message)
     const deadline = this.runtime.env.clock.monotonic() + ms
-    const context = this
+    const tenure = this.#tenure
     let cancelled = false
     let release = (): void => {}
     const source = {
       get cancelled(): boolean {
-        return cancelled || context.ending !== undefined
+        return cancelled || tenure.ending !== undefined
       },
     }
     this.emit(message, (copy) => {
       if (cancelled) return
       const ring = (): void => {
         release()
-        if (target !== this.pid)
-          this.#post({ effects: [() => super.send(target, copy)], broadcasts: [] })
-        else if (this.acting()) this.#instance.deliver(copy, source)
+        if (!this.acting()) return
+        if (target === this.pid) this.#instance.deliver(copy, source)
+        else tenure.post({ ...new Outbox(), effects: [() => super.send(target, copy)] })
       }
       const timer = this.runtime.timers.at(deadline, { ring }, !this.system)
       const tie = this.tie({ release: () => release() })
@@ -184,8 +178,13 @@ export class TermContext extends BaseContext {
 
   #fill(add: (outbox: Outbox) => void): void {
     if (!this.acting()) return
-    const outbox = this.outbox ?? { effects: [], broadcasts: [] }
+    const running = this.#tenure.outbox
+    const outbox = running ?? new Outbox()
     add(outbox)
-    if (outbox !== this.outbox) this.#post(outbox)
+    if (running === undefined) this.#tenure.post(outbox)
+    else if (running !== this.#outbox) {
+      running.unrelated ??= new Outbox()
+      add(running.unrelated)
+    }
   }
 }

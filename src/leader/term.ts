@@ -51,7 +51,7 @@ export class Term {
   }
 
   get leading(): boolean {
-    return this.#changes?.context.acting() ?? false
+    return this.#changes?.tenure.acting() ?? false
   }
 
   /** For the instance's handlers, while it is `leading`. */
@@ -63,7 +63,7 @@ export class Term {
   surrender(): unknown {
     const { actor, definition, replica } = this.#candidate
     if (this.#changes === undefined) return undefined
-    this.#changes.context.close('shutdown')
+    this.#changes.tenure.close('shutdown')
     this.#changes = undefined
     actor.runtime.log.info({ leader: definition.name }, 'no longer leading')
     return definition.surrendered?.(replica.state, actor.self)
@@ -155,7 +155,7 @@ export class Term {
     this.#step(() => this.#journal?.whenCommitted(welcome))
   }
 
-  #accept({ from, number, method, arg, cast }: Call): void {
+  #accept({ from, number, method, arg, cast, read }: Call): void {
     const { leaderHandlers, name } = this.#candidate.definition
     // Without a greeting on this connection, calls before this one may have been lost.
     const round = this.#couriers.get(from)?.round
@@ -166,7 +166,7 @@ export class Term {
       const message = `the leader ${quote(name)} on ${self.node.name} has no ${quote(method)}`
       return fail(new RookeryError('badArgument', message))
     }
-    const asker = { courier: from, round, number, cast }
+    const asker = { courier: from, round, number, cast, read }
     this.#step((changes) => changes.run(work, asker), handler && method)
   }
 
