@@ -154,7 +154,7 @@ function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
       severity: 'warning',
       nodes: absent,
       what: `Without ${list.format(absent)}, ${part} of the KV keys are a copy short.`,
-      advice: 'They refuse ALL until it is back, or has been replaced after `replaceAfter`.',
+      advice: 'They refuse ALL until it is back, or has been replaced after the time that replaceAfter sets.',
       command: undefined,
     }
   }
@@ -177,7 +177,7 @@ function* ofOperations({ operations }: Findings): Iterable<Problem> {
       severity: 'error',
       nodes: [],
       what: 'The store has no room for more operations, and refuses them.',
-      advice: "Raise the managers' `capacity`, or shorten their `keep`. What takes the room:",
+      advice: "Raise the managers' option capacity, or shorten keep. What takes the room:",
       command: 'rookery ops list',
     }
   }
