@@ -9,7 +9,6 @@ import { systemCode } from './synced-files.js'
 
 /** Longer than any line of a log, and small enough to stay in the processor's cache. */
 const BLOCK_BYTES = 120 * 1024
-const STEP_BYTES = 32 * 1024 * 1024
 const STEP_OUTPUT_BYTES = 1024 * 1024
 const NEWLINE = 10
 const FASTEST = { params: { [zlib.BROTLI_PARAM_QUALITY]: 0 } }
@@ -26,20 +25,17 @@ export class LineScan {
     this.#blocks = blocksOf(parts)
   }
 
-  /** `progress` hears the size of each block that has been searched. */
-  next(progress?: (bytes: number) => void): Found {
+  /** `goesOn` hears the size of each block that has been searched, and may end the step. */
+  next(goesOn: (bytes: number) => boolean = () => true): Found {
     const output: Buffer[] = []
     let done = false
-    for (let read = 0, written = 0; !done && read < STEP_BYTES && written < STEP_OUTPUT_BYTES; ) {
+    for (let written = 0; !done && written < STEP_OUTPUT_BYTES; ) {
       const block = this.#blocks.next()
-      if (!block.done) {
-        const lines = this.#search(block.value)
-        if (lines.length > 0) output.push(lines)
-        read += block.value.length
-        written += lines.length
-        progress?.(block.value.length)
-      }
+      const lines = this.#search(block.done ? Buffer.of() : block.value)
+      if (lines.length > 0) output.push(lines)
+      written += lines.length
       done = block.done === true || this.#count === this.#query.maxCount
+      if (!done && !goesOn(block.value.length)) break
     }
     const lines = output.length > 0 ? brotliCompressSync(Buffer.concat(output), FASTEST) : undefined
     return { lines, count: this.#count, done }

@@ -12,6 +12,8 @@ import type { Level, Trouble } from './report.js'
 /** In characters, of which JSON may make six bytes each. */
 const LINE_SIZE = 16 * 1024
 const MEMORY_SIZE = 1024 * 1024
+/** What a line takes in memory besides its text. */
+const LINE_OVERHEAD = 200
 const RETRY_MS = 1000
 const TROUBLES_KEPT = 10
 const TROUBLE_LENGTH = 300
@@ -52,8 +54,9 @@ export class NodeLog {
     const record = { level, time: this.#env.clock.now(), fields, message }
     this.counts[level]++
     if (level !== 'info') this.#remember(record)
-    this.#memory.push({ record, size: excerpt.size })
-    this.#memorySize += excerpt.size
+    const size = LINE_OVERHEAD + excerpt.size
+    this.#memory.push({ record, size })
+    this.#memorySize += size
     if (this.#env.clock.monotonic() >= this.#retryAt) this.save()
     while (this.#memorySize > MEMORY_SIZE) this.#forgetOldest()
   }

@@ -154,7 +154,8 @@ function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
       severity: 'warning',
       nodes: absent,
       what: `Without ${list.format(absent)}, ${part} of the KV keys are a copy short.`,
-      advice: 'They refuse ALL until it is back, or has been replaced after the time that replaceAfter sets.',
+      advice:
+        'They refuse ALL until it is back, or has been replaced after the time that replaceAfter sets.',
       command: undefined,
     }
   }

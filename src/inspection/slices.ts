@@ -3,8 +3,9 @@
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
 
-/** About a millisecond's worth. */
-const SLICE = 8192
+// Each is a millisecond's worth or two. On a busy node, smaller ones would mostly wait for turns.
+const ITEMS_A_TURN = 8192
+const PROCESSES_A_TURN = 25_000
 
 function nextTurn(runtime: Runtime): Promise<void> {
   return new Promise((resolve) => runtime.env.clock.nextTurn(resolve))
@@ -19,7 +20,7 @@ export async function eachOf<T>(
   let visited = 0
   for (const item of items) {
     if (visit(item)) return
-    if (++visited % SLICE === 0) await nextTurn(runtime)
+    if (++visited % ITEMS_A_TURN === 0) await nextTurn(runtime)
   }
 }
 
@@ -34,7 +35,7 @@ export async function eachProcess(
     const actor = cell.item
     if (actor === undefined) continue
     if (actor.pid.id > actorsMade || visit(actor)) return
-    if (++visited % SLICE !== 0) continue
+    if (++visited % PROCESSES_A_TURN !== 0) continue
     // Any process may end meanwhile and leave the list, so only a cell of our own keeps the place.
     const bookmark = cell.next.add(undefined as never)
     await nextTurn(runtime)

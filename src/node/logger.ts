@@ -3,24 +3,23 @@ import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
 import { printable, quote } from '../env/errors.js'
 import type { NodeLog } from '../inspection/node-log.js'
-import type { Level } from '../inspection/report.js'
 
 type Write = Logger['warn']
 
-/** Every line goes to the node's own log, and to where the `logger` option says. */
+/** Lines from `info` up go to the node's own log, and all to where the `logger` option says. */
 export function withLog(log: NodeLog, logger: Logger): Logger {
   const both =
-    (level: Level): Write =>
+    (level: keyof Logger): Write =>
     (given: object | string, text?: string) => {
       // As in pino, a message may come without fields, and an error may stand for them.
       const [fields, message] =
         typeof given === 'string'
           ? [{}, given]
           : [given instanceof Error ? { err: given } : (given ?? {}), String(text ?? '')]
-      log.write(level, fields, message)
+      if (level !== 'debug') log.write(level, fields, message)
       logger[level](fields, message)
     }
-  return { debug: logger.debug, info: both('info'), warn: both('warn'), error: both('error') }
+  return { debug: both('debug'), info: both('info'), warn: both('warn'), error: both('error') }
 }
 
 /** Adds the node's name to each line. A logger that throws takes no process down with it. */

@@ -95,6 +95,14 @@ test(
 )
 
 test(
+  'empty lines take room too',
+  onNode({}, async (node) => {
+    for (let n = 0; n < 20_000; n++) node.log.info({}, '')
+    assert.ok((await logOf(node)).length < 10_000)
+  }),
+)
+
+test(
   'with a dataDir, the log outlasts a crash, and a full disk only delays its lines',
   onNode({ name: 'a', dataDir: '/data' }, async (node, sim) => {
     await node.ready()
