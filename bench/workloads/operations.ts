@@ -8,7 +8,7 @@ import { join } from 'node:path'
 import { type ActorNode, defineProcess, registry, startNode } from 'rookery'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { threeNodes } from '../three-nodes.js'
-import { bytesEach, median, milliseconds, rate, together, type Workload } from '../workload.js'
+import { median, milliseconds, rate, together, type Workload } from '../workload.js'
 import { nextCommit, recoveryOf } from './recovery.js'
 
 const CLIENTS = 256
@@ -143,23 +143,13 @@ const election = recoveryOf('ops_pending_election', 1000, async (victim, others,
   return nextCommit(victim, others, real)
 })
 
-/** One node that has run HISTORY operations and packed them. */
-async function history(): Promise<{ node: ActorNode; dataDir: string; bytes: number }> {
+/** Of one node that has run HISTORY operations, until it lists the latest. */
+async function restart(): Promise<number> {
   const dataDir = mkdtempSync(join(tmpdir(), 'rookery-bench-'))
   process.on('exit', () => rmSync(dataDir, { recursive: true, force: true }))
   const node = await startNode({ dataDir })
-  const fill = async (count: number): Promise<void> => {
-    await orders(node, count)
-    await node.sleep(3000)
-  }
   await manage(node)
-  // The first ones also fill the log and the watches' history, which are bounded.
-  await fill(HISTORY / 5)
-  return { node, dataDir, bytes: await bytesEach(HISTORY, () => fill(HISTORY)) }
-}
-
-async function restart(): Promise<number> {
-  const { node, dataDir } = await history()
+  await orders(node, HISTORY)
   await node.stop()
   return milliseconds(async () => {
     const restarted = await startNode({ dataDir })
@@ -190,6 +180,5 @@ export const operations: readonly Workload[] = [
     rivals: [{ name: 'none pending', goal: 0.8, measure: () => names(0) }],
   },
   election,
-  { name: 'ops_history_bytes', unit: 'B', measure: async () => (await history()).bytes },
   { name: 'ops_history_restart', unit: 'ms', measure: restart },
 ]

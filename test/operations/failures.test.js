@@ -48,6 +48,25 @@ test(
 )
 
 test(
+  'steps that only wait are done three times as fast by three managers',
+  overSeeds(1, async (sim) => {
+    const operation = noting([], ['a'], { a: { run: (_data, { self }) => self.sleep(500) } })
+    const nodes = await sim.cluster(3)
+    const { submit, result } = operationsClient(nodes[0])
+    const timeWith = async (added, count) => {
+      for (const node of added)
+        await node.start(Manager, { operations: [operation], concurrency: 5 })
+      await untilSplit(sim, nodes[0], count)
+      const start = sim.elapsed()
+      await Promise.all(Array.from({ length: 150 }, () => submit(operation, {}).then(result)))
+      return sim.elapsed() - start
+    }
+    const ratio = (await timeWith(nodes.slice(0, 1), 1)) / (await timeWith(nodes.slice(1), 3))
+    assert.ok(ratio > 2.7, `${ratio}`)
+  }),
+)
+
+test(
   'no operation is lost or stuck, at whichever point of a repartition the primary dies',
   overSeeds(24, async (sim) => {
     const operation = noting([], ['a', 'b'])
