@@ -1,6 +1,9 @@
 // How commands say where the cluster is, and how tools join it.
 
+import { contextOf } from '../actor/context.js'
 import type { ActorNode } from '../actor/node-types.js'
+import type { EmbeddedStore } from '../coordination/raft/embedded-store.js'
+import { Store } from '../coordination/store.js'
 import { RookeryError } from '../env/errors.js'
 import type { NodeOptions } from '../node/options.js'
 import { startNode } from '../node/start-node.js'
@@ -84,7 +87,10 @@ export async function reach(node: ActorNode, seeds: readonly string[]): Promise<
   }
 }
 
-/** Runs `tool` on a hidden node that has reached the cluster, and stops that node afterwards. */
+/**
+ * Runs `tool` on a hidden node that has reached the cluster, and stops that node afterwards. A tool
+ * that needs the store, or global names, calls `node.ready()` first.
+ */
 export async function asTool<T>(
   flags: Pick<NodeFlags, 'seeds'>,
   tool: (node: ActorNode) => Promise<T>,
@@ -94,6 +100,8 @@ export async function asTool<T>(
     throw new UsageError('say where the cluster is, with --seeds or ROOKERY_SEEDS')
   }
   const node = await startNode({ hidden: true, seeds, logger: false })
+  const store = contextOf(node).runtime.service(Store) as EmbeddedStore
+  store.lookOn()
   try {
     await reach(node, seeds)
     return await tool(node)

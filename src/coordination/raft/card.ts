@@ -6,7 +6,7 @@ import type { Configuration, MemberId } from './configuration.js'
 /** One history of one log. */
 export interface Cluster {
   readonly id: string
-  /** The cluster that this one was rebuilt from, through any number of rebuilds, or itself. */
+  /** The cluster with disks that this one was rebuilt from, however often, or itself. */
   readonly origin: string
   readonly rebuilds: number
   /** By the founder's wall clock. */

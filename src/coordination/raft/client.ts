@@ -37,16 +37,16 @@ export class Client {
     for (const observer of [...this.observers]) observer.expiring(lease)
   }
 
-  /** The node's leases are void from now on. */
+  /** The node's leases are void from now on, and so are the writes that may rest on them. */
   moved(): void {
+    this.proposals.close()
     for (const observer of [...this.observers]) observer.moved()
+    this.questions.startOver()
   }
 
-  /** The node has no copy of the store any more. Its writes may rest on that copy's revisions. */
+  /** The node has no copy of the store any more. */
   abandon(): void {
-    this.proposals.close()
     this.moved()
-    this.questions.startOver()
     this.watches.restart(undefined)
   }
 

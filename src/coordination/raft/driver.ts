@@ -175,11 +175,16 @@ export class Driver implements Task, Alarm, Subject, Resident {
     this.#journal?.keep()
     for (const watcher of this.watchers) watcher()
     if (more || forgetting || version !== this.roster.version) this.wake()
-    else this.#sleepUntil(Math.min(this.#placement.deadline, this.member?.deadline ?? Infinity))
+    else this.#sleep()
   }
 
-  #sleepUntil(deadline: number): void {
+  #sleep(): void {
     const { timers } = this.#runtime
+    const deadline = Math.min(
+      this.#placement.deadline,
+      this.member?.deadline ?? Number.POSITIVE_INFINITY,
+      this.#journal?.deadline ?? Number.POSITIVE_INFINITY,
+    )
     if (deadline >= this.#wakeAt) return
     this.#wakeAt = deadline
     if (this.#timer !== undefined) timers.cancel(this.#timer)

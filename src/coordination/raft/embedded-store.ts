@@ -44,11 +44,12 @@ export class EmbeddedStore extends Store {
   #decommissioned = false
   #stopped = false
 
-  constructor(runtime: Runtime, folder: Folder | undefined, settings: Settings) {
+  constructor(runtime: Runtime, folder: Folder | undefined, settings: Omit<Settings, 'onlooker'>) {
     super()
     this.#runtime = runtime
     this.#folder = folder
-    this.#settings = { ...settings, leaseMs: Math.max(SHORTEST_LEASE_MS, settings.leaseMs) }
+    const leaseMs = Math.max(SHORTEST_LEASE_MS, settings.leaseMs)
+    this.#settings = { ...settings, leaseMs, onlooker: false }
     this.#client = new Client(runtime)
   }
 
@@ -130,6 +131,7 @@ export class EmbeddedStore extends Store {
   }
 
   async ready(limit: Limit): Promise<void> {
+    this.#settings.onlooker = false
     await this.#ask({ about: 'readiness' }, limit, () => undefined)
   }
 
@@ -160,6 +162,11 @@ export class EmbeddedStore extends Store {
       driver.wake()
       throw error
     }
+  }
+
+  /** For a tool that has met no node yet: it fetches no copy of the store until `ready` is called. */
+  lookOn(): void {
+    this.#settings.onlooker = true
   }
 
   /** Never waits, and needs no majority. */

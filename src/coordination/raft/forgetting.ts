@@ -2,7 +2,7 @@
 // majority, the leader drops it like any other. Without one, it takes `force`, and a rebuild.
 
 import { quote } from '../../env/errors.js'
-import { allVoters } from './configuration.js'
+import { allVoters, isMajority } from './configuration.js'
 import type { Leadership } from './leadership.js'
 import type { Forget } from './messages.js'
 import type { Placement } from './placement.js'
@@ -36,15 +36,15 @@ export function diagnose(roster: Roster): Diagnosis {
   const source = authority(roster)
   const majority = source?.card.standing === 'leading'
   const reached = new Set([roster.own, ...roster.visible()].map(({ card }) => card.member))
-  const voters = allVoters(source?.card.configuration ?? { voters: [] }).map(
-    ({ id, name, address }) => ({
-      name,
-      address: address ?? undefined,
-      reachable: reached.has(id),
-    }),
-  )
+  const configuration = source?.card.configuration ?? { voters: [] }
+  const voters = allVoters(configuration).map(({ id, name, address }) => ({
+    name,
+    address: address ?? undefined,
+    reachable: reached.has(id),
+  }))
   const missing = voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
-  const stuck = !majority && missing.length > 0 && missing.length * 2 >= voters.length
+  const stuck =
+    !majority && missing.length > 0 && !isMajority(configuration, (id) => reached.has(id))
   return {
     majority,
     leader: majority ? source.peer.name : undefined,

@@ -2,6 +2,9 @@
 // slow disk makes larger writes and no queue. When the log has outgrown the snapshot, or the
 // replica's state is another, it writes a new snapshot beside the log and then switches over.
 //
+// Damage to the last frame looks like a torn write, and is dropped like one. So a log that has gone
+// quiet, or is closed, is sealed with a frame that has no entries and that nothing depends on.
+//
 // A write that fails is tried again until it succeeds, and nothing counts as saved meanwhile.
 
 import type { Runtime } from '../../actor/runtime.js'
@@ -25,6 +28,8 @@ import {
 
 const SMALLEST_COMPACTED_BYTES = 8 * 1024 * 1024
 const RETRY_MS = 1000
+/** Sealing sooner would hold up the next write of a caller that makes one after another. */
+const QUIET_MS = 100
 
 export interface Subject {
   readonly identity: Identity
@@ -62,6 +67,7 @@ export class Journal {
   #draft: Draft | undefined
   #drafting: Promise<void> | undefined
   #writing: Promise<void> | undefined
+  #sealAt = Number.POSITIVE_INFINITY
   #closing = false
   #interrupt: (() => void) | undefined
 
@@ -73,6 +79,13 @@ export class Journal {
     this.#state = stored?.contents?.state
     this.#logBytes = stored?.logBytes ?? 0
     this.#snapshotBytes = stored?.snapshotBytes ?? 0
+  }
+
+  /** When `keep` is next needed, if nothing else happens. */
+  get deadline(): number {
+    const { replica } = this.#subject
+    const idle = this.#writing === undefined && replica !== undefined && this.#isKept(replica)
+    return idle ? this.#sealAt : Number.POSITIVE_INFINITY
   }
 
   /** Starts the next write, if one is due and none is under way. */
@@ -89,10 +102,7 @@ export class Journal {
     )
   }
 
-  /**
-   * With `flush`, it ends the log with a frame that has no entries. Then damage to the last entry
-   * cannot be taken for a torn write.
-   */
+  /** With `flush`, it writes what is due and seals the log. */
   async close(flush: boolean): Promise<void> {
     this.#closing = true
     this.#interrupt?.()
@@ -133,21 +143,23 @@ export class Journal {
     if ((!kept || outgrown) && this.#draft === undefined && !this.#closing) {
       this.#drafting = this.#writeDraft(replica)
     }
-    const { log, ballotSaved } = replica.raft
-    return kept && (log.written < log.lastIndex || !ballotSaved) ? this.#append(replica) : undefined
+    const due = !isWritten(replica) || this.#runtime.env.clock.monotonic() >= this.#sealAt
+    return kept && due ? this.#append(replica) : undefined
   }
 
-  #isKept({ state, cluster }: Replica): boolean {
-    return state === this.#state && cluster.id === this.#manifest?.cluster?.id
+  /** Whether appending to the files can bring them up to date. */
+  #isKept({ state, cluster, raft: { log } }: Replica): boolean {
+    const same = state === this.#state && cluster.id === this.#manifest?.cluster?.id
+    return same && log.written >= log.base.index
   }
 
-  #isWanted({ replica, state, cluster }: Draft): boolean {
-    return (
-      replica === this.#subject.replica && replica.state === state && replica.cluster === cluster
-    )
+  #isWanted({ replica, state, cluster, index }: Draft): boolean {
+    const same = replica.state === state && replica.cluster === cluster
+    return same && replica === this.#subject.replica && index >= replica.raft.log.base.index
   }
 
   async #append(replica: Replica): Promise<void> {
+    const seals = isWritten(replica)
     const { bytes, ballot, last } = this.#record(replica, replica.raft.log.written, this.#logBytes)
     const name = logFile((this.#manifest as Manifest).number)
     await this.#insist(name, async () => {
@@ -155,6 +167,7 @@ export class Journal {
       await this.#file.append(bytes)
     })
     this.#logBytes += bytes.length
+    this.#sealAt = seals ? Number.POSITIVE_INFINITY : this.#runtime.env.clock.monotonic() + QUIET_MS
     replica.raft.saved(ballot, last)
   }
 
@@ -246,6 +259,8 @@ export class Journal {
       } catch (error) {
         if (this.failure === undefined) this.#complain(name, error)
         this.failure = error as Error
+        // The log in memory must not wait for a disk that may stay full.
+        if (this.#draft !== undefined) this.#draft.replica.pinned = Number.POSITIVE_INFINITY
         this.#subject.wake()
       }
       // Opening it again cuts off what the failed write left behind.
@@ -268,4 +283,8 @@ export class Journal {
     const message = 'cannot write to the dataDir; this node confirms nothing until it can'
     this.#runtime.log.error({ dataDir: this.#folder.path, file, err: error }, message)
   }
+}
+
+function isWritten({ raft: { log, ballotSaved } }: Replica): boolean {
+  return log.written === log.lastIndex && ballotSaved
 }

@@ -23,6 +23,8 @@ export interface Settings {
   readonly leaseMs: number
   /** Whether it listens on a port that an earlier run may have had. */
   readonly fixedPort: boolean
+  /** It follows the cards, but joins no cluster, and so is sent nothing of the store. */
+  onlooker: boolean
 }
 
 /** The node, as far as these decisions change it. */
@@ -68,8 +70,9 @@ export class Placement {
   /** The node's own card must be up to date. Returns whether there was anything to look at. */
   review(now: number): boolean {
     if (now < this.deadline && this.#reviewedVersion === this.#roster.version) return false
-    this.#reviewedVersion = this.#roster.version
     this.deadline = Number.POSITIVE_INFINITY
+    if (this.#settings.onlooker) return false
+    this.#reviewedVersion = this.#roster.version
     const { replica } = this.#resident
     if (replica === undefined || replica.empty) this.#form(replica, now)
     else if (!this.#merge(replica, now)) this.#rebuild(replica, now)
@@ -189,8 +192,7 @@ export class Placement {
     else {
       log.warn({ lost }, 'rebuilds the cluster; what only the lost voters had is lost')
       proposals.push({ type: 'rebuild', revision: rebuilding.nextRevision(now, env.clock.now()) })
-      const { cluster } = replica
-      this.#resident.refound({ ...cluster, id: env.uniqueId(), rebuilds: cluster.rebuilds + 1 })
+      this.#resident.refound(rebuilding.nextCluster(env.uniqueId()))
     }
     this.rebuilding = undefined
     replica.raft.seize(proposals, now)

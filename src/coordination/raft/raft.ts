@@ -260,8 +260,10 @@ export class Raft {
   #canvassed(from: MemberId, { term, trial, last }: Canvass, now: number): void {
     if (comparePositions(last, this.log.last) < 0) return
     if (trial) {
+      // A learner cannot tell that its leader is silent, and may have been promoted unawares.
+      const led = this.leader !== undefined && this.#timeout < Number.POSITIVE_INFINITY
       if (term === this.term) this.send(from, { type: 'outdated', term })
-      else if (this.leader === undefined) {
+      else if (!led) {
         this.send(from, { type: 'vote', term, trial, renewalsMs: 0 })
         this.#giveWay(from, now)
       }

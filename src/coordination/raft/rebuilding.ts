@@ -8,7 +8,7 @@
 // others cross over to it as in a merge. Before the wait begins, any other survivor that keeps its
 // names without a lease must have given that up.
 
-import type { Card } from './card.js'
+import type { Card, Cluster } from './card.js'
 import { allVoters, type Voter } from './configuration.js'
 import { comparePositions } from './log.js'
 import type { Replica } from './replica.js'
@@ -76,6 +76,16 @@ export class Rebuilding {
       this.deadline = Number.POSITIVE_INFINITY
     } else this.deadline = Math.min(this.deadline, now + this.#longestLease())
     return now >= this.deadline ? 'rebuild' : undefined
+  }
+
+  /**
+   * What remains of a cluster gives up even its data for an heir. A survivor that knows of no disks
+   * may have missed their coming, so what it founds is no heir, and meets the rest as a stranger.
+   */
+  nextCluster(id: string): Cluster {
+    const { cluster, raft } = this.#replica
+    const isHeir = allVoters(raft.log.configuration).some(({ disk }) => disk)
+    return { ...cluster, id, origin: isHeir ? cluster.origin : id, rebuilds: cluster.rebuilds + 1 }
   }
 
   /** Beyond any that the lost voters can have reached. */

@@ -127,9 +127,10 @@ export class Replica {
     const { log, replication } = this.raft
     const end = this.applied.index
     if (log.bytesBetween(log.base.index, end) < 2 * KEPT_BYTES) return
-    let needed = end
+    // A disk that is too far behind gets a snapshot, as a member does.
+    let needed = Math.min(end, log.written)
     for (const { sent } of replication?.followers.values() ?? []) needed = Math.min(needed, sent)
-    const last = Math.min(end, this.pinned, log.written)
+    const last = Math.min(end, this.pinned)
     let index = log.base.index
     while (
       index < last &&

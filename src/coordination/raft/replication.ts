@@ -54,6 +54,9 @@ export class Replication {
   add(id: MemberId): void {
     const sent = this.#leader.log.lastIndex
     this.followers.set(id, { mode: 'probing', sent, synced: 0, round: 0, toldCommit: 0, due: true })
+    // While this voter was missing, the others may have been told that nobody leads.
+    if (!votes(this.#leader.log.configuration, id)) return
+    for (const progress of this.followers.values()) progress.due = true
   }
 
   remove(id: MemberId): void {

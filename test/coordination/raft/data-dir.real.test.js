@@ -8,6 +8,7 @@ import { readFrames } from '../../../dist/coordination/raft/frames.js'
 import { scratchFolder } from '../../support/command.js'
 import { contents, limitOn, put, storeOf } from '../../support/embedded-store.js'
 import { rejection } from '../../support/on-node.js'
+import { realTime, until } from '../../support/until.js'
 
 const WRITES = 6
 const start = (dataDir, options) => startNode({ dataDir, logger: false, ...options })
@@ -98,6 +99,18 @@ test('damage anywhere else stops the start, names the file and changes nothing',
     await assertRefused({ ...stopped, [name]: bytes }, name, /is damaged: .* checksum/)
   })
   await fc.assert(property, { seed: 1, numRuns: 150 })
+})
+
+test('damage to the last write before a kill stops the start, once the log had gone quiet', async () => {
+  const dataDir = scratchFolder()
+  const node = await start(dataDir)
+  await put(node, 'k', 'answered')
+  const { length } = filesOf(dataDir)['raft-1.log']
+  await until(realTime, () => filesOf(dataDir)['raft-1.log'].length > length, { within: 10_000 })
+  const files = filesOf(dataDir)
+  await node.stop()
+  files['raft-1.log'][files['raft-1.log'].indexOf('answered')] ^= 1
+  await assertRefused(files, 'raft-1.log', /is damaged: .* checksum/)
 })
 
 test('a file that is missing or empty stops the start', async () => {

@@ -277,4 +277,31 @@ test(
   }),
 )
 
+test(
+  'a node that does not vote keeps its leader and its names when two idle voters reconnect',
+  overSeeds(10, async (sim) => {
+    const nodes = await sim.cluster(2)
+    const client = await sim.startNode({ hidden: true, seeds: [nodes[0].address] })
+    const holder = await hold(client, 'x')
+    await sim.advance(100)
+    sim.reset(...nodes)
+    await sim.advance(15_000)
+    assert.is(holder.ended, undefined)
+    assert.ok(commonLeader([...nodes, client]))
+  }),
+)
+
+test(
+  'a follower whose disk is full does not hoard the log, and catches up by a snapshot',
+  overSeeds(1, async (sim) => {
+    const { leader, followers } = await led(sim, 3, { logger: false })
+    sim.disk(followers[0], { free: 0 })
+    for (let count = 0; count < 90; count++) await put(leader, 'large', new Uint8Array(1_000_000))
+    sim.disk(followers[0], { free: 10_000_000 })
+    sim.kill(followers[1])
+    await put(leader, 'k', 'v')
+    assert.equal(await contents(await sim.restart(followers[0]), 'k'), { k: 'v' })
+  }),
+)
+
 test.run()

@@ -3,8 +3,10 @@ import * as assert from 'uvu/assert'
 import {
   commonLeader,
   contents,
+  limitOn,
   overSeeds,
   put,
+  storeOf,
   untilLed,
   votersOf,
 } from '../../support/embedded-store.js'
@@ -157,5 +159,26 @@ for (const dataDir of ['/data', undefined]) {
     }),
   )
 }
+
+test(
+  'if a founder dies for good at any moment, the others open a cluster, or name the remedy that does',
+  overSeeds(40, async (sim) => {
+    const names = namesUpTo(3)
+    const options = { seeds: seedsOf(names), dataDir: '/data' }
+    const [founder, ...nodes] = await Promise.all(
+      names.map((name) => sim.startNode({ name, ...options })),
+    )
+    await sim.advance(2 * sim.seed)
+    sim.crash(founder)
+    await sim.advance(10_000)
+    if (!commonLeader(nodes)) {
+      const remedies = nodes.map((node) => storeOf(node).diagnose().remedy)
+      assert.equal(remedies, Array(2).fill('rookery cluster forget n1 --force'))
+      await storeOf(nodes[0]).forget(['n1'], true, limitOn(nodes[0], 20_000))
+    }
+    await untilLed(sim, nodes, 3000)
+    await untilLed(sim, [...nodes, await sim.restart(founder)], 3000)
+  }),
+)
 
 test.run()

@@ -245,4 +245,19 @@ test('in any order of messages, syncs, cuts and changes of voters, committed ent
   assert.ok(longest > 20)
 })
 
+test('a member that has not heard of its promotion votes, though it had a leader', () => {
+  const bench = new Bench('ab', 'a')
+  const { a } = bench.cores
+  bench.elect()
+  bench.partition('a', 'b')
+  a.propose({ type: 'voters', configuration: { voters: votersOf('ab'), outgoing: votersOf('a') } })
+  bench.partition('ab')
+  a.flush(bench.now)
+  bench.deliver('a b')
+  // The leader is paused after its probe, and steps down when it wakes.
+  bench.now += 10 * BEAT_MS
+  bench.run(2000)
+  assert.is(bench.leaders().length, 1)
+})
+
 test.run()

@@ -150,4 +150,41 @@ test(
   }),
 )
 
+test(
+  'a rebuild by a node that missed the coming of disks never displaces what is on them',
+  overSeeds(5, async (sim) => {
+    const founder = await sim.startNode({ name: 'founder' })
+    const seeds = [founder.address]
+    const stale = await sim.startNode({ name: 'stale', listen: undefined, seeds })
+    await stale.ready()
+    sim.partition([stale], [founder])
+    const keepers = await sim.cluster(2, { seeds })
+    sim.partition([stale], [founder, ...keepers])
+    await untilEqual(sim, () => votersOf(keepers[0]), ['n1', 'n2'])
+    await put(keepers[0], 'k', 'on disk')
+    for (const node of [founder, ...keepers]) sim.crash(node)
+    sim.heal()
+    const others = [stale, await sim.restart(founder)]
+    await untilLed(sim, others)
+    const first = await sim.restart(keepers[0])
+    await sim.advance(5000)
+    const second = await sim.restart(keepers[1])
+    await untilLed(sim, [first, second, ...others])
+    assert.equal(await contents(first, 'k'), { k: 'on disk' })
+  }),
+)
+
+test(
+  'a write that waits while its cluster is rebuilt does not go to the new one',
+  overSeeds(3, async (sim) => {
+    const [survivor, ...lost] = await sim.cluster(3, DISKLESS)
+    for (const node of lost) sim.kill(node)
+    await until(sim, () => survivor.status().leader === undefined)
+    const refusal = rejection(put(survivor, 'k', 'v', { timeout: 60_000 }))
+    await Promise.all(lost.map((node) => sim.restart(node)))
+    assert.is((await refusal).code, 'noQuorum')
+    assert.equal(await contents(survivor, 'k'), {})
+  }),
+)
+
 test.run()

@@ -193,4 +193,19 @@ test(
   }),
 )
 
+test(
+  'a tool sees the voters and their leader, but fetches the store only when it asks to be ready',
+  overSeeds(3, async (sim) => {
+    const nodes = await sim.cluster(3)
+    await put(nodes[0], 'k', 'v')
+    const tool = await sim.startNode({ hidden: true, seeds: [nodes[0].address] })
+    const store = storeOf(tool)
+    store.lookOn()
+    await sim.advance(10_000)
+    assert.equal([store.diagnose().leader, store.progress()], [nodes[0].status().leader, undefined])
+    await tool.ready({ timeout: 100 })
+    assert.equal(await contents(tool, 'k'), { k: 'v' })
+  }),
+)
+
 test.run()
