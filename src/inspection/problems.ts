@@ -88,7 +88,7 @@ function* ofMembers({ nodes, store }: Findings): Iterable<Problem> {
       const forgettable = voter && store?.majority
       yield {
         kind: 'down',
-        severity: 'error',
+        severity: voter ? 'error' : 'warning',
         nodes: [name],
         what: `${place} ${state === 'down' ? 'is down' : 'has been stopped'}.`,
         advice: forgettable
@@ -154,8 +154,7 @@ function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
       severity: 'warning',
       nodes: absent,
       what: `Without ${list.format(absent)}, ${part} of the KV keys are a copy short.`,
-      advice:
-        'They refuse ALL until it is back, or has been replaced after the time that replaceAfter sets.',
+      advice: 'They refuse ALL until it is back, or another KV node has taken its place.',
       command: undefined,
     }
   }

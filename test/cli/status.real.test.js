@@ -32,6 +32,9 @@ test('on the example cluster, it finds a flooded mailbox and a killed node, and 
     assert.equal((await rookery(['status', '--check'], '', { env })).code, 0)
     killC()
     await statusWith(/a majority, led by [ab].*PROBLEM +c \(127\.0\.0\.1:\d+\) is down/s, { env })
+    const forgotten = await rookery(['cluster', 'forget', 'c'], '', { env })
+    assert.equal(forgotten.code, 0, forgotten.stderr)
+    assert.doesNotMatch(await statusWith(/2 of 2 voters are up/, { env }), /PROBLEM/)
   }))
 
 test('without a majority it still reports, and the command that it names makes a new one', () =>
