@@ -4,7 +4,7 @@ import assert from 'node:assert/strict'
 import { KvCluster } from '../kv-cluster.js'
 import { milliseconds, together, type Workload } from '../workload.js'
 
-const KEYS = Number(process.env.BENCH_KV_KEYS ?? 1_000_000)
+const KEYS = 1_000_000
 const VALUE = 'v'.repeat(100)
 
 export async function load({ kv }: KvCluster): Promise<void> {

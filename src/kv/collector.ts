@@ -18,10 +18,11 @@ import { tryCall } from './requests.js'
 import type { Placement, Ring } from './ring.js'
 import { FLOOR, type Storage } from './storage.js'
 import { TOMBSTONES, UNSHARED } from './tally.js'
-import type { Worker } from './worker.js'
+import { inLanes, type Worker } from './worker.js'
 
 const ROUNDS_APART_MS = 30_000
-const PAGE_KEYS = 4096
+const PAGE_KEYS = 512
+const LANES = 8
 const PATIENCE = { timeout: 600_000 }
 
 export async function collectTombstones(worker: Worker): Promise<never> {
@@ -93,24 +94,33 @@ export function raiseFloors(replica: Replica, floors: readonly Floor[]): Promise
   return dropBelowFloors(replica)
 }
 
-async function dropBelowFloors({ storage, activity }: Replica): Promise<void> {
-  let room = PAGE_KEYS
-  for (const range of EVERY_RANGE) {
-    if (storage.tally.count(range, TOMBSTONES) === 0 || storage.mark(range, FLOOR) === 0) continue
-    for (let from: string | undefined = ''; from !== undefined; ) {
-      const keys: string[] = storage.keys('tombstones', range, from, room + 1)
-      from = keys[room]
-      for (const key of keys.slice(0, room)) {
-        const record = storage.record(range, key)
-        if (!record || !isTombstone(record) || epochOf(record) >= storage.mark(range, FLOOR))
-          continue
-        storage.remove(range, key)
-        activity.counters.collected++
-      }
-      room -= keys.length
-      if (room > 0) continue
-      if (!(await storage.flushed())) return
-      room = PAGE_KEYS
+async function dropBelowFloors(replica: Replica): Promise<void> {
+  const { storage, clearedFloors } = replica
+  const floors = EVERY_RANGE.map((range) => storage.mark(range, FLOOR))
+  const due = EVERY_RANGE.filter((range) => floors[range] !== (clearedFloors.get(range) ?? 0))
+  // Tombstones are listed from the disk, and none below a floor comes after the floor is there.
+  if (due.length === 0 || !(await storage.flushed())) return
+  await inLanes(LANES, due, async (range) => {
+    const cleared = await dropBelow(replica, range, floors[range] as number)
+    if (cleared) clearedFloors.set(range, floors[range] as number)
+    return cleared
+  })
+}
+
+async function dropBelow(replica: Replica, range: number, floor: number): Promise<boolean> {
+  const { storage, activity, actor } = replica
+  for (let from: string | undefined = ''; from !== undefined; await rest(actor, 0)) {
+    // The range may have left and come back.
+    if (storage.mark(range, FLOOR) < floor) return false
+    const keys: string[] = storage.keys('tombstones', range, from, PAGE_KEYS + 1)
+    from = keys[PAGE_KEYS]
+    for (const key of keys) {
+      const record = storage.record(range, key)
+      if (record === undefined || !isTombstone(record) || epochOf(record) >= floor) continue
+      storage.remove(range, key)
+      activity.counters.collected++
     }
+    if (!(await storage.flushed())) return false
   }
+  return true
 }

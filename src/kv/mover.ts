@@ -5,12 +5,13 @@
 import { EVERY_RANGE } from './points.js'
 import { pull, scopesOf } from './pull.js'
 import { meetsEveryMajority, newcomersOf, type Placement, stageOf } from './ring.js'
-import { FLOOR, OBSOLETE } from './storage.js'
+import { FLOOR, OBSOLETE, type Storage } from './storage.js'
 import { inLanes, type Worker } from './worker.js'
 
 const LANES = 4
 const RETRY_MS = 250
 const SWEEP_KEYS = 4096
+const SWEEP_BYTES = 16 * 2 ** 20
 
 export async function takePartInMoves(worker: Worker): Promise<never> {
   const { self, replica } = worker
@@ -71,16 +72,22 @@ export async function sweep({ self, replica }: Worker): Promise<never> {
     if (obsolete.length === 0) await view.bell.wait(self, heard)
     // Keys are listed from the disk, so whatever was written to these ranges must be there.
     else if (await storage.flushed()) {
-      let room = SWEEP_KEYS
-      for (const range of obsolete) {
-        const keys = room > 0 ? storage.keys('records', range, '', room) : []
-        for (const key of keys) storage.remove(range, key)
-        room -= keys.length
-        if (room === 0) break
-        storage.setMark(range, FLOOR, 0)
-        storage.setMark(range, OBSOLETE, 0)
-      }
+      sweepPage(storage, obsolete)
+      replica.clearedFloors.clear()
       if (!(await storage.flushed())) await view.bell.wait(self, view.bell.rings, RETRY_MS)
     }
+  }
+}
+
+function sweepPage(storage: Storage, ranges: readonly number[]): void {
+  let keys = 0
+  let bytes = 0
+  for (const range of ranges) {
+    for (const key of storage.keys('records', range, '', SWEEP_KEYS - keys)) {
+      bytes += storage.remove(range, key)
+      if (++keys === SWEEP_KEYS || bytes > SWEEP_BYTES) return
+    }
+    storage.setMark(range, FLOOR, 0)
+    storage.setMark(range, OBSOLETE, 0)
   }
 }

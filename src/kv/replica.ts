@@ -41,6 +41,8 @@ export class Replica {
   readonly caughtUp = new Set<string>()
   /** Of the ranges that are moving here, those that it has copied. */
   readonly copied = new Set<number>()
+  /** For each range, the floor below which it has no tombstone left. */
+  readonly clearedFloors = new Map<number, number>()
   intent: Card['intent'] = 'staying'
   pagesServed = 0
   readonly #subscribers = new Set<ProcessId>()

@@ -50,6 +50,7 @@ function revise(draft: { ring: string }, review: Review, self: LeaderProcess): b
   if (view.behind || view.cards.size === 0) return false
   const own: RingState | undefined = draft.ring === '' ? undefined : JSON.parse(draft.ring)
   const heard = view.ring?.state
+  if (own !== undefined && heard !== undefined && own.id !== heard.id) return false
   // A store that was rebuilt or restored may have lost versions that the members have.
   const ring = heard !== undefined && heard.version > (own?.version ?? 0) ? heard : own
   // Tokens rise across a rebuild, so the versions do, also past those of members out of reach.

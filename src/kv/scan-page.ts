@@ -1,6 +1,7 @@
 // A replica's side of a scan: the next keys of all its ranges, in one order.
 
 import { EVERY_RANGE } from './points.js'
+import { votersOf } from './ring.js'
 import type { Storage } from './storage.js'
 import { KEYS, TOMBSTONES, UNSHARED } from './tally.js'
 
@@ -37,7 +38,7 @@ export async function listKeys(
     for (const key of keys) if (next === undefined || key < next) ranges.set(key, range)
   }
   for (const range of EVERY_RANGE) {
-    if (!storage.ring.placementOf(range).replicas.includes(member)) continue
+    if (!votersOf(storage.ring.placementOf(range)).includes(member)) continue
     if (storage.holding(range) === undefined) return undefined
     if (tally.count(range, KEYS) + tally.count(range, TOMBSTONES) > 0) gather('records', range)
     if (tally.count(range, UNSHARED) > 0) gather('outbox', range)

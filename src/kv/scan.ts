@@ -9,7 +9,7 @@ import { Bell } from './bell.js'
 import { rangeOf } from './points.js'
 import { isSameWrite, valueIn } from './record.js'
 import { howManyAnswered, type Level, tryCall } from './requests.js'
-import { isMajority, type Placement, type Ring } from './ring.js'
+import { isQuorum, type Placement, type Ring, votersOf } from './ring.js'
 import { describeReach } from './routing.js'
 import type { Listing, ListingRequest } from './scan-page.js'
 import type { View } from './view.js'
@@ -68,7 +68,7 @@ function merge(
       if (candidate !== undefined && (key === undefined || candidate < key)) key = candidate
     }
     if (key === undefined || key === until) return { rows, disputed }
-    const { replicas } = ring.placementOf(rangeOf(key))
+    const replicas = votersOf(ring.placementOf(rangeOf(key)))
     let first: Buffer | undefined
     let agreed = true
     for (const cursor of cursors) {
@@ -95,9 +95,7 @@ async function fetchPage(
     const heard = view.bell.rings
     const listings = new Map<string, Listing>()
     const short = (): Placement | undefined =>
-      ring?.state.placements.find(
-        ({ replicas }) => !isEnough(level, replicas, [...listings.keys()]),
-      )
+      ring?.state.placements.find((placement) => !isEnough(level, placement, [...listings.keys()]))
     const arrivals = new Bell()
     const options = { timeout: Math.max(0, deadline - clock.monotonic()), signal }
     const asked = ring === undefined ? [] : [...view.cards.values()]
@@ -124,7 +122,8 @@ async function fetchPage(
   }
 }
 
-function isEnough(level: Level, replicas: readonly string[], answered: string[]): boolean {
-  if (level === 'QUORUM') return isMajority(replicas, answered)
-  return replicas[level === 'ALL' ? 'every' : 'some']((member) => answered.includes(member))
+function isEnough(level: Level, placement: Placement, answered: string[]): boolean {
+  const has = (member: string): boolean => answered.includes(member)
+  if (level === 'ONE') return placement.replicas.some(has)
+  return level === 'ALL' ? votersOf(placement).every(has) : isQuorum(placement, answered)
 }

@@ -165,8 +165,11 @@ export class Storage {
     return true
   }
 
-  remove(range: number, key: string): void {
-    this.#replace(range, key, this.record(range, key), undefined)
+  /** Returns how many bytes it had. */
+  remove(range: number, key: string): number {
+    const old = this.record(range, key)
+    this.#replace(range, key, old, undefined)
+    return old?.length ?? 0
   }
 
   /** The key as a read at ONE finds it. */
