@@ -27,7 +27,7 @@ export class Bell {
       limit(wait)
       this.#waits.add(wait)
       wait.onSettled(() => this.#waits.delete(wait))
-      if (this.rings !== heard) wait.resolve()
+      if (this.rings !== heard) wait.resolveInTurn()
     })
   }
 }

@@ -1,5 +1,5 @@
 // A running account of each range, so that two replicas can tell whether they agree without reading
-// a key. It is committed with the rows that it counts.
+// a key. It is committed with the rows that it counts, so its digest is part of the disk format.
 
 import { RANGES } from './points.js'
 import { epochOf, isTombstone, timeOf } from './record.js'

@@ -140,6 +140,20 @@ test('a range that lost two replicas serves ONE, and QUORUM again once they are 
     await assertAllThere(nodes[0])
   }))
 
+test('a store that has lost the ring takes it from the members', () =>
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    await fill(kvClient(nodes[0]), KEYS)
+    const folders = nodes.map(({ runtime }) => runtime.env.disk.platter.folders)
+    for (const node of nodes) sim.crash(node)
+    for (const files of folders.flatMap((byPath) => [...byPath.values()])) {
+      for (const name of files.keys()) if (name.startsWith('raft')) files.delete(name)
+    }
+    const restarted = await Promise.all(nodes.map((node) => restartKv(sim, node)))
+    await assertAllThere(restarted[0])
+    await untilInPlace(sim, [...restarted, await joinKv(sim, 'n4')])
+  }))
+
 test('a node that comes back with an empty disk gets its keys again', () =>
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
