@@ -1,6 +1,6 @@
 // Ids, and the blocks in which they are committed. The store keeps each partition's last block.
 
-import { RookeryError } from '../env/errors.js'
+import { quote, RookeryError } from '../env/errors.js'
 
 export const COUNTER_BITS = 51n
 export const LAST_PARTITION = 4095
@@ -32,6 +32,14 @@ export function parseIdBlock(key: string, value: Uint8Array): IdBlock | undefine
   if (partition === undefined) return undefined
   const { first, last, rebuilds } = JSON.parse(Buffer.from(value).toString())
   return { partition: Number(partition), first: BigInt(first), last: BigInt(last), rebuilds }
+}
+
+/** With etcd, an operator writes this value by hand. */
+export function parseRebuilds(value: Uint8Array | undefined): number {
+  const text = Buffer.from(value ?? []).toString()
+  if (/^\s*\d*\s*$/.test(text)) return Number(text)
+  const message = `the store's key ${REBUILDS_KEY} must hold a whole number, but has ${quote(text)}`
+  throw new RookeryError('refused', message)
 }
 
 export function blockAfter(

@@ -16,6 +16,7 @@ import {
   blockKey,
   encodeIdBlock,
   parseIdBlock,
+  parseRebuilds,
   REBUILDS_KEY,
 } from './block.js'
 
@@ -68,7 +69,7 @@ export class Issuer {
     const block = blockAfter(
       this.#partition,
       last && parseIdBlock(key, last.value),
-      Number(Buffer.from(rebuilds?.value ?? []).toString()),
+      parseRebuilds(rebuilds?.value),
     )
     const fence = leaders.fence(this.actor, leaderName(this.#partition))
     if (fence === undefined) throw noQuorum()

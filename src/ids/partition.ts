@@ -43,10 +43,7 @@ export class Partition {
     return context.waitFor('an id of partition', this.#number, (wait) => {
       wait.obey(options, this.#coordination.failoverMs, () => wait.reject(this.#unreachable()))
       if (this.#waiting.size === 0 && this.#issuer?.ready) {
-        const id = this.#issuer.take()
-        const { scheduler } = this.#runtime
-        if (scheduler.admit()) wait.resolve(id)
-        else scheduler.defer(() => wait.resolve(id))
+        wait.resolveInTurn(this.#issuer.take())
         return
       }
       this.#waiting.add(wait)

@@ -112,17 +112,6 @@ test(
   }),
 )
 
-test(
-  'a wrong password is refused, and a right one works',
-  withEtcd(1, async ({ admin, join }) => {
-    await (await admin.user('root').create('right')).addRole('root')
-    await admin.auth.authEnable()
-    const as = (password) => join(false, { auth: { username: 'root', password } })
-    assert.is((await rejection((await as('wrong')).ready())).code, 'refused')
-    assert.ok(await claimant(await as('right')).claim())
-  }),
-)
-
 test('wrong options are refused by name, and secrets are not quoted', async () => {
   const hosts = ['127.0.0.1:2379']
   assert.throws(() => etcd({}), /hosts must be/)

@@ -26,6 +26,8 @@ const FRESH_MS = 250
 const PROBE_MS = 1000
 /** etcd drops what was proposed to a leader that died, and says so only after 7 s. */
 const REQUEST_MS = 3000
+/** What etcd 3.4 and its successors say of a signed token from before a change of users or roles. */
+const STALE_TOKEN = /(revision in header|auth store) is old/
 
 export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
 
@@ -114,12 +116,15 @@ export class Endpoints {
   async #attempt<T>(call: Call<T>, ms: number): Promise<T> {
     if (this.#closed) throw stopped('shutdown')
     const turn = this.#turn
+    const { client } = this
     try {
-      const answer = await call(this.client, { deadline: Date.now() + ms })
+      const answer = await call(client, { deadline: Date.now() + ms })
       if (turn === this.#turn) this.#answeredAt = performance.now()
       return answer
     } catch (error) {
-      const refusal = asRefusal(error)
+      const stale = STALE_TOKEN.test(String(error))
+      if (stale) forgetToken(client)
+      const refusal = stale ? undefined : asRefusal(error)
       if (refusal !== undefined) throw refusal
       if (turn === this.#turn && !this.#closed) {
         this.#turn++
@@ -136,6 +141,12 @@ export class Endpoints {
   }
 }
 
+/** etcd3 logs in again only when a token has expired, and has no public way to ask for that. */
+function forgetToken(client: Etcd3): void {
+  const { pool } = client as unknown as { pool: { authenticator: { invalidateMetadata(): void } } }
+  pool.authenticator.invalidateMetadata()
+}
+
 function because(cause: unknown): string {
   return cause instanceof Error ? ` (${printable(cause.message)})` : ''
 }
@@ -148,7 +159,7 @@ function asRefusal(cause: unknown): RookeryError | undefined {
   const refused =
     cause instanceof EtcdAuthenticationFailedError ||
     cause instanceof EtcdPermissionDeniedError ||
-    (cause instanceof GRPCInvalidArgumentError && !cause.message.includes('auth store is old'))
+    cause instanceof GRPCInvalidArgumentError
   if (!refused) return undefined
   return new RookeryError('refused', `etcd refused the request${because(cause)}`, { cause })
 }
