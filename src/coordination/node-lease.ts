@@ -167,8 +167,11 @@ export class NodeLease implements Guard, Alarm {
   }
 
   #move(): void {
+    // Before the count: a lease that ends here is not to be revoked in the new cluster, where its
+    // number may be that of another node's.
+    const valid = this.permits()
     this.#moves++
-    if (!this.permits()) return
+    if (!valid) return
     // The cluster that it left cannot free the names sooner; without this node's vote, not at all.
     const limit = this.#indispensable()
       ? limitIn(this.#runtime, this.ms)
