@@ -22,6 +22,7 @@ const LARGEST_STATE = 1024 * 1024
 /** How far the codec's estimate of a size can fall short. */
 const ESTIMATE_FACTOR = 3
 const MEASURED_BYTES = 16 * 1024
+const BACKLOG = 'the leader has too much that waits for a majority; nothing was changed'
 
 /** Who waits for the outcome of a handler. */
 export interface Asker {
@@ -100,6 +101,7 @@ export class Changes {
   #finish(draft: object | undefined, outbox: Outbox, result: unknown, asker?: Asker): void {
     const journal = this.#journal
     try {
+      if (journal.full) throw new RookeryError('overloaded', BACKLOG)
       if (asker !== undefined && result instanceof Failure) throw result.error
       const [outcome, value] = outcomeOf(asker?.cast === false ? result : undefined)
       const receipt = asker && ([asker.courier, asker.number, outcome, value, asker.read] as const)
@@ -110,8 +112,10 @@ export class Changes {
       else if (!recorded) this.#answerInTurn(asker, outcome, value)
     } catch (error) {
       const { runtime, pid, label } = this.tenure.actor
-      if (asker !== undefined) this.#answerInTurn(asker, 'rejected', portable(error))
-      else runtime.log.error({ pid, label, err: error }, "dropped a change of a leader's state")
+      if (asker === undefined) {
+        runtime.log.error({ pid, label, err: error }, "dropped a change of a leader's state")
+      } else if (journal.full) this.#send(asker, 0, 'rejected', encodeValue(portable(error)))
+      else this.#answerInTurn(asker, 'rejected', portable(error))
       if (outbox.unrelated !== undefined) this.tenure.post(outbox.unrelated)
     }
   }
@@ -166,7 +170,7 @@ export class Changes {
 
   #answerInTurn(asker: Asker, outcome: Outcome, value: unknown): void {
     const bytes = encodeValue(value, 'result')
-    this.#journal.whenCommitted((index) => this.#send(asker, index, outcome, bytes))
+    this.#journal.whenCommitted((index) => this.#send(asker, index, outcome, bytes), bytes.length)
   }
 
   #send(

@@ -21,12 +21,18 @@ import type { Replica } from './replica.js'
 export const LARGEST_COMMIT = 1.2 * 1024 * 1024
 const COMMITS_PER_SNAPSHOT = 100
 const BYTES_PER_SNAPSHOT = 4 * 1024 * 1024
+/** Either of two voters goes on leading through a split, however long, and commits nothing. */
+const LARGEST_BACKLOG = 256 * 1024 * 1024
+/** What a record or an action costs in memory, apart from its values. */
+const ITEM_BYTES = 256
 
 interface Commit {
   readonly index: number
   readonly records: LogRecord[]
   readonly actions: ((index: number) => void)[]
   bytes: number
+  /** Its share of the backlog. */
+  weight: number
   after: object
 }
 
@@ -40,6 +46,7 @@ export class Journal {
   /** The index of the oldest commit that no snapshot has replaced. */
   #oldest: number
   #loggedBytes = 0
+  #backlog = 0
   #snapshotRevision: bigint
   #open: Commit | undefined = undefined
   #writing = false
@@ -63,24 +70,37 @@ export class Journal {
     return this.index === 0 && this.#commits.length === 0
   }
 
+  /** Whether as much waits for its commit as may. */
+  get full(): boolean {
+    return this.#backlog > LARGEST_BACKLOG
+  }
+
   /** The record takes no more than `bytes`. */
   append(record: LogRecord, bytes: number, after: object): void {
     if (this.#open === undefined || this.#open.bytes + bytes > LARGEST_COMMIT) {
       const index = this.index + this.#commits.length + 1
-      this.#open = { index, records: [], actions: [], bytes: 0, after }
+      this.#open = { index, records: [], actions: [], bytes: 0, weight: 0, after }
       this.#commits.push(this.#open)
     }
     this.#open.records.push(record)
     this.#open.bytes += bytes
     this.#open.after = after
+    this.#weigh(this.#open, bytes)
     if (!this.#writing) this.#write().catch((error) => this.#seat.crash(error))
   }
 
   /** Runs `action` once all records so far are committed, unless the term has ended by then. */
-  whenCommitted(action: (index: number) => void): void {
+  whenCommitted(action: (index: number) => void, bytes = 0): void {
     const last = this.#commits.at(-1)
-    if (last !== undefined) last.actions.push(action)
-    else if (this.#seat.acting()) action(this.index)
+    if (last !== undefined) {
+      last.actions.push(action)
+      this.#weigh(last, bytes)
+    } else if (this.#seat.acting()) action(this.index)
+  }
+
+  #weigh(commit: Commit, bytes: number): void {
+    commit.weight += bytes + ITEM_BYTES
+    this.#backlog += bytes + ITEM_BYTES
   }
 
   async #write(): Promise<void> {
@@ -95,6 +115,7 @@ export class Journal {
       if ((await this.#put(key, 0n, value, [])) === undefined) return
       this.index = commit.index
       this.#commits.shift()
+      this.#backlog -= commit.weight
       for (const action of commit.actions) if (seat.acting()) action(commit.index)
       this.#loggedBytes += value.length
       const logged = this.#replica.index - this.#oldest + 1

@@ -4,6 +4,7 @@ import * as assert from 'uvu/assert'
 import { put } from '../support/embedded-store.js'
 import { listLeader, startInstances } from '../support/leader-suite.js'
 import { overSeeds } from '../support/on-cluster.js'
+import { until, untilEqual } from '../support/until.js'
 
 const codeOf = (call) => call.catch(({ code }) => code)
 
@@ -131,6 +132,46 @@ test(
     const pid = await node.start(listLeader([], { name: '鴉'.repeat(1024) }))
     await node.call(pid, 'add', 'x'.repeat(1_040_000))
     for (let count = 2; count < 130; count++) assert.is(await node.call(pid, 'add', 0), count)
+  }),
+)
+
+test(
+  'a leader that cannot commit takes only so many calls, and commits those afterwards',
+  overSeeds(1, async (sim) => {
+    const nodes = await sim.cluster(2)
+    const large = new Uint8Array(1_000_000)
+    const List = listLeader([], { leaderHandlers: { large: () => large } })
+    const { leader } = await startInstances(sim, nodes, List)
+    await sim.advance(1000)
+    sim.partition([nodes[0]], [nodes[1]])
+    const call = (method, arg) => codeOf(leader.call(method, arg, { timeout: 10 }))
+    const outcomes = [await call('add', 'taken')]
+    for (let count = 0; count < 270; count++) await call('large')
+    outcomes.push(await call('add', 'refused'))
+    assert.equal(outcomes, ['unknownOutcome', 'overloaded'])
+    sim.heal()
+    await untilEqual(sim, async () => (await leader.call('copy')).items, ['taken'])
+    assert.is(await leader.call('add', 'later'), 2)
+  }),
+)
+
+test(
+  "a successor is elected within 250 ms of a stop, also of the store's leader",
+  overSeeds(5, async (sim) => {
+    const events = []
+    const List = listLeader(events)
+    const nodes = await sim.cluster(3)
+    const first = nodes.find((node) => node.name === node.status().leader)
+    await startInstances(sim, [first], List)
+    await startInstances(
+      sim,
+      nodes.filter((node) => node !== first),
+      List,
+    )
+    await sim.advance(500 + sim.random() * 1000)
+    const stopped = first.stop()
+    await until(sim, () => events.length === 3, { within: 250, every: 1 })
+    await stopped
   }),
 )
 
