@@ -40,7 +40,8 @@ export function askStore<T>(
 ): Promise<T> {
   return context.waitFor(action, undefined, (wait) => {
     if (options !== undefined) checkFields('the options', options, CALL_CHECKS)
-    wait.obey({ signal: options?.signal }, Number.POSITIVE_INFINITY)
+    if (options?.signal !== undefined)
+      wait.obey({ signal: options.signal }, Number.POSITIVE_INFINITY)
     const { env, timers } = context.runtime
     const deadline = env.clock.monotonic() + (options?.timeout ?? defaultTimeoutMs)
     // The store's own timers let the program end. This one keeps it running while it waits.

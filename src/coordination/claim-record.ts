@@ -10,6 +10,8 @@ import type { Entry } from './store.js'
 const LARGEST_PAYLOAD = 1024 * 1024
 const NEWLINE = 10
 
+export const NO_PAYLOAD = new Uint8Array(0)
+
 export interface Claim {
   readonly key: string
   readonly pid: ProcessId
@@ -47,16 +49,16 @@ export function joinLine(line: string, payload: Uint8Array): Uint8Array {
   const bytes = Buffer.allocUnsafe(length + 1 + payload.length)
   bytes.write(line)
   bytes[length] = NEWLINE
-  bytes.set(payload, length + 1)
+  if (payload.length > 0) bytes.set(payload, length + 1)
   return bytes
 }
 
 export function splitLine(value: Uint8Array): [line: string, payload: Uint8Array] {
-  const bytes = Buffer.isBuffer(value)
-    ? value
-    : Buffer.from(value.buffer, value.byteOffset, value.length)
-  const end = bytes.indexOf(NEWLINE)
-  return [bytes.toString('utf8', 0, end), bytes.subarray(end + 1)]
+  const end = value.indexOf(NEWLINE)
+  // A view of a small array would first move it off the heap, which costs more than a copy.
+  const bare = end + 1 === value.length
+  const line = Buffer.from(bare ? value : value.subarray(0, end)).toString('utf8', 0, end)
+  return [line, bare ? NO_PAYLOAD : value.subarray(end + 1)]
 }
 
 function words({ origin, id }: ProcessId): string {

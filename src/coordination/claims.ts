@@ -97,12 +97,11 @@ export class Claims {
   async claim(actor: Actor, key: string, payload: Uint8Array, limit: Limit): Promise<boolean> {
     checkPayload(payload)
     for (;;) {
-      const won = await this.#turns.run(key, limit, async () => {
+      const won = await this.#turns.run(key, limit, () => {
         if (this.#holdings.own.get(key)?.actor.acting()) return false
         if (!this.isWanted(key)) return this.#acquire(actor, key, payload, undefined, limit)
         // A free key is the oldest standby's.
-        await this.mirror.fetch(this.#heldPrefix + key, limit)
-        return false
+        return this.mirror.fetch(this.#heldPrefix + key, limit).then(() => false)
       })
       if (won || this.holder(key) !== undefined) return won
       await pause(this.#runtime, LOOK_AGAIN_MS)

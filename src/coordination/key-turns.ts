@@ -20,7 +20,7 @@ export class KeyTurns {
   }
 
   /** Rejects with 'noQuorum' if the job's turn has not come by the limit. */
-  async run<T>(key: string, limit: Limit, job: () => Promise<T>): Promise<T> {
+  async run<T>(key: string, limit: Limit, job: () => T | Promise<T>): Promise<T> {
     if (this.busy(key)) await this.#awaitTurn(key, limit)
     else this.#waiting.set(key, undefined)
     try {

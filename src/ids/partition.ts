@@ -8,6 +8,7 @@ import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { CallOptions } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
+import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { Coordination } from '../coordination/coordination.js'
 import { limitIn, pause } from '../coordination/limits.js'
 import { hasCode, RookeryError } from '../env/errors.js'
@@ -17,7 +18,6 @@ const ASK_MS = 1000
 const ASK_AGAIN_MS = 10
 /** After this long without a connection to the leader, this node asks to take its place. */
 const PATIENCE_MS = 1000
-const NOTHING = new Uint8Array()
 
 export class Partition {
   readonly #runtime: Runtime
@@ -97,7 +97,7 @@ export class Partition {
     }
     const { actor } = await this.#startIssuer()
     try {
-      await leaders.claim(actor, this.#name, NOTHING, limitIn(this.#runtime))
+      await leaders.claim(actor, this.#name, NO_PAYLOAD, limitIn(this.#runtime))
     } finally {
       this.#withdraw()
     }
@@ -108,7 +108,7 @@ export class Partition {
     this.#cutOffSince ??= now
     if (now - this.#cutOffSince < PATIENCE_MS || this.#issuer?.actor.acting()) return
     const { actor } = await this.#startIssuer()
-    void this.#coordination.leaders.standby(actor, this.#name, NOTHING)
+    void this.#coordination.leaders.standby(actor, this.#name, NO_PAYLOAD)
   }
 
   async #startIssuer(): Promise<Issuer> {

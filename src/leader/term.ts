@@ -9,6 +9,7 @@ import { ignore } from '../actor/wait.js'
 import { fail } from '../behaviours/reply.js'
 import { decodeValue } from '../cluster/codec.js'
 import { Peers } from '../cluster/peers.js'
+import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { Coordination } from '../coordination/coordination.js'
 import { listPatiently } from '../coordination/follow.js'
 import { limitIn, within } from '../coordination/limits.js'
@@ -84,7 +85,7 @@ export class Term {
     const { runtime } = seat
     const { definition, keys, replica } = this.#candidate
     const { leaders, store } = runtime.service(Coordination)
-    await leaders.standby(seat, definition.name, new Uint8Array())
+    await leaders.standby(seat, definition.name, NO_PAYLOAD)
     const fence = leaders.fence(seat, definition.name)
     const listing = await listPatiently(runtime, store, keys.prefix, () => seat.acting())
     if (!listing || fence === undefined) return
