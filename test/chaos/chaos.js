@@ -1,6 +1,9 @@
 // One seed's cluster, as its workloads and its faults see it.
 
+import { EventEmitter } from 'node:events'
 import { hasCode } from '../../dist/env/errors.js'
+
+const MOMENT_MS = 2000
 
 export class Chaos {
   /** Whether faults are still being dealt. */
@@ -25,6 +28,7 @@ export class Chaos {
   /** The names of the nodes that have ended and are not starting again yet. */
   down = new Set()
   #wakingAt = new WeakMap()
+  #moments = new EventEmitter().setMaxListeners(0)
 
   constructor(sim) {
     this.sim = sim
@@ -79,6 +83,17 @@ export class Chaos {
       if (codes.some((code) => hasCode(error, code))) return { code: error.code }
       throw error
     }
+  }
+
+  /** Says that `node` has come to a moment at which a fault would hurt most. */
+  reached(moment, node) {
+    this.#moments.emit(moment, node)
+  }
+
+  /** Resolves with the next node that reaches `moment`, or with nothing if none does so soon. */
+  next(moment) {
+    const reached = new Promise((resolve) => this.#moments.once(moment, resolve))
+    return Promise.race([reached, this.sim.advance(MOMENT_MS)])
   }
 
   /** The totals are printed after a sweep, to show that the work and its rare turns do happen. */

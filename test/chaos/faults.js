@@ -109,6 +109,29 @@ export const FAULTS = {
   stop: (chaos, fleet) => bounce(chaos, fleet, victim(chaos), 'stop'),
   blackout: (chaos, fleet) =>
     Promise.all(chaos.nodes().map((node) => bounce(chaos, fleet, node, 'crash'))),
+  /** All but one go at once, so that without disks the survivor has to rebuild. */
+  loneSurvivor(chaos, fleet) {
+    const [, ...others] = chaos.shuffled(chaos.nodes())
+    return Promise.all(others.map((node) => bounce(chaos, fleet, node, 'kill')))
+  },
+  /** The power fails everywhere just as a write is answered, and the disks are slow. */
+  async blackoutOnAnswer(chaos, fleet) {
+    const { sim } = chaos
+    const nodes = chaos.nodes()
+    for (const node of nodes) sim.disk(node, { delay: [20, 200] })
+    await chaos.next('answer')
+    for (const node of nodes) sim.disk(node, { delay: [0, 2] })
+    await FAULTS.blackout(chaos, fleet)
+  },
+  /** A node loses its leader between sending a write and seeing it committed. */
+  async resetOnWrite(chaos) {
+    for (let left = chaos.between(1, 5); left > 0; left--) {
+      const node = await chaos.next('write')
+      const { leader } = node?.status() ?? {}
+      await chaos.sim.advance(chaos.between(1, 6))
+      if (leader !== undefined && leader !== node.name) chaos.sim.reset(node.name, leader)
+    }
+  },
   wipe(chaos, fleet) {
     const node = victim(chaos)
     return mayWipe(chaos, node) && bounce(chaos, fleet, node, 'crash', { wipe: true })

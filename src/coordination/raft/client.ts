@@ -5,6 +5,7 @@ import type { LeaseId, StoreObserver } from '../store.js'
 import type { Cluster } from './card.js'
 import type { MemberId } from './configuration.js'
 import type { LogEntry } from './log.js'
+import type { MemberMessage } from './messages.js'
 import { Proposals } from './proposals.js'
 import { Questions } from './questions.js'
 import { Limits } from './request.js'
@@ -13,6 +14,7 @@ import { Watches } from './watches.js'
 /** Sees what Raft's invariants are about, so that a test can check them across nodes. */
 export interface Witness {
   elected(cluster: Cluster, term: number, leader: MemberId): void
+  sent(cluster: Cluster, from: MemberId, to: MemberId, message: MemberMessage): void
   applied(cluster: Cluster, index: number, entry: LogEntry): void
 }
 

@@ -225,7 +225,8 @@ export class Member {
   }
 
   readonly #send = (to: MemberId, message: MemberMessage): void => {
-    const { roster, post } = this.#surroundings
+    const { roster, post, client } = this.#surroundings
+    client.witness?.sent(this.replica.cluster, this.replica.raft.id, to, message)
     const contact = roster.find(to)
     if (contact === roster.own) this.receive(to, message, this.#now)
     else if (contact !== undefined) post(contact, message)

@@ -1,6 +1,7 @@
-// Watches Raft on every node, and writes to the store. There is one leader a term; a committed entry
-// never changes; a write is applied at most once, never after 'noQuorum', and for good once it is
-// answered. When the faults stop there is one cluster, with the right voters, and it commits.
+// Watches Raft on every node, and writes to the store. There is one leader a term, and one vote a
+// member; a committed entry never changes; a write is applied at most once, never after 'noQuorum',
+// and for good once it is answered. When the faults stop there is one cluster, with the right
+// voters, and it commits.
 
 import assert from 'node:assert/strict'
 import { inspect } from 'node:util'
@@ -22,6 +23,7 @@ export default {
   always: true,
   create(chaos) {
     const leaders = new Map()
+    const votes = new Map()
     const committed = new Map()
     /** By key, the index at which the write was committed. */
     const applied = new Map()
@@ -44,6 +46,10 @@ export default {
         agree(leaders, `term ${term} of ${cluster.id}`, leader, 'two leaders in one term')
         chaos.count('consensus: elections')
       },
+      sent(cluster, from, to, { type, term, trial }) {
+        if (type !== 'vote' || trial) return
+        agree(votes, `${from} in term ${term} of ${cluster.id}`, to, 'two votes in one term')
+      },
       applied(cluster, index, entry) {
         const place = `index ${index} of ${cluster.id}`
         if (!agree(committed, place, digest(entry), 'a committed entry has changed')) return
@@ -61,9 +67,13 @@ export default {
     async function write(node) {
       const key = `${PREFIX}${++writes}`
       const attempt = put(node, key, '', { timeout: chaos.pick([100, 1000, 5000]) })
+      chaos.reached('write', node)
       const { code } = await chaos.outcome(attempt, 'noQuorum', 'unknownOutcome', 'stopped')
       chaos.count(`consensus: writes ${code ?? 'answered'}`)
-      if (code === undefined) answered.push(key)
+      if (code === undefined) {
+        answered.push(key)
+        chaos.reached('answer', node)
+      }
       if (code !== 'noQuorum') return
       refused.add(key)
       assert.ok(!applied.has(key), `${key} was applied, and got 'noQuorum'`)
