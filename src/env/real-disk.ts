@@ -78,12 +78,17 @@ class RealFolder implements Folder {
   openLog(name: string, length: number): Promise<LogFile> {
     return this.change(name, async (path) => {
       const file = await open(path, constants.O_RDWR | constants.O_CREAT, OWNER_ONLY)
+      try {
+        const { size } = await file.stat()
+        if (size < length) throw logTooShort(path, size, length)
+        if (size > length) await file.truncate(length)
+        // After a kill, what was read from it may still be in the page cache alone.
+        await file.datasync()
+      } catch (error) {
+        await file.close()
+        throw error
+      }
       this.logs.add(file)
-      const { size } = await file.stat()
-      if (size < length) throw logTooShort(path, size, length)
-      if (size > length) await file.truncate(length)
-      // After a kill, what was read from it may still be in the page cache alone.
-      await file.datasync()
       return this.log(name, file, length)
     })
   }

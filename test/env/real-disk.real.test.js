@@ -106,4 +106,16 @@ test('a write that does not fit is refused, and leaves the file as it was and us
     assert.deepEqual(await readdir(path), ['file', 'log'])
   }))
 
+test('a log that fails to open keeps no file open, however often that is tried', () =>
+  withTemporaryFolder(async (path) => {
+    const folder = await disk.open(path)
+    try {
+      const before = (await readdir('/dev/fd')).length
+      for (let count = 0; count < 20; count++) await assert.rejects(folder.openLog('short', 100))
+      assert.ok((await readdir('/dev/fd')).length <= before)
+    } finally {
+      await folder.close()
+    }
+  }))
+
 test.run()
