@@ -132,15 +132,18 @@ test(
 test(
   'a shared update that a rebuild commits counts once',
   overSeeds(4, async (sim) => {
-    const seeds = ['a:7000', 'b:7000', 'c:7000']
+    const names = ['a', 'b', 'c', 'd', 'e']
+    const seeds = names.map((name) => `${name}:7000`)
     const start = (name) => sim.startNode({ name, seeds, lease: 1000, logger: false })
-    const nodes = await Promise.all(['a', 'b', 'c'].map(start))
-    await until(sim, () => nodes.every((node) => votersOf(node).length === 3))
+    const nodes = await Promise.all(names.map(start))
+    await until(sim, () => nodes.every((node) => votersOf(node).length === 5))
     const leader = await untilLed(sim, nodes)
-    const others = nodes.filter((node) => node !== leader)
-    await startCounting(leader)
+    const [follower, ...others] = nodes.filter((node) => node !== leader)
+    await startCounting(follower)
+    // So that the follower is without a copy of the store for a while after the rebuild.
+    sim.network({ delay: [40, 60] })
     for (const node of others) sim.crash(node)
-    const update = increment(leader)
+    const update = increment(follower)
     await Promise.all(others.map((node) => sim.restart(node)))
     assert.equal([await update, await increment(leader)], [1, 2])
   }),
