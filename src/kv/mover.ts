@@ -48,7 +48,10 @@ async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
   const heard = replicas.includes(member) ? [member] : []
   const enough = (): boolean =>
     move?.joint ? meetsEveryMajority(placement, heard) : heard.length > 0
-  for (const source of view.points.clockwise(ranges[0] as number, replicas)) {
+  // One that is leaving comes first: it tells from the pages it serves that the move goes on.
+  const stays = (source: string): number => Number(view.cards.get(source)?.intent !== 'leaving')
+  const sources = view.points.clockwise(ranges[0] as number, replicas)
+  for (const source of sources.sort((a, b) => stays(a) - stays(b))) {
     if (enough() || source === member) continue
     const pulled = await pull(worker, source, scopesOf(placement), (range) => {
       replica.copied.add(range)

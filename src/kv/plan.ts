@@ -121,7 +121,9 @@ class Planner {
     if (move.joint && copied && isMajority(move.to, done)) {
       return [{ ranges, replicas: move.to, since, fenced }]
     }
+    const remaining = move.to.filter((member) => !this.#is(member, 'away'))
     const pointless =
+      !isMajority(move.to, remaining) ||
       newcomers.some((member) => !this.#is(member, 'active')) ||
       move.to.some((member) => this.#is(member, 'gone'))
     if (pointless) return [{ ranges, replicas, since, fenced }]

@@ -71,7 +71,7 @@ export async function summarize(
 }
 
 /** The source's side. */
-export function pageOf(storage: Storage, request: PageRequest): Page | undefined {
+export async function pageOf(storage: Storage, request: PageRequest): Promise<Page | undefined> {
   const { scope, from, keys: known, stamps, until } = request
   if (!isIn(storage, scope)) return undefined
   const keys: string[] = []
@@ -84,7 +84,8 @@ export function pageOf(storage: Storage, request: PageRequest): Page | undefined
     keys.push(key)
     records.push(record)
   })
-  return { keys, records, next }
+  // A write that this disk goes on to refuse must not live on elsewhere.
+  return (await storage.flushed()) ? { keys, records, next } : undefined
 }
 
 export function summariesOf(

@@ -78,7 +78,7 @@ export const ReplicaServer = defineServer({
     summarize: ({ storage }, scopes: Scope[]) => soon(summarize(storage, scopes)),
     page(replica, request: PageRequest) {
       replica.pagesServed++
-      return pageOf(replica.storage, request)
+      return soon(pageOf(replica.storage, request))
     },
     pull: (replica, { source, scopes }: { source: string; scopes: Scope[] }) =>
       soon(pull({ self: replica.actor, replica }, source, scopes)),

@@ -12,7 +12,7 @@ import { Canvass } from './canvass.js'
 import { Coordinator } from './coordinator.js'
 import { serveAlone } from './outbox.js'
 import { type Answer, type Request, refusalFor, shareOf } from './requests.js'
-import { canCoordinate, describeReach, routeOf } from './routing.js'
+import { awaitedCopies, canCoordinate, describeReach, routeOf } from './routing.js'
 import type { Storage } from './storage.js'
 import { type Card, View } from './view.js'
 
@@ -91,6 +91,10 @@ export class Replica {
     }
     if (!canCoordinate(this.view, range, level)) {
       return { code: 'again', detail: describeReach(this.view, range) }
+    }
+    if (level === 'ALL' && request.kind !== 'get') {
+      const detail = awaitedCopies(this.view, range)
+      if (detail !== undefined) return { code: 'again', detail }
     }
     return new Promise((reply) => this.coordinator.submit(request, reply))
   }

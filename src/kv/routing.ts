@@ -2,7 +2,7 @@
 // slow each other down. So that there is one, every node goes by what the replicas say they reach.
 
 import { howManyAnswered, type Level } from './requests.js'
-import { isQuorum, votersOf } from './ring.js'
+import { isQuorum, type Ring, votersOf } from './ring.js'
 import type { Card, View } from './view.js'
 
 /**
@@ -39,6 +39,15 @@ export function canCoordinate({ ring, cards }: View, range: number, level: Level
   const voters = votersOf(placement)
   if (voters.every((member) => cards.has(member))) return true
   return level !== 'ALL' && isQuorum(placement, [...cards.keys()])
+}
+
+/** Why a write at ALL has to wait, if nodes that have just joined are to add to the range's copies. */
+export function awaitedCopies(view: View, range: number): string | undefined {
+  const ring = view.ring as Ring
+  const { length } = ring.placementOf(range).replicas
+  if (length >= ring.state.copies) return undefined
+  const due = Math.min(ring.state.copies, view.willing)
+  return length < due ? `${howManyAnswered(length, due)}; the rest are still copying` : undefined
 }
 
 export function describeReach({ ring, cards }: View, range: number): string {

@@ -81,7 +81,10 @@ export class Storage {
     this.#rows = new GroupCommit(table, runtime.env.clock, {
       sealing: () => this.#rows.set('tally', Buffer.from(this.tally.bytes)),
       failed: (error) => {
+        // The other replicas may have taken writes with these times, so the clock must not go back.
+        const { time } = this.tally
         this.#load()
+        this.tally.observe(time)
         failed(error)
       },
     })

@@ -81,6 +81,9 @@ export class Tenure implements Pollster {
   }
 
   #compare(fence: Poll): void {
+    // A newcomer has no vote now, but may have higher records from when the move was joint.
+    const { move, fenced } = this.placement
+    if (move?.joint === false && fenced > move.began) return
     if (fence.unanimous && new Set(grantsOf(fence).map(({ digest }) => digest)).size === 1) {
       this.clean = true
     }

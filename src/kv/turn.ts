@@ -86,6 +86,7 @@ export class Turn implements Pollster {
   closed(poll: Poll): void {
     if (poll !== this.poll) return
     this.#tenure.heed(poll)
+    if (this.#step === READ) return
     if (poll.carried) {
       for (const operation of this.#operations) {
         if (operation.done || !operation.decided) continue
@@ -154,6 +155,8 @@ export class Turn implements Pollster {
 
   #ask(step: typeof READ | typeof WRITE | typeof CONFIRM, record?: Buffer): void {
     this.#step = step
+    // A later put in this tenure must outrank it, also if the own copy does not take it.
+    if (record !== undefined) this.#coordinator.storage.tally.observe(timeOf(record))
     this.poll = this.#tenure.ask(this, step, step === CONFIRM ? '' : this.#key, record)
   }
 

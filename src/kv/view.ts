@@ -5,7 +5,7 @@
 import { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
-import type { Signal } from '../actor/types.js'
+import type { Pid, Signal } from '../actor/types.js'
 import * as groups from '../groups/groups.js'
 import { Bell, rest } from './bell.js'
 import { Points } from './points.js'
@@ -48,6 +48,8 @@ export class View {
   readonly bell = new Bell()
   readonly #actor: Actor
   readonly #listeners = new Set<() => void>()
+  /** The members that are leaving, or have the data of another cluster. */
+  readonly #aloof = new WeakSet<Pid>()
   /** The highest version that is being fetched. */
   #sought = 0
 
@@ -71,6 +73,12 @@ export class View {
     return this.cards.size >= members.length && !this.behind
   }
 
+  /** How many members in reach are ready to keep keys, with those whose card is still to come. */
+  get willing(): number {
+    const members = groups.members(this.#actor.self, REPLICAS_GROUP)
+    return members.filter((pid) => !this.#aloof.has(pid)).length
+  }
+
   get behind(): boolean {
     return [...this.cards.values()].some(({ version }) => version > (this.ring?.state.version ?? 0))
   }
@@ -88,9 +96,7 @@ export class View {
     const { id, version } = this.ring?.state ?? { id: ring.state.id, version: 0 }
     if (ring.state.id !== id || ring.state.version <= version) return
     this.ring = ring
-    for (const card of this.cards.values()) {
-      if (this.#isForeign(card)) this.cards.delete(card.member)
-    }
+    for (const card of this.cards.values()) this.#file(card)
     this.#changed()
   }
 
@@ -105,10 +111,21 @@ export class View {
         if (pid === message.pid) this.cards.delete(member)
       }
       this.#changed()
-    } else if (message.type === 'card' && !this.#isForeign(message)) {
-      this.cards.set(message.member, message)
+    } else if (message.type === 'card') {
+      // A mere client follows a cluster that was made anew.
+      const orphaned = this.own === undefined && ![...this.cards.values()].some(hasRing)
+      if (orphaned && this.#isForeign(message)) this.ring = undefined
+      this.#file(message)
       this.#changed()
     }
+  }
+
+  #file(card: Card): void {
+    const foreign = this.#isForeign(card)
+    if (foreign) this.cards.delete(card.member)
+    else this.cards.set(card.member, card)
+    if (foreign || card.intent !== 'staying') this.#aloof.add(card.pid)
+    else this.#aloof.delete(card.pid)
   }
 
   #isForeign({ ringId }: Card): boolean {
@@ -132,4 +149,8 @@ export class View {
     const text = await this.#actor.call(pid, 'ring').catch(() => rest(this.#actor, RETRY_MS))
     if (typeof text === 'string') this.offer(text)
   }
+}
+
+function hasRing({ ringId }: Card): boolean {
+  return ringId !== undefined
 }

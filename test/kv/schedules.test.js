@@ -1,0 +1,162 @@
+// Orders of events that are too rare for the chaos workload to find.
+
+import assert from 'node:assert/strict'
+import { KvServer, kvClient } from 'rookery/kv'
+import { test } from 'uvu'
+import { encodeValue } from '../../dist/cluster/codec.js'
+import { READ } from '../../dist/kv/acceptor.js'
+import { rangeOf } from '../../dist/kv/points.js'
+import { Tenure } from '../../dist/kv/tenure.js'
+import { Turn } from '../../dist/kv/turn.js'
+import { View } from '../../dist/kv/view.js'
+import {
+  fill,
+  keyWhere,
+  kvCluster,
+  overSeeds,
+  range,
+  restartKv,
+  untilSettled,
+} from '../support/kv.js'
+import { until } from '../support/until.js'
+
+const replicaOn = (node) => node.runtime.service(View).own
+
+test('a write at ALL right after a third server has started outlasts the first two', () =>
+  overSeeds(2, async (sim) => {
+    const nodes = await sim.cluster(3)
+    for (const node of nodes) {
+      await node.start(KvServer)
+      await kvClient(node).put(node.name, 1, { level: 'ALL' })
+    }
+    sim.crash(nodes[0])
+    sim.crash(nodes[1])
+    const kv = kvClient(nodes[2])
+    for (const { name } of nodes) assert.equal(await kv.get(name, { level: 'ONE' }), 1)
+  }))
+
+test('a client goes on with a cluster that was made anew on empty disks', () =>
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ dataDir: 'data' })
+    await node.start(KvServer)
+    const kv = kvClient(await sim.startNode({ hidden: true, seeds: ['n1:7000'] }))
+    await kv.insert('key', 1)
+    await restartKv(sim, node, { wipe: true })
+    await sim.advance(10_000)
+    await kv.insert('key', 2)
+    assert.equal(await kv.get('key'), 2)
+  }))
+
+test('a write at ALL is not answered because all replicas have answered a read', () => {
+  const answers = []
+  const operation = {
+    request: request('key', 'put', 'ALL'),
+    wrote: true,
+    decided: true,
+    finish: (answer) => answers.push(answer),
+  }
+  const poll = { carried: true, unanimous: true, votes: [], agreed: [] }
+  const steps = []
+  const ask = (_turn, step) => steps.push(step) && poll
+  const tenure = { state: 'held', ask, heed() {} }
+  const coordinator = { tenureOf: () => tenure, storage: { record() {} }, later() {} }
+  const turn = new Turn(coordinator, [operation])
+  turn.attempt()
+  tenure.state = 'over'
+  turn.decided(poll)
+  turn.closed(poll)
+  assert.deepEqual([steps, answers], [[READ], []])
+})
+
+test('a coordinator whose disk is full stamps each write later than the one before', () =>
+  overSeeds(2, async (sim) => {
+    const nodes = await sim.cluster(3, { logger: false })
+    for (const node of nodes) await node.start(KvServer)
+    await untilSettled(sim, nodes)
+    const [a, b] = nodes
+    const kv = kvClient(a)
+    const key = await keyWhere(kv, ([first]) => first === 'n1')
+    sim.skew(b, 3_600_000)
+    await kvClient(b).put(await keyWhere(kv, ([first]) => first === 'n2'), 0, { level: 'ALL' })
+    sim.disk(a, { free: 0 })
+    // The fence shares a commit with this write, so n1 coordinates without a copy of its own.
+    replicaOn(a).storage.addUnshared(0, 'no room', Buffer.alloc(100))
+    for (const value of range(4)) {
+      const put = { ...request(key, 'put', 'QUORUM'), value: encodeValue(value) }
+      assert.equal(
+        await new Promise((done) => replicaOn(a).coordinator.submit(put, done)),
+        undefined,
+      )
+    }
+    assert.equal(await kvClient(b).get(key), 3)
+  }))
+
+test('a write that a full disk refuses is not copied to another replica meanwhile', () =>
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ dataDir: 'data', logger: false })
+    await node.start(KvServer)
+    const kv = kvClient(node)
+    await kv.put('key', 'kept')
+    const { storage, actor } = replicaOn(node)
+    const arc = rangeOf('key')
+    sim.disk(node, { free: 100, delay: [50, 50] })
+    const refused = assert.rejects(kv.put('key', 'x'.repeat(1000)), { code: 'refused' })
+    await until(sim, () => storage.record(arc, 'key').length > 1000, { every: 1 })
+    const scope = [arc, storage.holding(arc).since]
+    const page = await node.call(actor.pid, 'page', { scope, from: '', keys: [], stamps: [] })
+    await refused
+    assert.ok(!page?.records.some(({ length }) => length > 1000))
+  }))
+
+test('replicas that agree prove nothing while a newcomer that has taken writes is not asked', async () => {
+  const canvass = {
+    ask(poll) {
+      queueMicrotask(() => {
+        for (const voter of poll.voters) poll.count(voter, { digest: 1, time: 0 })
+      })
+    },
+  }
+  const isClean = async (fenced) => {
+    const move = { began: 5, to: ['a', 'b', 'd'], joint: false }
+    const placement = { ranges: [0], replicas: ['a', 'b', 'c'], since: 7, fenced, move }
+    const tenure = new Tenure(0, placement, 1, { member: 'a', tally: { observe() {} } }, canvass)
+    await tenure.heardByAll
+    return tenure.clean
+  }
+  assert.deepEqual([await isClean(1), await isClean(6)], [true, false])
+})
+
+test('a move to replicas of which too many have died makes way for another', () =>
+  overSeeds(1, async (sim) => {
+    const options = { replaceAfter: 3000 }
+    const [a, b, c, d] = await sim.cluster(5)
+    for (const node of [a, b, c]) await node.start(KvServer, options)
+    await untilSettled(sim, [a, b, c])
+    await kvClient(a).put('key', 1, { level: 'ALL' })
+    sim.crash(b)
+    await assert.rejects(c.decommission(), { code: 'noQuorum' })
+    await d.start(KvServer, options)
+    await untilSettled(sim, [a, c, d])
+    assert.equal(await kvClient(d).get('key', { level: 'ALL' }), 1)
+  }))
+
+test('decommission waits for a copy that takes more than a minute', () =>
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 4)
+    await fill(kvClient(nodes[0]), 600)
+    const leaver = nodes.pop()
+    for (const { storage } of nodes.map(replicaOn)) {
+      const flushed = storage.flushed.bind(storage)
+      storage.flushed = () => sim.advance(8000).then(flushed)
+    }
+    const began = sim.elapsed()
+    await leaver.decommission()
+    assert.ok(sim.elapsed() - began > 60_000)
+    await untilSettled(sim, nodes)
+  }))
+
+function request(key, kind, level) {
+  return { kind, key, range: rangeOf(key), level, ms: 5000, hops: 0 }
+}
+
+test.run()
