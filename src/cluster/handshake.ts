@@ -16,7 +16,7 @@ import {
   type Hello,
   refusal,
 } from './greeting.js'
-import type { Peer } from './peers.js'
+import { type Peer, shareAddress } from './peers.js'
 import { PROTOCOL_VERSION } from './wire.js'
 
 export const HANDSHAKE_MS = 5000
@@ -119,7 +119,7 @@ export class Handshake implements SocketHandlers {
     this.peer = peer
     this.host.seenBy(peer, sees)
     if (peer.origin === own.origin) this.end(own)
-    else if (peer.name === own.name) this.refuse(nameInUse(peer.name))
+    else if (peer.name === own.name || shareAddress(peer, own)) this.refuse(clash(peer, own))
     else if (peer.origin.name !== peer.name) this.refuse('its incarnation belongs to another node')
     else if (own.name > peer.name) {
       this.vet(peer, () => {
@@ -183,6 +183,8 @@ export class Handshake implements SocketHandlers {
   }
 }
 
-export function nameInUse(name: string): string {
-  return `a running node already has the name ${quote(name)}; give each node its own`
+export function clash({ name, address }: Peer, running: Peer): string {
+  return name === running.name
+    ? `a running node already has the name ${quote(name)}; give each node its own`
+    : `${name} and ${running.name} both appear to be at ${address}; give each its own \`advertise\``
 }

@@ -1,8 +1,9 @@
 // The connections of a node: at most one to each name.
 //
-// A newcomer with the name of a connected node gets in only once the old one is known to be gone:
-// it has the old one's address, or the old one no longer answers. A connection's `down` always
-// comes before the `up` of the one that replaces it.
+// A newcomer with the name or the address of a connected node gets in only once the old one is known
+// to be gone: it has both, or the old one no longer answers. Consensus relies on that when it takes
+// a new member at a voter's address for proof of the voter's end. A connection's `down` always comes
+// before the `up` of the one that replaces it.
 
 import type { Runtime } from '../actor/runtime.js'
 import { isLoopback, isWildcard, parseAddress } from '../env/address.js'
@@ -10,8 +11,8 @@ import type { Socket } from '../env/env.js'
 import { RookeryError } from '../env/errors.js'
 import { Connection, type ConnectionEvents } from './connection.js'
 import { type Accept, dialledAt } from './greeting.js'
-import { HANDSHAKE_MS, Handshake, type Host, nameInUse, type Outcome } from './handshake.js'
-import { isMember, type Peer } from './peers.js'
+import { clash, HANDSHAKE_MS, Handshake, type Host, type Outcome } from './handshake.js'
+import { isMember, type Peer, shareAddress } from './peers.js'
 import { SECOND_HAND_MS } from './suspicion.js'
 import { Kind } from './wire.js'
 
@@ -125,7 +126,7 @@ export class Mesh implements Host, ConnectionEvents {
     if (ban !== undefined || rival === undefined) verdict(ban)
     else {
       this.challenge(rival, SECOND_HAND_MS, (alive) =>
-        alive ? verdict(nameInUse(peer.name)) : this.vet(peer, verdict),
+        alive ? verdict(clash(peer, rival.peer)) : this.vet(peer, verdict),
       )
       rival.ping()
     }
@@ -189,11 +190,15 @@ export class Mesh implements Host, ConnectionEvents {
     await Promise.all(farewells)
   }
 
-  /** The connection to another node that has the name of `peer`, and may still be running. */
-  private rivalOf({ name, origin, address }: Peer): Connection | undefined {
-    const holder = this.connections.get(name)
-    const successor = address !== undefined && address === holder?.peer.address
-    return successor || holder?.peer.origin === origin ? undefined : holder
+  /** The connection to another node that has the name or address of `peer`, and may still run. */
+  private rivalOf(peer: Peer): Connection | undefined {
+    const holder = this.connections.get(peer.name)
+    const successor = peer.address !== undefined && peer.address === holder?.peer.address
+    if (holder !== undefined && !successor && holder.peer.origin !== peer.origin) return holder
+    for (const other of this.connections.values()) {
+      if (other !== holder && shareAddress(other.peer, peer)) return other
+    }
+    return undefined
   }
 
   /**

@@ -79,3 +79,7 @@ export abstract class Peers {
    */
   abstract open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M>
 }
+
+export function shareAddress(one: Peer, other: Peer): boolean {
+  return one.address === other.address && isMember(one) && isMember(other)
+}
