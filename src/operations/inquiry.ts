@@ -11,7 +11,7 @@ import {
   type Transaction,
 } from '../coordination/store.js'
 import { hasCode } from '../env/errors.js'
-import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from './keys.js'
+import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RANGES, RESERVATIONS } from './keys.js'
 import { decodePage } from './page.js'
 import { decodeRecord, type OperationRecord } from './record.js'
 import { Roster } from './roster.js'
@@ -29,10 +29,10 @@ export interface Finding {
 
 export class Inquiry {
   readonly runtime: Runtime
-  readonly limit: Limit
-  /** Whether a write of this call may have applied without its knowing. */
-  inDoubt = false
+  limit: Limit
   readonly #store: Store
+  /** When the first write was sent that may have applied without this call's knowing. */
+  #doubtedSince: number | undefined = undefined
 
   constructor(runtime: Runtime, limit: Limit) {
     this.runtime = runtime
@@ -40,14 +40,20 @@ export class Inquiry {
     this.#store = runtime.service(Store)
   }
 
+  get inDoubt(): boolean {
+    return this.#doubtedSince !== undefined
+  }
+
   /** It may be sent again, so its comparisons must fail once it has applied. */
   write(transaction: Transaction): Promise<Outcome> {
-    return this.#persist(() =>
-      this.#store.transact(transaction, this.limit).catch((error) => {
-        this.inDoubt ||= hasCode(error, 'unknownOutcome')
+    return this.#persist(async () => {
+      if (this.#doubtedSince !== undefined) await this.#limitResending(this.#doubtedSince)
+      const sentAt = this.runtime.env.clock.monotonic()
+      return this.#store.transact(transaction, this.limit).catch((error) => {
+        if (hasCode(error, 'unknownOutcome')) this.#doubtedSince ??= sentAt
         throw error
-      }),
-    )
+      })
+    })
   }
 
   read(keys: readonly string[]): Promise<Outcome> {
@@ -79,6 +85,16 @@ export class Inquiry {
     const record = bytes && decodeRecord(runtime, bytes)
     const reservation = reserved && decodeClaim(runtime, id, reserved)
     return { revision, record, open, page, reservation, data: data?.value }
+  }
+
+  /** An operation that has been cleared out leaves no trace, and would be submitted a second time. */
+  async #limitResending(sentAt: number): Promise<void> {
+    const { split } = new Roster(this.runtime, [], (await this.read([RANGES])).found[0])
+    const { deadline, signal } = this.limit
+    // Half, since `keep` goes by the wall clocks of other nodes.
+    const lastChance = sentAt + (split?.keep ?? Number.POSITIVE_INFINITY) / 2
+    this.limit = { deadline: Math.min(deadline, lastChance), signal }
+    if (isOver(this.runtime, this.limit)) throw unknownOutcome()
   }
 
   async #persist<T>(request: () => Promise<T>): Promise<T> {

@@ -35,7 +35,7 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
     leaderHandlers: {},
     elected(reach, self) {
       const office = officeOf(self)
-      splitter = new Splitter(office, { primary: key, capacity: retention.capacity })
+      splitter = new Splitter(office, { primary: key, ...retention })
       note(reach, self.node.name, true)
       office.begin(() => new Sweeper(office, retention).run())
       // The first node to ask for an id issues them, and a manager's node outlasts a client's.

@@ -6,7 +6,8 @@
 //
 // Steps are told apart by name alone, so managers with different lists of steps can take turns on
 // one operation. No step that the submitter knew is skipped; a step that only the manager knows is
-// run in its place; and what has completed is undone in the order that the record has.
+// run in its place, if the manager knows all the others; and what has completed is undone in the
+// order that the record has.
 
 import type { OperationRecord } from './record.js'
 import type { Step } from './types.js'
@@ -64,8 +65,8 @@ export function cancelled(record: OperationRecord): OperationRecord {
 }
 
 function nextStep({ todo, done }: OperationRecord, steps: StepNames): string | undefined {
-  const [planned] = todo
-  if (planned !== undefined && !steps.has(planned)) return planned
+  // A step that only this manager knows may be one that it lacks, under another name.
+  if (![...done, ...todo].every((name) => steps.has(name))) return todo[0]
   const past = new Set(done)
   for (const name of steps.keys()) if (!past.has(name)) return name
   return undefined

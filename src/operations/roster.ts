@@ -20,6 +20,7 @@ export interface Split {
   readonly primary: string
   readonly managers: readonly string[]
   readonly capacity?: number
+  readonly keep?: number
 }
 
 interface Offer {

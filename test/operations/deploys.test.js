@@ -72,4 +72,22 @@ test(
   }),
 )
 
+test(
+  'a step that has completed is not run again under its new name',
+  stoppedInB(['a', 'b', 'c'], async ({ deploy, result }) => {
+    await deploy(['renamed a', 'b', 'c'])
+    assert.deepEqual(await result(), { trail: ['a', 'b', 'c'] })
+  }),
+)
+
+test(
+  'a step that is still to run is not run under both its names',
+  stoppedInB(['b', 'c', 'd'], async ({ deploy, waitsFor, result }) => {
+    await deploy(['b', 'renamed d', 'c'])
+    await waitsFor('d')
+    await deploy(['b', 'c', 'd'])
+    assert.deepEqual(await result(), { trail: ['b', 'c', 'd'] })
+  }),
+)
+
 test.run()

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict'
+import { RookeryError } from 'rookery'
 import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
+import { Store } from '../../dist/coordination/store.js'
 import { overviewOf } from '../../dist/operations/overview.js'
 import { contents, overSeeds } from '../support/embedded-store.js'
 import { manage, noting, throwing } from '../support/operations.js'
@@ -127,6 +129,30 @@ test(
     const before = await contents(nodes[0], 'ops/')
     await sim.advance(30_000)
     assert.deepEqual([asked, await contents(nodes[0], 'ops/')], [200, before])
+  }),
+)
+
+test(
+  'a submission whose answer was lost is not sent again after its operation has been cleared out',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    const calls = []
+    const counted = noting(calls, ['a'])
+    await manage(sim, [node], { operations: [counted], keep: 3000 })
+    const far = await sim.startNode({ hidden: true, seeds: ['n1:7000'] })
+    await far.ready()
+    const store = far.runtime.service(Store)
+    store.transact = async (transaction, limit) => {
+      const outcome = await Object.getPrototypeOf(store).transact.call(store, transaction, limit)
+      if (!transaction.apply[0]?.key.startsWith('ops/1/live/open/')) return outcome
+      delete store.transact
+      await far.sleep(6000)
+      throw new RookeryError('unknownOutcome', 'the answer was lost')
+    }
+    const submission = operationsClient(far).submit(counted, {})
+    const outcome = await submission.catch(({ code }) => code)
+    await sim.advance(1000)
+    assert.deepEqual([calls, outcome], [['a'], 'unknownOutcome'])
   }),
 )
 
