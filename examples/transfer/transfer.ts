@@ -1,6 +1,7 @@
 // Moves money from one account to another. Every step and undo is safe to repeat, so no money is
 // made or lost, whichever nodes die on the way.
 
+import { RookeryError } from 'rookery'
 import { defineOperation, type Running } from 'rookery/operations'
 import { Declined, pay, refund, settle } from './accounts.js'
 
@@ -11,7 +12,8 @@ export interface Order {
 }
 
 function retry(error: unknown, { attempt }: Running): number | undefined {
-  return error instanceof Declined ? undefined : Math.min(50 * 2 ** attempt, 5000)
+  const hopeless = error instanceof RookeryError && ['tooLarge', 'badArgument'].includes(error.code)
+  return hopeless || error instanceof Declined ? undefined : Math.min(50 * 2 ** attempt, 5000)
 }
 
 export const Transfer = defineOperation<Order>({
@@ -20,7 +22,7 @@ export const Transfer = defineOperation<Order>({
     {
       name: 'withdraw',
       run({ from, to, amount }, { self, id }) {
-        if (!Number.isSafeInteger(amount) || amount <= 0 || from === to) {
+        if (!Number.isSafeInteger(amount) || amount <= 0 || `${from}` === `${to}`) {
           throw new Declined('a transfer needs two accounts and a whole amount from 1 up')
         }
         return pay(self, from, id, -amount)

@@ -32,6 +32,8 @@ test(
     await assert.rejects(transfer('bob', 71), /ann has only 70/)
     await assert.rejects(transfer('nobody', 10), /no account nobody/)
     await assert.rejects(transfer('bob', -5), /whole amount/)
+    await assert.rejects(transfer('x'.repeat(2000), 10), { code: 'tooLarge' })
+    await assert.rejects(transfer(['ann'], 10), /two accounts/)
     assert.deepEqual(await balances(), [70, 130])
     assert.equal(await node.call(TELLER, 'balance', 'bob'), 130)
   }),
