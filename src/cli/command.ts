@@ -5,6 +5,8 @@ import { type ParseArgsConfig, parseArgs } from 'node:util'
 export interface Command {
   /** Shown by --help and after wrong usage. */
   readonly usage: string
+  /** For a command to which -h means something else. */
+  readonly helpFlags?: readonly string[]
   /** Resolves with the exit code, or with nothing for 0. A throw is printed, and exits with 1. */
   run(args: string[]): Promise<number | void>
 }

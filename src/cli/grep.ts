@@ -1,5 +1,6 @@
 import { isAscii } from 'node:buffer'
 import { once } from 'node:events'
+import { parseArgs } from 'node:util'
 import { brotliDecompressSync } from 'node:zlib'
 import { contextOf } from '../actor/context.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -29,7 +30,7 @@ const FLAGS = {
   count: { type: 'boolean', short: 'c' },
   'max-count': { type: 'string', short: 'm' },
   'files-with-matches': { type: 'boolean', short: 'l' },
-  'no-filename': { type: 'boolean' },
+  'no-filename': { type: 'boolean', short: 'h' },
   quiet: { type: 'boolean', short: 'q' },
   json: { type: 'boolean' },
 } as const
@@ -37,7 +38,7 @@ const FLAGS = {
 type Flags = ReturnType<typeof parse<typeof FLAGS>>['values']
 
 export const command: Command = {
-  usage: `usage: rookery grep [-i -v -c -F -w -x -l -q] [-m N] [--node N] (PATTERN | -e PATTERN …)
+  usage: `usage: rookery grep [-i -v -c -F -w -x -l -q -h] [-m N] [--node N] (PATTERN | -e PATTERN …)
 
 Searches the logs of all nodes at once, and prints node:line. A pattern is a regular expression, as
 for grep -E. Exits with 0 if a line matched, 1 if none did, and 2 if a node could not be searched.
@@ -45,12 +46,14 @@ for grep -E. Exits with 0 if a line matched, 1 if none did, and 2 if a node coul
   -i  in any letter case        -v  the lines that do not match    -F  text, not an expression
   -w  whole words               -x  whole lines                    -m  at most N lines a node
   -c  each node's count         -l  the nodes that have a match    -q  only the exit code
+  -h, --no-filename  the lines alone, which are JSON (--json is the same)
   --node N       only this node
-  --no-filename  the lines alone, which are JSON (--json is the same)
 ${SEEDS_USAGE}`,
 
+  helpFlags: ['--help'],
+
   async run(args) {
-    const { values: flags, positionals } = parse(args, FLAGS, ['[PATTERN]'])
+    const { values: flags, positionals } = parse(withValuesJoined(args), FLAGS, ['[PATTERN]'])
     const query = queryOf(flags, positionals[0])
     compilePattern(query)
     try {
@@ -62,6 +65,14 @@ ${SEEDS_USAGE}`,
       return TROUBLE
     }
   },
+}
+
+/** A strict parse takes a value that begins with a dash only as `--regexp=VALUE`. */
+function withValuesJoined(args: string[]): string[] {
+  return parseArgs({ args, options: FLAGS, strict: false, tokens: true }).tokens.map((token) => {
+    if (token.kind !== 'option') return token.kind === 'positional' ? token.value : '--'
+    return token.value === undefined ? token.rawName : `--${token.name}=${token.value}`
+  })
 }
 
 function queryOf(flags: Flags, pattern: string | undefined): LineQuery {

@@ -37,7 +37,7 @@ async function main(args: string[]): Promise<number> {
   const { command } = await listing.load()
   const rest = args.slice(words)
   const flags = rest.includes('--') ? rest.slice(0, rest.indexOf('--')) : rest
-  if (flags.some((arg) => HELP_FLAGS.includes(arg))) {
+  if (flags.some((arg) => (command.helpFlags ?? HELP_FLAGS).includes(arg))) {
     console.log(command.usage)
     return 0
   }

@@ -71,8 +71,8 @@ const METRICS: readonly Metric[] = [
 ]
 
 function membersByState({ members }: Report): Record<string, number> {
-  const counts = { up: 0, suspect: 0, down: 0 }
-  for (const { state } of members) counts[state]++
+  const counts = { up: 0, suspect: 0, down: 0, stopped: 0 }
+  for (const { state, left } of members) counts[left ? 'stopped' : state]++
   return counts
 }
 

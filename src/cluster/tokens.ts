@@ -96,7 +96,13 @@ export function packTokens(tokens: unknown[]): Uint8Array {
 
 export function unpackTokens(bytes: Uint8Array): unknown[] {
   packr ??= loadPackr()
-  const tokens: unknown = packr.unpack(bytes)
+  let tokens: unknown
+  try {
+    tokens = packr.unpack(bytes)
+  } catch {
+    // msgpackr's own error may quote what it has read, which must stay out of the log.
+    throw damaged('MessagePack')
+  }
   if (!Array.isArray(tokens)) throw damaged('a list of tokens')
   return tokens
 }

@@ -61,11 +61,15 @@ export class Excerpt {
 
   fields(value: object): Record<string, unknown> {
     const entries = this.#each(Object.keys(value), [CUT, CUT], (key) => {
-      if (this.#rules.forLog && SECRET_FIELD.test(key)) return [this.text(key), HIDDEN]
+      if (this.#hides(key)) return [this.text(key), HIDDEN]
       const field = Object.getOwnPropertyDescriptor(value, key)
       return [this.text(key), field?.get === undefined ? this.of(field?.value) : '[getter]']
     })
     return Object.fromEntries(entries)
+  }
+
+  #hides(key: unknown): boolean {
+    return this.#rules.forLog === true && typeof key === 'string' && SECRET_FIELD.test(key)
   }
 
   #object(value: object): unknown {
@@ -78,7 +82,7 @@ export class Excerpt {
       const pairs = this.#each<[unknown, unknown], [unknown, unknown]>(
         value,
         [CUT, CUT],
-        (pair) => [this.of(pair[0]), this.of(pair[1])],
+        ([key, item]) => [this.of(key), this.#hides(key) ? HIDDEN : this.of(item)],
       )
       return forLog ? pairs : new Map(pairs)
     }
@@ -88,6 +92,14 @@ export class Excerpt {
       const { name, message, code, stack, cause } = value as Error & { code?: unknown }
       const known = Object.entries({ type: name, message, code, stack, cause })
       return this.fields(Object.fromEntries(known.filter(([, field]) => field !== undefined)))
+    }
+    if (value instanceof URL) {
+      const { protocol, host, pathname, searchParams } = value
+      return this.fields({ url: `${protocol}//${host}${pathname}`, query: searchParams })
+    }
+    // By name, since reading the global `Headers` loads all of fetch.
+    if (value instanceof URLSearchParams || Reflect.get(value, Symbol.toStringTag) === 'Headers') {
+      return this.fields(Object.fromEntries(value as URLSearchParams))
     }
     return inspect.custom in value ? this.text(quote(value)) : this.fields(value)
   }

@@ -18,7 +18,7 @@ const RETRY_MS = 1000
 const TROUBLES_KEPT = 10
 const TROUBLE_LENGTH = 300
 /** A field of one of these names would hide the line's own. */
-const RESERVED = ['level', 'time', 'msg']
+const RESERVED = ['level', 'time', 'node', 'msg']
 
 export class NodeLog {
   /** How many lines have been written, by level. */
@@ -45,13 +45,14 @@ export class NodeLog {
   write(level: Level, given: object, text: string): void {
     const excerpt = new Excerpt({ size: LINE_SIZE, forLog: true, secret: this.secret })
     const message = excerpt.text(text)
-    const fields: Record<string, unknown> = { node: this.#node, ...excerpt.fields(given) }
+    const fields = excerpt.fields(given)
     if (fields.err !== undefined) fields.stack = undefined
     for (const name of RESERVED.filter((name) => name in fields)) {
       fields[`_${name}`] = fields[name]
       delete fields[name]
     }
-    const record = { level, time: this.#env.clock.now(), fields, message }
+    const time = this.#env.clock.now()
+    const record = { level, time, fields: { node: this.#node, ...fields }, message }
     this.counts[level]++
     if (level !== 'info') this.#remember(record)
     const size = LINE_OVERHEAD + excerpt.size

@@ -80,7 +80,7 @@ function* ofMembers({ nodes, store }: Findings): Iterable<Problem> {
         kind: 'silent',
         severity: 'error',
         nodes: [name],
-        what: `${place} does not answer, though other nodes are connected to it.`,
+        what: `${place} does not answer, though it is connected.`,
         advice: 'It is stalled, or cannot be reached from here. What the others saw of it:',
         command: history,
       }

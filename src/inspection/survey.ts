@@ -3,6 +3,7 @@
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/wait.js'
+import { Peers } from '../cluster/peers.js'
 import { Inspector } from './inspector.js'
 import { eachMember, knownMembers } from './members.js'
 import { findProblems } from './problems.js'
@@ -25,9 +26,13 @@ export async function survey(runtime: Runtime, rates = false): Promise<Survey<Pr
   const members = [...reports.flatMap((report) => report.members), ...knownMembers(runtime)]
   const voters = store?.voters.map(({ name }) => name) ?? []
   const names = new Set([...members, ...reports].map(({ name }) => name).concat(voters))
+  const ownLinks = runtime
+    .service(Peers)
+    .list()
+    .map(({ name }) => name)
   const nodes = [...names].sort(byName).map((name): SurveyedNode<ProcessId> => {
     const report = reports.find((each) => each.name === name)
-    const linked = reports.some(({ links }) => links.includes(name))
+    const linked = ownLinks.includes(name) || reports.some(({ links }) => links.includes(name))
     const address = members.find((member) => member.name === name)?.address || undefined
     const left = members.some((member) => member.name === name && member.left)
     // A node that does not listen cannot be asked by a tool.

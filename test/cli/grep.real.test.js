@@ -117,4 +117,14 @@ test('a tool whose seed never answers says so within three seconds', async () =>
   assert.ok(elapsedMs < 3000, `${elapsedMs} ms`)
 })
 
+test('-e takes a pattern that begins with a dash, and -h leaves the node out', () =>
+  withRealCluster(async (real) => {
+    const [one] = await real.cluster(1)
+    await say(one, 'ran with --force -h')
+    const grep = (...args) => rookery(['grep', ...args], '', reaching(real, one))
+    const [dashed, bare] = await Promise.all([grep('-ie', '--force'), grep('-h', '-e', '-h"')])
+    assert.deepEqual(messagesOf(dashed.stdout), ['n1 ran with --force -h'])
+    assert.equal(JSON.parse(bare.stdout).msg, 'ran with --force -h')
+  }))
+
 test.run()

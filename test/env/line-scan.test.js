@@ -52,6 +52,10 @@ test("grep's other flags and classes mean what they do there", () => {
   assert.deepEqual(find('abc', lines, { whole: 'word' }), ['abc', 'abc 12'])
   assert.deepEqual(find('abc|', lines, { whole: 'line' }), ['abc', ''])
   assert.deepEqual(find('[[:space:]][[:digit:]]+$', lines), ['abc 12'])
+  const odd = ['é.', 'a b', 'a\tb']
+  assert.deepEqual(find('^[[:print:]]+$', odd), ['é.', 'a b'])
+  assert.deepEqual(find('^[[:graph:]]+$', odd), ['é.'])
+  assert.deepEqual(find('[[:cntrl:]]', odd), ['a\tb'])
   assert.deepEqual(find('\\<abc', lines), ['abc', 'abc 12'])
   assert.deepEqual(find('x', lines, { invert: true, maxCount: 2 }), ['a.c', 'abc'])
   assert.deepEqual(scan({ patterns: ['x', '12'], countOnly: true }, [{ text: textOf(lines) }]), {

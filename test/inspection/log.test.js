@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict'
+import { inspect } from 'node:util'
 import { child, defineServer, defineSupervisor, registry } from 'rookery'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
+import { decodeValue, encodeValue } from '../../dist/cluster/codec.js'
 import { logOf, problemsOf } from '../support/inspection.js'
 import { idle, recordingLogger } from '../support/on-node.js'
 import { until, untilEqual } from '../support/until.js'
@@ -153,5 +155,35 @@ test('starts, membership, elections, crashes, restarts and lost names are in it'
       assert.match(text, expected)
     }
   }))
+
+test(
+  "a field named node does not replace the line's own",
+  onNode({ name: 'a' }, async (node) => {
+    node.log.info({ node: 'given' }, 'a request')
+    const [line] = await logOf(node, 'a', 'a request')
+    assert.deepEqual([line.node, line._node], ['a', 'given'])
+  }),
+)
+
+test(
+  'secrets stay out of a Map, of headers and of a URL too',
+  onNode({}, async (node) => {
+    const headers = new Headers({ Authorization: 'Bearer hunter2', accept: 'text/plain' })
+    const url = new URL('postgres://ann:hunter2@db/orders?password=hunter2')
+    const form = new URLSearchParams('user=ann&password=hunter2')
+    node.log.info({ map: new Map([['password', 'hunter2']]), headers, url, form }, 'a request')
+    const line = JSON.stringify(await logOf(node, node.name, 'a request'))
+    assert.doesNotMatch(line, /hunter2/)
+    assert.match(line, /text\/plain.*db\/orders/)
+  }),
+)
+
+test('the error over damaged bytes, which is logged, quotes none of them', () => {
+  const bytes = Buffer.concat([encodeValue({ card: '4111 1111' }), Buffer.of(0)])
+  assert.throws(
+    () => decodeValue(bytes),
+    (error) => /damaged/.test(error.message) && !inspect(error).includes('4111'),
+  )
+})
 
 test.run()

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
+import { nodeMetrics } from 'rookery/metrics'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { survey } from '../../dist/inspection/survey.js'
@@ -152,6 +153,26 @@ test(
     await untilEqual(sim, () => problemsOf(nodes[4]), ['kvShort n3'])
     sim.kill(nodes[1])
     await untilEqual(sim, () => problemsOf(nodes[4]), ['down n2', 'kvNoQuorum n2,n3'])
+  }),
+)
+
+test(
+  'a node that stalls just after the tool has reached it is silent, though no other can say so',
+  onCluster(1, async ([only], sim, tool) => {
+    const asker = await tool()
+    sim.pause(only, 3000)
+    assert.deepEqual(await problemsOf(asker), ['silent n1'])
+  }),
+)
+
+test(
+  'the metrics do not count a node that was stopped as down',
+  onCluster(2, async ([first, second], sim) => {
+    await second.stop()
+    await sim.advance(2000)
+    const { values } = await nodeMetrics(first).getSingleMetric('rookery_members').get()
+    const counts = Object.fromEntries(values.map(({ labels, value }) => [labels.state, value]))
+    assert.deepEqual(counts, { up: 1, suspect: 0, down: 0, stopped: 1 })
   }),
 )
 

@@ -69,7 +69,8 @@ export function inspectingWords(
       if (traces.get(pid) === feed)
         say(printable(`The trace of ${pid} is over: ${(error as Error).message}`))
     }
-    if (traces.get(pid) === feed) traces.delete(pid)
+    // After a step that timed out, the node would otherwise trace on.
+    if (traces.get(pid) === feed) untrace(pid)
   }
 
   return {
