@@ -18,7 +18,7 @@ import { operationsClient } from './client.js'
 import { checkDefinition, type Definition } from './definition.js'
 import { Ledger } from './ledger.js'
 import { definePrimary } from './primary.js'
-import { stepFor } from './progress.js'
+import { knowsNextStep } from './progress.js'
 import type { OperationRecord } from './record.js'
 import { operationsReport } from './report.js'
 import { Reservation } from './reservation.js'
@@ -113,8 +113,7 @@ class Assistant implements Taker {
   }
 
   canRun(record: OperationRecord): boolean {
-    const steps = this.#definitions.get(record.name)?.steps
-    return steps?.has(stepFor(record, steps)) ?? false
+    return knowsNextStep(record, this.#definitions.get(record.name)?.steps)
   }
 
   isRunning(id: string): boolean {

@@ -29,6 +29,11 @@ export function stepFor(record: OperationRecord, steps: StepNames): string {
   return ((settled ? undefined : nextStep(record, steps)) ?? record.step) as string
 }
 
+/** `steps` is absent for a manager that does not know the operation. */
+export function knowsNextStep(record: OperationRecord, steps: StepNames | undefined): boolean {
+  return steps?.has(stepFor(record, steps)) ?? false
+}
+
 export function begun(record: OperationRecord, step: string): OperationRecord {
   const state = record.state === 'submitted' ? 'running' : record.state
   return { ...record, state, step, attempts: record.attempts + 1, wait: 0 }

@@ -7,7 +7,7 @@ import type { Claim } from '../coordination/claim-record.js'
 import type { Entry } from '../coordination/store.js'
 import { quote } from '../env/errors.js'
 import type { Definition } from './definition.js'
-import { stepFor } from './progress.js'
+import { knowsNextStep, stepFor } from './progress.js'
 import type { OperationRecord } from './record.js'
 import type { ManagerStatus } from './types.js'
 
@@ -107,6 +107,5 @@ export class Roster {
 }
 
 function canRun({ operations }: Member, record: OperationRecord): boolean {
-  const steps = operations.get(record.name)
-  return steps?.has(stepFor(record, steps)) ?? false
+  return knowsNextStep(record, operations.get(record.name))
 }
