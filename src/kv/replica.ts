@@ -26,6 +26,7 @@ const MOST_HOPS = 2
 /** Changes of the card that come together are sent together. */
 const CARD_DELAY_MS = 2
 const FULL_FOR_MS = 5000
+const HANGS_AFTER_MS = 2000
 const MISSES_APART_MS = 1000
 
 export class Replica {
@@ -49,6 +50,7 @@ export class Replica {
   #card: Card | undefined = undefined
   #announcing = false
   #full: Timer | undefined = undefined
+  #disk: 'unwatched' | 'watched' | 'hanging' = 'unwatched'
   #misses = 0
   #missing = false
   #foreign = false
@@ -82,6 +84,7 @@ export class Replica {
 
   serve(request: Request): Answer | Promise<Answer> {
     const { range, level, hops } = request
+    if (this.#disk === 'unwatched') this.#watchDisk()
     if (level === 'ONE') return serveAlone(this, request)
     const route = routeOf(this.view, range)
     if (route !== undefined && route.member !== this.member && hops < MOST_HOPS) {
@@ -134,6 +137,21 @@ export class Replica {
     this.announce()
   }
 
+  /** A coordinator waits for its own disk, so the others must take over if that hangs. */
+  #watchDisk(): void {
+    this.#disk = 'watched'
+    const flushed = this.storage.flushed()
+    this.#after(HANGS_AFTER_MS, () => {
+      this.#disk = 'hanging'
+      this.announce()
+      // If it has long been flushed, this is undone before the card goes out.
+      void flushed.then(() => {
+        this.#disk = 'unwatched'
+        this.announce()
+      })
+    })
+  }
+
   #followRing(): void {
     const { ring } = this.view
     const own = this.storage.ring?.state
@@ -168,7 +186,7 @@ export class Replica {
       version: ring?.state.version ?? 0,
       copies: this.settings.replicas,
       reaches: [...new Set([member, ...view.cards.keys()])].sort(),
-      full: this.full,
+      ailing: this.full || this.#disk === 'hanging',
       intent: this.intent,
       caughtUp: [...this.caughtUp],
       misses: this.#misses,

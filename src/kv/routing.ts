@@ -7,7 +7,7 @@ import type { Card, View } from './view.js'
 
 /**
  * The range's first replica that reaches a majority; or, if that one is out of this node's reach,
- * another replica that reaches it. One whose disk is full comes last.
+ * another replica that reaches it. One whose disk is full or hangs comes last.
  */
 export function routeOf({ ring, cards }: View, range: number): Card | undefined {
   if (ring === undefined) return undefined
@@ -19,7 +19,7 @@ export function routeOf({ ring, cards }: View, range: number): Card | undefined 
       const relay = order.find((other) => cards.get(other)?.reaches.includes(member))
       if (relay !== undefined) return cards.get(relay)
     } else if (isQuorum(ring.placementOf(range), card.reaches)) {
-      if (!card.full) return card
+      if (!card.ailing) return card
       lastResort ??= card
     }
   }
@@ -29,7 +29,7 @@ export function routeOf({ ring, cards }: View, range: number): Card | undefined 
 /** The range's replicas that are in reach, in the order in which a request at ONE tries them. */
 export function replicasInReach({ ring, cards }: View, range: number): Card[] {
   const reached = ring?.orderOf(range).flatMap((member) => cards.get(member) ?? []) ?? []
-  return reached.sort((a, b) => Number(a.full) - Number(b.full))
+  return reached.sort((a, b) => Number(a.ailing) - Number(b.ailing))
 }
 
 /** Whether this node reaches enough of the range's replicas to coordinate at that level. */

@@ -27,8 +27,8 @@ export interface Card {
   readonly copies: number
   /** The members that it reaches, itself too. */
   readonly reaches: readonly string[]
-  /** Whether its disk has lately refused a write. */
-  readonly full: boolean
+  /** Whether its disk has lately refused a write, or hangs. */
+  readonly ailing: boolean
   /** 'emptied': it is leaving, and has no write at ONE left to hand over. */
   readonly intent: 'staying' | 'leaving' | 'emptied'
   /** The stages of moves for which it has done its part. */

@@ -11,6 +11,7 @@ import { Turn } from '../../dist/kv/turn.js'
 import { View } from '../../dist/kv/view.js'
 import {
   fill,
+  holdersOf,
   keyWhere,
   kvCluster,
   overSeeds,
@@ -153,6 +154,40 @@ test('decommission waits for a copy that takes more than a minute', () =>
     await leaver.decommission()
     assert.ok(sim.elapsed() - began > 60_000)
     await untilSettled(sim, nodes)
+  }))
+
+test('a replica catches up on a range of several pages, wherever in it the gaps are', () =>
+  overSeeds(1, async (sim) => {
+    const [a, b, c] = await kvCluster(sim, 3)
+    const keys = range(6000)
+      .map(String)
+      .filter((key) => rangeOf(key) === 0)
+    const write = (some, letter) =>
+      Promise.all(some.map((key) => kvClient(a).put(key, letter.repeat(300_000))))
+    const [even, odd] = [0, 1].map((rest) => keys.filter((_, index) => index % 2 === rest))
+    await write(even, 'e')
+    await c.stop()
+    await write([...odd, even.at(-1)], 'o')
+    const back = await restartKv(sim, c)
+    const digestOn = (node) => replicaOn(node).storage.tally.digestOf(0)
+    await until(sim, () => digestOn(back) === digestOn(b))
+    assert.ok(keys.length > 10)
+    assert.equal((await holdersOf([back])).size, keys.length)
+  }))
+
+test('the others coordinate while a disk hangs', () =>
+  overSeeds(1, async (sim) => {
+    const [a, b] = await kvCluster(sim, 3)
+    const kv = kvClient(b)
+    const key = await keyWhere(kv, ([first]) => first === 'n1')
+    sim.disk(a, { delay: [600_000, 600_000] })
+    const isStored = () =>
+      kv.put(key, 1, { timeout: 1000 }).then(
+        () => true,
+        () => false,
+      )
+    await until(sim, isStored, { within: 8000 })
+    assert.equal(await kv.get(key), 1)
   }))
 
 function request(key, kind, level) {

@@ -5,6 +5,7 @@
 import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { kvStatus } from '../../../dist/kv/inspection.js'
+import { View } from '../../../dist/kv/view.js'
 import { all, holdersOf, untilSettled } from '../../support/kv.js'
 import { isLinearizable } from '../../support/linearizability.js'
 import { until, untilEqual } from '../../support/until.js'
@@ -58,6 +59,18 @@ function create(chaos) {
     if (code === undefined) writtenAtOne.push(key)
   }
 
+  /** Begins to hand its ranges over, and thinks better of it: moves overlap, and are called off. */
+  async function waver(node, self) {
+    const replica = node.runtime.lookUp(View)?.own
+    if (replica === undefined || !chaos.chance(0.3)) return
+    chaos.count('kv: a member began to leave')
+    for (const intent of ['leaving', 'staying']) {
+      replica.intent = intent
+      replica.announce()
+      await self.sleep(chaos.pick([30, 100, 1000]))
+    }
+  }
+
   async function startServer(node) {
     while ((await chaos.outcome(node.start(KvServer, { replaceAfter }), 'refused')).code) {
       await node.sleep(1000)
@@ -82,6 +95,7 @@ function create(chaos) {
         return perform(kvClient(self), currentKey(), chaos.pick(KINDS), options)
       })
       chaos.loop(node, 'kv client at ONE', 2000, (self) => writeAtOne(kvClient(self)))
+      chaos.loop(node, 'kv waverer', 5000, (self) => waver(node, self))
       return startServer(node)
     },
 
