@@ -36,7 +36,9 @@ export class OutLane {
 
   seal(): void {
     if (this.writer.size === 0) return
-    const batch = this.writer.take()
+    const packed = this.writer.take()
+    // It shares a buffer with the batches of other connections. In a backlog it would keep them all.
+    const batch = this.hasRoom ? packed : new Uint8Array(packed)
     this.batches.push(batch)
     this.unsent += batch.length
   }
