@@ -5,6 +5,7 @@ import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { isatty } from 'node:tty'
 import { fileURLToPath } from 'node:url'
 import type { Started } from './node.js'
 
@@ -70,7 +71,9 @@ Ctrl-D stops everything, and deletes the nodes' data.
 `)
 
 const shell = spawn(process.execPath, [COMMAND, 'shell', '--seeds', seeds], { stdio: 'inherit' })
-for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => shell.kill(signal))
+process.on('SIGTERM', () => shell.kill())
+// A terminal sends its Ctrl-C to the shell too, where it stops a line. A second would end the shell.
+process.on('SIGINT', () => isatty(0) || shell.kill('SIGINT'))
 const [code] = await once(shell, 'exit')
 for (const { child } of nodes) child.kill()
 await Promise.all(nodes.map((node) => node.ended))

@@ -1,10 +1,11 @@
 // How commands say where the cluster is, and how tools join it.
 
+import { setTimeout as sleep } from 'node:timers/promises'
 import { contextOf } from '../actor/context.js'
 import type { ActorNode } from '../actor/node-types.js'
 import type { EmbeddedStore } from '../coordination/raft/embedded-store.js'
 import { Store } from '../coordination/store.js'
-import { RookeryError } from '../env/errors.js'
+import { hasCode, RookeryError } from '../env/errors.js'
 import type { NodeOptions } from '../node/options.js'
 import { startNode } from '../node/start-node.js'
 import { UsageError } from './command.js'
@@ -12,6 +13,7 @@ import { UsageError } from './command.js'
 /** From the start of the command, of which a busy machine may take a good part to load. */
 const REACH_MS = 2500
 const SHORTEST_REACH_MS = 1500
+const REDIAL_MS = 200
 
 export const SEEDS_FLAG = { seeds: { type: 'string', multiple: true } } as const
 
@@ -65,13 +67,21 @@ export function portOrAddress(text: string): number | string {
 /** Resolves once one of the seeds has answered. */
 export async function reach(node: ActorNode, seeds: readonly string[]): Promise<void> {
   const causes = new Map(seeds.map((seed) => [seed, `${seed} did not answer`]))
-  const attempts = seeds.map((seed) =>
-    node.connect(seed).catch((error: Error) => {
-      causes.set(seed, error.message)
-      throw error
-    }),
-  )
   let timer: NodeJS.Timeout | undefined
+  let over = false
+  // A seed that was started together with this command may not listen yet.
+  const attempts = seeds.map(async (seed) => {
+    while (!over) {
+      try {
+        return await node.connect(seed)
+      } catch (error) {
+        causes.set(seed, (error as Error).message)
+        if (!hasCode(error, 'noconnection')) throw error
+      }
+      await sleep(REDIAL_MS)
+    }
+    return undefined
+  })
   const late = new Promise((_resolve, reject) => {
     timer = setTimeout(reject, Math.max(SHORTEST_REACH_MS, REACH_MS - performance.now()))
   })
@@ -83,6 +93,7 @@ export async function reach(node: ActorNode, seeds: readonly string[]): Promise<
       ['no seed was reached:', ...causes.values()].join('\n  '),
     )
   } finally {
+    over = true
     clearTimeout(timer)
   }
 }

@@ -16,21 +16,30 @@ function overview(): string {
   return ['usage: rookery COMMAND [--help]', '', ...lines].join('\n')
 }
 
+function mistakeIn(name: string): string {
+  const endings = Object.keys(commands)
+    .filter((command) => command.startsWith(`${name} `))
+    .map((command) => command.slice(name.length + 1))
+  if (endings.length === 0) return `there is no command "${printable(name)}"`
+  const choice = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(endings)
+  return `"${name}" needs one more word: ${choice}`
+}
+
 async function main(args: string[]): Promise<number> {
   const [first] = args
   if (first === '--version') {
     console.log(createRequire(import.meta.url)('../../package.json').version)
     return 0
   }
-  if (first === 'help' || HELP_FLAGS.includes(first as string)) {
-    console.log(overview())
-    return 0
-  }
   const words = [2, 1].find((count) => Object.hasOwn(commands, args.slice(0, count).join(' ')))
   const name = args.slice(0, words ?? 2).join(' ')
   const listing = words === undefined ? undefined : commands[name]
   if (listing === undefined) {
-    if (first !== undefined) console.error(`rookery: there is no command "${printable(name)}"`)
+    if (first === 'help' || args.some((arg) => HELP_FLAGS.includes(arg))) {
+      console.log(overview())
+      return 0
+    }
+    if (first !== undefined) console.error(`rookery: ${mistakeIn(name)}`)
     console.error(overview())
     return 2
   }

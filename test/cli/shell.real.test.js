@@ -1,4 +1,7 @@
 import assert from 'node:assert/strict'
+import { once } from 'node:events'
+import { createServer } from 'node:net'
+import { startNode } from 'rookery'
 import { test } from 'uvu'
 import { Program, ROOKERY, rookery } from '../support/command.js'
 import { realTime, until } from '../support/until.js'
@@ -112,9 +115,40 @@ test("two shells see each other's global properties, and a hidden third sees bot
   assert.match(late.stderr, /no seed was reached/)
 })
 
+test('Ctrl-C ends the wait of a line with await in it', async () => {
+  const terminal = 'data:text/javascript,process.stdin.isTTY = process.stdout.isTTY = true'
+  const program = new Program(['--import', terminal, ROOKERY, 'shell'], { env: { TERM: 'xterm' } })
+  await ask(program, "'re' + 'ady'", /ready/)
+  program.type("await new Promise(() => setImmediate(console.log, 'wait' + 'ing'))")
+  await until(realTime, () => /waiting/.test(program.stdout))
+  program.child.stdin.write('\x03')
+  await until(realTime, () => /interrupted/.test(program.stdout))
+  await ask(program, "'go' + 'es on'", /goes on/)
+  assert.equal((await program.finish('\x04')).code, 0)
+})
+
+test('a tool waits a moment for a seed that is just starting', async () => {
+  const placeholder = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1')
+  await once(placeholder, 'listening')
+  const address = `127.0.0.1:${placeholder.address().port}`
+  const secret = 'the secret of this test'
+  const answer = rookery(['shell', '--seeds', address], 'nodes()', {
+    env: { ROOKERY_SECRET: secret },
+  })
+  await once(placeholder, 'connection')
+  await once(placeholder.close(), 'close')
+  const node = await startNode({ name: 'late', listen: address, secret, logger: false })
+  try {
+    assert.deepEqual(await answer, { code: 0, stdout: "[ 'late' ]\n", stderr: '' })
+  } finally {
+    await node.stop()
+  }
+})
+
 test('wrong usage exits with 2 and says what is right', async () => {
   for (const [args, message] of [
     [[], /usage: rookery COMMAND/],
+    [['ops'], /"ops" needs one more word: list, show or cancel/],
     [['shel'], /there is no command "shel"/],
     [['shell', '--sede', 'x'], /Unknown option '--sede'.*usage: rookery shell/s],
     [['shell', 'extra'], /"extra" is one argument too many/],

@@ -34,6 +34,8 @@ export class Prompt {
       ignoreUndefined: true,
       // A preview would run a line that has not been entered.
       preview: false,
+      // Without it the REPL ignores every key, Ctrl-C too, while a line's own `await` lasts.
+      breakEvalOnSigint: interactive,
       writer: (error) => {
         this.failed = true
         return showError(error)
