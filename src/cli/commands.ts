@@ -61,7 +61,7 @@ export const commands: Record<string, Listing> = {
     load: () => import('./consensus/log-check.js'),
   },
   'cluster forget': {
-    summary: 'takes the vote from nodes that will not come back',
+    summary: 'takes the vote and the KV ranges from nodes that will not come back',
     load: () => import('./consensus/forget.js'),
   },
 }

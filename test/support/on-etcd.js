@@ -6,7 +6,8 @@ import { startEtcd } from './etcd-server.js'
 import { LinkProxy } from './link-proxy.js'
 import { realTime, until } from './until.js'
 
-const COMMON = { listen: 0, secret: 'the secret of a test cluster', lease: 2000, logger: false }
+export const SECRET = 'the secret of a test cluster'
+const COMMON = { listen: 0, secret: SECRET, lease: 2000, logger: false }
 
 /** Returns the suites' `onCluster`. A node that it isolates loses etcd, and keeps its peers. */
 export async function onEtcd(test) {

@@ -1,9 +1,10 @@
-import type { BaseContext } from '../../actor/context.js'
+import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import { askStore } from '../../coordination/ask-store.js'
 import type { EmbeddedStore } from '../../coordination/raft/embedded-store.js'
 import { Store } from '../../coordination/store.js'
-import { printable, RookeryError } from '../../env/errors.js'
+import { printable, quote, RookeryError } from '../../env/errors.js'
+import { survey } from '../../inspection/survey.js'
 import { absentKvNodes, forgetKvNodes, kvStatus } from '../../kv/inspection.js'
 import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
@@ -31,36 +32,54 @@ ${SEEDS_USAGE}`,
 }
 
 async function forget(node: ActorNode, names: string[], force: boolean): Promise<void> {
-  const context = node as unknown as BaseContext
+  // The tool's own store is the embedded one, whatever the cluster's is.
+  const { store } = await survey(contextOf(node).runtime)
+  const inRing = await absentKvNodes(node, names)
+  await checkKvLoss(node, inRing, force)
+  if (store?.kind === 'etcd') checkAllInRing(names, inRing)
+  else await forgetVoters(node, names, inRing, force)
+  await forgetKvNodes(node, inRing)
+  console.log(`forgot ${printable(names.join(', '))}`)
+}
+
+function checkAllInRing(names: string[], inRing: string[]): void {
+  const other = names.find((name) => !inRing.includes(name))
+  if (other === undefined) return
+  const message = `${quote(other)} is no KV node that is down, and with etcd no node has a vote`
+  throw new RookeryError('notFound', message)
+}
+
+async function forgetVoters(
+  node: ActorNode,
+  names: string[],
+  inRing: string[],
+  force: boolean,
+): Promise<void> {
+  const context = contextOf(node)
   const store = context.runtime.service(Store) as EmbeddedStore
   for (let ms = 0; ms < SURVEY_MS && !store.diagnose().majority; ms += LOOK_EVERY_MS) {
     await node.sleep(LOOK_EVERY_MS)
   }
   const { majority, voters } = store.diagnose()
-  const inRing = await absentKvNodes(node, names)
-  await checkKvLoss(node, inRing, force)
   // A KV node need not vote, and one that came back with an empty disk is up.
   const votes = (name: string): boolean =>
     voters.some((voter) => voter.name === name && !voter.reachable)
   const ofStore = names.filter((name) => votes(name) || !inRing.includes(name))
-  if (ofStore.length > 0) {
-    if (voters.length === 0) {
-      const message = 'none of the nodes that answered has a consensus log, so there are no voters'
-      throw new RookeryError('notFound', message)
-    }
-    if (force && !majority) {
-      console.error(
-        `There is no majority. A rebuild without ${printable(ofStore.join(', '))} waits for every ` +
-          'lease to run out, and may lose the latest changes to names, shared keys, leader state ' +
-          'and operations. No id or token is given out twice.',
-      )
-    }
-    await askStore(context, 'the cluster', undefined, LIMIT_MS, (limit) =>
-      store.forget(ofStore, force, limit),
+  if (ofStore.length === 0) return
+  if (voters.length === 0) {
+    const message = 'none of the nodes that answered has a consensus log, so there are no voters'
+    throw new RookeryError('notFound', message)
+  }
+  if (force && !majority) {
+    console.error(
+      `There is no majority. A rebuild without ${printable(ofStore.join(', '))} waits for every ` +
+        'lease to run out, and may lose the latest changes to names, shared keys, leader state ' +
+        'and operations. No id or token is given out twice.',
     )
   }
-  await forgetKvNodes(node, inRing)
-  console.log(`forgot ${printable(names.join(', '))}`)
+  await askStore(context, 'the cluster', undefined, LIMIT_MS, (limit) =>
+    store.forget(ofStore, force, limit),
+  )
 }
 
 async function checkKvLoss(node: ActorNode, names: string[], force: boolean): Promise<void> {
