@@ -71,7 +71,7 @@ function* ofStore({ store }: Findings, reports: readonly Report[]): Iterable<Pro
   }
 }
 
-function* ofMembers({ nodes, store }: Findings): Iterable<Problem> {
+function* ofMembers({ nodes, store, kv }: Findings): Iterable<Problem> {
   for (const { name, address, state, voter } of nodes) {
     const place = address === undefined ? name : `${name} (${address})`
     const history = `rookery grep -F '"peer":"${name}"'`
@@ -85,15 +85,23 @@ function* ofMembers({ nodes, store }: Findings): Iterable<Problem> {
         command: history,
       }
     } else if (state === 'down' || (state === 'stopped' && voter)) {
-      const forgettable = voter && store?.majority
+      const inRing = kv?.shares.some(({ node }) => node === name)
+      const held = voter ? 'its vote' : 'its KV ranges'
+      // Where ranges are stranded it takes --force, which their own problem explains.
+      const forgettable =
+        (voter || inRing) && store?.majority && !kv?.stranded.missing.includes(name)
+      const otherwise =
+        voter || inRing
+          ? 'Start it again. What the others saw of it:'
+          : 'If it is gone for good, it leaves this list within an hour. What the others saw of it:'
       yield {
         kind: 'down',
         severity: voter ? 'error' : 'warning',
         nodes: [name],
         what: `${place} ${state === 'down' ? 'is down' : 'has been stopped'}.`,
         advice: forgettable
-          ? 'Start it again. If it is gone for good, take its vote away:'
-          : 'Start it again, or the others forget it in an hour. What they saw of it:',
+          ? `Start it again. If it is gone for good, take ${held} away:`
+          : otherwise,
         command: forgettable ? `rookery cluster forget ${name}` : history,
       }
     }
@@ -179,6 +187,27 @@ function* ofOperations({ operations }: Findings): Iterable<Problem> {
       what: 'The store has no room for more operations, and refuses them.',
       advice: "Raise the managers' option capacity, or shorten keep. What takes the room:",
       command: 'rookery ops list',
+    }
+  }
+  const { unknown, undoing } = operations?.stuck ?? {}
+  if (unknown !== undefined) {
+    yield {
+      kind: 'operationUnknown',
+      severity: 'warning',
+      nodes: [],
+      what: `Operation ${unknown.id} waits, and maybe others: ${unknown.why}.`,
+      advice: 'Start a manager that knows it. One that has not started can be cancelled instead.',
+      command: `rookery ops show ${unknown.id}`,
+    }
+  }
+  if (undoing !== undefined) {
+    yield {
+      kind: 'undoFails',
+      severity: 'warning',
+      nodes: [],
+      what: `Operation ${undoing.id} cannot end, and maybe others: ${undoing.why}.`,
+      advice: 'It is tried for ever, so mend what it fails on. Its last error:',
+      command: `rookery ops show ${undoing.id}`,
     }
   }
 }

@@ -117,6 +117,8 @@ export interface OperationsReport {
   readonly counts: Readonly<Record<string, number>>
   /** Whether new operations are refused. */
   readonly full: boolean
+  /** The oldest that no manager knows, and the oldest whose undo keeps failing. */
+  readonly stuck: Partial<Record<'unknown' | 'undoing', { id: string; why: string }>>
   /** Only in a listing. */
   readonly latest: readonly OperationRow[]
 }

@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { nodeMetrics } from 'rookery/metrics'
+import { operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { survey } from '../../dist/inspection/survey.js'
 import { logOf, problemsOf } from '../support/inspection.js'
-import { manage, noting } from '../support/operations.js'
+import { manage, noting, throwing } from '../support/operations.js'
 import { until, untilEqual } from '../support/until.js'
 
 /** `tool()` joins a hidden node through n1, as a command does. */
@@ -111,6 +112,32 @@ test(
     ])
     const { node } = operations.managers.find(({ primary }) => primary)
     assert.equal(leaders.find(({ name }) => name === 'rookery/operations').node, node)
+  }),
+)
+
+test(
+  'an operation that no manager knows is a warning, and so is an undo that keeps throwing',
+  onCluster(3, async (nodes, sim) => {
+    let undo = throwing('no refund')
+    const changes = { a: { undo: () => undo() }, b: { run: throwing('sold out') } }
+    const booking = noting([], ['a', 'b'], changes)
+    await manage(sim, nodes, { operations: [booking] })
+    const client = operationsClient(nodes[0])
+    const unknown = await client.submit(noting([], ['a'], {}, 'other'), {})
+    const undone = await client.submit(booking, {})
+    await sim.advance(120_000)
+    const { problems } = await survey(nodes[0].runtime)
+    assert.deepEqual(
+      problems.filter(({ kind }) => kind !== 'errors').map(({ kind, command }) => [kind, command]),
+      [
+        ['operationUnknown', `rookery ops show ${unknown}`],
+        ['undoFails', `rookery ops show ${undone}`],
+      ],
+    )
+    undo = () => {}
+    await client.cancel(unknown)
+    await sim.advance(400_000)
+    assert.deepEqual(await problemsOf(nodes[0]), [])
   }),
 )
 
