@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process'
 import { createInterface } from 'node:readline'
 import { printable } from '../../env/errors.js'
 import { type Asker, parseRequest, REQUESTS_USAGE } from './requests.js'
@@ -14,6 +15,14 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
   })
   // Ctrl-C means here what it means anywhere else.
   lines.on('SIGINT', () => process.kill(process.pid, 'SIGINT'))
+  // Readline's own Ctrl-Z reads no more after `fg`, and has the job suspended again after `bg`.
+  lines.on('SIGTSTP', () => {
+    process.stdin.setRawMode(false)
+    process.kill(0, 'SIGTSTP')
+    if (inBackground()) return lines.close()
+    process.stdin.setRawMode(true)
+    lines.prompt(true)
+  })
   let open = true
   lines.on('close', () => {
     open = false
@@ -38,6 +47,15 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
     await new Promise(process.nextTick)
     if (open) lines.prompt()
   }
+  // Ctrl-D leaves the cursor behind the prompt.
+  if (terminal && !open && !inBackground()) console.error()
   lines.close()
   return failed && !terminal
+}
+
+/** A background job that touches its terminal is suspended, so it gets no console. */
+export function inBackground(): boolean {
+  if (!process.stdin.isTTY) return false
+  const { status, stdout } = spawnSync('ps', ['-o', 'stat=', '-p', String(process.pid)])
+  return status === 0 && !stdout.includes('+')
 }

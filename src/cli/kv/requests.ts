@@ -154,7 +154,11 @@ async function showNode({ node, output, home }: Asker, word = home): Promise<voi
 
 async function showHistory({ node, output, home }: Asker, word = home): Promise<void> {
   const name = word === undefined ? undefined : memberNamed(await membersOf(node), word)
-  for (const record of await kvHistory(node, name)) {
+  const records = await kvHistory(node, name)
+  if (records.length === 0) {
+    console.error('%s has coordinated no read or write yet.', printable(name ?? 'The cluster'))
+  }
+  for (const record of records) {
     const { time, operation, key, level, outcome } = record
     const cells = [new Date(time).toISOString(), record.node, operation, key, level, outcome]
     await output.line(printable(cells.join('  ')), () => printable(JSON.stringify(record)))

@@ -1,4 +1,3 @@
-import { spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { child } from '../../behaviours/child.js'
 import { defineSupervisor } from '../../behaviours/supervisor.js'
@@ -8,7 +7,7 @@ import { startNode } from '../../node/start-node.js'
 import { NODE_FLAGS, NODE_USAGE, nodeOptionsOf, portOrAddress } from '../cluster-flags.js'
 import { type Command, parse, UsageError } from '../command.js'
 import { nameOfNode, readConfig } from './config.js'
-import { converse } from './console.js'
+import { converse, inBackground } from './console.js'
 import { Output } from './output.js'
 
 const FLAGS = {
@@ -79,11 +78,4 @@ function optionsOf(flags: Flags): NodeOptions {
     ...nodeOptionsOf({ name: nameOfNode(number), listen: address, advertise: address, ...flags }),
     seeds,
   }
-}
-
-/** A background job that touches its terminal is suspended, so it gets no console. */
-function inBackground(): boolean {
-  if (!process.stdin.isTTY) return false
-  const { status, stdout } = spawnSync('ps', ['-o', 'stat=', '-p', String(process.pid)])
-  return status === 0 && !stdout.includes('+')
 }
