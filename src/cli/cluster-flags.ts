@@ -88,6 +88,8 @@ export async function reach(node: ActorNode, seeds: readonly string[]): Promise<
   try {
     await Promise.race([Promise.any(attempts), late])
   } catch {
+    // `connect` also waits for the seed's members, of which one may have stalled.
+    if (node.nodes().length > 0) return
     throw new RookeryError(
       'noconnection',
       ['no seed was reached:', ...causes.values()].join('\n  '),

@@ -20,6 +20,10 @@ import {
 } from './peers.js'
 import { RemoteRouter } from './remote-router.js'
 
+const SETTLE_MS = 1000
+
+type Settle = (node: string, deadline: number) => Promise<void>
+
 export interface ClusterSettings {
   readonly hidden: boolean
   readonly seeds: string[]
@@ -88,9 +92,16 @@ export class Cluster extends Peers {
     await Promise.all([this.listener?.close(), this.mesh.stop()])
   }
 
-  async connect(address: unknown): Promise<string> {
+  /**
+   * Once connected, it gives the two sides a moment to become one: this node gets to know the
+   * other's members, and then `settle` does the same for the layers that build on this one.
+   */
+  async connect(address: unknown, settle: Settle): Promise<string> {
     const target = formatAddress(parseAddress('address', address))
     const peer = await this.dialer.connect(target)
+    const deadline = this.runtime.env.clock.monotonic() + SETTLE_MS
+    await this.gossip?.introducedBy(peer, deadline)
+    await settle(peer.name, deadline)
     // A node that hangs up at once gives its reason to the next handshake.
     return ((await this.mesh.confirmed(peer)) ? peer : await this.dialer.connect(target)).name
   }

@@ -27,6 +27,14 @@ type Message =
   | { type: 'members'; cards: Card[]; reply: boolean }
   | { type: 'suspect'; names: string[] }
 
+/** The wait for connections to the members that `peer` has. */
+interface Introduction {
+  readonly peer: Peer
+  /** `undefined` until its list has come. */
+  missing: Set<string> | undefined
+  finish(): void
+}
+
 export class Gossip implements MeshObserver {
   readonly suspicion: Suspicion
   private readonly actor: Actor
@@ -35,6 +43,7 @@ export class Gossip implements MeshObserver {
   private readonly channels: Channels
   private readonly membership: Membership
   private readonly channel: Channel<Message>
+  private readonly introductions = new Set<Introduction>()
   private timer: Timer | undefined = undefined
   private tickedAt = 0
   private compareAt = 0
@@ -75,12 +84,45 @@ export class Gossip implements MeshObserver {
 
   answered({ peer }: Connection): void {
     this.suspicion.answered(peer.name)
+    for (const { missing, finish } of this.introductions) {
+      if (missing?.delete(peer.name) && missing.size === 0) finish()
+    }
   }
 
   down({ peer, left }: Connection): void {
     this.suspicion.remove(peer.name)
+    for (const each of this.introductions) if (each.peer === peer) each.finish()
     if (this.mesh.isBanned(peer.origin.incarnation)) this.membership.forget(peer.name)
     else this.membership.lost(peer.name, left, this.runtime.env.clock.monotonic())
+  }
+
+  /** Resolves once this node has the members that `peer` has, or at `deadline`. */
+  introducedBy(peer: Peer, deadline: number): Promise<void> {
+    if (peer.hidden || this.mesh.connectionTo(peer) === undefined) return Promise.resolve()
+    return new Promise((resolve) => {
+      const { timers } = this.runtime
+      const finish = (): void => {
+        this.introductions.delete(introduction)
+        timers.cancel(timer)
+        resolve()
+      }
+      const introduction: Introduction = { peer, missing: undefined, finish }
+      const timer = timers.at(deadline, { ring: finish }, false)
+      this.introductions.add(introduction)
+      // No list has this digest, so the whole list comes back.
+      this.channel.send(peer, { type: 'digest', digest: '' })
+    })
+  }
+
+  private noteList(peer: Peer, cards: Card[]): void {
+    const { own, connections } = this.mesh
+    const names = cards.map(({ name }) => name)
+    for (const introduction of this.introductions) {
+      if (introduction.peer !== peer) continue
+      const missing = names.filter((name) => name !== own.name && !connections.has(name))
+      introduction.missing ??= new Set(missing)
+      if (introduction.missing.size === 0) introduction.finish()
+    }
   }
 
   private after(ms: number, action: () => void): Timer {
@@ -168,7 +210,9 @@ export class Gossip implements MeshObserver {
         break
       case 'members':
         for (const card of message.cards) this.learn(card, now)
-        if (message.reply) this.sendMembers(peer, false)
+        if (!message.reply) break
+        this.sendMembers(peer, false)
+        this.noteList(peer, message.cards)
         break
       case 'suspect':
         for (const name of message.names) {

@@ -133,6 +133,8 @@ export abstract class Store {
 
   /** Resolves once the store can commit. */
   abstract ready(limit: Limit): Promise<void>
+  /** Resolves once this node and `node` no longer commit to different stores, or at the limit. */
+  async meet(_node: string, _limit: Limit): Promise<void> {}
   /** Never waits. */
   abstract status(): StoreStatus
   /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */

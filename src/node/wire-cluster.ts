@@ -4,6 +4,7 @@ import { child } from '../behaviours/child.js'
 import { defineServer } from '../behaviours/server.js'
 import { Cluster } from '../cluster/cluster.js'
 import { Peers } from '../cluster/peers.js'
+import { Store } from '../coordination/store.js'
 import { formatAddress, isLoopback, isWildcard, parseAddress } from '../env/address.js'
 import type { Address, Env } from '../env/env.js'
 import { badArgument, RookeryError } from '../env/errors.js'
@@ -64,7 +65,8 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
   if (listen !== undefined) await cluster.listen(listen, advertise)
   return {
     address: cluster.own.address,
-    connect: (address) => cluster.connect(address),
+    connect: (address) =>
+      cluster.connect(address, (node, deadline) => runtime.service(Store).meet(node, { deadline })),
     nodes: () => cluster.router.nodes(),
     begin: () => cluster.begin(),
   }

@@ -2,6 +2,7 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
+import { Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
 import { RookeryError } from '../../env/errors.js'
 import { isOver, limitIn, noQuorum, unknownOutcome, within } from '../limits.js'
@@ -133,6 +134,23 @@ export class EmbeddedStore extends Store {
   async ready(limit: Limit): Promise<void> {
     this.#settings.onlooker = false
     await this.#ask({ about: 'readiness' }, limit, () => undefined)
+  }
+
+  override async meet(node: string, limit: Limit): Promise<void> {
+    const driver = this.#driver
+    if (driver === undefined || this.#stopped) return
+    const peers = this.#runtime.service(Peers)
+    const peer = peers.list().find(({ name }) => name === node)
+    if (peer === undefined) return
+    const together = (): boolean => {
+      const { own, contacts } = driver.roster
+      const theirs = contacts.get(peer)?.card
+      if (theirs === undefined) return !peers.list().includes(peer)
+      const [one, other] = [own.card.cluster, theirs.cluster]
+      return one === null || other === null || one.id === other.id
+    }
+    // Clusters that cannot merge yet do so when they can.
+    await this.#until(driver, limit, together).catch(() => {})
   }
 
   status(): StoreStatus {

@@ -41,7 +41,9 @@ export function planForming(roster: Roster, peers: Peers, known: boolean): Plan 
   if (isOwn.every(Boolean)) {
     if (others.some(({ card }) => card.cluster !== null)) return WAIT
     const aloneMs = known || seeds.length > 0 ? REDIAL_MS : 0
-    return { type: 'found', founders: undefined, afterMs: 0, aloneMs }
+    // Nodes that started together and are connected would otherwise each found at one instant.
+    const afterMs = others.some(({ peer }) => peer.name < own.name) ? TURN_MS : 0
+    return { type: 'found', founders: undefined, afterMs, aloneMs }
   }
   if (!isOwn.includes(true)) return WAIT
 
