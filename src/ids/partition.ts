@@ -91,6 +91,8 @@ export class Partition {
     if (this.#issuer?.actor.acting()) return pause(this.#runtime, ASK_AGAIN_MS)
     await store.ready(limit)
     if (!store.durable()) {
+      // The node has just left its cluster, and knows nothing of the next one yet.
+      if (store.status().cluster === undefined) return
       const message =
         'ids must never repeat, but this cluster keeps nothing on disk: give its nodes a dataDir'
       throw new RookeryError('refused', message)
