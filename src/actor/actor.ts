@@ -96,7 +96,7 @@ export class Actor extends BaseContext implements Task {
     if (!this.acting()) return this.refuse()
     const { scheduler } = this.runtime
     scheduler.rest()
-    const mailbox = this.openMailbox()
+    const mailbox = this.mailbox ?? this.openMailbox()
     const selective = typeof first === 'function'
     const timeout = selective ? second : first
     const ready = !selective && mailbox.length > 0 && mailbox.receiver === undefined
@@ -201,7 +201,7 @@ export class Actor extends BaseContext implements Task {
     if (this.ending !== undefined) return
     const { runtime } = this
     runtime.tap?.sent(this, message)
-    const mailbox = this.openMailbox()
+    const mailbox = this.mailbox ?? this.openMailbox()
     const { receiver } = mailbox
     const awaited = receiver !== undefined && receiver.match === undefined && !receiver.settled
     if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
@@ -214,7 +214,7 @@ export class Actor extends BaseContext implements Task {
     if (this.behaviour?.answers) {
       this.runtime.tap?.sent(this, request.arg)
       if (!this.dispatcher?.divert?.(request)) this.enqueue(request)
-    } else this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
+    } else this.refuseInTurn(request)
   }
 
   refuseRequest({ method, caller }: Request, cause: string): void {
@@ -224,7 +224,7 @@ export class Actor extends BaseContext implements Task {
   }
 
   enqueue(entry: unknown): void {
-    const mailbox = this.openMailbox()
+    const mailbox = this.mailbox ?? this.openMailbox()
     mailbox.push(entry)
     if (mailbox.length >= this.mailboxMark) this.mailboxGrew(mailbox.length)
     if (mailbox.receiver !== undefined || this.dispatcher !== undefined) this.wake()
@@ -311,12 +311,17 @@ export class Actor extends BaseContext implements Task {
     return resumed + (this.dispatcher?.run(budget) ?? 0) || 1
   }
 
+  /** Apart from `request`, which would otherwise allocate this closure's scope for every call. */
+  private refuseInTurn(request: Request): void {
+    this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
+  }
+
   private done(): void {
     this.end('normal')
   }
 
   private openMailbox(): Mailbox {
-    this.mailbox ??= new Mailbox()
+    this.mailbox = new Mailbox()
     return this.mailbox
   }
 

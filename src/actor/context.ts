@@ -254,13 +254,17 @@ export abstract class BaseContext implements Waiter {
   private callOn(to: AnyPid | Key, method: string, arg: unknown, wait: Wait): void {
     const { runtime } = this
     const pid = to instanceof ProcessId ? runtime.adopt(to) : runtime.names.where(checkTarget(to))
-    if (pid === undefined) throw new RookeryError('noproc', `nobody holds ${quote(to)}`)
-    const { actor } = pid
-    if (pid.origin !== runtime.origin) runtime.router.call(pid, method, arg, wait)
-    else if (actor === undefined) throw new RookeryError('noproc', `${pid} has ended`)
-    else if (actor !== this.actor) actor.request(new Request(method, arg, wait))
-    else throw new RookeryError('callingSelf', `${pid} would wait for itself; cast instead`)
+    const actor = pid?.actor
+    if (actor !== undefined && actor !== this.actor) actor.request(new Request(method, arg, wait))
+    else if (pid === undefined || pid.origin === runtime.origin) throw uncallable(to, pid)
+    else runtime.router.call(pid, method, arg, wait)
   }
+}
+
+function uncallable(to: AnyPid | Key, pid: ProcessId | undefined): RookeryError {
+  if (pid === undefined) return new RookeryError('noproc', `nobody holds ${quote(to)}`)
+  if (pid.actor === undefined) return new RookeryError('noproc', `${pid} has ended`)
+  return new RookeryError('callingSelf', `${pid} would wait for itself; cast instead`)
 }
 
 export function checkTarget(to: unknown): Key {

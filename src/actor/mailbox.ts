@@ -108,7 +108,8 @@ export class Mailbox extends Queue<unknown> {
   }
 
   private remove(index: number): void {
-    this.removeAt(index)
+    if (index === 0) this.shift()
+    else this.removeAt(index)
     if (this.receiver !== undefined || this.drainers !== undefined) this.removed(index)
   }
 

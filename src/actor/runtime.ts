@@ -95,8 +95,11 @@ export class Runtime {
 
   /** This node's own object for a pid, which may have come through another node of the program. */
   adopt(pid: ProcessId): ProcessId {
+    return pid.origin.knownTo === this.origin ? pid : this.adoptForeign(pid)
+  }
+
+  private adoptForeign(pid: ProcessId): ProcessId {
     const { origin } = pid
-    if (origin.knownTo === this.origin) return pid
     const known = this.originOf(origin.name, origin.incarnation)
     origin.share(pid)
     return known.pid(pid.id)

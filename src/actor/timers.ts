@@ -59,7 +59,8 @@ export class Timers implements Task {
   private firing = false
   /** Timers that were set while firing wait for the clock, so a loop of them lets time pass. */
   private firingBefore = 0
-  private readonly fresh = new Cell<Timeout>()
+  /** A new list each turn, since V8 writes to a young object faster than to an old one. */
+  private fresh = new Cell<Timeout>()
   private turnWatched = false
 
   constructor(clock: Clock, scheduler: Scheduler) {
@@ -138,6 +139,7 @@ export class Timers implements Task {
     this.turnWatched = false
     const now = this.clock.monotonic()
     for (let next = this.fresh.shift(); next; next = this.fresh.shift()) next.startTimer(now)
+    this.fresh = new Cell()
     if (this.armedInVain()) this.arm()
   }
 

@@ -30,8 +30,8 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   private readonly action: string
   private readonly subject: unknown
   private readonly target: unknown
-  private fulfil!: (value: T) => void
-  private refuse!: (error: unknown) => void
+  private readonly fulfil: (value: T) => void
+  private readonly refuse: (error: unknown) => void
   private timeoutMs = 0
   private timeoutGiven = false
   /** A cell until the turn is over, and a timer from then on. */
@@ -45,10 +45,14 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
     this.action = action
     this.subject = subject
     this.target = target
-    this.promise = new Promise((fulfil, refuse) => {
-      this.fulfil = fulfil
-      this.refuse = refuse
+    let fulfil!: (value: T) => void
+    let refuse!: (error: unknown) => void
+    this.promise = new Promise((resolve, reject) => {
+      fulfil = resolve
+      refuse = reject
     })
+    this.fulfil = fulfil
+    this.refuse = refuse
   }
 
   describe(): string {
