@@ -82,10 +82,10 @@ export class Prompt {
       this.lines.length = 0
       if (this.current !== undefined) interrupted()
     })
+    // Node 24 shows no prompt once it is closed, and only a prompt says that a line is done.
+    if (!this.interactive) server.once('close', () => Object.assign(server, { closed: false }))
     void once(server, 'exit').then(() => {
       this.inputEnded = true
-      // Node 24 shows no prompt once it is closed, and only a prompt says that a line is done.
-      if (!this.interactive) Object.assign(server, { closed: false })
       // Ctrl-D or .exit leaves now. A pipe's end only means that there are no more lines.
       if (this.interactive || !process.stdin.readableEnded) this.finish()
       else this.next()
