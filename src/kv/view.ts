@@ -136,10 +136,7 @@ export class View {
     for (const { version, pid } of this.cards.values()) {
       if (version <= Math.max(this.#sought, this.ring?.state.version ?? 0)) continue
       this.#sought = version
-      void this.#fetch(pid).then(() => {
-        this.#sought = 0
-        this.#changed()
-      })
+      this.#fetch(pid).catch((error) => this.#actor.crash(error))
     }
     for (const listener of this.#listeners) listener()
     this.bell.ring()
@@ -148,6 +145,8 @@ export class View {
   async #fetch(pid: ProcessId): Promise<void> {
     const text = await this.#actor.call(pid, 'ring').catch(() => rest(this.#actor, RETRY_MS))
     if (typeof text === 'string') this.offer(text)
+    this.#sought = 0
+    this.#changed()
   }
 }
 

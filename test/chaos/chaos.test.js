@@ -9,6 +9,9 @@ test('a fixed set of seeds passes, each with its own mix of workloads', async ()
   for (let seed = 1; seed <= MIXED_SEEDS; seed++) await runSeed(seed)
 })
 
+test('a node that dies while it retries the fetch of a KV ring leaves no unhandled rejection', () =>
+  runSeed(2050))
+
 for (const { name } of WORKLOADS.filter(({ create, always }) => create && !always)) {
   test(`the ${name} workload passes alone, and a seed of it replays exactly`, async () => {
     assert.deepEqual(await runSeed(100, [name]), await runSeed(100, [name]))

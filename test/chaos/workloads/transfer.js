@@ -12,6 +12,8 @@ import { untilEqual } from '../../support/until.js'
 
 const NAMES = ['ann', 'bob', 'cy']
 const OPENING = 100
+/** 'refused' is a full disk. */
+const KV_FAILURES = ['noQuorum', 'unknownOutcome', 'refused']
 
 export default {
   needsDisk: true,
@@ -21,7 +23,7 @@ export default {
     async function open(context) {
       for (const name of unopened) {
         const opening = openAccount(context, name, OPENING)
-        const { code } = await chaos.outcome(opening, 'taken', 'noQuorum', 'unknownOutcome')
+        const { code } = await chaos.outcome(opening, 'taken', ...KV_FAILURES)
         if (code === undefined || code === 'taken') unopened.delete(name)
       }
     }
@@ -64,7 +66,7 @@ export default {
           unopened.size > 0 ? open(self) : transfer(self),
         )
         chaos.loop(node, 'audits', 1000 * chaos.names.length, async (self) => {
-          if (unopened.size === 0) await chaos.outcome(audit(self), 'noQuorum', 'unknownOutcome')
+          if (unopened.size === 0) await chaos.outcome(audit(self), ...KV_FAILURES)
         })
         await serve(node)
       },
