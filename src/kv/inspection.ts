@@ -6,7 +6,7 @@ import type { CallOptions, Context } from '../actor/types.js'
 import { decodeValue } from '../cluster/codec.js'
 import { Coordination } from '../coordination/coordination.js'
 import { quote, RookeryError } from '../env/errors.js'
-import { type Counters, HISTORY_LENGTH, type HistoryEntry } from './activity.js'
+import { HISTORY_LENGTH, type HistoryEntry } from './activity.js'
 import { EVERY_RANGE, nameOf, RANGES } from './points.js'
 import { valueIn } from './record.js'
 import { type MemberReport, reportOf } from './report.js'
@@ -54,11 +54,6 @@ export function localKvStatus(runtime: Runtime): KvStatus | undefined {
   const view = runtime.lookUp(View)
   if (view?.own === undefined || view.ring === undefined) return undefined
   return statusOf(view.ring, view.reached, new Map([[view.own.member, reportOf(view.own)]]))
-}
-
-export function kvCounters(ctx: Context): Counters | undefined {
-  const own = contextOf(ctx).runtime.lookUp(View)?.own
-  return own && { ...own.activity.counters }
 }
 
 /** The keys on one node's disk, in order. */

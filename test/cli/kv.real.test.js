@@ -1,12 +1,11 @@
 import assert from 'node:assert/strict'
-import { once } from 'node:events'
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { startNode } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { Program, ROOKERY, rookery, scratchFolder } from '../support/command.js'
+import { freePorts } from '../support/free-ports.js'
 import { realTime, until } from '../support/until.js'
 
 const secret = 'the secret of this test'
@@ -30,14 +29,6 @@ async function serve(number, ...flags) {
 async function stop(server) {
   server.child.kill('SIGTERM')
   assert.equal((await server.closed)[0], 0, server.stderr)
-}
-
-async function freePorts(count) {
-  const listeners = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'))
-  await Promise.all(listeners.map((listener) => once(listener, 'listening')))
-  const ports = listeners.map((listener) => listener.address().port)
-  await Promise.all(listeners.map((listener) => once(listener.close(), 'close')))
-  return ports
 }
 
 async function withClient(body) {
