@@ -5,27 +5,35 @@ import { contextOf } from '../actor/context.js'
 import type { ActorNode } from '../actor/node-types.js'
 import type { EmbeddedStore } from '../coordination/raft/embedded-store.js'
 import { Store } from '../coordination/store.js'
+import { formatAddress, parseAddress } from '../env/address.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import type { NodeOptions } from '../node/options.js'
 import { startNode } from '../node/start-node.js'
 import { UsageError } from './command.js'
+import { readConfig } from './kv/config.js'
 
 /** From the start of the command, of which a busy machine may take a good part to load. */
 const REACH_MS = 2500
 const SHORTEST_REACH_MS = 1500
 const REDIAL_MS = 200
 
-export const SEEDS_FLAG = { seeds: { type: 'string', multiple: true } } as const
+export const TOOL_FLAGS = {
+  seeds: { type: 'string', multiple: true },
+  config: { type: 'string' },
+} as const
 
 export const NODE_FLAGS = {
-  ...SEEDS_FLAG,
+  ...TOOL_FLAGS,
   name: { type: 'string' },
   listen: { type: 'string' },
   advertise: { type: 'string' },
   data: { type: 'string' },
 } as const
 
-export const SEEDS_USAGE = `  --seeds A,B    host:port of nodes of the cluster (default: ROOKERY_SEEDS)`
+const SEEDS_USAGE = `  --seeds A,B    host:port of nodes of the cluster (default: ROOKERY_SEEDS)`
+
+export const TOOL_USAGE = `${SEEDS_USAGE}
+  --config FILE  or the cluster file of \`rookery kv serve\``
 
 export const NODE_USAGE = `  --name N       this node's name (default: generated)
   --listen A     a port on 127.0.0.1, or host:port
@@ -35,8 +43,12 @@ ${SEEDS_USAGE}
 
 The secret comes from ROOKERY_SECRET, or else from your user's own secret file.`
 
-interface NodeFlags {
+export interface ToolFlags {
   seeds?: string[]
+  config?: string
+}
+
+interface NodeFlags extends ToolFlags {
   name?: string
   listen?: string
   advertise?: string
@@ -44,9 +56,17 @@ interface NodeFlags {
 }
 
 /** `--seeds ''` is the empty list, which founds a cluster. */
-export function seedsOf(flags: Pick<NodeFlags, 'seeds'>): string[] | undefined {
-  const text = flags.seeds?.join(',') ?? (process.env.ROOKERY_SEEDS || undefined)
-  return text?.split(/[\s,]+/).filter((seed) => seed !== '')
+export function seedsOf({ seeds, config }: ToolFlags): string[] | undefined {
+  if (config !== undefined) {
+    if (seeds !== undefined) throw new UsageError('give --seeds or --config, not both')
+    return readConfig(config)
+  }
+  const text = seeds?.join(',') ?? (process.env.ROOKERY_SEEDS?.trim() || undefined)
+  const source = seeds === undefined ? 'ROOKERY_SEEDS' : '--seeds'
+  return text
+    ?.split(/[\s,]+/)
+    .filter((seed) => seed !== '')
+    .map((seed) => formatAddress(parseAddress(`each address in ${source}`, seed)))
 }
 
 export function nodeOptionsOf(flags: NodeFlags): NodeOptions {
@@ -105,12 +125,12 @@ export async function reach(node: ActorNode, seeds: readonly string[]): Promise<
  * that needs the store, or global names, calls `node.ready()` first.
  */
 export async function asTool<T>(
-  flags: Pick<NodeFlags, 'seeds'>,
+  flags: ToolFlags,
   tool: (node: ActorNode) => Promise<T>,
 ): Promise<T> {
   const seeds = seedsOf(flags)
   if (seeds === undefined || seeds.length === 0) {
-    throw new UsageError('say where the cluster is, with --seeds or ROOKERY_SEEDS')
+    throw new UsageError('say where the cluster is, with --config, --seeds or ROOKERY_SEEDS')
   }
   const node = await startNode({ hidden: true, seeds, logger: false })
   const store = contextOf(node).runtime.service(Store) as EmbeddedStore

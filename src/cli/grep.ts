@@ -10,7 +10,7 @@ import { printable } from '../env/errors.js'
 import { compilePattern } from '../env/line-pattern.js'
 import { Inspector } from '../inspection/inspector.js'
 import { eachMember } from '../inspection/members.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from './cluster-flags.js'
+import { asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
 import { type Command, parse, UsageError } from './command.js'
 import { printableLines } from './show.js'
 
@@ -18,7 +18,7 @@ const OPEN_MS = 2500
 const TROUBLE = 2
 
 const FLAGS = {
-  ...SEEDS_FLAG,
+  ...TOOL_FLAGS,
   node: { type: 'string', multiple: true },
   regexp: { type: 'string', short: 'e', multiple: true },
   'extended-regexp': { type: 'boolean', short: 'E' },
@@ -48,7 +48,7 @@ for grep -E. Exits with 0 if a line matched, 1 if none did, and 2 if a node coul
   -c  each node's count         -l  the nodes that have a match    -q  only the exit code
   -h, --no-filename  the lines alone, which are JSON (--json is the same)
   --node N       only this node
-${SEEDS_USAGE}`,
+${TOOL_USAGE}`,
 
   helpFlags: ['--help'],
 

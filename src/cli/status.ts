@@ -3,7 +3,7 @@ import type { ProcessId } from '../actor/pid.js'
 import { printable } from '../env/errors.js'
 import type { Problem, StoreReport, Survey } from '../inspection/report.js'
 import { survey } from '../inspection/survey.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from './cluster-flags.js'
+import { asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
 import { type Command, parse } from './command.js'
 import { bytes, count, duration, percent, progress } from './figures.js'
 import { table } from './table.js'
@@ -11,17 +11,17 @@ import { table } from './table.js'
 type Cluster = Survey<ProcessId>
 
 export const command: Command = {
-  usage: `usage: rookery status [--seeds A,B] [--json] [--check]
+  usage: `usage: rookery status [--seeds A,B | --config FILE] [--json] [--check]
 
 Members, voters, leaders, the KV ring and the operation managers; then what is wrong, and what
 mends it. It needs no majority.
 
-${SEEDS_USAGE}
+${TOOL_USAGE}
   --json         everything that the nodes reported, as JSON
   --check        exit with 1 if something is wrong that is more than a warning`,
 
   async run(args) {
-    const flags = { ...SEEDS_FLAG, json: { type: 'boolean' }, check: { type: 'boolean' } } as const
+    const flags = { ...TOOL_FLAGS, json: { type: 'boolean' }, check: { type: 'boolean' } } as const
     const { values } = parse(args, flags)
     const cluster = await asTool(values, (node) => survey(contextOf(node).runtime))
     const lines = values.json ? JSON.stringify(cluster, null, 2).split('\n') : describe(cluster)

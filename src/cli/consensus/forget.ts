@@ -6,7 +6,7 @@ import { Store } from '../../coordination/store.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'
 import { survey } from '../../inspection/survey.js'
 import { absentKvNodes, forgetKvNodes, kvStatus } from '../../kv/inspection.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 
 /** Time to hear of every node, and for an election that is under way to end. */
@@ -15,17 +15,17 @@ const LOOK_EVERY_MS = 25
 const LIMIT_MS = 10 * 60_000
 
 export const command: Command = {
-  usage: `usage: rookery cluster forget NODE… [--force] [--seeds A,B]
+  usage: `usage: rookery cluster forget NODE… [--force] [--seeds A,B | --config FILE]
 
 Takes the vote, and their place in the KV ring, from nodes that are down and will not come back.
 
   --force        also when the other voters are no majority. The cluster is then rebuilt from the
                  most advanced survivor, and whatever only the lost voters had stored is lost.
                  Likewise when KV ranges have no majority without them
-${SEEDS_USAGE}`,
+${TOOL_USAGE}`,
 
   run(args) {
-    const options = { ...SEEDS_FLAG, force: { type: 'boolean' } } as const
+    const options = { ...TOOL_FLAGS, force: { type: 'boolean' } } as const
     const { values, positionals } = parse(args, options, ['NODE…'])
     return asTool(values, (node) => forget(node, positionals, values.force === true))
   },

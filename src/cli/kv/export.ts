@@ -2,10 +2,10 @@ import { createWriteStream } from 'node:fs'
 import { rename, rm } from 'node:fs/promises'
 import { pipeline } from 'node:stream/promises'
 import { kvClient } from '../../kv/index.js'
-import { asTool } from '../cluster-flags.js'
+import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { formatRecord } from './backup-format.js'
-import { CLIENT_FLAGS, CLIENT_USAGE, levelOf, whereIsCluster } from './flags.js'
+import { levelOf } from './flags.js'
 import { Progress } from './progress.js'
 
 const CHUNK_LENGTH = 64 * 1024
@@ -17,11 +17,11 @@ Writes the keys as JSON lines, to FILE or to stdout. FILE is replaced only by a 
 
   --prefix P     only the keys that begin with P
   --level L      ONE, QUORUM (the default) or ALL
-${CLIENT_USAGE}`,
+${TOOL_USAGE}`,
 
   async run(args) {
     const flags = {
-      ...CLIENT_FLAGS,
+      ...TOOL_FLAGS,
       prefix: { type: 'string' },
       level: { type: 'string' },
     } as const
@@ -29,7 +29,7 @@ ${CLIENT_USAGE}`,
     const [file = '-'] = positionals
     const level = levelOf(values.level)
     const progress = new Progress('Exported')
-    await asTool(whereIsCluster(values), async (node) => {
+    await asTool(values, async (node) => {
       const text = chunks(kvClient(node).scan(values.prefix, { level }), progress)
       if (file === '-') await pipeline(text, process.stdout, { end: false })
       else await replaceFile(file, text)

@@ -3,10 +3,10 @@ import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import { checkEntry } from '../../kv/client.js'
 import { kvClient, type Level } from '../../kv/index.js'
-import { asTool } from '../cluster-flags.js'
+import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { parseRecord } from './backup-format.js'
-import { CLIENT_FLAGS, CLIENT_USAGE, levelOf, whereIsCluster } from './flags.js'
+import { levelOf } from './flags.js'
 import { Progress } from './progress.js'
 
 const BATCH_KEYS = 2048
@@ -28,15 +28,15 @@ Puts the keys of an export, from FILE or from stdin. Other keys stay as they are
 whole before anything is written, and an import that was cut short can be run again.
 
   --level L      ONE, QUORUM (the default) or ALL
-${CLIENT_USAGE}`,
+${TOOL_USAGE}`,
 
   async run(args) {
-    const flags = { ...CLIENT_FLAGS, level: { type: 'string' } } as const
+    const flags = { ...TOOL_FLAGS, level: { type: 'string' } } as const
     const { values, positionals } = parse(args, flags, ['[FILE]'])
     const [file = '-'] = positionals
     const level = levelOf(values.level)
     const rereadable = file !== '-' && statSync(file).isFile()
-    await asTool(whereIsCluster(values), async (node) => {
+    await asTool(values, async (node) => {
       if (rereadable) {
         const checking = new Progress('Checked')
         for await (const { lines } of batches(node, file)) checking.add(lines)

@@ -4,15 +4,14 @@ import { defineSupervisor } from '../../behaviours/supervisor.js'
 import { KvServer } from '../../kv/index.js'
 import type { NodeOptions } from '../../node/options.js'
 import { startNode } from '../../node/start-node.js'
-import { NODE_FLAGS, NODE_USAGE, nodeOptionsOf, portOrAddress } from '../cluster-flags.js'
+import { NODE_FLAGS, NODE_USAGE, nodeOptionsOf, portOrAddress, seedsOf } from '../cluster-flags.js'
 import { type Command, parse, UsageError } from '../command.js'
-import { nameOfNode, readConfig } from './config.js'
+import { nameOfNode } from './config.js'
 import { converse, inBackground } from './console.js'
 import { Output } from './output.js'
 
 const FLAGS = {
   ...NODE_FLAGS,
-  config: { type: 'string' },
   node: { type: 'string' },
   metrics: { type: 'string' },
 } as const
@@ -68,14 +67,11 @@ function optionsOf(flags: Flags): NodeOptions {
     if (flags.listen === undefined) throw new UsageError('give --listen, or --config and --node')
     return nodeOptionsOf(flags)
   }
-  if (flags.seeds !== undefined) throw new UsageError('give --seeds or --config, not both')
-  const seeds = readConfig(flags.config)
+  const seeds = seedsOf(flags) as string[]
   const number = Number(flags.node)
   const address = seeds[number - 1]
   if (address === undefined)
     throw new UsageError(`--node must be a number from 1 to ${seeds.length}`)
-  return {
-    ...nodeOptionsOf({ name: nameOfNode(number), listen: address, advertise: address, ...flags }),
-    seeds,
-  }
+  const own = { name: nameOfNode(number), listen: address, advertise: address }
+  return nodeOptionsOf({ ...own, ...flags, config: undefined, seeds })
 }

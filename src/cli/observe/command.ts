@@ -1,22 +1,22 @@
 import { once } from 'node:events'
 import { contextOf } from '../../actor/context.js'
-import { asTool, SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse, UsageError } from '../command.js'
 import { startObserver } from './server.js'
 
 const HIGHEST_PORT = 65_535
 
 export const command: Command = {
-  usage: `usage: rookery observe [--seeds A,B] [--port PORT]
+  usage: `usage: rookery observe [--seeds A,B | --config FILE] [--port PORT]
 
 Serves a live page of the cluster on 127.0.0.1, and prints its URL, which holds the token that the
 page needs. The page can change nothing. Ctrl-C ends it.
 
-${SEEDS_USAGE}
+${TOOL_USAGE}
   --port PORT    default: a free one`,
 
   async run(args) {
-    const { values } = parse(args, { ...SEEDS_FLAG, port: { type: 'string', default: '0' } })
+    const { values } = parse(args, { ...TOOL_FLAGS, port: { type: 'string', default: '0' } })
     if (!/^\d+$/.test(values.port) || Number(values.port) > HIGHEST_PORT) {
       throw new UsageError(`--port takes a number up to ${HIGHEST_PORT}`)
     }

@@ -8,7 +8,7 @@ import { closest } from '../../groups/groups.js'
 import { operationsClient } from '../../operations/client.js'
 import { MANAGER_GROUP, type ManagerApi } from '../../operations/manager.js'
 import type { OperationsClient } from '../../operations/types.js'
-import { asTool } from '../cluster-flags.js'
+import { asTool, type ToolFlags } from '../cluster-flags.js'
 
 const LOOK_MS = 250
 /** Time enough to join a cluster that has a majority, and catch up. */
@@ -17,7 +17,7 @@ const PATIENCE_MS = 15_000
 type Access = Pick<OperationsClient, keyof ManagerApi>
 
 export function withOperations<T>(
-  flags: { seeds?: string[] },
+  flags: ToolFlags,
   use: (operations: Access) => Promise<T>,
 ): Promise<T> {
   return asTool(flags, async (node) => use(await accessOf(node)))

@@ -1,20 +1,20 @@
 import { RookeryError } from '../../env/errors.js'
 import { noSuchOperation } from '../../operations/endings.js'
-import { SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { withOperations } from './access.js'
 import { JSON_FLAG, jsonOf, parseId, printJson } from './fields.js'
 
 export const command: Command = {
-  usage: `usage: rookery ops cancel ID [--json] [--seeds A,B]
+  usage: `usage: rookery ops cancel ID [--json] [--seeds A,B | --config FILE]
 
 Cancels an operation whose first step has not started. Exits with 1 if it is too late for that.
 
   --json         prints the operation as a JSON object
-${SEEDS_USAGE}`,
+${TOOL_USAGE}`,
 
   async run(args) {
-    const { values, positionals } = parse(args, { ...SEEDS_FLAG, ...JSON_FLAG }, ['ID'])
+    const { values, positionals } = parse(args, { ...TOOL_FLAGS, ...JSON_FLAG }, ['ID'])
     const id = parseId(positionals[0] as string)
     const status = await withOperations(values, async (client) => {
       await client.cancel(id)

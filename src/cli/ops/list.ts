@@ -1,5 +1,5 @@
 import { type OperationState, type OperationStatus, STATES } from '../../operations/types.js'
-import { SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse, UsageError } from '../command.js'
 import { table } from '../table.js'
 import { withOperations } from './access.js'
@@ -9,21 +9,21 @@ const DEFAULT_LIMIT = 1000
 const LONGEST_NOTE = 120
 const HEADINGS = ['ID', 'OPERATION', 'STATE', 'STEP', 'ATTEMPTS', 'NODE', 'WAITING, LAST ERROR']
 const FLAGS = {
-  ...SEEDS_FLAG,
+  ...TOOL_FLAGS,
   ...JSON_FLAG,
   state: { type: 'string', multiple: true },
   limit: { type: 'string', default: String(DEFAULT_LIMIT) },
 } as const
 
 export const command: Command = {
-  usage: `usage: rookery ops list [--state S,T] [--limit N] [--json] [--seeds A,B]
+  usage: `usage: rookery ops list [--state S,T] [--limit N] [--json] [--seeds A,B | --config FILE]
 
 Lists operations, oldest first.
 
   --state S,T    only those in these states: ${STATES.join(', ')}
   --limit N      only the newest N (default ${DEFAULT_LIMIT})
   --json         as a JSON array
-${SEEDS_USAGE}`,
+${TOOL_USAGE}`,
 
   async run(args) {
     const { values } = parse(args, FLAGS)

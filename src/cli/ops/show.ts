@@ -1,21 +1,21 @@
 import { noSuchOperation } from '../../operations/endings.js'
 import type { OperationStatus } from '../../operations/types.js'
-import { SEEDS_FLAG, SEEDS_USAGE } from '../cluster-flags.js'
+import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { table } from '../table.js'
 import { withOperations } from './access.js'
 import { JSON_FLAG, jsonOf, lastErrorOf, parseId, printJson } from './fields.js'
 
 export const command: Command = {
-  usage: `usage: rookery ops show ID [--json] [--seeds A,B]
+  usage: `usage: rookery ops show ID [--json] [--seeds A,B | --config FILE]
 
 Shows where one operation stands. Exits with 1 if there is none of that id.
 
   --json         as a JSON object
-${SEEDS_USAGE}`,
+${TOOL_USAGE}`,
 
   async run(args) {
-    const { values, positionals } = parse(args, { ...SEEDS_FLAG, ...JSON_FLAG }, ['ID'])
+    const { values, positionals } = parse(args, { ...TOOL_FLAGS, ...JSON_FLAG }, ['ID'])
     const id = parseId(positionals[0] as string)
     const status = await withOperations(values, (client) => client.status(id))
     if (status === undefined) throw noSuchOperation(String(id))

@@ -14,12 +14,13 @@ import { vocabulary } from './vocabulary.js'
 const SETTLE_MS = 1000
 
 export const command: Command = {
-  usage: `usage: rookery shell [--name N] [--listen A] [--seeds A,B] [--data DIR]
+  usage: `usage: rookery shell [--name N] [--listen A] [--seeds A,B | --config FILE] [--data DIR]
 
-A JavaScript prompt that is a process. With --seeds alone it is a hidden client of that cluster;
-otherwise it is a node like any other. It also runs lines that are piped in, and then exits with 1
-if one of them failed.
+A JavaScript prompt that is a process. With --seeds or --config alone it is a hidden client of that
+cluster; otherwise it is a node like any other. It also runs lines that are piped in, and then exits
+with 1 if one of them failed.
 
+  --config FILE  takes the seeds from the cluster file of \`rookery kv serve\`
 ${NODE_USAGE}`,
 
   async run(args) {
