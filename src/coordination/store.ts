@@ -135,6 +135,11 @@ export abstract class Store {
   abstract ready(limit: Limit): Promise<void>
   /** Resolves once this node and `node` no longer commit to different stores, or at the limit. */
   async meet(_node: string, _limit: Limit): Promise<void> {}
+  /**
+   * Says that this node is about to keep, or keeps, data of this cluster outside the store. From
+   * then on no merge takes the node away, nor, once a majority has heard, its cluster. Never waits.
+   */
+  noteData(): void {}
   /** Never waits. */
   abstract status(): StoreStatus
   /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */

@@ -1,8 +1,11 @@
 // What this node has asked of the store and waits for. It outlasts the driver and any cluster.
 
 import type { Runtime } from '../../actor/runtime.js'
+import { DATA_KEY } from '../lasting.js'
+import { recover } from '../limits.js'
 import type { LeaseId, StoreObserver } from '../store.js'
 import type { Cluster } from './card.js'
+import { PUT, TRANSACT } from './commands.js'
 import type { MemberId } from './configuration.js'
 import type { LogEntry } from './log.js'
 import type { MemberMessage } from './messages.js'
@@ -25,14 +28,24 @@ export class Client {
   readonly watches: Watches
   readonly observers = new Set<StoreObserver>()
   witness: Witness | undefined
+  /** The node keeps data of its cluster outside the store. */
+  hasData = false
+  readonly #runtime: Runtime
 
-  constructor({ timers, origin, scheduler, log }: Runtime) {
+  constructor(runtime: Runtime) {
+    const { timers, origin, scheduler, log } = runtime
+    this.#runtime = runtime
     this.limits = new Limits(timers)
     this.proposals = new Proposals(this.limits, origin.incarnation)
     this.questions = new Questions(this.limits)
     this.watches = new Watches(scheduler, (error) =>
       log.error({ err: error }, 'a watcher has failed'),
     )
+  }
+
+  noteData(): void {
+    this.hasData = true
+    this.#putDataKey().catch((error) => recover(this.#runtime, error).then(() => this.noteData()))
   }
 
   expiring(lease: LeaseId): void {
@@ -44,6 +57,8 @@ export class Client {
     this.proposals.close()
     for (const observer of [...this.observers]) observer.moved()
     this.questions.startOver()
+    // A rebuild may have lost the key.
+    if (this.hasData) this.noteData()
   }
 
   /** The node has no copy of the store any more. */
@@ -55,5 +70,10 @@ export class Client {
   close(): void {
     this.proposals.close()
     this.questions.close()
+  }
+
+  async #putDataKey(): Promise<void> {
+    const limit = { deadline: Number.POSITIVE_INFINITY }
+    await this.proposals.add([TRANSACT, [], [[PUT, DATA_KEY, new Uint8Array(), null]], []], limit)
   }
 }

@@ -1,6 +1,7 @@
 // The store's commands as they lie in a batch. These shapes are part of the format on disk.
 
 import { packTokens, unpackTokens } from '../../cluster/tokens.js'
+import { isLasting } from '../lasting.js'
 import type { LeaseId, Operation, Transaction } from '../store.js'
 
 export const TRANSACT = 0
@@ -65,7 +66,9 @@ function isRead(step: Step): boolean {
 
 export function mayWriteLastingData(command: Command): boolean {
   if (command[0] !== TRANSACT) return false
-  return [...command[2], ...command[3]].some((step) => step[0] === PUT && step[3] === null)
+  return [...command[2], ...command[3]].some(
+    (step) => step[0] === PUT && step[3] === null && isLasting(step[1]),
+  )
 }
 
 export function encodeCommands(commands: Command[]): Uint8Array {

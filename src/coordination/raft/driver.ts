@@ -304,6 +304,7 @@ export class Driver implements Task, Alarm, Subject, Resident {
       card.indispensable = this.indispensableUntil() === Number.POSITIVE_INFINITY
       card.rebuilding = this.#placement.rebuilding?.underWay ?? false
     }
+    card.lasting ||= this.#client.hasData && card.disk && !replica.empty && !card.founding
     card.lasting &&= !roster.own.peer.hidden
     return card
   }

@@ -153,6 +153,12 @@ export class EmbeddedStore extends Store {
     await this.#until(driver, limit, together).catch(() => {})
   }
 
+  override noteData(): void {
+    if (this.#client.hasData) return
+    this.#client.noteData()
+    this.#driver?.wake()
+  }
+
   status(): StoreStatus {
     const member = this.#driver?.member
     const configuration = member?.replica.applied.configuration

@@ -2,6 +2,7 @@
 // same commands in the same order give the same state on every node. It has no clock: the leader
 // decides when a lease is over, and says so in the log.
 
+import { isLasting, REBUILDS_KEY } from '../lasting.js'
 import type { Change, Entry, Lease, LeaseId, Listing, Outcome } from '../store.js'
 import {
   type Command,
@@ -15,9 +16,6 @@ import {
   type TransactCommand,
 } from './commands.js'
 
-/** Counts the rebuilds, so that those who keep counters can move them past what was lost. */
-const REBUILDS_KEY = 'rebuilds'
-
 export type Result = Outcome | Lease | 'leaseGone' | undefined
 
 export interface Counters {
@@ -29,7 +27,7 @@ export interface Counters {
 export class StoreState {
   revision: bigint
   readonly leases = new Map<LeaseId, { readonly ms: number; readonly keys: Set<string> }>()
-  /** How many keys have no lease. They are the data that a merge must not drop. */
+  /** How many keys are data that a merge must not drop. */
   lastingKeys = 0
   /** Called with the changes of each revision. */
   changed: (revision: bigint, changes: readonly Change[]) => void = () => {}
@@ -136,12 +134,12 @@ export class StoreState {
 
   #attach({ key, lease }: Entry): void {
     if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
-    else if (key !== REBUILDS_KEY) this.lastingKeys++
+    else if (isLasting(key)) this.lastingKeys++
   }
 
   #detach({ key, lease }: Entry): void {
     if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)
-    else if (key !== REBUILDS_KEY) this.lastingKeys--
+    else if (isLasting(key)) this.lastingKeys--
   }
 
   #publish(revision: bigint, changes: Change[]): void {

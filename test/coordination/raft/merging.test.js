@@ -6,12 +6,14 @@ import {
   holderOn,
   overSeeds,
   put,
+  storeOf,
   untilLed,
   votersOf,
 } from '../../support/embedded-store.js'
 import { recordingLogger } from '../../support/on-node.js'
 import { until, untilEqual } from '../../support/until.js'
 
+const ON_DISK = { dataDir: '/data', logger: false }
 const clusterOf = (node) => node.status().cluster
 
 async function found(sim, names, options) {
@@ -82,11 +84,47 @@ test(
 )
 
 test(
+  'bookkeeping is no data, so clusters that have nothing else merge',
+  overSeeds(3, async (sim) => {
+    const sides = [await found(sim, ['a'], ON_DISK), await found(sim, ['b'], ON_DISK)]
+    for (const [node] of sides) await put(node, 'ops/1/live/ranges', node.name)
+    await meet(sim, ...sides)
+  }),
+)
+
+test(
+  'data that a node keeps outside the store keeps its cluster, also while that node is down',
+  overSeeds(6, async (sim) => {
+    const large = await found(sim, ['a', 'b', 'c', 'd'], ON_DISK)
+    const [keeper, ...rest] = await found(sim, ['e', 'f', 'g'], ON_DISK)
+    const cluster = clusterOf(keeper)
+    storeOf(keeper).noteData()
+    await sim.advance(200)
+    sim.kill(keeper)
+    assert.is(await meet(sim, large, rest, 5000), cluster)
+  }),
+)
+
+test(
+  'a node that notes data without a majority refuses a cluster that has data too',
+  overSeeds(3, async (sim) => {
+    const [other] = await found(sim, ['a'], ON_DISK)
+    await put(other, 'k', 'v')
+    const [keeper, ...rest] = await found(sim, ['e', 'f', 'g'], ON_DISK)
+    const cluster = clusterOf(keeper)
+    for (const node of rest) sim.kill(node)
+    storeOf(keeper).noteData()
+    await keeper.connect(other.address).catch((error) => assert.is(error.code, 'refused'))
+    await sim.advance(5000)
+    assert.equal([clusterOf(keeper), keeper.nodes()], [cluster, []])
+  }),
+)
+
+test(
   'a write to disk that races with a merge is never answered and then lost',
   overSeeds(24, async (sim) => {
-    const options = { dataDir: '/data', logger: false }
-    const large = await found(sim, ['a', 'b', 'c', 'd'], options)
-    const small = await found(sim, ['e', 'f', 'g'], options)
+    const large = await found(sim, ['a', 'b', 'c', 'd'], ON_DISK)
+    const small = await found(sim, ['e', 'f', 'g'], ON_DISK)
     sim.network({ delay: [0, 20] })
     await small[0].connect(large[0].address)
     await sim.advance(sim.random() * 200)
