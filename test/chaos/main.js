@@ -14,6 +14,7 @@ const USAGE = `Usage: npm run chaos -- [options]
   --first N        the first of them (default 1)
   --seed N         just this one; with ROOKERY_TRACE=1 it prints every event
   --workloads A,B  these in place of a random mix: ${namesWith('create').join(', ')}
+  --workloads all  every one of them in each seed
   --jobs N         OS processes to use (default ${availableParallelism()})
   --keep-going     go on after a failure, with one line for each
   --real NAME      one workload alone, on real processes: ${namesWith('real').join(', ')}`
@@ -43,7 +44,8 @@ function readOptions() {
       return Number(values[name])
     throw new Error(`--${name} must be a whole number from ${least} up`)
   }
-  const names = values.workloads?.split(',').map((name) => name.trim())
+  const listed = values.workloads?.split(',').map((name) => name.trim())
+  const names = values.workloads === 'all' ? namesWith('create') : listed
   const unknown = names?.find((name) => !namesWith('create').includes(name))
   if (unknown !== undefined) throw new Error(`there is no workload '${unknown}'`)
   if (values.real !== undefined && !namesWith('real').includes(values.real)) {
@@ -90,7 +92,7 @@ class Job {
 function reportFailure(seed, { failure, plan = 'no plan' }, options) {
   if (options['keep-going'])
     return console.log(`seed ${seed}: ${failure.split('\n')[0].slice(0, 200)}`)
-  const replay = `npm run chaos -- --seed ${seed}${options.names ? ` --workloads ${options.names}` : ''}`
+  const replay = `npm run chaos -- --seed ${seed}${options.names ? ` --workloads ${options.workloads}` : ''}`
   console.log(`Seed ${seed} (${plan}):\n${failure.replace(/ROOKERY_SEED=.*/, replay)}\n`)
 }
 
