@@ -107,6 +107,7 @@ export class Supervision {
     if (spec.id !== undefined && this.slots.has(spec.id)) {
       throw new RookeryError('taken', `the supervisor already has a child ${quote(spec.id)}`)
     }
+    this.refuseIfStopping()
     const slot = this.addSlot(spec.id ?? this.freeId(spec), spec, spec.id === undefined)
     try {
       return await this.start(slot)
@@ -128,6 +129,7 @@ export class Supervision {
   async restartChild(id: string): Promise<ProcessId> {
     const slot = this.findStopped(id)
     await this.stop(slot)
+    this.refuseIfStopping()
     return this.start(slot)
   }
 
@@ -226,6 +228,11 @@ export class Supervision {
     if (actor.ending === undefined) actor.tie({ release: () => actor.dropLink(this.self.pid) })
     await unwound(actor, await shutDown(actor, this.self.pid, spec.shutdownMs))
     if (slot.actor === actor) slot.actor = undefined
+  }
+
+  /** As for a call that came a moment later: nothing was done, so a retry is safe. */
+  private refuseIfStopping(): void {
+    if (this.interrupted) throw new RookeryError('noproc', `${this.self.pid} is stopping`)
   }
 
   private addSlot(id: string, spec: ChildSpec, anonymous: boolean): Slot {

@@ -341,6 +341,17 @@ test(
 )
 
 test(
+  'a child that is added just ahead of a shutdown is refused as safe to retry',
+  onNode(async (self) => {
+    const supervisor = await self.start(defineSupervisor({ children: [] }))
+    const Idle = defineProcess({ run: (_arg, own) => idle(own) })
+    const adding = rejection(self.call(supervisor, 'startChild', child(Idle)))
+    self.exit(supervisor, 'shutdown')
+    assert.deepEqual([await endOf(self, supervisor), (await adding).code], ['shutdown', 'noproc'])
+  }),
+)
+
+test(
   'backoff doubles from min to max with jitter, and starts again after a healthy run',
   onNode(async (self) => {
     const starts = []
