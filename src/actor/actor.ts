@@ -30,6 +30,7 @@ import type { AnyPid, Body, Key, Monitor, Process, SpawnOptions } from './types.
 import { ignore, stopped, Wait } from './wait.js'
 
 const DEFAULT_MAILBOX_LIMIT = 5_000_000
+const FIRST_MAILBOX_MARK = 1024
 const LONG_MAILBOX = 100_000
 /** `drain` waits while a mailbox holds this many messages, until half of them are gone. */
 const ROOMY_LENGTH = 4096
@@ -52,7 +53,7 @@ export class Actor extends BaseContext implements Task {
   private observers: Cell<Observer> | undefined = undefined
   private readonly listing: Cell<Actor>
   private readonly mailboxLimit: number
-  /** The length at which the mailbox is logged or is full, whichever comes next. */
+  /** The length at which the mailbox is next looked at: to be tidied, logged or found full. */
   private mailboxMark: number
   private body: Body<never> | undefined = undefined
   private scheduled = false
@@ -65,7 +66,7 @@ export class Actor extends BaseContext implements Task {
     this.pid = new ProcessId(runtime.origin, ++runtime.actorsMade, this)
     this.label = options?.label
     this.mailboxLimit = options?.mailboxLimit ?? DEFAULT_MAILBOX_LIMIT
-    this.mailboxMark = Math.min(LONG_MAILBOX, this.mailboxLimit + 1)
+    this.mailboxMark = Math.min(FIRST_MAILBOX_MARK, this.mailboxLimit + 1)
     this.listing = runtime.actors.add(this)
   }
 
@@ -226,7 +227,7 @@ export class Actor extends BaseContext implements Task {
   enqueue(entry: unknown): void {
     const mailbox = this.mailbox ?? this.openMailbox()
     mailbox.push(entry)
-    if (mailbox.length >= this.mailboxMark) this.mailboxGrew(mailbox.length)
+    if (mailbox.length >= this.mailboxMark) this.mailboxGrew(mailbox)
     if (mailbox.receiver !== undefined || this.dispatcher !== undefined) this.wake()
   }
 
@@ -364,13 +365,18 @@ export class Actor extends BaseContext implements Task {
     return resumed
   }
 
-  private mailboxGrew(length: number): void {
-    const fields = { pid: this.pid, label: this.label, mailbox: length }
-    if (length > this.mailboxLimit) {
+  private mailboxGrew(mailbox: Mailbox): void {
+    const mark = this.mailboxMark
+    mailbox.dropCancelled()
+    // Only so is the search paid for by the messages that come before the next.
+    if (mailbox.length <= mark / 2) return
+    const fields = { pid: this.pid, label: this.label, mailbox: mark }
+    const next = mark < LONG_MAILBOX ? Math.min(2 * mark, LONG_MAILBOX) : 2 * mark
+    this.mailboxMark = Math.min(next, this.mailboxLimit + 1)
+    if (mark > this.mailboxLimit) {
       this.runtime.log.error(fields, 'ended a process whose mailbox is full')
       this.end('mailboxFull')
-    } else {
-      this.mailboxMark = this.mailboxLimit + 1
+    } else if (mark === LONG_MAILBOX) {
       this.runtime.log.warn(fields, 'a process gets messages faster than it handles them')
     }
   }

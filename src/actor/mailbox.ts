@@ -74,6 +74,17 @@ export class Mailbox extends Queue<unknown> {
     return undefined
   }
 
+  /** A process that does not receive would otherwise keep each notice that it has taken back. */
+  dropCancelled(): void {
+    const before = this.length
+    this.retain((entry) => !(entry instanceof Notice && entry.source.cancelled))
+    if (this.length === before) return
+    for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
+      receiver.skipped = 0
+    }
+    this.removed(0)
+  }
+
   addReceiver(receiver: Receiver): void {
     if (this.receiver === undefined) this.receiver = receiver
     else this.appendReceiver(this.receiver, receiver)

@@ -46,6 +46,14 @@ export class Queue<T> {
     this.shift()
   }
 
+  /** Keeps the items for which `wanted` holds, in order. */
+  retain(wanted: (item: T) => boolean): void {
+    for (let left = this.length; left > 0; left--) {
+      const item = this.shift() as T
+      if (wanted(item)) this.push(item)
+    }
+  }
+
   private grow(): void {
     const grown = slots<T>(this.length * 2 || SMALLEST_CAPACITY)
     for (let index = 0; index < this.length; index++) grown[index] = this.at(index)

@@ -203,4 +203,28 @@ test(
   }),
 )
 
+test(
+  'DOWNs that were taken back do not fill the mailbox of a process that never receives',
+  onNode(async (self, { node }) => {
+    const ended = self.spawn(() => {})
+    await endOf(self, ended)
+    for (const mailboxLimit of [10, 5_000_000]) {
+      const watch = async (watcher) => {
+        watcher.send(watcher.pid, 'first')
+        const waiting = watcher.receive((message) => message === 'wanted')
+        for (let round = 0; round < 5000; round++) {
+          const ref = watcher.monitor(ended)
+          if (round % 100 === 0) await watcher.sleep(0)
+          watcher.demonitor(ref)
+        }
+        const { mailbox } = node.processes().find(({ pid }) => pid === watcher.pid)
+        watcher.send(watcher.pid, 'wanted')
+        watcher.stop([mailbox <= 1024, await waiting, await flush(watcher)])
+      }
+      const reason = await endOf(self, self.spawn(watch, { mailboxLimit }))
+      assert.deepEqual(reason, [true, 'wanted', ['first']])
+    }
+  }),
+)
+
 test.run()
