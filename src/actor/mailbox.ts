@@ -76,9 +76,7 @@ export class Mailbox extends Queue<unknown> {
 
   /** A process that does not receive would otherwise keep each notice that it has taken back. */
   dropCancelled(): void {
-    const before = this.length
-    this.retain((entry) => !(entry instanceof Notice && entry.source.cancelled))
-    if (this.length === before) return
+    if (!this.removeAll((entry) => entry instanceof Notice && entry.source.cancelled)) return
     for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
       receiver.skipped = 0
     }

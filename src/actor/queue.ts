@@ -46,12 +46,14 @@ export class Queue<T> {
     this.shift()
   }
 
-  /** Keeps the items for which `wanted` holds, in order. */
-  retain(wanted: (item: T) => boolean): void {
+  /** Keeps the others in order. Returns whether it removed any. */
+  removeAll(unwanted: (item: T) => boolean): boolean {
+    if (!this.buffer.some((item) => item !== undefined && unwanted(item))) return false
     for (let left = this.length; left > 0; left--) {
       const item = this.shift() as T
-      if (wanted(item)) this.push(item)
+      if (!unwanted(item)) this.push(item)
     }
+    return true
   }
 
   private grow(): void {
