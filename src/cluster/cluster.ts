@@ -28,7 +28,8 @@ export interface ClusterSettings {
   readonly hidden: boolean
   readonly seeds: string[]
   readonly exposes: readonly Launcher[]
-  secret(): Promise<string>
+  /** Derives it on the first call. */
+  key(): Promise<string>
 }
 
 export class Cluster extends Peers {
@@ -51,7 +52,7 @@ export class Cluster extends Peers {
     this.mesh = new Mesh(runtime, settings.hidden)
     this.channels = new Channels(this.mesh)
     this.router = new RemoteRouter(runtime, this.mesh, settings.exposes)
-    this.dialer = new Dialer(runtime, this.mesh, settings.secret, settings.seeds)
+    this.dialer = new Dialer(runtime, this.mesh, settings.key, settings.seeds)
     this.membership = new Membership((address) => this.dialer.seek(address))
     // Protocols find the seeds' answers and the router's way to a new peer ready in their `up`,
     // and have their `down` before any process hears 'noconnection'.
@@ -68,7 +69,7 @@ export class Cluster extends Peers {
 
   async listen(address: Address, advertised: string | undefined): Promise<void> {
     const { mesh } = this
-    this.listener = await this.runtime.env.network.listen(address, await this.settings.secret(), {
+    this.listener = await this.runtime.env.network.listen(address, await this.settings.key(), {
       accepted: (socket) => (this.early ? this.early.push(socket) : mesh.accepted(socket)),
       refused: (remote, cause) => mesh.refused(remote, cause),
     })
@@ -132,6 +133,10 @@ export class Cluster extends Peers {
 
   refuse(peer: Peer, reason: string): void {
     this.mesh.ban(peer, reason)
+  }
+
+  forget(names: readonly string[]): void {
+    this.gossip?.forget(names)
   }
 
   open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M> {

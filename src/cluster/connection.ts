@@ -125,8 +125,9 @@ export class Connection implements SocketHandlers, Task {
     if (this.open) this.outbox.pump()
   }
 
-  closed(cause: string): void {
-    if (this.scheduled) this.hungUp = cause
+  closed(cause: string, damaged?: boolean): void {
+    if (damaged && this.open) this.blame(new Error(cause))
+    else if (this.scheduled) this.hungUp = cause
     else this.close(cause)
   }
 

@@ -41,14 +41,14 @@ class Target {
 export class Dialer implements MeshObserver {
   private readonly runtime: Runtime
   private readonly mesh: Mesh
-  private readonly secret: () => Promise<string>
+  private readonly key: () => Promise<string>
   private readonly targets = new Map<string, Target>()
   private running = false
 
-  constructor(runtime: Runtime, mesh: Mesh, secret: () => Promise<string>, seeds: string[]) {
+  constructor(runtime: Runtime, mesh: Mesh, key: () => Promise<string>, seeds: string[]) {
     this.runtime = runtime
     this.mesh = mesh
-    this.secret = secret
+    this.key = key
     for (const seed of seeds) this.hold(seed).seed = true
   }
 
@@ -181,10 +181,10 @@ export class Dialer implements MeshObserver {
     const timer = timers.after(HANDSHAKE_MS, { ring: giveUp }, false)
     target.dials.add(controller)
     try {
-      const secret = await this.secret()
+      const key = await this.key()
       const socket = await env.network.dial(
         parseAddress('address', address),
-        secret,
+        key,
         controller.signal,
       )
       this.mesh.greet(socket, (outcome) =>

@@ -11,7 +11,7 @@ import { formatAddress, parseAddress } from '../env/address.js'
 import type { Channels } from './channels.js'
 import type { Connection } from './connection.js'
 import { isIncarnation, isNodeName } from './greeting.js'
-import type { Card, Membership } from './membership.js'
+import { type Card, type Membership, MOST_MEMBERS } from './membership.js'
 import type { Mesh, MeshObserver } from './mesh.js'
 import { type Channel, isMember, type Peer } from './peers.js'
 import { type Interest, Suspicion } from './suspicion.js'
@@ -25,7 +25,8 @@ const MOST_COMPARISONS = 4
 type Message =
   | { type: 'digest'; digest: string }
   | { type: 'members'; cards: Card[]; reply: boolean }
-  | { type: 'suspect'; names: string[] }
+  | { type: 'suspect'; names: readonly string[] }
+  | { type: 'forget'; names: readonly string[] }
 
 /** The wait for connections to the members that `peer` has. */
 interface Introduction {
@@ -96,6 +97,13 @@ export class Gossip implements MeshObserver {
     else this.membership.lost(peer.name, left, this.runtime.env.clock.monotonic())
   }
 
+  forget(names: readonly string[]): void {
+    this.dropLost(names)
+    for (const { peer } of this.mesh.connections.values()) {
+      this.channel.send(peer, { type: 'forget', names })
+    }
+  }
+
   /** Resolves once this node has the members that `peer` has, or at `deadline`. */
   introducedBy(peer: Peer, deadline: number): Promise<void> {
     if (peer.hidden || this.mesh.connectionTo(peer) === undefined) return Promise.resolve()
@@ -112,6 +120,10 @@ export class Gossip implements MeshObserver {
       // No list has this digest, so the whole list comes back.
       this.channel.send(peer, { type: 'digest', digest: '' })
     })
+  }
+
+  private dropLost(names: readonly string[]): void {
+    for (const name of names) if (!this.mesh.connections.has(name)) this.membership.forget(name)
   }
 
   private noteList(peer: Peer, cards: Card[]): void {
@@ -204,21 +216,24 @@ export class Gossip implements MeshObserver {
 
   private receive(peer: Peer, message: Message): void {
     const now = this.runtime.env.clock.monotonic()
-    switch (message.type) {
+    switch (message?.type) {
       case 'digest':
         if (message.digest !== this.digest()) this.sendMembers(peer, true)
         break
       case 'members':
-        for (const card of message.cards) this.learn(card, now)
+        for (const card of listed(message.cards)) this.learn(card, now)
         if (!message.reply) break
         this.sendMembers(peer, false)
         this.noteList(peer, message.cards)
         break
       case 'suspect':
-        for (const name of message.names) {
+        for (const name of listed(message.names)) {
           if (this.suspicion.rumour(name, now - this.tickedAt))
             this.mesh.connections.get(name)?.ping()
         }
+        break
+      case 'forget':
+        this.dropLost(listed(message.names))
         break
       default:
         throw damaged('a known kind of gossip')
@@ -232,6 +247,11 @@ export class Gossip implements MeshObserver {
     const card = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
     this.membership.heardOf(card, now)
   }
+}
+
+function listed<T>(members: readonly T[]): readonly T[] {
+  if (Array.isArray(members) && members.length <= MOST_MEMBERS) return members
+  throw damaged('a list of members')
 }
 
 function cardOf(peer: Peer): Card | undefined {

@@ -7,7 +7,7 @@
 import type { Runtime } from '../actor/runtime.js'
 import type { Timer } from '../actor/timers.js'
 import type { Socket, SocketHandlers } from '../env/env.js'
-import { quote, RookeryError } from '../env/errors.js'
+import { type ErrorCode, quote, RookeryError } from '../env/errors.js'
 import {
   type Accept,
   decodeGreeting,
@@ -89,11 +89,11 @@ export class Handshake implements SocketHandlers {
 
   drained(): void {}
 
-  closed(cause: string): void {
-    this.abort(cause, 'noconnection')
+  closed(cause: string, damaged?: boolean): void {
+    this.abort(cause, damaged ? 'refused' : 'noconnection')
   }
 
-  abort(cause: string, code: 'timeout' | 'noconnection'): void {
+  abort(cause: string, code: ErrorCode): void {
     this.socket.destroy()
     this.release()
     this.conclude(new RookeryError(code, cause))

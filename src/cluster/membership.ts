@@ -10,7 +10,7 @@ import { createHash } from 'node:crypto'
 const FORGET_LEFT_MS = 60_000
 const FORGET_VANISHED_MS = 3_600_000
 const REMEMBERED_ADDRESSES = 8
-const MOST_MEMBERS = 10_000
+export const MOST_MEMBERS = 10_000
 
 export interface Card {
   readonly name: string

@@ -73,6 +73,8 @@ export abstract class Peers {
   abstract seek(address: string): () => void
   /** Drops the peer and forgets it. Until it restarts, its handshakes are refused with `reason`. */
   abstract refuse(peer: Peer, reason: string): void
+  /** Makes this node, and those it is connected to, drop these members if they are down. */
+  abstract forget(names: readonly string[]): void
   /**
    * Opens this node's end of a protocol, until `owner` ends. It gets `up` for each peer whose end
    * is open too, now and later, and `down` when that end closes or its connection does.

@@ -45,9 +45,11 @@ export interface Address {
 
 /** Sockets between holders of one secret. A failure is a RookeryError that says what to do. */
 export interface Network {
-  listen(address: Address, secret: string, handlers: ListenHandlers): Promise<Listener>
+  /** The key that the holders of `secret` share. Slow on purpose, but off the node's thread. */
+  deriveKey(secret: string): Promise<string>
+  listen(address: Address, key: string, handlers: ListenHandlers): Promise<Listener>
   /** Rejects with 'refused' if the secrets differ, and with 'noconnection' if nobody answers. */
-  dial(address: Address, secret: string, signal: AbortSignal): Promise<Socket>
+  dial(address: Address, key: string, signal: AbortSignal): Promise<Socket>
 }
 
 export interface ListenHandlers {
@@ -83,8 +85,11 @@ export interface SocketHandlers {
   message(bytes: Uint8Array): void
   /** `unsent` has fallen. */
   drained(): void
-  /** Once, whichever end closed it, and never from within a call to the socket. */
-  closed(cause: string): void
+  /**
+   * Once, whichever end closed it, and never from within a call to the socket. It is `damaged` if
+   * what arrived broke the rules of the transport.
+   */
+  closed(cause: string, damaged?: boolean): void
 }
 
 export interface Disk {

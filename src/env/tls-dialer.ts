@@ -3,13 +3,13 @@ import { connect } from 'node:tls'
 import { formatAddress } from './address.js'
 import type { Address, Socket } from './env.js'
 import { RookeryError } from './errors.js'
-import { keyOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
+import { TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
 
-export async function dial(address: Address, secret: string, signal: AbortSignal): Promise<Socket> {
+export async function dial(address: Address, key: string, signal: AbortSignal): Promise<Socket> {
   const stream = connect({
     ...address,
     ...TLS_OPTIONS,
-    pskCallback: () => ({ identity: 'rookery', psk: keyOf(secret) }),
+    pskCallback: () => ({ identity: 'rookery', psk: Buffer.from(key, 'hex') }),
     // A server may ignore the key and show a certificate. Only then are these three consulted.
     ca: [],
     rejectUnauthorized: true,
@@ -43,7 +43,7 @@ function explain(remote: string, cause: NodeJS.ErrnoException, certified: boolea
     const advice = 'give every node the same `secret` or ROOKERY_SECRET'
     return new RookeryError('refused', `${remote} has another secret; ${advice}`, { cause })
   }
-  if (certified || code.startsWith('ERR_SSL')) {
+  if (certified || /^(ERR_SSL|HPE_)/.test(code)) {
     const message = `what answers at ${remote} is not a Rookery node (${code}); check the address`
     return new RookeryError('refused', message, { cause })
   }

@@ -4,7 +4,7 @@ import type { AddressInfo, Socket as TcpSocket } from 'node:net'
 import { formatAddress } from './address.js'
 import type { Address, Listener, ListenHandlers } from './env.js'
 import { RookeryError } from './errors.js'
-import { keyOf, remoteOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
+import { remoteOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
 
 const GREETING_MS = 5000
 const MOST_STRANGERS = 1024
@@ -60,10 +60,9 @@ class Strangers {
 
 export async function listen(
   address: Address,
-  secret: string,
+  key: string,
   handlers: ListenHandlers,
 ): Promise<Listener> {
-  const key = keyOf(secret)
   const strangers = new Strangers(handlers)
   const upgrader = new ws.WebSocketServer({
     ...WEBSOCKET_OPTIONS,
@@ -71,15 +70,22 @@ export async function listen(
     clientTracking: false,
   })
   // The server has no certificate and asks for none, so only the key can complete a handshake.
-  const server = createServer({ ...TLS_OPTIONS, pskCallback: () => key })
+  const server = createServer({ ...TLS_OPTIONS, pskCallback: () => Buffer.from(key, 'hex') })
   server.on('connection', (socket) => strangers.add(socket as TcpSocket))
   server.prependListener('tlsClientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
     if (!code.startsWith('ERR_SSL')) return
     handlers.refused(remoteOf(socket), CAUSES[code] ?? `it does not speak TLS 1.3 (${code})`)
   })
-  server.on('request', ({ socket }) =>
-    strangers.refuse(remoteOf(socket), 'it did not ask for a WebSocket'),
-  )
+  const turnAway = (socket: TcpSocket): void =>
+    strangers.refuse(remoteOf(socket), 'it did not ask for a WebSocket')
+  server.on('clientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
+    if (code.startsWith('HPE_')) turnAway(socket as TcpSocket)
+    socket.destroy()
+  })
+  for (const event of ['request', 'connect', 'checkExpectation']) {
+    server.on(event, ({ socket }) => turnAway(socket))
+  }
+  upgrader.on('wsClientError', (_error, _stream, { socket }) => turnAway(socket))
   server.on('upgrade', (request, stream, head) => {
     const remote = remoteOf(request.socket)
     upgrader.handleUpgrade(request, stream, head, (webSocket) => {

@@ -1,6 +1,5 @@
 // A WebSocket over TLS 1.3, on which both ends have proved that they hold the secret.
 
-import { hkdfSync } from 'node:crypto'
 import { createRequire } from 'node:module'
 import type { Socket as TcpSocket } from 'node:net'
 import type { WebSocket } from 'ws'
@@ -12,10 +11,13 @@ export const ws: typeof import('ws') = createRequire(import.meta.url)('ws')
 
 /** OpenSSL ties a key that comes from a callback to SHA-256. */
 export const TLS_OPTIONS = { minVersion: 'TLSv1.3', ciphers: 'TLS_AES_128_GCM_SHA256' } as const
-export const WEBSOCKET_OPTIONS = { perMessageDeflate: false, maxPayload: 1024 * 1024 }
-
-export function keyOf(secret: string): Buffer {
-  return Buffer.from(hkdfSync('sha256', secret, 'rookery', 'tls pre-shared key', 32))
+/** A node sends no WebSocket pings, and no message that is larger than this or in fragments. */
+export const WEBSOCKET_OPTIONS = {
+  perMessageDeflate: false,
+  autoPong: false,
+  maxPayload: 1024 * 1024,
+  maxFragments: 1,
+  maxBufferedChunks: 1024,
 }
 
 export function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocket): string {
@@ -26,23 +28,25 @@ export class TlsSocket implements Socket {
   readonly remote: string
   private readonly webSocket: WebSocket
   private handlers: SocketHandlers | undefined
-  private cause = 'the other end closed the connection'
+  private failure: NodeJS.ErrnoException | undefined
   private closed = false
 
   constructor(webSocket: WebSocket, stream: TcpSocket) {
     this.webSocket = webSocket
     this.remote = remoteOf(stream)
-    const blame = (error: Error): void => {
-      this.cause = error.message
+    const fail = (error: Error): void => {
+      this.failure ??= error
+      // Left alone, ws gives the other end 30 s to close its side.
+      webSocket.terminate()
     }
     webSocket.pause()
     webSocket.on('message', (bytes) => this.handlers?.message(bytes as Buffer))
-    webSocket.on('error', blame)
+    webSocket.on('error', fail)
     webSocket.on('close', () => {
       this.closed = true
-      this.handlers?.closed(this.cause)
+      this.announceClose()
     })
-    stream.on('error', blame)
+    stream.on('error', fail)
     stream.on('drain', () => this.handlers?.drained())
   }
 
@@ -54,7 +58,7 @@ export class TlsSocket implements Socket {
     const first = this.handlers === undefined
     this.handlers = handlers
     if (!first) return
-    if (this.closed) setImmediate(() => this.handlers?.closed(this.cause))
+    if (this.closed) setImmediate(() => this.announceClose())
     else this.webSocket.resume()
   }
 
@@ -68,5 +72,12 @@ export class TlsSocket implements Socket {
 
   destroy(): void {
     this.webSocket.terminate()
+  }
+
+  private announceClose(): void {
+    const { message = 'the other end closed the connection', code = '' } = this.failure ?? {}
+    // OpenSSL's message is a line of its own source's names.
+    const ofTls = code.startsWith('ERR_SSL')
+    this.handlers?.closed(ofTls ? code : message, ofTls || code.startsWith('WS_ERR'))
   }
 }

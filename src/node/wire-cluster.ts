@@ -43,25 +43,25 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
     formatAddress(parseAddress(`seeds[${index}]`, seed)),
   )
   if (listen !== undefined && !isLoopback(listen)) checkExposure(env, options, listen)
-  let secret: Promise<string> | undefined
-  const findSecret = (): Promise<string> => {
-    secret ??= secretOf(env, options).then((found) => {
-      runtime.service(NodeLog).secret = found
-      return found
+  let key: Promise<string> | undefined
+  const findKey = (): Promise<string> => {
+    key ??= secretOf(env, options).then((secret) => {
+      runtime.service(NodeLog).secret = secret
+      return env.network.deriveKey(secret)
     })
-    return secret
+    return key
   }
   const cluster = new Cluster(runtime, {
     hidden: options.hidden ?? false,
     seeds,
     exposes: (options.exposes ?? []) as readonly Launcher[],
-    secret: findSecret,
+    key: findKey,
   })
   runtime.router = cluster.router
   runtime.provide(Peers, cluster)
   await supervise(child(Connections, cluster, { shutdown: Number.POSITIVE_INFINITY }))
   await supervise(child(Gossip, cluster))
-  if (seeds.length > 0) await findSecret()
+  if (seeds.length > 0) await findKey()
   if (listen !== undefined) await cluster.listen(listen, advertise)
   return {
     address: cluster.own.address,
@@ -80,15 +80,15 @@ function advertisedAddress({ advertise, listen }: NodeOptions): string | undefin
   throw badArgument('advertise', 'an address that other nodes can dial', advertise)
 }
 
-/** An empty variable counts as unset. */
+/** An empty variable counts as unset. A secret that came from a file often ends in a line break. */
 function givenSecret(env: Env, options: NodeOptions): string | undefined {
-  return options.secret ?? (env.variable('ROOKERY_SECRET') || undefined)
+  return (options.secret ?? (env.variable('ROOKERY_SECRET') || undefined))?.trim()
 }
 
 async function secretOf(env: Env, options: NodeOptions): Promise<string> {
   const secret = givenSecret(env, options)
   if (secret === undefined) return env.userSecret()
-  checkSecret('ROOKERY_SECRET', secret)
+  checkSecret(options.secret === undefined ? 'ROOKERY_SECRET' : 'secret', secret)
   return secret
 }
 

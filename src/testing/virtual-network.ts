@@ -115,6 +115,10 @@ export class Station implements Network {
     network.changed()
   }
 
+  async deriveKey(secret: string): Promise<string> {
+    return secret
+  }
+
   async listen(address: Address, secret: string, handlers: ListenHandlers): Promise<Listener> {
     const { site } = this
     if (site.listening !== undefined) {

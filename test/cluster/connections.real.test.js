@@ -16,6 +16,7 @@ import { Probe } from '../support/two-nodes.js'
 import { realTime, until, untilEqual } from '../support/until.js'
 
 const secret = 'the secret of these tests'
+const key = realNetwork.deriveKey(secret)
 const json = (value) => Buffer.from(JSON.stringify(value))
 const noise = (seed) => createHash('sha512').update(String(seed)).digest()
 const started = []
@@ -36,7 +37,7 @@ async function start(options) {
 
 /** Sends `frames` as a holder of the secret. `closed` resolves when the node hangs up. */
 async function speak(address, frames) {
-  const socket = await realNetwork.dial(address, secret, new AbortController().signal)
+  const socket = await realNetwork.dial(address, await key, new AbortController().signal)
   const closed = new Promise((closed) => socket.attach({ message() {}, drained() {}, closed }))
   for (const frame of frames) socket.send(frame)
   return { socket, closed }

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { groups, registry } from 'rookery'
 import { test } from 'uvu'
+import { Peers } from '../../dist/cluster/peers.js'
 import { overSeeds } from '../support/embedded-store.js'
 import { flush, idle, recordingLogger } from '../support/on-node.js'
 import { throughout, until, untilEqual } from '../support/until.js'
@@ -169,6 +170,21 @@ test(
     assert.deepEqual([states(c), states(d)], [['n2 up', 'n3 up'], ['n4 up']])
     sim.heal()
     await until(sim, () => meshed([b, c, d]), { within: 2000 })
+  }),
+)
+
+test(
+  'a member that is down can be forgotten everywhere at once, and is a member again if it returns',
+  overSeeds(2, async (sim) => {
+    const [a, b, c] = await chain(sim, 3)
+    sim.kill(c)
+    await untilEqual(sim, () => states(b), ['n1 up', 'n2 up', 'n3 down'])
+    await sim.advance(50)
+    a.runtime.service(Peers).forget(['n2', 'n3'])
+    await sim.advance(50)
+    await throughout(sim, 11_000, () => `${[a, b].map(states)}` === 'n1 up,n2 up,n1 up,n2 up')
+    const back = await sim.restart(c)
+    await until(sim, () => meshed([a, b, back]), { within: 2000 })
   }),
 )
 
