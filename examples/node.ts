@@ -2,13 +2,8 @@
 //   node build/examples/node.js --name a --listen 7001 --seeds 127.0.0.1:7002 --data a
 
 import { parseArgs } from 'node:util'
-import { child, defineSupervisor, startNode } from 'rookery'
-import { KvServer } from 'rookery/kv'
-import { carts } from './cart/app.js'
-import { chat } from './chat/app.js'
-import { Scheduler } from './scheduler/app.js'
-import { Slowpoke } from './slowpoke.js'
-import { transfers } from './transfer/app.js'
+import { startNode } from 'rookery'
+import { examples } from './tree.js'
 
 export interface Started {
   name: string
@@ -37,15 +32,7 @@ const node = await startNode({
 
 const chatDoor = { port: Number(values.chat) }
 const shopDoor = { port: Number(values.shop) }
-const children = [
-  child(KvServer),
-  chat(chatDoor),
-  carts(shopDoor),
-  child(Scheduler),
-  child(Slowpoke),
-  transfers(),
-]
-await node.start(defineSupervisor({ name: 'examples', children }))
+await node.start(examples(chatDoor, shopDoor))
 
 const started: Started = {
   name: node.name,

@@ -16,9 +16,10 @@ const Teller = defineServer({
       defer(openAccount(self, name, balance)),
     balance: (_state, name: string, self) =>
       defer(readAccount(self, name).then(({ balance }) => balance)),
-    transfer(_state, order: Order, self) {
+    // A caller that got no answer can ask again with the same `once`, and the money moves one time.
+    transfer(_state, { once, ...order }: Order & { once?: string }, self) {
       const { submit, result } = operationsClient(self)
-      return defer(submit(Transfer, order).then((id) => result(id)))
+      return defer(submit(Transfer, order, { once }).then((id) => result(id)))
     },
   },
 })

@@ -63,6 +63,7 @@ export async function startEtcd(size = 1, more = []) {
   return {
     hosts: members.map(({ host }) => host),
     members,
+    folder,
     stop: kill,
     backUp: () => restartWithCopy('m0', 'backup'),
     restore: () => restartWithCopy('backup', 'm0'),

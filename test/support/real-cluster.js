@@ -44,7 +44,10 @@ class RealCluster {
   secret = SECRET
   proxy = new LinkProxy()
   lines = []
+  /** What the nodes wrote to stdout and stderr, which their loggers never do. */
+  printed = []
   deaths = []
+  hasEtcd = false
   #nodes = new Map()
   #namesByPort = new Map()
   #began = realTime.elapsed()
@@ -61,6 +64,12 @@ class RealCluster {
     const port = await this.proxy.entrance('(outside)', name)
     this.#namesByPort.set(port, name)
     return `127.0.0.1:${port}`
+  }
+
+  /** Nodes that start from now on use the etcd at `host`. In a cut or partition it is 'etcd'. */
+  useEtcd(host) {
+    this.hasEtcd = true
+    this.proxy.ports.set('etcd', Number(host.split(':')[1]))
   }
 
   /**
@@ -82,11 +91,12 @@ class RealCluster {
     const nodes = await Promise.all(
       names.map((name) => this.startNode({ seeds, dataDir: true, ...options, name })),
     )
-    const formed = ({ node }, size) =>
+    const formed = ({ node }, size, voters) =>
       node.nodes().length >= size - 1 &&
-      node.status().members.filter((member) => member.voter).length >= Math.min(size, 5)
+      node.status().members.filter((member) => member.voter).length >= voters
+    const voters = this.hasEtcd ? 0 : Math.min(size, 5)
     for (const member of nodes) {
-      await until(this, () => member.evaluate(formed, size))
+      await until(this, () => member.evaluate(formed, size, voters))
       await member.evaluate(({ node }) => node.ready({ timeout: 30_000 }))
     }
     return nodes
@@ -200,11 +210,12 @@ class RealNode {
   async start(given) {
     const { module, execArgv = [], ...rest } = given
     const { name, dataDir, address } = this
+    const etcd = this.#real.hasEtcd && `127.0.0.1:${await this.#real.proxy.entrance(name, 'etcd')}`
     if (this.#real.closed) throw new Error('the test is over')
     this.#options = given
     this.#launch(execArgv)
     const options = { name, dataDir, listen: 0, advertise: address, secret: SECRET, ...rest }
-    await this.#ask({ type: 'start', options, module: module?.toString() })
+    await this.#ask({ type: 'start', options, etcd, module: module?.toString() })
     return this
   }
 
@@ -220,7 +231,10 @@ class RealNode {
     this.#child = child
     this.#expectExit = false
     for (const stream of [child.stdout, child.stderr]) {
-      stream.setEncoding('utf8').on('data', (text) => real.note(this.name, text.trimEnd()))
+      stream.setEncoding('utf8').on('data', (text) => {
+        real.printed.push(`${this.name}: ${text.trimEnd()}`)
+        real.note(this.name, text.trimEnd())
+      })
     }
     child.on('message', (message) => this.#hear(child, message))
     this.#exited = once(child, 'exit').then(([code, signal]) => {

@@ -38,7 +38,8 @@ function plain(fields) {
 }
 
 const requests = {
-  async start({ options, module }) {
+  async start({ options, module, etcd }) {
+    if (etcd) options.coordinator = (await import('rookery/etcd')).etcd({ hosts: [etcd] })
     if (module !== undefined) Object.assign(scope, await import(module))
     const logger = { debug() {}, info: write('info'), warn: write('warn'), error: write('error') }
     scope.node = await rookery.startNode({ logger, exposes: scope.exposes, ...options })

@@ -1,0 +1,55 @@
+// Whether what a soak sampled has levelled off.
+//
+// The first third of the rounds is for warming up: code is compiled, and the store's bounded
+// histories fill. Of each later third the lowest sample counts, since garbage, rejoining nodes and
+// logs that await compaction add to a sample, and only a leak lifts the floor. From the middle third
+// to the last, a floor may rise by its `slack`, and by `perOperation` for each transfer in between,
+// since an operation is kept for a day. What has a `ceiling` instead may grow up to it.
+
+const KIB = 1024
+const MIB = 1024 * KIB
+
+const RULES = {
+  heap: { slack: MIB, perOperation: 450 },
+  // The log in memory swings between 4 and 8 MiB, and no sample need hit its lowest point.
+  buffers: { slack: 2 * MIB, perOperation: 100 },
+  rss: { slack: 24 * MIB, perOperation: 1000 },
+  handles: { slack: 4 },
+  descriptors: { slack: 4 },
+  processes: { slack: 10 },
+  timers: { slack: 15 },
+  storeKeys: { slack: 15 },
+  watchers: { slack: 4 },
+  // Compacted at 8 MiB, and rotated at 256 MiB.
+  raftLog: { ceiling: 9 * MIB },
+  textLog: { ceiling: 256 * MIB },
+  // It is as old as the last compaction, so a third may see the operations of two.
+  snapshot: { slack: 256 * KIB, perOperation: 300 },
+  kvFile: { slack: MIB },
+  otherFiles: { slack: 4 * KIB },
+  etcdFile: { slack: MIB, perOperation: 450 },
+}
+
+/** What a node that was killed starts afresh, so that its samples are of different ages. */
+const OF_A_LIFE = ['heap', 'buffers', 'rss']
+
+/** Gives rows of `{ name, measure, first, middle, last, most, ok }`. */
+export function judgeLevels(samples, spared) {
+  const third = Math.floor(samples.length / 3)
+  const thirds = [samples.slice(0, third), samples.slice(-2 * third, -third), samples.slice(-third)]
+  const operations = thirds[2].at(-1).operations - thirds[1].at(-1).operations
+  const measuresOf = (name) =>
+    Object.keys(samples[0].of[name]).filter(
+      (each) => spared.includes(name) || !OF_A_LIFE.includes(each),
+    )
+  return Object.keys(samples[0].of).flatMap((name) =>
+    measuresOf(name).map((measure) => {
+      const values = (rows) => rows.map((row) => row.of[name][measure])
+      const [first, middle, last] = thirds.map((rows) => Math.min(...values(rows)))
+      const { slack, perOperation = 0, ceiling } = RULES[measure]
+      const most = ceiling ?? middle + slack + perOperation * operations
+      const judged = ceiling === undefined ? last : Math.max(...values(samples))
+      return { name, measure, first, middle, last, most, ok: judged <= most }
+    }),
+  )
+}

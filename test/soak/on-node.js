@@ -1,0 +1,73 @@
+// What runs in each node's OS process: the examples, two witnesses, and the taking of a sample.
+
+import { readdirSync } from 'node:fs'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { child, defineProcess, defineSupervisor, groups, registry } from 'rookery'
+import { examples } from '../../build/examples/tree.js'
+import { Store } from '../../dist/coordination/store.js'
+
+export { nextId } from 'rookery/ids'
+export { kvClient } from 'rookery/kv'
+export { operationsClient } from 'rookery/operations'
+
+const WITNESS = ['n', 'l', 'witness']
+const SINGLETON = ['n', 'g', 'singleton']
+const ACT_EVERY_MS = 100
+
+/** Messages by their type, until the soak fetches them. */
+export const witnessed = { fired: [], acted: [] }
+
+const Witness = defineProcess({
+  name: 'witness',
+  async run(_arg, self) {
+    groups.join(self, 'jobs')
+    for await (const message of self) witnessed[message.type].push(message)
+  },
+})
+
+/** All processes of a machine share this clock. A send has effect only while the name is held. */
+const Singleton = defineProcess({
+  name: 'singleton',
+  async run(_arg, self) {
+    const token = registry.tokenOf(self, SINGLETON)
+    for (;;) {
+      self.send(WITNESS, { type: 'acted', token, at: process.hrtime.bigint() })
+      await self.sleep(ACT_EVERY_MS)
+    }
+  },
+})
+
+export async function serve(node) {
+  const doors = { chat: { port: 0 }, shop: { port: 0 } }
+  const children = [
+    child(Witness, undefined, { name: WITNESS }),
+    child(Singleton, undefined, { name: SINGLETON }),
+  ]
+  await node.start(defineSupervisor({ name: 'soak', children }))
+  await node.start(examples(doors.chat, doors.shop))
+  return { chat: doors.chat.port, shop: doors.shop.port }
+}
+
+export async function sample({ runtime }) {
+  const deadline = runtime.env.clock.monotonic() + 30_000
+  const storeKeys = await runtime
+    .service(Store)
+    .list('', { deadline })
+    .then(({ entries }) => entries.filter(({ key }) => !key.startsWith('ops/')).length)
+  // What a finalizer lets go of takes a second collection.
+  globalThis.gc()
+  await nextTurn()
+  globalThis.gc()
+  const { heapUsed, external, rss } = process.memoryUsage()
+  const timers = [...runtime.timers.batches.values()].flatMap((batch) => batch.timers.items())
+  return {
+    heap: heapUsed,
+    buffers: external,
+    rss,
+    handles: process.getActiveResourcesInfo().length,
+    descriptors: readdirSync('/dev/fd').length,
+    processes: runtime.actors.items().length,
+    timers: timers.length,
+    storeKeys,
+  }
+}
