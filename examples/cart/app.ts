@@ -23,7 +23,8 @@ type Items = Map<string, number>
 
 interface CartState {
   readonly key: string
-  items: Items
+  /** Nothing is stored for a user who has never added anything. */
+  stored: Items | undefined
   idle: { cancel(): void } | undefined
 }
 
@@ -31,22 +32,15 @@ export const Cart = defineServer({
   name: 'cart',
   async init(user: string, self): Promise<CartState> {
     const key = `cart/${user}`
-    const state = {
-      key,
-      items: (await kvClient<Items>(self).get(key)) ?? new Map(),
-      idle: undefined,
-    }
+    const state = { key, stored: await kvClient<Items>(self).get(key), idle: undefined }
     touch(state, self)
     return state
   },
   handlers: {
     list: (state, _arg: void, self) => touch(state, self),
-    add(state, item: string, self) {
-      return save(state, new Map(state.items).set(item, (state.items.get(item) ?? 0) + 1), self)
-    },
-    remove(state, item: string, self) {
-      return save(state, new Map([...state.items].filter(([name]) => name !== item)), self)
-    },
+    add: (state, item: string, self) =>
+      change(state, self, (items) => items.set(item, (items.get(item) ?? 0) + 1)),
+    remove: (state, item: string, self) => change(state, self, (items) => items.delete(item)),
   },
   info: (_state, message, self) => message === 'idle' && self.stop(),
 })
@@ -54,14 +48,34 @@ export const Cart = defineServer({
 function touch(state: CartState, self: Process): Items {
   state.idle?.cancel()
   state.idle = self.sendAfter(IDLE_MS, self.pid, 'idle')
-  return state.items
+  return state.stored ?? new Map()
 }
 
-/** If the write fails the process crashes, and its successor reads what really was stored. */
-async function save(state: CartState, items: Items, self: Process): Promise<Items> {
-  await kvClient<Items>(self).put(state.key, items)
-  state.items = items
-  return touch(state, self)
+/**
+ * `edit` says whether it changed anything. If the write fails the process crashes, and its successor
+ * reads what was stored. That write may still arrive, so each is a compare-and-set: a late `put`
+ * would undo what the successor has answered.
+ */
+async function change(
+  state: CartState,
+  self: Process,
+  edit: (items: Items) => unknown,
+): Promise<Items> {
+  const kv = kvClient<Items>(self)
+  for (;;) {
+    const { key, stored } = state
+    const items = new Map(stored)
+    if (!edit(items)) return touch(state, self)
+    try {
+      await (stored ? kv.update(key, stored, items) : kv.insert(key, items))
+      state.stored = items
+      return touch(state, self)
+    } catch (error) {
+      if (!(error instanceof RookeryError && ['taken', 'mismatch'].includes(error.code)))
+        throw error
+      state.stored = await kv.get(key)
+    }
+  }
 }
 
 /** 'noproc' means that the cart idled out before it saw the call, so trying again is safe. */

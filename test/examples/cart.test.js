@@ -5,12 +5,13 @@ import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { Cart } from '../../build/examples/cart/app.js'
 
+const NAME = ['n', 'g', ['cart', 'guest']]
+
 test('a cart ends when it has been idle, and comes back elsewhere with its items', () =>
   simulate({ seed: 1 }, async (sim) => {
     const nodes = await sim.cluster(3)
     for (const node of nodes) await node.start(KvServer)
-    const name = ['n', 'g', ['cart', 'guest']]
-    const cartOn = (node) => registry.whereOrStart(node, name, Cart, 'guest')
+    const cartOn = (node) => registry.whereOrStart(node, NAME, Cart, 'guest')
     const cart = await cartOn(nodes[0])
     for (let use = 0; use < 3; use++) {
       await nodes[1].call(cart, 'add', 'tea')
@@ -18,8 +19,19 @@ test('a cart ends when it has been idle, and comes back elsewhere with its items
     }
     assert.ok(nodes[0].isAlive(cart))
     await sim.advance(11_000)
-    assert.equal(registry.where(nodes[2], name), undefined)
+    assert.equal(registry.where(nodes[2], NAME), undefined)
     assert.deepEqual(await nodes[2].call(await cartOn(nodes[2]), 'list'), new Map([['tea', 3]]))
+  }))
+
+test('a write of a former holder that comes late undoes nothing that its successor answered', () =>
+  simulate({ seed: 1 }, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await node.start(KvServer)
+    const [former, successor] = [await node.start(Cart, 'guest'), await node.start(Cart, 'guest')]
+    await node.call(successor, 'add', 'milk')
+    await node.call(former, 'add', 'tea')
+    const items = await node.call(successor, 'add', 'milk')
+    assert.deepEqual(Object.fromEntries(items), { milk: 2, tea: 1 })
   }))
 
 test.run()
