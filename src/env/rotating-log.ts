@@ -19,7 +19,8 @@ import type { TextLog } from './env.js'
 import { OWNER_ONLY, systemCode } from './synced-files.js'
 
 const FILES = 8
-const NAME = /^\d{6,}\.jsonl$/
+/** Each number has one name. */
+const NAME = /^(?:\d{6}|[1-9]\d{6,14})\.jsonl$/
 const NEWLINE = 10
 
 interface OpenFile {

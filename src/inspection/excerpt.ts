@@ -10,7 +10,11 @@ const DEEPEST = 12
 const PART_SIZE = 8
 const CUT = '…'
 const HIDDEN = '[hidden]'
-const SECRET_FIELD = /secret|password|authorization/i
+const SECRET_FIELD =
+  /secret|pass(w(or)?d|phrase)|authorization|cookie|(api|private).?key|(api|auth|access|refresh).?token/i
+/** A header's name or a flag, as opposed to a sentence. */
+const NAME = /^[\w-]{1,64}$/
+const URL_PASSWORD = /(:\/\/[^\s:/]*:)[^\s/]+@/g
 
 export interface ExcerptRules {
   /** About how many characters it may have. */
@@ -51,8 +55,9 @@ export class Excerpt {
 
   /** One text takes at most half of the room that is left, so that the fields after it have some. */
   text(given: string): string {
-    const { secret, size } = this.#rules
-    const text = secret === undefined ? given : given.replaceAll(secret, HIDDEN)
+    const { secret, size, forLog } = this.#rules
+    let text = secret === undefined ? given : given.replaceAll(secret, HIDDEN)
+    if (forLog) text = text.replace(URL_PASSWORD, `$1${HIDDEN}@`)
     const room = Math.max(64, (size - this.size) >> 1)
     this.size += Math.min(text.length, room)
     // Through bytes, since a slice would keep the whole string alive.
@@ -75,7 +80,13 @@ export class Excerpt {
   #object(value: object): unknown {
     const { forLog } = this.#rules
     if (Array.isArray(value) || types.isSet(value)) {
-      const items = this.#each(value as Iterable<unknown>, CUT, (item) => this.of(item))
+      // A request's `rawHeaders` and a program's arguments have each name before its value.
+      let before: unknown
+      const items = this.#each(value as Iterable<unknown>, CUT, (item) => {
+        const named = typeof before === 'string' && NAME.test(before) && this.#hides(before)
+        before = item
+        return this.of(named ? HIDDEN : item)
+      })
       return forLog || Array.isArray(value) ? items : new Set(items)
     }
     if (types.isMap(value)) {
@@ -101,7 +112,10 @@ export class Excerpt {
     if (value instanceof URLSearchParams || Reflect.get(value, Symbol.toStringTag) === 'Headers') {
       return this.fields(Object.fromEntries(value as URLSearchParams))
     }
-    return inspect.custom in value ? this.text(quote(value)) : this.fields(value)
+    if (!(inspect.custom in value)) return this.fields(value)
+    // It shows what it likes: a `Request` of fetch shows its headers.
+    const shown = quote(value)
+    return this.#hides(shown) ? HIDDEN : this.text(shown)
   }
 
   #each<T, U>(items: Iterable<T>, cut: U, copy: (item: T) => U): U[] {

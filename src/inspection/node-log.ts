@@ -20,6 +20,19 @@ const TROUBLE_LENGTH = 300
 /** A field of one of these names would hide the line's own. */
 const RESERVED = ['level', 'time', 'node', 'msg']
 
+/** What may be kept or printed of a line: a bounded copy without secrets. */
+export function scrub(
+  given: object,
+  text: string,
+  secret: string | undefined,
+): { fields: Record<string, unknown>; message: string; size: number } {
+  const excerpt = new Excerpt({ size: LINE_SIZE, forLog: true, secret })
+  const message = excerpt.text(text)
+  const fields = excerpt.fields(given)
+  if (fields.err !== undefined) fields.stack = undefined
+  return { fields, message, size: LINE_OVERHEAD + excerpt.size }
+}
+
 export class NodeLog {
   /** How many lines have been written, by level. */
   readonly counts: Record<Level, number> = { info: 0, warn: 0, error: 0 }
@@ -43,10 +56,7 @@ export class NodeLog {
   }
 
   write(level: Level, given: object, text: string): void {
-    const excerpt = new Excerpt({ size: LINE_SIZE, forLog: true, secret: this.secret })
-    const message = excerpt.text(text)
-    const fields = excerpt.fields(given)
-    if (fields.err !== undefined) fields.stack = undefined
+    const { fields, message, size } = scrub(given, text, this.secret)
     for (const name of RESERVED.filter((name) => name in fields)) {
       fields[`_${name}`] = fields[name]
       delete fields[name]
@@ -55,7 +65,6 @@ export class NodeLog {
     const record = { level, time, fields: { node: this.#node, ...fields }, message }
     this.counts[level]++
     if (level !== 'info') this.#remember(record)
-    const size = LINE_OVERHEAD + excerpt.size
     this.#memory.push({ record, size })
     this.#memorySize += size
     if (this.#env.clock.monotonic() >= this.#retryAt) this.save()

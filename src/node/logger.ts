@@ -2,7 +2,7 @@ import type { Logger } from '../actor/types.js'
 import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
 import { printable, quote } from '../env/errors.js'
-import type { NodeLog } from '../inspection/node-log.js'
+import { type NodeLog, scrub } from '../inspection/node-log.js'
 
 type Write = Logger['warn']
 
@@ -22,10 +22,18 @@ export function withLog(log: NodeLog, logger: Logger): Logger {
   return { debug: both('debug'), info: both('info'), warn: both('warn'), error: both('error') }
 }
 
-/** Adds the node's name to each line. A logger that throws takes no process down with it. */
-export function nodeLogger(env: Env, node: string, given: Logger | false | undefined): Logger {
+/**
+ * Adds the node's name to each line. A logger that throws takes no process down with it. The secret
+ * is read for each line, since a node learns it only when it first needs it.
+ */
+export function nodeLogger(
+  env: Env,
+  node: string,
+  given: Logger | false | undefined,
+  keeper: { readonly secret?: string | undefined },
+): Logger {
   if (given === false) return { debug: ignore, info: ignore, warn: ignore, error: ignore }
-  const report: Write = (fields, message) => env.report(format(node, fields, message))
+  const report: Write = (fields, message) => env.report(format(node, scrub(fields, message, keeper.secret)))
   if (given === undefined) return { debug: ignore, info: ignore, warn: report, error: report }
   const forward =
     (level: keyof Logger): Write =>
@@ -44,8 +52,8 @@ export function nodeLogger(env: Env, node: string, given: Logger | false | undef
   }
 }
 
-function format(node: string, fields: object, message: string): string {
-  const { err, stack: _stack, ...rest } = fields as Record<string, unknown>
+function format(node: string, { fields, message }: ReturnType<typeof scrub>): string {
+  const { err, ...rest } = fields
   const details = Object.entries(rest)
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => ` ${name}=${quote(value)}`)
@@ -55,5 +63,8 @@ function format(node: string, fields: object, message: string): string {
 
 function errorLines(error: unknown): string[] {
   if (error === undefined) return []
-  return error instanceof Error ? String(error.stack ?? error).split('\n') : [quote(error)]
+  const { stack, cause } = Object(error) as { stack?: unknown; cause?: unknown }
+  if (typeof stack !== 'string') return [quote(error)]
+  const [why, ...where] = errorLines(cause)
+  return [...stack.split('\n'), ...(why === undefined ? [] : [`caused by ${why}`, ...where])]
 }

@@ -43,7 +43,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   const { name, folder } = await openDataDir(env, options)
   const log = new NodeLog(env, name)
   log.secret = options.secret
-  const runtime = new Runtime(env, name, withLog(log, nodeLogger(env, name, options.logger)))
+  const runtime = new Runtime(env, name, withLog(log, nodeLogger(env, name, options.logger, log)))
   runtime.provide(NodeLog, log)
   runtime.provide(Premises, new Premises(folder))
   const system = new SystemContext(runtime, true)

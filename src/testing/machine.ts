@@ -146,7 +146,7 @@ export class Machine {
   /** Every line is an event. Without a logger of the test's, only errors are printed too. */
   private logger(env: Env, run: Run): Logger {
     const { logger } = this.options
-    const given = nodeLogger(env, this.name, logger)
+    const given = nodeLogger(env, this.name, logger, this.options)
     const write =
       (level: keyof Logger): Logger['warn'] =>
       (fields, message) => {
