@@ -69,6 +69,14 @@ export function seedsOf({ seeds, config }: ToolFlags): string[] | undefined {
     .map((seed) => formatAddress(parseAddress(`each address in ${source}`, seed)))
 }
 
+/** The flags again, quoted for a shell, to put behind another command. */
+export function asArguments({ seeds, config }: ToolFlags): string {
+  const value = config ?? seeds?.join(',')
+  if (value === undefined) return ''
+  const word = /^[\w.,:/@-]+$/.test(value) ? value : `'${value.replaceAll("'", "'\\''")}'`
+  return ` ${config === undefined ? '--seeds' : '--config'} ${word}`
+}
+
 export function nodeOptionsOf(flags: NodeFlags): NodeOptions {
   const { name, listen, advertise, data } = flags
   return {

@@ -1,13 +1,16 @@
 // What a `rookery` command is. Results go to stdout and messages to stderr.
 
 import { type ParseArgsConfig, parseArgs } from 'node:util'
+import { quote } from '../env/errors.js'
 
 export interface Command {
   /** Shown by --help and after wrong usage. */
   readonly usage: string
   /** For a command to which -h means something else. */
   readonly helpFlags?: readonly string[]
-  /** Resolves with the exit code, or with nothing for 0. A throw is printed, and exits with 1. */
+  /** For a command to which 1 means something else. */
+  readonly failureCode?: number
+  /** Resolves with the exit code, or with nothing for 0. A throw is printed, and is a failure. */
   run(args: string[]): Promise<number | void>
 }
 
@@ -29,14 +32,21 @@ export function parse<const O extends Options>(
   try {
     parsed = parseArgs({ args, options, allowPositionals: true })
   } catch (error) {
-    throw new UsageError((error as Error).message)
+    throw new UsageError((error as Error).message.replaceAll('\n', ' '))
   }
   const given = parsed.positionals
   const missing = words[given.length]
   if (missing !== undefined && !missing.startsWith('['))
     throw new UsageError(`${missing} is missing`)
   if (given.length > words.length && !words.at(-1)?.includes('…')) {
-    throw new UsageError(`${JSON.stringify(given[words.length])} is one argument too many`)
+    throw new UsageError(`${quote(given[words.length])} is one argument too many`)
   }
   return parsed
+}
+
+export function wholeNumber(flag: string, text: string, least: number, most = 1e15): number {
+  const value = /^\s*\d+\s*$/.test(text) ? Number(text) : Number.NaN
+  if (value >= least && value <= most) return value
+  const range = value > most ? `up to ${most}` : `from ${least} up`
+  throw new UsageError(`${flag} takes a whole number ${range}, not ${quote(text)}`)
 }

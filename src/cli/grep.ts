@@ -6,13 +6,13 @@ import { contextOf } from '../actor/context.js'
 import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/wait.js'
 import type { LineQuery } from '../env/env.js'
-import { printable } from '../env/errors.js'
+import { printable, quote } from '../env/errors.js'
 import { compilePattern } from '../env/line-pattern.js'
 import { Inspector } from '../inspection/inspector.js'
 import { eachMember } from '../inspection/members.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
-import { type Command, parse, UsageError } from './command.js'
-import { printableLines } from './show.js'
+import { type Command, parse, UsageError, wholeNumber } from './command.js'
+import { complain, printableLines } from './show.js'
 
 const OPEN_MS = 2500
 const TROUBLE = 2
@@ -46,24 +46,18 @@ for grep -E. Exits with 0 if a line matched, 1 if none did, and 2 if a node coul
   -i  in any letter case        -v  the lines that do not match    -F  text, not an expression
   -w  whole words               -x  whole lines                    -m  at most N lines a node
   -c  each node's count         -l  the nodes that have a match    -q  only the exit code
-  -h, --no-filename  the lines alone, which are JSON (--json is the same)
+  -h  the lines without node:   --json  likewise, and a damaged line is made JSON too
   --node N       only this node
 ${TOOL_USAGE}`,
 
   helpFlags: ['--help'],
+  failureCode: TROUBLE,
 
   async run(args) {
     const { values: flags, positionals } = parse(withValuesJoined(args), FLAGS, ['[PATTERN]'])
     const query = queryOf(flags, positionals[0])
     compilePattern(query)
-    try {
-      return await asTool(flags, (node) => searchAll(contextOf(node).runtime, query, flags))
-    } catch (error) {
-      if (error instanceof UsageError) throw error
-      // For grep, 1 means that nothing matched.
-      console.error('rookery grep: %s', printableLines((error as Error).message))
-      return TROUBLE
-    }
+    return asTool(flags, (node) => searchAll(contextOf(node).runtime, query, flags))
   },
 }
 
@@ -79,19 +73,19 @@ function queryOf(flags: Flags, pattern: string | undefined): LineQuery {
   if (pattern === undefined && flags.regexp === undefined)
     throw new UsageError('PATTERN is missing')
   if (pattern !== undefined && flags.regexp !== undefined) {
-    throw new UsageError("it searches the nodes' logs, and takes no file")
+    throw new UsageError('with -e, each pattern needs its own -e')
   }
   const most = flags['max-count']
-  if (most !== undefined && !/^\d+$/.test(most)) throw new UsageError('-m takes a whole number')
+  const maxCount = most === undefined ? undefined : wholeNumber('-m', most, 0)
   const anyWillDo = flags.quiet || flags['files-with-matches']
   return {
-    patterns: (flags.regexp ?? [pattern as string]).flatMap((each) => each.split('\n')),
+    patterns: (flags.regexp ?? [pattern as string]).flatMap((each) => each.split(/\r?\n/)),
     fixed: flags['fixed-strings'],
     ignoreCase: flags['ignore-case'],
     invert: flags['invert-match'],
     whole: flags['line-regexp'] ? 'line' : flags['word-regexp'] ? 'word' : undefined,
     countOnly: flags.count || anyWillDo,
-    maxCount: anyWillDo ? 1 : most === undefined ? undefined : Number(most),
+    maxCount: anyWillDo ? Math.min(1, maxCount ?? 1) : maxCount,
   }
 }
 
@@ -100,17 +94,26 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
   let failed = false
   const fail = (node: string, cause: string): void => {
     failed = true
-    console.error('rookery grep: %s', printable(`${node} was not searched: ${cause}`))
+    complain('rookery grep', `${node} was not searched: ${cause}`)
   }
+  const wanted = (node: string): boolean => flags.node?.includes(node) ?? true
+  const met = new Set<string>()
   const search = async (node: string): Promise<void> => {
+    met.add(node)
+    if (!wanted(node)) return
     try {
-      counts.set(node, await searchNode(runtime, node, query, prefixOf(node, flags)))
+      counts.set(node, await searchNode(runtime, node, query, flags))
     } catch (error) {
       fail(node, (error as Error).message)
     }
   }
-  if (flags.node !== undefined) await Promise.all([...new Set(flags.node)].map(search))
-  else for (const [node, cause] of await eachMember(runtime, search)) fail(node, cause)
+  for (const [node, cause] of await eachMember(runtime, search)) {
+    met.add(node)
+    if (wanted(node)) fail(node, cause)
+  }
+  for (const node of new Set(flags.node)) {
+    if (!met.has(node)) fail(quote(node), `there is no such node, only ${quote([...met].sort())}`)
+  }
   for (const node of flags.quiet ? [] : [...counts.keys()].sort()) {
     if (!flags['files-with-matches']) {
       if (flags.count) console.log('%s', `${prefixOf(node, flags)}${counts.get(node)}`)
@@ -130,25 +133,41 @@ async function searchNode(
   runtime: Runtime,
   node: string,
   query: LineQuery,
-  prefix: string,
+  flags: Flags,
 ): Promise<number> {
   const search = await runtime.service(Inspector).open(node, 'search', query, OPEN_MS)
   for (let step = search.next(); ; ) {
     const { lines, count, done } = await step
     if (!done) step = search.next()
     step.catch(ignore)
-    if (lines !== undefined) await print(prefix, brotliDecompressSync(lines))
+    if (lines !== undefined) await print(textOf(brotliDecompressSync(lines), node, flags))
     if (done) return count
+  }
+}
+
+function textOf(lines: Buffer, node: string, flags: Flags): string {
+  const raw = lines.toString(isAscii(lines) ? 'latin1' : 'utf8', 0, lines.length - 1)
+  const text = flags.json ? raw.replace(/[^\n]+/g, (line) => asJson(line, node)) : raw
+  const safe = /[^\n -~]/.test(text) ? printableLines(text) : text
+  const prefix = prefixOf(node, flags)
+  return `${prefix}${safe.replaceAll('\n', `\n${prefix}`)}\n`
+}
+
+/** Half a line, as a power cut leaves, must not end the program that reads the output. */
+function asJson(line: string, node: string): string {
+  try {
+    JSON.parse(line)
+    return line.trim()
+  } catch {
+    return JSON.stringify({ node, damaged: line })
   }
 }
 
 /** The waits of many nodes share one listener. */
 let drained: Promise<unknown> | undefined
 
-async function print(prefix: string, lines: Buffer): Promise<void> {
-  const text = lines.toString(isAscii(lines) ? 'latin1' : 'utf8', 0, lines.length - 1)
-  const safe = /[^\n -~]/.test(text) ? printableLines(text) : text
-  if (process.stdout.write(`${prefix}${safe.replaceAll('\n', `\n${prefix}`)}\n`)) return
+async function print(text: string): Promise<void> {
+  if (process.stdout.write(text)) return
   drained ??= once(process.stdout, 'drain').finally(() => {
     drained = undefined
   })

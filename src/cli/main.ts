@@ -1,12 +1,16 @@
 #!/usr/bin/env node
 
 import { createRequire } from 'node:module'
-import { hasCode, printable } from '../env/errors.js'
-import { UsageError } from './command.js'
+import { hasCode, quote } from '../env/errors.js'
+import { type Command, UsageError } from './command.js'
 import { commands } from './commands.js'
-import { printableLines } from './show.js'
+import { complain } from './show.js'
 
 const HELP_FLAGS = ['--help', '-h']
+
+/** What is running. */
+let title = 'rookery'
+let failureCode = 1
 
 function overview(): string {
   const width = Math.max(...Object.keys(commands).map((name) => name.length))
@@ -16,55 +20,62 @@ function overview(): string {
   return ['usage: rookery COMMAND [--help]', '', ...lines].join('\n')
 }
 
-function mistakeIn(name: string): string {
+function mistakeIn(first: string): string {
+  if (first.startsWith('-')) return `the command comes first, and ${quote(first)} after it`
   const endings = Object.keys(commands)
-    .filter((command) => command.startsWith(`${name} `))
-    .map((command) => command.slice(name.length + 1))
-  if (endings.length === 0) return `there is no command "${printable(name)}"`
+    .filter((command) => command.startsWith(`${first} `))
+    .map((command) => command.slice(first.length + 1))
+  if (endings.length === 0) return `there is no command ${quote(first)}`
   const choice = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(endings)
-  return `"${name}" needs one more word: ${choice}`
+  return `after ${quote(first)} comes ${choice}`
 }
 
 async function main(args: string[]): Promise<number> {
   const [first] = args
+  if (first === 'help') return main([...args.slice(1), '--help'])
   if (first === '--version') {
     console.log(createRequire(import.meta.url)('../../package.json').version)
     return 0
   }
-  const words = [2, 1].find((count) => Object.hasOwn(commands, args.slice(0, count).join(' ')))
-  const name = args.slice(0, words ?? 2).join(' ')
-  const listing = words === undefined ? undefined : commands[name]
-  if (listing === undefined) {
-    if (first === 'help' || args.some((arg) => HELP_FLAGS.includes(arg))) {
-      console.log(overview())
-      return 0
-    }
-    if (first !== undefined) console.error(`rookery: ${mistakeIn(name)}`)
-    console.error(overview())
-    return 2
+  for (const words of [2, 1]) {
+    const name = args.slice(0, words).join(' ')
+    const listing = Object.hasOwn(commands, name) ? commands[name] : undefined
+    if (listing === undefined) continue
+    title = `rookery ${name}`
+    return run((await listing.load()).command, args.slice(words))
   }
-  const { command } = await listing.load()
-  const rest = args.slice(words)
-  const flags = rest.includes('--') ? rest.slice(0, rest.indexOf('--')) : rest
+  if (args.some((arg) => HELP_FLAGS.includes(arg))) {
+    console.log(overview())
+    return 0
+  }
+  if (first !== undefined) complain(title, mistakeIn(first))
+  console.error(overview())
+  return 2
+}
+
+async function run(command: Command, args: string[]): Promise<number> {
+  const flags = args.includes('--') ? args.slice(0, args.indexOf('--')) : args
   if (flags.some((arg) => (command.helpFlags ?? HELP_FLAGS).includes(arg))) {
     console.log(command.usage)
     return 0
   }
+  failureCode = command.failureCode ?? 1
   try {
-    return (await command.run(rest)) ?? 0
+    return (await command.run(args)) ?? 0
   } catch (error) {
-    const message = error instanceof Error ? error.message : String(error)
-    console.error(`rookery ${name}: ${printableLines(message)}`)
+    complain(title, error instanceof Error ? error.message : quote(error))
     if (error instanceof UsageError) console.error(command.usage)
-    return error instanceof UsageError || hasCode(error, 'badArgument') ? 2 : 1
+    return error instanceof UsageError || hasCode(error, 'badArgument') ? 2 : failureCode
   }
 }
 
-// `rookery … | head` is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error
-  process.exit(0)
+  // `rookery … | head` is no failure, unless the command has set an exit code for work left undone.
+  if (error.code === 'EPIPE') process.exit()
+  complain(title, `the output could not be written: ${error.message}`)
+  process.exit(failureCode)
 })
-const code = await main(process.argv.slice(2))
-// What a shell's user left running must not hold the command up.
-process.stdout.write('', () => process.stderr.write('', () => process.exit(code)))
+process.stderr.on('error', () => {})
+process.exitCode = await main(process.argv.slice(2))
+// What a shell's user left running must not hold the command up. A failed write is heard of first.
+process.stdout.write('', () => process.stderr.write('', () => setImmediate(() => process.exit())))

@@ -135,7 +135,9 @@ export async function serveMetrics(ctx: Context, listen: number | string): Promi
   const registry = nodeMetrics(ctx)
   const server = createServer((request, response) => {
     if (request.url?.split('?')[0] !== '/metrics') response.writeHead(404).end('see /metrics\n')
-    else {
+    else if (request.method !== 'GET' && request.method !== 'HEAD') {
+      response.writeHead(405, { allow: 'GET, HEAD' }).end('the metrics can only be read\n')
+    } else {
       registry.metrics().then(
         (text) => response.writeHead(200, { 'content-type': registry.contentType }).end(text),
         (error: Error) => response.writeHead(503).end(`${error.message}\n`),

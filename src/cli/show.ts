@@ -4,6 +4,7 @@ import { inspect } from 'node:util'
 import { printable, quote } from '../env/errors.js'
 
 const DEPTH = 8
+const LONGEST_LINE = 1000
 
 export function show(value: unknown, colors = false): string {
   const plain = inspect(value, { depth: DEPTH })
@@ -15,8 +16,17 @@ export function show(value: unknown, colors = false): string {
 /** An error on one line, without its stack. */
 export function showError(error: unknown): string {
   if (!(error instanceof Error)) return quote(error)
-  const code = 'code' in error ? ` [${String(error.code)}]` : ''
-  return printable(`${error.name}${code}: ${error.message}`)
+  const plain = (field: unknown): string => (typeof field === 'string' ? field : quote(field))
+  const code = 'code' in error ? ` [${plain(error.code)}]` : ''
+  return printable(`${plain(error.name)}${code}: ${plain(error.message)}`)
+}
+
+/** Says on stderr what went wrong. Node's own messages quote a path or a flag of any length. */
+export function complain(command: string, message: string): void {
+  const lines = message
+    .split('\n')
+    .map((line) => (line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}…` : line))
+  console.error('%s: %s', command, lines.map(printable).join('\n'))
 }
 
 export function printableLines(text: string): string {

@@ -3,7 +3,7 @@ import type { ProcessId } from '../actor/pid.js'
 import { printable } from '../env/errors.js'
 import type { Problem, StoreReport, Survey } from '../inspection/report.js'
 import { survey } from '../inspection/survey.js'
-import { asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
+import { asArguments, asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
 import { type Command, parse } from './command.js'
 import { bytes, count, duration, percent, progress } from './figures.js'
 import { table } from './table.js'
@@ -23,7 +23,13 @@ ${TOOL_USAGE}
   async run(args) {
     const flags = { ...TOOL_FLAGS, json: { type: 'boolean' }, check: { type: 'boolean' } } as const
     const { values } = parse(args, flags)
-    const cluster = await asTool(values, (node) => survey(contextOf(node).runtime))
+    const found = await asTool(values, (node) => survey(contextOf(node).runtime))
+    // The advice is pasted into the same terminal, and must find the same cluster.
+    const problems = found.problems.map(({ command, ...rest }) => ({
+      ...rest,
+      command: command && `${command}${asArguments(values)}`,
+    }))
+    const cluster = { ...found, problems }
     const lines = values.json ? JSON.stringify(cluster, null, 2).split('\n') : describe(cluster)
     console.log('%s', lines.map(printable).join('\n'))
     return values.check && cluster.problems.some(({ severity }) => severity === 'error') ? 1 : 0

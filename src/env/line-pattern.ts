@@ -44,7 +44,7 @@ const SHORTEST_CLUE = 3
 /** Throws `badArgument` for a pattern that is none. */
 export function compilePattern(query: LineQuery): LinePattern {
   const flags = query.ignoreCase ? 'i' : ''
-  const choices = query.patterns.map((pattern) => tokensOf(pattern, query))
+  const choices = renumbered(query.patterns.map((pattern) => tokensOf(pattern, query)))
   const any = choices.map(textOf).join('|')
   const source = { part: any, word: `(?<!\\w)(?:${any})(?!\\w)`, line: `^(?:${any})$` }[
     query.whole ?? 'part'
@@ -54,9 +54,40 @@ export function compilePattern(query: LineQuery): LinePattern {
   const finder = bytewise ? clues.map(textOf).join('|') : source
   // V8 finds plain text by its first character, which in a log is mostly a common one. With the
   // empty group, it compiles a search that skips ahead, and is up to four times as fast.
-  const compiled = new RegExp(`(?:${finder})(?:)`, `gm${flags}`)
+  const compiled = expression(`(?:${finder})(?:)`, `gm${flags}`, query.patterns)
   const exact = bytewise && query.whole === undefined && finder === any
-  return { line: exact ? undefined : new RegExp(source, flags), finder: compiled, bytewise }
+  const line = exact ? undefined : expression(source, flags, query.patterns)
+  return { line, finder: compiled, bytewise }
+}
+
+/** V8's message, without the expression that it quotes whole. */
+export function causeOf(error: Error): string {
+  return (error.message.split(': ').at(-1) as string).toLowerCase()
+}
+
+function expression(source: string, flags: string, given: readonly string[]): RegExp {
+  try {
+    return new RegExp(source, flags)
+  } catch (error) {
+    throw noExpression(given.join('|'), causeOf(error as Error))
+  }
+}
+
+function noExpression(pattern: string, cause: string): RookeryError {
+  const message = `${quote(pattern)} is no regular expression (${cause}); -F searches for text`
+  return new RookeryError('badArgument', message)
+}
+
+/** The patterns become one expression, in which `\1` must still mean a pattern's own group. */
+function renumbered(choices: readonly string[][]): string[][] {
+  let groups = 0
+  return choices.map((tokens) => {
+    const before = groups
+    return tokens.map((token, at) => {
+      if (token === '(' && !/^\?(?!<[^=!])/.test(textOf(tokens.slice(at + 1, at + 4)))) groups++
+      return /^\\[1-9]$/.test(token) ? `\\${Number(token[1]) + before}` : token
+    })
+  })
 }
 
 function textOf(tokens: readonly string[]): string {
@@ -65,13 +96,7 @@ function textOf(tokens: readonly string[]): string {
 
 function tokensOf(pattern: string, { fixed, whole }: LineQuery): string[] {
   const source = fixed ? pattern.replace(/[.^$*+?()[\]{}|\\]/g, '\\$&') : pattern
-  try {
-    RegExp(source)
-  } catch (error) {
-    const cause = (error as Error).message.split(': ').at(-1)?.toLowerCase()
-    const message = `${quote(pattern)} is no regular expression (${cause}); -F searches for text`
-    throw new RookeryError('badArgument', message)
-  }
+  expression(source, '', [pattern])
   // A leading `.*` changes nothing but the time, which it makes quadratic.
   const lean = whole === undefined ? source.replace(/^\.\*\??/, '') : source
   return (lean.match(TOKEN) ?? []).map(translate)
@@ -80,8 +105,13 @@ function tokensOf(pattern: string, { fixed, whole }: LineQuery): string[] {
 /** What could run on past the end of a line is kept from doing so. */
 function translate(token: string): string {
   if (token[0] !== '[') return WITHIN_A_LINE[token] ?? token
+  if (/^\[:\w+:\]$/.test(token)) throw noExpression(token, `a class is written [${token}]`)
+  if (token === '[]' || token === '[^]') throw noExpression(token, 'in a class, ] is written \\]')
   return token
-    .replace(/\[:(\w+):\]/g, (whole, name: string) => POSIX_CLASSES[name] ?? whole)
+    .replace(/\[:(\w+):\]/g, (whole, name: string) => {
+      if (Object.hasOwn(POSIX_CLASSES, name)) return POSIX_CLASSES[name] as string
+      throw noExpression(token, `there is no class ${whole}`)
+    })
     .replace(/^\[\^(-?)/, (_start, dash: string) => (dash ? '[^\\n\\-' : '[^\\n'))
 }
 

@@ -3,6 +3,7 @@
 import { Worker } from 'node:worker_threads'
 import type { Found, LineQuery, LineSearch, TextPart } from './env.js'
 import { printable, RookeryError } from './errors.js'
+import { causeOf } from './line-pattern.js'
 
 /** A search that gets through less than this in one look's time is stopped. */
 const LEAST_KIB = 1024
@@ -28,7 +29,9 @@ export class RealSearch implements LineSearch {
     this.#worker = new Worker(new URL('search-worker.js', import.meta.url), options)
     this.#worker.on('message', (found: Found) => this.#step?.resolve(found))
     this.#worker.on('error', (error) => {
-      this.#end(new RookeryError('refused', `the search failed: ${printable(error.message)}`))
+      // V8 finds out that an expression is too large only when it first runs it.
+      const cause = error instanceof SyntaxError ? causeOf(error) : error.message
+      this.#end(new RookeryError('refused', `the search failed: ${printable(cause)}`))
     })
   }
 

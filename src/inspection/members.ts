@@ -1,5 +1,6 @@
 import type { Runtime } from '../actor/runtime.js'
 import { type Member, Peers } from '../cluster/peers.js'
+import { quote, RookeryError } from '../env/errors.js'
 import { Inspector } from './inspector.js'
 
 const ANSWER_MS = 2000
@@ -12,6 +13,14 @@ export function knownMembers(runtime: Runtime): Member[] {
     ...peers.members(),
     ...connected.map(({ name, address = '' }) => ({ name, address, state: 'up' as const })),
   ]
+}
+
+/** Returns `name`, if this node or one that it knows of is called so. */
+export function checkMember(runtime: Runtime, name: string): string {
+  const names = new Set(knownMembers(runtime).map((each) => each.name))
+  if (name === runtime.origin.name || names.has(name)) return name
+  const message = `there is no node ${quote(name)}; there are ${quote([...names].sort())}`
+  throw new RookeryError('notFound', message)
 }
 
 /**

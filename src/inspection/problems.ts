@@ -6,6 +6,8 @@ import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js
 
 /** An error in a node's log is a problem for this long. */
 const RECENT_MS = 5 * 60_000
+/** A node gets this long to meet the others and to hear from the leader. */
+const JOINING_MS = 5000
 
 type Findings = Omit<Survey<ProcessId>, 'problems'>
 type Report = NodeReport<ProcessId>
@@ -17,10 +19,13 @@ const percent = new Intl.NumberFormat('en', { style: 'percent', maximumSignifica
 /** Errors first. */
 export function findProblems(findings: Findings): Problem[] {
   const reports = findings.nodes.flatMap(({ report }) => report ?? [])
+  const joining = reports.filter((report) => isJoining(report, reports))
+  const settled = reports.filter((report) => !joining.includes(report))
   const problems = [
-    ...ofStore(findings, reports),
+    ...ofStore(findings, settled),
+    ...ofJoining(joining),
     ...ofMembers(findings),
-    ...ofLinks(reports),
+    ...ofLinks(settled),
     ...reports.flatMap((report) => [...ofMailboxes(report)]),
     ...ofKv(findings),
     ...ofOperations(findings),
@@ -29,9 +34,38 @@ export function findProblems(findings: Findings): Problem[] {
   return problems.sort((a, b) => a.severity.localeCompare(b.severity))
 }
 
+function isJoining(report: Report, reports: readonly Report[]): boolean {
+  if (report.uptimeMs >= JOINING_MS) return false
+  return reports.some(
+    (other) =>
+      other !== report &&
+      (!areLinked(report, other) ||
+        (other.store.majority && !report.store.majority) ||
+        other.store.cluster !== report.store.cluster),
+  )
+}
+
+function areLinked(one: Report, other: Report): boolean {
+  return one.links.includes(other.name) && other.links.includes(one.name)
+}
+
+function* ofJoining(joining: readonly Report[]): Iterable<Problem> {
+  if (joining.length === 0) return
+  const nodes = joining.map(({ name }) => name)
+  yield {
+    kind: 'joining',
+    severity: 'warning',
+    nodes,
+    what: `${list.format(nodes)} ${nodes.length === 1 ? 'has' : 'have'} only just started, and not all nodes have met yet.`,
+    advice: 'Look again in a few seconds.',
+    command: undefined,
+  }
+}
+
 function* ofStore({ store }: Findings, reports: readonly Report[]): Iterable<Problem> {
   if (store === undefined) return
-  const without = reports.filter((report) => !report.store.majority).map(({ name }) => name)
+  const behind = reports.filter((report) => !report.store.majority)
+  const without = behind.map(({ name }) => name)
   if (!store.majority) {
     const missing = store.voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
     const waiting =
@@ -50,13 +84,17 @@ function* ofStore({ store }: Findings, reports: readonly Report[]): Iterable<Pro
       command: store.remedy,
     }
   } else if (without.length > 0) {
+    const { leader, kind } = store
+    const linked = kind === 'embedded' && behind.every(({ links }) => links.includes(`${leader}`))
     yield {
       kind: 'cutOff',
       severity: 'error',
       nodes: without,
       what: `The cluster has a majority, but not as seen from ${list.format(without)}.`,
-      advice: `Mend the network between there and ${store.leader ?? 'etcd'}.`,
-      command: undefined,
+      advice: linked
+        ? `The link to ${leader} is up, so an election may just be ending. If this lasts, see:`
+        : `Mend the network between there and ${kind === 'etcd' ? kind : leader}.`,
+      command: linked ? `rookery grep --node ${without[0]} store` : undefined,
     }
   }
   if (new Set(reports.flatMap((report) => report.store.cluster ?? [])).size > 1) {
@@ -109,9 +147,9 @@ function* ofMembers({ nodes, store, kv }: Findings): Iterable<Problem> {
 }
 
 function* ofLinks(reports: readonly Report[]): Iterable<Problem> {
-  for (const [index, { name, links }] of reports.entries()) {
-    const later = reports.slice(index + 1)
-    const cut = later.filter((other) => !links.includes(other.name) || !other.links.includes(name))
+  for (const [index, report] of reports.entries()) {
+    const { name } = report
+    const cut = reports.slice(index + 1).filter((other) => !areLinked(report, other))
     if (cut.length === 0) continue
     const others = cut.map((other) => other.name)
     yield {

@@ -33,7 +33,8 @@ export function nodeLogger(
   keeper: { readonly secret?: string | undefined },
 ): Logger {
   if (given === false) return { debug: ignore, info: ignore, warn: ignore, error: ignore }
-  const report: Write = (fields, message) => env.report(format(node, scrub(fields, message, keeper.secret)))
+  const report: Write = (fields, message) =>
+    env.report(format(node, scrub(fields, message, keeper.secret)))
   if (given === undefined) return { debug: ignore, info: ignore, warn: report, error: report }
   const forward =
     (level: keyof Logger): Write =>

@@ -68,7 +68,10 @@ test('errors go to stderr, later lines still run, and the exit code is 1', async
 
 test('input that ends in the middle of a statement is a failure', async () => {
   const { code, stderr } = await shell("reg(['p','l',")
-  assert.deepEqual([code, stderr], [1, 'The input ended in the middle of a statement.\n'])
+  assert.deepEqual(
+    [code, stderr],
+    [1, 'rookery shell: the input ended in the middle of a statement\n'],
+  )
 })
 
 test('when its process ends, it says why and takes a new pid', async () => {
@@ -148,10 +151,10 @@ test('a tool waits a moment for a seed that is just starting', async () => {
 test('wrong usage exits with 2 and says what is right', async () => {
   for (const [args, message] of [
     [[], /usage: rookery COMMAND/],
-    [['ops'], /"ops" needs one more word: list, show or cancel/],
-    [['shel'], /there is no command "shel"/],
+    [['ops'], /after 'ops' comes list, show or cancel/],
+    [['shel'], /there is no command 'shel'/],
     [['shell', '--sede', 'x'], /Unknown option '--sede'.*usage: rookery shell/s],
-    [['shell', 'extra'], /"extra" is one argument too many/],
+    [['shell', 'extra'], /'extra' is one argument too many/],
     [['shell', '--listen', 'nowhere'], /listen must be/],
   ]) {
     const { code, stdout, stderr } = await rookery(args)

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { contextOf } from '../../actor/context.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
-import { type Command, parse, UsageError } from '../command.js'
+import { type Command, parse, wholeNumber } from '../command.js'
 import { startObserver } from './server.js'
 
 const HIGHEST_PORT = 65_535
@@ -17,14 +17,13 @@ ${TOOL_USAGE}
 
   async run(args) {
     const { values } = parse(args, { ...TOOL_FLAGS, port: { type: 'string', default: '0' } })
-    if (!/^\d+$/.test(values.port) || Number(values.port) > HIGHEST_PORT) {
-      throw new UsageError(`--port takes a number up to ${HIGHEST_PORT}`)
-    }
+    const port = wholeNumber('--port', values.port, 0, HIGHEST_PORT)
     await asTool(values, async (node) => {
-      const observer = await startObserver(contextOf(node).runtime, Number(values.port))
+      const observer = await startObserver(contextOf(node).runtime, port)
+      const told = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
       console.error('Open this in a browser. Ctrl-C ends it.')
       console.log(observer.url)
-      await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
+      await told
       await observer.close()
     })
   },

@@ -7,7 +7,7 @@ import { readdir, readFile } from 'node:fs/promises'
 import { createServer, type IncomingMessage } from 'node:http'
 import { extname } from 'node:path'
 import type { Runtime } from '../../actor/runtime.js'
-import { hasCode, printable } from '../../env/errors.js'
+import { type ErrorCode, printable, type RookeryError } from '../../env/errors.js'
 import { closeServer, listenOn } from '../http-server.js'
 import { Views } from './views.js'
 
@@ -31,6 +31,11 @@ const HEADERS = {
   'referrer-policy': 'no-referrer',
   'x-content-type-options': 'nosniff',
 }
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  badArgument: 400,
+  notFound: 404,
+  noproc: 404,
+}
 
 type Reply = readonly [status: number, type: string, body: string]
 
@@ -45,7 +50,8 @@ export async function startObserver(
   async function reply({ method, headers, url = '/' }: IncomingMessage): Promise<Reply> {
     if (!OWN_HOST.test(headers.host ?? '')) return [403, 'text/plain', `Use ${HOST}.`]
     if (method !== 'GET') return [405, 'text/plain', 'The observer is read-only.']
-    const { pathname, searchParams } = new URL(url, `http://${HOST}`)
+    if (!url.startsWith('/')) return [400, 'text/plain', 'A path begins with a slash.']
+    const { pathname, searchParams } = new URL(`http://${HOST}${url}`)
     const asset = pathname.endsWith('.html') ? undefined : files.get(pathname)
     if (asset !== undefined) return asset
     if (!timingSafeEqual(digest(searchParams.get('token') ?? ''), digest(token))) {
@@ -59,10 +65,10 @@ export async function startObserver(
 
   const server = createServer(async (request, response) => {
     const [status, type, body] = await reply(request).catch(
-      (error: Error): Reply => [
-        hasCode(error, 'badArgument') ? 400 : 502,
+      (error: RookeryError): Reply => [
+        STATUSES[error.code] ?? 502,
         'text/plain',
-        error.message,
+        printable(error.message),
       ],
     )
     response.writeHead(status, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(body)

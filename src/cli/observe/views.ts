@@ -4,8 +4,9 @@
 import type { ProcessId } from '../../actor/pid.js'
 import type { Runtime } from '../../actor/runtime.js'
 import { Peers } from '../../cluster/peers.js'
-import { quote } from '../../env/errors.js'
+import { badArgument, quote } from '../../env/errors.js'
 import { Inspector } from '../../inspection/inspector.js'
+import { checkMember } from '../../inspection/members.js'
 import { locate } from '../../inspection/pid-text.js'
 import type { Survey } from '../../inspection/report.js'
 import { survey } from '../../inspection/survey.js'
@@ -34,21 +35,25 @@ export class Views {
 
   get(path: string, query: URLSearchParams): Promise<Answers[keyof Answers]> | undefined {
     const text = query.get('text') ?? ''
-    const node = query.get('node') ?? ''
+    const node = (): string => checkMember(this.#runtime, query.get('node') ?? '')
     switch (path) {
       case '/api/cluster':
-        return this.#cluster(Number(query.get('since')))
+        return this.#cluster(numberIn(query, 'since') ?? 0)
       case '/api/processes':
-        return this.#processes(node, text, query.get('by') === 'rate' ? 'rate' : 'mailbox')
+        return this.#processes(
+          query.get('node') ? node() : undefined,
+          text,
+          query.get('by') === 'rate' ? 'rate' : 'mailbox',
+        )
       case '/api/tree': {
-        const limit = Math.min(Number(query.get('limit')) || ROWS, MOST_CHILDREN)
+        const limit = Math.min(numberIn(query, 'limit') || ROWS, MOST_CHILDREN)
         const under = query.has('under') ? locate(query.get('under')).which : undefined
-        return this.#inspector.ask(node, 'tree', { under, limit }, ANSWER_MS)
+        return this.#inspector.ask(node(), 'tree', { under, limit }, ANSWER_MS)
       }
       case '/api/registry':
-        return this.#inspector.ask(node, 'registry', { text, limit: REGISTRY_ROWS }, ANSWER_MS)
+        return this.#inspector.ask(node(), 'registry', { text, limit: REGISTRY_ROWS }, ANSWER_MS)
       case '/api/listings':
-        return this.#inspector.ask(node, 'listings', undefined, ANSWER_MS)
+        return this.#inspector.ask(node(), 'listings', undefined, ANSWER_MS)
       case '/api/process':
         return this.#process(query.get('pid'))
       default:
@@ -88,13 +93,13 @@ export class Views {
 
   /** Of one node, or of all that are connected. */
   async #processes(
-    node: string,
+    node: string | undefined,
     text: string,
     by: 'rate' | 'mailbox',
   ): Promise<Answers['processes']> {
     const peers = this.#runtime.service(Peers).list()
     const names =
-      node === '' ? peers.filter(({ hidden }) => !hidden).map(({ name }) => name) : [node]
+      node === undefined ? peers.filter(({ hidden }) => !hidden).map(({ name }) => name) : [node]
     const selection = { by, limit: ROWS, text, system: true }
     const outcomes = await Promise.allSettled(
       names.sort().map((name) => this.#inspector.ask(name, 'processes', selection)),
@@ -111,7 +116,14 @@ export class Views {
 
   async #process(pid: string | null): Promise<Answers['process']> {
     const { node, which } = locate(pid)
-    const details = await this.#inspector.ask(node, 'info', which)
+    const details = await this.#inspector.ask(checkMember(this.#runtime, node), 'info', which)
     return { ...details, keys: details.keys.map(quote) }
   }
+}
+
+function numberIn(query: URLSearchParams, name: string): number | undefined {
+  const text = query.get(name)
+  if (text === null) return undefined
+  if (/^\d+(\.\d+)?$/.test(text)) return Math.ceil(Number(text))
+  throw badArgument(name, 'a number from 0 up', text)
 }

@@ -1,8 +1,11 @@
 // How the `rookery ops` commands reach the operations. A tool joins the embedded store as any node
 // does. It has no way to a cluster's etcd, so there it asks a manager.
 
+import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import type { Ref } from '../../actor/types.js'
+import type { EmbeddedStore } from '../../coordination/raft/embedded-store.js'
+import { Store } from '../../coordination/store.js'
 import { hasCode, RookeryError } from '../../env/errors.js'
 import { closest } from '../../groups/groups.js'
 import { operationsClient } from '../../operations/client.js'
@@ -13,6 +16,8 @@ import { asTool, type ToolFlags } from '../cluster-flags.js'
 const LOOK_MS = 250
 /** Time enough to join a cluster that has a majority, and catch up. */
 const PATIENCE_MS = 15_000
+/** Time enough for an election that is under way. */
+const ELECTION_MS = 3000
 
 type Access = Pick<OperationsClient, keyof ManagerApi>
 
@@ -24,7 +29,8 @@ export function withOperations<T>(
 }
 
 async function accessOf(node: ActorNode): Promise<Access> {
-  for (let ms = 0; ms < PATIENCE_MS; ms += LOOK_MS) {
+  const store = contextOf(node).runtime.service(Store) as EmbeddedStore
+  for (let ms = 0; ms < (store.diagnose().majority ? PATIENCE_MS : ELECTION_MS); ms += LOOK_MS) {
     try {
       await node.ready({ timeout: LOOK_MS })
       return operationsClient(node)

@@ -1,5 +1,6 @@
 // What the `rookery ops` commands read and show of an operation.
 
+import { quote } from '../../env/errors.js'
 import type { OperationStatus } from '../../operations/types.js'
 import { UsageError } from '../command.js'
 import { printableLines, showError } from '../show.js'
@@ -10,7 +11,7 @@ export const JSON_FLAG = { json: { type: 'boolean' } } as const
 export function parseId(word: string): bigint {
   const digits = /^\s*(\d{1,19})n?\s*$/.exec(word)?.[1]
   if (digits !== undefined) return BigInt(digits)
-  throw new UsageError(`${JSON.stringify(word)} is no id; "rookery ops list" shows the ids`)
+  throw new UsageError(`${quote(word)} is no id; "rookery ops list" shows the ids`)
 }
 
 /** The id is a string, since it is too large for a JSON number. An absent field is null. */

@@ -1,6 +1,7 @@
+import { quote } from '../../env/errors.js'
 import { type OperationState, type OperationStatus, STATES } from '../../operations/types.js'
 import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
-import { type Command, parse, UsageError } from '../command.js'
+import { type Command, parse, UsageError, wholeNumber } from '../command.js'
 import { table } from '../table.js'
 import { withOperations } from './access.js'
 import { JSON_FLAG, jsonOf, lastErrorOf, printJson } from './fields.js'
@@ -28,16 +29,14 @@ ${TOOL_USAGE}`,
   async run(args) {
     const { values } = parse(args, FLAGS)
     const states = values.state?.flatMap((list) => list.split(',')).map(parseState)
-    const limit = Number(values.limit)
-    if (!Number.isInteger(limit) || limit < 1) {
-      throw new UsageError('--limit must be a whole number from 1 up')
-    }
+    const limit = wholeNumber('--limit', values.limit, 1)
     const found = await withOperations(values, (client) =>
       client.list({ states, limit: limit + 1 }),
     )
     const shown = found.slice(-limit)
+    const kind = states === undefined ? '' : `${states.join(' or ')} `
     if (values.json) printJson(shown.map(jsonOf))
-    else if (shown.length === 0) console.error('There are no operations.')
+    else if (shown.length === 0) console.error(`There are no ${kind}operations.`)
     else console.log(table([HEADINGS, ...shown.map(rowOf)]).join('\n'))
     if (found.length > limit) console.error(`These are the newest ${limit}; --limit shows more.`)
   },
@@ -46,7 +45,7 @@ ${TOOL_USAGE}`,
 function parseState(word: string): OperationState {
   const state = STATES.find((state) => state === word.trim().toLowerCase())
   if (state !== undefined) return state
-  throw new UsageError(`${JSON.stringify(word)} is no state; use ${STATES.join(', ')}`)
+  throw new UsageError(`${quote(word)} is no state; use ${STATES.join(', ')}`)
 }
 
 function rowOf(status: OperationStatus): string[] {

@@ -60,7 +60,6 @@ async function converse(node: ActorNode, title: string): Promise<number> {
   }
   const prompt = new Prompt(`${title}> `, () => shell.stopReceiving())
   if (prompt.interactive) await prompt.keepHistory(join(homedir(), '.rookery_history'))
-  const failed = await prompt.ended()
-  shell.close()
-  return failed && !prompt.interactive ? 1 : 0
+  const failed = await prompt.ended().finally(() => shell.close())
+  return failed ? 1 : 0
 }

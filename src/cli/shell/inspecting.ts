@@ -5,9 +5,9 @@ import { aBoolean, aCount, checkFields, someText } from '../../actor/arguments.j
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import type { ProcessId } from '../../actor/pid.js'
-import { printable, quote, RookeryError } from '../../env/errors.js'
+import { printable } from '../../env/errors.js'
 import { Inspector } from '../../inspection/inspector.js'
-import { knownMembers } from '../../inspection/members.js'
+import { checkMember } from '../../inspection/members.js'
 import { locate } from '../../inspection/pid-text.js'
 import type { Feed } from '../../inspection/questions.js'
 import type { Branch, Tree } from '../../inspection/report.js'
@@ -34,12 +34,7 @@ export function inspectingWords(
 
   const member = (name: string): string => {
     someText('node', name)
-    const members = new Set(knownMembers(runtime).map((each) => each.name))
-    if (name === node.name || members.has(name)) return name
-    throw new RookeryError(
-      'notFound',
-      `there is no node ${quote(name)}; there are ${quote([...members])}`,
-    )
+    return checkMember(runtime, name)
   }
   const find = (pid: unknown): ReturnType<typeof locate> => {
     const place = locate(pid)

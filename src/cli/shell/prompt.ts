@@ -4,30 +4,40 @@
 import { once } from 'node:events'
 import { clearLine, cursorTo } from 'node:readline'
 import { type REPLEval, type REPLServer, Recoverable, start } from 'node:repl'
+import { PassThrough, Writable } from 'node:stream'
 import { isThenable } from '../../actor/actor.js'
+import { quote } from '../../env/errors.js'
+import { count } from '../figures.js'
+import { linesOf } from '../lines.js'
 import { show, showError } from '../show.js'
+
+const LONGEST_LINE = 16 * 1024 * 1024
+/** The REPL parses an open statement anew with each of its lines. */
+const MOST_OPEN_LINES = 1000
 
 export class Prompt {
   readonly interactive = process.stdin.isTTY === true && process.stdout.isTTY === true
   private readonly server: REPLServer
+  /** Typed or pasted, and not run yet. */
   private readonly lines: string[] = []
   private readonly runLine: (line: string) => void
   /** The line that is running, or whose promise is awaited. */
   private current: { readonly text: string } | undefined
-  private inputEnded = false
+  /** Whether the REPL has handed over a line's result, which is not printed yet. */
+  private awaiting = false
+  private closed = false
   private failed = false
-  /** Whether the last line left a statement open. */
-  private unfinished = false
-  private finish: () => void = () => {}
+  /** How many lines the statement has that is still open. */
+  private openLines = 0
+  private lineDone: () => void = () => this.next()
 
   /** `interrupted` runs when Ctrl-C ends the wait for a line's promise. */
   constructor(prompt: string, interrupted: () => void) {
     const { interactive } = this
-    // Results are written to stdout below, so what the REPL itself writes to a pipe is an error.
     this.server = start({
       prompt: interactive ? prompt : '',
-      input: process.stdin,
-      output: interactive ? process.stdout : process.stderr,
+      input: interactive ? process.stdin : new PassThrough(),
+      output: interactive ? process.stdout : this.complaints(),
       terminal: interactive,
       // Objects of another realm would not pass for plain ones.
       useGlobal: true,
@@ -36,10 +46,7 @@ export class Prompt {
       preview: false,
       // Without it the REPL ignores every key, Ctrl-C too, while a line's own `await` lasts.
       breakEvalOnSigint: interactive,
-      writer: (error) => {
-        this.failed = true
-        return showError(error)
-      },
+      writer: showError,
     })
     this.runLine = this.server.listeners('line')[0] as (line: string) => void
     this.takeOverLines(interrupted)
@@ -52,7 +59,7 @@ export class Prompt {
 
   /** Says something between lines, and keeps what is being typed. */
   notify(text: string): void {
-    const typing = this.interactive && this.current === undefined && !this.inputEnded
+    const typing = this.interactive && this.current === undefined && !this.closed
     if (typing) {
       clearLine(process.stdout, 0)
       cursorTo(process.stdout, 0)
@@ -61,14 +68,47 @@ export class Prompt {
     if (typing) this.server.prompt(true)
   }
 
-  /** Resolves at the end of the input, with whether any line failed. */
+  /** Resolves at the end of the input, with whether a piped line failed. */
   async ended(): Promise<boolean> {
-    await new Promise<void>((resolve) => {
-      this.finish = resolve
-      this.next()
+    if (this.interactive) {
+      if (!this.closed) await once(this.server, 'exit')
+      return false
+    }
+    // Should the output be closed meanwhile, the lines after this one are never run.
+    process.exitCode = 1
+    await Promise.race([this.runPiped(), once(process, 'beforeExit')])
+    if (this.current !== undefined) {
+      throw new Error(`${quote(this.current.text)} waits for something that can never happen`)
+    }
+    if (this.openLines > 0) throw new Error('the input ended in the middle of a statement')
+    return this.failed
+  }
+
+  private async runPiped(): Promise<void> {
+    // The REPL's dot commands are for a terminal. Here, one is a line that fails.
+    Object.assign(this.server, { commands: Object.create(null) })
+    for await (const line of linesOf(process.stdin, LONGEST_LINE)) {
+      if (line.trim() === '.exit') return
+      await new Promise<void>((resolve) => {
+        this.lineDone = resolve
+        this.run(line)
+      })
+      if (this.openLines >= MOST_OPEN_LINES) {
+        const advice = 'close its bracket or quote, or put it in a module and import that'
+        throw new Error(`a statement is longer than ${count(MOST_OPEN_LINES)} lines; ${advice}`)
+      }
+    }
+  }
+
+  /** Results are printed by this class, so whatever the REPL itself has to say is an error. */
+  private complaints(): Writable {
+    return new Writable({
+      write: (bytes: Buffer, _encoding, done) => {
+        this.failed ||= bytes.length > 0
+        process.stderr.write(bytes)
+        done()
+      },
     })
-    if (this.unfinished) console.error('The input ended in the middle of a statement.')
-    return this.failed || this.unfinished
   }
 
   private takeOverLines(interrupted: () => void): void {
@@ -82,30 +122,28 @@ export class Prompt {
       this.lines.length = 0
       if (this.current !== undefined) interrupted()
     })
-    // Node 24 shows no prompt once it is closed, and only a prompt says that a line is done.
-    if (!this.interactive) server.once('close', () => Object.assign(server, { closed: false }))
-    void once(server, 'exit').then(() => {
-      this.inputEnded = true
-      // Ctrl-D or .exit leaves now. A pipe's end only means that there are no more lines.
-      if (this.interactive || !process.stdin.readableEnded) this.finish()
-      else this.next()
+    server.once('exit', () => {
+      this.closed = true
     })
     // The REPL shows its prompt whenever it is done with a line, however that went.
     const display = server.displayPrompt.bind(server)
     server.displayPrompt = (preserveCursor) => {
-      if (this.interactive && !this.inputEnded) display(preserveCursor)
+      // It also does after an error that an earlier line's timer threw.
+      if (this.awaiting && !this.interactive) return
+      if (this.interactive && !this.closed) display(preserveCursor)
       this.current = undefined
-      setImmediate(() => this.next())
+      setImmediate(this.lineDone)
     }
   }
 
   private next(): void {
-    if (this.current !== undefined) return
-    const line = this.lines.shift()
-    if (line !== undefined) {
-      this.current = { text: line }
-      this.runLine.call(this.server, line)
-    } else if (this.inputEnded) this.finish()
+    const line = this.current === undefined ? this.lines.shift() : undefined
+    if (line !== undefined) this.run(line)
+  }
+
+  private run(line: string): void {
+    this.current = { text: line }
+    this.runLine.call(this.server, line)
   }
 
   private awaitResults(): void {
@@ -113,8 +151,11 @@ export class Prompt {
     const evaluate = server.eval
     const awaiting: REPLEval = (code, context, file, done) => {
       const line = this.current
+      const open = this.openLines
+      // A line that throws never gets to the callback.
+      if (line !== undefined) this.openLines = 0
       evaluate.call(server, code, context, file, (error, result) => {
-        if (line !== undefined) this.unfinished = error instanceof Recoverable
+        if (line !== undefined) this.openLines = error instanceof Recoverable ? open + 1 : 0
         // Completion evaluates too, and an error may only mean that the line goes on.
         if (line === undefined || error) return done(error, result)
         this.print(line, result, () => done(null, undefined))
@@ -125,6 +166,7 @@ export class Prompt {
 
   private async print(line: object, result: unknown, done: () => void): Promise<void> {
     let value: unknown
+    this.awaiting = true
     try {
       value = isThenable(result) ? await result : result
       if (this.current !== line) return
@@ -134,6 +176,7 @@ export class Prompt {
       this.failed = true
       console.error('%s', showError(error))
     }
+    this.awaiting = false
     done()
     Object.assign(this.server, { last: value })
   }
