@@ -1,5 +1,8 @@
 import type { Runtime } from '../actor/runtime.js'
+import type { Folder } from '../env/env.js'
 import { Claims } from './claims.js'
+import { noteLease, readLeaseNote, revokeNotedLease } from './earlier-lease.js'
+import { within } from './limits.js'
 import { NodeLease } from './node-lease.js'
 import { SharedValues } from './shared-values.js'
 import type { Limit, Store } from './store.js'
@@ -11,13 +14,24 @@ export class Coordination {
   readonly names: Claims
   readonly leaders: Claims
   readonly shared: SharedValues
+  readonly #runtime: Runtime
+  /** Resolves once the names of the node's earlier run are free. */
+  #tidied: Promise<void> | undefined
 
   constructor(runtime: Runtime, store: Store, leaseMs: number) {
+    this.#runtime = runtime
     this.store = store
     this.lease = new NodeLease(runtime, store, leaseMs)
     this.names = new Claims(runtime, store, this.lease, { prefix: 'names/', reclaims: true })
     this.leaders = new Claims(runtime, store, this.lease, { prefix: 'leaders/', reclaims: false })
     this.shared = new SharedValues(runtime, store)
+  }
+
+  /** Ends the lease of the run that had this folder before, and lets the next run do the same. */
+  async resume(folder: Folder): Promise<void> {
+    const note = await readLeaseNote(folder)
+    if (note !== undefined) this.#tidied = revokeNotedLease(this.#runtime, this.store, note)
+    this.lease.granted = (lease) => noteLease(this.#runtime, this.store, folder, lease)
   }
 
   /** The default timeout of what must outlast a failover. */
@@ -28,6 +42,7 @@ export class Coordination {
   /** Resolves once the store can commit, and this node knows its names, leaders and values. */
   async ready(limit: Limit): Promise<void> {
     await this.store.ready(limit)
+    if (this.#tidied !== undefined) await within(this.#runtime, limit, this.#tidied)
     for (const { mirror } of [this.names, this.leaders, this.shared]) await mirror.filled(limit)
   }
 

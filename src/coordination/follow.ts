@@ -1,7 +1,9 @@
 import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/wait.js'
-import { limitIn, recover } from './limits.js'
+import { ATTEMPT_MS, limitIn, pause, recover } from './limits.js'
 import type { Change, Listing, Store } from './store.js'
+
+const RESTART_MS = 1000
 
 export interface Follower {
   /** Everything under the prefix: at first, and again whenever changes were missed. */
@@ -11,7 +13,10 @@ export interface Follower {
   moved(): void
 }
 
-/** Lists a prefix and watches it, for as long as it takes. Returns the way to end that. */
+/**
+ * Lists a prefix and watches it, for as long as it takes. A follower that throws gets a new listing.
+ * Returns the way to end that.
+ */
 export function follow(
   runtime: Runtime,
   store: Store,
@@ -25,16 +30,24 @@ export function follow(
     endWatch = ignore
     return ++round
   }
-  const list = async (): Promise<void> => {
+  /** Whether the round goes on after `step`. */
+  const perform = (own: number, step: () => void): boolean => {
+    try {
+      if (own === round) step()
+    } catch (error) {
+      runtime.log.error({ err: error, prefix }, 'a follower of the store failed, and starts again')
+      if (own === round) void list(RESTART_MS)
+    }
+    return own === round
+  }
+  const list = async (afterMs = 0): Promise<void> => {
     const own = leave()
-    // `moved` comes before the store has turned to the new cluster.
-    await undefined
+    // Never at once: `moved` comes before the store has turned to the new cluster.
+    await (afterMs > 0 ? pause(runtime, afterMs) : undefined)
     const listing = await listPatiently(runtime, store, prefix, () => own === round)
-    if (listing === undefined || own !== round) return
-    follower.listed(listing)
-    if (own !== round) return
+    if (listing === undefined || !perform(own, () => follower.listed(listing))) return
     endWatch = store.watch(prefix, listing.revision, {
-      changed: (revision, changes) => own === round && follower.changed(revision, changes),
+      changed: (revision, changes) => perform(own, () => follower.changed(revision, changes)),
       lost: () => own === round && void list(),
     })
   }
@@ -52,16 +65,16 @@ export function follow(
   }
 }
 
-/** Tries for as long as the listing is `wanted`. */
+/** Tries for as long as the listing is `wanted`. Each try has more time, since it may be large. */
 export async function listPatiently(
   runtime: Runtime,
   store: Store,
   prefix: string,
   wanted: () => boolean,
 ): Promise<Listing | undefined> {
-  while (wanted()) {
+  for (let tries = 1; wanted(); tries++) {
     try {
-      return await store.list(prefix, limitIn(runtime))
+      return await store.list(prefix, limitIn(runtime, tries * ATTEMPT_MS))
     } catch (error) {
       await recover(runtime, error)
     }

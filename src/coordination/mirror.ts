@@ -139,6 +139,11 @@ export class Mirror {
     if (old !== undefined) this.#foreign.delete(key)
     if (entry === undefined) this.#entries.delete(key)
     else this.#entries.set(key, entry)
-    this.#listener(key, entry, old)
+    try {
+      this.#listener(key, entry, old)
+    } catch (error) {
+      // The other keys of the revision, and the requests that wait for them, must go on.
+      this.#runtime.log.error({ err: error, key }, 'a change in the store could not be taken in')
+    }
   }
 }

@@ -32,6 +32,8 @@ export interface LeaseObserver {
 export class NodeLease implements Guard, Alarm {
   /** The `lease` option. */
   readonly ms: number
+  /** Called with each new lease. */
+  granted: (lease: LeaseId) => void = ignore
   readonly #runtime: Runtime
   readonly #store: Store
   /** With how many claims each has. */
@@ -114,7 +116,7 @@ export class NodeLease implements Guard, Alarm {
   ring(): void {
     const lease = this.#lease
     if (!this.permits() || lease === undefined) return
-    this.#renew(lease)
+    void this.#renew(lease)
     this.#schedule(lease)
   }
 
@@ -136,7 +138,9 @@ export class NodeLease implements Guard, Alarm {
       this.#lease = lease
       this.#validUntil = sentAt + lease.ms * TRUSTED_SHARE
       this.#schedule(lease)
-      if (runtime.env.clock.monotonic() - sentAt > lease.ms / RENEWALS_PER_LEASE) this.#renew(lease)
+      this.granted(lease.id)
+      const late = runtime.env.clock.monotonic() - sentAt > lease.ms / RENEWALS_PER_LEASE
+      if (late) void this.#renew(lease)
     } catch (error) {
       if (!isTransient(error)) throw error
       await pause(runtime)
@@ -144,14 +148,18 @@ export class NodeLease implements Guard, Alarm {
   }
 
   /** Renewals overlap, so that one which hangs holds up no other. */
-  #renew({ id, ms }: Lease): void {
+  async #renew({ id, ms }: Lease): Promise<void> {
     const sentAt = this.#runtime.env.clock.monotonic()
-    this.#store.renew(id, { deadline: sentAt + ms / 2 }).then((renewed) => {
+    try {
+      const renewed = await this.#store.renew(id, { deadline: sentAt + ms / 2 })
       if (renewed === undefined) this.gone(id)
       else if (id === this.#lease?.id) {
         this.#validUntil = Math.max(this.#validUntil, sentAt + renewed.ms * TRUSTED_SHARE)
       }
-    }, ignore)
+    } catch (error) {
+      if (isTransient(error) || this.#closed) return
+      this.#runtime.log.error({ err: error }, "the node's lease could not be renewed")
+    }
   }
 
   #schedule({ ms }: Lease): void {

@@ -2,7 +2,8 @@
 //
 // The changes that wait for one key go out as one write. Each write is stamped with its node and a
 // number, and a value keeps the stamps of the nodes that wrote it last. So a node whose answer was
-// lost can tell whether its write applied, and no change is made twice.
+// lost can tell whether its write applied, and no change is made twice. A delete takes the stamps
+// with it, so a write that meets one stays 'unknownOutcome'.
 //
 // A node far from the store would lose every race against one nearby. After a few losses it puts
 // up a mark, and the others let it go first.
@@ -138,8 +139,9 @@ export class SharedValues {
     if (verdict !== 'unsure') return verdict === 'applied'
     const now = mirror.get(storeKey)
     const stamps = stampsOf(now)
-    if (value === undefined ? now === undefined : stamps.includes(stamp)) return true
-    if (now?.created === entry?.created && stamps.length < KEPT_STAMPS) return false
+    if (stamps.includes(stamp)) return true
+    const unbroken = now !== undefined && now.created === entry?.created
+    if (unbroken && stamps.length < KEPT_STAMPS) return false
     for (const edit of batch) edit.settle({ error: unknownOutcome() })
     return false
   }
@@ -152,12 +154,12 @@ export class SharedValues {
     batch: readonly Edit[],
   ): Promise<Verdict> {
     let sent = false
-    let answered = false
+    let resend = true
     for (const edit of batch) edit.writing = true
     try {
       for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
         try {
-          if (!answered) {
+          if (resend) {
             const verdict = await this.mirror.swap(
               storeKey,
               entry,
@@ -167,13 +169,14 @@ export class SharedValues {
             if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
           }
           sent = true
-          answered = true
+          resend = false
           // After a rebuild the mirror may lack a write that the new cluster has committed.
           await this.mirror.fetch(storeKey, limitOf(left))
           return 'unsure'
         } catch (error) {
           sent ||= hasCode(error, 'unknownOutcome')
           if (!sent || !isTransient(error)) throw error
+          resend &&= entry !== undefined
         }
       }
       return 'unsure'

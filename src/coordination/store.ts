@@ -66,6 +66,7 @@ export type Change =
   | { readonly type: 'put'; readonly entry: Entry }
   | { readonly type: 'delete'; readonly key: string }
 
+/** Neither method may throw. */
 export interface Watcher {
   /** The changes of one revision, whole. Revisions come in order, and none is left out. */
   changed(revision: bigint, changes: readonly Change[]): void
@@ -153,6 +154,14 @@ export abstract class StoreProvider {
   declare readonly __coordinator: true
   /** Never waits for the store. */
   abstract open(runtime: Runtime): Store & { close(): void }
+}
+
+export function onlyReads({ apply, otherwise = [] }: Transaction): boolean {
+  return apply.every(isRead) && otherwise.every(isRead)
+}
+
+function isRead({ type }: Operation): boolean {
+  return type === 'get'
 }
 
 /** Throws unless every store takes this transaction. */

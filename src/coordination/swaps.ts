@@ -1,6 +1,7 @@
 // Compare-and-swaps of single keys. Those of one turn share a transaction; if some of its
 // comparisons fail, the rest go again by themselves. A swap whose answer was lost is sent again
-// until its limit, which is safe because the comparison fails once it has applied.
+// until its limit, which is safe because the comparison fails once it has applied. The exception is
+// one that creates a key without a lease: after someone's delete, its comparison would hold again.
 
 import type { Runtime } from '../actor/runtime.js'
 import { hasCode } from '../env/errors.js'
@@ -98,15 +99,16 @@ export class Swaps {
         swaps = swaps.filter((swap) => this.#survives(swap, error))
         continue
       }
-      if (this.abandoned) break
-      swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, this.#learn))
+      if (this.abandoned) for (const swap of swaps) swap.sent = true
+      else swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, this.#learn))
     }
-    for (const swap of swaps) swap.resolve('unsure')
+    for (const swap of swaps) swap.resolve(swap.sent ? 'unsure' : 'refused')
   }
 
   #survives(swap: Swap, error: unknown): boolean {
     swap.sent ||= hasCode(error, 'unknownOutcome')
-    if (isTransient(error) && !isOver(this.#runtime, swap.limit)) return true
+    const spent = swap.sent && swap.expected === undefined && swap.content?.lease === undefined
+    if (isTransient(error) && !spent && !isOver(this.#runtime, swap.limit)) return true
     swap.reject(swap.sent && isTransient(error) ? unknownOutcome() : error)
     return false
   }

@@ -7,11 +7,13 @@ import type { Assembly } from './assembly.js'
 import { DEFAULT_LEASE_MS } from './options.js'
 
 /** Provides `Coordination`. Its process stops before the store's, and gives up the node's lease. */
-export async function wireCoordination({ runtime, options, supervise }: Assembly): Promise<void> {
+export async function wireCoordination(assembly: Assembly): Promise<void> {
+  const { runtime, options, folder, supervise } = assembly
   const leaseMs = options.lease ?? DEFAULT_LEASE_MS
   const coordination = new Coordination(runtime, runtime.service(Store), leaseMs)
   runtime.provide(Coordination, coordination)
   await supervise(closing('coordination', () => coordination.close()))
+  if (folder !== undefined) await coordination.resume(folder)
 }
 
 /** Opens the store that the `coordinator` option stands for, until the node stops. */

@@ -1,6 +1,7 @@
-import { defineServer } from 'rookery'
+import { defineServer, registry } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { unknownOutcome } from '../../dist/coordination/limits.js'
 import {
   claimant,
   claimsSuite,
@@ -8,11 +9,25 @@ import {
   increment,
   startCounting,
 } from '../support/claims-suite.js'
-import { put, untilLed, votersOf } from '../support/embedded-store.js'
+import { put, storeOf, untilLed, votersOf } from '../support/embedded-store.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
+import { recordingLogger, rejection } from '../support/on-node.js'
 import { throughout, until } from '../support/until.js'
 
 claimsSuite(test, onCluster)
+
+const SHARED = ['p', 'g', 'shared']
+
+/** The node's next write is lost on its way there or back, while `meanwhile` runs. */
+function loseNextWrite(node, applies, meanwhile) {
+  const store = storeOf(node)
+  store.transact = async (transaction, limit) => {
+    delete store.transact
+    if (applies) await store.transact(transaction, limit)
+    await meanwhile()
+    throw unknownOutcome()
+  }
+}
 
 test(
   'a cut of less than half the lease changes nothing, whenever it comes',
@@ -126,6 +141,61 @@ test(
     assert.equal(await Promise.all([0, 30, 1000].map(late)), Array(3).fill('noQuorum'))
     sim.heal()
     assert.is(await increment(nodes[0]), 1)
+  }),
+)
+
+test(
+  'a shared create whose answer is lost is found, and never made again after a delete',
+  overSeeds(2, async (sim) => {
+    const [node, other] = await sim.cluster(2)
+    loseNextWrite(node, true, () => {})
+    await registry.regShared(node, SHARED, 1)
+    await registry.unregShared(node, SHARED)
+
+    loseNextWrite(node, true, () => registry.unregShared(other, SHARED))
+    assert.is((await rejection(registry.regShared(node, SHARED, 2))).code, 'unknownOutcome')
+    assert.is((await rejection(registry.unregShared(other, SHARED))).code, 'notFound')
+  }),
+)
+
+test(
+  "a shared delete that is lost does not take another node's for its own",
+  overSeeds(2, async (sim) => {
+    const [node, other] = await sim.cluster(2)
+    await registry.regShared(node, SHARED, 1)
+    loseNextWrite(node, false, () => registry.unregShared(other, SHARED))
+    assert.is((await rejection(registry.unregShared(node, SHARED))).code, 'unknownOutcome')
+  }),
+)
+
+test(
+  'an entry that is no claim is logged, and keeps no node from the other names',
+  overSeeds(1, async (sim) => {
+    const lines = []
+    const options = { logger: recordingLogger(lines) }
+    const [node] = await sim.cluster(1, options)
+    const holder = claimant(node)
+    await put(node, 'names/held/!', 'a b c d\n')
+    await holder.claim()
+    const late = await sim.startNode({ ...options, seeds: [node.address] })
+    await late.ready()
+    await until(sim, () => holderOn(late), { within: 100 })
+    assert.is(lines.filter(({ level }) => level === 'error').length, 2)
+  }),
+)
+
+test(
+  'a node that resumes its dataDir frees the names of its earlier run before it is ready',
+  overSeeds(6, async (sim) => {
+    const [node, other] = await sim.cluster(2)
+    const staying = claimant(other, 'stays')
+    await Promise.all([claimant(node).claim(), staying.claim()])
+    await sim.advance(100)
+    sim.crash(node)
+    const again = await sim.restart(node)
+    await again.ready()
+    assert.ok(await claimant(again).claim())
+    assert.is(`${holderOn(again, 'stays')}`, staying.name)
   }),
 )
 

@@ -115,6 +115,7 @@ test(
 test('wrong options are refused by name, and secrets are not quoted', async () => {
   const hosts = ['127.0.0.1:2379']
   assert.throws(() => etcd({}), /hosts must be/)
+  assert.throws(() => etcd({ hosts, prefix: 'p'.repeat(257) }), /prefix must be/)
   assert.throws(() => etcd({ hosts: ['no port'] }), /hosts must be/)
   assert.throws(
     () => etcd({ hosts, tls: { ca: 'hush' } }),

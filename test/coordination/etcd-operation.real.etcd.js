@@ -11,8 +11,9 @@ import { nextId } from 'rookery/ids'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { claimant, holderOn, increment, startCounting } from '../support/claims-suite.js'
+import { contents, put } from '../support/embedded-store.js'
 import { startEtcd } from '../support/etcd-server.js'
-import { rejection } from '../support/on-node.js'
+import { recordingLogger, rejection } from '../support/on-node.js'
 import { realTime, until } from '../support/until.js'
 
 const folder = mkdtempSync(join(tmpdir(), 'rookery-certificates-'))
@@ -34,9 +35,9 @@ function certificate(name) {
 async function serve(flags) {
   const server = await startEtcd(1, flags)
   cleanUps.push(server.stop)
-  server.join = async (options) => {
+  server.join = async (options, logger = false) => {
     const coordinator = etcd({ hosts: server.hosts, ...options })
-    const node = await startNode({ coordinator, logger: false })
+    const node = await startNode({ coordinator, logger })
     cleanUps.push(() => node.stop())
     return node
   }
@@ -106,6 +107,45 @@ for (const kind of ['simple', 'jwt']) {
     await assertWorks(node, other, 'after a restart')
   })
 }
+
+test('a password for an etcd that has no users is refused', async () => {
+  const node = await (await serve()).join({ auth: { username: 'app', password: 'any' } })
+  const { code, message } = await rejection(node.ready())
+  assert.equal([code, /not enabled/.test(message)], ['refused', true])
+})
+
+test('a full etcd is named as the cause, keeps the names, and serves again once it has room', async () => {
+  const lines = []
+  const server = await serve(['--quota-backend-bytes=3000000'])
+  const node = await server.join({}, recordingLogger(lines))
+  const holder = claimant(node)
+  await holder.claim()
+  const overflow = () =>
+    put(node, 'k', new Uint8Array(500_000)).then(
+      () => {},
+      (error) => error,
+    )
+  const error = await until(realTime, overflow)
+  assert.equal([error.code, /out of space/.test(error.message)], ['unknownOutcome', true])
+  await overflow()
+  assert.is(lines.filter(({ message }) => /out of space/.test(message)).length, 1)
+
+  const { kv, maintenance } = server.admin()
+  const { header } = await kv.deleteRange({ key: Buffer.from('rookery/k') })
+  await kv.compact({ revision: header.revision, physical: true })
+  await maintenance.defragment()
+  const { alarms } = await maintenance.alarm({ action: 'Get' })
+  await maintenance.alarm({ ...alarms[0], action: 'Deactivate' })
+  assert.ok(await claimant(node, 'later').claim())
+  assert.is(holder.ended(), undefined)
+})
+
+test('a listing of many pages is whole', async () => {
+  const node = await (await serve()).join()
+  const values = Array.from({ length: 700 }, (_, index) => [`k${index}`, `${index}`])
+  await Promise.all(values.map(([key, value]) => put(node, key, value)))
+  assert.equal(await contents(node, 'k'), Object.fromEntries(values))
+})
 
 test('after a restore and a step of rebuilds, state is as at the backup and no id repeats', async () => {
   const server = await serve()

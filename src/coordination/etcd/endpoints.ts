@@ -28,6 +28,10 @@ const PROBE_MS = 1000
 const REQUEST_MS = 3000
 /** What etcd 3.4 and its successors say of a signed token from before a change of users or roles. */
 const STALE_TOKEN = /(revision in header|auth store) is old/
+const NO_SPACE = /database space exceeded/
+/** `auth` was given to an etcd that has none, or `lease` is beyond its limit. */
+const MISCONFIGURED = /authentication is not enabled|too large lease TTL/
+const COMPLAINT_MS = 60_000
 
 export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
 
@@ -41,18 +45,19 @@ export interface EndpointEvents {
 export class Endpoints {
   cluster: string | undefined = undefined
   readonly #runtime: Runtime
-  readonly #hosts: readonly string[]
+  readonly #options: EtcdOptions
   readonly #clients: Etcd3[]
   readonly #probeKey: Buffer
   readonly #events: EndpointEvents
   #turn: number
   #answeredAt = Number.NEGATIVE_INFINITY
+  #quietUntil = 0
   #revision = 0n
   #closed = false
 
   constructor(runtime: Runtime, options: EtcdOptions, probeKey: Buffer, events: EndpointEvents) {
     this.#runtime = runtime
-    this.#hosts = options.hosts
+    this.#options = options
     this.#clients = options.hosts.map((host) => new Etcd3(clientOptions(host, options)))
     this.#probeKey = probeKey
     this.#events = events
@@ -123,7 +128,8 @@ export class Endpoints {
       return answer
     } catch (error) {
       const stale = STALE_TOKEN.test(String(error))
-      if (stale) forgetToken(client)
+      if (stale) this.#logInAgain(client)
+      if (NO_SPACE.test(String(error))) throw this.#outOfSpace(error)
       const refusal = stale ? undefined : asRefusal(error)
       if (refusal !== undefined) throw refusal
       if (turn === this.#turn && !this.#closed) {
@@ -135,16 +141,30 @@ export class Endpoints {
     }
   }
 
+  /** etcd3 does that by itself only when a token has expired. */
+  #logInAgain(client: Etcd3): void {
+    const index = this.#clients.indexOf(client)
+    if (index < 0 || this.#closed) return
+    const host = this.#options.hosts[index] as string
+    this.#clients[index] = new Etcd3(clientOptions(host, this.#options))
+    // Calls that are under way on it still get their answers.
+    client.close()
+  }
+
+  /** It is no refusal: the write that fills the quota is applied, and gets this answer too. */
+  #outOfSpace(cause: unknown): Error {
+    const message = 'etcd is out of space; compact and defragment it, and disarm its alarm'
+    if (performance.now() >= this.#quietUntil) {
+      this.#quietUntil = performance.now() + COMPLAINT_MS
+      this.#runtime.log.error({ hosts: this.#options.hosts }, message)
+    }
+    return new Error(message, { cause })
+  }
+
   #unreachable(cause: unknown): RookeryError {
-    const message = `no member of etcd at ${this.#hosts.join(', ')} answered with a majority`
+    const message = `no member of etcd at ${this.#options.hosts.join(', ')} answered with a majority`
     return new RookeryError('noQuorum', message + because(cause), { cause })
   }
-}
-
-/** etcd3 logs in again only when a token has expired, and has no public way to ask for that. */
-function forgetToken(client: Etcd3): void {
-  const { pool } = client as unknown as { pool: { authenticator: { invalidateMetadata(): void } } }
-  pool.authenticator.invalidateMetadata()
 }
 
 function because(cause: unknown): string {
@@ -159,7 +179,8 @@ function asRefusal(cause: unknown): RookeryError | undefined {
   const refused =
     cause instanceof EtcdAuthenticationFailedError ||
     cause instanceof EtcdPermissionDeniedError ||
-    cause instanceof GRPCInvalidArgumentError
+    cause instanceof GRPCInvalidArgumentError ||
+    MISCONFIGURED.test(String(cause))
   if (!refused) return undefined
   return new RookeryError('refused', `etcd refused the request${because(cause)}`, { cause })
 }

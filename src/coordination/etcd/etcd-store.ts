@@ -1,10 +1,10 @@
 // The Store on etcd, through etcd3's plain RPC clients.
 
-import type { Etcd3, ILeaseKeepAliveResponse } from 'etcd3'
+import type { Etcd3, ILeaseKeepAliveResponse, ITxnResponse } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
 import { ignore } from '../../actor/wait.js'
 import { hasCode } from '../../env/errors.js'
-import { limitIn, pause } from '../limits.js'
+import { isOver, limitIn, noQuorum, pause } from '../limits.js'
 import {
   checkTransaction,
   type Entry,
@@ -13,18 +13,22 @@ import {
   type Limit,
   type Listing,
   type Outcome,
+  onlyReads,
   Store,
   type StoreObserver,
   type StoreStatus,
   type Transaction,
   type Watcher,
 } from '../store.js'
-import { Endpoints } from './endpoints.js'
+import { type Call, Endpoints } from './endpoints.js'
 import { cancel, EtcdWatch } from './etcd-watch.js'
 import { Keyspace } from './keyspace.js'
 import type { EtcdOptions } from './options.js'
 
-const PAGE_ENTRIES = 10_000
+/** etcd limits a page by its keys alone, and one value may have a megabyte. */
+const FIRST_PAGE_ENTRIES = 64
+const MOST_PAGE_ENTRIES = 10_000
+const PAGE_BYTES = 16 * 1024 * 1024
 const CHECK_EVERY_MS = 1000
 const RENEWAL_MS = 1000
 
@@ -60,9 +64,10 @@ export class EtcdStore extends Store {
       success: transaction.apply.map((operation) => keyspace.operation(operation)),
       failure: transaction.otherwise?.map((operation) => keyspace.operation(operation)),
     }
-    const { succeeded, header, responses } = await this.#endpoints.once(limit, (client, options) =>
-      client.kv.txn(request, options),
-    )
+    const call: Call<ITxnResponse> = (client, options) => client.kv.txn(request, options)
+    const { succeeded, header, responses } = await (onlyReads(transaction)
+      ? this.#endpoints.repeat(limit, call)
+      : this.#endpoints.once(limit, call))
     const found = responses
       .filter((response) => response.response_range)
       .map(({ response_range: { kvs } }) => kvs[0] && keyspace.entry(kvs[0]))
@@ -77,15 +82,18 @@ export class EtcdStore extends Store {
       const entries: Entry[] = []
       let { key } = range
       let revision: string | undefined
-      for (;;) {
-        const request = { ...range, key, revision, limit: PAGE_ENTRIES }
+      for (let count = FIRST_PAGE_ENTRIES; !isOver(this.#runtime, limit); ) {
+        const request = { ...range, key, revision, limit: count }
         const page = await client.kv.range(request, { deadline: Date.now() + pageMs })
         revision ??= page.header.revision
         for (const pair of page.kvs) entries.push(this.#keyspace.entry(pair))
         const last = page.kvs.at(-1)
         if (!page.more || last === undefined) return { revision: BigInt(revision), entries }
         key = Buffer.concat([last.key, Buffer.of(0)])
+        const bytes = page.kvs.reduce((sum, { value }) => sum + value.length, 1)
+        count = Math.min(Math.ceil((count * PAGE_BYTES) / bytes), count * 8, MOST_PAGE_ENTRIES)
       }
+      throw noQuorum()
     })
   }
 

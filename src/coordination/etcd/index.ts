@@ -1,4 +1,4 @@
-import { anObject, checkFields, expecting, someText } from '../../actor/arguments.js'
+import { anObject, checkFields, expecting } from '../../actor/arguments.js'
 import type { Runtime } from '../../actor/runtime.js'
 import { RookeryError } from '../../env/errors.js'
 import { type Store, StoreProvider } from '../store.js'
@@ -13,6 +13,17 @@ const checkHosts = expecting(
     Array.isArray(hosts) &&
     hosts.length > 0 &&
     hosts.every((host) => typeof host === 'string' && /^(https?:\/\/)?[^\s/]+:\d+$/.test(host)),
+)
+
+/** It counts towards etcd's limit of a request, once for each key in it. */
+const LONGEST_PREFIX_BYTES = 256
+
+const checkPrefix = expecting(
+  `a string of 1 to ${LONGEST_PREFIX_BYTES} bytes`,
+  (prefix) =>
+    typeof prefix === 'string' &&
+    prefix !== '' &&
+    Buffer.byteLength(prefix) <= LONGEST_PREFIX_BYTES,
 )
 
 /** Never quotes the value, which may hold a password or a key. */
@@ -47,7 +58,7 @@ export function etcd(options: EtcdOptions): { readonly __coordinator: true } {
   checkHosts('hosts', options.hosts)
   checkFields("etcd's options", options, {
     hosts: checkHosts,
-    prefix: someText,
+    prefix: checkPrefix,
     tls: checkSecrets(['rootCertificate'], ['privateKey', 'certChain']),
     auth: checkSecrets(['username', 'password'], []),
   })

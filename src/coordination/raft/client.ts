@@ -33,14 +33,12 @@ export class Client {
   readonly #runtime: Runtime
 
   constructor(runtime: Runtime) {
-    const { timers, origin, scheduler, log } = runtime
+    const { timers, origin, scheduler } = runtime
     this.#runtime = runtime
     this.limits = new Limits(timers)
     this.proposals = new Proposals(this.limits, origin.incarnation)
     this.questions = new Questions(this.limits)
-    this.watches = new Watches(scheduler, (error) =>
-      log.error({ err: error }, 'a watcher has failed'),
-    )
+    this.watches = new Watches(scheduler)
   }
 
   noteData(): void {

@@ -56,14 +56,6 @@ export function bytesOf(command: Command): number {
   return bytes
 }
 
-export function onlyReads([, , apply, otherwise]: TransactCommand): boolean {
-  return apply.every(isRead) && otherwise.every(isRead)
-}
-
-function isRead(step: Step): boolean {
-  return step[0] === GET
-}
-
 export function mayWriteLastingData(command: Command): boolean {
   if (command[0] !== TRANSACT) return false
   return [...command[2], ...command[3]].some(

@@ -13,6 +13,7 @@ import {
   type Limit,
   type Listing,
   type Outcome,
+  onlyReads,
   Store,
   type StoreObserver,
   type StoreStatus,
@@ -20,7 +21,7 @@ import {
   type Watcher,
 } from '../store.js'
 import { Client, type Witness } from './client.js'
-import { type Command, commandOf, GRANT, onlyReads, REVOKE } from './commands.js'
+import { type Command, commandOf, GRANT, REVOKE } from './commands.js'
 import { votes } from './configuration.js'
 import { Driver } from './driver.js'
 import { authority, type Diagnosis, diagnose } from './forgetting.js'
@@ -94,7 +95,7 @@ export class EmbeddedStore extends Store {
   async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
     checkTransaction(transaction)
     const command = commandOf(transaction)
-    const result = await (onlyReads(command)
+    const result = await (onlyReads(transaction)
       ? this.#ask({ about: 'index' }, limit, (state) => state.transact(command))
       : this.#propose(command, limit))
     if (result === 'leaseGone') throw new RookeryError('notFound', 'the lease has ended')

@@ -28,7 +28,6 @@ function keyOf(change: Change): string {
 
 export class Watches {
   readonly #scheduler: Scheduler
-  readonly #failed: (error: unknown) => void
   /** Those that have yet to be told of the history. */
   readonly #starting = new Set<Watch>()
   /** By the length of their prefix and then by the prefix, so a key finds its watches at once. */
@@ -38,10 +37,8 @@ export class Watches {
   /** The history has every revision after this one. Absent while the node has no state. */
   #floor: bigint | undefined
 
-  /** `failed` gets what a watcher throws. */
-  constructor(scheduler: Scheduler, failed: (error: unknown) => void) {
+  constructor(scheduler: Scheduler) {
     this.#scheduler = scheduler
-    this.#failed = failed
   }
 
   add(prefix: string, revision: bigint, watcher: Watcher): () => void {
@@ -133,12 +130,7 @@ export class Watches {
   #tell(watch: Watch, revision: bigint, changes: readonly Change[]): void {
     if (revision <= watch.revision) return
     watch.revision = revision
-    try {
-      watch.watcher.changed(revision, changes)
-    } catch (error) {
-      this.#failed(error)
-      this.#lose(watch)
-    }
+    watch.watcher.changed(revision, changes)
   }
 
   #lose(watch: Watch): void {

@@ -1,0 +1,44 @@
+// A node notes its lease in its `dataDir`. Whoever holds that folder's lock later knows that the
+// run which had the lease is over, and so can free its names without waiting for it to expire.
+
+import type { Runtime } from '../actor/runtime.js'
+import { ignore } from '../actor/wait.js'
+import type { Folder } from '../env/env.js'
+import { limitIn, recover } from './limits.js'
+import { frame, readFrames } from './raft/frames.js'
+import type { LeaseId, Store } from './store.js'
+
+const FILE = 'lease'
+
+/** A note that fails costs the next run only time. */
+export function noteLease(runtime: Runtime, store: Store, folder: Folder, lease: LeaseId): void {
+  folder.replace(FILE, frame(Buffer.from(`${ownerOf(runtime, store)}${lease}`), 0)).catch(ignore)
+}
+
+export async function readLeaseNote(folder: Folder): Promise<string | undefined> {
+  const bytes = await folder.read(FILE)
+  const payload = bytes && readFrames(bytes).payloads[0]
+  return payload && Buffer.from(payload).toString()
+}
+
+export async function revokeNotedLease(
+  runtime: Runtime,
+  store: Store,
+  note: string,
+): Promise<void> {
+  for (;;) {
+    try {
+      await store.ready(limitIn(runtime))
+      const owner = ownerOf(runtime, store)
+      if (!note.startsWith(owner)) return
+      return await store.revoke(BigInt(note.slice(owner.length)), limitIn(runtime))
+    } catch (error) {
+      await recover(runtime, error)
+    }
+  }
+}
+
+/** In another cluster the lease's number may be anyone's, and under another name this is a copy. */
+function ownerOf(runtime: Runtime, store: Store): string {
+  return `${runtime.origin.name} ${store.status().cluster} `
+}
