@@ -5,33 +5,31 @@ import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/wait.js'
 import type { Folder } from '../env/env.js'
 import { limitIn, recover } from './limits.js'
-import { frame, readFrames } from './raft/frames.js'
+import { note, readNote } from './raft/frames.js'
 import type { LeaseId, Store } from './store.js'
 
 const FILE = 'lease'
 
 /** A note that fails costs the next run only time. */
 export function noteLease(runtime: Runtime, store: Store, folder: Folder, lease: LeaseId): void {
-  folder.replace(FILE, frame(Buffer.from(`${ownerOf(runtime, store)}${lease}`), 0)).catch(ignore)
+  folder.replace(FILE, note(ownerOf(runtime, store) + lease)).catch(ignore)
 }
 
 export async function readLeaseNote(folder: Folder): Promise<string | undefined> {
-  const bytes = await folder.read(FILE)
-  const payload = bytes && readFrames(bytes).payloads[0]
-  return payload && Buffer.from(payload).toString()
+  return readNote(await folder.read(FILE))
 }
 
 export async function revokeNotedLease(
   runtime: Runtime,
   store: Store,
-  note: string,
+  noted: string,
 ): Promise<void> {
   for (;;) {
     try {
       await store.ready(limitIn(runtime))
       const owner = ownerOf(runtime, store)
-      if (!note.startsWith(owner)) return
-      return await store.revoke(BigInt(note.slice(owner.length)), limitIn(runtime))
+      if (!noted.startsWith(owner)) return
+      return await store.revoke(BigInt(noted.slice(owner.length)), limitIn(runtime))
     } catch (error) {
       await recover(runtime, error)
     }

@@ -104,6 +104,8 @@ export interface Folder {
   read(name: string): Promise<Uint8Array | undefined>
   /** Synced when it resolves. A power cut leaves the old content or the new, whole. */
   replace(name: string, bytes: Uint8Array): Promise<void>
+  /** Writes over the start of a small file. It survives a kill; a power cut may lose or tear it. */
+  jot(name: string, bytes: Uint8Array): Promise<void>
   remove(name: string): Promise<void>
   /** Makes the file if needed, and cuts it to its first `length` bytes, for good. */
   openLog(name: string, length: number): Promise<LogFile>

@@ -1,6 +1,15 @@
 // A dataDir on the real disk. Its own files begin with a dot, and are not listed.
 
-import { constants, type FileHandle, open, readdir, readFile, rename, rm } from 'node:fs/promises'
+import {
+  constants,
+  type FileHandle,
+  open,
+  readdir,
+  readFile,
+  rename,
+  rm,
+  stat,
+} from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
 import type { Folder, LogFile, Table, TextLog } from './env.js'
@@ -11,6 +20,7 @@ import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './s
 import { TableTurns } from './table-turns.js'
 
 const DRAFT = '.draft-'
+const READ_WRITE = constants.O_RDWR | constants.O_CREAT
 
 export async function openFolder(given: string): Promise<Folder> {
   const path = resolve(given)
@@ -25,10 +35,22 @@ export async function openFolder(given: string): Promise<Folder> {
   }
 }
 
+/** Reading a pipe or a device might never end. */
+export async function readIfThere(path: string): Promise<Uint8Array | undefined> {
+  try {
+    if (!(await stat(path)).isFile()) throw new Error('it is no plain file')
+    return await readFile(path)
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return undefined
+    throw explain(error, path)
+  }
+}
+
 class RealFolder implements Folder {
   readonly path: string
   private readonly lock: FolderLock
   private readonly logs = new Set<FileHandle>()
+  private readonly jotters = new Map<string, FileHandle>()
   private readonly tables = new TableTurns()
   /** The lock is kept until these are over, so that the next holder is the only writer. */
   private readonly underWay = new Set<Promise<unknown>>()
@@ -50,12 +72,7 @@ class RealFolder implements Folder {
   }
 
   read(name: string): Promise<Uint8Array | undefined> {
-    return this.perform(name, (path) =>
-      readFile(path).catch((error) => {
-        if (systemCode(error) !== 'ENOENT') throw error
-        return undefined
-      }),
-    )
+    return this.perform(name, readIfThere)
   }
 
   replace(name: string, bytes: Uint8Array): Promise<void> {
@@ -71,13 +88,25 @@ class RealFolder implements Folder {
     })
   }
 
+  jot(name: string, bytes: Uint8Array): Promise<void> {
+    return this.perform(name, async (path) => {
+      const file = this.jotters.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
+      this.jotters.set(name, file)
+      await file.write(bytes, 0, bytes.length, 0)
+    })
+  }
+
   remove(name: string): Promise<void> {
-    return this.change(name, (path) => rm(path, { force: true }))
+    return this.change(name, async (path) => {
+      await this.jotters.get(name)?.close()
+      this.jotters.delete(name)
+      await rm(path, { force: true })
+    })
   }
 
   openLog(name: string, length: number): Promise<LogFile> {
     return this.change(name, async (path) => {
-      const file = await open(path, constants.O_RDWR | constants.O_CREAT, OWNER_ONLY)
+      const file = await open(path, READ_WRITE, OWNER_ONLY)
       try {
         const { size } = await file.stat()
         if (size < length) throw logTooShort(path, size, length)
@@ -106,7 +135,8 @@ class RealFolder implements Folder {
   close(): Promise<void> {
     this.closing ??= Promise.allSettled(this.underWay)
       .then(() => this.tables.closeAll())
-      .then(() => Promise.allSettled([...this.logs].map((file) => file.close())))
+      .then(() => [...this.logs, ...this.jotters.values()].map((file) => file.close()))
+      .then((closings) => Promise.allSettled(closings))
       .then(() => this.lock.release())
     return this.closing
   }

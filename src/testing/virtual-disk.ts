@@ -127,6 +127,13 @@ class VirtualFolder implements Folder {
     })
   }
 
+  async jot(name: string, bytes: Uint8Array): Promise<void> {
+    if (!this.disk.running) return
+    this.discard(name)
+    this.occupy(name, bytes.length)
+    this.files.set(name, [Buffer.from(bytes)])
+  }
+
   remove(name: string): Promise<void> {
     return this.perform(() => this.discard(name))
   }

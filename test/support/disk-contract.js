@@ -28,6 +28,14 @@ export function diskContract(test, withDisk) {
       await folder.remove('missing')
     }))
 
+  test('what was jotted last is there after a reopening, also in a file that was removed before', () =>
+    withFolder(async (folder, reopen) => {
+      await folder.jot('a', bytes('gone'))
+      await folder.remove('a')
+      for (const text of ['9', '10']) await folder.jot('a', bytes(text))
+      assert.equal(await textOf(await reopen(), 'a'), '10')
+    }))
+
   test('files are replaced whole, listed in order, removed, and there after a reopening', () =>
     withFolder(async (folder, reopen) => {
       await Promise.all(['c', 'b', 'a'].map((name) => folder.replace(name, bytes('a long text'))))

@@ -1,13 +1,14 @@
 // Reads the log in a `dataDir` and runs it again, since only that shows which transactions applied.
 // It takes no lock and writes nothing, so the node may be running.
 
-import { readdir, readFile } from 'node:fs/promises'
+import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { LogEntry } from '../../coordination/raft/log.js'
 import { applyEntry, type Contents } from '../../coordination/raft/replica.js'
 import type { Result } from '../../coordination/raft/state.js'
 import { type ReadableFolder, readStoredLog } from '../../coordination/raft/stored-log.js'
 import { printable, RookeryError } from '../../env/errors.js'
+import { readIfThere } from '../../env/real-disk.js'
 import { readLabel } from '../../node/data-dir.js'
 import { parse, UsageError } from '../command.js'
 
@@ -42,7 +43,5 @@ async function folderAt(path: string): Promise<ReadableFolder> {
   await list().catch(({ code }) => {
     throw new RookeryError('notFound', `${printable(path)} is no folder that can be read (${code})`)
   })
-  const read = async (name: string): Promise<Uint8Array | undefined> =>
-    (await list()).includes(name) ? readFile(join(path, name)) : undefined
-  return { path, list, read }
+  return { path, list, read: (name) => readIfThere(join(path, name)) }
 }

@@ -50,6 +50,17 @@ export function readFrames(file: Uint8Array): Frames {
   return { payloads, length: offset, rest: 'nothing' }
 }
 
+/** A file of one frame of text. */
+export function note(text: string): Uint8Array {
+  return frame(Buffer.from(text), 0)
+}
+
+/** Nothing, if it is damaged. */
+export function readNote(file: Uint8Array | undefined): string | undefined {
+  const payload = file && readFrames(file).payloads[0]
+  return payload && Buffer.from(payload).toString()
+}
+
 /** Nothing, unless a sound header lies at `offset`. */
 function endOfFrame(bytes: Buffer, offset: number): number | undefined {
   if (offset + HEADER_BYTES > bytes.length) return undefined

@@ -2,8 +2,9 @@
 // slow disk makes larger writes and no queue. When the log has outgrown the snapshot, or the
 // replica's state is another, it writes a new snapshot beside the log and then switches over.
 //
-// Damage to the last frame looks like a torn write, and is dropped like one. So a log that has gone
-// quiet, or is closed, is sealed with a frame that has no entries and that nothing depends on.
+// Damage to the end of the log looks like a torn write. So the log's length is noted before a write
+// counts. That note is not synced, so a log that has gone quiet, or is closed, is also sealed with
+// a frame that has no entries and that nothing depends on.
 //
 // A write that fails is tried again until it succeeds, and nothing counts as saved meanwhile.
 
@@ -11,13 +12,14 @@ import type { Runtime } from '../../actor/runtime.js'
 import type { Folder, LogFile } from '../../env/env.js'
 import { pause } from '../limits.js'
 import type { Cluster, Identity } from './card.js'
-import { frame } from './frames.js'
+import { frame, note } from './frames.js'
 import type { Position } from './log.js'
 import type { Ballot } from './raft.js'
 import type { Replica } from './replica.js'
 import type { StoreState } from './state.js'
 import {
   frameOf,
+  lengthFile,
   logFile,
   MANIFEST,
   type Manifest,
@@ -167,8 +169,14 @@ export class Journal {
       await this.#file.append(bytes)
     })
     this.#logBytes += bytes.length
+    if (!seals) await this.#noteLength()
     this.#sealAt = seals ? Number.POSITIVE_INFINITY : this.#runtime.env.clock.monotonic() + QUIET_MS
     replica.raft.saved(ballot, last)
+  }
+
+  #noteLength(): Promise<void> {
+    const name = lengthFile((this.#manifest as Manifest).number)
+    return this.#insist(name, () => this.#folder.jot(name, note(`${this.#logBytes}`)))
   }
 
   #record(

@@ -1,85 +1,86 @@
-// Checks of the messages that any peer may send and that are acted on later, when a failure could
-// no longer be blamed on the sender. A bad batch in the log would stop every node, at every start.
+// A peer that sends a malformed message loses its connection, before the message has any effect.
 
 import { RookeryError } from '../../env/errors.js'
-import { blankCard, type Card } from './card.js'
-import {
-  type Command,
-  decodeCommands,
-  GRANT,
-  PUT,
-  REVOKE,
-  type Step,
-  TRANSACT,
-} from './commands.js'
-import type { Voter } from './configuration.js'
-import type { Batch } from './log.js'
+import type { Card } from './card.js'
 import type { Message } from './messages.js'
+import {
+  BATCH_FIELDS,
+  big,
+  by,
+  bytes,
+  cluster,
+  configuration,
+  count,
+  entries,
+  finite,
+  flag,
+  having,
+  listOf,
+  oneOf,
+  or,
+  type Shape,
+  snapshotHead,
+  text,
+} from './shapes.js'
 
-const BLANK = Object.entries(blankCard({ member: '', former: [] }, false))
+const cardFields = having({
+  member: text,
+  former: listOf(text),
+  disk: flag,
+  cluster: or(null, cluster),
+  standing: oneOf('alone', 'joining', 'leaderless', 'following', 'leading'),
+  founding: flag,
+  lasting: flag,
+  leaving: oneOf('lead', 'vote', null),
+  size: count,
+  configuration: or(null, configuration),
+  index: count,
+  term: count,
+  indispensable: flag,
+  rebuilding: flag,
+} satisfies Record<keyof Card, Shape>)
+
+function isCard(value: unknown): boolean {
+  const card = value as Card
+  return cardFields(card) && (card.cluster !== null || (card.standing === 'alone' && !card.lasting))
+}
+
+const plain = having({})
+const question = by('about', { index: plain, readiness: plain, lease: having({ lease: big }) })
+const term = count
+const round = finite
+const notice = having({ term })
+
+const isSound = by('type', {
+  card: having({ card: isCard }),
+  append: having({
+    term,
+    round,
+    previousIndex: count,
+    previousTerm: count,
+    entries,
+    commit: count,
+    beatMs: finite,
+    probe: flag,
+  }),
+  accepted: having({ term, round, matched: count, synced: count }),
+  rejected: having({ term, round, previousIndex: count, hint: count }),
+  canvass: having({ term, trial: flag, last: having({ index: count, term }) }),
+  vote: having({ term, trial: flag, renewalsMs: finite }),
+  outdated: notice,
+  succeed: notice,
+  snapshot: having({ term, head: snapshotHead }),
+  piece: having({ term, piece: bytes }),
+  more: notice,
+  propose: having({ term, batch: having(BATCH_FIELDS) }),
+  ask: having({ term, id: count, question }),
+  answer: having({ id: count, value: finite }),
+  forget: having({ names: listOf(text), force: flag }),
+  forgot: having({ refusal: or(null, text) }),
+} satisfies Record<Message['type'], Shape>)
 
 /** Throws if it is malformed. */
-export function checkMessage(message: Message): void {
+export function checkMessage(message: unknown): void {
   if (isSound(message)) return
-  throw new RookeryError('badArgument', `a malformed '${message.type}' was sent to the store`)
-}
-
-function isSound(message: Message): boolean {
-  switch (message.type) {
-    case 'card':
-      return isCard(message.card)
-    case 'propose':
-      return isBatch(message.batch)
-    case 'ask':
-      return isText(message.question.about)
-    case 'forget':
-      return message.names.every(isText)
-    case 'answer':
-    case 'forgot':
-      return true
-    default:
-      return Number.isSafeInteger(message.term)
-  }
-}
-
-function isText(value: unknown): boolean {
-  return typeof value === 'string'
-}
-
-function isCard(card: Card): boolean {
-  const { cluster, configuration, standing } = card
-  return (
-    BLANK.every(
-      ([key, blank]) => blank === null || typeof card[key as keyof Card] === typeof blank,
-    ) &&
-    card.former.every(isText) &&
-    (cluster === null ? standing === 'alone' && !card.lasting : isText(cluster.id)) &&
-    (configuration === null ||
-      [...configuration.voters, ...(configuration.outgoing ?? [])].every(isVoter))
-  )
-}
-
-function isVoter({ id, name }: Voter): boolean {
-  return isText(id) && isText(name)
-}
-
-function isBatch(batch: Batch): boolean {
-  const { type, commands } = batch
-  return type === 'batch' && !('term' in batch) && decodeCommands(commands).every(isCommand)
-}
-
-function isCommand(command: Command): boolean {
-  if (command[0] === GRANT) return Number.isFinite(command[1])
-  if (command[0] === REVOKE) return typeof command[1] === 'bigint'
-  const [type, when, apply, otherwise] = command
-  return (
-    type === TRANSACT &&
-    when.every(([key]) => isText(key)) &&
-    apply.every(isStep) &&
-    otherwise.every(isStep)
-  )
-}
-
-function isStep(step: Step): boolean {
-  return isText(step[1]) && (step[0] !== PUT || step[2] instanceof Uint8Array)
+  throw new RookeryError('badArgument', 'a malformed message was sent to the store')
 }

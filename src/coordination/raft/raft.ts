@@ -152,7 +152,7 @@ export class Raft {
 
   /** Only a leader may propose. */
   propose(proposal: Proposal): void {
-    this.log.append({ term: this.term, ...proposal })
+    this.log.append({ ...proposal, term: this.term })
   }
 
   /** The disk has `ballot`, and the log that ended at `last` when it was handed over. */

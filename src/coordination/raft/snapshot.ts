@@ -2,9 +2,10 @@
 // encoded and read back a piece at a time, so that no node stalls on a large one. The same pieces
 // go to the disk and over the wire.
 
-import { packTokens, unpackTokens } from '../../cluster/tokens.js'
+import { damaged, packTokens, unpackTokens } from '../../cluster/tokens.js'
 import type { Entry, LeaseId } from '../store.js'
 import type { Base } from './log.js'
+import { snapshotRows } from './shapes.js'
 import { type Counters, StoreState } from './state.js'
 
 const PIECE_BYTES = 256 * 1024
@@ -64,7 +65,9 @@ export class SnapshotReader {
   }
 
   add(piece: Uint8Array): void {
-    for (const [key, bytes, created, modified, lease] of unpackTokens(piece) as Row[]) {
+    const rows = unpackTokens(piece) as Row[]
+    if (rows.length > this.#missing || !snapshotRows(rows)) throw damaged('the keys of a snapshot')
+    for (const [key, bytes, created, modified, lease] of rows) {
       const value = new Uint8Array(bytes)
       this.state.load({ key, value, created, modified, lease: lease ?? undefined })
       this.#missing--

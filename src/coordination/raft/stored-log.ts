@@ -3,6 +3,7 @@
 //   raft.manifest    one frame: who this member is, its cluster, and the number N
 //   raft-N.snapshot  a frame with the head, then a frame for each piece
 //   raft-N.log       a frame for each write: the ballot, the commit index and the new entries
+//   raft-N.length    one frame: how much of the log was synced, which tells a lost end from a torn one
 //
 // The manifest is replaced in one step, once the files that it names are synced. Files with another
 // number are left over, and mean nothing. docs/consensus.md has the format in full.
@@ -12,14 +13,15 @@ import { packTokens, unpackTokens } from '../../cluster/tokens.js'
 import type { Folder } from '../../env/env.js'
 import { printable, RookeryError } from '../../env/errors.js'
 import type { Cluster, Identity } from './card.js'
-import { frame, readFrames } from './frames.js'
+import { frame, readFrames, readNote } from './frames.js'
 import { Log, type LogEntry } from './log.js'
 import type { Ballot } from './raft.js'
 import type { Contents } from './replica.js'
+import * as shapes from './shapes.js'
 import { type SnapshotHead, SnapshotReader } from './snapshot.js'
 
 export const MANIFEST = 'raft.manifest'
-export const NUMBERED_FILE = /^raft-\d+\.(snapshot|log)$/
+export const NUMBERED_FILE = /^raft-\d+\.(snapshot|log|length)$/
 
 export interface Manifest extends Identity {
   /** Without one, there are no other files. */
@@ -33,6 +35,21 @@ export interface LogRecord extends Ballot {
   readonly after: number
   readonly entries: readonly LogEntry[]
 }
+
+const { count, having, or, text } = shapes
+const manifestShape = having({
+  member: text,
+  former: shapes.listOf(text),
+  cluster: or(null, shapes.cluster),
+  number: count,
+})
+const recordShape = having({
+  term: count,
+  vote: or(null, text),
+  commit: count,
+  after: count,
+  entries: shapes.entries,
+})
 
 export interface StoredLog {
   readonly manifest: Manifest
@@ -57,6 +74,10 @@ export function logFile(number: number): string {
   return `raft-${number}.log`
 }
 
+export function lengthFile(number: number): string {
+  return `raft-${number}.length`
+}
+
 export function frameOf(record: Manifest | SnapshotHead | LogRecord, offset: number): Uint8Array {
   return frame(packTokens([record]), offset)
 }
@@ -73,15 +94,22 @@ export function damaged(folder: ReadableFolder, file: string, cause: string): Ro
 /** Nothing, if the folder has never held a log. */
 export async function readStoredLog(folder: ReadableFolder): Promise<StoredLog | undefined> {
   if (!(await folder.list()).some(isStoreFile)) return undefined
-  const manifest = (await readFile(folder, MANIFEST, false, ([first]) => recordOf<Manifest>(first)))
-    .value
+  const { value: manifest } = await readFile(folder, MANIFEST, false, readManifest)
   const { cluster, number } = manifest
   if (cluster === null) {
     return { manifest, contents: undefined, snapshotBytes: 0, logBytes: 0, tornBytes: 0 }
   }
   const snapshot = await readFile(folder, snapshotFile(number), false, readSnapshot)
   const { head, state } = snapshot.value
+  // Before the log, which a running node writes first. A power cut may leave less, or garbage.
+  const synced = Number(readNote(await folder.read(lengthFile(number))) ?? 0)
   const log = await readFile(folder, logFile(number), true, (frames) => readLog(head, frames))
+  if (log.length < synced) {
+    const cause =
+      `it is cut short or fails its checksum at byte ${log.length}, but ${synced} bytes were ` +
+      `synced (to start without the rest, delete ${lengthFile(number)})`
+    throw damaged(folder, logFile(number), cause)
+  }
   return {
     manifest,
     contents: { cluster, state, ...log.value },
@@ -112,12 +140,18 @@ async function readFile<T>(
   }
 }
 
-function recordOf<T>(payload: Uint8Array | undefined): T {
-  return unpackTokens(payload as Uint8Array)[0] as T
+function recordOf<T>(payload: Uint8Array | undefined, shape: shapes.Shape): T {
+  const [record] = unpackTokens(payload as Uint8Array)
+  if (!shape(record)) throw new Error('a record has a sound checksum, but is malformed')
+  return record as T
+}
+
+function readManifest([first]: Uint8Array[]): Manifest {
+  return recordOf(first, manifestShape)
 }
 
 function readSnapshot([head, ...pieces]: Uint8Array[]): SnapshotReader {
-  const reader = new SnapshotReader(recordOf(head))
+  const reader = new SnapshotReader(recordOf(head, shapes.snapshotHead))
   for (const piece of pieces) reader.add(piece)
   if (!reader.done) throw new Error(`it does not have its ${reader.head.keys} keys`)
   return reader
@@ -131,7 +165,7 @@ function readLog(
   let ballot: Ballot = { term: head.term, vote: null }
   let commit = head.index
   for (const payload of payloads) {
-    const { term, vote, after, entries, ...record } = recordOf<LogRecord>(payload)
+    const { term, vote, after, entries, ...record } = recordOf<LogRecord>(payload, recordShape)
     if (term < ballot.term) throw new Error(`term ${term} follows term ${ballot.term}`)
     if (after > log.lastIndex) throw new Error(`index ${after + 1} follows ${log.lastIndex}`)
     if (after < commit) throw new Error(`the committed entry ${after + 1} is written again`)
@@ -146,7 +180,7 @@ function readLog(
     ballot = { term, vote }
     commit = Math.max(commit, record.commit)
   }
+  // It counts as synced only after the next write: what a kill left may be in the page cache alone.
   log.written = log.lastIndex
-  log.synced = log.lastIndex
   return { log, ballot, commit }
 }

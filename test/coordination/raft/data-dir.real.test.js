@@ -1,11 +1,13 @@
+import { execFileSync } from 'node:child_process'
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
 import fc from 'fast-check'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { readFrames } from '../../../dist/coordination/raft/frames.js'
-import { scratchFolder } from '../../support/command.js'
+import { Program, rookery, scratchFolder } from '../../support/command.js'
 import { contents, limitOn, put, storeOf } from '../../support/embedded-store.js'
 import { rejection } from '../../support/on-node.js'
 import { realTime, until } from '../../support/until.js'
@@ -45,12 +47,17 @@ async function assertRefused(files, file, cause) {
 
 /** The files as a kill leaves them, and as a stop does. */
 let killed
+/** The note of the log's length before the last write. */
+let earlierLength
 let stopped
 
 test.before(async () => {
   const dataDir = scratchFolder()
   const node = await start(dataDir)
-  for (const [key, value] of Object.entries(written(WRITES))) await put(node, key, value)
+  for (const [key, value] of Object.entries(written(WRITES))) {
+    earlierLength = filesOf(dataDir)['raft-1.length']
+    await put(node, key, value)
+  }
   killed = filesOf(dataDir)
   await node.stop()
   stopped = filesOf(dataDir)
@@ -77,7 +84,7 @@ test('a last write that is cut short, garbled or zeroed is dropped, and the log 
   const property = fc.asyncProperty(fc.nat(size - 2), garbage, async (kept, rest) => {
     const torn = Buffer.concat([log.subarray(0, lastStart + kept), rest]).subarray(0, log.length)
     fc.pre(!torn.equals(log))
-    const dataDir = folderWith({ ...killed, 'raft-1.log': torn })
+    const dataDir = folderWith({ ...killed, 'raft-1.log': torn, 'raft-1.length': earlierLength })
     const node = await start(dataDir)
     await put(node, 'k9', 'after')
     await node.stop()
@@ -101,7 +108,44 @@ test('damage anywhere else stops the start, names the file and changes nothing',
   await fc.assert(property, { seed: 1, numRuns: 150 })
 })
 
-test('damage to the last write before a kill stops the start, once the log had gone quiet', async () => {
+test('the loss of an answered write at the end of the log stops the start and the commands', async () => {
+  const log = killed['raft-1.log']
+  const lastStart = readFrames(log.subarray(0, -1)).length
+  const flipped = log.map((byte, at) => (at === log.length - 1 ? ~byte : byte))
+  for (const bytes of [flipped, log.subarray(0, lastStart), Buffer.from(log).fill(0, lastStart)]) {
+    await assertRefused({ ...killed, 'raft-1.log': bytes }, 'raft-1.log', /bytes were synced/)
+  }
+  const dataDir = folderWith({ ...killed, 'raft-1.log': flipped })
+  for (const command of ['print', 'check']) {
+    const { code, stdout, stderr } = await rookery(['log', command, '--data', dataDir])
+    assert.equal([code, stdout, /delete raft-1.length/.test(stderr)], [1, '', true])
+  }
+  rmSync(join(dataDir, 'raft-1.length'))
+  assert.equal(await read(dataDir), written(WRITES - 1))
+})
+
+test('any damage gives an error or all that was answered, in little memory', async () => {
+  const program = fileURLToPath(new URL('damage.js', import.meta.url))
+  const withSnapshot = scratchFolder()
+  cpSync(new URL('format-1', import.meta.url), withSnapshot, { recursive: true })
+  await read(withSnapshot)
+  for (const files of [killed, filesOf(withSnapshot)]) {
+    const run = new Program(['--max-old-space-size=100', program, folderWith(files)])
+    const { code, stdout, stderr } = await run.finish()
+    assert.is(code, 0, stderr)
+    assert.ok(Number(stdout) < 250_000_000, `it took ${stdout} bytes`)
+  }
+})
+
+test('a pipe in the place of a file stops the start and the commands', async () => {
+  const { 'raft-1.log': _log, ...others } = stopped
+  const dataDir = folderWith(others)
+  execFileSync('mkfifo', [join(dataDir, 'raft-1.log')])
+  assert.match((await rejection(start(dataDir))).message, 'no plain file')
+  assert.match((await rookery(['log', 'check', '--data', dataDir])).stderr, 'no plain file')
+})
+
+test('after a power cut, damage to the last write stops the start once the log had gone quiet', async () => {
   const dataDir = scratchFolder()
   const node = await start(dataDir)
   await put(node, 'k', 'answered')
@@ -109,12 +153,13 @@ test('damage to the last write before a kill stops the start, once the log had g
   await until(realTime, () => filesOf(dataDir)['raft-1.log'].length > length, { within: 10_000 })
   const files = filesOf(dataDir)
   await node.stop()
+  delete files['raft-1.length']
   files['raft-1.log'][files['raft-1.log'].indexOf('answered')] ^= 1
   await assertRefused(files, 'raft-1.log', /is damaged: .* checksum/)
 })
 
 test('a file that is missing or empty stops the start', async () => {
-  for (const name of Object.keys(stopped)) {
+  for (const name of ['node.json', 'raft.manifest', 'raft-1.snapshot', 'raft-1.log']) {
     const { [name]: _missing, ...others } = stopped
     await assertRefused(others, name, 'it is missing')
     await assertRefused({ ...others, [name]: Buffer.alloc(0) }, name, 'is damaged')
