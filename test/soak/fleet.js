@@ -13,9 +13,8 @@ export async function startFleet(real, options) {
 }
 
 class Fleet {
-  /** The ports of the examples on each node that serves. A dead node's may be anybody's. */
-  doors = new Map()
-  suspended = new Set()
+  #doors = new Map()
+  #suspended = new Set()
 
   constructor(nodes) {
     this.nodes = nodes
@@ -25,15 +24,21 @@ class Fleet {
 
   /** Those that are cut off are among them: a client cannot tell. */
   awake() {
-    return this.nodes.filter((node) => this.doors.has(node) && !this.suspended.has(node))
+    return this.nodes.filter((node) => this.#doors.has(node) && !this.#suspended.has(node))
+  }
+
+  /** Of 'chat' or 'shop'. The port of a node that has died may be anybody's by now. */
+  portOf(node, door) {
+    if (node.pid === undefined) throw new Error(`${node.name} has died`)
+    return this.#doors.get(node)[door]
   }
 
   async serve(node) {
-    this.doors.set(node, await node.evaluate(({ node, serve }) => serve(node)))
+    this.#doors.set(node, await node.evaluate(({ node, serve }) => serve(node)))
   }
 
   async kill(node, downtime) {
-    this.doors.delete(node)
+    this.#doors.delete(node)
     await node.kill()
     await downtime()
     await node.restart()
@@ -41,10 +46,10 @@ class Fleet {
   }
 
   async suspend(node, downtime) {
-    this.suspended.add(node)
+    this.#suspended.add(node)
     node.suspend()
     await downtime()
     node.resume()
-    this.suspended.delete(node)
+    this.#suspended.delete(node)
   }
 }

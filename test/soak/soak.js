@@ -8,6 +8,7 @@
 //   audit()            checks the whole ledger; it is repeated while it fails as an outage would
 // A wrong answer is a failed assertion.
 
+import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Dice } from '../../dist/testing/dice.js'
 import { startEtcd } from '../support/etcd-server.js'
@@ -110,20 +111,23 @@ class Run {
   }
 
   async #work(ms, faults) {
-    const shift = { over: false }
+    const shift = new AbortController()
+    setMaxListeners(0, shift.signal)
     const clients = this.#workloads.flatMap((workload) =>
-      Array.from({ length: workload.clients }, (_, client) => this.#loop(workload, client, shift)),
+      Array.from({ length: workload.clients }, (_, client) =>
+        this.#loop(workload, client, shift.signal),
+      ),
     )
     try {
       await Promise.all([sleep(ms), faults && dealFaults(this, this.#faultDice, ms * FAULTY_SHARE)])
     } finally {
-      shift.over = true
+      shift.abort()
     }
     await inTime('a request', Promise.all(clients))
   }
 
-  async #loop({ name, step, everyMs }, client, shift) {
-    while (!shift.over) {
+  async #loop({ name, step, everyMs }, client, signal) {
+    while (!signal.aborted) {
       const node = this.pick(this.fleet.awake())
       try {
         if (node !== undefined) await step(node, client)
@@ -131,7 +135,7 @@ class Run {
         if (isOutage(error)) this.count(`${name}: unanswered`)
         else this.fail(`${name} through ${node.name}`, error)
       }
-      await sleep(this.dice.between(0, 2 * everyMs))
+      await sleep(this.dice.between(0, 2 * everyMs), undefined, { signal }).catch(() => {})
     }
   }
 

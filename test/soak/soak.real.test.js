@@ -32,7 +32,7 @@ async function leak({ node, state }) {
 
 async function betray({ node, kvClient, witnessed, registry }) {
   const kv = kvClient(node)
-  for (const prefix of ['cart/', 'soak/kept/']) {
+  for (const prefix of ['cart/', 'soak/kept/', 'soak/passing/']) {
     for await (const [key] of kv.scan(prefix)) await kv.delete(key)
   }
   const account = await kv.get('account/north ann')

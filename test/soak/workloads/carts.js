@@ -18,7 +18,7 @@ export function carts(run) {
   let passersBy = 0
 
   async function ask(node, method, path) {
-    const port = run.fleet.doors.get(node).shop
+    const port = run.fleet.portOf(node, 'shop')
     const signal = AbortSignal.timeout(60_000)
     const options = {
       host: '127.0.0.1',

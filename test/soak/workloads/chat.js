@@ -17,7 +17,7 @@ class Person {
 
   constructor(run, node, name) {
     this.name = name
-    this.socket = connect(run.fleet.doors.get(node).chat, '127.0.0.1').unref()
+    this.socket = connect(run.fleet.portOf(node, 'chat'), '127.0.0.1').unref()
     createInterface({ input: this.socket })
       .on('error', () => {})
       .on('line', (line) => {
