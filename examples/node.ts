@@ -32,7 +32,17 @@ const node = await startNode({
 
 const chatDoor = { port: Number(values.chat) }
 const shopDoor = { port: Number(values.shop) }
-await node.start(examples(chatDoor, shopDoor))
+const tree = await node.start(examples(chatDoor, shopDoor))
+
+const stop = (code: number): Promise<never> => node.stop().then(() => process.exit(code))
+for (const event of ['SIGINT', 'SIGTERM', 'disconnect']) process.on(event, () => stop(0))
+
+// A node whose top supervisor has given up serves nothing. It ends, for whatever runs it to restart.
+node.spawn(async (self) => {
+  self.monitor(tree)
+  await self.receive()
+  void stop(1)
+})
 
 const started: Started = {
   name: node.name,
@@ -42,7 +52,3 @@ const started: Started = {
 }
 if (process.send) process.send(started)
 else console.log(started)
-
-for (const event of ['SIGINT', 'SIGTERM', 'disconnect']) {
-  process.on(event, () => node.stop().then(() => process.exit()))
-}

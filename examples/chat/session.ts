@@ -41,10 +41,14 @@ function isRoom(group: Term): group is ['room', string] {
 }
 
 function readLines(socket: Socket, self: Process<Event>): void {
+  const resume = (): Socket => socket.resume()
   let unfinished = 0
   socket.on('data', (bytes: Buffer) => {
     unfinished = bytes.includes('\n') ? 0 : unfinished + bytes.length
     if (unfinished > LONGEST_BACKLOG) socket.destroy()
+    // Someone who sends faster than the session reads is made to wait.
+    socket.pause()
+    self.drain(self.pid).then(resume, resume)
   })
   createInterface({ input: socket, crlfDelay: Number.POSITIVE_INFINITY })
     .on('line', (line) => self.send(self.pid, { type: 'typed', line: line.trim() }))

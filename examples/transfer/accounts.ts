@@ -20,8 +20,11 @@ export class Declined extends Error {}
 const keyOf = (name: string): string => `account/${name}`
 
 /** Rejects with 'taken' if the account exists. */
-export function openAccount(ctx: Context, name: string, balance: number): Promise<void> {
-  return kvClient<Account>(ctx).insert(keyOf(name), { balance, marks: {}, version: 0 })
+export async function openAccount(ctx: Context, name: string, balance: number): Promise<void> {
+  if (typeof name !== 'string' || !Number.isSafeInteger(balance) || balance < 0) {
+    throw new Declined('an account needs a name and a whole balance from 0 up')
+  }
+  await kvClient<Account>(ctx).insert(keyOf(name), { balance, marks: {}, version: 0 })
 }
 
 export async function readAccount(ctx: Context, name: string): Promise<Account> {

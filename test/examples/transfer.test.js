@@ -40,6 +40,25 @@ test(
 )
 
 test(
+  'an order that is given twice with one `once` moves the money one time',
+  atTheBank(1, async ({ node, balances }) => {
+    const order = { from: 'ann', to: 'bob', amount: 30, once: 'order 1' }
+    await node.call(TELLER, 'transfer', order)
+    await node.call(TELLER, 'transfer', order)
+    assert.deepEqual(await balances(), [70, 130])
+  }),
+)
+
+test(
+  'an account opens only with a name and a whole balance',
+  atTheBank(1, async ({ node }) => {
+    for (const account of [{ name: 'cy', balance: '100' }, { name: 'cy' }, { balance: 1 }]) {
+      await assert.rejects(node.call(TELLER, 'open', account), /a name and a whole balance/)
+    }
+  }),
+)
+
+test(
   'a payment or a refund that runs twice counts once, also if it empties the account',
   atTheBank(1, async ({ node, balances }) => {
     await Promise.all([pay(node, 'ann', 1n, -100), pay(node, 'ann', 1n, -100)])

@@ -1,4 +1,4 @@
-// The cluster of `npm start`, and the two things that its page of hints says to do to it.
+// The cluster of `npm start`, and what its page of hints tells.
 
 import { join } from 'node:path'
 import { Program, ROOT } from './command.js'
@@ -9,7 +9,11 @@ export async function withExampleCluster(body) {
   try {
     await until(realTime, () => program.stderr.includes('Ctrl-D'))
     const hint = (pattern) => pattern.exec(program.stderr)[1]
+    const listed = program.stderr.matchAll(/OS process (\d+): +npm run chat (\d+)/g)
     await body({
+      nodes: Array.from(listed, ([, pid, chatPort]) => ({ pid: Number(pid), chatPort })),
+      shops: program.stderr.match(/127\.0\.0\.1:\d+\/carts/g),
+      shell: program,
       env: { ROOKERY_SEEDS: hint(/ROOKERY_SEEDS=(\S+)/) },
       killC: () => program.type(hint(/^ +(process\.kill\(.*?\))/m)),
       floodB: () => program.type(hint(/^ +(for \(.*slowpoke.*)/m)),
