@@ -3,6 +3,8 @@
 import { type ParseArgsConfig, parseArgs } from 'node:util'
 import { quote } from '../env/errors.js'
 
+const LONGEST_FLAG_GROUP = 1000
+
 export interface Command {
   /** Shown by --help and after wrong usage. */
   readonly usage: string
@@ -28,6 +30,7 @@ export function parse<const O extends Options>(
   options: O,
   words: readonly string[] = [],
 ): Parsed<O> {
+  refuseLongFlags(args)
   let parsed: Parsed<O>
   try {
     parsed = parseArgs({ args, options, allowPositionals: true })
@@ -42,6 +45,28 @@ export function parse<const O extends Options>(
     throw new UsageError(`${quote(given[words.length])} is one argument too many`)
   }
   return parsed
+}
+
+/** A strict parse takes a value that begins with a dash only as `--regexp=VALUE`. */
+export function withValuesJoined(args: string[], options: Options): string[] {
+  refuseLongFlags(args)
+  return parseArgs({ args, options, strict: false, tokens: true }).tokens.map((token) => {
+    if (token.kind !== 'option') return token.kind === 'positional' ? token.value : '--'
+    return token.value === undefined ? token.rawName : `--${token.name}=${token.value}`
+  })
+}
+
+/** `parseArgs` takes each letter behind a single dash for a flag, in quadratic time. */
+function refuseLongFlags(args: string[]): void {
+  const long = flagsAmong(args).find(
+    (arg) => /^-(?!-)/.test(arg) && arg.length > LONGEST_FLAG_GROUP,
+  )
+  if (long === undefined) return
+  throw new UsageError(`${quote(long)} is no flag; a word that begins with a dash goes behind --`)
+}
+
+export function flagsAmong(args: string[]): string[] {
+  return args.includes('--') ? args.slice(0, args.indexOf('--')) : args
 }
 
 export function wholeNumber(flag: string, text: string, least: number, most = 1e15): number {

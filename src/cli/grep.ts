@@ -1,6 +1,5 @@
 import { isAscii } from 'node:buffer'
 import { once } from 'node:events'
-import { parseArgs } from 'node:util'
 import { brotliDecompressSync } from 'node:zlib'
 import { contextOf } from '../actor/context.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -11,7 +10,7 @@ import { compilePattern } from '../env/line-pattern.js'
 import { Inspector } from '../inspection/inspector.js'
 import { eachMember } from '../inspection/members.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
-import { type Command, parse, UsageError, wholeNumber } from './command.js'
+import { type Command, parse, UsageError, wholeNumber, withValuesJoined } from './command.js'
 import { complain, printableLines } from './show.js'
 
 const OPEN_MS = 2500
@@ -54,19 +53,13 @@ ${TOOL_USAGE}`,
   failureCode: TROUBLE,
 
   async run(args) {
-    const { values: flags, positionals } = parse(withValuesJoined(args), FLAGS, ['[PATTERN]'])
+    const { values: flags, positionals } = parse(withValuesJoined(args, FLAGS), FLAGS, [
+      '[PATTERN]',
+    ])
     const query = queryOf(flags, positionals[0])
     compilePattern(query)
     return asTool(flags, (node) => searchAll(contextOf(node).runtime, query, flags))
   },
-}
-
-/** A strict parse takes a value that begins with a dash only as `--regexp=VALUE`. */
-function withValuesJoined(args: string[]): string[] {
-  return parseArgs({ args, options: FLAGS, strict: false, tokens: true }).tokens.map((token) => {
-    if (token.kind !== 'option') return token.kind === 'positional' ? token.value : '--'
-    return token.value === undefined ? token.rawName : `--${token.name}=${token.value}`
-  })
 }
 
 function queryOf(flags: Flags, pattern: string | undefined): LineQuery {

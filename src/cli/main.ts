@@ -2,7 +2,7 @@
 
 import { createRequire } from 'node:module'
 import { hasCode, quote } from '../env/errors.js'
-import { type Command, UsageError } from './command.js'
+import { type Command, flagsAmong, UsageError } from './command.js'
 import { commands } from './commands.js'
 import { complain } from './show.js'
 
@@ -54,8 +54,7 @@ async function main(args: string[]): Promise<number> {
 }
 
 async function run(command: Command, args: string[]): Promise<number> {
-  const flags = args.includes('--') ? args.slice(0, args.indexOf('--')) : args
-  if (flags.some((arg) => (command.helpFlags ?? HELP_FLAGS).includes(arg))) {
+  if (flagsAmong(args).some((arg) => (command.helpFlags ?? HELP_FLAGS).includes(arg))) {
     console.log(command.usage)
     return 0
   }

@@ -26,31 +26,33 @@ export function checkMember(runtime: Runtime, name: string): string {
 /**
  * Visits every node at once that anyone takes to be up, and resolves with why each other one was
  * left out. Each node is asked for its members, since a tool that has just joined knows only its seed.
+ * A visit may resolve with more members, that have come up meanwhile.
  */
 export async function eachMember(
   runtime: Runtime,
-  visit: (node: string) => Promise<void>,
+  visit: (node: string) => Promise<readonly Member[] | void>,
 ): Promise<Map<string, string>> {
   const inspector = runtime.service(Inspector)
   const leftOut = new Map<string, string>()
   const visited = new Set<string>()
-  const known = knownMembers(runtime)
-  const connected = new Set(known.filter(({ state }) => state !== 'down').map(({ name }) => name))
-  const meet = (members: readonly Member[]): Promise<unknown> => {
+  const isConnected = (name: string): boolean =>
+    knownMembers(runtime).some((known) => known.name === name && known.state !== 'down')
+  const meet = (members: readonly Member[] | void): Promise<unknown[]> => {
     const work: Promise<unknown>[] = []
-    for (const { name, address, state } of members) {
+    for (const { name, address, state } of members ?? []) {
       if (visited.has(name)) continue
-      if (state === 'down' || (address === '' && !connected.has(name))) {
+      if (state === 'down' || (address === '' && !isConnected(name))) {
         leftOut.set(name, state === 'down' ? 'it is down' : 'it does not listen')
         continue
       }
       leftOut.delete(name)
       visited.add(name)
       const theirs = inspector.ask(name, 'members', undefined, ANSWER_MS).catch(() => [])
-      work.push(visit(name), theirs.then(meet))
+      work.push(visit(name).then(meet), theirs.then(meet))
     }
     return Promise.all(work)
   }
-  await meet(known)
+  // A node may connect while the others are visited.
+  for (let visits = 1; visits > 0; ) visits = (await meet(knownMembers(runtime))).length
   return leftOut
 }

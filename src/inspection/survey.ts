@@ -18,6 +18,7 @@ export async function survey(runtime: Runtime, rates = false): Promise<Survey<Pr
   await eachMember(runtime, async (name) => {
     const report = await inspector.ask(name, 'report', { rates }, REPORT_MS).catch(ignore)
     if (report) reports.push(report)
+    return report ? report.members : undefined
   })
   reports.sort((a, b) => byName(a.name, b.name))
   // What should be the same on every node is best taken from one that has a majority.

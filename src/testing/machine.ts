@@ -7,6 +7,7 @@ import type { Env } from '../env/env.js'
 import { printable, quote, RookeryError } from '../env/errors.js'
 import { LineScan } from '../env/line-scan.js'
 import { realEnv } from '../env/real-env.js'
+import { scrub } from '../inspection/node-log.js'
 import { nodeLogger } from '../node/logger.js'
 import type { Node } from '../node/node.js'
 import type { NodeOptions } from '../node/options.js'
@@ -152,7 +153,7 @@ export class Machine {
       (fields, message) => {
         if (this.run !== run) return
         this.world.trace.record(this.name, printable(message), () =>
-          describeFields(fields, this.name),
+          describeFields(scrub(fields, message, this.options.secret).fields, this.name),
         )
         if (logger !== undefined || level === 'error') given[level](fields, message)
       }
@@ -175,6 +176,6 @@ function describeFields(fields: object, node: string): string {
   return Object.entries(fields)
     .filter(([name, value]) => name !== 'stack' && value !== undefined)
     .filter(([name, value]) => name !== 'node' || value !== node)
-    .map(([name, value]) => ` ${name}=${quote(value instanceof Error ? value.message : value)}`)
+    .map(([name, value]) => ` ${name}=${quote((name === 'err' && Object(value).message) || value)}`)
     .join('')
 }

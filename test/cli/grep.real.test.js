@@ -44,6 +44,9 @@ test("it searches every node, on disk or in memory, with grep's flags and exit c
     assert.equal(inverse.stdout, raw.stdout)
     assert.equal(names.stdout, 'n1\nn2\n')
     assert.equal(JSON.parse(json.stdout).msg, 'apple pie')
+    const damaged = await grep('--json', '--node', 'n2', '--node', 'n9', 'pear')
+    assert.deepEqual(JSON.parse(damaged.stdout), { node: 'n2', damaged: 'raw \x1b[2J pear\r' })
+    assert.match(damaged.stderr, /'n9' was not searched: there is no such node/)
   }))
 
 test('nodes that are dead or silent are named, and all lines of the rest are printed in order', () =>

@@ -164,4 +164,24 @@ test('wrong usage exits with 2 and says what is right', async () => {
   assert.match((await rookery(['shell', '--help'])).stdout, /^usage: rookery shell/)
 })
 
+test('piped input that cannot be run is a failure with a cause, and never a hang', async () => {
+  for (const [lines, cause] of [
+    [['[1, 2]', '  .map(String)'], /Invalid REPL keyword/],
+    [['.load \x1b[2J'], /^Invalid REPL keyword\n$/],
+    [['receive()', '1'], /'receive\(\)' waits for something that can never happen/],
+    [['[', ...Array(5000).fill('1,')], /a statement is longer than 1,000 lines/],
+    [['\0'.repeat(17 * 2 ** 20)], /line 1 is longer than 16,777,216 characters/],
+  ]) {
+    const { code, stderr } = await shell(...lines)
+    assert.match(stderr, cause)
+    assert.equal(code, 1)
+  }
+})
+
+test('a stray error does not cut a wait short, and .exit ends piped input', async () => {
+  const stray = "void setImmediate(() => setImmediate(() => { throw new Error('stray') }))"
+  const result = await shell(stray, "sleep(50).then(() => 'waited')", '.exit', "'never'")
+  assert.deepEqual(result, { code: 1, out: ["'waited'"], stderr: 'Uncaught Error: stray\n' })
+})
+
 test.run()

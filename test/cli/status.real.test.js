@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict'
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { test } from 'uvu'
-import { rookery } from '../support/command.js'
+import { rookery, scratchFolder } from '../support/command.js'
 import { withExampleCluster } from '../support/example-cluster.js'
 import { reaching } from '../support/inspection.js'
 import { withRealCluster } from '../support/real-cluster.js'
@@ -43,10 +45,14 @@ test('without a majority it still reports, and the command that it names makes a
     await Promise.all([two.kill(), three.kill()])
     const options = reaching(real, one, two)
     await statusWith(/no majority; 1 of 3 voters are up/, options)
-    const { code, stdout } = await rookery(['status', '--json'], '', options)
+    const file = join(scratchFolder(), 'cluster.conf')
+    const [ip, port] = one.address.split(':')
+    writeFileSync(file, `node_count = 1\nnode.1.ip = ${ip}\nnode.1.port = ${port}`)
+    const secretOnly = reaching(real)
+    const { code, stdout } = await rookery(['status', '--json', '--config', file], '', secretOnly)
     const { nodes, problems } = JSON.parse(stdout)
     assert.deepEqual([code, ...nodes.map(({ state }) => state)], [0, 'up', 'down', 'down'])
-    assert.equal((await rookery(problems[0].command.split(' ').slice(1), '', options)).code, 0)
+    assert.equal((await rookery(problems[0].command.split(' ').slice(1), '', secretOnly)).code, 0)
     await statusWith(/a majority, led by n1; 1 of 1/, options)
   }))
 

@@ -74,4 +74,15 @@ test('lines that straddle blocks, a torn last line and a missing file are no tro
     assert.deepEqual(found, { lines, count: lines.length })
   }))
 
+test('each of several patterns has its own groups', () => {
+  const query = { patterns: ['(?:x)?(a)\\1', '(b)\\1'] }
+  assert.deepEqual(scan(query, [{ text: 'aa\nb\nbb\n' }]).lines, ['aa', 'bb'])
+})
+
+test('a class that would not mean what it does to grep is refused', () => {
+  for (const pattern of ['[[:digits:]]', '[:digit:]', '[]a]']) {
+    assert.throws(() => find(pattern, []), { code: 'badArgument', message: /class/ })
+  }
+})
+
 test.run()

@@ -113,4 +113,28 @@ test('a plain node loads neither pino nor prom-client, and prints only warnings'
   assert.deepEqual([stdout, stderr], ['false\ntrue\n', 'rookery a: loud\n'])
 })
 
+test('stderr, where warnings go by default, hides what the log hides', async () => {
+  const { stderr } = await run(`
+    const secret = 'hunter2 of the whole cluster'
+    const node = await startNode({ name: 'a', secret })
+    const cause = new Error('cannot reach postgres://ann:hunter2@db/orders')
+    node.log.warn({ user: 'ann', form: { password: 'hunter2' }, apiKey: 'hunter2' }, secret)
+    node.log.error({ err: new Error(secret, { cause }) }, 'failed')
+    await node.stop()`)
+  assert.doesNotMatch(stderr, /hunter2/)
+  assert.match(stderr, /^rookery a: \[hidden\] user='ann' form=\{ password: '\[hidden\]' \}/)
+  assert.match(stderr, /failed\n +Error: \[hidden\]\n +at .*caused by .*ann:\[hidden\]@db/s)
+})
+
+test("a stray file whose name is a number too does not stop the node's log", async () => {
+  const dataDir = scratchFolder()
+  await (await startNode({ dataDir })).stop()
+  for (const name of ['0000002', '9'.repeat(30)]) {
+    writeFileSync(join(dataDir, `log/${name}.jsonl`), '')
+  }
+  await (await startNode({ dataDir })).stop()
+  const text = readFileSync(join(dataDir, 'log/000001.jsonl'), 'utf8')
+  assert.equal(text.match(/the node has started/g).length, 2)
+})
+
 test.run()

@@ -171,7 +171,10 @@ test(
     const headers = new Headers({ Authorization: 'Bearer hunter2', accept: 'text/plain' })
     const url = new URL('postgres://ann:hunter2@db/orders?password=hunter2')
     const form = new URLSearchParams('user=ann&password=hunter2')
-    node.log.info({ map: new Map([['password', 'hunter2']]), headers, url, form }, 'a request')
+    const request = new Request('http://localhost/', { headers })
+    const incoming = { rawHeaders: ['Cookie', 'id=hunter2', 'Accept', '*/*'] }
+    const map = new Map([['password', 'hunter2']])
+    node.log.info({ map, headers, url, form, request, incoming }, 'a request')
     const line = JSON.stringify(await logOf(node, node.name, 'a request'))
     assert.doesNotMatch(line, /hunter2/)
     assert.match(line, /text\/plain.*db\/orders/)

@@ -203,4 +203,43 @@ test(
   }),
 )
 
+test('while a healthy cluster forms, nothing blames the network', () =>
+  simulate({ seed: 1 }, async (sim) => {
+    const seeds = ['a:7000', 'b:7000', 'c:7000']
+    const [first] = await Promise.all(
+      ['a', 'b', 'c'].map((name) => sim.startNode({ name, seeds, logger: false })),
+    )
+    const kinds = new Set()
+    while (sim.elapsed() < 2000) {
+      for (const { kind } of (await survey(first.runtime)).problems) kinds.add(kind)
+      await sim.advance(1)
+    }
+    assert.deepEqual(
+      [...kinds].filter((kind) => kind !== 'joining'),
+      ['noMajority'],
+    )
+    assert.deepEqual(await problemsOf(first), [])
+  }))
+
+test(
+  'a node that has not met all others is joining, and only later cut off',
+  onCluster(3, async (nodes, sim, tool) => {
+    const leader = nodes.find(({ name }) => name === nodes[0].status().leader)
+    const [other, restarted] = nodes.filter((node) => node !== leader)
+    const asker = await tool()
+    await sim.advance(10_000)
+    sim.kill(restarted)
+    sim.partition([leader, other, asker], [other, restarted, asker])
+    await sim.restart(restarted)
+    await sim.advance(2000)
+    assert.deepEqual(await problemsOf(asker), [`joining ${restarted.name}`])
+    await sim.advance(3000)
+    const [{ kind, advice }] = (await survey(asker.runtime)).problems
+    assert.deepEqual(
+      [kind, advice],
+      ['cutOff', `Mend the network between there and ${leader.name}.`],
+    )
+  }),
+)
+
 test.run()
