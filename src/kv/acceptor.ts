@@ -1,7 +1,8 @@
 // A replica's side of the protocol. It promises each epoch of a range to one coordinator, and from
 // then on refuses lower epochs. Whatever it answers with a promise or a write is on its disk.
 
-import { PROMISED, type Storage } from './storage.js'
+import { FLOOR, PROMISED } from './marks.js'
+import type { Storage } from './storage.js'
 
 export const FENCE = 0
 /** Asks only whether the epoch still stands, and so needs no disk. */
@@ -12,18 +13,19 @@ export type Step = typeof FENCE | typeof CONFIRM | typeof READ | typeof WRITE
 
 /** A batch is flat: step, range, the placement's `since`, epoch, key and record of each question. */
 export type Questions = (number | string | Buffer | undefined)[]
-export const QUESTION_LENGTH = 6
+const QUESTION_LENGTH = 6
 
 /** The answer to a fence. */
 export interface Grant {
   readonly digest: number
+  readonly floor: number
   readonly time: number
 }
 
 /** A number refuses: it is the promised epoch that stands in the way, or one of the reasons below. */
 export type Vote = null | Buffer | Grant | number
 /** Its ring differs, or it is too busy. */
-export const NOT_NOW = 0
+const NOT_NOW = 0
 export const DISK_FULL = -1
 /** The coordinator's own word for a replica that was not asked, because it is down. */
 export const UNASKED = -2
@@ -60,8 +62,11 @@ function answer(storage: Storage, questions: Questions, at: number): Vote {
   if (storage.congested) return NOT_NOW
   // A read fences too: this replica may have missed the fence, and must take no older write now.
   storage.raise(range, PROMISED, epoch)
-  if (step === FENCE) return { digest: storage.tally.digestOf(range), time: storage.tally.time }
-  if (step === READ) return storage.record(range, key) ?? null
+  if (step === FENCE) {
+    const { tally } = storage
+    return { digest: tally.digestOf(range), floor: storage.mark(range, FLOOR), time: tally.time }
+  }
+  if (step === READ) return storage.state(range, key) ?? null
   storage.merge(range, key, questions[at + 5] as Buffer)
   return null
 }

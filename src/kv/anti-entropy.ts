@@ -3,6 +3,7 @@
 // a member compares its digests with the others' after each change of its view, and rarely otherwise.
 
 import { rest } from './bell.js'
+import { FLOOR } from './marks.js'
 import { pull, type Scope, scopesOf, summariesOf } from './pull.js'
 import { votersOf } from './ring.js'
 import type { Worker } from './worker.js'
@@ -45,7 +46,8 @@ async function differing(worker: Worker, other: string, scopes: Scope[]): Promis
   const before = scopes.map(([range]) => storage.tally.digestOf(range))
   const summaries = await summariesOf(worker, other, scopes)
   return scopes.filter(([range], index) => {
-    const digest = summaries?.[index]?.digest
+    const { digest, floor = 0 } = summaries?.[index] ?? {}
+    if (floor > storage.mark(range, FLOOR)) return true
     return digest !== before[index] && digest !== storage.tally.digestOf(range)
   })
 }

@@ -12,6 +12,7 @@ import {
   WRITE,
 } from './acceptor.js'
 import type { Poll } from './poll.js'
+import { callMember } from './routing.js'
 import type { Storage } from './storage.js'
 import type { View } from './view.js'
 
@@ -84,7 +85,7 @@ export class Canvass {
   #send(voter: string, { questions, polls, writes }: Batch): void {
     const actor = this.#actor
     if (!actor.acting()) return
-    const count = (votes: Vote[] | number): void => {
+    const count = (votes: Vote[] | number = UNHEARD): void => {
       if (!actor.acting()) return
       try {
         for (let index = 0; index < polls.length; index++) {
@@ -99,10 +100,10 @@ export class Canvass {
     this.#put(voter, questions).then(count, () => count(UNHEARD))
   }
 
-  #put(voter: string, questions: Questions): Promise<Vote[] | number> {
+  #put(voter: string, questions: Questions): Promise<Vote[] | number | undefined> {
     if (voter === this.#storage.member) return Promise.resolve(answerAll(this.#storage, questions))
-    const card = this.#view.cards.get(voter)
-    if (card === undefined) return Promise.resolve(UNASKED)
-    return this.#actor.call(card.pid, 'vote', questions, PATIENCE) as Promise<Vote[]>
+    const errand = { member: voter, method: 'vote', arg: questions } as const
+    const votes = callMember(this.#actor, this.#view, errand, PATIENCE)
+    return (votes as Promise<Vote[] | undefined> | undefined) ?? Promise.resolve(UNASKED)
   }
 }

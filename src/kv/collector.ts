@@ -1,122 +1,167 @@
-// Drops tombstones once nothing that they hide can come back. A range's first replica:
+// Drops tombstones, and leaves a range's floor and horizon in their place. A key without a record
+// counts as having a tombstone of that epoch and that time. So no old copy, late repair or old write
+// at ONE brings a deleted key back, however long its member was away. A range's coordinator:
 //
-//   1. takes a new epoch that all replicas promise, so that no write of a lower one is accepted;
-//   2. pulls from each of them and has each pull from it, so that all have the same lower records;
-//   3. makes sure that no member has a write at ONE for the range in its outbox, since that may have
-//      been shared already, and sharing it again would undo a later delete;
-//   4. has all of them make the epoch their floor. They refuse lower records from then on, and so no
-//      longer need the tombstones below it.
+//   1. takes an epoch that it writes nothing under, so that no lower one reaches a majority again;
+//   2. pulls from the replicas that promised it, and then has every write that a majority took;
+//   3. makes the epoch its floor. The others take the floor when they have pulled from it.
 //
-// It leaves ranges alone while they move, and a member that returns to a range begins it empty.
+// The horizon would also outrank a write at ONE that nobody deleted. So it rises only to a time that
+// every member's clock has passed, with nothing for the range in its outbox. While a member is down,
+// only those tombstones go that reads of absent keys have left, since they are no later than that.
 
 import { rest } from './bell.js'
-import { EVERY_RANGE } from './points.js'
+import { FLOOR } from './marks.js'
+import { EVERY_RANGE, nameOf } from './points.js'
 import { isIn, pull, type Scope, scopesOf } from './pull.js'
-import { epochOf, isTombstone } from './record.js'
 import type { Replica } from './replica.js'
 import { tryCall } from './requests.js'
-import type { Placement, Ring } from './ring.js'
-import { FLOOR, type Storage } from './storage.js'
+import { isQuorum, type Placement, type Ring } from './ring.js'
+import { routeOf } from './routing.js'
+import type { Storage } from './storage.js'
 import { TOMBSTONES, UNSHARED } from './tally.js'
 import { inLanes, type Worker } from './worker.js'
 
 const ROUNDS_APART_MS = 30_000
+/** A range stops waiting for a member's outbox only when both of these are exceeded. */
+const MISSED_FOR_MS = 7 * 24 * 3_600_000
+const MOST_TOMBSTONES = 4096
+/** So few are not worth a new epoch, unless the horizon can rise. */
+const FEW_TOMBSTONES = 16
 const PAGE_KEYS = 512
 const LANES = 8
 const PATIENCE = { timeout: 600_000 }
 
 export async function collectTombstones(worker: Worker): Promise<never> {
-  const { self, replica } = worker
-  const { storage, view } = replica
+  const kept = new Map<number, number>()
   for (;;) {
-    await rest(self, ROUNDS_APART_MS)
-    await dropBelowFloors(replica)
-    const { ring } = storage
-    if (ring === undefined || storage.tally.total(TOMBSTONES) === 0) continue
-    if (!witnessesOf(ring).every((member) => view.cards.has(member))) continue
-    for (const placement of ring.state.placements) {
-      if (placement.move === undefined) await collect(worker, ring, placement)
-    }
+    await rest(worker.self, ROUNDS_APART_MS)
+    await collectOnce(worker, kept)
   }
 }
 
-/** The members that may have something in their outbox. */
-function witnessesOf({ state: { members } }: Ring): string[] {
-  return Object.keys(members).filter((member) => members[member]?.state !== 'gone')
+/** `kept` is how many each range had after its last round. The next waits until they have doubled. */
+export async function collectOnce(worker: Worker, kept: Map<number, number>): Promise<void> {
+  const { storage, view, member } = worker.replica
+  await dropImplied(worker.replica)
+  const { ring } = storage
+  if (ring === undefined) return
+  const countOf = (range: number): number => storage.tally.count(range, TOMBSTONES)
+  const own = EVERY_RANGE.filter(
+    (range) => countOf(range) > 0 && routeOf(view, range)?.member === member,
+  )
+  const horizon = Math.ceil(storage.tally.time / 1000)
+  const clear = await clearOfOutboxes(worker, ring, own, horizon)
+  const horizonOf = (range: number): number => (clear.includes(range) ? horizon : 0)
+  const crowded = own.filter(
+    (range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES,
+  )
+  const due = new Set([...clear, ...crowded])
+  for (const placement of ring.state.placements) {
+    const scopes = scopesOf(placement).filter(([range]) => due.has(range))
+    if (placement.move !== undefined || scopes.length === 0) continue
+    if (!(await collect(worker, placement, scopes, horizonOf))) continue
+    for (const [range] of scopes) kept.set(range, countOf(range))
+  }
 }
 
-async function collect(worker: Worker, ring: Ring, placement: Placement): Promise<void> {
-  const { self, replica } = worker
-  const { storage, coordinator, member } = replica
-  const ask = <T>(to: string, method: string, arg?: unknown): Promise<T | undefined> =>
-    tryCall<T>(self, replica.pidOf(to), method, arg, PATIENCE)
-  const scopes = scopesOf(placement).filter(
-    ([range]) => ring.orderOf(range)[0] === member && storage.tally.count(range, TOMBSTONES) > 0,
+/** Those of the ranges whose horizon may rise to this one. */
+async function clearOfOutboxes(
+  { self, replica }: Worker,
+  { state: { members } }: Ring,
+  ranges: readonly number[],
+  horizon: number,
+): Promise<number[]> {
+  const { storage, view, runtime } = replica
+  const witnesses = Object.keys(members).filter((member) => members[member]?.state !== 'gone')
+  const present = witnesses.filter((member) => view.cards.has(member))
+  const missing = witnesses.filter((member) => !present.includes(member))
+  const isLongAway = (member: string): boolean => {
+    const standing = members[member]
+    return standing?.state === 'away' && runtime.env.clock.now() - standing.since > MISSED_FOR_MS
+  }
+  const ready = ranges.filter(
+    (range) => missing.length === 0 || storage.tally.count(range, TOMBSTONES) > MOST_TOMBSTONES,
   )
-  if (scopes.length === 0) return
-  const others = placement.replicas.filter((other) => other !== member)
-  const tenures = scopes.map(([range]) => coordinator.renew(range))
-  await Promise.all(tenures.map(({ heardByAll }) => heardByAll))
-  if (
-    !tenures.every(
-      ({ fence, placement: { since } }) => fence.unanimous && since === placement.since,
-    )
+  if (ready.length === 0 || !missing.every(isLongAway)) return []
+  if (missing.length > 0) {
+    const message = 'KV tombstones no longer wait for nodes that have been away for over a week'
+    runtime.log.warn({ nodes: missing.map(nameOf), ranges: ready.length }, message)
+  }
+  const busy = await Promise.all(
+    present.map((member) => tryCall<number[]>(self, replica.pidOf(member), 'unshared', horizon)),
   )
-    return
-  for (const other of others) if (!(await pull(worker, other, scopes))) return
-  for (const other of others) if (!(await ask(other, 'pull', { source: member, scopes }))) return
-  for (const tenure of tenures) tenure.clean = true
-  const busy = await Promise.all(witnessesOf(ring).map((one) => ask<number[]>(one, 'unshared')))
-  const floors = scopes.flatMap((scope, index): Floor[] =>
-    busy.every((ranges) => ranges?.includes(scope[0]) === false)
-      ? [{ scope, epoch: tenures[index]?.epoch as number }]
-      : [],
-  )
-  await Promise.all(placement.replicas.map((voter) => ask(voter, 'floors', floors)))
+  return ready.filter((range) => busy.every((unshared) => unshared?.includes(range) === false))
 }
 
-export interface Floor {
-  readonly scope: Scope
-  readonly epoch: number
-}
-
-/** The ranges for which the outbox has something, or may have after a power cut. */
-export async function unsharedRanges(storage: Storage): Promise<number[] | undefined> {
+/** The ranges for which the outbox has something. Whatever else it gets is later than the horizon. */
+export async function unsharedRanges(
+  storage: Storage,
+  horizon: number,
+): Promise<number[] | undefined> {
+  storage.passTime(horizon * 1000)
   const ranges = EVERY_RANGE.filter((range) => storage.tally.count(range, UNSHARED) > 0)
   return (await storage.flushed()) ? ranges : undefined
 }
 
-export function raiseFloors(replica: Replica, floors: readonly Floor[]): Promise<void> {
-  const { storage } = replica
-  for (const { scope, epoch } of floors) {
-    if (isIn(storage, scope)) storage.raise(scope[0], FLOOR, epoch)
-  }
-  return dropBelowFloors(replica)
+async function collect(
+  worker: Worker,
+  placement: Placement,
+  scopes: readonly Scope[],
+  horizonOf: (range: number) => number,
+): Promise<boolean> {
+  const { self, replica } = worker
+  const { storage, coordinator, member } = replica
+  const stands = (): boolean => scopes.every((scope) => isIn(storage, scope))
+  if (!stands()) return false
+  const tenures = scopes.map(([range]) => coordinator.burnEpoch(range))
+  await Promise.all(tenures.map(({ heardByAll }) => heardByAll))
+  const fenced = placement.replicas.filter((one) =>
+    tenures.every(({ fence }) => fence.agreed.includes(one)),
+  )
+  if (!fenced.includes(member) || !isQuorum(placement, fenced)) return false
+  const others = fenced.filter((other) => other !== member)
+  for (const other of others) if (!(await pull(worker, other, scopes))) return false
+  if (!stands()) return false
+  for (const { range, epoch } of tenures) storage.raiseFloor(range, epoch, horizonOf(range))
+  const request = { source: member, scopes }
+  await Promise.all(
+    others.map((other) => tryCall(self, replica.pidOf(other), 'floors', request, PATIENCE)),
+  )
+  await dropImplied(replica)
+  return true
 }
 
-async function dropBelowFloors(replica: Replica): Promise<void> {
+export async function takeFloors(
+  replica: Replica,
+  source: string,
+  scopes: readonly Scope[],
+): Promise<void> {
+  await pull({ self: replica.actor, replica }, source, scopes)
+  await dropImplied(replica)
+}
+
+async function dropImplied(replica: Replica): Promise<void> {
   const { storage, clearedFloors } = replica
   const floors = EVERY_RANGE.map((range) => storage.mark(range, FLOOR))
   const due = EVERY_RANGE.filter((range) => floors[range] !== (clearedFloors.get(range) ?? 0))
-  // Tombstones are listed from the disk, and none below a floor comes after the floor is there.
+  // Tombstones are listed from the disk, and none that a floor implies is stored after it.
   if (due.length === 0 || !(await storage.flushed())) return
   await inLanes(LANES, due, async (range) => {
-    const cleared = await dropBelow(replica, range, floors[range] as number)
+    const cleared = await dropImpliedOf(replica, range)
     if (cleared) clearedFloors.set(range, floors[range] as number)
     return cleared
   })
 }
 
-async function dropBelow(replica: Replica, range: number, floor: number): Promise<boolean> {
+async function dropImpliedOf(replica: Replica, range: number): Promise<boolean> {
   const { storage, activity, actor } = replica
   for (let from: string | undefined = ''; from !== undefined; await rest(actor, 0)) {
-    // The range may have left and come back.
-    if (storage.mark(range, FLOOR) < floor) return false
     const keys: string[] = storage.keys('tombstones', range, from, PAGE_KEYS + 1)
     from = keys[PAGE_KEYS]
     for (const key of keys) {
       const record = storage.record(range, key)
-      if (record === undefined || !isTombstone(record) || epochOf(record) >= floor) continue
+      if (record === undefined || !storage.isImplied(range, record)) continue
       storage.remove(range, key)
       activity.counters.collected++
     }

@@ -8,12 +8,13 @@ import type { Runtime } from '../actor/runtime.js'
 import { DISK_FULL } from './acceptor.js'
 import type { Activity } from './activity.js'
 import type { Canvass } from './canvass.js'
+import { PROMISED } from './marks.js'
 import { Operation } from './operation.js'
 import { RANGES } from './points.js'
 import type { Poll } from './poll.js'
 import type { Answer, Request } from './requests.js'
 import type { Ring } from './ring.js'
-import { PROMISED, type Storage } from './storage.js'
+import type { Storage } from './storage.js'
 import { Tenure } from './tenure.js'
 import { Turn } from './turn.js'
 import type { View } from './view.js'
@@ -72,18 +73,13 @@ export class Coordinator {
     const tenure = this.#tenures[range]
     const { since } = (this.#view.ring as Ring).placementOf(range)
     const stands = tenure?.placement.since === since && tenure.state !== 'over'
-    return stands ? tenure : this.renew(range)
+    return stands ? tenure : this.#renew(range)
   }
 
-  /** Takes a new epoch for the range. */
-  renew(range: number): Tenure {
-    const last = this.#tenures[range]
-    if (last !== undefined) last.state = 'over'
-    const highest = Math.max(last?.epoch ?? 0, last?.rival ?? 0, this.storage.mark(range, PROMISED))
-    const placement = (this.#view.ring as Ring).placementOf(range)
-    const tenure = new Tenure(range, placement, highest + 1, this.storage, this.#canvass)
-    this.#tenures[range] = tenure
-    this.#activity.counters.epochs++
+  /** Takes an epoch under which nothing will be written. */
+  burnEpoch(range: number): Tenure {
+    const tenure = this.#renew(range)
+    tenure.state = 'over'
     return tenure
   }
 
@@ -107,6 +103,17 @@ export class Coordinator {
       }
     }
     this.runtime.timers.after((ms * (1 + this.runtime.env.random())) / 2, { ring }, false)
+  }
+
+  #renew(range: number): Tenure {
+    const last = this.#tenures[range]
+    if (last !== undefined) last.state = 'over'
+    const highest = Math.max(last?.epoch ?? 0, last?.rival ?? 0, this.storage.mark(range, PROMISED))
+    const placement = (this.#view.ring as Ring).placementOf(range)
+    const tenure = new Tenure(range, placement, highest + 1, this.storage, this.#canvass)
+    this.#tenures[range] = tenure
+    this.#activity.counters.epochs++
+    return tenure
   }
 
   #enqueue(operation: Operation): void {

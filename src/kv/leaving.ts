@@ -19,10 +19,12 @@ export async function leave(replica: Replica): Promise<void> {
   for (replica.intent = 'leaving'; ; await node.sleep(LOOK_MS)) {
     replica.announce()
     const { members = {}, placements = [], version } = view.ring?.state ?? {}
-    const others = Object.keys(members).filter((other) => other !== member)
-    const held = placements.some((placement) => involves(placement, member))
+    const holds = (one: string): boolean => placements.some((placement) => involves(placement, one))
+    const others = Object.keys(members).filter(
+      (other) => other !== member && (members[other]?.state !== 'away' || holds(other)),
+    )
     const unshared = storage.tally.total(UNSHARED)
-    if (!held && unshared === 0) replica.intent = 'emptied'
+    if (!holds(member) && unshared === 0) replica.intent = 'emptied'
     // The last member has nobody to hand anything to. Its data stays in its dataDir.
     if (others.length === 0 || (replica.intent === 'emptied' && !(member in members))) return
     const sign = `${version} ${unshared} ${replica.pagesServed}`

@@ -2,10 +2,11 @@
 // on as before. Once the move is joint, each future replica pulls the rest from enough of the present
 // ones to have met every majority. It says on its card what it has done, and the leader does the rest.
 
+import { FLOOR, HORIZON, OBSOLETE } from './marks.js'
 import { EVERY_RANGE } from './points.js'
 import { pull, scopesOf } from './pull.js'
-import { meetsEveryMajority, newcomersOf, type Placement, stageOf } from './ring.js'
-import { FLOOR, OBSOLETE, type Storage } from './storage.js'
+import { meetsEveryMajority, newcomersOf, type Placement, stageOf, votersOf } from './ring.js'
+import type { Storage } from './storage.js'
 import { inLanes, type Worker } from './worker.js'
 
 const LANES = 4
@@ -45,12 +46,15 @@ async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
   const { storage, view, member } = replica
   const { replicas, ranges, move } = placement
   if (ranges.some((range) => storage.holding(range) === undefined)) return false
-  const heard = replicas.includes(member) ? [member] : []
-  const enough = (): boolean =>
-    move?.joint ? meetsEveryMajority(placement, heard) : heard.length > 0
+  const holders = move?.pooling ? votersOf(placement) : replicas
+  const heard = holders.includes(member) ? [member] : []
+  const enough = (): boolean => {
+    if (move?.pooling) return heard.length === holders.length
+    return move?.joint ? meetsEveryMajority(placement, heard) : heard.length > 0
+  }
   // One that is leaving comes first: it tells from the pages it serves that the move goes on.
   const stays = (source: string): number => Number(view.cards.get(source)?.intent !== 'leaving')
-  const sources = view.points.clockwise(ranges[0] as number, replicas)
+  const sources = view.points.clockwise(ranges[0] as number, holders)
   for (const source of sources.sort((a, b) => stays(a) - stays(b))) {
     if (enough() || source === member) continue
     const pulled = await pull(worker, source, scopesOf(placement), (range) => {
@@ -90,7 +94,6 @@ function sweepPage(storage: Storage, ranges: readonly number[]): void {
       bytes += storage.remove(range, key)
       if (++keys === SWEEP_KEYS || bytes > SWEEP_BYTES) return
     }
-    storage.setMark(range, FLOOR, 0)
-    storage.setMark(range, OBSOLETE, 0)
+    for (const mark of [FLOOR, HORIZON, OBSOLETE] as const) storage.setMark(range, mark, 0)
   }
 }

@@ -11,6 +11,7 @@ import { EVERY_RANGE, nameOf, type Points } from './points.js'
 import {
   involves,
   isMajority,
+  type Move,
   meetsEveryMajority,
   newcomersOf,
   type Placement,
@@ -19,9 +20,6 @@ import {
   stageOf,
 } from './ring.js'
 import type { Card } from './view.js'
-
-/** For so long, tombstones wait for the outbox of a member that is away. */
-export const MISSED_FOR_MS = 7 * 24 * 3_600_000
 
 export interface Situation {
   readonly cards: ReadonlyMap<string, Card>
@@ -72,9 +70,8 @@ function standings(ring: RingState, situation: Situation): Members {
     if (cards.has(member) || standing.state === 'gone') continue
     // One whose name is up with another disk is replaced at once, but its own may yet be put back.
     const replaced = overdue.includes(member) || namesUp.has(nameOf(member))
-    const needed = ring.placements.some((placement) => involves(placement, member))
-    const missedLong = standing.state === 'away' && now - standing.since > MISSED_FOR_MS
-    const dispensable = !needed && (missedLong || namesUp.has(nameOf(member)))
+    const dispensable =
+      namesUp.has(nameOf(member)) && !ring.placements.some((one) => involves(one, member))
     if (forgotten.includes(member) || dispensable) members[member] = { state: 'gone' }
     else if (replaced && standing.state !== 'away') members[member] = { state: 'away', since: now }
   }
@@ -118,19 +115,27 @@ class Planner {
       cards.get(member)?.caughtUp.includes(stageOf(placement)),
     )
     const copied = newcomers.every((member) => done.includes(member))
-    if (move.joint && copied && isMajority(move.to, done)) {
+    const finished = move.pooling ? done.length === move.to.length : isMajority(move.to, done)
+    if (move.joint && copied && finished) {
       return [{ ranges, replicas: move.to, since, fenced }]
     }
-    const remaining = move.to.filter((member) => !this.#is(member, 'away'))
-    const pointless =
-      !isMajority(move.to, remaining) ||
-      newcomers.some((member) => !this.#is(member, 'active')) ||
-      move.to.some((member) => this.#is(member, 'gone'))
-    if (pointless) return [{ ranges, replicas, since, fenced }]
+    if (this.#isPointless(placement, move)) return [{ ranges, replicas, since, fenced }]
     // A joint range needs more replicas to be up, so it is joint only while it can finish.
     const joint = this.#canFinish(placement, move.to) && (move.joint || copied)
     if (joint === move.joint) return [placement]
     return [{ ranges, replicas, since, fenced: joint ? since : fenced, move: { ...move, joint } }]
+  }
+
+  #isPointless(placement: Placement, { to, pooling }: Move): boolean {
+    // Should the replicas that are down be forgotten, a newcomer may have the last copy of a write.
+    if (!meetsEveryMajority(placement, this.#up)) return false
+    if (pooling) return to.some((member) => this.#isLost(member))
+    const remaining = to.filter((member) => !this.#is(member, 'away'))
+    return (
+      !isMajority(to, remaining) ||
+      newcomersOf(placement).some((member) => !this.#is(member, 'active')) ||
+      to.some((member) => this.#is(member, 'gone'))
+    )
   }
 
   #begin(placement: Placement): Placement[] {
@@ -153,8 +158,15 @@ class Planner {
   /** What only the forgotten replicas had is lost. The range goes on with what the others have. */
   #salvage(placement: Placement, left: string[]): Placement[] {
     const { version: since } = this.#situation
-    const heirs = (range: number): string[] => (left.length > 0 ? left : this.#wanted(range, []))
-    return groupBy(placement.ranges, heirs).map(([replicas, ranges]) =>
+    const { ranges, move } = placement
+    const to = [...left, ...newcomersOf(placement).filter((one) => !this.#isLost(one))].sort()
+    if (to.length === 1) return [{ ranges, replicas: to, since, fenced: since }]
+    if (to.length > 1) {
+      const replicas = left.length > 0 ? left : to.slice(0, 1)
+      const pool = { began: move?.began ?? since, to, joint: true, pooling: true } as const
+      return [{ ranges, replicas, since, fenced: since, move: pool }]
+    }
+    return groupBy(ranges, (range) => this.#wanted(range, [])).map(([replicas, ranges]) =>
       replicas.length === 0 ? { ...placement, ranges } : { ranges, replicas, since, fenced: since },
     )
   }
@@ -176,6 +188,10 @@ class Planner {
       isMajority(to, up) &&
       to.every((member) => placement.replicas.includes(member) || up.includes(member))
     )
+  }
+
+  #isLost(member: string): boolean {
+    return this.#is(member, 'away') || this.#is(member, 'gone')
   }
 
   #is(member: string, state: Standing['state']): boolean {

@@ -5,11 +5,11 @@
 // anything twice. Both must go by the same version of the placement throughout: the source of a pull
 // has therefore fenced out every coordinator that goes by an earlier one.
 
+import { FLOOR, HORIZON, PROMISED } from './marks.js'
 import { epochOf, outranks, timeOf } from './record.js'
 import { tryCall } from './requests.js'
 import type { Placement } from './ring.js'
-import { FLOOR, PROMISED, type Storage } from './storage.js'
-import { TOMBSTONES } from './tally.js'
+import type { Storage } from './storage.js'
 import { inLanes, type Worker } from './worker.js'
 
 const PAGE_KEYS = 1024
@@ -24,11 +24,15 @@ export interface Summary {
   readonly digest: number
   readonly promised: number
   readonly floor: number
-  readonly tombstones: number
+  readonly horizon: number
+  /** The source's clock. */
+  readonly time: number
 }
 
 export interface PageRequest {
   readonly scope: Scope
+  /** The source's, which the asker is going to take. A higher one may have cost it tombstones. */
+  readonly floor: number
   readonly from: string
   /** The keys that the asker has from there on, and an epoch and a time for each. */
   readonly keys: readonly string[]
@@ -63,7 +67,8 @@ export async function summarize(
       digest: storage.tally.digestOf(range),
       promised: storage.mark(range, PROMISED),
       floor: storage.mark(range, FLOOR),
-      tombstones: storage.tally.count(range, TOMBSTONES),
+      horizon: storage.mark(range, HORIZON),
+      time: storage.tally.time,
     }
   })
   // Pages list only what is on disk.
@@ -72,18 +77,28 @@ export async function summarize(
 
 /** The source's side. */
 export async function pageOf(storage: Storage, request: PageRequest): Promise<Page | undefined> {
-  const { scope, from, keys: known, stamps, until } = request
-  if (!isIn(storage, scope)) return undefined
+  const { scope, floor, from, keys: known, stamps, until } = request
+  const [range] = scope
+  if (!isIn(storage, scope) || floor !== storage.mark(range, FLOOR)) return undefined
   const keys: string[] = []
   const records: Buffer[] = []
-  let at = 0
-  const next = walk(storage, scope[0], from, until, (key, record) => {
-    while (at < known.length && (known[at] as string) < key) at++
-    const [epoch, time] = [stamps[2 * at] as number, stamps[2 * at + 1] as number]
-    if (known[at] === key && !outranks(record, epoch, time)) return
+  const unmatched = new Map(known.map((key, index) => [key, index]))
+  const offer = (key: string, record: Buffer): void => {
+    const at = unmatched.get(key)
+    unmatched.delete(key)
+    if (
+      at !== undefined &&
+      !outranks(record, stamps[2 * at] as number, stamps[2 * at + 1] as number)
+    )
+      return
     keys.push(key)
     records.push(record)
-  })
+  }
+  const next = walk(storage, range, from, until, offer)
+  const absence = storage.absence(range)
+  for (const key of unmatched.keys()) {
+    if (absence !== undefined && storage.record(range, key) === undefined) offer(key, absence)
+  }
   // A write that this disk goes on to refuse must not live on elsewhere.
   return (await storage.flushed()) ? { keys, records, next } : undefined
 }
@@ -98,7 +113,7 @@ export function summariesOf(
 
 /**
  * Whether this disk now has all that the source had of these ranges when the call was made, its
- * promises too. `done` is told of each range that has.
+ * promises and floors too. `done` is told of each range that has.
  */
 export async function pull(
   worker: Worker,
@@ -111,10 +126,11 @@ export async function pull(
   if (summaries === undefined) return false
   const finish = async (index: number): Promise<boolean> => {
     const scope = scopes[index] as Scope
-    const { promised, floor } = summaries[index] as Summary
+    const { promised, floor, horizon, time } = summaries[index] as Summary
     if (!isIn(storage, scope)) return false
     storage.raise(scope[0], PROMISED, promised)
-    storage.raise(scope[0], FLOOR, floor)
+    storage.raiseFloor(scope[0], floor, horizon)
+    storage.tally.observe(time)
     if (!(await storage.flushed())) return false
     done?.(scope[0])
     return true
@@ -128,7 +144,8 @@ export async function pull(
     else differing.push(index)
   }
   const copied = await inLanes(LANES, differing, async (index) => {
-    return (await pullPages(worker, source, scopes[index] as Scope)) && finish(index)
+    const { floor } = summaries[index] as Summary
+    return (await pullPages(worker, source, scopes[index] as Scope, floor)) && finish(index)
   })
   return (await Promise.all(outcomes)).every(Boolean) && copied
 }
@@ -137,6 +154,7 @@ async function pullPages(
   { self, replica }: Worker,
   source: string,
   scope: Scope,
+  floor: number,
 ): Promise<boolean> {
   const { storage, activity } = replica
   const [range] = scope
@@ -149,7 +167,7 @@ async function pullPages(
     })
     // The stamps may be of writes that are still under way.
     const listed = storage.flushed()
-    const request: PageRequest = { scope, from, keys, stamps, until }
+    const request: PageRequest = { scope, floor, from, keys, stamps, until }
     const page = await tryCall<Page>(self, replica.pidOf(source), 'page', request, PATIENCE)
     if (!(await listed) || page === undefined || !isIn(storage, scope)) return false
     for (const [index, key] of page.keys.entries()) {

@@ -11,13 +11,14 @@ import * as groups from '../groups/groups.js'
 import { Reporter } from '../inspection/reporter.js'
 import { Premises } from '../node/premises.js'
 import { answerAll, type Questions } from './acceptor.js'
-import { type Floor, raiseFloors, unsharedRanges } from './collector.js'
+import { takeFloors, unsharedRanges } from './collector.js'
 import { leave } from './leaving.js'
-import { type PageRequest, pageOf, pull, type Scope, summarize } from './pull.js'
+import { type PageRequest, pageOf, type Scope, summarize } from './pull.js'
 import { Replica, type Settings } from './replica.js'
 import { reportOf } from './report.js'
-import type { Request } from './requests.js'
+import { type Request, tryCall } from './requests.js'
 import { LEADER_NAME, type Review } from './ring-leader.js'
+import type { Errand } from './routing.js'
 import { type ListingRequest, listKeys } from './scan-page.js'
 import { kvSection } from './section.js'
 import { Storage } from './storage.js'
@@ -71,6 +72,8 @@ export const ReplicaServer = defineServer({
     vote: ({ storage }, questions: Questions) => soon(answerAll(storage, questions)),
     ping: () => true,
     list: ({ storage }, request: ListingRequest) => soon(listKeys(storage, request)),
+    relay: (replica, { member, method, arg }: Errand) =>
+      soon(tryCall(replica.actor, replica.pidOf(member), method, arg)),
 
     subscribe: (replica, view: ProcessId) => replica.subscribe(view),
     ring: ({ view }) => view.ring?.text,
@@ -80,10 +83,9 @@ export const ReplicaServer = defineServer({
       replica.pagesServed++
       return soon(pageOf(replica.storage, request))
     },
-    pull: (replica, { source, scopes }: { source: string; scopes: Scope[] }) =>
-      soon(pull({ self: replica.actor, replica }, source, scopes)),
-    unshared: ({ storage }) => soon(unsharedRanges(storage)),
-    floors: (replica, floors: Floor[]) => soon(raiseFloors(replica, floors)),
+    unshared: ({ storage }, horizon: number) => soon(unsharedRanges(storage, horizon)),
+    floors: (replica, { source, scopes }: { source: string; scopes: Scope[] }) =>
+      soon(takeFloors(replica, source, scopes)),
 
     report: (replica) => reportOf(replica),
     history: ({ activity }) => activity.history,

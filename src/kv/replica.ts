@@ -12,6 +12,7 @@ import { Canvass } from './canvass.js'
 import { Coordinator } from './coordinator.js'
 import { serveAlone } from './outbox.js'
 import { type Answer, type Request, refusalFor, shareOf } from './requests.js'
+import { Ring } from './ring.js'
 import { awaitedCopies, canCoordinate, describeReach, routeOf } from './routing.js'
 import type { Storage } from './storage.js'
 import { type Card, View } from './view.js'
@@ -46,6 +47,8 @@ export class Replica {
   readonly clearedFloors = new Map<number, number>()
   intent: Card['intent'] = 'staying'
   pagesServed = 0
+  /** Whether its disk has another ring than its node's view. */
+  foreign = false
   readonly #subscribers = new Set<ProcessId>()
   #card: Card | undefined = undefined
   #announcing = false
@@ -53,7 +56,6 @@ export class Replica {
   #disk: 'unwatched' | 'watched' | 'hanging' = 'unwatched'
   #misses = 0
   #missing = false
-  #foreign = false
 
   constructor(actor: Actor, storage: Storage, settings: Settings) {
     const { runtime } = actor
@@ -84,6 +86,7 @@ export class Replica {
 
   serve(request: Request): Answer | Promise<Answer> {
     const { range, level, hops } = request
+    if (this.storage.suspended) return { code: 'again', detail: 'two clusters are merging' }
     if (this.#disk === 'unwatched') this.#watchDisk()
     if (level === 'ONE') return serveAlone(this, request)
     const route = routeOf(this.view, range)
@@ -100,6 +103,14 @@ export class Replica {
       if (detail !== undefined) return { code: 'again', detail }
     }
     return new Promise((reply) => this.coordinator.submit(request, reply))
+  }
+
+  /** Takes this ring, also in place of another cluster's. */
+  goBy(text: string): void {
+    const ring = new Ring(text, this.view.points)
+    if (ring.state.id !== this.storage.ring?.state.id) this.storage.adopt(ring)
+    if (ring.state.id !== this.view.ring?.state.id) this.view.take(ring)
+    else this.#followRing()
   }
 
   subscribe(view: ProcessId): void {
@@ -156,13 +167,15 @@ export class Replica {
     const { ring } = this.view
     const own = this.storage.ring?.state
     this.announce()
-    if (ring === undefined || this.#foreign) return
-    this.#foreign = own !== undefined && own.id !== ring.state.id
-    if (this.#foreign) {
+    if (ring === undefined) return
+    const known = this.foreign
+    this.foreign = own !== undefined && own.id !== ring.state.id
+    if (!this.foreign && ring.state.version > (own?.version ?? 0)) this.storage.adopt(ring)
+    if (this.foreign && !known && this.storage.used) {
       const message =
         'the dataDir has the KV data of another cluster, so this node stays out of the KV'
       this.runtime.log.error({}, message)
-    } else if (ring.state.version > (own?.version ?? 0)) this.storage.adopt(ring)
+    }
   }
 
   #missed(): void {
@@ -177,7 +190,7 @@ export class Replica {
 
   #presentCard(): Card {
     const { member, view, storage } = this
-    const ring = this.#foreign ? storage.ring : view.ring
+    const ring = this.foreign ? storage.ring : view.ring
     return {
       type: 'card',
       member,

@@ -94,7 +94,7 @@ export function refusalFor(error: unknown, { kind }: Request, to: ProcessId): Re
 }
 
 /** Whether a call failed because of its server or the way there. */
-export function isLoss(error: unknown): boolean {
+function isLoss(error: unknown): boolean {
   const codes = ['timeout', 'noproc', 'exited', 'noconnection', 'overloaded']
   return error instanceof RookeryError && codes.includes(error.code)
 }

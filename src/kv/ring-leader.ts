@@ -1,13 +1,14 @@
 // The leader that moves the ring. Its state is the ring, so each version is committed to the store
 // before any member hears of it. Reads and writes go on without it.
 
+import type { Actor } from '../actor/actor.js'
 import { contextOf } from '../actor/context.js'
 import type { Name, Process } from '../actor/types.js'
 import { hasCode } from '../env/errors.js'
 import { defineLeader, leaderOf } from '../leader/define-leader.js'
 import type { LeaderProcess } from '../leader/types.js'
 import { rest } from './bell.js'
-import { foundRing, MISSED_FOR_MS, planRing, type Situation } from './plan.js'
+import { foundRing, planRing, type Situation } from './plan.js'
 import type { RingState } from './ring.js'
 import { View } from './view.js'
 import type { Worker } from './worker.js'
@@ -31,6 +32,11 @@ export const RingLeader = defineLeader({
   initial: { ring: '' },
   leaderHandlers: {
     review: revise,
+    /** The ring of this cluster. If the store has none, it becomes the one that the leader knows. */
+    settle(draft, _arg: void, self): string {
+      draft.ring ||= viewOf(self).ring?.text ?? ''
+      return draft.ring
+    },
   },
   elected: (draft, self) => self.broadcast(draft.ring),
   fromLeader(_state, ring, self) {
@@ -74,6 +80,13 @@ function situationOf(view: View, review: Review, now: number, version: number): 
   return { cards: view.cards, points: view.points, overdue, forgotten, now, version }
 }
 
+/** Nothing, if no leader answered. */
+export function askLeader(self: Actor, method: string, arg?: unknown): Promise<unknown> {
+  return self.call(LEADER_NAME, method, arg).catch((error) => {
+    if (hasCode(error, 'stopped') || hasCode(error, 'tooLarge')) throw error
+  })
+}
+
 /** Runs on every member, so that a new leader knows for how long the others have been down. */
 export async function watchMembers({ self, replica }: Worker): Promise<never> {
   const { view, runtime, settings } = replica
@@ -89,12 +102,9 @@ export async function watchMembers({ self, replica }: Worker): Promise<never> {
     const overdue = down.filter((member) => (deadlines.get(member) as number) <= now)
     const review = { overdue, forgotten: [], copies: settings.replicas }
     let wake = Math.min(...[...deadlines.values()].filter((deadline) => deadline > now))
-    if (overdue.length > 0) wake = Math.min(wake, now + MISSED_FOR_MS / 100)
     const leading = leaderOf(self.self, LEADER) === runtime.origin.name
     if (leading && (!ring || planRing(ring, situationOf(view, review, clock.now(), 0)))) {
-      await self.call(LEADER_NAME, 'review', review).catch((error) => {
-        if (hasCode(error, 'stopped') || hasCode(error, 'tooLarge')) throw error
-      })
+      await askLeader(self, 'review', review)
       wake = now + RETRY_MS
     }
     await view.bell.wait(self, heard, Math.max(0, wake - clock.monotonic()))

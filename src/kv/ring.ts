@@ -35,6 +35,8 @@ export interface Move {
   readonly began: number
   readonly to: readonly string[]
   readonly joint: boolean
+  /** Replicas were forgotten, so any of `to` may have the last copy of a write. Each pulls from all. */
+  readonly pooling?: true
 }
 
 export class Ring {

@@ -1,6 +1,8 @@
 // Which member a request goes to. Safety never depends on it: two coordinators of one range only
 // slow each other down. So that there is one, every node goes by what the replicas say they reach.
 
+import type { BaseContext } from '../actor/context.js'
+import type { CallOptions } from '../actor/types.js'
 import { howManyAnswered, type Level } from './requests.js'
 import { isQuorum, type Ring, votersOf } from './ring.js'
 import type { Card, View } from './view.js'
@@ -33,12 +35,32 @@ export function replicasInReach({ ring, cards }: View, range: number): Card[] {
 }
 
 /** Whether this node reaches enough of the range's replicas to coordinate at that level. */
-export function canCoordinate({ ring, cards }: View, range: number, level: Level): boolean {
-  if (ring === undefined) return false
-  const placement = ring.placementOf(range)
-  const voters = votersOf(placement)
-  if (voters.every((member) => cards.has(member))) return true
-  return level !== 'ALL' && isQuorum(placement, [...cards.keys()])
+export function canCoordinate(view: View, range: number, level: Level): boolean {
+  if (view.ring === undefined) return false
+  const placement = view.ring.placementOf(range)
+  if (votersOf(placement).every((member) => view.wayTo(member) !== undefined)) return true
+  return level !== 'ALL' && isQuorum(placement, [...view.cards.keys()])
+}
+
+/** A call that one member makes for a node that cannot reach the other. */
+export interface Errand {
+  readonly member: string
+  readonly method: 'vote' | 'list'
+  readonly arg: unknown
+}
+
+/** Calls a member, through another if need be. Nothing, if there is no way to it. */
+export function callMember(
+  context: BaseContext,
+  view: View,
+  errand: Errand,
+  options: CallOptions,
+): Promise<unknown> | undefined {
+  const card = view.wayTo(errand.member)
+  if (card === undefined) return undefined
+  if (card.member === errand.member)
+    return context.call(card.pid, errand.method, errand.arg, options)
+  return context.call(card.pid, 'relay', errand, options)
 }
 
 /** Why a write at ALL has to wait, if nodes that have just joined are to add to the range's copies. */

@@ -8,9 +8,9 @@ import { RookeryError } from '../env/errors.js'
 import { Bell } from './bell.js'
 import { rangeOf } from './points.js'
 import { isSameWrite, valueIn } from './record.js'
-import { howManyAnswered, type Level, tryCall } from './requests.js'
+import { howManyAnswered, type Level } from './requests.js'
 import { isQuorum, type Placement, type Ring, votersOf } from './ring.js'
-import { describeReach } from './routing.js'
+import { callMember, describeReach } from './routing.js'
 import type { Listing, ListingRequest } from './scan-page.js'
 import type { View } from './view.js'
 import { inLanes } from './worker.js'
@@ -98,9 +98,9 @@ async function fetchPage(
       ring?.state.placements.find((placement) => !isEnough(level, placement, [...listings.keys()]))
     const arrivals = new Bell()
     const options = { timeout: Math.max(0, deadline - clock.monotonic()), signal }
-    const asked = ring === undefined ? [] : [...view.cards.values()]
-    const calls = asked.map(async ({ member, pid }) => {
-      const listing = await tryCall<Listing>(context, pid, 'list', request, options).catch(() => {})
+    const calls = Object.keys(ring?.state.members ?? {}).map(async (member) => {
+      const call = callMember(context, view, { member, method: 'list', arg: request }, options)
+      const listing = (await call?.catch(() => {})) as Listing | undefined
       if (listing && listing.version === ring?.state.version) listings.set(member, listing)
       arrivals.ring()
     })

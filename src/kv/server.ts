@@ -8,6 +8,7 @@ import { child } from '../behaviours/child.js'
 import { defineSupervisor } from '../behaviours/supervisor.js'
 import { repair } from './anti-entropy.js'
 import { collectTombstones } from './collector.js'
+import { followMerges } from './merging.js'
 import { sweep, takePartInMoves } from './mover.js'
 import { emptyOutbox } from './outbox.js'
 import type { Settings } from './replica.js'
@@ -34,6 +35,7 @@ function treeOf(settings: Settings): Behaviour<void, unknown> {
       child(ReplicaServer, settings, { name: ['n', 'l', 'rookery.kv'] }),
       child(RingLeader, undefined, { name: LEADER_NAME as never }),
       workerChild('kv membership', watchMembers),
+      workerChild('kv merger', followMerges),
       workerChild('kv mover', takePartInMoves),
       workerChild('kv sweeper', sweep),
       workerChild('kv outbox', emptyOutbox),

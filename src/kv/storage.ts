@@ -5,11 +5,30 @@
 
 import { join } from 'node:path'
 import type { Runtime } from '../actor/runtime.js'
+import { Store } from '../coordination/store.js'
 import type { Folder, Table } from '../env/env.js'
 import { printable, RookeryError } from '../env/errors.js'
 import { GroupCommit } from './group-commit.js'
-import { EVERY_RANGE, type Points, RANGES } from './points.js'
-import { epochOf, isTombstone, prevails, supersedes, timeOf } from './record.js'
+import {
+  FLOOR,
+  HORIZON,
+  MARKS_BYTES,
+  type Mark,
+  OBSOLETE,
+  PROMISED,
+  readMark,
+  writeMark,
+} from './marks.js'
+import { EVERY_RANGE, type Points } from './points.js'
+import {
+  epochOf,
+  isTombstone,
+  makeRecord,
+  NO_VALUE,
+  prevails,
+  supersedes,
+  timeOf,
+} from './record.js'
 import { involves, type Placement, Ring } from './ring.js'
 import { TALLY_BYTES, Tally, UNSHARED } from './tally.js'
 
@@ -23,22 +42,16 @@ const prefixes = (tag: string): string[] =>
 const SHELVES = { records: prefixes('R'), tombstones: prefixes('T'), outbox: prefixes('O') }
 export type Shelf = keyof typeof SHELVES
 
-/** The highest epoch that was fenced. Lower ones are refused. */
-export const PROMISED = 0
-/** Every replica has had all records of lower epochs, so any that still arrive are stale. */
-export const FLOOR = 1
-/** 1 while the range's rows are left over from an earlier placement, and count for nothing. */
-export const OBSOLETE = 2
-type Mark = typeof PROMISED | typeof FLOOR | typeof OBSOLETE
-const MARK_BYTES = 6
-const MARKS_BYTES = RANGES * 3 * MARK_BYTES
-
 const PRESENT = Buffer.of(1)
 
 export class Storage {
   readonly member: string
   ring: Ring | undefined = undefined
   tally!: Tally
+  /** Whether it has had a user's write. Until then, it can go over to another cluster's ring. */
+  used = false
+  /** While its ring may be that of a cluster that the node has left, it holds nothing. */
+  suspended = false
   readonly #runtime: Runtime
   readonly #table: Table
   readonly #points: Points
@@ -89,6 +102,7 @@ export class Storage {
       },
     })
     this.#load()
+    if (this.tally.time > 0) this.#use()
   }
 
   get congested(): boolean {
@@ -111,14 +125,24 @@ export class Storage {
     return this.tally.time
   }
 
+  /** Once that is flushed, the clock is past this time on every later run too. */
+  passTime(time: number): void {
+    this.tally.observe(time)
+    this.#rows.set('tally', this.tally.bytes)
+  }
+
   /** What this member has of a range stops counting unless it has been involved throughout. */
   adopt(ring: Ring): void {
-    for (const range of EVERY_RANGE) {
-      const before = this.ring?.placementOf(range)
-      if (before === undefined || !involves(before, this.member)) continue
-      const after = ring.placementOf(range)
-      const sameMove = involves(after, this.member) && after.move?.began === before.move?.began
-      if (!after.replicas.includes(this.member) && !sameMove) this.setMark(range, OBSOLETE, 1)
+    const { member } = this
+    const sameRing = ring.state.id === this.ring?.state.id
+    for (const before of this.ring?.state.placements ?? []) {
+      if (!involves(before, member)) continue
+      for (const range of before.ranges) {
+        const after = ring.placementOf(range)
+        const sameMove = involves(after, member) && after.move?.began === before.move?.began
+        const stays = sameRing && (sameMove || after.replicas.includes(member))
+        if (!stays) this.setMark(range, OBSOLETE, 1)
+      }
     }
     this.ring = ring
     this.#rows.set('ring', Buffer.from(ring.text))
@@ -127,23 +151,46 @@ export class Storage {
   /** The range's placement, if this member's rows of it count. */
   holding(range: number): Placement | undefined {
     const placement = this.ring?.placementOf(range)
-    const holds = placement !== undefined && involves(placement, this.member)
+    const holds = placement !== undefined && !this.suspended && involves(placement, this.member)
     return holds && this.mark(range, OBSOLETE) === 0 ? placement : undefined
   }
 
   mark(range: number, mark: Mark): number {
-    return this.#marks.readUIntLE((range * 3 + mark) * MARK_BYTES, MARK_BYTES)
+    return readMark(this.#marks, range, mark)
   }
 
   setMark(range: number, mark: Mark, value: number): void {
     // A commit that is under way reads its rows on another thread.
     if (!this.#rows.isOpen('marks')) this.#marks = Buffer.from(this.#marks)
-    this.#marks.writeUIntLE(value, (range * 3 + mark) * MARK_BYTES, MARK_BYTES)
+    writeMark(this.#marks, range, mark, value)
     this.#rows.set('marks', this.#marks)
   }
 
   raise(range: number, mark: Mark, value: number): void {
     if (value > this.mark(range, mark)) this.setMark(range, mark, value)
+  }
+
+  /** Only for one that has all that a majority took below that epoch. See collector.ts. */
+  raiseFloor(range: number, floor: number, horizon: number): void {
+    if (floor <= this.mark(range, FLOOR)) return
+    this.setMark(range, FLOOR, floor)
+    this.raise(range, HORIZON, horizon)
+    this.tally.observe(horizon * 1000)
+  }
+
+  /** The tombstone that every key without a record counts as having. */
+  absence(range: number): Buffer | undefined {
+    const floor = this.mark(range, FLOOR)
+    return floor === 0 ? undefined : makeRecord(floor, this.mark(range, HORIZON) * 1000, NO_VALUE)
+  }
+
+  /** Whether the record says no more than the absence of one would. */
+  isImplied(range: number, record: Buffer): boolean {
+    return (
+      isTombstone(record) &&
+      epochOf(record) <= this.mark(range, FLOOR) &&
+      timeOf(record) <= this.mark(range, HORIZON) * 1000
+    )
   }
 
   /** Only those that are on disk. */
@@ -157,14 +204,19 @@ export class Storage {
     return this.#rows.get(SHELVES.records[range] + key)
   }
 
+  /** The key's record, or the tombstone that stands for none. */
+  state(range: number, key: string): Buffer | undefined {
+    return this.record(range, key) ?? this.absence(range)
+  }
+
   /** Keeps the record if it is news. */
   merge(range: number, key: string, record: Buffer): boolean {
-    const epoch = epochOf(record)
     const old = this.record(range, key)
-    if (epoch < this.mark(range, FLOOR) || !supersedes(record, old)) return false
-    this.raise(range, PROMISED, epoch)
+    if (!supersedes(record, old ?? this.absence(range))) return false
+    if (timeOf(record) > 0) this.#use()
+    this.raise(range, PROMISED, epochOf(record))
     this.tally.observe(timeOf(record))
-    this.#replace(range, key, old, record)
+    this.#replace(range, key, old, this.isImplied(range, record) ? undefined : record)
     return true
   }
 
@@ -177,7 +229,7 @@ export class Storage {
 
   /** The key as a read at ONE finds it. */
   latest(range: number, key: string): Buffer | undefined {
-    const record = this.record(range, key)
+    const record = this.state(range, key)
     if (this.tally.count(range, UNSHARED) === 0) return record
     const unshared = this.#rows.get(SHELVES.outbox[range] + key)
     return unshared !== undefined && prevails(unshared, record) ? unshared : record
@@ -191,6 +243,7 @@ export class Storage {
 
   addUnshared(range: number, key: string, record: Buffer): void {
     const row = SHELVES.outbox[range] + key
+    this.#use()
     if (this.#rows.get(row) === undefined) this.tally.add(range, UNSHARED, 1)
     this.#rows.set(row, record)
   }
@@ -202,6 +255,11 @@ export class Storage {
     if (record === undefined || timeOf(record) !== time) return
     this.tally.add(range, UNSHARED, -1)
     this.#rows.set(row, undefined)
+  }
+
+  #use(): void {
+    if (!this.used) this.#runtime.service(Store).noteData()
+    this.used = true
   }
 
   #replace(range: number, key: string, old: Buffer | undefined, record: Buffer | undefined): void {
@@ -217,7 +275,8 @@ export class Storage {
     const ring = this.#table.get('ring')
     this.ring = ring && new Ring(String(ring), this.#points)
     this.tally = new Tally(this.#table.get('tally') as Buffer)
-    this.#marks = this.#table.get('marks') as Buffer
+    // The horizons are missing from a table that has never had one.
+    this.#marks = Buffer.concat([this.#table.get('marks') as Buffer], MARKS_BYTES)
   }
 }
 

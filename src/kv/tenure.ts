@@ -9,6 +9,7 @@ import { type Placement, votersOf } from './ring.js'
 import type { Storage } from './storage.js'
 
 export class Tenure implements Pollster {
+  readonly range: number
   readonly epoch: number
   readonly placement: Placement
   readonly fence: Poll
@@ -21,7 +22,6 @@ export class Tenure implements Pollster {
   clean = false
   /** The highest epoch of another coordinator that has been heard of. */
   rival = 0
-  readonly #range: number
   readonly #storage: Storage
   readonly #canvass: Canvass
   readonly #voters: readonly string[]
@@ -37,7 +37,7 @@ export class Tenure implements Pollster {
   ) {
     this.epoch = epoch
     this.placement = placement
-    this.#range = range
+    this.range = range
     this.#storage = storage
     this.#canvass = canvass
     this.#voters = votersOf(placement)
@@ -54,7 +54,7 @@ export class Tenure implements Pollster {
 
   ask(pollster: Pollster, step: Step, key?: string, record?: Buffer): Poll {
     const poll = new Poll(this.placement, this.#voters, this.#storage.member, pollster)
-    this.#canvass.ask(poll, step, this.#range, this.placement.since, this.epoch, key, record)
+    this.#canvass.ask(poll, step, this.range, this.placement.since, this.epoch, key, record)
     return poll
   }
 
@@ -84,9 +84,9 @@ export class Tenure implements Pollster {
     // A newcomer has no vote now, but may have higher records from when the move was joint.
     const { move, fenced } = this.placement
     if (move?.joint === false && fenced > move.began) return
-    if (fence.unanimous && new Set(grantsOf(fence).map(({ digest }) => digest)).size === 1) {
-      this.clean = true
-    }
+    if (!fence.unanimous) return
+    const copies = grantsOf(fence).map(({ digest, floor }) => `${digest} ${floor}`)
+    this.clean = new Set(copies).size === 1
   }
 }
 

@@ -63,7 +63,7 @@ export class Turn implements Pollster {
     } else if (this.#proposal !== undefined) this.#ask(READ)
     else if (this.#operations.every(isBlind)) this.#run(undefined, true)
     else {
-      const own = this.#coordinator.storage.record(this.#range, this.#key)
+      const own = this.#coordinator.storage.state(this.#range, this.#key)
       const current = tenure.clean || (own !== undefined && epochOf(own) === tenure.epoch)
       if (tenure.local && current) this.#run(own, true)
       else this.#ask(READ)

@@ -48,8 +48,9 @@ export class View {
   readonly bell = new Bell()
   readonly #actor: Actor
   readonly #listeners = new Set<() => void>()
-  /** The members that are leaving, or have the data of another cluster. */
-  readonly #aloof = new WeakSet<Pid>()
+  /** Also the cards of members that go by another cluster's ring. */
+  readonly #allCards = new Map<Pid, Card>()
+  readonly #relays = new Map<string, Card | undefined>()
   /** The highest version that is being fetched. */
   #sought = 0
 
@@ -76,11 +77,32 @@ export class View {
   /** How many members in reach are ready to keep keys, with those whose card is still to come. */
   get willing(): number {
     const members = groups.members(this.#actor.self, REPLICAS_GROUP)
-    return members.filter((pid) => !this.#aloof.has(pid)).length
+    const isAloof = (card: Card | undefined): boolean =>
+      card !== undefined && (card.intent !== 'staying' || this.#isForeign(card))
+    return members.filter((pid) => !isAloof(this.#allCards.get(pid))).length
+  }
+
+  /** Whether a member in reach goes by another cluster's ring. */
+  get divided(): boolean {
+    return [...this.#allCards.values()].some((card) => this.#isForeign(card))
   }
 
   get behind(): boolean {
     return [...this.cards.values()].some(({ version }) => version > (this.ring?.state.version ?? 0))
+  }
+
+  /** The member's card; or, if it is out of reach, that of another member that reaches it. */
+  wayTo(member: string): Card | undefined {
+    const card = this.cards.get(member)
+    if (card !== undefined) return card
+    if (!this.#relays.has(member)) {
+      const relays = [...this.cards.values()].filter(({ pid }) => pid !== this.own?.actor.pid)
+      this.#relays.set(
+        member,
+        relays.find(({ reaches }) => reaches.includes(member)),
+      )
+    }
+    return this.#relays.get(member)
   }
 
   /** `listener` is called synchronously with each change, until `owner` ends. */
@@ -94,9 +116,12 @@ export class View {
     if (text === this.ring?.text) return
     const ring = new Ring(text, this.points)
     const { id, version } = this.ring?.state ?? { id: ring.state.id, version: 0 }
-    if (ring.state.id !== id || ring.state.version <= version) return
+    if (ring.state.id === id && ring.state.version > version) this.take(ring)
+  }
+
+  take(ring: Ring | undefined): void {
     this.ring = ring
-    for (const card of this.cards.values()) this.#file(card)
+    for (const card of this.#allCards.values()) this.#file(card)
     this.#changed()
   }
 
@@ -107,25 +132,24 @@ export class View {
         this.#actor.cast(pid, 'subscribe', this.#actor.pid)
       }
     } else if (message.type === 'DOWN') {
+      this.#allCards.delete(message.pid as Pid)
       for (const { pid, member } of this.cards.values()) {
         if (pid === message.pid) this.cards.delete(member)
       }
       this.#changed()
     } else if (message.type === 'card') {
-      // A mere client follows a cluster that was made anew.
-      const orphaned = this.own === undefined && ![...this.cards.values()].some(hasRing)
-      if (orphaned && this.#isForeign(message)) this.ring = undefined
+      this.#allCards.set(message.pid, message)
       this.#file(message)
-      this.#changed()
+      // A mere client follows a cluster that was made anew, or has merged into another.
+      const orphaned = this.own === undefined && ![...this.cards.values()].some(hasRing)
+      if (orphaned && this.#isForeign(message)) this.take(undefined)
+      else this.#changed()
     }
   }
 
   #file(card: Card): void {
-    const foreign = this.#isForeign(card)
-    if (foreign) this.cards.delete(card.member)
+    if (this.#isForeign(card)) this.cards.delete(card.member)
     else this.cards.set(card.member, card)
-    if (foreign || card.intent !== 'staying') this.#aloof.add(card.pid)
-    else this.#aloof.delete(card.pid)
   }
 
   #isForeign({ ringId }: Card): boolean {
@@ -133,6 +157,7 @@ export class View {
   }
 
   #changed(): void {
+    this.#relays.clear()
     for (const { version, pid } of this.cards.values()) {
       if (version <= Math.max(this.#sought, this.ring?.state.version ?? 0)) continue
       this.#sought = version

@@ -2,12 +2,14 @@ import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { kvHistory, kvStatus } from '../../dist/kv/inspection.js'
-import { all, fill, keyWhere, kvCluster, overSeeds, range, untilSettled } from '../support/kv.js'
+import { overSeeds } from '../support/embedded-store.js'
+import { all, fill, keyWhere, kvCluster, range, untilSettled } from '../support/kv.js'
 import { until } from '../support/until.js'
 
 const LEVELS = ['ONE', 'QUORUM', 'ALL']
 
-test('a key is inserted, read, updated and deleted at mixed levels, and the history says so', () =>
+test(
+  'a key is inserted, read, updated and deleted at mixed levels, and the history says so',
   overSeeds(3, async (sim) => {
     const nodes = await sim.cluster(3)
     for (const node of nodes) await node.start(KvServer)
@@ -23,9 +25,11 @@ test('a key is inserted, read, updated and deleted at mixed levels, and the hist
       ),
       ['insert 5 ONE ok', 'get 5 QUORUM ok', 'update 5 ALL ok', 'delete 5 ALL ok'],
     )
-  }))
+  }),
+)
 
-test('insert, update and delete compare at every level', () =>
+test(
+  'insert, update and delete compare at every level',
   overSeeds(2, async (sim) => {
     const kv = kvClient((await kvCluster(sim, 4))[3])
     for (const level of LEVELS) {
@@ -41,9 +45,11 @@ test('insert, update and delete compare at every level', () =>
       assert.equal(await kv.delete(level, at), true)
       assert.equal(await kv.get(level, at), undefined)
     }
-  }))
+  }),
+)
 
-test('of many racing inserts one wins, and racing increments are all counted', () =>
+test(
+  'of many racing inserts one wins, and racing increments are all counted',
   overSeeds(2, async (sim) => {
     const clients = (await kvCluster(sim, 3)).map((node) => kvClient(node))
     const inserts = await Promise.allSettled(range(30).map((n) => clients[n % 3].insert('n', 0)))
@@ -57,9 +63,11 @@ test('of many racing inserts one wins, and racing increments are all counted', (
     }
     await Promise.all(range(12).map((n) => increment(clients[n % 3])))
     assert.equal(await clients[0].get('n'), 12)
-  }))
+  }),
+)
 
-test('bad input names the limit or the choices, and what is just within the limits is kept', () =>
+test(
+  'bad input names the limit or the choices, and what is just within the limits is kept',
   overSeeds(1, async (sim) => {
     const kv = kvClient((await kvCluster(sim, 1))[0])
     await assert.rejects(kv.put('é'.repeat(513), 1), { code: 'tooLarge', message: /1 KiB/ })
@@ -71,17 +79,21 @@ test('bad input names the limit or the choices, and what is just within the limi
     await assert.rejects(all(kv.scan(5)), { code: 'badArgument', message: /prefix/ })
     await kv.put('é'.repeat(512), Buffer.alloc(16 * 2 ** 20, 7))
     assert.equal((await kv.get('é'.repeat(512))).length, 16 * 2 ** 20)
-  }))
+  }),
+)
 
-test('a node without a dataDir is refused by that name, and so is a wrong option', () =>
+test(
+  'a node without a dataDir is refused by that name, and so is a wrong option',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode()
     await assert.rejects(node.start(KvServer), { code: 'refused', message: /dataDir/ })
     await assert.rejects(kvClient(node).put('a', 1), { code: 'noQuorum', message: /dataDir/ })
     await assert.rejects(node.start(KvServer, { replicas: 0 }), { message: /replicas must be/ })
-  }))
+  }),
+)
 
-test('a write that cannot reach its level says how many replicas answered, and never happens', () =>
+test(
+  'a write that cannot reach its level says how many replicas answered, and never happens',
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const kv = kvClient(nodes[0])
@@ -94,9 +106,11 @@ test('a write that cannot reach its level says how many replicas answered, and n
     await assert.rejects(kv.put('a', 1), { code: 'noQuorum', message: /1 of 3/ })
     const signal = AbortSignal.abort(new Error('enough'))
     await assert.rejects(kv.put('a', 1, { signal }), { message: 'enough' })
-  }))
+  }),
+)
 
-test('a scan gives each key once and in order, also with a node down and keys of any characters', () =>
+test(
+  'a scan gives each key once and in order, also with a node down and keys of any characters',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 4)
     const kv = kvClient(nodes[0])
@@ -120,9 +134,11 @@ test('a scan gives each key once and in order, also with a node down and keys of
       code: 'noQuorum',
       message: /2 of 3/,
     })
-  }))
+  }),
+)
 
-test('a client that is cut off from the coordinator alone goes through another replica', () =>
+test(
+  'a client that is cut off from the coordinator alone goes through another replica',
   overSeeds(3, async (sim) => {
     const [a, b, c] = await kvCluster(sim, 3)
     const kv = kvClient(b)
@@ -131,12 +147,15 @@ test('a client that is cut off from the coordinator alone goes through another r
     await until(sim, () => b.nodes().length === 1 && a.nodes().length === 1)
     await kv.put(key, 1)
     assert.equal((await kvHistory(a, 'n1')).at(-1).key, key)
-  }))
+  }),
+)
 
-test('on five nodes none has more than 1.25 times its share', () =>
+test(
+  'on five nodes none has more than 1.25 times its share',
   overSeeds(1, async (sim) => {
     const { members } = await kvStatus((await kvCluster(sim, 5))[0])
     for (const { share } of members) assert.ok(share <= (1.25 * 3) / 5, `${share}`)
-  }))
+  }),
+)
 
 test.run()

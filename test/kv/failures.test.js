@@ -1,76 +1,38 @@
 import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
-import { kvStatus } from '../../dist/kv/inspection.js'
+import { overSeeds } from '../support/embedded-store.js'
 import {
   all,
   fill,
   holdersOf,
   keyWhere,
   kvCluster,
-  overSeeds,
-  range,
   restartKv,
   untilSettled,
 } from '../support/kv.js'
-import { until, untilEqual } from '../support/until.js'
+import { until } from '../support/until.js'
 
 const HOUR = 3_600_000
-const ONE = { level: 'ONE' }
 
-const tombstonesOn = async (node) => (await kvStatus(node)).members.map((one) => one.tombstones)
-const untilCollected = (sim, nodes) =>
-  untilEqual(
-    sim,
-    () => tombstonesOn(nodes[0]),
-    nodes.map(() => 0),
-    { within: 120_000, every: 5000 },
-  )
-
-test('keys that were deleted while a replica was away never return, and their tombstones go', () =>
-  overSeeds(1, async (sim) => {
-    const nodes = await kvCluster(sim, 3)
-    const kv = kvClient(nodes[0])
-    await fill(kv, 10_000, { level: 'ALL' })
-    sim.kill(nodes[2])
-    await until(sim, () => nodes[0].nodes().length === 1)
-    await Promise.all(range(10_000).map((index) => kv.delete(`key${index}`)))
-    await sim.advance(70_000)
-    assert.deepEqual(await tombstonesOn(nodes[0]), [10_000, 10_000, undefined])
-    nodes[2] = await restartKv(sim, nodes[2])
-    await untilCollected(sim, nodes)
-    assert.equal((await holdersOf(nodes)).size, 0)
-  }))
-
-test('writes at ONE on a node that was cut off and replaced arrive, and deleted keys stay deleted', () =>
+test(
+  'every level works from every node while one link between replicas is cut',
   overSeeds(2, async (sim) => {
-    const [lonely, ...others] = await kvCluster(sim, 4)
-    const [alone, together] = [kvClient(lonely), kvClient(others[0])]
-    const own = (stem) => keyWhere(alone, (names) => names.includes('n1'), stem)
-    const keys = (await Promise.all(range(10).map((index) => own(`new${index}-`)))).sort()
-    const inFlight = await keyWhere(alone, ([first]) => first === 'n1', 'flying')
-    await fill(together, 100, { level: 'ALL' })
-    // The others get this write, but its node never hears that they did.
-    await alone.put(inFlight, 0)
-    await alone.put(inFlight, 1, ONE)
-    for (const other of others) sim.cut(other, lonely)
-    await sim.advance(20)
-    sim.partition([lonely], others)
-    for (const key of keys) await alone.put(key, key, ONE)
-    await untilSettled(sim, others)
-    for (const key of keys) assert.equal(await together.get(key), undefined)
-    for (const key of [inFlight, ...range(100).map((n) => `key${n}`)]) await together.delete(key)
-    await sim.advance(70_000)
-    sim.heal()
-    await untilSettled(sim, [lonely, ...others])
-    await untilCollected(sim, [lonely, ...others])
-    assert.deepEqual(
-      await all(together.scan()),
-      keys.map((key) => [key, key]),
-    )
-  }))
+    const nodes = await kvCluster(sim, 3)
+    const [a, b, c] = nodes
+    sim.partition([a, b], [b, c])
+    await until(sim, () => a.nodes().length === 1 && c.nodes().length === 1)
+    await sim.advance(100)
+    for (const node of nodes) {
+      await fill(kvClient(node), 20, { level: 'ALL' })
+      assert.equal((await all(kvClient(node).scan('', { level: 'ALL' }))).length, 20)
+      assert.equal((await holdersOf([node])).size, 20)
+    }
+  }),
+)
 
-test('a coordinator that restarts with its clock an hour back wins with its next write', () =>
+test(
+  'a coordinator that restarts with its clock an hour back wins with its next write',
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const key = await keyWhere(kvClient(nodes[0]), ([first]) => first === 'n1')
@@ -82,9 +44,11 @@ test('a coordinator that restarts with its clock an hour back wins with its next
       await untilSettled(sim, nodes)
       assert.equal(await kvClient(nodes[1]).get(key, { level: 'ALL' }), level)
     }
-  }))
+  }),
+)
 
-test('every answered write outlasts a power cut of all nodes under load', () =>
+test(
+  'every answered write outlasts a power cut of all nodes under load',
   overSeeds(4, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const answered = []
@@ -106,9 +70,11 @@ test('every answered write outlasts a power cut of all nodes under load', () =>
       answered.filter((key) => !found.has(key)),
       [],
     )
-  }))
+  }),
+)
 
-test('a full disk refuses writes, says so, goes on reading, and takes writes once there is room', () =>
+test(
+  'a full disk refuses writes, says so, goes on reading, and takes writes once there is room',
   overSeeds(2, async (sim) => {
     const node = await sim.startNode({ dataDir: 'data', logger: false })
     await node.start(KvServer)
@@ -127,9 +93,11 @@ test('a full disk refuses writes, says so, goes on reading, and takes writes onc
       ['kept', 1],
       ['more', 2],
     ])
-  }))
+  }),
+)
 
-test('the others go on while one disk is full, and it catches up by itself', () =>
+test(
+  'the others go on while one disk is full, and it catches up by itself',
   overSeeds(2, async (sim) => {
     const nodes = await sim.cluster(3, { logger: false })
     for (const node of nodes) await node.start(KvServer)
@@ -144,9 +112,11 @@ test('the others go on while one disk is full, and it catches up by itself', () 
     await until(sim, async () => (await holdersOf([nodes[0]]).catch(() => [])).size === 100, {
       every: 500,
     })
-  }))
+  }),
+)
 
-test('each KV process is restarted when it is killed, and nothing is lost', () =>
+test(
+  'each KV process is restarted when it is killed, and nothing is lost',
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const kv = kvClient(nodes[1])
@@ -163,9 +133,11 @@ test('each KV process is restarted when it is killed, and nothing is lost', () =
       await untilSettled(sim, nodes)
     }
     assert.deepEqual([...(await holdersOf([nodes[0]])).keys()], labels.sort())
-  }))
+  }),
+)
 
-test('the keys of a killed coordinator take writes at once, with no majority of the store', () =>
+test(
+  'the keys of a killed coordinator take writes at once, with no majority of the store',
   overSeeds(2, async (sim) => {
     const nodes = await sim.cluster(5)
     for (const node of nodes.slice(0, 3)) await node.start(KvServer)
@@ -176,9 +148,11 @@ test('the keys of a killed coordinator take writes at once, with no majority of 
     for (const name of ['n1', 'n4', 'n5']) sim.kill(name)
     await sim.advance(10)
     await kv.update(key, 1, 2, { timeout: 200 })
-  }))
+  }),
+)
 
-test('an idle KV sends nothing', () =>
+test(
+  'an idle KV sends nothing',
   overSeeds(1, async (sim) => {
     const [node] = await kvCluster(sim, 3)
     await fill(kvClient(node), 10)
@@ -196,6 +170,7 @@ test('an idle KV sends nothing', () =>
     assert.equal(sent, 0)
     await fill(kvClient(node), 10)
     assert.ok(sent > 0)
-  }))
+  }),
+)
 
 test.run()

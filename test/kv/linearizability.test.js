@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { PROMISED, Storage } from '../../dist/kv/storage.js'
+import { PROMISED } from '../../dist/kv/marks.js'
+import { Storage } from '../../dist/kv/storage.js'
 import { runSeed } from '../chaos/run-seed.js'
 import { range } from '../support/kv.js'
 import { isLinearizable } from '../support/linearizability.js'

@@ -1,17 +1,18 @@
 import assert from 'node:assert/strict'
-import { kvClient } from 'rookery/kv'
+import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { forgetKvNodes, kvStatus } from '../../dist/kv/inspection.js'
 import { rangeOf } from '../../dist/kv/points.js'
-import { View } from '../../dist/kv/view.js'
+import { KEYS as KEY_COUNT } from '../../dist/kv/tally.js'
+import { overSeeds } from '../support/embedded-store.js'
 import {
   all,
   fill,
   holdersOf,
   joinKv,
   kvCluster,
-  overSeeds,
   range,
+  replicaOn,
   restartKv,
   untilSettled,
 } from '../support/kv.js'
@@ -42,7 +43,8 @@ async function assertAllThere(node, options) {
   )
 }
 
-test('a dead node is replaced, and one that joins takes its share and no more', () =>
+test(
+  'a dead node is replaced, and one that joins takes its share and no more',
   overSeeds(2, async (sim) => {
     const [dead, ...nodes] = await kvCluster(sim, 4, SOON)
     await fill(kvClient(nodes[0]), KEYS)
@@ -55,9 +57,11 @@ test('a dead node is replaced, and one that joins takes its share and no more', 
     assert.deepEqual([...new Set(gained)], ['n5'])
     assert.ok(Math.abs(gained.length / (3 * KEYS) - 1 / 4) < 0.06, `${gained.length} copies moved`)
     await assertAllThere(nodes[0])
-  }))
+  }),
+)
 
-test('no write fails or is lost while nodes join and leave', () =>
+test(
+  'no write fails or is lost while nodes join and leave',
   overSeeds(2, async (sim) => {
     const [leaver, ...nodes] = await kvCluster(sim, 3)
     const kv = kvClient(nodes[0])
@@ -74,9 +78,11 @@ test('no write fails or is lost while nodes join and leave', () =>
     }
     await Promise.all([...writers, moves()])
     assert.equal((await all(kv.scan())).length, 8)
-  }))
+  }),
+)
 
-test('a copy that is cut half way shows its progress, and resumes though the leader dies', () =>
+test(
+  'a copy that is cut half way shows its progress, and resumes though the leader dies',
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     await fill(kvClient(nodes[0]), KEYS)
@@ -92,16 +98,18 @@ test('a copy that is cut half way shows its progress, and resumes though the lea
     sim.heal()
     nodes[leader] = await restartKv(sim, nodes[leader])
     await untilInPlace(sim, [...nodes, joiner])
-  }))
+  }),
+)
 
-test('a write that lands on two old replicas after the newcomer has copied the key is not lost', () =>
+test(
+  'a write that lands on two old replicas after the newcomer has copied the key is not lost',
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const kv = kvClient(nodes[0])
     await fill(kv, KEYS)
     const joiner = await joinKv(sim, 'n4')
     sim.disk(joiner, { delay: [20, 20] })
-    const { storage } = joiner.runtime.service(View).own
+    const { storage } = replicaOn(joiner)
     const isCopied = (key) =>
       storage.record(rangeOf(key), key) && storage.holding(rangeOf(key)).move?.joint === false
     const copied = await until(
@@ -120,9 +128,11 @@ test('a write that lands on two old replicas after the newcomer has copied the k
     const doomed = (await kv.replicasOf(copied)).find((name) => name === 'n1' || name === 'n2')
     sim.kill(doomed)
     assert.equal(await kvClient(joiner).get(copied), 'late')
-  }))
+  }),
+)
 
-test('a range that lost two replicas serves ONE, and QUORUM again once they are forgotten', () =>
+test(
+  'a range that lost two replicas serves ONE, and QUORUM again once they are forgotten',
   overSeeds(2, async (sim) => {
     const [a, b, ...nodes] = await kvCluster(sim, 5, SOON)
     const kv = kvClient(nodes[0])
@@ -138,9 +148,41 @@ test('a range that lost two replicas serves ONE, and QUORUM again once they are 
     assert.deepEqual(await forgetKvNodes(nodes[0], ['n1', 'n2', 'n3']), ['n1', 'n2'])
     await untilInPlace(sim, nodes)
     await assertAllThere(nodes[0])
-  }))
+  }),
+)
 
-test('a store that has lost the ring takes it from the members', () =>
+test(
+  'a write that only a newcomer has left outlasts a forced forget',
+  overSeeds(2, async (sim) => {
+    const nodes = await sim.cluster(5, { logger: false })
+    const [a, b, c, newcomer] = nodes
+    for (const node of [a, b, c]) await node.start(KvServer, SOON)
+    await untilSettled(sim, [a, b, c])
+    sim.disk(c, { free: 0 })
+    await fill(kvClient(a), KEYS)
+    await newcomer.start(KvServer, SOON)
+    const { storage } = replicaOn(newcomer)
+    await until(sim, () => storage.tally.total(KEY_COUNT) > 20, { every: 1 })
+    await storage.flushed()
+    sim.crash(a)
+    sim.crash(b)
+    sim.disk(c, { free: Infinity })
+    await sim.advance(20_000)
+    const copied = [...(await holdersOf([c])).keys()]
+    const keys = range(KEYS).map((index) => `key${index}`)
+    const onlyThere = keys.filter(
+      (key) => storage.record(rangeOf(key), key) && !copied.includes(key),
+    )
+    assert.ok(onlyThere.length > 10)
+    await forgetKvNodes(c, ['n1', 'n2'])
+    await untilSettled(sim, [c, newcomer])
+    const holders = await holdersOf([c, newcomer])
+    for (const key of onlyThere) assert.deepEqual(holders.get(key), ['n3', 'n4'])
+  }),
+)
+
+test(
+  'a store that has lost the ring takes it from the members',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     await fill(kvClient(nodes[0]), KEYS)
@@ -152,18 +194,22 @@ test('a store that has lost the ring takes it from the members', () =>
     const restarted = await Promise.all(nodes.map((node) => restartKv(sim, node)))
     await assertAllThere(restarted[0])
     await untilInPlace(sim, [...restarted, await joinKv(sim, 'n4')])
-  }))
+  }),
+)
 
-test('a node that comes back with an empty disk gets its keys again', () =>
+test(
+  'a node that comes back with an empty disk gets its keys again',
   overSeeds(2, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     await fill(kvClient(nodes[0]), KEYS)
     nodes[1] = await restartKv(sim, nodes[1], { wipe: true })
     await assertAllThere(nodes[1])
     await untilInPlace(sim, nodes)
-  }))
+  }),
+)
 
-test('an empty disk counts for no quorum', () =>
+test(
+  'an empty disk counts for no quorum',
   overSeeds(1, async (sim) => {
     const [a, b, c] = await kvCluster(sim, 3)
     sim.partition([a, b], [c])
@@ -176,9 +222,11 @@ test('an empty disk counts for no quorum', () =>
     await assert.rejects(kvClient(c).get('key'), { code: 'noQuorum' })
     await restartKv(sim, a)
     assert.equal(await kvClient(c).get('key', { timeout: 20_000 }), 'on n1 and n2')
-  }))
+  }),
+)
 
-test('decommission hands the data over first, down to the last node', () =>
+test(
+  'decommission hands the data over first, down to the last node',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 4)
     await fill(kvClient(nodes[0]), KEYS, { level: 'ONE' })
@@ -187,15 +235,18 @@ test('decommission hands the data over first, down to the last node', () =>
       await assertAllThere(nodes[0])
       await untilInPlace(sim, nodes)
     }
-  }))
+  }),
+)
 
-test('the number of copies changes once every node has been started with the new one', () =>
+test(
+  'the number of copies changes once every node has been started with the new one',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 3, { replicas: 1 })
     await fill(kvClient(nodes[0]), KEYS)
     for (const [index, node] of nodes.entries()) nodes[index] = await restartKv(sim, node)
     await until(sim, async () => (await kvStatus(nodes[0]))?.copies === 3, { every: 250 })
     await untilInPlace(sim, nodes)
-  }))
+  }),
+)
 
 test.run()

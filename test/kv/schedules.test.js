@@ -8,22 +8,21 @@ import { READ } from '../../dist/kv/acceptor.js'
 import { rangeOf } from '../../dist/kv/points.js'
 import { Tenure } from '../../dist/kv/tenure.js'
 import { Turn } from '../../dist/kv/turn.js'
-import { View } from '../../dist/kv/view.js'
+import { overSeeds } from '../support/embedded-store.js'
 import {
   fill,
   holdersOf,
   keyWhere,
   kvCluster,
-  overSeeds,
   range,
+  replicaOn,
   restartKv,
   untilSettled,
 } from '../support/kv.js'
 import { until } from '../support/until.js'
 
-const replicaOn = (node) => node.runtime.service(View).own
-
-test('a write at ALL right after a third server has started outlasts the first two', () =>
+test(
+  'a write at ALL right after a third server has started outlasts the first two',
   overSeeds(2, async (sim) => {
     const nodes = await sim.cluster(3)
     for (const node of nodes) {
@@ -34,9 +33,11 @@ test('a write at ALL right after a third server has started outlasts the first t
     sim.crash(nodes[1])
     const kv = kvClient(nodes[2])
     for (const { name } of nodes) assert.equal(await kv.get(name, { level: 'ONE' }), 1)
-  }))
+  }),
+)
 
-test('a client goes on with a cluster that was made anew on empty disks', () =>
+test(
+  'a client goes on with a cluster that was made anew on empty disks',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ dataDir: 'data' })
     await node.start(KvServer)
@@ -46,7 +47,8 @@ test('a client goes on with a cluster that was made anew on empty disks', () =>
     await sim.advance(10_000)
     await kv.insert('key', 2)
     assert.equal(await kv.get('key'), 2)
-  }))
+  }),
+)
 
 test('a write at ALL is not answered because all replicas have answered a read', () => {
   const answers = []
@@ -60,7 +62,7 @@ test('a write at ALL is not answered because all replicas have answered a read',
   const steps = []
   const ask = (_turn, step) => steps.push(step) && poll
   const tenure = { state: 'held', ask, heed() {} }
-  const coordinator = { tenureOf: () => tenure, storage: { record() {} }, later() {} }
+  const coordinator = { tenureOf: () => tenure, storage: { state() {} }, later() {} }
   const turn = new Turn(coordinator, [operation])
   turn.attempt()
   tenure.state = 'over'
@@ -69,7 +71,8 @@ test('a write at ALL is not answered because all replicas have answered a read',
   assert.deepEqual([steps, answers], [[READ], []])
 })
 
-test('a coordinator whose disk is full stamps each write later than the one before', () =>
+test(
+  'a coordinator whose disk is full stamps each write later than the one before',
   overSeeds(2, async (sim) => {
     const nodes = await sim.cluster(3, { logger: false })
     for (const node of nodes) await node.start(KvServer)
@@ -90,9 +93,11 @@ test('a coordinator whose disk is full stamps each write later than the one befo
       )
     }
     assert.equal(await kvClient(b).get(key), 3)
-  }))
+  }),
+)
 
-test('a write that a full disk refuses is not copied to another replica meanwhile', () =>
+test(
+  'a write that a full disk refuses is not copied to another replica meanwhile',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ dataDir: 'data', logger: false })
     await node.start(KvServer)
@@ -104,10 +109,17 @@ test('a write that a full disk refuses is not copied to another replica meanwhil
     const refused = assert.rejects(kv.put('key', 'x'.repeat(1000)), { code: 'refused' })
     await until(sim, () => storage.record(arc, 'key').length > 1000, { every: 1 })
     const scope = [arc, storage.holding(arc).since]
-    const page = await node.call(actor.pid, 'page', { scope, from: '', keys: [], stamps: [] })
+    const page = await node.call(actor.pid, 'page', {
+      scope,
+      floor: 0,
+      from: '',
+      keys: [],
+      stamps: [],
+    })
     await refused
     assert.ok(!page?.records.some(({ length }) => length > 1000))
-  }))
+  }),
+)
 
 test('replicas that agree prove nothing while a newcomer that has taken writes is not asked', async () => {
   const canvass = {
@@ -127,7 +139,8 @@ test('replicas that agree prove nothing while a newcomer that has taken writes i
   assert.deepEqual([await isClean(1), await isClean(6)], [true, false])
 })
 
-test('a move to replicas of which too many have died makes way for another', () =>
+test(
+  'a move to replicas of which too many have died makes way for another',
   overSeeds(1, async (sim) => {
     const options = { replaceAfter: 3000 }
     const [a, b, c, d] = await sim.cluster(5)
@@ -139,9 +152,11 @@ test('a move to replicas of which too many have died makes way for another', () 
     await d.start(KvServer, options)
     await untilSettled(sim, [a, c, d])
     assert.equal(await kvClient(d).get('key', { level: 'ALL' }), 1)
-  }))
+  }),
+)
 
-test('decommission waits for a copy that takes more than a minute', () =>
+test(
+  'decommission waits for a copy that takes more than a minute',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 4)
     await fill(kvClient(nodes[0]), 600)
@@ -154,9 +169,11 @@ test('decommission waits for a copy that takes more than a minute', () =>
     await leaver.decommission()
     assert.ok(sim.elapsed() - began > 60_000)
     await untilSettled(sim, nodes)
-  }))
+  }),
+)
 
-test('a replica catches up on a range of several pages, wherever in it the gaps are', () =>
+test(
+  'a replica catches up on a range of several pages, wherever in it the gaps are',
   overSeeds(1, async (sim) => {
     const [a, b, c] = await kvCluster(sim, 3)
     const keys = range(6000)
@@ -173,9 +190,11 @@ test('a replica catches up on a range of several pages, wherever in it the gaps 
     await until(sim, () => digestOn(back) === digestOn(b))
     assert.ok(keys.length > 10)
     assert.equal((await holdersOf([back])).size, keys.length)
-  }))
+  }),
+)
 
-test('the others coordinate while a disk hangs', () =>
+test(
+  'the others coordinate while a disk hangs',
   overSeeds(1, async (sim) => {
     const [a, b] = await kvCluster(sim, 3)
     const kv = kvClient(b)
@@ -188,7 +207,8 @@ test('the others coordinate while a disk hangs', () =>
       )
     await until(sim, isStored, { within: 8000 })
     assert.equal(await kv.get(key), 1)
-  }))
+  }),
+)
 
 function request(key, kind, level) {
   return { kind, key, range: rangeOf(key), level, ms: 5000, hops: 0 }

@@ -1,18 +1,13 @@
 // A KV cluster in a simulation, and ways to look into it.
 
 import { KvServer } from 'rookery/kv'
-import { simulate } from 'rookery/testing'
 import { kvKeysOn, kvStatus } from '../../dist/kv/inspection.js'
+import { View } from '../../dist/kv/view.js'
 import { until } from './until.js'
 
 export const range = (count) => Array.from({ length: count }, (_, index) => index)
 
-/** Runs `body` on some seeds. KV_SEEDS asks for more, and ROOKERY_SEED for one. */
-export async function overSeeds(count, body) {
-  const { ROOKERY_SEED, KV_SEEDS = count } = process.env
-  const seeds = ROOKERY_SEED ? [Number(ROOKERY_SEED)] : range(Number(KV_SEEDS)).map((n) => n + 1)
-  for (const seed of seeds) await simulate({ seed }, body)
-}
+export const replicaOn = (node) => node.runtime.lookUp(View)?.own
 
 export async function kvCluster(sim, size, options) {
   const nodes = await sim.cluster(size)

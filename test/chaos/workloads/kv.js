@@ -1,12 +1,16 @@
 // Clients on every node work on a few keys at QUORUM and ALL, and every key's history must be
-// linearizable. Others write keys of their own at ONE, which must all be there in the end. Then the
+// linearizable. Others write keys of their own at ONE, which must all be there in the end, unless
+// they deleted them. Members leave, are forgotten and return, and tombstones are collected. Then the
 // replicas must agree, every key must be on just its replicas, and the tombstones must go.
 
 import assert from 'node:assert/strict'
-import { KvServer, kvClient } from 'rookery/kv'
+import { kvClient } from 'rookery/kv'
+import { actorOf } from '../../../dist/actor/context.js'
+import { collectOnce } from '../../../dist/kv/collector.js'
 import { kvStatus } from '../../../dist/kv/inspection.js'
-import { View } from '../../../dist/kv/view.js'
-import { all, holdersOf, untilSettled } from '../../support/kv.js'
+import { EVERY_RANGE, rangeOf } from '../../../dist/kv/points.js'
+import { all, holdersOf, replicaOn, untilSettled } from '../../support/kv.js'
+import { KvOperator } from '../../support/kv-operator.js'
 import { isLinearizable } from '../../support/linearizability.js'
 import { until, untilEqual } from '../../support/until.js'
 
@@ -14,14 +18,17 @@ const KEYS_AT_ONCE = 3
 const OPERATIONS_PER_KEY = 40
 const KINDS = ['get', 'get', 'get', 'put', 'insert', 'update', 'update', 'delete']
 const VERDICTS = ['taken', 'notFound', 'mismatch']
+const FAILURES = ['noQuorum', 'refused', 'unknownOutcome']
 const PATIENCE = { within: 120_000, every: 500 }
 
 function create(chaos) {
   const { sim } = chaos
-  const replaceAfter = chaos.pick([1000, 5000, 30_000])
+  const operator = new KvOperator(chaos)
+  const collectEveryMs = chaos.pick([1000, 5000, 30_000])
   const histories = new Map()
   const lastSeen = new Map()
   const writtenAtOne = []
+  const deletedSince = []
   let clock = 0
 
   const currentKey = () => {
@@ -39,47 +46,41 @@ function create(chaos) {
     const operation = { kind, value: began, expected: lastSeen.get(key) ?? 0, began }
     const args = { get: [], delete: [], update: [operation.expected, began] }[kind] ?? [began]
     history.push(operation)
-    const failures = ['noQuorum', 'refused', 'unknownOutcome']
     const { value, code } = await chaos.outcome(
       kv[kind](key, ...args, options),
       ...VERDICTS,
-      ...failures,
+      ...FAILURES,
     )
-    chaos.count(`kv: ${failures.includes(code) ? code : 'answered'}`)
+    chaos.count(`kv: ${FAILURES.includes(code) ? code : 'answered'}`)
     if (code === 'unknownOutcome') return
-    if (failures.includes(code)) history.splice(history.indexOf(operation), 1)
+    if (FAILURES.includes(code)) history.splice(history.indexOf(operation), 1)
     else Object.assign(operation, { ended: ++clock, result: code ?? value })
     if (code === undefined) lastSeen.set(key, kind === 'get' ? value : began)
   }
 
-  async function writeAtOne(kv) {
+  async function writeAtOne(self) {
+    const kv = kvClient(self)
     const key = `one ${++clock}`
-    const put = kv.put(key, key, { level: 'ONE' })
-    const { code } = await chaos.outcome(put, 'noQuorum', 'refused', 'unknownOutcome')
-    if (code === undefined) writtenAtOne.push(key)
+    if ((await chaos.outcome(kv.put(key, key, { level: 'ONE' }), ...FAILURES)).code) return
+    if (chaos.chance(0.6)) return writtenAtOne.push(key)
+    await self.sleep(chaos.pick([10, 3000]))
+    const deletion = kvClient(chaos.pick(chaos.nodes())).delete(key)
+    const noted = chaos.outcome(deletion, ...FAILURES, 'stopped')
+    noted.then(({ code }) => code ?? deletedSince.push(key), chaos.fail)
   }
 
-  /** Begins to hand its ranges over, and thinks better of it: moves overlap, and are called off. */
-  async function waver(node, self) {
-    const replica = node.runtime.lookUp(View)?.own
-    if (replica === undefined || !chaos.chance(0.3)) return
-    chaos.count('kv: a member began to leave')
-    for (const intent of ['leaving', 'staying']) {
-      replica.intent = intent
-      replica.announce()
-      await self.sleep(chaos.pick([30, 100, 1000]))
-    }
+  /** Rounds come seldom by themselves, and leave a few tombstones alone. */
+  function collect(node, self) {
+    const replica = replicaOn(node)
+    const kept = new Map(EVERY_RANGE.map((range) => [range, -Infinity]))
+    return replica && chaos.outcome(collectOnce({ self: actorOf(self), replica }, kept), 'stopped')
   }
 
-  async function startServer(node) {
-    while ((await chaos.outcome(node.start(KvServer, { replaceAfter }), 'refused')).code) {
-      await node.sleep(1000)
-    }
-  }
+  const mayBeLost = (key) => operator.lossyRanges.has(rangeOf(key))
 
   function checkHistories() {
     for (const [key, history] of histories) {
-      if (isLinearizable(history)) continue
+      if (mayBeLost(key) || isLinearizable(history)) continue
       const lines = history.map((operation) => JSON.stringify(operation)).join('\n')
       throw new Error(`the history of "${key}" is not linearizable:\n${lines}`)
     }
@@ -94,9 +95,9 @@ function create(chaos) {
         }
         return perform(kvClient(self), currentKey(), chaos.pick(KINDS), options)
       })
-      chaos.loop(node, 'kv client at ONE', 2000, (self) => writeAtOne(kvClient(self)))
-      chaos.loop(node, 'kv waverer', 5000, (self) => waver(node, self))
-      return startServer(node)
+      chaos.loop(node, 'kv client at ONE', 2000, writeAtOne)
+      chaos.loop(node, 'kv collector', collectEveryMs, (self) => collect(node, self))
+      return operator.attend(node)
     },
 
     async settle() {
@@ -104,20 +105,18 @@ function create(chaos) {
       const nodes = chaos.nodes()
       const kv = kvClient(nodes[0])
       const wiped = chaos.counts['fault: wipe'] > 0
-      const { stranded, ranges } = await until(sim, () => kvStatus(nodes[0]), PATIENCE)
-      if (wiped && stranded.ranges > 0 && ranges.some(({ length }) => length === 1)) {
-        return chaos.count('kv: the only disk of a young ring was wiped')
-      }
+      const { stranded } = await until(sim, () => kvStatus(nodes[0]), PATIENCE)
+      if (wiped && stranded.ranges > 0) await operator.forget(nodes[0], stranded.missing)
       await untilSettled(sim, nodes, PATIENCE)
       for (const key of histories.keys()) await perform(kv, key, 'get')
       checkHistories()
       const keys = (await all(kv.scan())).map(([key]) => key)
-      // The wiped disk may have been the only one with such a write.
-      if (!wiped)
-        assert.deepEqual(
-          writtenAtOne.filter((key) => !keys.includes(key)),
-          [],
-        )
+      // A disk that was wiped or given up may have been the only one with such a write.
+      const lost = writtenAtOne.filter((key) => !keys.includes(key))
+      if (!wiped && operator.forgotten.size === 0) assert.deepEqual(lost, [])
+      // A write at ONE wins over a delete that is earlier by the clocks.
+      const returned = deletedSince.filter((key) => keys.includes(key) && !mayBeLost(key))
+      if (!chaos.counts['fault: skew']) assert.deepEqual(returned, [])
       const expected = async () =>
         new Map(
           await Promise.all(keys.map(async (key) => [key, (await kv.replicasOf(key)).sort()])),

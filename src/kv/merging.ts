@@ -1,0 +1,37 @@
+// Two clusters that meet may each have founded a ring. They merge only if at most one has had a write,
+// and the ring in the store of the one that stays counts. A member that has never had a write goes
+// over to that ring. From the moment that its node changes clusters until then, it takes none.
+
+import { Store } from '../coordination/store.js'
+import { askLeader } from './ring-leader.js'
+import type { Worker } from './worker.js'
+
+const RETRY_MS = 100
+
+export async function followMerges({ self, replica }: Worker): Promise<never> {
+  const { storage, view, runtime } = replica
+  let moves = 0
+  const release = runtime.service(Store).observe({
+    moved() {
+      moves++
+      storage.suspended = !storage.used && storage.ring !== undefined
+      view.bell.ring()
+    },
+    expiring() {},
+  })
+  self.tie({ release })
+  // The node may have changed clusters while the member was not running.
+  let inDoubt = storage.ring !== undefined
+  for (;;) {
+    const heard = view.bell.rings
+    const movesBefore = moves
+    inDoubt = !storage.used && (inDoubt || storage.suspended || replica.foreign || view.divided)
+    const ring = inDoubt ? await askLeader(self, 'settle') : undefined
+    if (ring && moves === movesBefore) {
+      inDoubt = false
+      storage.suspended = false
+      if (!storage.used) replica.goBy(ring as string)
+    }
+    await view.bell.wait(self, heard, inDoubt ? RETRY_MS : undefined)
+  }
+}

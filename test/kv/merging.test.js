@@ -1,0 +1,61 @@
+import assert from 'node:assert/strict'
+import { KvServer, kvClient } from 'rookery/kv'
+import { test } from 'uvu'
+import { overSeeds } from '../support/embedded-store.js'
+import { all, untilSettled } from '../support/kv.js'
+
+/** Two clusters of two nodes, each with a ring of its own. */
+async function twoClusters(sim) {
+  const clusters = []
+  for (const founder of ['a1', 'b1']) {
+    const nodes = []
+    for (const name of [founder, founder.replace('1', '2')]) {
+      const seeds = [`${founder}:7000`]
+      nodes.push(await sim.startNode({ name, seeds, dataDir: name, logger: false }))
+      await nodes.at(-1).start(KvServer)
+    }
+    await untilSettled(sim, nodes)
+    assert.equal(await kvClient(nodes[0]).get('absent'), undefined)
+    clusters.push(nodes)
+  }
+  return clusters
+}
+
+test(
+  'two clusters whose KV has had no write merge, and keep what is written at once',
+  overSeeds(4, async (sim) => {
+    const [a, b] = await twoClusters(sim)
+    const client = await sim.startNode({ hidden: true, seeds: ['b1:7000'] })
+    await kvClient(client).get('absent')
+    await b[0].connect(a[0].address)
+    await kvClient(b[0]).put('key', 1, { timeout: 20_000 })
+    await untilSettled(sim, [...a, ...b])
+    for (const node of [...a, ...b, client]) assert.equal(await kvClient(node).get('key'), 1)
+  }),
+)
+
+test(
+  'the cluster with KV data stays, and the servers of the other join its ring',
+  overSeeds(2, async (sim) => {
+    const [a, b] = await twoClusters(sim)
+    await kvClient(b[1]).put('key', 1, { level: 'ONE' })
+    await a[0].connect(b[0].address)
+    await untilSettled(sim, [...a, ...b])
+    assert.deepEqual(await all(kvClient(a[1]).scan()), [['key', 1]])
+  }),
+)
+
+test(
+  'two clusters that both have KV data refuse each other, and each keeps its own',
+  overSeeds(1, async (sim) => {
+    const clusters = await twoClusters(sim)
+    for (const [node] of clusters) await kvClient(node).put('key', node.name)
+    const [[a], [b]] = clusters
+    await assert.rejects(a.connect(b.address), { code: 'refused' })
+    await sim.advance(10_000)
+    assert.notEqual(a.status().cluster, b.status().cluster)
+    for (const node of [a, b]) assert.equal(await kvClient(node).get('key'), node.name)
+  }),
+)
+
+test.run()
