@@ -1,13 +1,12 @@
 // Ids, and the blocks in which they are committed. The store keeps each partition's last block.
 
+import { REBUILDS_KEY } from '../coordination/lasting.js'
 import { quote, RookeryError } from '../env/errors.js'
 
 export const COUNTER_BITS = 51n
 export const LAST_PARTITION = 4095
 export const BLOCK_IDS = 100_000
-/** Counts the times that a new majority was made from a survivor, which may have missed blocks. */
-export const REBUILDS_KEY = 'rebuilds'
-/** More than a survivor can have missed: eleven million blocks. */
+/** More than the survivor of a rebuild can have missed: eleven million blocks. */
 const IDS_PER_REBUILD = 1n << 40n
 
 export interface IdBlock {

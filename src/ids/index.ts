@@ -1,25 +1,8 @@
 import { contextOf } from '../actor/context.js'
-import type { Runtime } from '../actor/runtime.js'
 import type { CallOptions, Context } from '../actor/types.js'
 import { badArgument } from '../env/errors.js'
 import { COUNTER_BITS, LAST_PARTITION } from './block.js'
-import { Partition } from './partition.js'
-
-class Partitions {
-  readonly #runtime: Runtime
-  readonly #used = new Map<number, Partition>()
-
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime
-  }
-
-  get(number: number): Partition {
-    const partition = this.#used.get(number)
-    if (partition !== undefined) return partition
-    this.#used.set(number, new Partition(this.#runtime, number))
-    return this.get(number)
-  }
-}
+import { partitionOf } from './partition.js'
 
 /** Never the same twice in a cluster: partition * 2^51 + counter. Partitions are 1 to 4095. */
 export function nextId(ctx: Context, partition = 1, options?: CallOptions): Promise<bigint> {
@@ -28,7 +11,7 @@ export function nextId(ctx: Context, partition = 1, options?: CallOptions): Prom
     const expected = `a whole number from 1 to ${LAST_PARTITION}`
     return Promise.reject(badArgument('partition', expected, partition))
   }
-  return context.runtime.demand(Partitions).get(partition).next(context, options)
+  return partitionOf(context.runtime, partition).next(context, options)
 }
 
 export function decodeId(id: bigint): { partition: number; counter: bigint } {

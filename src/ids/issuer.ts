@@ -8,6 +8,7 @@ import { fail } from '../behaviours/reply.js'
 import { defineServer } from '../behaviours/server.js'
 import { Peers } from '../cluster/peers.js'
 import { Coordination } from '../coordination/coordination.js'
+import { REBUILDS_KEY } from '../coordination/lasting.js'
 import { limitIn, noQuorum } from '../coordination/limits.js'
 import type { Operation } from '../coordination/store.js'
 import {
@@ -17,7 +18,6 @@ import {
   encodeIdBlock,
   parseIdBlock,
   parseRebuilds,
-  REBUILDS_KEY,
 } from './block.js'
 
 const REVIEW_MS = 250

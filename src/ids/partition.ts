@@ -19,7 +19,17 @@ const ASK_AGAIN_MS = 10
 /** After this long without a connection to the leader, this node asks to take its place. */
 const PATIENCE_MS = 1000
 
-export class Partition {
+class Partitions {
+  readonly used = new Map<number, Partition>()
+}
+
+export function partitionOf(runtime: Runtime, number: number): Partition {
+  const { used } = runtime.demand(Partitions)
+  if (!used.has(number)) used.set(number, new Partition(runtime, number))
+  return used.get(number) as Partition
+}
+
+class Partition {
   readonly #runtime: Runtime
   readonly #number: number
   readonly #name: string
@@ -29,6 +39,7 @@ export class Partition {
   /** This node's, while it leads or asks to. */
   #issuer: Issuer | undefined = undefined
   #serving = false
+  #volunteering = false
   #cutOffSince: number | undefined = undefined
 
   constructor(runtime: Runtime, number: number) {
@@ -52,17 +63,24 @@ export class Partition {
     })
   }
 
+  /** Tries once to lead, if nobody does. That leaves nothing in the store until an id is taken. */
+  volunteer(): void {
+    this.#volunteering = true
+    if (!this.#serving) void this.#serve()
+  }
+
   async #serve(): Promise<void> {
     this.#serving = true
     // Lets the other callers of this turn join in.
     await new Promise<void>((turn) => this.#runtime.scheduler.defer(turn))
-    while (this.#waiting.size > 0) {
+    while (this.#waiting.size > 0 || this.#volunteering) {
+      this.#volunteering = false
       try {
         const leader = this.#coordination.leaders.holder(this.#name)?.pid
-        await (leader === undefined ? this.#claim() : this.#ask(leader))
+        if (leader === undefined) await this.#claim()
+        else if (this.#waiting.size > 0) await this.#ask(leader)
       } catch (error) {
-        const final = hasCode(error, 'refused')
-        if (final) for (const wait of this.#waiting) wait.reject(error)
+        if (isFinal(error)) for (const wait of this.#waiting) wait.reject(error)
         else await pause(this.#runtime, ASK_AGAIN_MS)
       }
     }
@@ -133,4 +151,9 @@ export class Partition {
     const message = `no id in time: partition ${this.#number} has no leader with a majority`
     return new RookeryError('noQuorum', message)
   }
+}
+
+/** Whether to ask again would only hide the error, such as a block that cannot be read. */
+function isFinal(error: unknown): boolean {
+  return !(error instanceof RookeryError) || error.code === 'refused'
 }

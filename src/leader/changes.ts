@@ -9,7 +9,8 @@ import { Failure, Later } from '../behaviours/reply.js'
 import { exited } from '../behaviours/server.js'
 import { checkValue, encodeValue, portable } from '../cluster/codec.js'
 import { RookeryError } from '../env/errors.js'
-import { closeDraft, detach, openDraft, replacement } from './drafts.js'
+import { BlindSpots } from './blind-spots.js'
+import { closeDraft, detach, isFaithful, openDraft, replacement } from './drafts.js'
 import { type Journal, LARGEST_COMMIT } from './journal.js'
 import type { LogRecord, Snapshot } from './log.js'
 import { type Outcome, trySend } from './messages.js'
@@ -49,6 +50,7 @@ export class Changes {
   members: readonly string[]
   readonly #seat: Actor
   readonly #journal: Journal
+  readonly #blindSpots = new BlindSpots()
   #recorded: Recorded
   /** The state has no more bytes than this. It is measured only when this passes the limit. */
   #bound = Number.POSITIVE_INFINITY
@@ -61,6 +63,7 @@ export class Changes {
     this.#seat = seat
     this.#journal = journal
     this.#recorded = { state: start.state, members: start.members }
+    this.#blindSpots.reset(start.state)
   }
 
   /** Throws or rejects as the handler does, unless the term has ended: then it is left behind. */
@@ -101,6 +104,7 @@ export class Changes {
   #finish(draft: object | undefined, outbox: Outbox, result: unknown, asker?: Asker): void {
     const journal = this.#journal
     try {
+      if (draft !== undefined) this.#blindSpots.checkUnchanged()
       if (journal.full) throw new RookeryError('overloaded', BACKLOG)
       if (asker !== undefined && result instanceof Failure) throw result.error
       const [outcome, value] = outcomeOf(asker?.cast === false ? result : undefined)
@@ -128,13 +132,17 @@ export class Changes {
     const members = draft === undefined ? before.members : this.members
     const { effects, broadcasts } = outbox
     const news = members === before.members ? undefined : members
-    if (change.patches.length + effects.length + broadcasts.length === 0 && !news) return false
+    const moves = state === before.state ? [] : this.#blindSpots.movesBetween(before.state, state)
+    const changed = moves.length === 0 ? change.patches : [...change.patches, ...moves]
+    if (changed.length + effects.length + broadcasts.length === 0 && !news) return false
     // The first record has the whole state, since nodes may differ in their `initial`.
-    const patches = this.#journal.empty ? replacement(state) : change.patches
+    const whole = this.#journal.empty || !changed.every(isFaithful)
+    const patches = whole ? replacement(state) : changed
     let record: LogRecord = [patches, broadcasts, receipt, news]
     let bytes = mostBytesOf(record)
-    let bound = this.#bound + (change.patches.length === 0 ? 0 : bytes)
-    if (bound > LARGEST_STATE) {
+    let bound = this.#bound + (changed.length === 0 ? 0 : bytes)
+    const measured = bound > LARGEST_STATE
+    if (measured) {
       bound = encodeValue(state, 'state').length
       checkStateSize(bound)
     }
@@ -147,6 +155,8 @@ export class Changes {
       const message = `a change, its broadcasts and its result may together have ${limit}`
       throw new RookeryError('tooLarge', message)
     }
+    if (measured) this.#blindSpots.reset(state)
+    else for (const { value } of patches) this.#blindSpots.note(value)
     this.#bound = bound
     this.#recorded = { state, members }
     this.#journal.append(record, bytes, state)

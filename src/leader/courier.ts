@@ -16,13 +16,12 @@ import { exited } from '../behaviours/server.js'
 import { decodeValue, encodeValue } from '../cluster/codec.js'
 import { Coordination } from '../coordination/coordination.js'
 import { quote, RookeryError } from '../env/errors.js'
+import { companion } from './companion.js'
 import {
   type Answer,
   type Call,
-  companion,
   type Down,
   type Outcome,
-  serve,
   trySend,
   type Welcome,
 } from './messages.js'
@@ -74,7 +73,11 @@ export class Courier {
         this.#abandon(reason)
       },
     })
-    serve<Message>(this.#actor, instance, (message) => this.#handle(message))
+    const actor = this.#actor
+    actor.tie({ release: (reason) => instance.end(reason) })
+    actor.begin(async () => {
+      for (;;) this.#handle((await actor.receive()) as Message)
+    })
     this.#greet()
   }
 
@@ -148,10 +151,15 @@ export class Courier {
   #greet(): void {
     const actor = this.#actor
     const round = this.#nextRound()
-    this.#seat = this.#coordination.leaders.holder(this.#name)?.pid
-    if (this.#seat === undefined) return
-    this.#monitor = actor.monitor(this.#seat)
-    if (!trySend(actor, this.#seat, { type: 'hello', from: actor.pid, round })) this.#breakOff()
+    const seat = this.#coordination.leaders.holder(this.#name)?.pid
+    this.#seat = seat
+    if (seat === undefined) return
+    this.#monitor = actor.monitor(seat)
+    // Not before the log has been read, so that the instance hears what `memberUp` broadcasts.
+    this.#replica.reach(0, () => {
+      if (round !== this.#round) return
+      if (!trySend(actor, seat, { type: 'hello', from: actor.pid, round })) this.#breakOff()
+    })
   }
 
   #breakOff(): void {

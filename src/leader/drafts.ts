@@ -36,7 +36,7 @@ export function closeDraft(draft: object): { state: object; patches: readonly Pa
   const state = load().immer.finishDraft(draft, (made) => {
     patches = made
   })
-  return { state, patches: patches.every(isFaithful) ? patches : replacement(state) }
+  return { state, patches }
 }
 
 export function replacement(state: object): Patch[] {
@@ -60,7 +60,7 @@ export function detach(value: unknown): unknown {
  * Whether the patch does on a decoded copy what it did here. Immer finds members of sets and keys
  * of maps by identity, turns the keys along a path into strings, and refuses two of those.
  */
-function isFaithful({ op, path, value }: Patch): boolean {
+export function isFaithful({ op, path, value }: Patch): boolean {
   if (op === 'remove' && !keepsIdentity(value)) return false
   return path.every((key, depth) => {
     if (key === '__proto__' || key === 'constructor') return false

@@ -5,6 +5,8 @@
 import { inspect } from 'node:util'
 import type { Actor } from '../actor/actor.js'
 import { Request } from '../actor/mailbox.js'
+import { quote, RookeryError } from '../env/errors.js'
+import { KEPT_BROADCAST_BYTES } from './compaction.js'
 import { Courier } from './courier.js'
 import { LogKeys } from './log.js'
 import { Replica } from './replica.js'
@@ -41,6 +43,11 @@ export class Instance implements Candidate {
     this.replica = new Replica(actor, this.keys, initial, {
       broadcast: (state, message) => {
         if (fromLeader !== undefined) this.enqueue(() => fromLeader(state, message, actor.self))
+      },
+      missedBroadcasts: () => {
+        if (fromLeader === undefined) return
+        const message = `this instance of ${quote(definition.name)} fell more than ${KEPT_BROADCAST_BYTES} bytes of broadcasts behind, and would miss some; start it again`
+        throw new RookeryError('overloaded', message)
       },
       receipt: (receipt) => this.courier.receipt(receipt),
       courier: () => this.courier.pid,

@@ -1,26 +1,22 @@
-// Writes one term's records to the log. One commit is under way at a time, and takes all the
-// records that have gathered. Every write is conditional on the term's claim, so a deposed leader
+// Writes one term's records to the log. A commit takes all the records that have gathered, and two
+// commits may be under way. Every write is conditional on the term's claim, so a deposed leader
 // commits nothing, and on the key that it writes, so one that is sent twice applies once.
+//
+// The log has no gaps, in whatever order the store takes the writes: commit n puts up the gate of
+// n + 2 and takes down that of n + 1, and no commit applies while its gate stands. The log that a
+// term finds may have no gate, so its first commit goes alone.
 
 import type { Actor } from '../actor/actor.js'
 import { encodeValue } from '../cluster/codec.js'
-import { joinLine } from '../coordination/claim-record.js'
+import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { limitIn, recover } from '../coordination/limits.js'
-import {
-  type Comparison,
-  type Listing,
-  MAX_OPERATIONS,
-  type Operation,
-  Store,
-} from '../coordination/store.js'
-import type { LogKeys, LogRecord } from './log.js'
-import { trimReceipts } from './receipts.js'
+import { type Comparison, type Operation, Store } from '../coordination/store.js'
+import { Compaction } from './compaction.js'
+import type { LogKeys, LogRecord, StoredLog } from './log.js'
 import type { Replica } from './replica.js'
 
 /** What is left of a transaction is for the keys. */
 export const LARGEST_COMMIT = 1.2 * 1024 * 1024
-const COMMITS_PER_SNAPSHOT = 100
-const BYTES_PER_SNAPSHOT = 4 * 1024 * 1024
 /** Either of two voters goes on leading through a split, however long, and commits nothing. */
 const LARGEST_BACKLOG = 256 * 1024 * 1024
 /** What a record or an action costs in memory, apart from its values. */
@@ -41,28 +37,29 @@ export class Journal {
   readonly #keys: LogKeys
   readonly #replica: Replica
   readonly #fence: Comparison
-  /** Oldest first. Only the first may be under way. */
+  readonly #compaction: Compaction
+  /** Those that are not in the store yet, oldest first. */
   readonly #commits: Commit[] = []
-  /** The index of the oldest commit that no snapshot has replaced. */
-  #oldest: number
-  #loggedBytes = 0
+  #underWay = 0
+  #mostUnderWay = 1
+  /** Resolves when the last commit that was sent is done with. */
+  #lastWrite: Promise<void> = Promise.resolve()
+  #turnPending = false
   #backlog = 0
-  #snapshotRevision: bigint
-  #open: Commit | undefined = undefined
-  #writing = false
+  /** Absent while a snapshot is under way. */
+  #snapshotRevision: bigint | undefined
   /** Of the last commit that is in the store. */
   index: number
 
-  /** `listing` is the log as the term found it. */
-  constructor(seat: Actor, keys: LogKeys, replica: Replica, fence: Comparison, listing: Listing) {
-    const { snapshot, commits } = keys.split(listing)
+  /** `log` is as the term found it. */
+  constructor(seat: Actor, keys: LogKeys, replica: Replica, fence: Comparison, log: StoredLog) {
     this.#seat = seat
     this.#keys = keys
     this.#replica = replica
     this.#fence = fence
-    this.#snapshotRevision = snapshot?.modified ?? 0n
-    this.index = Math.max(0, ...listing.entries.map((entry) => keys.indexOf(entry)))
-    this.#oldest = this.index - commits.length + 1
+    this.#compaction = new Compaction(replica, log)
+    this.#snapshotRevision = log.snapshot.revision
+    this.index = Math.max(log.snapshot.index, log.commits.at(-1)?.index ?? 0)
   }
 
   /** Whether no leader has recorded anything yet. */
@@ -77,16 +74,18 @@ export class Journal {
 
   /** The record takes no more than `bytes`. */
   append(record: LogRecord, bytes: number, after: object): void {
-    if (this.#open === undefined || this.#open.bytes + bytes > LARGEST_COMMIT) {
-      const index = this.index + this.#commits.length + 1
-      this.#open = { index, records: [], actions: [], bytes: 0, weight: 0, after }
-      this.#commits.push(this.#open)
+    const commits = this.#commits
+    let open = commits.length > this.#underWay ? commits.at(-1) : undefined
+    if (open === undefined || open.bytes + bytes > LARGEST_COMMIT) {
+      const index = this.index + commits.length + 1
+      open = { index, records: [], actions: [], bytes: 0, weight: 0, after }
+      commits.push(open)
+      this.#sendNextTurn()
     }
-    this.#open.records.push(record)
-    this.#open.bytes += bytes
-    this.#open.after = after
-    this.#weigh(this.#open, bytes)
-    if (!this.#writing) this.#write().catch((error) => this.#seat.crash(error))
+    open.records.push(record)
+    open.bytes += bytes
+    open.after = after
+    this.#weigh(open, bytes)
   }
 
   /** Runs `action` once all records so far are committed, unless the term has ended by then. */
@@ -103,67 +102,83 @@ export class Journal {
     this.#backlog += bytes + ITEM_BYTES
   }
 
-  async #write(): Promise<void> {
-    const seat = this.#seat
-    this.#writing = true
-    for (let commit = this.#commits[0]; commit !== undefined; commit = this.#commits[0]) {
-      await new Promise<void>((turn) => seat.runtime.env.clock.nextTurn(turn))
-      if (commit === this.#open) this.#open = undefined
-      const key = this.#keys.commit(commit.index)
-      const value = encodeValue(commit.records)
-      this.#replica.foresee(commit.index, value, commit.after)
-      if ((await this.#put(key, 0n, value, [])) === undefined) return
-      this.index = commit.index
-      this.#commits.shift()
-      this.#backlog -= commit.weight
-      for (const action of commit.actions) if (seat.acting()) action(commit.index)
-      this.#loggedBytes += value.length
-      const logged = this.#replica.index - this.#oldest + 1
-      if (logged >= (this.#loggedBytes < BYTES_PER_SNAPSHOT ? COMMITS_PER_SNAPSHOT : 1)) {
-        await this.#snapshot(logged)
-      }
+  #sendNextTurn(): void {
+    if (this.#turnPending || this.#commits.length === this.#underWay) return
+    this.#turnPending = true
+    this.#seat.runtime.env.clock.nextTurn(this.#send)
+  }
+
+  readonly #send = (): void => {
+    this.#turnPending = false
+    while (this.#underWay < Math.min(this.#mostUnderWay, this.#commits.length)) {
+      const commit = this.#commits[this.#underWay++] as Commit
+      this.#lastWrite = this.#write(commit, this.#lastWrite).catch(this.#crash)
     }
-    this.#writing = false
   }
 
-  /** Of this instance's copy, which has the receipts too. It may be a commit or so behind. */
-  async #snapshot(logged: number): Promise<void> {
-    const { index, state, members, receipts } = this.#replica
-    trimReceipts(receipts)
-    const value = joinLine(String(index), encodeValue({ state, members, receipts }))
-    const room = (LARGEST_COMMIT - value.length) / Buffer.byteLength(this.#keys.commit(index))
-    const deletions = Array.from(
-      { length: Math.min(logged, MAX_OPERATIONS - 1, room) },
-      (): Operation => ({ type: 'delete', key: this.#keys.commit(this.#oldest++) }),
+  readonly #crash = (error: unknown): void => this.#seat.crash(error)
+
+  async #write(commit: Commit, previous: Promise<void>): Promise<void> {
+    const seat = this.#seat
+    const keys = this.#keys
+    const { index, records } = commit
+    if (!seat.acting()) return
+    const broadcasts = records.some(([, messages]) => messages.length > 0)
+    const key = keys.commit(index, broadcasts)
+    const value = encodeValue(records)
+    const when = [absent(key), absent(keys.gate(index))]
+    const apply: Operation[] = [
+      { type: 'put', key, value },
+      { type: 'delete', key: keys.gate(index + 1) },
+      { type: 'put', key: keys.gate(index + 2), value: NO_PAYLOAD },
+    ]
+    this.#replica.foresee(index, value, commit.after)
+    let revision = await this.#transact(key, when, apply)
+    await previous
+    revision ??= await this.#transact(key, when, apply)
+    if (!seat.acting()) return
+    if (revision === undefined) throw new Error(`${key} is barred, though its turn has come`)
+    this.index = index
+    this.#commits.shift()
+    this.#underWay--
+    this.#mostUnderWay = 2
+    this.#backlog -= commit.weight
+    this.#sendNextTurn()
+    for (const action of commit.actions) if (seat.acting()) action(index)
+    this.#compaction.add({ key, index, value })
+    this.#compact().catch(this.#crash)
+  }
+
+  async #compact(): Promise<void> {
+    const revision = this.#snapshotRevision
+    if (revision === undefined || !this.#compaction.due) return
+    const key = this.#keys.snapshot
+    const { value, doomed } = this.#compaction.take(LARGEST_COMMIT)
+    const deletions = doomed.map((key): Operation => ({ type: 'delete', key }))
+    this.#snapshotRevision = undefined
+    this.#snapshotRevision = await this.#transact(
+      key,
+      [{ key, field: 'modified', revision }],
+      [{ type: 'put', key, value }, ...deletions],
     )
-    const revision = await this.#put(this.#keys.snapshot, this.#snapshotRevision, value, deletions)
-    this.#snapshotRevision = revision ?? 0n
-    this.#loggedBytes = 0
   }
 
-  /** Resolves with the write's revision, or with nothing once the term is over. */
-  async #put(
+  /** Resolves with the revision that wrote `key`; with nothing if it is barred or the term is over. */
+  async #transact(
     key: string,
-    revision: bigint,
-    value: Uint8Array,
-    more: readonly Operation[],
+    when: readonly Comparison[],
+    apply: readonly Operation[],
   ): Promise<bigint | undefined> {
     const seat = this.#seat
     const { runtime } = seat
     const fence = this.#fence
-    const transaction = {
-      when: [fence, { key, field: 'modified', revision }],
-      apply: [{ type: 'put', key, value }, ...more],
-      otherwise: [
-        { type: 'get', key: fence.key },
-        { type: 'get', key },
-      ],
-    } as const
+    const otherwise = [fence.key, key].map((key): Operation => ({ type: 'get', key }))
+    const transaction = { when: [fence, ...when], apply, otherwise }
     while (seat.acting()) {
       try {
         const outcome = await runtime.service(Store).transact(transaction, limitIn(runtime))
         if (outcome.applied) return outcome.revision
-        // Nobody else writes while the claim stands, so that was an earlier try.
+        // Nobody else writes while the claim stands, so what is there came from an earlier try.
         const [claim, written] = outcome.found
         if (claim?.modified === fence.revision) return written?.modified
         seat.end('nameLost')
@@ -173,4 +188,8 @@ export class Journal {
     }
     return undefined
   }
+}
+
+function absent(key: string): Comparison {
+  return { key, field: 'modified', revision: 0n }
 }

@@ -1,7 +1,7 @@
 // What an instance's courier and the leader's seat say to each other. A round is one unbroken
 // conversation: it begins with 'hello', and ends with the term or the connection.
 
-import { Actor } from '../actor/actor.js'
+import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Signal } from '../actor/types.js'
 import { hasCode } from '../env/errors.js'
@@ -44,25 +44,6 @@ export interface Answer {
 }
 
 export type Down = Extract<Signal, { type: 'DOWN' }>
-
-/** A process of the node that serves one instance, and ends with it. */
-export function companion(instance: Actor, role: string): Actor {
-  const actor = new Actor(instance.runtime, true, { label: `${instance.label} ${role}` })
-  const tie = instance.tie({ release: () => actor.end('shutdown') })
-  actor.tie({ release: () => tie.remove() })
-  return actor
-}
-
-/** Hands each of a companion's messages to `handle`. A throw ends the instance. */
-export function serve<M>(actor: Actor, instance: Actor, handle: (message: M) => void): void {
-  actor.begin(async () => {
-    try {
-      for (;;) handle((await actor.receive()) as M)
-    } catch (error) {
-      if (actor.acting()) instance.crash(error)
-    }
-  })
-}
 
 /** False if the way to `to` is full. */
 export function trySend(from: Actor, to: ProcessId, message: Hello | Welcome | Answer): boolean {

@@ -3,11 +3,17 @@
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import { decodeValue } from '../cluster/codec.js'
-import { splitLine } from '../coordination/claim-record.js'
 import { type Follower, follow } from '../coordination/follow.js'
-import { type Change, type Entry, type Listing, Store } from '../coordination/store.js'
+import { type Change, type Listing, Store } from '../coordination/store.js'
 import { applyPatches, frozen } from './drafts.js'
-import type { LogKeys, LogRecord, Snapshot } from './log.js'
+import {
+  hasBroadcasts,
+  type LogKeys,
+  type LogRecord,
+  type Snapshot,
+  type StoredCommit,
+  type StoredLog,
+} from './log.js'
 import {
   keepReceipt,
   noReceipts,
@@ -19,6 +25,8 @@ import {
 
 export interface ReplicaEvents {
   broadcast(state: object, message: unknown): void
+  /** It has fallen so far behind that some broadcasts have left the log. */
+  missedBroadcasts(): void
   receipt(receipt: Receipt): void
   /** The courier whose receipts are wanted. */
   courier(): ProcessId
@@ -39,10 +47,8 @@ export class Replica implements Follower, Snapshot {
   #waiting: { readonly index: number; readonly reached: () => void }[] = []
   /** Whether the log of the node's present cluster has been read. */
   #listed = false
-  /** The commit that this instance's own term is writing, with the state that it leads to. */
-  #foreseen:
-    | { readonly index: number; readonly value: Uint8Array; readonly state: object }
-    | undefined
+  /** The commits that this instance's own term is writing, with the states that they lead to. */
+  readonly #foreseen = new Map<number, { readonly value: Uint8Array; readonly state: object }>()
 
   constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: ReplicaEvents) {
     const { runtime } = instance
@@ -61,20 +67,20 @@ export class Replica implements Follower, Snapshot {
   }
 
   foresee(index: number, value: Uint8Array, state: object): void {
-    this.#foreseen = { index, value, state }
+    this.#foreseen.set(index, { value, state })
   }
 
   listed(listing: Listing): void {
     this.#guarded(() => {
-      const { snapshot, commits } = this.#keys.split(listing)
+      const log = this.#keys.read(listing)
+      const { snapshot, commits } = log
       const news = this.#listed
       let complete = true
       if (!news) this.#restore({ state: this.#initial, members: [], receipts: noReceipts() }, 0)
-      if (snapshot !== undefined && this.#keys.indexOf(snapshot) > this.index) {
-        const content = decodeValue(splitLine(snapshot.value)[1], this.#instance.runtime)
+      if (snapshot.index > this.index) {
         const read = this.index
-        this.#restore(content as Snapshot, this.#keys.indexOf(snapshot))
-        if (news) complete = this.#skippedFrom(read)
+        this.#restore(this.#decode(snapshot.content), snapshot.index)
+        if (news) complete = this.#skippedFrom(read, log)
       }
       for (const commit of commits) this.#apply(commit, news)
       if (!complete) this.#events.lostTrack()
@@ -86,8 +92,9 @@ export class Replica implements Follower, Snapshot {
     this.#guarded(() => {
       for (const change of changes) {
         if (change.type !== 'put') continue
-        if (change.entry.key === this.#keys.snapshot) trimReceipts(this.receipts)
-        else this.#apply(change.entry, true)
+        const commit = this.#keys.readCommit(change.entry)
+        if (commit !== undefined) this.#apply(commit, true)
+        else if (change.entry.key === this.#keys.snapshot) trimReceipts(this.receipts)
       }
     })
   }
@@ -95,8 +102,8 @@ export class Replica implements Follower, Snapshot {
   moved(): void {
     this.#listed = false
     this.#waiting = []
-    this.#foreseen = undefined
-    this.#events.lostTrack()
+    this.#foreseen.clear()
+    this.#guarded(() => this.#events.lostTrack())
   }
 
   /** A log that cannot be read ends this instance, and not the store. */
@@ -111,14 +118,15 @@ export class Replica implements Follower, Snapshot {
     }
   }
 
-  /** False if the snapshot lacks some of the receipts that were skipped. */
-  #skippedFrom(read: number): boolean {
-    const { runtime, pid, label } = this.#instance
-    const fields = { pid, label, commits: this.index - read }
-    runtime.log.warn(
-      fields,
-      "a leader's instance caught up from a snapshot, without its broadcasts",
-    )
+  /** Tells of the commits after `read` in the snapshot. False if it lacks some of their receipts. */
+  #skippedFrom(read: number, { snapshot, commits }: StoredLog): boolean {
+    if (snapshot.forgotten > read) this.#events.missedBroadcasts()
+    for (const commit of commits) {
+      if (commit.index <= read || commit.index > snapshot.index || !hasBroadcasts(commit)) continue
+      for (const [, broadcasts] of this.#decode<LogRecord[]>(commit.value)) {
+        for (const message of broadcasts) this.#events.broadcast(this.state, message)
+      }
+    }
     const { receipts, complete } = receiptsAfter(this.receipts, this.#events.courier(), read)
     for (const receipt of receipts) this.#events.receipt(receipt)
     return complete
@@ -129,16 +137,20 @@ export class Replica implements Follower, Snapshot {
     this.members = members
     this.receipts = receipts
     this.index = index
+    this.#foreseen.clear()
   }
 
-  #apply(commit: Entry, news: boolean): void {
-    const { runtime } = this.#instance
-    const index = this.#keys.indexOf(commit)
+  #decode<T>(bytes: Uint8Array): T {
+    return decodeValue(bytes, this.#instance.runtime) as T
+  }
+
+  #apply({ key, index, value }: StoredCommit, news: boolean): void {
     if (index <= this.index) return
-    if (index > this.index + 1) throw new Error(`${commit.key} follows commit ${this.index}`)
-    const records = decodeValue(commit.value, runtime) as LogRecord[]
-    const foreseen = this.#foreseen
-    if (foreseen?.index === index && Buffer.compare(foreseen.value, commit.value) === 0) {
+    if (index > this.index + 1) throw new Error(`${key} follows commit ${this.index}`)
+    const records = this.#decode<LogRecord[]>(value)
+    const foreseen = this.#foreseen.get(index)
+    this.#foreseen.delete(index)
+    if (foreseen !== undefined && Buffer.compare(foreseen.value, value) === 0) {
       this.state = foreseen.state
     } else {
       const patches = records.flatMap(([patches]) => patches)

@@ -15,9 +15,10 @@ import { listPatiently } from '../coordination/follow.js'
 import { limitIn, within } from '../coordination/limits.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { Changes, type Work } from './changes.js'
+import { companion } from './companion.js'
 import { Journal } from './journal.js'
 import type { LogKeys } from './log.js'
-import { type Call, companion, type Down, type Hello, serve, trySend } from './messages.js'
+import { type Call, type Down, type Hello, trySend } from './messages.js'
 import type { Replica } from './replica.js'
 import type { AnyLeader } from './types.js'
 
@@ -48,7 +49,7 @@ export class Term {
   constructor(candidate: Candidate) {
     this.#candidate = candidate
     this.seat = companion(candidate.actor, 'seat')
-    this.#stand().catch((error) => this.seat.acting() && candidate.actor.crash(error))
+    this.seat.begin(() => this.#serve())
   }
 
   get leading(): boolean {
@@ -80,7 +81,7 @@ export class Term {
     await within(runtime, limitIn(runtime, HANDOVER_MS), drained).catch(ignore)
   }
 
-  async #stand(): Promise<void> {
+  async #serve(): Promise<void> {
     const { seat } = this
     const { runtime } = seat
     const { definition, keys, replica } = this.#candidate
@@ -89,10 +90,15 @@ export class Term {
     const fence = leaders.fence(seat, definition.name)
     const listing = await listPatiently(runtime, store, keys.prefix, () => seat.acting())
     if (!listing || fence === undefined) return
-    const journal = new Journal(seat, keys, replica, fence, listing)
-    replica.reach(journal.index, () => {
-      this.#candidate.enqueue(() => seat.acting() && this.#begin(journal, fence.revision))
+    const journal = new Journal(seat, keys, replica, fence, keys.read(listing))
+    await new Promise<void>((reached) => replica.reach(journal.index, reached))
+    await new Promise<void>((begun) => {
+      this.#candidate.enqueue(() => {
+        begun()
+        return seat.acting() && this.#begin(journal, fence.revision)
+      })
     })
+    for (;;) this.#handle((await seat.receive()) as Message)
   }
 
   #begin(journal: Journal, token: bigint): unknown {
@@ -110,7 +116,6 @@ export class Term {
       if (!connected.some((peer) => peer.name === node)) this.#reviewMember(node)
     }
     seat.sendAfter(ROLL_CALL_MS, seat.pid, { type: 'rollCall' })
-    serve<Message>(seat, actor, (message) => this.#handle(message))
     actor.runtime.log.info({ leader: definition.name, token: String(token) }, 'elected')
     return changes.run((draft, self) => definition.elected?.(draft, self))
   }
@@ -151,7 +156,10 @@ export class Term {
     this.#reviewMember(from.node)
     const welcome = (index: number): void => {
       if (trySend(seat, from, { type: 'welcome', round, index })) return
-      seat.drain(from).then(() => welcome(index), ignore)
+      seat
+        .drain(from)
+        .then(() => welcome(index))
+        .catch((error) => seat.crash(error))
     }
     this.#step(() => this.#journal?.whenCommitted(welcome))
   }

@@ -7,11 +7,11 @@ import { actorOf } from '../actor/context.js'
 import type { Behaviour } from '../actor/types.js'
 import { defer } from '../behaviours/reply.js'
 import { defineServer } from '../behaviours/server.js'
-import { isTransient, limitIn, pause, recover } from '../coordination/limits.js'
+import { limitIn, pause, recover } from '../coordination/limits.js'
 import { badArgument, hasCode, quote, RookeryError } from '../env/errors.js'
 import { join } from '../groups/groups.js'
 import { Reporter } from '../inspection/reporter.js'
-import { companion } from '../leader/messages.js'
+import { companion } from '../leader/companion.js'
 import { Backlog, type Job, type Taker } from './backlog.js'
 import { DEFAULT_CAPACITY } from './capacity.js'
 import { operationsClient } from './client.js'
@@ -143,14 +143,14 @@ class Assistant implements Taker {
     this.#running.add(job.id)
     try {
       if (await reservation.acquire(Buffer.from(this.key))) {
-        await new Run(reservation, definition).proceed()
+        await new Run(reservation, definition).proceed().catch(this.#crash)
       }
       holder.end('normal')
       await reservation.awaitMirror()
     } catch (error) {
       holder.end('normal')
-      if (!isTransient(error) && !hasCode(error, 'stopped')) throw error
-      await pause(holder.runtime)
+      // 'stopped' may be of the holder alone, and not of the store.
+      await (hasCode(error, 'stopped') ? pause(holder.runtime) : recover(holder.runtime, error))
     }
     this.#running.delete(job.id)
     this.#guarded(() => this.#backlog.review(job.id))

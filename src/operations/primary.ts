@@ -5,12 +5,11 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Actor } from '../actor/actor.js'
 import { actorOf } from '../actor/context.js'
 import type { Behaviour } from '../actor/types.js'
-import { ignore } from '../actor/wait.js'
 import { encodeValue } from '../cluster/codec.js'
 import { limitIn, recover } from '../coordination/limits.js'
-import { nextId } from '../ids/index.js'
+import { partitionOf } from '../ids/partition.js'
+import { companion } from '../leader/companion.js'
 import { defineLeader } from '../leader/define-leader.js'
-import { companion } from '../leader/messages.js'
 import type { LeaderProcess } from '../leader/types.js'
 import { ID_PARTITION, RANGES } from './keys.js'
 import { Ledger } from './ledger.js'
@@ -39,19 +38,17 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
       note(reach, self.node.name, true)
       office.begin(() => new Sweeper(office, retention).run())
       // The first node to ask for an id issues them, and a manager's node outlasts a client's.
-      nextId(office.self, ID_PARTITION).catch(ignore)
+      partitionOf(office.runtime, ID_PARTITION).volunteer()
     },
     memberUp: (reach, node) => note(reach, node, true),
     memberDown: (reach, node) => note(reach, node, false),
   })
 }
 
-/** A process that ends with the term. If it crashes, so does the candidate. */
+/** A process that ends with the term. */
 function officeOf(self: LeaderProcess): Actor {
-  const candidate = actorOf(self)
-  const office = companion(candidate, 'office')
+  const office = companion(actorOf(self), 'office')
   self.term.signal.addEventListener('abort', () => office.end('shutdown'))
-  office.observe({ down: (reason) => reason instanceof Error && candidate.end(reason) })
   return office
 }
 

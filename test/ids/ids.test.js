@@ -2,7 +2,7 @@ import { nextId } from 'rookery/ids'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { BLOCK_IDS, blockAfter } from '../../dist/ids/block.js'
-import { limitOn, storeOf } from '../support/embedded-store.js'
+import { limitOn, put, storeOf } from '../support/embedded-store.js'
 import { assertRising, idsSuite, takeIds } from '../support/ids-suite.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { rejection } from '../support/on-node.js'
@@ -92,5 +92,14 @@ test('after a rebuild, ids start beyond the blocks that the survivor may have mi
   assert.is(blockAfter(1, rebuilt, 1).first, rebuilt.last + 1n)
   assert.throws(() => blockAfter(1, known, 2048), /no ids left/)
 })
+
+test(
+  'a block that cannot be read is an error, and no timeout',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await put(node, 'ids/1', Buffer.from('{"first":'))
+    assert.match((await rejection(nextId(node))).message, 'JSON')
+  }),
+)
 
 test.run()

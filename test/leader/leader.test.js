@@ -113,7 +113,11 @@ test(
       ({ map }, key, n) => map.set(key, { n }),
       ({ map }, key) => map.has(key) && map.get(key).n++,
       ({ map }, key) => map.delete(key),
+      ({ map }, key) =>
+        map.has(key) && [map.get(key)].map((v) => map.delete(key) && map.set(key, v)),
       ({ set }, key) => set.delete(key) || set.add(key),
+      ({ keys }, key) => keys.delete(key),
+      ({ keys }, key) => keys.add(key),
       ({ set }, _, n) => set.add({ n }),
       ({ set }, _, n) => [...set].find((item) => item.n === n && ++item.n),
       ({ set }, _, n) => set.delete([...set].find((item) => item.n === n)),
@@ -126,7 +130,7 @@ test(
     const edit = (draft, steps) => {
       for (const [which, key, n] of steps) edits[which](draft, keys[key], n)
     }
-    const initial = { map: new Map(), set: new Set(), list: [], object: {} }
+    const initial = { map: new Map(), set: new Set(), keys: new Set(), list: [], object: {} }
     const leaderHandlers = { edit, own: (draft) => draft }
     const handlers = { copy: (state) => state }
     const Any = defineLeader({ name: 'any', initial, leaderHandlers, handlers })
@@ -135,8 +139,40 @@ test(
     const step = fc.tuple(fc.nat(edits.length - 1), fc.nat(keys.length - 1), fc.nat(3))
     for (const steps of fc.sample(fc.array(step, { maxLength: 3 }), { seed: 1, numRuns: 400 })) {
       await node.call(pid, 'edit', steps)
-      deepStrictEqual(await node.call(pid, 'copy'), await node.call(pid, 'own'))
+      const states = [await node.call(pid, 'copy'), await node.call(pid, 'own')]
+      deepStrictEqual(...states.map((state) => [state, [...state.map], [...state.keys]]))
     }
+  }),
+)
+
+test(
+  'a key that is deleted and set again moves to the end, also with the value that it had',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode()
+    const initial = { items: new Map([1, 2, 3].map((key) => [key, 'used'])) }
+    const touch = ({ items }, key) => items.delete(key) && items.set(key, 'used').size
+    const Recent = listLeader([], { initial, leaderHandlers: { touch } })
+    await node.start(Recent)
+    const pid = await node.start(Recent, { role: 'worker' })
+    for (const key of [1, 3]) await node.call(pid, 'touch', key)
+    assert.equal([...(await node.call(pid, 'copy')).items.keys()], [2, 1, 3])
+  }),
+)
+
+test(
+  'a change within a Date or a binary array is refused, and taken back',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode()
+    const leaderHandlers = {
+      postpone: ({ items }) => items[0].at.setTime(5),
+      flip: ({ items }) => ++items[1].get('bits')[0],
+    }
+    const pid = await node.start(listLeader([], { leaderHandlers }))
+    const items = [{ at: new Date(0) }, new Map([['bits', new Uint16Array(2)]])]
+    for (const item of items) await node.call(pid, 'add', item)
+    assert.match((await rejection(node.call(pid, 'postpone'))).message, /Date .* assign a new/)
+    assert.match((await rejection(node.call(pid, 'flip'))).message, /Uint16Array .* assign a new/)
+    deepStrictEqual(await node.call(pid, 'all'), items)
   }),
 )
 
