@@ -1,6 +1,7 @@
 // The operations that one manager could take, and when. One of its own range is ready when it is
-// due, and any other once it has been due and unreserved for a lease. That follows from the ledger
-// and the clock alone, so there is no wake-up to lose, and one that waits costs a timer and no more.
+// due, and any other once it has been due and unreserved for a tenth of a lease. That follows from
+// the ledger and the clock alone, so there is no wake-up to lose, and one that waits costs a timer
+// and no more.
 
 import { Cell } from '../actor/cell.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -38,7 +39,7 @@ export class Backlog {
   readonly #runtime: Runtime
   readonly #ledger: Ledger
   readonly #taker: Taker
-  readonly #leaseMs: number
+  readonly #patienceMs: number
   readonly #waiting = new Map<string, Waiting>()
   readonly #own = new Cell<Waiting>()
   readonly #neglected = new Cell<Waiting>()
@@ -48,7 +49,7 @@ export class Backlog {
     this.#runtime = runtime
     this.#ledger = ledger
     this.#taker = taker
-    this.#leaseMs = runtime.service(Coordination).lease.ms
+    this.#patienceMs = runtime.service(Coordination).lease.ms / 10
   }
 
   /** Its own come first: while all managers are behind, they would only race for the others. */
@@ -69,7 +70,7 @@ export class Backlog {
     this.#waiting.set(id, waiting)
     const preferred = this.#ledger.roster.preferredFor(id, waiting.record) ?? this.#taker.key
     if (preferred === this.#taker.key) this.#queue(waiting, this.#own, waiting.dueAt)
-    else this.#queue(waiting, this.#neglected, waiting.dueAt + this.#leaseMs)
+    else this.#queue(waiting, this.#neglected, waiting.dueAt + this.#patienceMs)
   }
 
   /** For when the roster has changed. `catchUp` does the work. */

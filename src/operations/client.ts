@@ -4,7 +4,7 @@ import type { CallOptions, Context } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import { Coordination } from '../coordination/coordination.js'
-import { badArgument, quote } from '../env/errors.js'
+import { quote } from '../env/errors.js'
 import { checkDefinition } from './definition.js'
 import { Endings } from './endings.js'
 import { Inquiry } from './inquiry.js'
@@ -16,10 +16,15 @@ import { statusOf } from './status.js'
 import { submit } from './submit.js'
 import { type OperationStatus, type OperationsClient, STATES } from './types.js'
 
+const anId = expecting(
+  'a bigint that submit gave',
+  (id) => typeof id === 'bigint' && id === BigInt.asUintN(64, id),
+)
 const SUBMIT_CHECKS = { ...CALL_CHECKS, once: someText }
 const LIST_CHECKS = {
   ...CALL_CHECKS,
   limit: aCount,
+  before: anId,
   states: expecting(
     `an array with some of ${STATES.map(quote).join(', ')}`,
     (states) => Array.isArray(states) && states.every((state) => STATES.includes(state)),
@@ -61,7 +66,7 @@ export function operationsClient(ctx: Context): OperationsClient {
       ask('a cancellation', options, (inquiry) => cancel(inquiry, keyOf(id))),
     list(options) {
       const work = (inquiry: Inquiry): Promise<OperationStatus[]> =>
-        listOperations(inquiry, options?.states ?? STATES, options?.limit ?? Infinity)
+        listOperations(inquiry, options)
       return ask('the list of operations', options, work, LIST_CHECKS)
     },
     managers: (options) =>
@@ -73,8 +78,8 @@ export function operationsClient(ctx: Context): OperationsClient {
 }
 
 function keyOf(id: unknown): string {
-  if (typeof id === 'bigint' && id === BigInt.asUintN(64, id)) return String(id)
-  throw badArgument('id', 'a bigint that submit gave', id)
+  anId('id', id)
+  return String(id)
 }
 
 async function status(inquiry: Inquiry, id: string): Promise<OperationStatus | undefined> {

@@ -15,6 +15,8 @@ export const FULL = `${LIVE}full`
 
 export const PAGE = `${ROOT}page/`
 export const DATA = `${ROOT}data/`
+export const ONCE_BUCKET = `${ROOT}onces/`
+/** One `once` under a key of its own. These are honoured and expire, but none is written. */
 export const ONCE = `${ROOT}once/`
 
 /** Prefixes of claims. The entries of their holders are under HELD. */

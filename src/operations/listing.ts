@@ -1,25 +1,26 @@
 // Lists operations. One moves from open to ended to a page, and the store is read in that order, so
 // none is missed, and what is read later is newer.
 
+import { RookeryError } from '../env/errors.js'
 import type { Inquiry } from './inquiry.js'
-import { ENDED, OPEN, PAGE, RESERVATIONS, SUMMARY } from './keys.js'
+import { ENDED, OPEN, PAGE, pageOf, RESERVATIONS, SUMMARY } from './keys.js'
 import { decodePage, decodeSummary } from './page.js'
 import { decodeRecord, stateOf } from './record.js'
 import { statusOf } from './status.js'
-import type { OperationState, OperationStatus } from './types.js'
+import { type ListOptions, type OperationState, type OperationStatus, STATES } from './types.js'
 
 const PAGES_A_READ = 16
+const LONGEST_LIST = 100_000
 
-/** The newest `limit` of those in one of `states`, oldest first. */
+/** The newest `limit` of those that match, oldest first. */
 export async function listOperations(
   inquiry: Inquiry,
-  states: readonly OperationState[],
-  limit: number,
+  { states = STATES, limit = Number.POSITIVE_INFINITY, before }: ListOptions = {},
 ): Promise<OperationStatus[]> {
   const { runtime } = inquiry
   const records = new Map<string, Uint8Array>()
   const note = (id: string, record: Uint8Array): boolean => {
-    const wanted = states.includes(stateOf(record))
+    const wanted = states.includes(stateOf(record)) && (before === undefined || BigInt(id) < before)
     if (wanted) records.set(id, record)
     else records.delete(id)
     return wanted
@@ -30,13 +31,15 @@ export async function listOperations(
     inquiry.roster(),
   ])
   for (const [id, { value }] of [...open, ...(await inquiry.list(ENDED))]) note(id, value)
-  const pages = await pagesWith(inquiry, states)
-  for (let packed = 0; pages.length > 0 && packed < limit; ) {
+  const { pages, count } = await pagesWith(inquiry, states, before)
+  checkLength(Math.min(limit, count))
+  for (let packed = 0; pages.length > 0 && packed < Math.min(limit, LONGEST_LIST + 1); ) {
     const { found } = await inquiry.read(pages.splice(-PAGES_A_READ))
     for (const entry of found) {
       for (const [id, record] of decodePage(runtime, entry)) packed += Number(note(id, record))
     }
   }
+  checkLength(Math.min(limit, records.size))
   const reservations = new Map(claims.map((claim) => [claim.key, claim]))
   return newest(records.keys(), limit).map((id) => {
     const record = decodeRecord(runtime, records.get(id) as Uint8Array)
@@ -50,11 +53,27 @@ export function newest(ids: Iterable<string>, count: number): string[] {
   return sorted.slice(Math.max(0, sorted.length - count))
 }
 
-async function pagesWith(inquiry: Inquiry, states: readonly OperationState[]): Promise<string[]> {
-  const keys: string[] = []
+function checkLength(length: number): void {
+  if (length <= LONGEST_LIST) return
+  const message = `a list may have ${LONGEST_LIST} operations, and more than that match; narrow it with states or limit, and page through it with before`
+  throw new RookeryError('tooLarge', message)
+}
+
+/** The keys of the pages that may have a match, oldest first, and how many matches are certain. */
+async function pagesWith(
+  inquiry: Inquiry,
+  states: readonly OperationState[],
+  before: bigint | undefined,
+): Promise<{ pages: string[]; count: number }> {
+  const pages: string[] = []
+  const last = before === undefined ? undefined : BigInt(pageOf(String(before)))
+  let count = 0
   for (const [page, entry] of await inquiry.list(SUMMARY)) {
+    if (last !== undefined && BigInt(page) > last) continue
     const { counts } = decodeSummary(inquiry.runtime, entry)
-    if (states.some((state) => counts[state])) keys.push(PAGE + page)
+    const matches = [...new Set(states)].reduce((sum, state) => sum + (counts[state] ?? 0), 0)
+    if (matches > 0) pages.push(PAGE + page)
+    if (BigInt(page) !== last) count += matches
   }
-  return keys
+  return { pages: pages.sort(), count }
 }

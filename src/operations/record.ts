@@ -6,6 +6,7 @@ import { isError } from '../cluster/value-writer.js'
 import type { Operation } from '../coordination/store.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { DATA, ENDED, KEY_BYTES, OPEN } from './keys.js'
+import { ONCE_BYTES } from './once.js'
 import { type OperationState, STATES } from './types.js'
 
 const LARGEST_DATA = 256 * 1024
@@ -32,7 +33,7 @@ export interface OperationRecord {
   readonly wait: number
   /** That ended it. */
   readonly node: string | undefined
-  /** The end of its key under ONCE. */
+  /** The end of its key under ONCE_BUCKET or ONCE. */
   readonly once: string | undefined
   /** The last one of `step`. */
   readonly error: Uint8Array | undefined
@@ -63,10 +64,10 @@ export function hasEnded({ state }: { state: OperationState }): boolean {
   return STATES.indexOf(state) >= FIRST_ENDED
 }
 
-export function encodeRecord(record: OperationRecord): Uint8Array {
+function encodeRecord(record: OperationRecord): Uint8Array {
   const fields = encodeValue(FIELDS.map((field) => record[field]))
   const { once, data } = record
-  const otherKeys = (once ? KEY_BYTES : 0) + (typeof data === 'number' ? KEY_BYTES + data : 0)
+  const otherKeys = (once ? ONCE_BYTES : 0) + (typeof data === 'number' ? KEY_BYTES + data : 0)
   const bytes = Buffer.allocUnsafe(HEADER_BYTES + fields.length)
   bytes[0] = STATES.indexOf(record.state)
   bytes.writeUInt32BE(otherKeys, 1)
@@ -85,7 +86,7 @@ export function stateOf(bytes: Uint8Array): OperationState {
   return STATES[bytes[0] as number] as OperationState
 }
 
-/** What the record's keys under ONCE and DATA cost. */
+/** What the record's `once` and its key under DATA cost. */
 export function otherBytesOf(bytes: Uint8Array): number {
   return bytes.subarray(1, HEADER_BYTES).reduce((sum, byte) => sum * 256 + byte, 0)
 }

@@ -13,8 +13,9 @@ import {
   Store,
 } from '../coordination/store.js'
 import { reviewCapacity } from './capacity.js'
-import { DATA, ENDED, KEY_BYTES, ONCE, PAGE, pageOf, SUMMARY } from './keys.js'
+import { DATA, ENDED, KEY_BYTES, PAGE, pageOf, SUMMARY } from './keys.js'
 import { Ledger } from './ledger.js'
+import { forgetOnces } from './once.js'
 import { decodePage, encodePage, type Page, type Summary } from './page.js'
 import { decodeRecord, otherBytesOf } from './record.js'
 
@@ -109,7 +110,10 @@ export class Sweeper {
       when.push({ key, field: 'modified', revision: modified })
       doomed.push(key)
     }
-    const summary = this.#dropExpired(page, doomed)
+    const onces = new Map<string, string>()
+    const summary = this.#dropExpired(page, doomed, onces)
+    // First, since only the records lead to these entries.
+    await forgetOnces(runtime, onces)
     const puts: Operation[] = []
     if (page.size === 0) doomed.push(key, SUMMARY + name)
     else {
@@ -122,21 +126,19 @@ export class Sweeper {
     await store.transact({ when, apply: [...puts, ...deletions] }, limitIn(runtime))
   }
 
-  /** Adds the other keys of what it drops to `doomed`, and sums up what is left. */
-  #dropExpired(page: Page, doomed: string[]): Summary {
+  /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */
+  #dropExpired(page: Page, doomed: string[], onces: Map<string, string>): Summary {
     const counts: Summary['counts'] = {}
     let oldest = Number.POSITIVE_INFINITY
     let bytes = 0
     for (const [id, value] of page) {
       const { state, changedAt, once, data } = decodeRecord(this.#office.runtime, value)
-      const keys = [
-        ...(once ? [ONCE + once] : []),
-        ...(typeof data === 'number' ? [DATA + id] : []),
-      ]
+      const keys = typeof data === 'number' ? [DATA + id] : []
       const fits = doomed.length + keys.length + WRITES_OF_A_PAGE <= MAX_OPERATIONS
       if (fits && this.#isExpired(changedAt)) {
         page.delete(id)
         doomed.push(...keys)
+        if (once) onces.set(id, once)
       } else {
         counts[state] = (counts[state] ?? 0) + 1
         oldest = Math.min(oldest, changedAt)

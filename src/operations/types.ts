@@ -87,6 +87,8 @@ export interface ManagerOptions {
 export interface ListOptions extends CallOptions {
   /** Only the newest so many. */
   limit?: number
+  /** Only those with lower ids. */
+  before?: bigint
   states?: readonly OperationState[]
 }
 
@@ -102,7 +104,7 @@ export interface OperationsClient {
   status(id: bigint, options?: CallOptions): Promise<OperationStatus | undefined>
   /** Whether this call cancelled it, which it can until the first step starts. */
   cancel(id: bigint, options?: CallOptions): Promise<boolean>
-  /** Oldest first. */
+  /** Oldest first. Rejects with 'tooLarge' if that would be more than 100,000. */
   list(options?: ListOptions): Promise<OperationStatus[]>
   managers(options?: CallOptions): Promise<ManagerStatus[]>
 }

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
-import { leaderOf } from 'rookery'
+import { leaderOf, RookeryError } from 'rookery'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { commonLeader, overSeeds } from '../support/embedded-store.js'
+import { commonLeader, overSeeds, storeOf } from '../support/embedded-store.js'
 import { flow, manage, noting, throwing, untilSplit, untilStatus } from '../support/operations.js'
 import { until } from '../support/until.js'
 
@@ -89,7 +89,7 @@ test(
 )
 
 test(
-  'an operation in the range of a manager that has no room goes to another after a lease',
+  'an operation in the range of a manager that has no room soon goes to another',
   overSeeds(2, async (sim) => {
     const nodes = await sim.cluster(2)
     const a = { run: (_data, { self }) => self.node === nodes[0] && self.sleep(Infinity) }
@@ -98,10 +98,52 @@ test(
     const client = operationsClient(nodes[1])
     await Promise.all(Array.from({ length: 10 }, () => client.submit(operation, {})))
     const succeeded = async () => (await client.list({ states: ['succeeded'] })).length
-    await sim.advance(4500)
+    await sim.advance(300)
     assert.ok((await succeeded()) <= 6)
-    await sim.advance(1000)
+    await sim.advance(700)
     assert.equal(await succeeded(), 9)
+  }),
+)
+
+test(
+  'a manager whose reservation the store refuses says so, lives, and tries again',
+  overSeeds(1, async (sim) => {
+    const warnings = []
+    const logger = { debug() {}, info() {}, warn: ({ err }) => warnings.push(err), error() {} }
+    const [node] = await sim.cluster(1, { logger })
+    const operation = noting([], ['a'])
+    const [pid] = await manage(sim, [node], { operations: [operation] })
+    const store = storeOf(node)
+    const refusal = new RookeryError('refused', 'no permission')
+    store.transact = async (transaction, limit) => {
+      if (!transaction.apply[0]?.key.startsWith('ops/1/reserved/')) {
+        return Object.getPrototypeOf(store).transact.call(store, transaction, limit)
+      }
+      delete store.transact
+      throw refusal
+    }
+    const client = operationsClient(node)
+    await client.result(await client.submit(operation, {}), { timeout: 10_000 })
+    assert.deepEqual([node.isAlive(pid), warnings.map(({ code }) => code)], [true, ['refused']])
+  }),
+)
+
+test(
+  'two clusters with idle managers merge, and both managers work',
+  overSeeds(5, async (sim) => {
+    const ranOn = new Set()
+    const operation = noting([], ['a'], { a: { run: (_, { self }) => ranOn.add(self.node.name) } })
+    const nodes = await Promise.all(
+      ['a', 'b'].map((name) => sim.startNode({ name, dataDir: name })),
+    )
+    for (const node of nodes) await manage(sim, [node], { operations: [operation] })
+    await sim.advance(2000)
+    await nodes[0].connect(nodes[1].address)
+    await untilSplit(sim, nodes[0], 2)
+    const ends = nodes.map((node) => flow(node, operation, 20))
+    await sim.advance(200)
+    await Promise.all(ends.map((end) => end()))
+    assert.deepEqual([...ranOn].sort(), ['a', 'b'])
   }),
 )
 

@@ -2,9 +2,11 @@ import assert from 'node:assert/strict'
 import { RookeryError } from 'rookery'
 import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
+import { encodeValue } from '../../dist/cluster/codec.js'
 import { Store } from '../../dist/coordination/store.js'
+import { Once } from '../../dist/operations/once.js'
 import { overviewOf } from '../../dist/operations/overview.js'
-import { contents, overSeeds } from '../support/embedded-store.js'
+import { contents, limitOn, overSeeds, put, storeOf } from '../support/embedded-store.js'
 import { manage, noting, throwing } from '../support/operations.js'
 import { until, untilEqual } from '../support/until.js'
 
@@ -37,6 +39,10 @@ test(
     await until(sim, async () => (await keysOf(node)).length <= 200 + 2 * 10, { every: 500 })
     assert.deepEqual(await client.list(), before)
     assert.deepEqual(await client.list({ limit: 250 }), before.slice(-250))
+    for (const end of [0, 150, 950]) {
+      const page = await client.list({ limit: 100, before: ids[end] })
+      assert.deepEqual(page, before.slice(0, end).slice(-100))
+    }
     assert.deepEqual(await client.list({ states: ['failed'] }), [before[3]])
     assert.deepEqual(await client.status(ids[4]), before[4])
     assert.deepEqual(await client.result(ids[5]), { ...dataOf(5), trail: ['a'] })
@@ -69,6 +75,60 @@ test(
     sim.skew(node, 24 * HOUR)
     await untilEqual(sim, () => keysOf(node), [], { every: 500 })
     assert.equal(overviewOf(node.runtime).bytes, 0)
+  }),
+)
+
+test(
+  'once strings that share a bucket are told apart, cost little, and expire one by one',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await manage(sim, [node], { operations: [operation], keep: HOUR })
+    const client = operationsClient(node)
+    const bucketOf = (text) => new Once(text, '', null).bucket
+    const seen = new Map()
+    let text = 'job 0'
+    for (; !seen.has(bucketOf(text)); text = `job ${seen.size}`) seen.set(bucketOf(text), text)
+    const texts = [seen.get(bucketOf(text)), text]
+    const submit = (index, data = {}) => client.submit(operation, data, { once: texts[index] })
+    const ids = await Promise.all([submit(0), submit(1), submit(0), submit(1)])
+    assert.deepEqual([new Set(ids).size, ids.slice(0, 2)], [2, ids.slice(2)])
+    await assert.rejects(submit(1, { other: true }), { code: 'mismatch' })
+    const { entries } = await storeOf(node).list('ops/1/once', limitOn(node))
+    assert.deepEqual(
+      entries.map(({ value }) => value.length),
+      [48],
+    )
+
+    await Promise.all(ids.map((id) => client.result(id)))
+    sim.skew(node, HOUR)
+    await sim.advance(2100)
+    const early = await submit(0)
+    await client.result(early)
+    sim.skew(node, HOUR / 2)
+    const late = await submit(1)
+    await client.result(late)
+    sim.skew(node, HOUR / 2)
+    await sim.advance(2100)
+    assert.equal(await submit(1), late)
+    assert.ok((await submit(0)) > late)
+  }),
+)
+
+test(
+  'a list that would be too long is refused before it is read, and can be narrowed',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    const summary = { oldest: node.now(), bytes: 0, counts: { succeeded: 100_001 } }
+    await put(node, 'ops/1/live/summary/1', encodeValue(summary))
+    const client = operationsClient(node)
+    const id = await client.submit(operation, {})
+    await assert.rejects(client.list(), { code: 'tooLarge', message: /100000 .* limit/ })
+    for (const options of [{ limit: 1 }, { states: ['submitted'] }]) {
+      assert.deepEqual(
+        (await client.list(options)).map(({ id }) => id),
+        [id],
+      )
+    }
   }),
 )
 
