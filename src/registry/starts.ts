@@ -13,7 +13,7 @@ import { hasCode, quote, RookeryError } from '../env/errors.js'
 import type { Registry } from './registry.js'
 
 /** While the holder's node is down. */
-const LOOK_AGAIN_MS = 20
+export const LOOK_AGAIN_MS = 20
 
 export interface StartRequest {
   readonly context: BaseContext

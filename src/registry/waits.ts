@@ -16,8 +16,9 @@ import type {
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import type { Holding } from '../directory/slot.js'
 import { registryOf } from './registry.js'
+import { LOOK_AGAIN_MS } from './starts.js'
 
-/** Resolves with a holder of `key` as soon as there is one. */
+/** Resolves with a holder of `key` as soon as there is one whose node this one reaches. */
 export function waitFor<Api>(
   ctx: Context,
   key: Key<Api>,
@@ -28,12 +29,20 @@ export function waitFor<Api>(
   return context.waitFor<ProcessId>('a wait for a holder of', key, (wait) => {
     wait.obey(options, DEFAULT_TIMEOUT_MS)
     const holder = registry.where(key)
-    if (holder !== undefined) {
+    if (holder !== undefined && registry.replication.reaches(holder)) {
       wait.resolveInTurn(holder)
       return
     }
     const slot = registry.table.open(key)
-    wait.onSettled(slot.shelf.listen(slot, { added: ({ pid }) => pid && wait.resolve(pid) }))
+    const look = (): void => {
+      if (wait.settled) return
+      const holder = slot.nearest()
+      if (holder === undefined) return
+      if (registry.replication.reaches(holder)) wait.resolve(holder)
+      else context.runtime.timers.after(LOOK_AGAIN_MS, { ring: look }, false)
+    }
+    wait.onSettled(slot.shelf.listen(slot, { added: look }))
+    look()
   })
 }
 

@@ -148,4 +148,23 @@ test(
   }),
 )
 
+test(
+  'waitFor passes over a holder of an earlier run of its node',
+  overSeeds(2, async (sim) => {
+    const name = ['n', 'g', 'phoenix']
+    const stay = (self) => registry.standby(self, name).then(() => self.receive())
+    const [old, other] = await sim.cluster(3)
+    old.spawn(stay)
+    await registry.waitFor(other, name)
+    sim.crash(old)
+    const node = await sim.restart(old)
+    await node.ready()
+    const waits = [node, other].map((each) => registry.waitFor(each, name, { timeout: 15_000 }))
+    const pid = node.spawn(stay)
+    const [here, there] = await Promise.all(waits)
+    assert.ok(here === pid && there === registry.where(other, name))
+    assert.equal(String(there), String(pid))
+  }),
+)
+
 test.run()
