@@ -3,12 +3,15 @@
 // A key only ever moves forward in its history. It is fed by a watch, and by the answers to this
 // node's own requests, which may be ahead of the watch: so a write is seen as soon as it is
 // answered. While the store is out of reach, and while it is listed again, the copy stays as it is.
+// A large listing or revision is taken in over several turns, so that the node does not stall.
 
 import type { Runtime } from '../actor/runtime.js'
 import { type Follower, follow } from './follow.js'
 import { within } from './limits.js'
 import type { Change, Entry, Limit, Listing, Store } from './store.js'
 import { type Content, Swaps, type Verdict } from './swaps.js'
+
+const CHANGES_A_TURN = 500
 
 export type MirrorListener = (key: string, entry: Entry | undefined, old: Entry | undefined) => void
 
@@ -19,7 +22,10 @@ export class Mirror {
   readonly #entries = new Map<string, Entry>()
   /** The keys that are known as of a revision which the watch has not reached. */
   readonly #ahead = new Map<string, bigint>()
+  /** What the watch has brought and a later turn is to take in. */
+  readonly #backlog = new Map<string, Entry | undefined>()
   readonly #filled: Promise<void>
+  #fill!: () => void
   #revision = 0n
   /** One for each cluster, since a revision of one may happen to be a revision of the next. */
   #swaps: Swaps
@@ -34,15 +40,11 @@ export class Mirror {
     this.#store = store
     this.#listener = listener
     this.#swaps = this.#openSwaps()
-    let fill: () => void
     this.#filled = new Promise((resolve) => {
-      fill = resolve
+      this.#fill = resolve
     })
     const follower: Follower = {
-      listed: (listing) => {
-        this.#replace(listing)
-        fill()
-      },
+      listed: (listing) => this.#replace(listing),
       changed: (revision, changes) => this.#advance(revision, changes),
       moved: () => {
         this.#swaps.abandoned = true
@@ -50,6 +52,7 @@ export class Mirror {
         this.#foreign = new Set(this.#entries.keys())
         this.#revision = 0n
         this.#ahead.clear()
+        this.#backlog.clear()
       },
     }
     this.close = follow(runtime, store, prefix, follower)
@@ -93,6 +96,7 @@ export class Mirror {
   }
 
   #learn(key: string, entry: Entry | undefined, revision: bigint): void {
+    if (this.#backlog.has(key)) this.#takeIn(key)
     if (revision <= this.#revision || this.#knows(key, revision)) return
     if (this.#isKnown(this.get(key), entry)) return
     this.#ahead.delete(key)
@@ -111,19 +115,45 @@ export class Mirror {
 
   #advance(revision: bigint, changes: readonly Change[]): void {
     this.#revision = revision
+    const backlog = this.#backlog
+    const behind = backlog.size > 0
+    let room = behind ? 0 : CHANGES_A_TURN
     for (const change of changes) {
       const entry = change.type === 'put' ? change.entry : undefined
       const key = change.type === 'put' ? change.entry.key : change.key
-      if (!this.#knows(key, revision)) this.#set(key, entry)
+      if (this.#knows(key, revision)) continue
+      if (room-- > 0) this.#set(key, entry)
+      else backlog.set(key, entry)
     }
     for (const [key, known] of this.#ahead) {
       if (known > revision) break
       this.#ahead.delete(key)
     }
+    if (!behind) this.#goOn()
+  }
+
+  #goOn(): void {
+    if (this.#backlog.size > 0) this.#runtime.env.clock.nextTurn(() => this.#catchUp())
+    else if (this.#revision > 0n) this.#fill()
+  }
+
+  #catchUp(): void {
+    let room = CHANGES_A_TURN
+    for (const key of this.#backlog.keys()) {
+      if (room-- === 0) break
+      this.#takeIn(key)
+    }
+    this.#goOn()
+  }
+
+  #takeIn(key: string): void {
+    const entry = this.#backlog.get(key)
+    this.#backlog.delete(key)
+    this.#set(key, entry)
   }
 
   #replace({ revision, entries }: Listing): void {
-    const gone = new Set(this.#entries.keys())
+    const gone = new Set([...this.#entries.keys(), ...this.#backlog.keys()])
     const changes: Change[] = []
     for (const entry of entries) {
       gone.delete(entry.key)

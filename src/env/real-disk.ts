@@ -21,6 +21,8 @@ import { TableTurns } from './table-turns.js'
 
 const DRAFT = '.draft-'
 const READ_WRITE = constants.O_RDWR | constants.O_CREAT
+/** It saves a trip to the thread pool. Only on Linux does it promise as much as `datasync`. */
+const SYNCED_WRITES = process.platform === 'linux' ? constants.O_DSYNC : 0
 
 export async function openFolder(given: string): Promise<Folder> {
   const path = resolve(given)
@@ -106,7 +108,7 @@ class RealFolder implements Folder {
 
   openLog(name: string, length: number): Promise<LogFile> {
     return this.change(name, async (path) => {
-      const file = await open(path, READ_WRITE, OWNER_ONLY)
+      const file = await open(path, READ_WRITE | SYNCED_WRITES, OWNER_ONLY)
       try {
         const { size } = await file.stat()
         if (size < length) throw logTooShort(path, size, length)
@@ -151,7 +153,7 @@ class RealFolder implements Folder {
             for (let done = 0; done < bytes.length; ) {
               done += (await file.write(bytes, done, undefined, length + done)).bytesWritten
             }
-            await file.datasync()
+            if (!SYNCED_WRITES) await file.datasync()
             length += bytes.length
           } catch (error) {
             // A part that stayed would be damage in the middle of the log after the next append.

@@ -1,5 +1,6 @@
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
+import { Peers } from '../../cluster/peers.js'
 import { askStore } from '../../coordination/ask-store.js'
 import type { EmbeddedStore } from '../../coordination/raft/embedded-store.js'
 import { Store } from '../../coordination/store.js'
@@ -17,7 +18,7 @@ const LIMIT_MS = 10 * 60_000
 export const command: Command = {
   usage: `usage: rookery cluster forget NODE… [--force] [--seeds A,B | --config FILE]
 
-Takes the vote, and their place in the KV ring, from nodes that are down and will not come back.
+Drops nodes that are down and will not come back: from the members, the voters and the KV ring.
 
   --force        also when the other voters are no majority. The cluster is then rebuilt from the
                  most advanced survivor, and whatever only the lost voters had stored is lost.
@@ -33,26 +34,30 @@ ${TOOL_USAGE}`,
 
 async function forget(node: ActorNode, names: string[], force: boolean): Promise<void> {
   // The tool's own store is the embedded one, whatever the cluster's is.
-  const { store } = await survey(contextOf(node).runtime)
+  const { runtime } = contextOf(node)
+  const { store, nodes } = await survey(runtime)
   const inRing = await absentKvNodes(node, names)
+  const down = nodes.filter(({ state }) => state === 'down' || state === 'stopped')
+  const absent = [...inRing, ...down.map(({ name }) => name)]
   await checkKvLoss(node, inRing, force)
-  if (store?.kind === 'etcd') checkAllInRing(names, inRing)
-  else await forgetVoters(node, names, inRing, force)
+  if (store?.kind === 'etcd') checkAllAbsent(names, absent)
+  else await forgetVoters(node, names, absent, force)
   await forgetKvNodes(node, inRing)
+  runtime.service(Peers).forget(names)
   console.log(`forgot ${printable(names.join(', '))}`)
 }
 
-function checkAllInRing(names: string[], inRing: string[]): void {
-  const other = names.find((name) => !inRing.includes(name))
+function checkAllAbsent(names: string[], absent: string[]): void {
+  const other = names.find((name) => !absent.includes(name))
   if (other === undefined) return
-  const message = `${quote(other)} is no KV node that is down, and with etcd no node has a vote`
+  const message = `${quote(other)} is no member that is down`
   throw new RookeryError('notFound', message)
 }
 
 async function forgetVoters(
   node: ActorNode,
   names: string[],
-  inRing: string[],
+  absent: string[],
   force: boolean,
 ): Promise<void> {
   const context = contextOf(node)
@@ -61,10 +66,10 @@ async function forgetVoters(
     await node.sleep(LOOK_EVERY_MS)
   }
   const { majority, voters } = store.diagnose()
-  // A KV node need not vote, and one that came back with an empty disk is up.
+  // A member need not vote, and a KV node that came back with an empty disk is up.
   const votes = (name: string): boolean =>
     voters.some((voter) => voter.name === name && !voter.reachable)
-  const ofStore = names.filter((name) => votes(name) || !inRing.includes(name))
+  const ofStore = names.filter((name) => votes(name) || !absent.includes(name))
   if (ofStore.length === 0) return
   if (voters.length === 0) {
     const message = 'none of the nodes that answered has a consensus log, so there are no voters'

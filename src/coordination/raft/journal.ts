@@ -185,8 +185,9 @@ export class Journal {
     offset: number,
   ): { bytes: Uint8Array; ballot: Ballot; last: Position } {
     const { log, ballot, commit } = raft
+    const { term, vote } = ballot
     log.written = log.lastIndex
-    const bytes = frameOf({ ...ballot, commit, after, entries: log.after(after) }, offset)
+    const bytes = frameOf({ term, vote, commit, after, entries: log.after(after) }, offset)
     return { bytes, ballot, last: log.last }
   }
 

@@ -6,7 +6,7 @@
 // off disturbs nobody. A leader that no majority answers steps down. Nothing that depends on the
 // disk is sent or counted before `saved` has been told of it.
 
-import { allVoters, isMajority, type MemberId, votes } from './configuration.js'
+import { allVoters, type Configuration, isMajority, type MemberId, votes } from './configuration.js'
 import { type Base, comparePositions, Log, type Position, type Proposal } from './log.js'
 import type { Append, Canvass, RaftMessage, Send, Vote } from './raft-messages.js'
 import { Replication } from './replication.js'
@@ -46,6 +46,8 @@ export class Raft {
   renewalsUntil: number
   readonly #options: RaftOptions
   readonly #connected = new Set<MemberId>()
+  /** Asked for several times a turn, and known until a connection comes or goes. */
+  #reach: { configuration: Configuration; majority: boolean } | undefined
   #savedBallot: Ballot | undefined
   #election: { trial: boolean; votes: Set<MemberId> } | undefined
   #attempts = 0
@@ -84,7 +86,12 @@ export class Raft {
   }
 
   reachesMajority(): boolean {
-    return isMajority(this.log.configuration, (id) => id === this.id || this.#connected.has(id))
+    const { configuration } = this.log
+    if (this.#reach?.configuration !== configuration) {
+      const majority = isMajority(configuration, (id) => id === this.id || this.#connected.has(id))
+      this.#reach = { configuration, majority }
+    }
+    return this.#reach.majority
   }
 
   /**
@@ -100,12 +107,14 @@ export class Raft {
 
   connect(id: MemberId, now: number): void {
     this.#connected.add(id)
+    this.#reach = undefined
     this.replication?.add(id)
     if (this.leader === undefined && this.#election?.trial !== false) this.#standSoon(now)
   }
 
   disconnect(id: MemberId, now: number): void {
     this.#connected.delete(id)
+    this.#reach = undefined
     this.replication?.remove(id)
     this.resigned(id, now)
   }

@@ -16,6 +16,8 @@ import {
   type TransactCommand,
 } from './commands.js'
 
+const ROW_BYTES = 40
+
 export type Result = Outcome | Lease | 'leaseGone' | undefined
 
 export interface Counters {
@@ -29,6 +31,8 @@ export class StoreState {
   readonly leases = new Map<LeaseId, { readonly ms: number; readonly keys: Set<string> }>()
   /** How many keys are data that a merge must not drop. */
   lastingKeys = 0
+  /** Roughly what the keys take in a snapshot. */
+  bytes = 0
   /** Called with the changes of each revision. */
   changed: (revision: bigint, changes: readonly Change[]) => void = () => {}
   readonly #entries = new Map<string, Entry>()
@@ -97,7 +101,7 @@ export class StoreState {
     this.leases.delete(id)
     const changes: Change[] = []
     for (const key of keys) {
-      this.#entries.delete(key)
+      this.#delete(key)
       changes.push({ type: 'delete', key })
     }
     this.#publish(this.revision + 1n, changes)
@@ -132,12 +136,14 @@ export class StoreState {
     return this.#entries.delete(key)
   }
 
-  #attach({ key, lease }: Entry): void {
+  #attach({ key, value, lease }: Entry): void {
+    this.bytes += ROW_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
     else if (isLasting(key)) this.lastingKeys++
   }
 
-  #detach({ key, lease }: Entry): void {
+  #detach({ key, value, lease }: Entry): void {
+    this.bytes -= ROW_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)
     else if (isLasting(key)) this.lastingKeys--
   }

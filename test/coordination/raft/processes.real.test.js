@@ -78,6 +78,7 @@ test('rookery cluster forget drops a voter, and with --force makes a new majorit
 
     await c.kill()
     assert.equal(await forget('n3'), { code: 0, stdout: 'forgot n3\n', stderr: '' })
+    assert.not.match((await rookery(['status'], '', { env })).stdout, 'n3')
     await b.kill()
     const stuck = await forget('n2')
     assert.is(stuck.code, 1)
@@ -88,6 +89,24 @@ test('rookery cluster forget drops a voter, and with --force makes a new majorit
     await b.restart()
     await untilShared(real, b, 'kept')
     await untilShared(real, b, 'new')
+  }))
+
+test('rookery cluster forget drops a member that has no vote', () =>
+  withRealCluster(async (real) => {
+    const [a] = await real.cluster(1)
+    const diskless = await real.startNode({
+      name: 'bystander',
+      seeds: [a.address],
+      dataDir: undefined,
+    })
+    await diskless.evaluate(({ node }) => node.ready())
+    await diskless.kill()
+    const env = { ROOKERY_SECRET: real.secret, ROOKERY_SEEDS: a.address }
+    const run = (...args) => rookery(args, '', { env })
+    assert.match((await run('status')).stdout, 'bystander')
+    assert.is((await run('cluster', 'forget', 'bystander')).code, 0)
+    assert.not.match((await run('status')).stdout, 'bystander')
+    assert.is((await run('grep', 'has started')).code, 0)
   }))
 
 test.run()

@@ -1,0 +1,61 @@
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { follow } from '../../dist/coordination/follow.js'
+import { Mirror } from '../../dist/coordination/mirror.js'
+import { limitOn, overSeeds, put, storeOf } from '../support/embedded-store.js'
+import { recordingLogger } from '../support/on-node.js'
+import { untilEqual } from '../support/until.js'
+
+const KEYS = Array.from({ length: 3000 }, (_, index) => `k/${index}`)
+
+test(
+  'a large listing and a large revision are taken in over turns, and an answer goes ahead of them',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined })
+    const store = storeOf(node)
+    const { id: lease } = await store.grant(60_000, limitOn(node))
+    await Promise.all(KEYS.map((key) => put(node, key, 'v', { lease })))
+    const turns = []
+    let turn
+    const mirror = new Mirror(node.runtime, store, 'k/', () => {
+      if (turn === undefined) {
+        turn = turns.push(0) - 1
+        queueMicrotask(() => {
+          turn = undefined
+        })
+      }
+      turns[turn]++
+    })
+    const held = () => KEYS.filter((key) => mirror.get(key)).length
+    await mirror.filled(limitOn(node))
+    assert.is(held(), KEYS.length)
+
+    await store.revoke(lease, limitOn(node))
+    await mirror.fetch(KEYS.at(-1), limitOn(node))
+    assert.ok(held() > 0 && mirror.get(KEYS.at(-1)) === undefined)
+    await put(node, KEYS.at(-2), 'again')
+    await untilEqual(sim, held, 1)
+    assert.ok(Math.max(...turns) <= 1000)
+  }),
+)
+
+test(
+  'a follower that throws is logged, and gets a new listing',
+  overSeeds(1, async (sim) => {
+    const lines = []
+    const node = await sim.startNode({ listen: undefined, logger: recordingLogger(lines) })
+    const listings = []
+    const fail = () => assert.unreachable('a broken invariant')
+    follow(node.runtime, storeOf(node), 'k', {
+      listed: ({ entries }) => listings.push(entries.length) === 1 && fail(),
+      changed: fail,
+      moved() {},
+    })
+    await untilEqual(sim, () => listings, [0, 0])
+    await put(node, 'k', 'v')
+    await untilEqual(sim, () => listings, [0, 0, 1])
+    assert.is(lines.filter(({ level }) => level === 'error').length, 2)
+  }),
+)
+
+test.run()
