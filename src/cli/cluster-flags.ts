@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { contextOf } from '../actor/context.js'
 import type { ActorNode } from '../actor/node-types.js'
+import type { Runtime } from '../actor/runtime.js'
 import type { EmbeddedStore } from '../coordination/raft/embedded-store.js'
 import { Store } from '../coordination/store.js'
 import { formatAddress, parseAddress } from '../env/address.js'
@@ -128,6 +129,11 @@ export async function reach(node: ActorNode, seeds: readonly string[]): Promise<
   }
 }
 
+/** A tool's own store is the embedded one, whatever the cluster's is. */
+export function storeOf(runtime: Runtime): EmbeddedStore {
+  return runtime.service(Store) as EmbeddedStore
+}
+
 /**
  * Runs `tool` on a hidden node that has reached the cluster, and stops that node afterwards. A tool
  * that needs the store, or global names, calls `node.ready()` first.
@@ -141,8 +147,7 @@ export async function asTool<T>(
     throw new UsageError('say where the cluster is, with --config, --seeds or ROOKERY_SEEDS')
   }
   const node = await startNode({ hidden: true, seeds, logger: false })
-  const store = contextOf(node).runtime.service(Store) as EmbeddedStore
-  store.lookOn()
+  storeOf(contextOf(node).runtime).lookOn()
   try {
     await reach(node, seeds)
     return await tool(node)

@@ -4,6 +4,7 @@ import { type ParseArgsConfig, parseArgs } from 'node:util'
 import { quote } from '../env/errors.js'
 
 const LONGEST_FLAG_GROUP = 1000
+const DASH_ADVICE = 'a word that begins with a dash goes behind --'
 
 export interface Command {
   /** Shown by --help and after wrong usage. */
@@ -35,7 +36,8 @@ export function parse<const O extends Options>(
   try {
     parsed = parseArgs({ args, options, allowPositionals: true })
   } catch (error) {
-    throw new UsageError((error as Error).message.replaceAll('\n', ' '))
+    const message = (error as Error).message.replaceAll('\n', ' ')
+    throw new UsageError(message.replace(/\. To specify a positional .*/s, `; ${DASH_ADVICE}`))
   }
   const given = parsed.positionals
   const missing = words[given.length]
@@ -62,7 +64,7 @@ function refuseLongFlags(args: string[]): void {
     (arg) => /^-(?!-)/.test(arg) && arg.length > LONGEST_FLAG_GROUP,
   )
   if (long === undefined) return
-  throw new UsageError(`${quote(long)} is no flag; a word that begins with a dash goes behind --`)
+  throw new UsageError(`${quote(long)} is no flag; ${DASH_ADVICE}`)
 }
 
 export function flagsAmong(args: string[]): string[] {

@@ -9,7 +9,7 @@ import { printable, quote } from '../env/errors.js'
 import { compilePattern } from '../env/line-pattern.js'
 import { Inspector } from '../inspection/inspector.js'
 import { eachMember } from '../inspection/members.js'
-import { asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
+import { asTool, storeOf, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
 import { type Command, parse, UsageError, wholeNumber, withValuesJoined } from './command.js'
 import { complain, printableLines } from './show.js'
 
@@ -100,9 +100,12 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
       fail(node, (error as Error).message)
     }
   }
-  for (const [node, cause] of await eachMember(runtime, search)) {
-    met.add(node)
-    if (wanted(node)) fail(node, cause)
+  for (const { name, state, left } of await eachMember(runtime, search)) {
+    met.add(name)
+    if (!wanted(name)) continue
+    if (!left) fail(name, state === 'down' ? 'it is down' : 'it does not listen')
+    else if (flags.node !== undefined || votes(runtime, name)) fail(name, 'it has been stopped')
+    else complain('rookery grep', `${name} has left the cluster, and was not searched`)
   }
   for (const node of new Set(flags.node)) {
     if (!met.has(node)) fail(quote(node), `there is no such node, only ${quote([...met].sort())}`)
@@ -115,6 +118,13 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
   const matched = [...counts.values()].some((count) => count > 0)
   if (failed && !(flags.quiet && matched)) return TROUBLE
   return matched ? 0 : 1
+}
+
+/** A voter that was stopped is expected back, so a search without it is not whole. */
+function votes(runtime: Runtime, node: string): boolean {
+  return storeOf(runtime)
+    .diagnose()
+    .voters.some(({ name }) => name === node)
 }
 
 function prefixOf(node: string, flags: Flags): string {

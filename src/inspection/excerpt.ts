@@ -16,7 +16,7 @@ const SECRET_FIELD =
 const NAME = /^[\w-]{1,64}$/
 const URL_PASSWORD = /(:\/\/[^\s:/]*:)[^\s/]+@/g
 
-export interface ExcerptRules {
+interface ExcerptRules {
   /** About how many characters it may have. */
   readonly size: number
   /** For a log: only what JSON has a form for, and no field whose name says that it is secret. */

@@ -19,30 +19,31 @@ export function knownMembers(runtime: Runtime): Member[] {
 export function checkMember(runtime: Runtime, name: string): string {
   const names = new Set(knownMembers(runtime).map((each) => each.name))
   if (name === runtime.origin.name || names.has(name)) return name
-  const message = `there is no node ${quote(name)}; there are ${quote([...names].sort())}`
+  const message = `there is no node ${quote(name)} within reach; there are ${quote([...names].sort())}`
   throw new RookeryError('notFound', message)
 }
 
 /**
- * Visits every node at once that anyone takes to be up, and resolves with why each other one was
- * left out. Each node is asked for its members, since a tool that has just joined knows only its seed.
+ * Visits every node at once that anyone takes to be up, and resolves with the others, which
+ * are down or do not listen. Each node is asked for its members, since a tool that has just joined knows only its seed.
  * A visit may resolve with more members, that have come up meanwhile.
  */
 export async function eachMember(
   runtime: Runtime,
   visit: (node: string) => Promise<readonly Member[] | void>,
-): Promise<Map<string, string>> {
+): Promise<Member[]> {
   const inspector = runtime.service(Inspector)
-  const leftOut = new Map<string, string>()
+  const leftOut = new Map<string, Member>()
   const visited = new Set<string>()
   const isConnected = (name: string): boolean =>
     knownMembers(runtime).some((known) => known.name === name && known.state !== 'down')
   const meet = (members: readonly Member[] | void): Promise<unknown[]> => {
     const work: Promise<unknown>[] = []
-    for (const { name, address, state } of members ?? []) {
+    for (const member of members ?? []) {
+      const { name, address, state } = member
       if (visited.has(name)) continue
       if (state === 'down' || (address === '' && !isConnected(name))) {
-        leftOut.set(name, state === 'down' ? 'it is down' : 'it does not listen')
+        if (!leftOut.get(name)?.left) leftOut.set(name, member)
         continue
       }
       leftOut.delete(name)
@@ -54,5 +55,5 @@ export async function eachMember(
   }
   // A node may connect while the others are visited.
   for (let visits = 1; visits > 0; ) visits = (await meet(knownMembers(runtime))).length
-  return leftOut
+  return [...leftOut.values()]
 }

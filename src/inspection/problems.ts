@@ -8,6 +8,10 @@ import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js
 const RECENT_MS = 5 * 60_000
 /** A node gets this long to meet the others and to hear from the leader. */
 const JOINING_MS = 5000
+const WAITING = {
+  embedded: 'An election takes about a second. A new cluster waits for a majority of its seeds.',
+  etcd: 'Check that etcd is up, has a majority, and can be reached from the nodes.',
+}
 
 type Findings = Omit<Survey<ProcessId>, 'problems'>
 type Report = NodeReport<ProcessId>
@@ -62,26 +66,41 @@ function* ofJoining(joining: readonly Report[]): Iterable<Problem> {
   }
 }
 
-function* ofStore({ store }: Findings, reports: readonly Report[]): Iterable<Problem> {
+/** What loses data is not advised while the nodes that seem lost may be starting, or only cut off. */
+function lastResort(
+  { nodes }: Findings,
+  advice: string,
+  command: string,
+): Pick<Problem, 'advice' | 'command'> {
+  const reports = nodes.flatMap(({ report }) => report ?? [])
+  if (reports.some(({ uptimeMs }) => uptimeMs < JOINING_MS)) {
+    return { advice: 'Nodes are starting. Look again in a few seconds.', command: undefined }
+  }
+  if ([...ofLinks(reports)].length > 0) {
+    return { advice: 'Mend the links between the nodes that are up first.', command: undefined }
+  }
+  return { advice, command }
+}
+
+function* ofStore(findings: Findings, reports: readonly Report[]): Iterable<Problem> {
+  const { store } = findings
   if (store === undefined) return
   const behind = reports.filter((report) => !report.store.majority)
   const without = behind.map(({ name }) => name)
   if (!store.majority) {
     const missing = store.voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
-    const waiting =
-      store.kind === 'etcd'
-        ? 'Check that etcd is up, has a majority, and can be reached from the nodes.'
-        : 'An election takes about a second. A new cluster waits for a majority of its seeds.'
     yield {
       kind: 'noMajority',
       severity: 'error',
       nodes: missing,
       what: 'There is no majority: global names, leaders, ids and operations wait.',
-      advice:
-        store.remedy === undefined
-          ? waiting
-          : `Bring ${list.format(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
-      command: store.remedy,
+      ...(store.remedy === undefined
+        ? { advice: WAITING[store.kind], command: undefined }
+        : lastResort(
+            findings,
+            `Bring ${list.format(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
+            store.remedy,
+          )),
     }
   } else if (without.length > 0) {
     const { leader, kind } = store
@@ -179,7 +198,8 @@ function* ofMailboxes({ name, longestMailboxes }: Report): Iterable<Problem> {
   }
 }
 
-function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
+function* ofKv(findings: Findings): Iterable<Problem> {
+  const { kv, nodes } = findings
   if (kv === undefined) return
   const absent = kv.shares.filter(({ up }) => !up).map(({ node }) => node)
   const { share, missing } = kv.stranded
@@ -189,8 +209,11 @@ function* ofKv({ kv, nodes }: Findings): Iterable<Problem> {
       severity: 'error',
       nodes: missing,
       what: `Without ${list.format(missing)}, ${percent.format(share)} of the KV keys refuse QUORUM.`,
-      advice: 'Bring one of them back. If that cannot be done, this gives up the copies there:',
-      command: `rookery cluster forget ${missing.join(' ')} --force`,
+      ...lastResort(
+        findings,
+        'Bring one of them back. If that cannot be done, this gives up the copies there:',
+        `rookery cluster forget ${missing.join(' ')} --force`,
+      ),
     }
   } else if (absent.length > 0) {
     const short = kv.ranges.filter((replicas) => replicas.some((node) => absent.includes(node)))

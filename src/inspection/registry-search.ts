@@ -10,7 +10,7 @@ import { eachOf } from './slices.js'
 
 const HOLDERS_SHOWN = 5
 
-export interface RegistryQuery {
+interface RegistryQuery {
   /** Every word must occur in the term, in any letter case. Brackets, quotes and commas part words. */
   readonly text: string
   readonly limit: number

@@ -10,7 +10,7 @@ const WINDOW_MS = 1000
 /** Counting stops this long after it was last asked for. */
 const INTEREST_MS = 5000
 
-export type Tracer = (value: unknown, request: Request | undefined) => void
+type Tracer = (value: unknown, request: Request | undefined) => void
 
 class Window {
   readonly counts = new Map<Actor, { count: number }>()

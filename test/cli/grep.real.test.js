@@ -47,6 +47,13 @@ test("it searches every node, on disk or in memory, with grep's flags and exit c
     const damaged = await grep('--json', '--node', 'n2', '--node', 'n9', 'pear')
     assert.deepEqual(JSON.parse(damaged.stdout), { node: 'n2', damaged: 'raw \x1b[2J pear\r' })
     assert.match(damaged.stderr, /'n9' was not searched: there is no such node/)
+    await three.stop()
+    const afterLeaving = await grep('-c', 'apple')
+    assert.deepEqual([afterLeaving.code, afterLeaving.stdout], [0, 'n1:1\nn2:0\n'])
+    await one.stop()
+    const withoutVoter = await grep('pear')
+    assert.match(withoutVoter.stderr, /n1 was not searched: it has been stopped/)
+    assert.equal(withoutVoter.code, 2)
   }))
 
 test('nodes that are dead or silent are named, and all lines of the rest are printed in order', () =>

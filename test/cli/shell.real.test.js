@@ -168,7 +168,10 @@ test('piped input that cannot be run is a failure with a cause, and never a hang
   for (const [lines, cause] of [
     [['[1, 2]', '  .map(String)'], /Invalid REPL keyword/],
     [['.load \x1b[2J'], /^Invalid REPL keyword\n$/],
-    [['receive()', '1'], /'receive\(\)' waits for something that can never happen/],
+    [
+      ['receive()', '1'],
+      /^rookery shell: 'receive\(\)' waits for something that can never happen\n$/,
+    ],
     [['[', ...Array(5000).fill('1,')], /a statement is longer than 1,000 lines/],
     [['\0'.repeat(17 * 2 ** 20)], /line 1 is longer than 16,777,216 characters/],
   ]) {

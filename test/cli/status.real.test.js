@@ -44,7 +44,7 @@ test('without a majority it still reports, and the command that it names makes a
     const [one, two, three] = await real.cluster(3, { lease: 500 })
     await Promise.all([two.kill(), three.kill()])
     const options = reaching(real, one, two)
-    await statusWith(/no majority; 1 of 3 voters are up/, options)
+    await statusWith(/no majority; 1 of 3 voters are up.*--force/s, options)
     const file = join(scratchFolder(), 'cluster.conf')
     const [ip, port] = one.address.split(':')
     writeFileSync(file, `node_count = 1\nnode.1.ip = ${ip}\nnode.1.port = ${port}`)

@@ -44,7 +44,7 @@ test(
       [['down', 'rookery cluster forget n3']],
     )
     sim.kill(second)
-    await sim.advance(2000)
+    await sim.advance(3000)
     const late = await tool()
     assert.deepEqual(await problemsOf(late), ['noMajority n2,n3', 'down n2', 'down n3'])
     const [{ command }] = (await survey(late.runtime)).problems
@@ -239,6 +239,26 @@ test(
       [kind, advice],
       ['cutOff', `Mend the network between there and ${leader.name}.`],
     )
+  }),
+)
+
+test(
+  'a forced forget is not advised while nodes are starting, or are up but cut off',
+  onCluster(3, async ([first, second, third], sim, tool) => {
+    const asker = await tool()
+    const commandOf = async () => {
+      const { problems } = await survey(asker.runtime)
+      return problems.find(({ kind }) => kind === 'noMajority').command
+    }
+    sim.partition([first, asker], [second, asker], [third, asker])
+    await sim.advance(10_000)
+    assert.equal(await commandOf(), undefined)
+    for (const node of [first, second, third]) sim.kill(node)
+    await sim.restart(first)
+    await sim.advance(2000)
+    assert.equal(await commandOf(), undefined)
+    await sim.advance(3000)
+    assert.match(await commandOf(), /--force$/)
   }),
 )
 

@@ -4,14 +4,12 @@
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import type { Ref } from '../../actor/types.js'
-import type { EmbeddedStore } from '../../coordination/raft/embedded-store.js'
-import { Store } from '../../coordination/store.js'
 import { hasCode, RookeryError } from '../../env/errors.js'
 import { closest } from '../../groups/groups.js'
 import { operationsClient } from '../../operations/client.js'
 import { MANAGER_GROUP, type ManagerApi } from '../../operations/manager.js'
 import type { OperationsClient } from '../../operations/types.js'
-import { asTool, type ToolFlags } from '../cluster-flags.js'
+import { asTool, storeOf, type ToolFlags } from '../cluster-flags.js'
 
 const LOOK_MS = 250
 /** Time enough to join a cluster that has a majority, and catch up. */
@@ -29,7 +27,7 @@ export function withOperations<T>(
 }
 
 async function accessOf(node: ActorNode): Promise<Access> {
-  const store = contextOf(node).runtime.service(Store) as EmbeddedStore
+  const store = storeOf(contextOf(node).runtime)
   for (let ms = 0; ms < (store.diagnose().majority ? PATIENCE_MS : ELECTION_MS); ms += LOOK_MS) {
     try {
       await node.ready({ timeout: LOOK_MS })

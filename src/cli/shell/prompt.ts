@@ -77,8 +77,12 @@ export class Prompt {
     // Should the output be closed meanwhile, the lines after this one are never run.
     process.exitCode = 1
     await Promise.race([this.runPiped(), once(process, 'beforeExit')])
-    if (this.current !== undefined) {
-      throw new Error(`${quote(this.current.text)} waits for something that can never happen`)
+    const { current } = this
+    // The wait rejects when the shell's process ends, which is no news.
+    this.current = undefined
+    this.closed = true
+    if (current !== undefined) {
+      throw new Error(`${quote(current.text)} waits for something that can never happen`)
     }
     if (this.openLines > 0) throw new Error('the input ended in the middle of a statement')
     return this.failed
@@ -105,7 +109,7 @@ export class Prompt {
     return new Writable({
       write: (bytes: Buffer, _encoding, done) => {
         this.failed ||= bytes.length > 0
-        process.stderr.write(bytes)
+        if (!this.closed) process.stderr.write(bytes)
         done()
       },
     })
