@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
-import { createServer } from 'node:net'
+import { connect, createServer } from 'node:net'
+import { pipeline } from 'node:stream'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
 import { Program, ROOKERY, rookery } from '../support/command.js'
@@ -131,19 +132,21 @@ test('Ctrl-C ends the wait of a line with await in it', async () => {
 })
 
 test('a tool waits a moment for a seed that is just starting', async () => {
-  const placeholder = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1')
-  await once(placeholder, 'listening')
-  const address = `127.0.0.1:${placeholder.address().port}`
   const secret = 'the secret of this test'
-  const answer = rookery(['shell', '--seeds', address], 'nodes()', {
-    env: { ROOKERY_SECRET: secret },
+  const node = await startNode({ name: 'late', listen: 0, secret, logger: false })
+  // However slow the machine is, just the first dials fail.
+  let dials = 0
+  const door = createServer((socket) => {
+    if (++dials <= 2) socket.destroy()
+    else pipeline(socket, connect(node.address.split(':')[1], '127.0.0.1'), socket, () => {})
   })
-  await once(placeholder, 'connection')
-  await once(placeholder.close(), 'close')
-  const node = await startNode({ name: 'late', listen: address, secret, logger: false })
+  await once(door.listen(0, '127.0.0.1'), 'listening')
   try {
-    assert.deepEqual(await answer, { code: 0, stdout: "[ 'late' ]\n", stderr: '' })
+    const args = ['shell', '--seeds', `127.0.0.1:${door.address().port}`]
+    const answer = await rookery(args, 'nodes()', { env: { ROOKERY_SECRET: secret } })
+    assert.deepEqual(answer, { code: 0, stdout: "[ 'late' ]\n", stderr: '' })
   } finally {
+    door.close()
     await node.stop()
   }
 })
