@@ -58,7 +58,7 @@ export interface Outcome {
 
 export interface Listing {
   readonly revision: bigint
-  /** In the order of their keys' UTF-8 bytes. */
+  /** In no particular order. */
   readonly entries: readonly Entry[]
 }
 

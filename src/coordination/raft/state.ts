@@ -59,7 +59,7 @@ export class StoreState {
     for (const entry of this.#entries.values()) {
       if (entry.key.startsWith(prefix)) entries.push(entry)
     }
-    return { revision: this.revision, entries: sortByKey(entries) }
+    return { revision: this.revision, entries }
   }
 
   execute(command: Command): Result {
@@ -156,15 +156,4 @@ export class StoreState {
 
   readonly #lacksLease = (step: Step): boolean =>
     step[0] === PUT && step[3] !== null && !this.leases.has(step[3])
-}
-
-/** JavaScript compares UTF-16 units, whose order is that of UTF-8 unless there are surrogates. */
-function sortByKey(entries: Entry[]): Entry[] {
-  if (entries.some(({ key }) => /[\ud800-\udfff]/.test(key))) {
-    return entries
-      .map((entry) => ({ entry, bytes: Buffer.from(entry.key) }))
-      .sort((a, b) => a.bytes.compare(b.bytes))
-      .map(({ entry }) => entry)
-  }
-  return entries.sort((a, b) => (a.key < b.key ? -1 : 1))
 }

@@ -1,5 +1,4 @@
-// Damages the dataDir that it is given in many ways, in memory, and reads it back. Prints the most
-// memory that it has used.
+// Damages the dataDir at DAMAGED in many ways, in memory, and reads it back.
 
 import assert from 'node:assert/strict'
 import { readdirSync, readFileSync } from 'node:fs'
@@ -9,8 +8,9 @@ import { frame, readFrames } from '../../../dist/coordination/raft/frames.js'
 import { applyEntry } from '../../../dist/coordination/raft/replica.js'
 import { readStoredLog } from '../../../dist/coordination/raft/stored-log.js'
 import { readLabel } from '../../../dist/node/data-dir.js'
+import { holdsFor } from '../../support/capped.js'
 
-const [path] = process.argv.slice(2)
+const path = process.env.DAMAGED
 const files = Object.fromEntries(
   readdirSync(path).map((name) => [name, readFileSync(join(path, name))]),
 )
@@ -53,26 +53,21 @@ const damage = fc
     return Buffer.concat([bytes.subarray(0, at), fill, bytes.subarray(resume)])
   })
 
-const whole = await read({})
-assert.ok(whole.length > 0)
-await fc.assert(
-  fc.asyncProperty(fc.constantFrom(...names), damage, async (name, harm) => {
+export async function keepsAllOrRefuses() {
+  const whole = await read({})
+  assert.ok(whole.length > 0)
+  await holdsFor(fc.tuple(fc.constantFrom(...names), damage), 500, async ([name, harm]) => {
     assert.deepEqual((await read({ [name]: harm(files[name]) })) ?? whole, whole)
-  }),
-  { seed: 1, numRuns: 500 },
-)
+  })
 
-// Under sound checksums other data cannot be told from the true, but it must not break the replay.
-const framed = fc.constantFrom(...names.filter((name) => name.startsWith('raft')))
-await fc.assert(
-  fc.asyncProperty(framed, fc.nat(), damage, async (name, place, harm) => {
+  // Under sound checksums other data cannot be told from the true, but it must not break the replay.
+  const framed = fc.constantFrom(...names.filter((name) => name.startsWith('raft')))
+  await holdsFor(fc.tuple(framed, fc.nat(), damage), 700, async ([name, place, harm]) => {
     const { payloads } = readFrames(files[name])
     const frames = payloads.reduce((bytes, payload, index) => {
       const content = index === place % payloads.length ? harm(payload) : payload
       return Buffer.concat([bytes, frame(content, bytes.length)])
     }, Buffer.alloc(0))
     await read({ [name]: frames })
-  }),
-  { seed: 1, numRuns: 700 },
-)
-console.log(process.resourceUsage().maxRSS * 1024)
+  })
+}

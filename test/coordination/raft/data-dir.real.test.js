@@ -1,13 +1,13 @@
 import { execFileSync } from 'node:child_process'
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import fc from 'fast-check'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { readFrames } from '../../../dist/coordination/raft/frames.js'
-import { Program, rookery, scratchFolder } from '../../support/command.js'
+import { runCapped } from '../../support/capped.js'
+import { rookery, scratchFolder } from '../../support/command.js'
 import { contents, limitOn, put, storeOf } from '../../support/embedded-store.js'
 import { rejection } from '../../support/on-node.js'
 import { realTime, until } from '../../support/until.js'
@@ -125,15 +125,13 @@ test('the loss of an answered write at the end of the log stops the start and th
 })
 
 test('any damage gives an error or all that was answered, in little memory', async () => {
-  const program = fileURLToPath(new URL('damage.js', import.meta.url))
   const withSnapshot = scratchFolder()
   cpSync(new URL('format-1', import.meta.url), withSnapshot, { recursive: true })
   await read(withSnapshot)
   for (const files of [killed, filesOf(withSnapshot)]) {
-    const run = new Program(['--max-old-space-size=100', program, folderWith(files)])
-    const { code, stdout, stderr } = await run.finish()
-    assert.is(code, 0, stderr)
-    assert.ok(Number(stdout) < 250_000_000, `it took ${stdout} bytes`)
+    await runCapped(new URL('damage.js', import.meta.url), 'keepsAllOrRefuses', {
+      DAMAGED: folderWith(files),
+    })
   }
 })
 
@@ -201,7 +199,7 @@ test('a dataDir of format 1 opens', async () => {
   const node = await start(dataDir)
   const { entries } = await storeOf(node).list('k', limitOn(node))
   const described = entries.map(({ key, value, lease }) => [key, `${Buffer.from(value)}`, !!lease])
-  assert.equal(described, [
+  assert.equal(described.sort(), [
     ['k/in the log', 'two', false],
     ['k/in the snapshot', 'one', false],
     ['k/leased 😀', 'three', true],
