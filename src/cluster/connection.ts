@@ -9,7 +9,7 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Task } from '../actor/scheduler.js'
 import type { Socket, SocketHandlers } from '../env/env.js'
 import { printable } from '../env/errors.js'
-import { Inbox } from './inbox.js'
+import { Inbox, type Recipient } from './inbox.js'
 import { Outbox, type OutLane } from './outbox.js'
 import type { Peer } from './peers.js'
 import { damaged } from './tokens.js'
@@ -19,16 +19,8 @@ import { CREDIT_BYTES, Frame, Kind } from './wire.js'
 export const OVERLOAD_BYTES = 256 * 1024 * 1024
 /** Signals, replies and protocols cannot be refused. With this much unsent, the connection goes. */
 const HOPELESS_BYTES = 2 * OVERLOAD_BYTES
-const MOST_UNREAD_PONGS_BYTES = 4 * 1024 * 1024
 
 const PING = Uint8Array.of(Frame.ping)
-const PONG = Uint8Array.of(Frame.pong)
-const CREDIT = Uint8Array.of(Frame.credit)
-
-export interface Recipient {
-  /** A throw is blamed on the peer. */
-  receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void
-}
 
 export interface ConnectionEvents {
   /** The peer has shown that traffic flows both ways. */
@@ -37,7 +29,7 @@ export interface ConnectionEvents {
   closed(connection: Connection, cause: string): void
 }
 
-export class Connection implements SocketHandlers, Task {
+export class Connection implements SocketHandlers, Recipient, Task {
   readonly peer: Peer
   readonly data: OutLane
   readonly control: OutLane
@@ -65,7 +57,7 @@ export class Connection implements SocketHandlers, Task {
     this.socket = socket
     this.peer = peer
     this.events = events
-    this.outbox = new Outbox(socket, runtime.env.clock)
+    this.outbox = new Outbox(runtime, socket)
     this.data = this.outbox.data
     this.control = this.outbox.control
     this.dataInbox = new Inbox(runtime)
@@ -131,6 +123,15 @@ export class Connection implements SocketHandlers, Task {
     else this.close(cause)
   }
 
+  receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
+    if (kind < Kind.open) this.signals.receive(kind, target, ref, detail, value)
+    else if (kind !== Kind.leave) this.channels.receive(kind, target, ref, detail, value)
+    else {
+      this.left = true
+      this.close('the node has stopped')
+    }
+  }
+
   run(budget: number): number {
     const count = this.readData(budget)
     if (count === budget) this.runtime.scheduler.schedule(this)
@@ -138,7 +139,7 @@ export class Connection implements SocketHandlers, Task {
     else this.scheduled = false
     const inbox = this.dataInbox
     for (; this.open && inbox.consumed >= CREDIT_BYTES; inbox.consumed -= CREDIT_BYTES) {
-      this.socket.send(CREDIT)
+      this.outbox.giveCredit()
     }
     return count || 1
   }
@@ -163,17 +164,19 @@ export class Connection implements SocketHandlers, Task {
     switch (frame[0]) {
       case Frame.data:
       case Frame.data + 1:
+        this.outbox.heard()
         this.dataInbox.add(frame)
         if (!this.scheduled) this.runtime.scheduler.schedule(this)
         this.scheduled = true
         break
       case Frame.control:
       case Frame.control + 1:
+        this.outbox.heard()
         this.controlInbox.add(frame)
         this.read(this.controlInbox, Number.POSITIVE_INFINITY)
         break
       case Frame.ping:
-        if (this.socket.unsent < MOST_UNREAD_PONGS_BYTES) this.socket.send(PONG)
+        this.outbox.pong()
         break
       case Frame.credit:
         this.outbox.credited()
@@ -198,21 +201,7 @@ export class Connection implements SocketHandlers, Task {
 
   private read(inbox: Inbox, budget: number): number {
     let count = 0
-    for (; count < budget && this.open; count++) {
-      const reader = inbox.next()
-      if (reader === undefined) break
-      const kind = reader.whole()
-      const target = reader.whole()
-      const ref = reader.whole()
-      const detail = reader.read()
-      const value = reader.read()
-      if (kind < Kind.open) this.signals.receive(kind, target, ref, detail, value)
-      else if (kind !== Kind.leave) this.channels.receive(kind, target, ref, detail, value)
-      else {
-        this.left = true
-        this.close('the node has stopped')
-      }
-    }
+    while (count < budget && this.open && inbox.deliver(this)) count++
     return count
   }
 

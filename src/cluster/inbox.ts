@@ -1,7 +1,12 @@
 import { Queue } from '../actor/queue.js'
 import { damaged } from './tokens.js'
 import { type Origins, ValueReader } from './value-reader.js'
-import { LARGEST_BATCH_BYTES, PIECE_BYTES, WINDOW_BYTES } from './wire.js'
+import { LARGEST_BATCH_BYTES, NEW_HEADING, PIECE_BYTES, WINDOW_BYTES } from './wire.js'
+
+export interface Recipient {
+  /** A throw is blamed on the peer. */
+  receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void
+}
 
 /** The frames of one lane that have arrived and are not yet read. Damaged input throws. */
 export class Inbox {
@@ -13,6 +18,9 @@ export class Inbox {
   private pieces: Uint8Array[] = []
   private pieceBytes = 0
   private reader: ValueReader | undefined = undefined
+  private kind: number | undefined = undefined
+  private target = 0
+  private detail: unknown = undefined
 
   constructor(origins: Origins) {
     this.origins = origins
@@ -24,10 +32,25 @@ export class Inbox {
     this.frames.push(frame)
   }
 
-  /** A reader that stands at the next record, if one has arrived whole. */
-  next(): ValueReader | undefined {
+  /** Hands over the next record. Returns false if none has arrived whole. */
+  deliver(recipient: Recipient): boolean {
+    const reader = this.nextReader()
+    if (reader === undefined) return false
+    if (reader.skips(NEW_HEADING)) {
+      this.kind = reader.whole()
+      this.target = reader.whole()
+      this.detail = reader.read()
+    }
+    if (this.kind === undefined) throw damaged('a heading')
+    recipient.receive(this.kind, this.target, reader.whole(), this.detail, reader.read())
+    return true
+  }
+
+  private nextReader(): ValueReader | undefined {
     while (this.reader === undefined || this.reader.done) {
       this.reader = undefined
+      this.kind = undefined
+      this.detail = undefined
       const frame = this.frames.shift()
       if (frame === undefined) break
       this.queuedBytes -= frame.length

@@ -1,27 +1,35 @@
 // What a connection has yet to send. Records gather in a batch until the turn ends or the batch is
-// full. Batches reach the socket in pieces, control first, and only while the socket is nearly
-// empty; data also waits for credit. So control is never behind more than one window of data.
+// full. Frames reach the socket only while it is nearly empty, control first; data also waits for
+// credit. So control is never behind more than one window of data.
+//
+// While the two ends take turns with single records, as a call and its reply do, there is nothing
+// to gather, and the next record leaves as soon as the run queue has come round.
 
 import { Queue } from '../actor/queue.js'
-import type { Clock, Socket } from '../env/env.js'
-import { BATCH_BYTES, ValueWriter } from './value-writer.js'
+import type { Runtime } from '../actor/runtime.js'
+import type { Task } from '../actor/scheduler.js'
+import type { Socket } from '../env/env.js'
+import { RecordWriter } from './record-writer.js'
+import { BATCH_BYTES } from './value-writer.js'
 import { CREDIT_BYTES, Frame, PIECE_BYTES, WINDOW_BYTES } from './wire.js'
 
 const SOCKET_BYTES = 256 * 1024
 /** `drain` waits while a lane holds this much. */
 const ROOMY_BYTES = 1024 * 1024
 
+const PONG = Uint8Array.of(Frame.pong)
+const CREDIT = Uint8Array.of(Frame.credit)
+
 export class OutLane {
-  readonly writer = new ValueWriter()
-  /** In batches that are packed and not yet with the socket. */
+  readonly writer = new RecordWriter()
+  /** In frames that are not yet with the socket. */
   unsent = 0
-  private readonly frame: number
-  private readonly batches = new Queue<Uint8Array>()
-  private offset = 0
+  private readonly type: number
+  private readonly frames = new Queue<Uint8Array>()
   private readonly drainers = new Set<() => void>()
 
-  constructor(frame: number) {
-    this.frame = frame
+  constructor(type: number) {
+    this.type = type
   }
 
   get hasRoom(): boolean {
@@ -36,28 +44,16 @@ export class OutLane {
 
   seal(): void {
     if (this.writer.size === 0) return
-    const packed = this.writer.take()
-    // It shares a buffer with the batches of other connections. In a backlog it would keep them all.
-    const batch = this.hasRoom ? packed : new Uint8Array(packed)
-    this.batches.push(batch)
-    this.unsent += batch.length
+    let rest = this.writer.take()
+    for (; rest.length > PIECE_BYTES; rest = rest.subarray(PIECE_BYTES)) {
+      this.add(this.type + 1, rest.subarray(0, PIECE_BYTES))
+    }
+    this.add(this.type, rest)
   }
 
   nextFrame(): Uint8Array {
-    const batch = this.batches.at(0)
-    const length = Math.min(batch.length - this.offset, PIECE_BYTES)
-    const frame = Buffer.allocUnsafe(length + 1)
-    frame.set(
-      length === batch.length ? batch : batch.subarray(this.offset, this.offset + length),
-      1,
-    )
-    this.unsent -= length
-    this.offset += length
-    frame[0] = this.offset < batch.length ? this.frame + 1 : this.frame
-    if (this.offset === batch.length) {
-      this.batches.shift()
-      this.offset = 0
-    }
+    const frame = this.frames.shift() as Uint8Array
+    this.unsent -= frame.length
     return frame
   }
 
@@ -69,34 +65,64 @@ export class OutLane {
 
   discard(): void {
     this.seal()
-    while (this.batches.length > 0) this.batches.shift()
-    this.unsent = 0
+    while (this.unsent > 0) this.nextFrame()
     this.releaseDrainers()
+  }
+
+  private add(type: number, piece: Uint8Array): void {
+    const frame = Buffer.allocUnsafe(piece.length + 1)
+    frame[0] = type
+    frame.set(piece, 1)
+    this.frames.push(frame)
+    this.unsent += frame.length
   }
 }
 
-export class Outbox {
+export class Outbox implements Task {
   readonly data = new OutLane(Frame.data)
   readonly control = new OutLane(Frame.control)
+  private readonly runtime: Runtime
   private readonly socket: Socket
-  private readonly clock: Clock
   private credit = WINDOW_BYTES
   private flushDue = false
+  private recordsSinceHeard = 0
+  private takingTurns = false
+  // Counted and not queued, so a peer that asks for them and reads nothing costs no memory.
+  private pongDue = false
+  private creditsDue = 0
 
-  constructor(socket: Socket, clock: Clock) {
+  constructor(runtime: Runtime, socket: Socket) {
+    this.runtime = runtime
     this.socket = socket
-    this.clock = clock
   }
 
   /** To be called after each record. */
   written(lane: OutLane): void {
+    const prompt = ++this.recordsSinceHeard === 1 && this.takingTurns
     if (lane.writer.size >= BATCH_BYTES) {
       lane.seal()
       this.pump()
     } else if (!this.flushDue) {
       this.flushDue = true
-      this.clock.nextTurn(this.flush)
+      if (prompt) this.runtime.scheduler.schedule(this)
+      else this.runtime.env.clock.nextTurn(this.flush)
     }
+  }
+
+  /** To be called when records arrive. */
+  heard(): void {
+    this.takingTurns = this.recordsSinceHeard <= 1
+    this.recordsSinceHeard = 0
+  }
+
+  pong(): void {
+    this.pongDue = true
+    this.pump()
+  }
+
+  giveCredit(): void {
+    this.creditsDue++
+    this.pump()
   }
 
   credited(): void {
@@ -106,19 +132,41 @@ export class Outbox {
 
   pump(): void {
     const { socket, data, control } = this
-    while (control.unsent > 0 && socket.unsent < SOCKET_BYTES) socket.send(control.nextFrame())
-    while (data.unsent > 0 && this.credit > 0 && socket.unsent < SOCKET_BYTES) {
-      const frame = data.nextFrame()
-      this.credit -= frame.length
-      socket.send(frame)
-    }
+    while (this.hasFrame() && socket.unsent < SOCKET_BYTES) socket.send(this.nextFrame())
     control.releaseDrainers()
     data.releaseDrainers()
   }
 
   discard(): void {
+    this.pongDue = false
+    this.creditsDue = 0
     this.control.discard()
     this.data.discard()
+  }
+
+  run(): number {
+    this.flush()
+    return 1
+  }
+
+  private hasFrame(): boolean {
+    if (this.pongDue || this.creditsDue > 0 || this.control.unsent > 0) return true
+    return this.data.unsent > 0 && this.credit > 0
+  }
+
+  private nextFrame(): Uint8Array {
+    if (this.pongDue) {
+      this.pongDue = false
+      return PONG
+    }
+    if (this.creditsDue > 0) {
+      this.creditsDue--
+      return CREDIT
+    }
+    if (this.control.unsent > 0) return this.control.nextFrame()
+    const frame = this.data.nextFrame()
+    this.credit -= frame.length
+    return frame
   }
 
   private readonly flush = (): void => {

@@ -12,7 +12,8 @@ import type { ProcessMonitor } from '../actor/subscription.js'
 import type { Wait } from '../actor/wait.js'
 import { RookeryError } from '../env/errors.js'
 import { portable } from './codec.js'
-import type { Connection, Recipient } from './connection.js'
+import type { Connection } from './connection.js'
+import type { Recipient } from './inbox.js'
 import { RefTable } from './ref-table.js'
 import { type Lingering, outlastCall, RemoteCaller } from './remote-calls.js'
 import { RemoteLinks } from './remote-links.js'
@@ -100,7 +101,8 @@ export class Session implements Recipient {
     const { links } = this
     switch (kind) {
       case Kind.multicast:
-        for (const id of detail as number[]) this.deliver(id, value)
+        if (!Array.isArray(detail)) throw damaged('a list of processes')
+        for (const id of detail) this.deliver(id, value)
         break
       case Kind.reject:
         this.callers.take(ref)?.reject(value)

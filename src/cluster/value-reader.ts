@@ -2,14 +2,16 @@
 // memory with what went in.
 
 import type { Origin, ProcessId } from '../actor/pid.js'
+import { isIncarnation, isNodeName } from './greeting.js'
+import { TokenRuns } from './token-runs.js'
 import {
   BINARY_CLASSES,
   DEEPEST_VALUE,
   damaged,
   ERROR_CLASSES,
+  LARGEST_VALUE_BYTES,
   LOWEST_TAG,
   Tag,
-  unpackTokens,
 } from './tokens.js'
 
 /** Where the reader gets pids from. A node's `Runtime` is one. */
@@ -26,19 +28,28 @@ interface Shape {
 type Fields = Record<string, unknown>
 
 export class ValueReader {
-  private readonly tokens: unknown[]
+  private readonly runs: TokenRuns
+  private tokens: unknown[]
   private readonly known: Origins
   private readonly shapes: Shape[] = []
   private readonly origins: Origin[] = []
   private position = 0
 
   constructor(bytes: Uint8Array, known: Origins) {
-    this.tokens = unpackTokens(bytes)
+    this.runs = new TokenRuns(bytes)
+    this.tokens = this.runs.next()
     this.known = known
   }
 
   get done(): boolean {
-    return this.position >= this.tokens.length
+    return this.position >= this.tokens.length && this.runs.left === 0
+  }
+
+  /** Moves past the next token if it is this one. */
+  skips(token: unknown): boolean {
+    if (this.next() === token) return true
+    this.position--
+    return false
   }
 
   /** A whole number from 0 up. */
@@ -53,7 +64,10 @@ export class ValueReader {
   }
 
   private next(): unknown {
-    if (this.position >= this.tokens.length) throw damaged('more tokens')
+    if (this.position >= this.tokens.length) {
+      this.tokens = this.runs.next()
+      this.position = 0
+    }
     return this.tokens[this.position++]
   }
 
@@ -127,7 +141,8 @@ export class ValueReader {
   /** Of things that take a token each at least, so that no count can ask for much memory. */
   private count(): number {
     const count = this.whole()
-    if (count > this.tokens.length - this.position) throw damaged('a smaller count')
+    const left = this.tokens.length - this.position + this.runs.left
+    if (count > left || count > LARGEST_VALUE_BYTES) throw damaged('a smaller count')
     return count
   }
 
@@ -139,6 +154,8 @@ export class ValueReader {
 
   private bigint(depth: number): bigint {
     const digits = this.string(depth)
+    // BigInt's own error would quote them.
+    if (!/^-?[\da-f]+$/.test(digits)) throw damaged('hexadecimal digits')
     return digits.startsWith('-') ? -BigInt(`0x${digits.slice(1)}`) : BigInt(`0x${digits}`)
   }
 
@@ -179,11 +196,16 @@ export class ValueReader {
     const copy = new Uint8Array(this.bytes())
     if (kind === Uint8Array) return copy
     if (kind === ArrayBuffer) return copy.buffer
+    const { BYTES_PER_ELEMENT = 1 } = kind as { BYTES_PER_ELEMENT?: number }
+    if (copy.length % BYTES_PER_ELEMENT !== 0) throw damaged('whole elements')
     return new (kind as new (buffer: ArrayBuffer) => unknown)(copy.buffer)
   }
 
   private newPid(depth: number): ProcessId {
-    const origin = this.known.originOf(this.string(depth), this.string(depth))
+    const name = this.string(depth)
+    const incarnation = this.string(depth)
+    if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a node')
+    const origin = this.known.originOf(name, incarnation)
     this.origins.push(origin)
     return origin.pid(this.whole())
   }

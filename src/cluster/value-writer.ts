@@ -2,7 +2,6 @@
 
 import { types } from 'node:util'
 import { type Origin, ProcessId } from '../actor/pid.js'
-import { RookeryError } from '../env/errors.js'
 import { Obstacle } from './obstacle.js'
 import {
   BINARY_CLASSES,
@@ -34,51 +33,18 @@ type Fields = Record<string, unknown>
 export class ValueWriter {
   /** About how many bytes the tokens will take. */
   size = 0
-  private tokens: unknown[] = []
-  private shapes: Map<string | undefined, Shape> | undefined = undefined
-  private shapeCount = 0
-  private origins: Origin[] = []
+  protected tokens: unknown[] = []
+  protected shapes: Map<string | undefined, Shape> | undefined = undefined
+  protected shapeCount = 0
+  protected origins: Origin[] = []
   private sizeLimit = 0
-  private writing = false
-
-  /** Adds a header and a value, or throws and adds nothing. `name` is what an error calls it. */
-  record(
-    kind: number,
-    target: number,
-    ref: number,
-    detail: unknown,
-    value: unknown,
-    name: string,
-  ): void {
-    if (this.writing) throw new RookeryError('badArgument', 'a getter of a message must not send')
-    const { tokens, size, shapeCount } = this
-    const tokenCount = tokens.length
-    const originCount = this.origins.length
-    tokens.push(kind, target, ref)
-    this.size += 4
-    try {
-      if (detail === undefined) tokens.push(detail)
-      else this.write(detail, 'options')
-      this.write(value, name)
-    } catch (error) {
-      tokens.length = tokenCount
-      this.size = size
-      this.shapes = undefined
-      this.shapeCount = shapeCount
-      this.origins.length = originCount
-      throw error
-    }
-  }
 
   write(value: unknown, name: string): void {
     this.sizeLimit = this.size + LARGEST_VALUE_BYTES
-    this.writing = true
     try {
       this.value(value, 0)
     } catch (thrown) {
       throw thrown instanceof Obstacle ? thrown.toError(name) : thrown
-    } finally {
-      this.writing = false
     }
   }
 

@@ -1,8 +1,9 @@
 // What crosses a connection after the handshake.
 //
 // A socket carries frames, whose first byte is their type. Pieces add up to batches, one stream of
-// them for each lane. A batch is a list of tokens (see tokens.ts) that holds records, and a record
-// is `kind, target, ref, detail, value`: three whole numbers and two values.
+// them for each lane. A batch is a list of tokens (see tokens.ts) that holds records. A record is
+// a whole number, `ref`, and a value, under a heading: NEW_HEADING, the whole numbers `kind` and
+// `target`, and a value, `detail`. A heading holds until the next one, or the end of the batch.
 
 import { LARGEST_VALUE_BYTES } from './tokens.js'
 
@@ -17,6 +18,8 @@ export const Frame = {
   data: 4,
   control: 6,
 } as const
+
+export const NEW_HEADING = true
 
 export const PIECE_BYTES = 256 * 1024
 export const CREDIT_BYTES = 256 * 1024

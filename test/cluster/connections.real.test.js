@@ -151,12 +151,12 @@ test('damaged and oversized input costs only its connection', async () => {
     Buffer.of(Frame.data, 0xdd, 0xff, 0xff, 0xff, 0xff),
     Buffer.concat([Buffer.of(Frame.control), Buffer.alloc(200_000, 0x91)]),
     Buffer.of(Frame.data + 1, 0),
-    batch(Frame.data, [99, 0, 0, null, null]),
-    batch(Frame.data, [Kind.send, 1e9, 0, null, 1]),
-    batch(Frame.data, [Kind.send, 1, 0, null, -3, 2 ** 31]),
-    batch(Frame.data, [Kind.send, 1, 0, null, ...Array(9999).fill([-3, 1]).flat(), 0]),
-    batch(Frame.data, [Kind.multicast, 0, 0, 5, 1]),
-    batch(Frame.data, [Kind.request, 1, 0, 5, 1]),
+    batch(Frame.data, [true, 99, 0, 0, null, null]),
+    batch(Frame.data, [true, Kind.send, 1e9, null, 0, 1]),
+    batch(Frame.data, [true, Kind.send, 1, null, 0, -3, 2 ** 31]),
+    batch(Frame.data, [true, Kind.send, 1, null, 0, ...Array(9999).fill([-3, 1]).flat(), 0]),
+    batch(Frame.data, [true, Kind.multicast, 0, 5, 0, 1]),
+    batch(Frame.data, [true, Kind.request, 1, 5, 0, 1]),
     ...Array.from({ length: 10 }, (_, seed) => Buffer.concat([Buffer.of(Frame.data), noise(seed)])),
   ]
   for (const sequence of [...greetings, ...frames.map((frame) => [hello(), accept, frame])]) {
