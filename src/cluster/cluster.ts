@@ -17,8 +17,10 @@ import {
   type Member,
   type Peer,
   Peers,
+  type SeedNodes,
 } from './peers.js'
 import { RemoteRouter } from './remote-router.js'
+import { Seed } from './seeds.js'
 
 const SETTLE_MS = 1000
 
@@ -39,6 +41,7 @@ export class Cluster extends Peers {
   private readonly mesh: Mesh
   private readonly channels: Channels
   private readonly dialer: Dialer
+  private readonly seedList = new Map<string, Seed>()
   private readonly membership: Membership
   private gossip: Gossip | undefined = undefined
   private listener: Listener | undefined = undefined
@@ -52,7 +55,8 @@ export class Cluster extends Peers {
     this.mesh = new Mesh(runtime, settings.hidden)
     this.channels = new Channels(this.mesh)
     this.router = new RemoteRouter(runtime, this.mesh, settings.exposes)
-    this.dialer = new Dialer(runtime, this.mesh, settings.key, settings.seeds)
+    this.dialer = new Dialer(runtime, this.mesh, settings.key)
+    for (const seed of settings.seeds) this.seedList.set(seed, new Seed(runtime, this.dialer, seed))
     this.membership = new Membership((address) => this.dialer.seek(address))
     // Protocols find the seeds' answers and the router's way to a new peer ready in their `up`,
     // and have their `down` before any process hears 'noconnection'.
@@ -85,10 +89,12 @@ export class Cluster extends Peers {
     for (const socket of this.early ?? []) this.mesh.accepted(socket)
     this.early = undefined
     this.dialer.begin()
+    for (const seed of this.seedList.values()) seed.begin()
   }
 
   async stop(): Promise<void> {
     for (const socket of this.early ?? []) socket.destroy()
+    for (const seed of this.seedList.values()) seed.stop()
     this.dialer.stop()
     await Promise.all([this.listener?.close(), this.mesh.stop()])
   }
@@ -123,8 +129,8 @@ export class Cluster extends Peers {
     return [...members.values()].sort((one, other) => (one.name < other.name ? -1 : 1))
   }
 
-  seeds(): ReadonlyMap<string, Peer | undefined> {
-    return this.dialer.seeds()
+  seeds(): ReadonlyMap<string, SeedNodes> {
+    return new Map([...this.seedList].map(([address, seed]) => [address, seed.nodes()]))
   }
 
   seek(address: string): () => void {

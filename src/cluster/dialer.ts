@@ -20,7 +20,8 @@ const QUIET_FAILURES = 3
 class Target {
   readonly address: string
   wants = 0
-  seed = false
+  /** The seed that stands for it. */
+  seed: string | undefined = undefined
   /** Who answered here last. */
   answer: Peer | undefined = undefined
   /** Whether `answer` is this node, or has been connected ever since. */
@@ -45,11 +46,10 @@ export class Dialer implements MeshObserver {
   private readonly targets = new Map<string, Target>()
   private running = false
 
-  constructor(runtime: Runtime, mesh: Mesh, key: () => Promise<string>, seeds: string[]) {
+  constructor(runtime: Runtime, mesh: Mesh, key: () => Promise<string>) {
     this.runtime = runtime
     this.mesh = mesh
     this.key = key
-    for (const seed of seeds) this.hold(seed).seed = true
   }
 
   begin(): void {
@@ -66,14 +66,19 @@ export class Dialer implements MeshObserver {
     }
   }
 
-  seeds(): Map<string, Peer | undefined> {
-    const seeds = [...this.targets.values()].filter(({ seed }) => seed)
-    return new Map(seeds.map(({ address, answer }) => [address, answer]))
+  /** Who answered last at an address that is wanted. */
+  answerAt(address: string): Peer | undefined {
+    return this.targets.get(address)?.answer
+  }
+
+  reaches(address: string): boolean {
+    return this.targets.get(address)?.reached ?? false
   }
 
   /** Wants `address` until the returned function is called. */
-  seek(address: string): () => void {
+  seek(address: string, seed?: string): () => void {
     let target: Target | undefined = this.hold(address)
+    target.seed ??= seed
     if (target.wants === 1) this.attempt(target)
     return () => {
       if (target !== undefined) this.drop(target)
@@ -221,7 +226,9 @@ export class Dialer implements MeshObserver {
     target.logged = code
     // The loss of a node that was reached has been logged already.
     const level = !unreachable || (target.seed && target.answer === undefined) ? 'warn' : 'debug'
-    this.runtime.log[level]({ address: target.address }, `${message}. This node keeps trying`)
+    const { address, seed = address } = target
+    const what = seed === address ? '' : ` this address of the seed ${seed}`
+    this.runtime.log[level]({ address }, `${message}. This node keeps trying${what}`)
   }
 }
 

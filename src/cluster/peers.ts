@@ -60,6 +60,15 @@ export interface Member {
   readonly left?: boolean
 }
 
+/** The visible nodes that a seed stands for, once all have answered. This node may be one. */
+export type SeedNodes = readonly Peer[] | undefined
+
+/** How many of the seeds have all their nodes among `present`. */
+export function seedsAmong(seeds: Iterable<SeedNodes>, present: readonly Peer[]): number {
+  const isPresent = ({ origin }: Peer): boolean => present.some((peer) => peer.origin === origin)
+  return [...seeds].filter((nodes) => nodes?.every(isPresent)).length
+}
+
 export abstract class Peers {
   /** This node, as the others see it. */
   abstract readonly own: Peer
@@ -67,8 +76,8 @@ export abstract class Peers {
   abstract list(): Peer[]
   /** The visible nodes that gossip knows of, this one too. */
   abstract members(): Member[]
-  /** Who answered at each address of the seed list, if anyone has. It may be `own`. */
-  abstract seeds(): ReadonlyMap<string, Peer | undefined>
+  /** By the entries of the seed list. */
+  abstract seeds(): ReadonlyMap<string, SeedNodes>
   /** Keeps dialling `address` as if a member were there, until the returned function is called. */
   abstract seek(address: string): () => void
   /** Drops the peer and forgets it. Until it restarts, its handshakes are refused with `reason`. */

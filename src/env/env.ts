@@ -47,6 +47,8 @@ export interface Address {
 export interface Network {
   /** The key that the holders of `secret` share. Slow on purpose, but off the node's thread. */
   deriveKey(secret: string): Promise<string>
+  /** Every address of a host name, of which there is one at least. An address gives itself. */
+  resolve(host: string): Promise<string[]>
   listen(address: Address, key: string, handlers: ListenHandlers): Promise<Listener>
   /** Rejects with 'refused' if the secrets differ, and with 'noconnection' if nobody answers. */
   dial(address: Address, key: string, signal: AbortSignal): Promise<Socket>

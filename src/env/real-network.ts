@@ -8,6 +8,10 @@ export const realNetwork: Network = {
     const [key] = await Promise.all([deriveKey(secret), import('./tls-socket.js')])
     return key
   },
+  async resolve(host) {
+    const { resolve } = await import('./host-names.js')
+    return resolve(host)
+  },
   async listen(address, key, handlers) {
     const { listen } = await import('./tls-listener.js')
     return listen(address, key, handlers)

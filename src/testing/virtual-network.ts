@@ -119,6 +119,10 @@ export class Station implements Network {
     return secret
   }
 
+  async resolve(host: string): Promise<string[]> {
+    return [host]
+  }
+
   async listen(address: Address, secret: string, handlers: ListenHandlers): Promise<Listener> {
     const { site } = this
     if (site.listening !== undefined) {

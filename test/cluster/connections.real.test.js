@@ -10,6 +10,7 @@ import { packTokens } from '../../dist/cluster/tokens.js'
 import { Frame, Kind, PROTOCOL_VERSION } from '../../dist/cluster/wire.js'
 import { parseAddress } from '../../dist/env/address.js'
 import { realNetwork } from '../../dist/env/real-network.js'
+import { freePorts } from '../support/free-ports.js'
 import { recordingLogger } from '../support/on-node.js'
 import { withRealCluster } from '../support/real-cluster.js'
 import { Probe } from '../support/two-nodes.js'
@@ -253,6 +254,16 @@ test('nodes listen and meet on the IPv6 loopback', async () => {
   const { node: third } = await start({ name: 'c', listen: undefined, seeds: [first.address] })
   await untilEqual(realTime, () => third.nodes(), ['a', 'b'])
   assert.equal(third.status().members[1].address, second.address)
+})
+
+test('a seed may be a host name', async () => {
+  const [port] = await freePorts(1)
+  const seeds = [`localhost:${port}`]
+  const { node } = await start({ listen: port, seeds })
+  await node.ready()
+  const { node: second } = await start({ seeds })
+  await second.ready()
+  assert.deepEqual(second.nodes(), [node.name])
 })
 
 test('a dialled socket names the machine that answered, since a host name may stand for many', async () => {

@@ -4,7 +4,7 @@
 // so, if they do not see each other. But a new cluster serves nobody until a majority of the list
 // has joined it, and a node is in one cluster at a time, so only one of them ever opens.
 
-import type { Peers } from '../../cluster/peers.js'
+import { type Peers, seedsAmong } from '../../cluster/peers.js'
 import { type Cluster, isLed } from './card.js'
 import { strongest } from './merging.js'
 import type { Roster } from './roster.js'
@@ -37,20 +37,18 @@ export function planForming(roster: Roster, peers: Peers, known: boolean): Plan 
   if (own.hidden || best !== undefined || others.some(({ card }) => isLed(card))) return WAIT
 
   const seeds = [...peers.seeds().values()]
-  const isOwn = seeds.map((seed) => seed?.origin === own.origin)
-  if (isOwn.every(Boolean)) {
+  if (seedsAmong(seeds, [own]) === seeds.length) {
     if (others.some(({ card }) => card.cluster !== null)) return WAIT
     const aloneMs = known || seeds.length > 0 ? REDIAL_MS : 0
     // Nodes that started together and are connected would otherwise each found at one instant.
     const afterMs = others.some(({ peer }) => peer.name < own.name) ? TURN_MS : 0
     return { type: 'found', founders: undefined, afterMs, aloneMs }
   }
-  if (!isOwn.includes(true)) return WAIT
+  const listed = new Set(seeds.flat().map((peer) => peer?.origin))
+  if (!listed.has(own.origin)) return WAIT
 
-  const answered = seeds.flatMap((seed) =>
-    others.filter(({ peer }) => peer.origin === seed?.origin),
-  )
-  const present = answered.length + isOwn.filter(Boolean).length
+  const answered = others.filter(({ peer }) => listed.has(peer.origin))
+  const present = seedsAmong(seeds, [own, ...answered.map(({ peer }) => peer)])
   const founders = Math.floor(seeds.length / 2) + 1
   if (present < founders || answered.some(({ card }) => card.cluster !== null)) return WAIT
   const afterMs = TURN_MS * answered.filter(({ peer }) => peer.name < own.name).length

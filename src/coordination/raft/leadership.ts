@@ -4,7 +4,7 @@
 // A deposed leader must not answer. So a question waits for a round that began after it came. Only
 // a renewal may go by a recent round instead, for which the next leader allows.
 
-import type { Peer } from '../../cluster/peers.js'
+import type { SeedNodes } from '../../cluster/peers.js'
 import type { Lease, LeaseId } from '../store.js'
 import { type MemberId, votes } from './configuration.js'
 import { LeaseClock } from './lease-clock.js'
@@ -23,7 +23,7 @@ const STALL_BEATS = 2
 
 export interface LeaderSurroundings {
   readonly roster: Roster
-  seeds(): Iterable<Peer | undefined>
+  seeds(): Iterable<SeedNodes>
   send(to: MemberId, message: MemberMessage): void
   expiring(lease: LeaseId): void
 }

@@ -1,7 +1,7 @@
 // The leader's care of the voters: it opens a new cluster, promotes members that have caught up,
 // and drops those that leave or stay down. One change is under way at a time.
 
-import type { Peer } from '../../cluster/peers.js'
+import { type SeedNodes, seedsAmong } from '../../cluster/peers.js'
 import { includes, isMajority, type MemberId, type Voter } from './configuration.js'
 import type { LeaseClock } from './lease-clock.js'
 import type { Replica } from './replica.js'
@@ -24,7 +24,7 @@ export class VoterChanges {
   readonly #replica: Replica
   readonly #replication: Replication
   readonly #roster: Roster
-  readonly #seeds: () => Iterable<Peer | undefined>
+  readonly #seeds: () => Iterable<SeedNodes>
   readonly #absentSince = new Map<MemberId, number>()
   #judgedVersion = -1
 
@@ -32,7 +32,7 @@ export class VoterChanges {
     replica: Replica,
     replication: Replication,
     roster: Roster,
-    seeds: () => Iterable<Peer | undefined>,
+    seeds: () => Iterable<SeedNodes>,
   ) {
     this.#replica = replica
     this.#replication = replication
@@ -93,8 +93,8 @@ export class VoterChanges {
   }
 
   #seedsAmong(present: ReadonlyMap<MemberId, Voter>): number {
-    const joined = [...present.keys()].map((id) => (this.#roster.find(id) as Contact).peer.origin)
-    return [...this.#seeds()].filter((peer) => peer && joined.includes(peer.origin)).length
+    const joined = [...present.keys()].map((id) => (this.#roster.find(id) as Contact).peer)
+    return seedsAmong(this.#seeds(), joined)
   }
 
   /** Whether the choice drops a voter that has only just gone missing. */
