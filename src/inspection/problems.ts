@@ -40,13 +40,11 @@ export function findProblems(findings: Findings): Problem[] {
 
 function isJoining(report: Report, reports: readonly Report[]): boolean {
   if (report.uptimeMs >= JOINING_MS) return false
-  return reports.some(
-    (other) =>
-      other !== report &&
-      (!areLinked(report, other) ||
-        (other.store.majority && !report.store.majority) ||
-        other.store.cluster !== report.store.cluster),
-  )
+  const own = report.store
+  // Whether a node reaches etcd does not depend on whom it has met.
+  const lags = ({ store }: Report): boolean =>
+    own.kind === 'embedded' && (store.cluster !== own.cluster || (store.majority && !own.majority))
+  return reports.some((other) => other !== report && (!areLinked(report, other) || lags(other)))
 }
 
 function areLinked(one: Report, other: Report): boolean {

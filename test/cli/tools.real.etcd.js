@@ -30,7 +30,7 @@ test(
     assert.equal((await run('kv put tea green ALL')).stdout, 'ok\n')
     const up = await run('cluster forget x')
     assert.equal(up.code, 1)
-    assert.match(up.stderr, /'x' is no KV node that is down, and with etcd no node has a vote/)
+    assert.match(up.stderr, /'x' is no member that is down/)
 
     await Promise.all(members.slice(1).map((member) => member.stop()))
     const advised = async () => /rookery (cluster forget .*)/.exec((await run('status')).stdout)
