@@ -64,16 +64,28 @@ class End implements Channel<unknown> {
   join(connection: Connection, id: number | undefined): void {
     if (id === undefined || this.owner.ending !== undefined) return
     this.routes.set(connection.peer, { connection, id })
-    this.tell('up', connection.peer)
-  }
-
-  part(peer: Peer): void {
-    if (this.routes.delete(peer)) this.tell('down', peer)
-  }
-
-  private tell(event: 'up' | 'down', peer: Peer): void {
     try {
-      this.handlers[event](peer)
+      this.handlers.up(connection.peer)
+    } catch (error) {
+      this.owner.crash(error)
+    }
+  }
+
+  /** Tells the handlers at once, and returns the steps that they leave for later. */
+  part(peer: Peer): Iterable<void> {
+    const steps = this.parting(peer)
+    steps.next()
+    return steps
+  }
+
+  private *parting(peer: Peer): Generator<void> {
+    let rest: Iterable<void> = []
+    try {
+      if (!this.routes.delete(peer)) return
+      yield this.handlers.down(peer, (steps) => {
+        rest = steps
+      })
+      yield* rest
     } catch (error) {
       this.owner.crash(error)
     }
@@ -144,7 +156,7 @@ export class Channels implements MeshObserver {
 
   down(connection: Connection): void {
     this.remotes.delete(connection)
-    for (const end of this.ends.values()) end.part(connection.peer)
+    for (const end of this.ends.values()) connection.remains.push(end.part(connection.peer))
   }
 
   private close(end: End): void {
@@ -166,7 +178,7 @@ export class Channels implements MeshObserver {
     if (remote.size > MOST_CHANNELS) throw damaged('fewer channels')
     if (kind === Kind.close && remote.get(name) !== id) return
     remote.delete(name)
-    this.ends.get(name)?.part(peer)
+    Array.from(this.ends.get(name)?.part(peer) ?? [])
     if (kind === Kind.close) return
     remote.set(name, id)
     this.ends.get(name)?.join(from, id)

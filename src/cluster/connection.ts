@@ -41,6 +41,8 @@ export class Connection implements SocketHandlers, Recipient, Task {
   // The layers above set these when the connection comes up.
   signals!: Recipient & { readonly awaited: boolean }
   channels!: Recipient
+  /** What the channels have yet to clear up once it is down. Processes hear of the loss after it. */
+  readonly remains: Iterable<void>[] = []
   private readonly runtime: Runtime
   private readonly socket: Socket
   private readonly events: ConnectionEvents

@@ -240,10 +240,11 @@ export class Gossip implements MeshObserver {
     }
   }
 
-  private learn({ name, incarnation, address }: Card, now: number): void {
+  private learn(heard: Card | undefined, now: number): void {
+    const { name, incarnation, address }: Partial<Card> = heard ?? {}
+    if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a member')
     const { own, connections } = this.mesh
     if (name === own.name || connections.has(name) || this.mesh.isBanned(incarnation)) return
-    if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a member')
     const card = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
     this.membership.heardOf(card, now)
   }

@@ -31,7 +31,8 @@ export type Lane = 'data' | 'control'
  */
 export interface ChannelHandlers<M> {
   up(peer: Peer): void
-  down(peer: Peer): void
+  /** Work that may be too long for one turn goes to `inSteps`, and counts as part of the `down`. */
+  down(peer: Peer, inSteps: (steps: Iterable<void>) => void): void
   message(peer: Peer, message: M): void
   /** Whether this node shows something that must go when `peer` is lost. It is then probed more. */
   showsKeysOf?(peer: Peer): boolean

@@ -24,6 +24,10 @@ export class RemoteCaller implements Caller {
     this.lingering = lingering
   }
 
+  get reachable(): boolean {
+    return this.connection.open
+  }
+
   resolve(value: unknown): void {
     try {
       this.answer(Kind.resolve, value)

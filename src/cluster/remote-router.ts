@@ -24,8 +24,8 @@ export class RemoteRouter implements Router, MeshObserver {
   private readonly mesh: Mesh
   private readonly exposed: ReadonlyMap<string, Launcher>
   private readonly sessions = new Map<Origin, Session>()
-  /** What is still to be ended of the sessions that were lost. */
-  private readonly remains = new Map<Origin, Generator<void>>()
+  /** What is still to be ended of the connections that were lost, by the name of the node. */
+  private readonly remains = new Map<string, Generator<void>>()
   /** The incarnations that were connected lately, oldest first. */
   private readonly former = new Set<string>()
   private readonly subscriptions = new Set<Subscription>()
@@ -79,7 +79,7 @@ export class RemoteRouter implements Router, MeshObserver {
     const session = this.withRoom(to.origin)
     if (session !== undefined) session.call(to, method, arg, wait)
     else if (this.absence(to) === 'noproc') throw new RookeryError('noproc', `${to} has ended`)
-    else throw notConnected(to.node)
+    else throw this.notConnected(to.node)
   }
 
   start(
@@ -92,7 +92,7 @@ export class RemoteRouter implements Router, MeshObserver {
   ): void {
     const origin = this.mesh.connections.get(node)?.peer.origin
     const session = origin && this.withRoom(origin)
-    if (session === undefined) throw notConnected(node)
+    if (session === undefined) throw this.notConnected(node)
     session.start(behaviour, arg, options, parent, wait)
   }
 
@@ -137,39 +137,33 @@ export class RemoteRouter implements Router, MeshObserver {
 
   up(connection: Connection): void {
     // A late 'noconnection' would end a link that was made over the new connection.
-    this.unwind(connection.peer.origin, Number.POSITIVE_INFINITY)
+    this.unwind(connection.peer.name, Number.POSITIVE_INFINITY)
     const session = new Session(this.runtime, connection, this.exposed)
     connection.signals = session
     this.sessions.set(connection.peer.origin, session)
-    this.announce('NODE_UP', connection)
+    announce(this.subscriptions, 'NODE_UP', connection)
   }
 
   down(connection: Connection): void {
-    const session = this.sessions.get(connection.peer.origin)
+    const session = this.sessions.get(connection.peer.origin) as Session
     this.sessions.delete(connection.peer.origin)
     this.former.add(connection.peer.origin.incarnation)
     const [oldest] = this.former
     if (this.former.size > MOST_FORMER_PEERS) this.former.delete(oldest as string)
-    if (session !== undefined) this.remains.set(connection.peer.origin, session.lost())
-    this.unwind(connection.peer.origin, ENDED_IN_ONE_TURN)
-    this.announce('NODE_DOWN', connection)
+    this.remains.set(connection.peer.name, aftermath(session, [...this.subscriptions]))
+    this.unwind(connection.peer.name, ENDED_IN_ONE_TURN)
   }
 
   /** Returns how many steps it took, and leaves the rest to the run queue. */
-  private unwind(origin: Origin, most: number): number {
-    const steps = this.remains.get(origin)
+  private unwind(node: string, most: number): number {
+    const steps = this.remains.get(node)
     for (let taken = 1; taken <= most; taken++) {
       if (steps?.next().done === false) continue
-      this.remains.delete(origin)
+      this.remains.delete(node)
       return taken
     }
-    this.runtime.scheduler.schedule({ run: () => this.unwind(origin, ENDED_IN_ONE_TURN) })
+    this.runtime.scheduler.schedule({ run: () => this.unwind(node, ENDED_IN_ONE_TURN) })
     return most
-  }
-
-  private announce(type: 'NODE_UP' | 'NODE_DOWN', { peer }: Connection): void {
-    if (peer.hidden) return
-    for (const ref of this.subscriptions) ref.notify({ type, ref, node: peer.name })
   }
 
   private withRoom(origin: Origin): Session | undefined {
@@ -186,8 +180,26 @@ export class RemoteRouter implements Router, MeshObserver {
     const succeeded = present !== origin && this.former.has(origin.incarnation)
     return succeeded || node === own.name ? 'noproc' : 'noconnection'
   }
+
+  private notConnected(node: string): RookeryError {
+    const hint = this.mesh.own.address === undefined ? ' (nor can be, if both lack `listen`)' : ''
+    return new RookeryError('noconnection', `this node is not connected to ${quote(node)}${hint}`)
+  }
 }
 
-function notConnected(node: string): RookeryError {
-  return new RookeryError('noconnection', `this node is not connected to ${quote(node)}`)
+/** NODE_DOWN follows the DOWNs and EXITs, but does not wait for a great many. */
+function* aftermath(session: Session, watchers: Subscription[]): Generator<void> {
+  for (const steps of session.connection.remains) yield* steps
+  const ends = session.lost()
+  for (let ended = 0; ended < ENDED_IN_ONE_TURN && !ends.next().done; ) ended++
+  yield announce(watchers, 'NODE_DOWN', session.connection)
+  yield* ends
+}
+
+function announce(
+  watchers: Iterable<Subscription>,
+  type: 'NODE_UP' | 'NODE_DOWN',
+  { peer }: Connection,
+): void {
+  if (!peer.hidden) for (const ref of watchers) ref.notify({ type, ref, node: peer.name })
 }

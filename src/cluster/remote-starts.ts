@@ -1,5 +1,6 @@
 // Starting behaviours on one peer, and for it. The new process is announced before its `init` runs,
-// so that a parent which ends meanwhile, or a start which times out, takes the process with it.
+// so that a parent which ends meanwhile, or a start which times out, takes the process with it. So
+// does a connection that is lost before the start has been answered.
 
 import type { Actor } from '../actor/actor.js'
 import { aCount, aDuration, checkFields, someText } from '../actor/arguments.js'
@@ -10,6 +11,7 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Wait } from '../actor/wait.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
 import type { Connection } from './connection.js'
+import type { RemoteCaller } from './remote-calls.js'
 import type { RemoteLinks } from './remote-links.js'
 import { Kind } from './wire.js'
 
@@ -84,20 +86,38 @@ export class PendingStart implements Caller {
   }
 }
 
-/** Starts what the peer asked for. Returns the process, unless `caller` has been told why not. */
+/**
+ * Starts what the peer asked for. Returns the process, unless `caller` has been told why not. It is
+ * in `starting` until `caller` is answered.
+ */
 export function serveStart(
   runtime: Runtime,
   exposed: ReadonlyMap<string, Launcher>,
   request: unknown,
   arg: unknown,
-  caller: Caller<ProcessId>,
+  caller: RemoteCaller,
+  starting: Set<Actor>,
 ): Actor | undefined {
+  let actor: Actor | undefined
+  const starter: Caller<ProcessId> = {
+    resolve(pid) {
+      // Nobody would learn the pid of one that finishes while the lost connection is cleared up.
+      if (caller.reachable) starting.delete(actor as Actor)
+      caller.resolve(pid)
+    },
+    reject(error) {
+      starting.delete(actor as Actor)
+      caller.reject(error)
+    },
+  }
   try {
     checkFields('the options', request, REQUEST_CHECKS)
     const { behaviour: name, ...options } = request as LaunchOptions & { behaviour: string }
     const behaviour = exposed.get(name)
     if (behaviour !== undefined) {
-      return launch(runtime, undefined, behaviour, arg, options, undefined, caller)
+      actor = launch(runtime, undefined, behaviour, arg, options, undefined, starter)
+      starting.add(actor)
+      return actor
     }
     const message = `${runtime.origin.name} does not expose ${quote(name)}; add it to that node's \`exposes\``
     caller.reject(new RookeryError('refused', message))

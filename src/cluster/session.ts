@@ -31,6 +31,8 @@ export class Session implements Recipient {
   /** The peer's monitors of processes here. */
   private readonly watchers = new Map<number, Cell<Observer>>()
   private readonly lingering: Lingering = new Map()
+  /** The processes that the peer is starting here. Nobody else has their pids yet. */
+  private readonly starting = new Set<Actor>()
   /** Runs of messages to one process are common, and finding a pid by its number is slow. */
   private lastTarget: ProcessId
 
@@ -93,6 +95,8 @@ export class Session implements Recipient {
     for (const caller of this.callers.takeAll()) yield caller.reject(error)
     for (const over of this.lingering.values()) yield over()
     yield* this.links.lost()
+    for (const actor of this.starting)
+      if (actor.parent === undefined) yield actor.end('noconnection')
     for (const monitor of this.monitors.takeAll()) yield monitor.down('noconnection')
     this.watchers.clear()
   }
@@ -195,7 +199,7 @@ export class Session implements Recipient {
 
   private launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
     const caller = new RemoteCaller(this.connection, ref, this.lingering)
-    const actor = serveStart(this.runtime, this.exposed, request, arg, caller)
+    const actor = serveStart(this.runtime, this.exposed, request, arg, caller, this.starting)
     if (actor === undefined || actor.ending !== undefined) return
     this.runtime.origin.share(actor.pid)
     if (parentId !== 0) {

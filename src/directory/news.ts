@@ -17,6 +17,9 @@ export type News =
   /** For a process of the receiving node. */
   | [kind: 'gift', initial: number, type: ShelfType, term: string, pid: number, value: WireValue]
 
+/** Of one process in one group. A list of the members repeats it that often. */
+export const MOST_JOINS = 1_000_000
+
 const BYTES_OF_FIXED_FIELDS = 16
 
 export function addition(id: number, { slot, pid, value }: Holding): News {

@@ -1,7 +1,7 @@
 import type { Origin } from '../actor/pid.js'
 import { decodeValue } from '../cluster/codec.js'
-import { quote } from '../env/errors.js'
-import type { News, WireValue } from './news.js'
+import { damaged } from '../cluster/tokens.js'
+import { MOST_JOINS, type News, type WireValue } from './news.js'
 import { pack } from './packed.js'
 import type { Shelf, ShelfType } from './shelf.js'
 import { Holding } from './slot.js'
@@ -23,7 +23,7 @@ export class Replica {
   }
 
   apply(news: News): void {
-    switch (news[0]) {
+    switch (news?.[0]) {
       case 'add':
         this.add(news)
         return
@@ -39,29 +39,33 @@ export class Replica {
         return
       }
       case 'ended':
-        this.table.shelf('n', 'g').findText(news[2])?.heldBy(this.origin.pid(news[3]))?.release()
+        this.table
+          .shelf('n', 'g')
+          .findText(news[2])
+          ?.heldBy(this.origin.pid(whole(news[3])))
+          ?.release()
         return
       case 'gift':
         this.receive(news)
         return
       default:
-        throw wrong(news satisfies never)
+        news satisfies never
+        throw damaged('a known kind of news')
     }
   }
 
-  clear(): void {
-    for (const holding of this.holdings.values()) holding.release()
-    this.holdings.clear()
+  /** Drops one holding a step. */
+  *clear(): Generator<void> {
+    for (const holding of this.holdings.values()) yield holding.release()
   }
 
-  private add(news: News & { 0: 'add' }): void {
-    const [, id, type, term, number, wireValue] = news
+  private add([, id, type, term, number, wireValue]: News & { 0: 'add' }): void {
     const shelf = this.shelfOf(type)
     const value = this.fromWire(shelf, wireValue)
-    if (!Number.isInteger(number) || this.holdings.has(id)) throw wrong(news)
-    const pid = this.origin.pid(number)
+    if (this.holdings.has(whole(id))) throw damaged('a new holding')
+    const pid = this.origin.pid(whole(number))
     const slot = shelf.openText(term)
-    if (slot.heldBy(pid) !== undefined) throw wrong(news)
+    if (slot.heldBy(pid) !== undefined) throw damaged('a new holder')
     const holding = new Holding(slot, pid, value)
     this.holdings.set(id, holding)
     shelf.add(holding)
@@ -70,28 +74,33 @@ export class Replica {
   private receive([, initial, type, term, number, wireValue]: News & { 0: 'gift' }): void {
     const shelf = this.shelfOf(type)
     const value = pack(this.fromWire(shelf, wireValue))
+    const start = this.fromWire(shelf, initial)
+    if (whole(number) > shelf.runtime.actorsMade) throw damaged('a known process')
     const { actor } = shelf.runtime.origin.pid(number)
     if (!actor?.acting() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
     const holding = new Holding(shelf.openText(term), actor.pid, value)
-    holding.initial = this.fromWire(shelf, initial)
+    holding.initial = start
     shelf.add(holding, actor)
   }
 
   private shelfOf(type: ShelfType): Shelf {
     const shelf = this.table.replicated.find((candidate) => candidate.type === type)
-    if (shelf === undefined) throw wrong(type)
+    if (shelf === undefined) throw damaged('a known type of key')
     return shelf
   }
 
   private fromWire({ type, runtime }: Shelf, value: WireValue): unknown {
-    if (type === 'c' && !Number.isFinite(value)) throw wrong(value)
-    if (type === 'group' && !(typeof value === 'number' && value > 0 && value === (value | 0))) {
-      throw wrong(value)
+    if (type === 'c' && !Number.isFinite(value)) throw damaged("a counter's value")
+    if (type === 'group' && (whole(value) === 0 || whole(value) > MOST_JOINS)) {
+      throw damaged('a number of joins')
     }
-    return typeof value === 'object' ? decodeValue(value, runtime) : value
+    if (value === undefined || typeof value === 'number') return value
+    if (value instanceof Uint8Array) return decodeValue(value, runtime)
+    throw damaged("a key's value")
   }
 }
 
-function wrong(what: unknown): Error {
-  return new Error(`news of the registry makes no sense: ${quote(what)}`)
+function whole(field: unknown): number {
+  if (Number.isSafeInteger(field) && (field as number) >= 0) return field as number
+  throw damaged('a whole number')
 }

@@ -7,6 +7,7 @@
 import type { Actor } from '../actor/actor.js'
 import type { Origin, ProcessId } from '../actor/pid.js'
 import type { Channel, Peer, Peers } from '../cluster/peers.js'
+import { damaged } from '../cluster/tokens.js'
 import { RookeryError } from '../env/errors.js'
 import { Feed } from './feed.js'
 import { addition, type News, toWire } from './news.js'
@@ -31,15 +32,16 @@ export class Replication implements Listener {
   open(owner: Actor, peers: Peers): void {
     const channel: Channel<News[]> = peers.open(owner, 'directory', 'data', {
       up: (peer) => this.connect(channel, peer),
-      down: ({ origin }) => this.disconnect(origin),
+      down: ({ origin }, inSteps) => inSteps(this.disconnect(origin)),
       message: ({ origin }, batch) => {
+        if (!Array.isArray(batch)) throw damaged('a list of news')
         for (const news of batch) this.links.get(origin)?.replica.apply(news)
       },
       showsKeysOf: ({ origin }) => (this.links.get(origin)?.replica.size ?? 0) > 0,
     })
     owner.tie({
       release: () => {
-        for (const origin of this.links.keys()) this.disconnect(origin)
+        for (const origin of this.links.keys()) Array.from(this.disconnect(origin))
       },
     })
   }
@@ -96,10 +98,11 @@ export class Replication implements Listener {
     this.links.set(peer.origin, { feed, replica: new Replica(table, peer.origin) })
   }
 
-  private disconnect(origin: Origin): void {
+  /** Returns the steps that drop the peer's keys. */
+  private disconnect(origin: Origin): Iterable<void> {
     const link = this.links.get(origin)
     this.links.delete(origin)
     link?.feed.close()
-    link?.replica.clear()
+    return link?.replica.clear() ?? []
   }
 }

@@ -1,9 +1,10 @@
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Key } from '../actor/types.js'
+import { damaged } from '../cluster/tokens.js'
 import { PathMap } from './path-map.js'
 import { type Holding, type Listener, Slot } from './slot.js'
-import { globalTextOf, type Path, parseTerm, pathOf, termOf } from './term.js'
+import { globalTextOf, LONGEST_GLOBAL_TEXT, type Path, parseTerm, pathOf, termOf } from './term.js'
 
 export type ShelfType = Key[0] | 'group'
 
@@ -90,7 +91,13 @@ export class Shelf {
   }
 
   private pathOfText(text: string): Path {
-    return pathOf(this.runtime, parseTerm(this.runtime, text))
+    try {
+      if (text.length <= LONGEST_GLOBAL_TEXT)
+        return pathOf(this.runtime, parseTerm(this.runtime, text))
+    } catch {
+      // The parser's own error would quote the text.
+    }
+    throw damaged('a term')
   }
 
   private textOfPath(path: Path): string {

@@ -16,7 +16,7 @@ export type Path = Atom | readonly Atom[]
 
 const MAX_DEPTH = 64
 const MAX_PARTS = 100_000
-const LONGEST_GLOBAL_TEXT = 64 * 1024
+export const LONGEST_GLOBAL_TEXT = 64 * 1024
 const LONGEST_TUPLE = 16
 const MARK = '\0'
 const KINDS =

@@ -5,11 +5,12 @@ import { actorOf, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
 import { Subscription } from '../actor/subscription.js'
 import type { AnyPid, Context, Monitor, Pid, Self, Term } from '../actor/types.js'
+import { MOST_JOINS } from '../directory/news.js'
 import type { Roster } from '../directory/roster.js'
 import { Holding, type Slot } from '../directory/slot.js'
 import { Table } from '../directory/table.js'
 import { pathOf, textOf } from '../directory/term.js'
-import { badArgument } from '../env/errors.js'
+import { badArgument, RookeryError } from '../env/errors.js'
 import { Placements } from './placement.js'
 
 /** A term that remembers what its members are. */
@@ -28,7 +29,8 @@ export function join(ctx: Context, group: Term, pid?: AnyPid): void {
   const slot = shelf.open(path)
   const holding = slot.heldBy(actor.pid)
   if (holding === undefined) shelf.add(new Holding(slot, actor.pid, 1), actor)
-  else shelf.setValue(holding, joinsOf(holding) + 1)
+  else if (joinsOf(holding) < MOST_JOINS) shelf.setValue(holding, joinsOf(holding) + 1)
+  else throw new RookeryError('tooLarge', `a process may join one group ${MOST_JOINS} times`)
 }
 
 /** Undoes one join. False if the process was no member. */

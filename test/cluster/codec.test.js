@@ -42,6 +42,18 @@ test('a long string keeps its byte-order mark', () => {
   assert.equal(roundTrip(text), text)
 })
 
+test('a value of several runs of tokens comes back exactly, and is refused if cut or extended', () => {
+  const row = (id) => ({ id, name: 'é'.repeat(id % 300), bytes: Buffer.of(id), none: undefined })
+  const value = Array.from({ length: 20_000 }, (_, id) => row(id))
+  const bytes = encodeValue(value)
+  assert.deepEqual(decodeValue(bytes), value)
+  assert.throws(() => decodeValue(bytes.subarray(0, -1)), /damaged/)
+  assert.throws(() => decodeValue(Buffer.concat([bytes, Buffer.of(0)])), /damaged/)
+  for (const length of [65_532, 65_533, 65_534]) {
+    assert.equal(roundTrip(Array(length).fill(null)).length, length)
+  }
+})
+
 test('stored bytes keep their meaning', () => {
   const value = { a: [1, -2, 'x'], b: { a: 5n, b: null } }
   const hex = '9efe02a161a162fd0301fcfea178ff00d30000000000000005c0'
@@ -121,7 +133,7 @@ test('bytes that were cut short are refused, and other damage pollutes no protot
     try {
       decodeValue(bytes)
     } catch (error) {
-      assert.ok(error instanceof Error)
+      assert.match(error.message, /^the data is damaged/)
     }
     assert.deepEqual(Object.keys(Object.prototype), [])
   })

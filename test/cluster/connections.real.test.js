@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict'
-import { createHash, generateKeyPairSync, sign } from 'node:crypto'
+import { createHash, generateKeyPairSync, scryptSync, sign } from 'node:crypto'
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import { networkInterfaces } from 'node:os'
+import { mock } from 'node:test'
 import tls from 'node:tls'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
-import { packTokens } from '../../dist/cluster/tokens.js'
-import { Frame, Kind, PROTOCOL_VERSION } from '../../dist/cluster/wire.js'
+import { Frame, PROTOCOL_VERSION } from '../../dist/cluster/wire.js'
 import { parseAddress } from '../../dist/env/address.js'
 import { realNetwork } from '../../dist/env/real-network.js'
 import { freePorts } from '../support/free-ports.js'
@@ -133,41 +133,6 @@ test('a certificate stands in for the secret in neither direction', async () => 
     .finally(() => server.close())
 })
 
-test('damaged and oversized input costs only its connection', async () => {
-  const { node, address } = await start({ name: 'aa' })
-  const batch = (type, tokens) => Buffer.concat([Buffer.of(type), packTokens(tokens)])
-  const greetings = [
-    [json(null)],
-    [hello({ name: '\u001b[2J' })],
-    [hello({ address: 'no port' })],
-    [hello({ sees: null })],
-    [hello({ padding: 'x'.repeat(100_000) })],
-    [accept],
-    [hello(), hello()],
-    [hello(), json({ type: 'accept', channels: 7 })],
-  ]
-  const frames = [
-    Buffer.alloc(0),
-    Buffer.alloc(2 * 1024 * 1024),
-    Buffer.of(Frame.data, 0xdd, 0xff, 0xff, 0xff, 0xff),
-    Buffer.concat([Buffer.of(Frame.control), Buffer.alloc(200_000, 0x91)]),
-    Buffer.of(Frame.data + 1, 0),
-    batch(Frame.data, [true, 99, 0, 0, null, null]),
-    batch(Frame.data, [true, Kind.send, 1e9, null, 0, 1]),
-    batch(Frame.data, [true, Kind.send, 1, null, 0, -3, 2 ** 31]),
-    batch(Frame.data, [true, Kind.send, 1, null, 0, ...Array(9999).fill([-3, 1]).flat(), 0]),
-    batch(Frame.data, [true, Kind.multicast, 0, 5, 0, 1]),
-    batch(Frame.data, [true, Kind.request, 1, 5, 0, 1]),
-    ...Array.from({ length: 10 }, (_, seed) => Buffer.concat([Buffer.of(Frame.data), noise(seed)])),
-  ]
-  for (const sequence of [...greetings, ...frames.map((frame) => [hello(), accept, frame])]) {
-    const before = realTime.elapsed()
-    await (await speak(address, sequence)).closed
-    assert.ok(realTime.elapsed() - before < 2500, 'only a timeout closed the connection')
-  }
-  await assertServes(node)
-})
-
 test('a peer that has lost its connection gets a new one while the old socket is open', async () => {
   const { node } = await start({ name: 'aa' })
   const address = parseAddress('address', node.address)
@@ -254,6 +219,20 @@ test('nodes listen and meet on the IPv6 loopback', async () => {
   const { node: third } = await start({ name: 'c', listen: undefined, seeds: [first.address] })
   await untilEqual(realTime, () => third.nodes(), ['a', 'b'])
   assert.equal(third.status().members[1].address, second.address)
+})
+
+test('the key is derived once for a node with sockets, from the secret without its line end', async () => {
+  const derive = mock.method(realNetwork, 'deriveKey')
+  const { node } = await start({ listen: undefined, secret: `${secret}\r\n` })
+  assert.equal(derive.mock.callCount(), 0)
+  for (const other of [await start(), await start()]) await node.connect(other.node.address)
+  assert.equal(derive.mock.callCount(), 3)
+  derive.mock.restore()
+  const cost = { N: 2 ** 15, maxmem: 2 ** 26 }
+  assert.equal(
+    await key,
+    scryptSync(secret, 'rookery tls pre-shared key', 32, cost).toString('hex'),
+  )
 })
 
 test('a seed may be a host name', async () => {

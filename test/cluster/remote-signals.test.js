@@ -116,7 +116,7 @@ test(
 )
 
 test(
-  'a start that fails, times out or loses its parent leaves nothing behind',
+  'a start that fails, times out, loses its parent or is cut off leaves nothing behind',
   betweenNodes(async (self, { sim, b }) => {
     const on = { on: 'n2', link: true }
     await assert.rejects(self.start(Probe, 'fail', on), RangeError)
@@ -129,10 +129,10 @@ test(
     await untilEqual(sim, () => labels(b), ['probe', 'probe'])
     self.exit(parent, 'gone')
     await untilEqual(sim, () => labels(b), ['probe'])
-    const cutOff = rejection(self.start(Probe, 'hang', on))
-    await sim.advance(50)
+    const cutOff = [on, { on: 'n2' }].map((where) => rejection(self.start(Probe, 'hang', where)))
+    await untilEqual(sim, () => labels(b), ['probe', 'probe', 'probe'])
     sim.reset('n1', 'n2')
-    assert.equal((await cutOff).code, 'noconnection')
+    for (const start of cutOff) assert.equal((await start).code, 'noconnection')
     await untilEqual(sim, () => labels(b), ['probe'])
     assert.deepEqual(await flush(self), [])
   }),

@@ -202,4 +202,25 @@ test(
   }),
 )
 
+test(
+  "a lost node's many keys go over many turns, and before anyone hears of the loss",
+  overSeeds(1, async (sim) => {
+    const count = 10_000
+    const [a, b] = await sim.cluster(2)
+    const holder = await agent(b)
+    for (let group = 0; group < count; group++) groups.join(holder, group)
+    await untilEqual(sim, () => groups.which(a).length, count)
+    await a.run(async (watcher) => {
+      groups.watch(watcher, 0)
+      watcher.monitor(holder.pid)
+      await watcher.receive()
+      sim.kill(b)
+      assert.equal((await watcher.receive()).type, 'LEFT')
+      assert.ok(groups.which(a).length > count / 2)
+      assert.equal((await watcher.receive()).type, 'DOWN')
+      assert.deepEqual(groups.which(a), [])
+    })
+  }),
+)
+
 test.run()
