@@ -1,64 +1,55 @@
 // The changes of a draft that Immer's patches leave out, so that copies would differ from the
-// leader's state: a change within a Date or a binary array, and a key of a Map or a member of a Set
-// that has moved to the end. The first is taken back and refused, and the second gets its patches.
-// A state that has never held such a value costs nothing here.
+// leader's state. A Date is locked, as Immer locks a Map. A binary array cannot be, so a change in
+// one is found by comparison, taken back and refused. A key of a Map or a member of a Set that has
+// moved to the end gets its patches. A state without such values costs next to nothing here.
 
 import { types } from 'node:util'
 import { ProcessId } from '../actor/pid.js'
 import { RookeryError } from '../env/errors.js'
 import type { Patch } from './drafts.js'
 
-/** What is needed of a Date. */
-interface Moment {
-  getTime(): number
-  setTime(time: number): void
-}
+/** To compare this many bytes takes about as long as to visit one value. */
+const BYTES_PER_VISIT = 1024
+
+const DATE_UNITS = ['FullYear', 'Month', 'Date', 'Hours', 'Minutes', 'Seconds', 'Milliseconds']
+const DATE_LOCK = Object.fromEntries(
+  ['Time', 'Year', ...DATE_UNITS, ...DATE_UNITS.map((unit) => `UTC${unit}`)].map((unit) => [
+    `set${unit}`,
+    { value: (): never => refuseChange('Date') },
+  ]),
+)
 
 type Collection = Map<unknown, unknown> | Set<unknown>
 
 export class BlindSpots {
-  readonly #times = new Map<Moment, number>()
   readonly #binaries = new Map<object, readonly [live: Uint8Array, copy: Uint8Array]>()
   #hasCollections = false
+  /** How many values the last survey visited, and how many binary arrays it found. */
+  #surveyed = { values: 0, binaries: 0 }
+  /** The work spent since then on the newer ones, which may have replaced others. */
+  #extraWork = 0
 
-  /** Forgets the values that are no longer in `state`. */
-  reset(state: object): void {
-    this.#times.clear()
-    this.#binaries.clear()
-    this.note(state)
+  constructor(state: object) {
+    this.#survey(state)
   }
 
-  /** For a value that has come into the state, and that the codec has accepted. */
-  note(value: unknown): void {
-    if (typeof value !== 'object' || value === null || value instanceof ProcessId) return
-    if (types.isDate(value)) this.#times.set(value, value.getTime())
-    else if (ArrayBuffer.isView(value) || types.isArrayBuffer(value)) {
-      const live = ArrayBuffer.isView(value)
-        ? new Uint8Array(value.buffer, value.byteOffset, value.byteLength)
-        : new Uint8Array(value)
-      this.#binaries.set(value, [live, live.slice()])
-    } else if (isCollection(value)) {
-      this.#hasCollections = true
-      for (const item of value.values()) this.note(item)
-    } else for (const field of Object.values(value)) this.note(field)
+  /** For a change that the codec has accepted. */
+  noteChange(state: object, patches: readonly Patch[]): void {
+    if (this.#extraWork > this.#surveyed.values) this.#survey(state)
+    else for (const { value } of patches) this.#visit(value)
   }
 
-  /** Throws if a Date or a binary array has been changed in place, having changed it back. */
+  /** Throws if a binary array has been changed in place, having changed it back. */
   checkUnchanged(): void {
     let changed: object | undefined
-    for (const [date, time] of this.#times) {
-      if (Object.is(date.getTime(), time)) continue
-      date.setTime(time)
-      changed = date
-    }
+    let count = 0
     for (const [binary, [live, copy]] of this.#binaries) {
+      if (++count > this.#surveyed.binaries) this.#extraWork += 1 + copy.length / BYTES_PER_VISIT
       if (Buffer.compare(live, copy) === 0) continue
       live.set(copy)
       changed = binary
     }
-    if (changed === undefined) return
-    const message = `a ${changed.constructor.name} in the leader's state was changed in place, which cannot be replicated; assign a new one`
-    throw new RookeryError('badArgument', message)
+    if (changed !== undefined) refuseChange(changed.constructor.name)
   }
 
   /** The patches that are still needed once a copy of `before` has all the values of `after`. */
@@ -67,6 +58,37 @@ export class BlindSpots {
     if (this.#hasCollections) addMoves(before, after, [], patches)
     return patches
   }
+
+  #survey(state: object): void {
+    this.#binaries.clear()
+    this.#extraWork = 0
+    this.#surveyed = { values: this.#visit(state), binaries: this.#binaries.size }
+  }
+
+  /** Returns how many values it visited. */
+  #visit(value: unknown): number {
+    let visited = 1
+    if (typeof value !== 'object' || value === null || value instanceof ProcessId) return visited
+    if (types.isDate(value)) {
+      if (Object.isExtensible(value)) Object.freeze(Object.defineProperties(value, DATE_LOCK))
+    } else if (ArrayBuffer.isView(value) || types.isArrayBuffer(value)) {
+      const live = ArrayBuffer.isView(value)
+        ? new Uint8Array(value.buffer, value.byteOffset, value.byteLength)
+        : new Uint8Array(value)
+      this.#binaries.set(value, [live, live.slice()])
+    } else {
+      this.#hasCollections ||= isCollection(value)
+      for (const item of isCollection(value) ? value.values() : Object.values(value)) {
+        visited += this.#visit(item)
+      }
+    }
+    return visited
+  }
+}
+
+function refuseChange(kind: string): never {
+  const message = `a ${kind} in a leader's state cannot be changed in place; assign a new one`
+  throw new RookeryError('badArgument', message)
 }
 
 function isCollection(value: object): value is Collection {
@@ -91,9 +113,11 @@ function addMoves(before: unknown, after: unknown, path: Patch['path'], patches:
     for (const value of movedKeys(before, after)) {
       patches.push({ op: 'remove', path: place, value }, { op: 'add', path: place, value })
     }
+  } else if (Array.isArray(before) && Array.isArray(after)) {
+    for (let index = 0; index < after.length; index++) descend(index, before[index], after[index])
   } else if (Object.isFrozen(after)) {
-    const keys = Array.isArray(after) ? after.keys() : Object.keys(after)
-    for (const key of keys) descend(key, Reflect.get(before, key), Reflect.get(after, key))
+    for (const key of Object.keys(after))
+      descend(key, Reflect.get(before, key), Reflect.get(after, key))
   }
 }
 

@@ -50,7 +50,7 @@ export class Changes {
   members: readonly string[]
   readonly #seat: Actor
   readonly #journal: Journal
-  readonly #blindSpots = new BlindSpots()
+  readonly #blindSpots: BlindSpots
   #recorded: Recorded
   /** The state has no more bytes than this. It is measured only when this passes the limit. */
   #bound = Number.POSITIVE_INFINITY
@@ -63,7 +63,7 @@ export class Changes {
     this.#seat = seat
     this.#journal = journal
     this.#recorded = { state: start.state, members: start.members }
-    this.#blindSpots.reset(start.state)
+    this.#blindSpots = new BlindSpots(start.state)
   }
 
   /** Throws or rejects as the handler does, unless the term has ended: then it is left behind. */
@@ -141,8 +141,7 @@ export class Changes {
     let record: LogRecord = [patches, broadcasts, receipt, news]
     let bytes = mostBytesOf(record)
     let bound = this.#bound + (changed.length === 0 ? 0 : bytes)
-    const measured = bound > LARGEST_STATE
-    if (measured) {
+    if (bound > LARGEST_STATE) {
       bound = encodeValue(state, 'state').length
       checkStateSize(bound)
     }
@@ -155,8 +154,7 @@ export class Changes {
       const message = `a change, its broadcasts and its result may together have ${limit}`
       throw new RookeryError('tooLarge', message)
     }
-    if (measured) this.#blindSpots.reset(state)
-    else for (const { value } of patches) this.#blindSpots.note(value)
+    this.#blindSpots.noteChange(state, changed)
     this.#bound = bound
     this.#recorded = { state, members }
     this.#journal.append(record, bytes, state)

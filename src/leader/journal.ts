@@ -132,7 +132,7 @@ export class Journal {
       { type: 'delete', key: keys.gate(index + 1) },
       { type: 'put', key: keys.gate(index + 2), value: NO_PAYLOAD },
     ]
-    this.#replica.foresee(index, value, commit.after)
+    this.#replica.foresee(index, { value, records, state: commit.after })
     let revision = await this.#transact(key, when, apply)
     await previous
     revision ??= await this.#transact(key, when, apply)

@@ -34,6 +34,12 @@ export interface ReplicaEvents {
   lostTrack(): void
 }
 
+interface Foreseen {
+  readonly value: Uint8Array
+  readonly records: readonly LogRecord[]
+  readonly state: object
+}
+
 export class Replica implements Follower, Snapshot {
   state: object
   members: readonly string[] = []
@@ -48,7 +54,7 @@ export class Replica implements Follower, Snapshot {
   /** Whether the log of the node's present cluster has been read. */
   #listed = false
   /** The commits that this instance's own term is writing, with the states that they lead to. */
-  readonly #foreseen = new Map<number, { readonly value: Uint8Array; readonly state: object }>()
+  readonly #foreseen = new Map<number, Foreseen>()
 
   constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: ReplicaEvents) {
     const { runtime } = instance
@@ -66,8 +72,8 @@ export class Replica implements Follower, Snapshot {
     else this.#waiting.push({ index, reached })
   }
 
-  foresee(index: number, value: Uint8Array, state: object): void {
-    this.#foreseen.set(index, { value, state })
+  foresee(index: number, commit: Foreseen): void {
+    this.#foreseen.set(index, commit)
   }
 
   listed(listing: Listing): void {
@@ -147,15 +153,16 @@ export class Replica implements Follower, Snapshot {
   #apply({ key, index, value }: StoredCommit, news: boolean): void {
     if (index <= this.index) return
     if (index > this.index + 1) throw new Error(`${key} follows commit ${this.index}`)
-    const records = this.#decode<LogRecord[]>(value)
     const foreseen = this.#foreseen.get(index)
     this.#foreseen.delete(index)
-    if (foreseen !== undefined && Buffer.compare(foreseen.value, value) === 0) {
-      this.state = foreseen.state
-    } else {
-      const patches = records.flatMap(([patches]) => patches)
-      this.state = applyPatches(this.state, patches)
-    }
+    const own = foreseen && Buffer.compare(foreseen.value, value) === 0 ? foreseen : undefined
+    const records = own?.records.every(needsNoCopy) ? own.records : this.#decode<LogRecord[]>(value)
+    this.state =
+      own?.state ??
+      applyPatches(
+        this.state,
+        records.flatMap(([patches]) => patches),
+      )
     this.index = index
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members
@@ -165,4 +172,9 @@ export class Replica implements Follower, Snapshot {
       if (receipt !== undefined) this.#events.receipt(receipt)
     }
   }
+}
+
+/** Users get copies of results and broadcasts, on the leader too. */
+function needsNoCopy([, broadcasts, receipt]: LogRecord): boolean {
+  return broadcasts.length === 0 && typeof receipt?.[3] !== 'object'
 }

@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert'
 import fc from 'fast-check'
-import { defineLeader, groups, leaderOf } from 'rookery'
+import { defineLeader, fail, groups, leaderOf } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import {
@@ -160,11 +160,14 @@ test(
 )
 
 test(
-  'a change within a Date or a binary array is refused, and taken back',
+  'a change within a Date or a binary array is refused, and leaves no trace',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode()
     const leaderHandlers = {
-      postpone: ({ items }) => items[0].at.setTime(5),
+      postpone: ({ items }) =>
+        Promise.resolve()
+          .then(() => items[0].at.setUTCHours(5))
+          .catch(fail),
       flip: ({ items }) => ++items[1].get('bits')[0],
     }
     const pid = await node.start(listLeader([], { leaderHandlers }))

@@ -1,5 +1,6 @@
 // A leader that keeps a list, called through every node. No answered call is lost or applied twice,
-// and none that got 'noQuorum' is applied. Terms follow one another, and their tokens rise.
+// and none that got 'noQuorum' is applied. Terms follow one another, and their tokens rise. No
+// instance misses a broadcast.
 
 import assert from 'node:assert/strict'
 import { child, defineLeader, defineSupervisor, leaderOf, registry } from 'rookery'
@@ -18,6 +19,8 @@ export default {
     const answered = new Map()
     const refused = new Set()
     const announced = new Set()
+    /** The last broadcast, by instance. */
+    const heard = new Map()
     let calls = 0
     let highestPlace = 0
 
@@ -50,7 +53,16 @@ export default {
         if (!leading.delete(self.pid)) chaos.fail(`${self.pid} surrendered without being elected`)
         chaos.count('leader: surrenders')
       },
-      fromLeader: (_state, item) => announced.add(item),
+      fromLeader({ items }, item, self) {
+        const last = heard.get(self.pid)
+        const place = items.lastIndexOf(item)
+        const { cluster } = self.node.status()
+        if (chaos.disks && last && last.cluster === cluster && place !== last.place + 1) {
+          chaos.fail(`${self.pid} heard broadcast ${place} after ${last.place}`)
+        }
+        heard.set(self.pid, { place, cluster })
+        announced.add(item)
+      },
     })
 
     async function call(self) {
