@@ -4,7 +4,7 @@ import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 
 /** From unnoticed, past a suspicion and a lease, to long enough for the KV to replace a node. */
-const LENGTHS_MS = [200, 1000, 2000, 4000, 7000, 7000, 12_000, 40_000]
+const LENGTHS_MS = [200, 500, 1000, 1000, 2000, 2000, 3000, 4000, 5000, 7000, 7000, 12_000, 40_000]
 const LONGEST_GAP_MS = 8000
 
 function processFaults({ fleet, etcd }, draw, lasting) {

@@ -19,12 +19,14 @@ const RULES = {
   processes: { slack: 10 },
   timers: { slack: 15 },
   storeKeys: { slack: 15 },
+  // Each of the three leaders has up to 100 commits after its snapshot.
+  leaderKeys: { ceiling: 330 },
   watchers: { slack: 4 },
   // Compacted at 8 MiB, and rotated at 256 MiB.
   raftLog: { ceiling: 9 * MIB },
   textLog: { ceiling: 256 * MIB },
-  // It is as old as the last compaction, so a third may see the operations of two.
-  snapshot: { slack: 256 * KIB, perOperation: 300 },
+  // The slack is for the leaders' commits, which come and go.
+  snapshot: { slack: 512 * KIB, perOperation: 300 },
   kvFile: { slack: MIB },
   otherFiles: { slack: 4 * KIB },
   etcdFile: { slack: MIB, perOperation: 450 },

@@ -9,7 +9,7 @@ import { soak } from './soak.js'
 
 const USAGE = `Usage: npm run soak -- [options]
 
-  --minutes N   how many rounds of a minute, each followed by an audit (default 30)
+  --minutes N   how many rounds of a minute, each with an audit (default 30)
   --store NAME  embedded (default), or etcd, which must be on the PATH
   --seed N      decides the faults, though not how they meet the load (default: random)`
 

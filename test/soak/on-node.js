@@ -50,10 +50,10 @@ export async function serve(node) {
 
 export async function sample({ runtime }) {
   const deadline = runtime.env.clock.monotonic() + 30_000
-  const storeKeys = await runtime
+  const keys = await runtime
     .service(Store)
     .list('', { deadline })
-    .then(({ entries }) => entries.filter(({ key }) => !key.startsWith('ops/')).length)
+    .then(({ entries }) => entries.map(({ key }) => key))
   // What a finalizer lets go of takes a second collection.
   globalThis.gc()
   await nextTurn()
@@ -68,6 +68,7 @@ export async function sample({ runtime }) {
     descriptors: readdirSync('/dev/fd').length,
     processes: runtime.actors.items().length,
     timers: timers.length,
-    storeKeys,
+    storeKeys: keys.filter((key) => !/^(ops|state)\//.test(key)).length,
+    leaderKeys: keys.filter((key) => key.startsWith('state/')).length,
   }
 }

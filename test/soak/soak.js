@@ -27,7 +27,8 @@ import { transfers } from './workloads/transfers.js'
 
 const WORKLOADS = { carts, chat, ids, jobs, kv, singleton, transfers }
 const ETCD_FLAGS = ['--auto-compaction-mode=periodic', '--auto-compaction-retention=1m']
-const FAULTY_SHARE = 0.8
+const FAULTY_SHARE = 0.7
+const LEAST_CALM_SHARE = 0.1
 /** How long after the last fault everything must work again. */
 const RECOVERY_MS = 90_000
 const MOST_FAILURES = 50
@@ -83,9 +84,15 @@ class Run {
 
   async play({ rounds, roundMs, faults = true, beforeAudit, afterRound }) {
     await this.#auditAll()
+    const began = this.real.elapsed()
     for (let round = 1; round <= rounds && this.failures.length < MOST_FAILURES; round++) {
       this.real.note('test', `round ${round}`)
-      await this.#work(roundMs, faults)
+      await this.#workDuring(async () => {
+        const faultyMs = roundMs * FAULTY_SHARE
+        await (faults ? dealFaults(this, this.#faultDice, faultyMs) : sleep(faultyMs))
+        const left = began + round * roundMs - this.real.elapsed()
+        await sleep(Math.max(left, roundMs * LEAST_CALM_SHARE))
+      })
       await beforeAudit?.(this)
       await this.#auditAll()
       this.samples.push(await this.#sample())
@@ -110,7 +117,7 @@ class Run {
     }
   }
 
-  async #work(ms, faults) {
+  async #workDuring(events) {
     const shift = new AbortController()
     setMaxListeners(0, shift.signal)
     const clients = this.#workloads.flatMap((workload) =>
@@ -119,7 +126,7 @@ class Run {
       ),
     )
     try {
-      await Promise.all([sleep(ms), faults && dealFaults(this, this.#faultDice, ms * FAULTY_SHARE)])
+      await events()
     } finally {
       shift.abort()
     }

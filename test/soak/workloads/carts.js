@@ -55,7 +55,7 @@ export function carts(run) {
 
   return {
     clients: 4,
-    everyMs: 600,
+    everyMs: 400,
     async step(node) {
       const user = run.pick(run.pick([BUSY, BUSY, BUSY, USERS]))
       const item = run.pick(ITEMS)

@@ -64,7 +64,7 @@ export function kv(run) {
 
   return {
     clients: CLIENTS,
-    everyMs: 200,
+    everyMs: 120,
     async step(node, client) {
       const name = `${client}/${run.dice.between(1, KEYS_EACH)}`
       const key = `soak/kept/${name}`

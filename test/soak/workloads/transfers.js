@@ -59,7 +59,7 @@ export function transfers(run) {
 
   return {
     clients: BRANCHES.length,
-    everyMs: 1500,
+    everyMs: 700,
     step(node, client) {
       const branch = branches[client]
       if (branch.unanswered.size === 0) branch.unanswered.add(draw(branch)).add(draw(branch))
