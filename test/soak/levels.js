@@ -10,7 +10,8 @@ const KIB = 1024
 const MIB = 1024 * KIB
 
 const RULES = {
-  heap: { slack: MIB, perOperation: 450 },
+  heap: { slack: 768 * KIB, perOperation: 450 },
+  code: { slack: 2 * MIB },
   // The log in memory swings between 4 and 8 MiB, and no sample need hit its lowest point.
   buffers: { slack: 2 * MIB, perOperation: 100 },
   rss: { slack: 24 * MIB, perOperation: 1000 },
@@ -33,7 +34,7 @@ const RULES = {
 }
 
 /** What a node that was killed starts afresh, so that its samples are of different ages. */
-const OF_A_LIFE = ['heap', 'buffers', 'rss']
+const OF_A_LIFE = ['heap', 'code', 'buffers', 'rss']
 
 /** Gives rows of `{ name, measure, first, middle, last, most, ok }`. */
 export function judgeLevels(samples, spared) {

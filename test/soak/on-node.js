@@ -2,6 +2,7 @@
 
 import { readdirSync } from 'node:fs'
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { getHeapCodeStatistics } from 'node:v8'
 import { child, defineProcess, defineSupervisor, groups, registry } from 'rookery'
 import { examples } from '../../build/examples/tree.js'
 import { Store } from '../../dist/coordination/store.js'
@@ -59,9 +60,13 @@ export async function sample({ runtime }) {
   await nextTurn()
   globalThis.gc()
   const { heapUsed, external, rss } = process.memoryUsage()
+  // V8 goes on compiling for as long as rare paths grow warm, and that is no leak.
+  const compiled = getHeapCodeStatistics()
+  const code = compiled.code_and_metadata_size + compiled.bytecode_and_metadata_size
   const timers = [...runtime.timers.batches.values()].flatMap((batch) => batch.timers.items())
   return {
-    heap: heapUsed,
+    heap: heapUsed - code,
+    code,
     buffers: external,
     rss,
     handles: process.getActiveResourcesInfo().length,
