@@ -11,7 +11,7 @@ import { nextId } from 'rookery/ids'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { claimant, holderOn, increment, startCounting } from '../support/claims-suite.js'
-import { contents, put } from '../support/embedded-store.js'
+import { contents, limitOn, put, storeOf } from '../support/embedded-store.js'
 import { startEtcd } from '../support/etcd-server.js'
 import { recordingLogger, rejection } from '../support/on-node.js'
 import { realTime, until } from '../support/until.js'
@@ -143,7 +143,10 @@ test('a full etcd is named as the cause, keeps the names, and serves again once 
 test('a listing of many pages is whole', async () => {
   const node = await (await serve()).join()
   const values = Array.from({ length: 700 }, (_, index) => [`k${index}`, `${index}`])
-  await Promise.all(values.map(([key, value]) => put(node, key, value)))
+  const puts = values.map(([key, value]) => ({ type: 'put', key, value: Buffer.from(value) }))
+  while (puts.length > 0) {
+    await storeOf(node).transact({ when: [], apply: puts.splice(0, 100) }, limitOn(node))
+  }
   assert.equal(await contents(node, 'k'), Object.fromEntries(values))
 })
 

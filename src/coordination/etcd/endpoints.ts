@@ -51,6 +51,7 @@ export class Endpoints {
   readonly #events: EndpointEvents
   #turn: number
   #answeredAt = Number.NEGATIVE_INFINITY
+  #probing: Promise<IResponseHeader> | undefined = undefined
   #quietUntil = 0
   #revision = 0n
   #closed = false
@@ -70,7 +71,13 @@ export class Endpoints {
 
   /** Resolves once a member has shown that it has a majority. */
   probe(limit: Limit): Promise<IResponseHeader> {
-    return this.repeat(limit, this.confirm, PROBE_MS)
+    return this.#persist(limit, () => {
+      // A burst of writes after a quiet moment would otherwise send as many probes.
+      this.#probing ??= this.#attempt(this.confirm, PROBE_MS).finally(() => {
+        this.#probing = undefined
+      })
+      return this.#probing
+    })
   }
 
   /** A linearizable read, which only a member with a majority answers. */
@@ -86,12 +93,16 @@ export class Endpoints {
   }
 
   /** For requests that do no harm when they are repeated. */
-  async repeat<T>(limit: Limit, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
+  repeat<T>(limit: Limit, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
+    return this.#persist(limit, () => this.#attempt(call, attemptMs))
+  }
+
+  async #persist<T>(limit: Limit, attempt: () => Promise<T>): Promise<T> {
     let cause: unknown
     const verdict = (): Error => this.#unreachable(cause)
     while (!isOver(this.#runtime, limit)) {
       try {
-        return await within(this.#runtime, limit, this.#attempt(call, attemptMs), verdict)
+        return await within(this.#runtime, limit, attempt(), verdict)
       } catch (error) {
         if (error instanceof RookeryError) throw error
         cause = error
