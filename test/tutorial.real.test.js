@@ -17,11 +17,13 @@ function deli(text = page) {
 
 function printed(program, line) {
   return new Promise((resolve, reject) => {
-    const look = () => program.stdout.includes(`${line}\n`) && resolve()
+    const giveUp = () => reject(new Error(`no '${line}' in:\n${program.stdout}${program.stderr}`))
+    const look = () => {
+      if (program.stdout.includes(`${line}\n`)) resolve()
+      else if (program.stdout.includes('sorry')) giveUp()
+    }
     program.child.stdout.on('data', look)
-    program.closed.then(() =>
-      reject(new Error(`no '${line}':\n${program.stdout}${program.stderr}`)),
-    )
+    program.closed.then(giveUp)
     look()
   })
 }
