@@ -208,6 +208,9 @@ function clientOptions(host: string, { tls, auth }: EtcdOptions): IOptions {
       // One revision can delete all the names of a node.
       'grpc.max_receive_message_length': -1,
       'grpc.enable_retries': 0,
+      // etcd3 closes a channel whose attempt to connect has failed, but grpc-js makes one more after
+      // this wait. If that one succeeds, nothing ever closes it.
+      'grpc.initial_reconnect_backoff_ms': 1,
       'grpc.enable_http_proxy': 0,
       'grpc.use_local_subchannel_pool': 1,
     },
