@@ -21,8 +21,8 @@ export async function dial(address: Address, key: string, signal: AbortSignal): 
     const webSocket = new ws.WebSocket('ws://rookery/', {
       ...WEBSOCKET_OPTIONS,
       createConnection: () => stream,
-      // Masks protect proxies, and none can see into this stream. ws skips a mask of zeros.
-      generateMask: (mask) => mask.fill(0),
+      // Masks protect proxies, and none can see into this stream. ws skips a mask that stays zero.
+      generateMask() {},
     })
     webSocket.on('error', () => stream.destroy())
     return await new Promise((resolve, reject) => {
