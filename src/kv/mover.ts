@@ -16,10 +16,10 @@ const SWEEP_BYTES = 16 * 2 ** 20
 
 export async function takePartInMoves(worker: Worker): Promise<never> {
   const { self, replica } = worker
-  const { storage, view, caughtUp, member } = replica
+  const { storage, caughtUp, member } = replica
   let copying = false
   for (;;) {
-    const heard = view.bell.rings
+    const heard = replica.ringBell.rings
     const placements = storage.ring?.state.placements ?? []
     const due = placements.filter((placement) =>
       (placement.move?.joint ? placement.move.to : newcomersOf(placement)).includes(member),
@@ -37,7 +37,8 @@ export async function takePartInMoves(worker: Worker): Promise<never> {
       else log.info({}, 'has no more KV ranges to copy')
     }
     const done = await inLanes(LANES, open, (placement) => catchUp(worker, placement))
-    await view.bell.wait(self, heard, done && !replica.full ? undefined : RETRY_MS)
+    replica.announce()
+    await replica.ringBell.wait(self, heard, done && !replica.full ? undefined : RETRY_MS)
   }
 }
 
@@ -66,22 +67,22 @@ async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
   const adopted = (storage.ring?.state.version ?? 0) >= placement.since
   if (!enough() || !adopted || !(await storage.flushed())) return false
   replica.caughtUp.add(stageOf(placement))
-  replica.announce()
+  replica.announceProgress()
   return true
 }
 
 /** Deletes the ranges that have moved away. Writes at ONE stay in the outbox. */
 export async function sweep({ self, replica }: Worker): Promise<never> {
-  const { storage, view } = replica
+  const { storage, ringBell } = replica
   for (;;) {
-    const heard = view.bell.rings
+    const heard = ringBell.rings
     const obsolete = EVERY_RANGE.filter((range) => storage.mark(range, OBSOLETE) === 1)
-    if (obsolete.length === 0) await view.bell.wait(self, heard)
+    if (obsolete.length === 0) await ringBell.wait(self, heard)
     // Keys are listed from the disk, so whatever was written to these ranges must be there.
     else if (await storage.flushed()) {
       sweepPage(storage, obsolete)
       replica.clearedFloors.clear()
-      if (!(await storage.flushed())) await view.bell.wait(self, view.bell.rings, RETRY_MS)
+      if (!(await storage.flushed())) await ringBell.wait(self, ringBell.rings, RETRY_MS)
     }
   }
 }

@@ -52,7 +52,8 @@ export function planRing(ring: RingState, situation: Situation): RingState | und
   const members = standings(ring, situation)
   const copies = agreedCopies(members, situation) ?? ring.copies
   const planner = new Planner(members, copies, situation)
-  const placements = ring.placements.flatMap((placement) => planner.advance(placement))
+  const advanced = ring.placements.flatMap((placement) => planner.advance(placement))
+  const placements = advanced.some(({ move }) => move) ? advanced : united(advanced, situation)
   const listed = Object.entries(members).filter(
     ([member, { state }]) =>
       placements.some((placement) => involves(placement, member)) ||
@@ -60,6 +61,20 @@ export function planRing(ring: RingState, situation: Situation): RingState | und
   )
   const next = { ...ring, copies, members: Object.fromEntries(listed), placements }
   return isDeepStrictEqual(next, ring) ? undefined : { ...next, version: situation.version }
+}
+
+/** Moves split placements. Those with the same replicas become one again. */
+function united(placements: readonly Placement[], { version }: Situation): Placement[] {
+  return groupBy(placements, ({ replicas }) => replicas).map(([replicas, parts]) => {
+    if (parts.length === 1) return parts[0] as Placement
+    const ranges = parts.flatMap(({ ranges }) => ranges).sort((a, b) => a - b)
+    return {
+      ranges,
+      replicas,
+      since: version,
+      fenced: Math.max(...parts.map(({ fenced }) => fenced)),
+    }
+  })
 }
 
 function standings(ring: RingState, situation: Situation): Members {
@@ -199,17 +214,17 @@ class Planner {
   }
 }
 
-/** The ranges by their set of members, which is sorted. */
-function groupBy(
-  ranges: readonly number[],
-  membersOf: (range: number) => readonly string[],
-): [members: string[], ranges: number[]][] {
-  const groups = new Map<string, [string[], number[]]>()
-  for (const range of ranges) {
-    const members = membersOf(range).toSorted()
+/** The items by their set of members, which is sorted. */
+function groupBy<T>(
+  items: readonly T[],
+  membersOf: (item: T) => readonly string[],
+): [members: string[], items: T[]][] {
+  const groups = new Map<string, [string[], T[]]>()
+  for (const item of items) {
+    const members = membersOf(item).toSorted()
     const group = groups.get(members.join('\n'))
-    if (group === undefined) groups.set(members.join('\n'), [members, [range]])
-    else group[1].push(range)
+    if (group === undefined) groups.set(members.join('\n'), [members, [item]])
+    else group[1].push(item)
   }
   return [...groups.values()]
 }

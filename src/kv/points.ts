@@ -25,17 +25,17 @@ export class Points {
 
   /** In the order in which a walk from the start of the range meets their nodes. */
   clockwise(range: number, members: readonly string[]): string[] {
-    const distance = (member: string): number => this.#distancesOf(nameOf(member))[range] as number
+    const distance = (member: string): number => this.#distancesOf(member)[range] as number
     return members.toSorted((a, b) => distance(a) - distance(b) || (a < b ? -1 : 1))
   }
 
-  /** From the start of each range to the name's next point. */
-  #distancesOf(name: string): Float64Array {
-    const known = this.#distances.get(name)
+  /** From the start of each range to the member's next point. */
+  #distancesOf(member: string): Float64Array {
+    const known = this.#distances.get(member)
     if (known !== undefined) return known
     const distances = new Float64Array(RANGES).fill(Number.POSITIVE_INFINITY)
     for (let round = 0; round < HASHES_PER_NODE; round++) {
-      const points = hash('sha512', `${name}/${round}`, 'buffer')
+      const points = hash('sha512', `${nameOf(member)}/${round}`, 'buffer')
       for (let offset = 0; offset < points.length; offset += 4) {
         const range = points[offset] as number
         distances[range] = Math.min(distances[range] as number, points.readUInt32BE(offset) % ARC)
@@ -45,7 +45,7 @@ export class Points {
       const beyond = ARC + (distances[(step + 1) % RANGES] as number)
       distances[step % RANGES] = Math.min(distances[step % RANGES] as number, beyond)
     }
-    this.#distances.set(name, distances)
+    this.#distances.set(member, distances)
     return distances
   }
 }

@@ -1,6 +1,7 @@
 // One member of the KV while it runs: its storage, its coordinator and its card. The member's other
 // processes work on this same object.
 
+import { isDeepStrictEqual } from 'node:util'
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -26,6 +27,7 @@ export interface Settings {
 const MOST_HOPS = 2
 /** Changes of the card that come together are sent together. */
 const CARD_DELAY_MS = 2
+const PROGRESS_APART_MS = 500
 const FULL_FOR_MS = 5000
 const HANGS_AFTER_MS = 2000
 const MISSES_APART_MS = 1000
@@ -40,6 +42,8 @@ export class Replica {
   readonly coordinator: Coordinator
   /** Rings when something may be left in the outbox. */
   readonly outboxBell = new Bell()
+  /** Rings when its storage has taken a ring, or has fallen back to the one on disk. */
+  readonly ringBell = new Bell()
   readonly caughtUp = new Set<string>()
   /** Of the ranges that are moving here, those that it has copied. */
   readonly copied = new Set<number>()
@@ -52,6 +56,7 @@ export class Replica {
   readonly #subscribers = new Set<ProcessId>()
   #card: Card | undefined = undefined
   #announcing = false
+  #progressing = false
   #full: Timer | undefined = undefined
   #disk: 'unwatched' | 'watched' | 'hanging' = 'unwatched'
   #misses = 0
@@ -108,7 +113,7 @@ export class Replica {
   /** Takes this ring, also in place of another cluster's. */
   goBy(text: string): void {
     const ring = new Ring(text, this.view.points)
-    if (ring.state.id !== this.storage.ring?.state.id) this.storage.adopt(ring)
+    if (ring.state.id !== this.storage.ring?.state.id) this.#adopt(ring)
     if (ring.state.id !== this.view.ring?.state.id) this.view.take(ring)
     else this.#followRing()
   }
@@ -130,9 +135,19 @@ export class Replica {
     this.#after(CARD_DELAY_MS, () => {
       this.#announcing = false
       const card = this.#presentCard()
-      if (JSON.stringify(card) === JSON.stringify(this.#card)) return
+      if (isDeepStrictEqual(card, this.#card)) return
       this.#card = card
       for (const view of this.#subscribers) this.#tell(view)
+    })
+  }
+
+  /** Each stage that is announced costs a version of the ring, so they go out together. */
+  announceProgress(): void {
+    if (this.#progressing) return
+    this.#progressing = true
+    this.#after(PROGRESS_APART_MS, () => {
+      this.#progressing = false
+      this.announce()
     })
   }
 
@@ -143,8 +158,11 @@ export class Replica {
     this.#full = this.#after(FULL_FOR_MS, () => {
       this.#full = undefined
       this.outboxBell.ring()
+      this.ringBell.ring()
+      this.announce()
       this.#followRing()
     })
+    this.ringBell.ring()
     this.announce()
   }
 
@@ -166,16 +184,25 @@ export class Replica {
   #followRing(): void {
     const { ring } = this.view
     const own = this.storage.ring?.state
-    this.announce()
+    const { cards } = this.view
+    const { reaches = [], version } = this.#card ?? {}
+    const sameReach = reaches.length === cards.size && reaches.every((one) => cards.has(one))
+    if (!sameReach || version !== ring?.state.version || this.foreign) this.announce()
     if (ring === undefined) return
     const known = this.foreign
     this.foreign = own !== undefined && own.id !== ring.state.id
-    if (!this.foreign && ring.state.version > (own?.version ?? 0)) this.storage.adopt(ring)
+    if (!this.foreign && ring.state.version > (own?.version ?? 0)) this.#adopt(ring)
     if (this.foreign && !known && this.storage.used) {
       const message =
         'the dataDir has the KV data of another cluster, so this node stays out of the KV'
       this.runtime.log.error({}, message)
     }
+  }
+
+  #adopt(ring: Ring): void {
+    this.storage.adopt(ring)
+    this.ringBell.ring()
+    this.announce()
   }
 
   #missed(): void {

@@ -32,7 +32,11 @@ export class KvOperator {
       if (absent.length > 0 && this.#forgetsLeft-- > 0)
         await this.forget(node, [chaos.pick(absent)], self)
     })
-    view.listen(node.runtime.node, () => this.#assess(view.ring))
+    let seen
+    view.listen(node.runtime.node, () => {
+      if (view.ring !== seen) this.#assess(view.ring)
+      seen = view.ring
+    })
     chaos.loop(node, 'kv operator', 5000, (self) => {
       if (replicaOn(node) === undefined || !chaos.chance(0.4)) return
       return chaos.chance(0.6) ? this.#waver(node, self) : this.#decommission(node, self)
