@@ -40,7 +40,9 @@ class LmdbTable implements Table {
   }
 
   get(key: string): Buffer | undefined {
-    return this.#open().getBinary(key)
+    // lmdb reuses these bytes and gives them a false `length`. Its own copy is slower than the read.
+    const bytes = this.#open().getBinaryFast(key)
+    return bytes && Buffer.from(bytes.subarray(0, bytes.length))
   }
 
   keys(prefix: string, from: string, limit: number): string[] {

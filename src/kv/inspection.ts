@@ -12,7 +12,7 @@ import { valueIn } from './record.js'
 import { type MemberReport, reportOf } from './report.js'
 import { tryCall } from './requests.js'
 import { isQuorum, newcomersOf, type Ring, type Standing } from './ring.js'
-import type { Listing } from './scan-page.js'
+import { depthAfter, LEAST_DEPTH, type Listing } from './scan-page.js'
 import { type Card, View } from './view.js'
 
 const PATIENCE_MS = 1000
@@ -60,8 +60,10 @@ export function localKvStatus(runtime: Runtime): KvStatus | undefined {
 export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[string, unknown]> {
   const context = contextOf(ctx)
   const { pid } = cardOf(await filledView(context), node)
+  let depth = LEAST_DEPTH
   for (let from: string | undefined = ''; from !== undefined; ) {
-    const listing = (await context.call(pid, 'list', { prefix: '', from })) as Listing | undefined
+    const request = { prefix: '', from, ranges: EVERY_RANGE, depth }
+    const listing = (await context.call(pid, 'list', request)) as Listing | undefined
     if (listing === undefined) {
       throw new RookeryError('refused', `${node} cannot list its keys just now; try again`)
     }
@@ -70,6 +72,7 @@ export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[str
       if (bytes !== undefined) yield [key, decodeValue(bytes, context.runtime)]
     }
     from = listing.next
+    depth = depthAfter(listing.keys.length)
   }
 }
 

@@ -4,6 +4,8 @@ import { UNHEARD, type Vote } from './acceptor.js'
 import { isQuorum, type Placement } from './ring.js'
 
 export interface Pollster {
+  /** Whether it waits for more than a majority. */
+  readonly wantsAll: boolean
   /** Once: a majority has agreed, or no longer can. */
   decided(poll: Poll): void
   /** Once, after that: every vote is in. */
@@ -29,6 +31,10 @@ export class Poll {
     this.#pollster = pollster
     this.#own = voters.indexOf(own)
     this.#missing = voters.length
+  }
+
+  get wantsAll(): boolean {
+    return this.#pollster.wantsAll
   }
 
   get unanimous(): boolean {

@@ -11,14 +11,16 @@ import type { Card, View } from './view.js'
  * The range's first replica that reaches a majority; or, if that one is out of this node's reach,
  * another replica that reaches it. One whose disk is full or hangs comes last.
  */
-export function routeOf({ ring, cards }: View, range: number): Card | undefined {
+export function routeOf({ ring, cards, own }: View, range: number): Card | undefined {
   if (ring === undefined) return undefined
   const order = ring.orderOf(range)
   let lastResort: Card | undefined
   for (const member of order) {
     const card = cards.get(member)
     if (card === undefined) {
-      const relay = order.find((other) => cards.get(other)?.reaches.includes(member))
+      const relay = order.find(
+        (other) => other !== own?.member && cards.get(other)?.reaches.includes(member),
+      )
       if (relay !== undefined) return cards.get(relay)
     } else if (isQuorum(ring.placementOf(range), card.reaches)) {
       if (!card.ailing) return card

@@ -1,17 +1,18 @@
-// A client's side of a scan. For each page it asks every member in reach, and goes on once enough
-// replicas of every range have answered. Where they disagree on a key, it reads that key as `get`
-// does. Each page begins after the last, so keys come in order and once, whatever moves meanwhile.
+// A client's side of a scan. For each page, one replica of each range lists its keys and the others
+// give their digest of it. A range whose digests differ is listed by all of them, and a key on which
+// they disagree is read as `get` does. Enough replicas of every range must have answered. Each page
+// begins after the last, so keys come in order and once, whatever moves meanwhile.
 
 import type { BaseContext } from '../actor/context.js'
 import type { CallOptions } from '../actor/types.js'
 import { RookeryError } from '../env/errors.js'
 import { Bell } from './bell.js'
-import { rangeOf } from './points.js'
+import { EVERY_RANGE } from './points.js'
 import { isSameWrite, valueIn } from './record.js'
 import { howManyAnswered, type Level } from './requests.js'
 import { isQuorum, type Placement, type Ring, votersOf } from './ring.js'
 import { callMember, describeReach } from './routing.js'
-import type { Listing, ListingRequest } from './scan-page.js'
+import { depthAfter, LEAST_DEPTH, type Listing, type ListingRequest } from './scan-page.js'
 import type { View } from './view.js'
 import { inLanes } from './worker.js'
 
@@ -33,63 +34,95 @@ export interface Scan {
 
 export type Row = [key: string, value: Buffer | undefined]
 
+type Listings = ReadonlyMap<string, Listing>
+type Place = Pick<ListingRequest, 'from' | 'depth'>
+
+interface Page {
+  readonly rows: Row[]
+  readonly next: string | undefined
+}
+
 /** A row without a value is of a key that does not exist. */
 export async function* scanPages(scan: Scan): AsyncGenerator<Row[]> {
-  for (let from: string | undefined = ''; from !== undefined; ) {
-    const { ring, listings } = await fetchPage(scan, { prefix: scan.prefix, from })
-    const ends = [...listings.values()].flatMap(({ next }) => next ?? [])
-    from = ends.sort()[0]
-    const { rows, disputed } = merge(ring, listings, from)
-    await inLanes(READS_AT_ONCE, disputed, async (row) => {
-      row[1] = await scan.get(row[0])
-      return true
-    })
+  for (let place: Place | undefined = { from: '', depth: LEAST_DEPTH }; place !== undefined; ) {
+    const { rows, next }: Page = await readPage(scan, place)
+    place = next === undefined ? undefined : { from: next, depth: depthAfter(rows.length) }
     yield rows
   }
 }
 
-function merge(
-  ring: Ring,
-  listings: ReadonlyMap<string, Listing>,
-  until: string | undefined,
-): { rows: Row[]; disputed: Row[] } {
-  const cursors = [...listings].map(([member, { keys, records }]) => ({
-    member,
-    keys,
-    records,
-    at: 0,
-  }))
-  const rows: Row[] = []
-  const disputed: Row[] = []
-  for (;;) {
-    let key = until
-    for (const { keys, at } of cursors) {
-      const candidate = keys[at]
-      if (candidate !== undefined && (key === undefined || candidate < key)) key = candidate
+async function readPage(scan: Scan, place: Place): Promise<Page> {
+  const { view, context, timeout } = scan
+  const deadline = context.runtime.env.clock.monotonic() + timeout
+  let listers: (string | undefined)[] = []
+  const first = await gather(scan, place, deadline, (ring) => {
+    listers = EVERY_RANGE.map((range) => ring.orderOf(range).find((one) => view.cards.has(one)))
+    return (member) => EVERY_RANGE.filter((range) => listers[range] === member)
+  })
+  const doubtful = EVERY_RANGE.filter((range) => {
+    const listed = first.listings.get(listers[range] as string)?.digests[range] ?? Number.NaN
+    return votersOf(first.ring.placementOf(range)).some((member) => {
+      const listing = first.listings.get(member)
+      return listing !== undefined && listing.digests[range] !== listed
+    })
+  })
+  const second = doubtful.length > 0 && (await gather(scan, place, deadline, () => () => doubtful))
+  const listings = [...first.listings.values(), ...(second ? second.listings.values() : [])]
+  const [next] = listings.flatMap((listing) => listing.next ?? []).sort()
+  const rows = second ? await reconcile(scan, second.ring, second.listings, next) : []
+  const isDoubtful = new Set(doubtful)
+  for (const { keys, ranges, records } of first.listings.values()) {
+    for (let at = 0; at < keys.length; at++) {
+      const key = keys[at] as string
+      if (next !== undefined && key >= next) break
+      if (!isDoubtful.has(ranges[at] as number)) rows.push([key, valueIn(records[at])])
     }
-    if (key === undefined || key === until) return { rows, disputed }
-    const replicas = votersOf(ring.placementOf(rangeOf(key)))
-    let first: Buffer | undefined
-    let agreed = true
-    for (const cursor of cursors) {
-      const record = cursor.keys[cursor.at] === key ? cursor.records[cursor.at++] : undefined
-      first ??= record
-      if (record === undefined) agreed &&= !replicas.includes(cursor.member)
-      else agreed &&= record === first || isSameWrite(record, first as Buffer)
-    }
-    const row: Row = [key, valueIn(first)]
-    rows.push(row)
-    if (!agreed) disputed.push(row)
   }
+  return { rows: rows.sort((a, b) => (a[0] < b[0] ? -1 : 1)), next }
 }
 
-async function fetchPage(
+/** The rows of ranges that all their replicas have listed. */
+async function reconcile(
   scan: Scan,
-  request: ListingRequest,
-): Promise<{ ring: Ring; listings: Map<string, Listing> }> {
-  const { context, view, level, signal } = scan
+  ring: Ring,
+  listings: Listings,
+  until: string | undefined,
+): Promise<Row[]> {
+  const copies = new Map<string, { range: number; records: Buffer[] }>()
+  for (const { keys, ranges, records } of listings.values()) {
+    for (const [at, key] of keys.entries()) {
+      if (until !== undefined && key >= until) break
+      if (!copies.has(key)) copies.set(key, { range: ranges[at] as number, records: [] })
+      copies.get(key)?.records.push(records[at] as Buffer)
+    }
+  }
+  const rows: Row[] = []
+  const disputed: Row[] = []
+  for (const [key, { range, records }] of copies) {
+    const [record] = records as [Buffer]
+    const asked = votersOf(ring.placementOf(range)).filter((one) => listings.has(one))
+    const row: Row = [key, valueIn(record)]
+    rows.push(row)
+    if (records.length < asked.length || !records.every((one) => isSameWrite(one, record))) {
+      disputed.push(row)
+    }
+  }
+  await inLanes(READS_AT_ONCE, disputed, async (row) => {
+    row[1] = await scan.get(row[0])
+    return true
+  })
+  return rows
+}
+
+/** Asks every member for the ranges that `share` gives it, until enough have answered. */
+async function gather(
+  scan: Scan,
+  place: Place,
+  deadline: number,
+  share: (ring: Ring) => (member: string) => number[],
+): Promise<{ ring: Ring; listings: Listings }> {
+  const { context, view, level, signal, prefix } = scan
   const { clock } = context.runtime.env
-  const deadline = clock.monotonic() + scan.timeout
   for (;;) {
     const { ring } = view
     const heard = view.bell.rings
@@ -98,8 +131,10 @@ async function fetchPage(
       ring?.state.placements.find((placement) => !isEnough(level, placement, [...listings.keys()]))
     const arrivals = new Bell()
     const options = { timeout: Math.max(0, deadline - clock.monotonic()), signal }
+    const rangesOf = ring && share(ring)
     const calls = Object.keys(ring?.state.members ?? {}).map(async (member) => {
-      const call = callMember(context, view, { member, method: 'list', arg: request }, options)
+      const arg = { ...place, prefix, ranges: rangesOf?.(member) }
+      const call = callMember(context, view, { member, method: 'list', arg }, options)
       const listing = (await call?.catch(() => {})) as Listing | undefined
       if (listing && listing.version === ring?.state.version) listings.set(member, listing)
       arrivals.ring()

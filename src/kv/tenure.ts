@@ -13,6 +13,7 @@ export class Tenure implements Pollster {
   readonly epoch: number
   readonly placement: Placement
   readonly fence: Poll
+  readonly wantsAll = true
   /** Resolves once every vote on the fence is in. */
   readonly heardByAll: Promise<void>
   state: 'fencing' | 'held' | 'over' = 'fencing'
@@ -54,7 +55,7 @@ export class Tenure implements Pollster {
 
   ask(pollster: Pollster, step: Step, key?: string, record?: Buffer): Poll {
     const poll = new Poll(this.placement, this.#voters, this.#storage.member, pollster)
-    this.#canvass.ask(poll, step, this.range, this.placement.since, this.epoch, key, record)
+    this.#canvass.ask(poll, step, this, key, record)
     return poll
   }
 

@@ -50,6 +50,10 @@ export class Turn implements Pollster {
     this.#operations = operations
   }
 
+  get wantsAll(): boolean {
+    return this.#failures > 0 || this.#operations.some(({ request }) => request.level === 'ALL')
+  }
+
   attempt(): void {
     if (this.#operations.every(isDone)) {
       this.#coordinator.release(this.#key, this)
