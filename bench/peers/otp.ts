@@ -9,7 +9,7 @@ import type { Rival } from '../workload.js'
 
 const SOURCE = fileURLToPath(new URL('../../../bench/peers/otp_bench.erl', import.meta.url))
 
-export async function freePort(): Promise<number> {
+async function freePort(): Promise<number> {
   const server = createServer().listen(0, '127.0.0.1')
   await once(server, 'listening')
   const { port } = server.address() as AddressInfo

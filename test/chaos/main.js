@@ -21,7 +21,7 @@ const USAGE = `Usage: npm run chaos -- [options]
 
 const PROGRESS_EVERY_MS = 5000
 /** A seed that takes this long in real time is spinning. */
-const SEED_LIMIT_MS = 120_000
+const SEED_LIMIT_SECONDS = 120
 
 function readOptions() {
   const text = { type: 'string' }
@@ -70,9 +70,13 @@ class Job {
     })
     const child = this.#child
     return new Promise((resolve) => {
-      const limit = setTimeout(() => child.kill('SIGKILL'), SEED_LIMIT_MS)
+      // Counted second by second, so that a sweep can be suspended.
+      let seconds = 0
+      const limit = setInterval(() => {
+        if (++seconds === SEED_LIMIT_SECONDS) child.kill('SIGKILL')
+      }, 1000)
       const finish = (result) => {
-        clearTimeout(limit)
+        clearInterval(limit)
         child.off('exit', died).off('message', finish)
         resolve(result)
       }
