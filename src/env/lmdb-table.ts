@@ -1,5 +1,7 @@
-// A Table on LMDB.
+// A Table on LMDB. Its map grows by itself. Every read ends within its call, so none keeps old pages
+// from being reused. A key may have 1,978 bytes, and 1 KiB of UTF-8 is at most 1,536 of CESU-8.
 
+import { closeSync, openSync, readSync, rmSync, statSync } from 'node:fs'
 import { constants } from 'node:os'
 import { open, type RootDatabase, type RootDatabaseOptionsWithPath } from 'lmdb'
 import { alreadyClosed, diskFull } from './disk-errors.js'
@@ -10,7 +12,20 @@ import { OWNER_ONLY } from './synced-files.js'
 /** LMDB reports a write that was cut short as EIO. */
 const FULL = (['ENOSPC', 'EDQUOT', 'EFBIG', 'EIO'] as const).map((name) => constants.errno[name])
 
-export function openTable(path: string, closed: () => void): Table {
+/** MDB_VERSION_MISMATCH, MDB_INVALID, MDB_CORRUPTED and MDB_PAGE_NOTFOUND. */
+const DAMAGED = [-30794, -30793, -30796, -30797]
+/** Near the start of each of the two head pages. */
+const MAGIC = Buffer.from(Uint32Array.of(0xbeefc0de).buffer)
+const HEAD_BYTES = 64
+const SMALLEST_FILE_BYTES = 2 * 4096
+
+interface Pages {
+  readonly treeBranchPageCount: number
+  readonly treeLeafPageCount: number
+  readonly overflowPages: number
+}
+
+export async function openTable(path: string, closed: () => void): Promise<Table> {
   const options = {
     path,
     noSubdir: true,
@@ -23,7 +38,51 @@ export function openTable(path: string, closed: () => void): Table {
     txnStartThreshold: 1,
     permissionsMode: OWNER_ONLY,
   }
-  return new LmdbTable(path, open<Buffer, string>(options as RootDatabaseOptionsWithPath), closed)
+  let database: RootDatabase<Buffer, string> | undefined
+  try {
+    // A disk that fills while the head pages are written leaves a stub, which has no rows.
+    const size = statSync(path, { throwIfNoEntry: false })?.size ?? SMALLEST_FILE_BYTES
+    if (size < SMALLEST_FILE_BYTES) rmSync(path)
+    database = open<Buffer, string>(options as RootDatabaseOptionsWithPath)
+    checkWhole(path, database)
+    return new LmdbTable(path, database, closed)
+  } catch (error) {
+    await database?.close()
+    throw explain(path, 'open', error)
+  }
+}
+
+/** LMDB goes back one commit if its newer head is lost, and gets SIGBUS for a page past the end. */
+function checkWhole(path: string, database: RootDatabase<Buffer, string>): void {
+  const stats = database.getStats() as Pages & { pageSize: number; free: Pages }
+  // Free pages at the end may never have been written, so only the used ones are counted.
+  let pages = 2
+  for (const tree of [stats, stats.free]) {
+    pages += tree.treeBranchPageCount + tree.treeLeafPageCount + tree.overflowPages
+  }
+  const head = Buffer.alloc(HEAD_BYTES)
+  const file = openSync(path, 'r')
+  try {
+    readSync(file, head, 0, HEAD_BYTES, stats.pageSize)
+    if (!head.includes(MAGIC)) throw damaged(path, 'a head page is lost')
+    if (statSync(path).size < pages * stats.pageSize) throw damaged(path, 'its end is missing')
+  } finally {
+    closeSync(file)
+  }
+}
+
+function damaged(path: string, how: string): RookeryError {
+  const remedy = 'move it away, and the node copies its share from the others'
+  return new RookeryError('refused', `${quote(path)} is damaged (${how}); ${remedy}`)
+}
+
+function explain(path: string, action: string, error: unknown): RookeryError {
+  if (error instanceof RookeryError) return error
+  const cause = error as Error & { code: number }
+  if (DAMAGED.includes(cause.code)) return damaged(path, printable(cause.message))
+  if (action !== 'read' && FULL.includes(cause.code)) return diskFull(path, cause)
+  const message = `cannot ${action} ${quote(path)}: ${printable(cause.message)}`
+  return new RookeryError('refused', message, { cause })
 }
 
 class LmdbTable implements Table {
@@ -40,16 +99,24 @@ class LmdbTable implements Table {
   }
 
   get(key: string): Buffer | undefined {
-    // lmdb reuses these bytes and gives them a false `length`. Its own copy is slower than the read.
-    const bytes = this.#open().getBinaryFast(key)
-    return bytes && Buffer.from(bytes.subarray(0, bytes.length))
+    try {
+      // lmdb reuses these bytes and gives them a false `length`. Its own copy is slower than the read.
+      const bytes = this.#open().getBinaryFast(key)
+      return bytes && Buffer.from(bytes.subarray(0, bytes.length))
+    } catch (error) {
+      throw explain(this.#path, 'read', error)
+    }
   }
 
   keys(prefix: string, from: string, limit: number): string[] {
     const keys: string[] = []
-    for (const key of this.#open().getKeys({ start: prefix + from, limit })) {
-      if (!key.startsWith(prefix)) break
-      keys.push(key.slice(prefix.length))
+    try {
+      for (const key of this.#open().getKeys({ start: prefix + from, limit })) {
+        if (!key.startsWith(prefix)) break
+        keys.push(key.slice(prefix.length))
+      }
+    } catch (error) {
+      throw explain(this.#path, 'read', error)
     }
     return keys
   }
@@ -65,7 +132,11 @@ class LmdbTable implements Table {
     try {
       await this.#underWay
     } catch (error) {
-      throw await this.#explain(error as Error)
+      // lmdb hands the cause over in a promise of its own, which must not go unhandled.
+      const cause = await (error as { commitError?: Promise<never> }).commitError?.catch(
+        (why) => why,
+      )
+      throw explain(this.#path, 'write', cause ?? error)
     }
   }
 
@@ -79,14 +150,6 @@ class LmdbTable implements Table {
   #open(): RootDatabase<Buffer, string> {
     if (this.#closing !== undefined) throw alreadyClosed(this.#path)
     return this.#database
-  }
-
-  /** lmdb hands the cause over in a promise of its own, which must not go unhandled. */
-  async #explain(error: Error & { commitError?: Promise<never> }): Promise<RookeryError> {
-    const cause: Error & { code?: number } = (await error.commitError?.catch((why) => why)) ?? error
-    if (FULL.includes(cause.code as number)) return diskFull(this.#path, cause)
-    const message = `cannot write ${quote(this.#path)}: ${printable(cause.message)}`
-    return new RookeryError('refused', message, { cause })
   }
 }
 

@@ -3,9 +3,11 @@ import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { test } from 'uvu'
+import { formatRecord, readBackup } from '../../dist/cli/kv/backup-format.js'
 import { readConfig } from '../../dist/cli/kv/config.js'
 import { splitWords } from '../../dist/cli/kv/words.js'
 import { scratchFolder } from '../support/command.js'
+import { all } from '../support/kv.js'
 
 const path = join(scratchFolder(), 'cluster.conf')
 
@@ -62,6 +64,12 @@ test('a line of the prompt is split at spaces, except within quotes', () => {
     assert.deepEqual(splitWords(all.map(quoted).join(' ')), all),
   )
   fc.assert(roundTrip, { seed: 1 })
+})
+
+test('the largest value fits in a line of a backup, whatever JSON would make of it', async () => {
+  const value = '\x01'.repeat(16 * 2 ** 20)
+  const [entry] = await all(readBackup([Buffer.from(formatRecord('key', value))]))
+  assert.ok(entry.value === value)
 })
 
 test.run()

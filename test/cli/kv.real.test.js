@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict'
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { startNode } from 'rookery'
 import { kvClient } from 'rookery/kv'
@@ -88,7 +90,7 @@ test('a wrong request gets the usage or the limit, and later lines still run', a
     [
       ['put', '5', 'United', 'States'],
       2,
-      /"States" is no level: use ONE, QUORUM, ALL, or put quotes/,
+      /'States' is no level: use ONE, QUORUM, ALL, or put quotes/,
     ],
     [['fetch', '5'], 2, /'fetch' is no command/],
     [['put', 'k'.repeat(1025), 'v'], 1, /1 KiB/],
@@ -136,6 +138,32 @@ test('an export brings every type of value back, and a damaged one writes nothin
     for await (const entry of client.scan('type/')) restored.push(entry)
     assert.deepEqual(restored, entries)
   })
+})
+
+test('an export names the file that it cannot write, and replaces no link or device', async () => {
+  for (const file of [join(folder, 'missing', 'backup.jsonl'), folder]) {
+    const { code, stderr } = await kv(['export', file])
+    assert.ok(code === 1 && stderr.includes(`${file}'`) && !stderr.includes('.partial'), stderr)
+  }
+  const [link, pipe, target] = ['link', 'pipe', 'target'].map((name) => join(folder, name))
+  writeFileSync(target, '')
+  symlinkSync(target, link)
+  execFileSync('mkfifo', [pipe])
+  const [piped] = await Promise.all([
+    readFile(pipe, 'utf8'),
+    kv(['export', pipe]),
+    kv(['export', link]),
+  ])
+  assert.match(piped, /temp\/a/)
+  assert.equal(readFileSync(target, 'utf8'), piped)
+})
+
+test('piped commands stop at a line that is not UTF-8, and store nothing of it', async () => {
+  const lines = Buffer.from('lookup temp/a\nput latin caf\xe9\nlookup temp/a\n', 'latin1')
+  const { code, stdout, stderr } = await kv([], lines)
+  assert.deepEqual([code, stdout], [1, '-5\n'])
+  assert.match(stderr, /line 2 is not UTF-8/)
+  assert.equal((await kv(['lookup', 'latin'])).code, 1)
 })
 
 test('with a node stopped, ALL says how many answered, and an old backup is kept', async () => {

@@ -10,6 +10,7 @@ import { Tenure } from '../../dist/kv/tenure.js'
 import { Turn } from '../../dist/kv/turn.js'
 import { overSeeds } from '../support/embedded-store.js'
 import {
+  all,
   fill,
   holdersOf,
   keyWhere,
@@ -207,6 +208,71 @@ test(
       )
     await until(sim, isStored, { within: 8000 })
     assert.equal(await kv.get(key), 1)
+  }),
+)
+
+test(
+  'a scan has every answered write and no deleted key, also if the first replica missed them',
+  overSeeds(2, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    const kv = kvClient(nodes[1])
+    await fill(kv, 60, { level: 'ALL' })
+    sim.partition([nodes[0]], nodes.slice(1))
+    await until(sim, () => nodes.slice(1).every((node) => node.nodes().length === 1))
+    for (const n of range(90)) await (n < 30 ? kv.delete(`key${n}`) : kv.put(`key${n}`, 'new'))
+    // So that it cannot catch up.
+    replicaOn(nodes[0]).storage.merge = () => false
+    sim.heal()
+    await until(sim, () => replicaOn(nodes[1]).view.cards.size === 3)
+    const expected = range(60).map((n) => [`key${n + 30}`, 'new'])
+    assert.equal((await holdersOf([nodes[0]])).has('key0'), true)
+    assert.deepEqual(await all(kv.scan()), expected)
+  }),
+)
+
+test(
+  'a scan beside writers has every key that was answered before it began',
+  overSeeds(2, async (sim) => {
+    const nodes = await kvCluster(sim, 4)
+    for (const node of nodes) sim.disk(node, { delay: [0, 20] })
+    const answered = []
+    const writers = range(12).map(async (writer) => {
+      for (const count of range(20)) {
+        await kvClient(nodes[writer % 4]).put(`${writer}/${count}`, count)
+        answered.push(`${writer}/${count}`)
+      }
+    })
+    while (answered.length < 240) {
+      const before = [...answered]
+      const found = new Map(await all(kvClient(nodes[0]).scan()))
+      assert.deepEqual(
+        before.filter((key) => !found.has(key)),
+        [],
+      )
+    }
+    await Promise.all(writers)
+  }),
+)
+
+test(
+  'requests one at a time wait only for the quickest majority, and the rest get them in batches',
+  overSeeds(2, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    const kv = kvClient(nodes[0])
+    const key = await keyWhere(kv, ([first]) => first === 'n1')
+    sim.network({ delay: [1, 1] })
+    for (const slow of [nodes[1], nodes[2]]) {
+      for (const node of nodes) sim.disk(node, { delay: node === slow ? [5, 5] : [1, 1] })
+      for (const count of range(30)) await kv.put(key, count)
+      const { storage } = replicaOn(slow)
+      const flushed = storage.flushed.bind(storage)
+      let batches = 0
+      storage.flushed = () => ++batches && flushed()
+      const began = sim.elapsed()
+      for (const count of range(100)) await kv.put(key, count)
+      assert.ok(sim.elapsed() - began < 400, `${sim.elapsed() - began} ms`)
+      assert.ok(batches > 0 && batches < 40, `${batches} batches`)
+    }
   }),
 )
 

@@ -1,27 +1,63 @@
-// One line of a backup. A value that JSON holds exactly is written as {"key", "value"}. Any other
+// The lines of a backup. A value that JSON holds exactly is written as {"key", "value"}. Any other
 // is {"key", "encoded"}: the bytes that the store itself would keep, in base64.
 
 import { isDeepStrictEqual } from 'node:util'
 import type { Runtime } from '../../actor/runtime.js'
 import { decodeValue, encodeValue } from '../../cluster/codec.js'
 import { printable } from '../../env/errors.js'
+import { checkEntry } from '../../kv/client.js'
+import { linesOf } from '../lines.js'
 
-export function formatRecord(key: string, value: unknown): string {
-  const record = survivesJson(value)
-    ? { key, value }
-    : { key, encoded: Buffer.from(encodeValue(value)).toString('base64') }
-  // What `printable` puts in is valid in a JSON string too.
-  return printable(JSON.stringify(record))
+/** The largest value fits in base64. One whose JSON would not fit is written that way. */
+const LONGEST_LINE = 32 * 2 ** 20
+
+export interface BackupEntry {
+  readonly key: string
+  readonly value: unknown
+  /** Of its line. */
+  readonly length: number
 }
 
-export function parseRecord(line: string, runtime: Runtime): [key: string, value: unknown] {
-  const { key, ...rest } = JSON.parse(line) ?? {}
-  const fields = Object.keys(rest).join()
-  if (typeof key === 'string' && fields === 'value') return [key, rest.value]
-  if (typeof key === 'string' && fields === 'encoded' && typeof rest.encoded === 'string') {
-    return [key, decodeValue(Buffer.from(rest.encoded, 'base64'), runtime)]
+export function formatRecord(key: string, value: unknown): string {
+  // What `printable` puts in is valid in a JSON string too.
+  const line = survivesJson(value) ? printable(JSON.stringify({ key, value })) : undefined
+  if (line !== undefined && line.length < LONGEST_LINE) return line
+  const encoded = Buffer.from(encodeValue(value)).toString('base64')
+  return printable(JSON.stringify({ key, encoded }))
+}
+
+/** Gives only what `put` takes. A mistake is named with its line. */
+export async function* readBackup(
+  input: AsyncIterable<Uint8Array>,
+  runtime: Runtime,
+): AsyncGenerator<BackupEntry> {
+  let number = 0
+  for await (const line of linesOf(input, LONGEST_LINE, { fatal: true })) {
+    number++
+    const text = line.trim()
+    if (text === '') continue
+    try {
+      const [key, value] = parseRecord(text, runtime)
+      checkEntry(key, value)
+      yield { key, value, length: text.length }
+    } catch (cause) {
+      throw new Error(`line ${number}: ${(cause as Error).message}`, { cause })
+    }
   }
-  throw new Error('expected {"key": a string, "value": any JSON}, as `rookery kv export` writes')
+}
+
+function parseRecord(line: string, runtime: Runtime): [key: string, value: unknown] {
+  const record = line.startsWith('{') ? JSON.parse(line) : {}
+  const { key, value, encoded } = record
+  const known = typeof key === 'string' && Object.keys(record).length === 2
+  if (known && value !== undefined) return [key, value]
+  if (!known || typeof encoded !== 'string') {
+    throw new Error('expected {"key": a string, "value": any JSON}, as `rookery kv export` writes')
+  }
+  const bytes = Buffer.from(encoded, 'base64')
+  // Node passes over what is no base64.
+  if (bytes.toString('base64') !== encoded) throw new Error('"encoded" is not base64')
+  return [key, decodeValue(bytes, runtime)]
 }
 
 function survivesJson(value: unknown): boolean {

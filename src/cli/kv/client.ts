@@ -25,9 +25,10 @@ See also: rookery kv serve | export | import`,
     const request = words.length > 0 ? parseRequest(words) : undefined
     return asTool(values, async (node) => {
       const asker = { node, output: new Output(values.json ?? false), home: undefined }
-      if (request === undefined) return (await converse(asker, 'kv> ')) ? 1 : 0
-      await request(asker)
-      return 0
+      if (request !== undefined) return request(asker).then(() => 0)
+      // A closed stdout ends the command with this code, and leaves the later lines undone.
+      process.exitCode = 1
+      return (await converse(asker, 'kv> ')) ? 1 : 0
     })
   },
 }

@@ -3,14 +3,16 @@
 //   node.1.ip = 127.0.0.1
 //   node.1.port = 7001
 
-import { readFileSync } from 'node:fs'
+import { closeSync, openSync, readSync } from 'node:fs'
 import { isIP, isIPv6 } from 'node:net'
 import { quote, RookeryError } from '../../env/errors.js'
+import { fileFailure } from './file-failure.js'
 
 const MOST_NODES = 1000
+const LARGEST_BYTES = 2 ** 20
 /** Node K listens on this plus K, unless the file gives its port. */
 const BASE_PORT = 7000
-const HOST_NAME = /^(?![\d.]+$)[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?$/
+const HOST_NAME = /^(?![\d.]+$)[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?$/
 
 interface Setting {
   readonly value: string
@@ -23,8 +25,26 @@ export function nameOfNode(number: number | string): string {
 
 /** The nodes' addresses, that of node 1 first. */
 export function readConfig(path: string): string[] {
-  const file = new ConfigFile(path, new TextDecoder().decode(readFileSync(path)))
-  return file.addresses()
+  return new ConfigFile(path, new TextDecoder().decode(bytesOf(path))).addresses()
+}
+
+/** It may be a pipe or a device, whose size is not known beforehand. */
+function bytesOf(path: string): Buffer {
+  const bytes = Buffer.allocUnsafe(LARGEST_BYTES + 1)
+  let file: number | undefined
+  try {
+    file = openSync(path, 'r')
+    for (let length = 0; length < bytes.length; ) {
+      const count = readSync(file, bytes, length, bytes.length - length, null)
+      if (count === 0) return bytes.subarray(0, length)
+      length += count
+    }
+  } catch (error) {
+    throw fileFailure('read the cluster file', path, error)
+  } finally {
+    if (file !== undefined) closeSync(file)
+  }
+  throw new RookeryError('badArgument', `${path}: this is no cluster file, since it has over 1 MiB`)
 }
 
 class ConfigFile {
@@ -64,8 +84,9 @@ class ConfigFile {
 
   private read(content: string, line: number): void {
     const [, count, number, field, , value] =
-      /^(?:(node_count)|node\.(\d+)\.(ip|port))\s*=\s*(["']?)(.*)\4$/.exec(content.toLowerCase()) ??
-      []
+      /^(?:(node_count)|node\.(\d{1,9})\.(ip|port))\s*=\s*(["']?)(.*)\4$/s.exec(
+        content.toLowerCase(),
+      ) ?? []
     if (value === undefined) {
       const forms = 'node_count = N, node.K.ip = HOST or node.K.port = PORT'
       throw this.wrong(line, `expected ${forms}, but found ${quote(content)}`)
@@ -80,7 +101,10 @@ class ConfigFile {
   private addressOf(number: number, count: Setting): Setting {
     const [ip, port] = ['ip', 'port'].map((field) => this.settings.get(`node.${number}.${field}`))
     if (ip === undefined) {
-      throw this.wrong(count.line, `node_count is ${count.value}, but node.${number}.ip is missing`)
+      throw this.wrong(
+        count.line,
+        `node_count is ${Number(count.value)}, but node.${number}.ip is missing`,
+      )
     }
     const host = ip.value.replace(/^\[(.*)\]$/, '$1')
     if (!isIP(host) && !HOST_NAME.test(host)) {

@@ -1,18 +1,46 @@
 import { spawnSync } from 'node:child_process'
 import { createInterface } from 'node:readline'
 import { printable } from '../../env/errors.js'
+import { linesOf } from '../lines.js'
 import { type Asker, parseRequest, REQUESTS_USAGE } from './requests.js'
 import { splitWords } from './words.js'
 
-/** Takes requests from stdin until it ends or says `quit`. Resolves with whether any failed. */
+/** Room for an update from the largest value to another. */
+const LONGEST_LINE = 40 * 2 ** 20
+
+/** Takes requests from stdin until it ends or says `quit`. Resolves with whether any piped one failed. */
 export async function converse(asker: Asker, prompt: string): Promise<boolean> {
   const terminal = process.stdin.isTTY === true && process.stderr.isTTY === true
-  const lines = createInterface({
-    input: process.stdin,
-    output: terminal ? process.stderr : undefined,
-    prompt,
-    crlfDelay: Number.POSITIVE_INFINITY,
-  })
+  const lines = terminal
+    ? typedLines(prompt)
+    : linesOf(process.stdin, LONGEST_LINE, { fatal: true })
+  let failed = false
+  let number = 0
+  const complain = (place: string, error: unknown): void => {
+    failed = !terminal
+    console.error('%s', place + printable((error as Error).message))
+  }
+  try {
+    for await (const line of lines) {
+      const text = line.trim()
+      number++
+      if (/^(quit|exit)$/i.test(text)) break
+      try {
+        if (/^(help|\?)$/i.test(text)) console.log(REQUESTS_USAGE)
+        else if (text !== '' && !text.startsWith('#')) await parseRequest(splitWords(text))(asker)
+      } catch (error) {
+        complain(terminal ? '' : `line ${number}: `, error)
+      }
+      await new Promise(process.nextTick)
+    }
+  } catch (error) {
+    complain('no more commands are read: ', error)
+  }
+  return failed
+}
+
+async function* typedLines(prompt: string): AsyncGenerator<string> {
+  const lines = createInterface({ input: process.stdin, output: process.stderr, prompt })
   // Ctrl-C means here what it means anywhere else.
   lines.on('SIGINT', () => process.kill(process.pid, 'SIGINT'))
   // Readline's own Ctrl-Z reads no more after `fg`, and has the job suspended again after `bg`.
@@ -27,30 +55,17 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
   lines.on('close', () => {
     open = false
   })
-  let failed = false
-  let number = 0
-  lines.prompt()
-  for await (const line of lines) {
-    const text = line.trim()
-    number++
-    if (/^(quit|exit)$/i.test(text)) break
-    try {
-      if (/^(help|\?)$/i.test(text)) console.log(REQUESTS_USAGE)
-      else if (text !== '' && !text.startsWith('#')) await parseRequest(splitWords(text))(asker)
-    } catch (error) {
-      failed = true
-      console.error(
-        '%s',
-        `${terminal ? '' : `line ${number}: `}${printable((error as Error).message)}`,
-      )
+  try {
+    lines.prompt()
+    for await (const line of lines) {
+      yield line
+      if (open) lines.prompt()
     }
-    await new Promise(process.nextTick)
-    if (open) lines.prompt()
+    // Ctrl-D leaves the cursor behind the prompt.
+    if (!inBackground()) console.error()
+  } finally {
+    lines.close()
   }
-  // Ctrl-D leaves the cursor behind the prompt.
-  if (terminal && !open && !inBackground()) console.error()
-  lines.close()
-  return failed && !terminal
 }
 
 /** A background job that touches its terminal is suspended, so it gets no console. */

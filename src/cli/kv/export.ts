@@ -1,14 +1,18 @@
-import { createWriteStream } from 'node:fs'
-import { rename, rm } from 'node:fs/promises'
+import { createWriteStream, realpathSync, rmSync, statSync } from 'node:fs'
+import { rename } from 'node:fs/promises'
+import { dirname } from 'node:path'
 import { pipeline } from 'node:stream/promises'
+import { OWNER_ONLY, syncFolder } from '../../env/synced-files.js'
 import { kvClient } from '../../kv/index.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { formatRecord } from './backup-format.js'
+import { fileFailure } from './file-failure.js'
 import { levelOf } from './flags.js'
 import { Progress } from './progress.js'
 
 const CHUNK_LENGTH = 64 * 1024
+const SIGNALS = ['SIGINT', 'SIGTERM'] as const
 
 export const command: Command = {
   usage: `usage: rookery kv export [FILE] [--prefix P] [--level L]
@@ -32,7 +36,7 @@ ${TOOL_USAGE}`,
     await asTool(values, async (node) => {
       const text = chunks(kvClient(node).scan(values.prefix, { level }), progress)
       if (file === '-') await pipeline(text, process.stdout, { end: false })
-      else await replaceFile(file, text)
+      else await writeFile(file, text)
     })
     progress.finish()
   },
@@ -53,12 +57,30 @@ async function* chunks(
   yield chunk
 }
 
+async function writeFile(file: string, text: AsyncIterable<string>): Promise<void> {
+  try {
+    const existing = statSync(file, { throwIfNoEntry: false })
+    if (existing === undefined) await replaceFile(file, text)
+    else if (existing.isFile()) await replaceFile(realpathSync(file), text)
+    else await pipeline(text, createWriteStream(file))
+  } catch (error) {
+    throw fileFailure('write', file, error)
+  }
+}
+
 async function replaceFile(file: string, text: AsyncIterable<string>): Promise<void> {
   const partial = `${file}.${process.pid}.partial`
+  const abandon = (signal: NodeJS.Signals): void => {
+    rmSync(partial, { force: true })
+    process.kill(process.pid, signal)
+  }
+  for (const signal of SIGNALS) process.once(signal, abandon)
   try {
-    await pipeline(text, createWriteStream(partial, { flags: 'wx', mode: 0o600, flush: true }))
+    await pipeline(text, createWriteStream(partial, { flags: 'wx', mode: OWNER_ONLY, flush: true }))
     await rename(partial, file)
+    await syncFolder(dirname(file))
   } finally {
-    await rm(partial, { force: true })
+    for (const signal of SIGNALS) process.off(signal, abandon)
+    rmSync(partial, { force: true })
   }
 }

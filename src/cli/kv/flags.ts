@@ -1,3 +1,4 @@
+import { quote } from '../../env/errors.js'
 import type { Level } from '../../kv/index.js'
 import { UsageError } from '../command.js'
 
@@ -6,5 +7,5 @@ const LEVELS: readonly Level[] = ['ONE', 'QUORUM', 'ALL']
 export function levelOf(word: string | undefined, hint = ''): Level | undefined {
   const level = LEVELS.find((known) => known === word?.toUpperCase())
   if (word === undefined || level !== undefined) return level
-  throw new UsageError(`${JSON.stringify(word)} is no level: use ${LEVELS.join(', ')}${hint}`)
+  throw new UsageError(`${quote(word)} is no level: use ${LEVELS.join(', ')}${hint}`)
 }

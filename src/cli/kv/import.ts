@@ -1,18 +1,15 @@
 import { createReadStream, statSync } from 'node:fs'
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
-import { checkEntry } from '../../kv/client.js'
 import { kvClient, type Level } from '../../kv/index.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
-import { parseRecord } from './backup-format.js'
+import { readBackup } from './backup-format.js'
 import { levelOf } from './flags.js'
 import { Progress } from './progress.js'
 
 const BATCH_KEYS = 2048
 const BATCH_LENGTH = 8 * 2 ** 20
-/** Room for the largest value, with every character escaped. */
-const LONGEST_LINE = 128 * 2 ** 20
 const WRITE_TIMEOUT_MS = 30_000
 
 interface Batch {
@@ -62,41 +59,19 @@ async function write(node: ActorNode, all: AsyncIterable<Batch>, level?: Level):
 
 /** Of two lines with one key the later wins, within a batch as across batches. */
 async function* batches(node: ActorNode, file: string): AsyncGenerator<Batch> {
-  const { runtime } = contextOf(node)
+  const input = file === '-' ? process.stdin : createReadStream(file)
   let batch: Batch = { records: new Map(), lines: 0, length: 0 }
-  let number = 1
   try {
-    for await (const lines of linesOf(file === '-' ? process.stdin : createReadStream(file))) {
-      for (const line of lines) {
-        if (line.trim() !== '') {
-          const [key, value] = parseRecord(line.trim(), runtime)
-          checkEntry(key, value)
-          batch.records.set(key, value)
-          batch.lines++
-          batch.length += line.length
-        }
-        number++
-        if (batch.lines < BATCH_KEYS && batch.length < BATCH_LENGTH) continue
-        yield batch
-        batch = { records: new Map(), lines: 0, length: 0 }
-      }
+    for await (const { key, value, length } of readBackup(input, contextOf(node).runtime)) {
+      batch.records.set(key, value)
+      batch.lines++
+      batch.length += length
+      if (batch.lines < BATCH_KEYS && batch.length < BATCH_LENGTH) continue
+      yield batch
+      batch = { records: new Map(), lines: 0, length: 0 }
     }
   } catch (error) {
-    throw new Error(`${file === '-' ? 'stdin' : file}, line ${number}: ${(error as Error).message}`)
+    throw new Error(`${file === '-' ? 'stdin' : file}, ${(error as Error).message}`)
   }
   yield batch
-}
-
-/** Not `readline`, which passes damaged UTF-8 on as other text and has no limit on a line. */
-async function* linesOf(bytes: AsyncIterable<Uint8Array>): AsyncGenerator<string[]> {
-  const decoder = new TextDecoder('utf-8', { fatal: true })
-  let open = ''
-  for await (const chunk of bytes) {
-    const lines = decoder.decode(chunk, { stream: true }).split(/\n/)
-    lines[0] = open + lines[0]
-    open = lines.pop() as string
-    if (open.length > LONGEST_LINE) throw new Error('the line is longer than 128 MiB')
-    yield lines
-  }
-  yield [open + decoder.decode()]
 }
