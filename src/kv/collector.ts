@@ -111,7 +111,7 @@ async function collect(
   horizonOf: (range: number) => number,
 ): Promise<boolean> {
   const { self, replica } = worker
-  const { storage, coordinator, member } = replica
+  const { storage, view, coordinator, member } = replica
   const stands = (): boolean => scopes.every((scope) => isIn(storage, scope))
   if (!stands()) return false
   const tenures = scopes.map(([range]) => coordinator.burnEpoch(range))
@@ -120,14 +120,17 @@ async function collect(
     tenures.every(({ fence }) => fence.agreed.includes(one)),
   )
   if (!fenced.includes(member) || !isQuorum(placement, fenced)) return false
-  const others = fenced.filter((other) => other !== member)
-  for (const other of others) if (!(await pull(worker, other, scopes))) return false
+  for (const other of fenced) {
+    if (other !== member && !(await pull(worker, other, scopes))) return false
+  }
   if (!stands()) return false
   for (const { range, epoch } of tenures) storage.raiseFloor(range, epoch, horizonOf(range))
   const request = { source: member, scopes }
-  await Promise.all(
+  const others = placement.replicas.filter((other) => other !== member && view.cards.has(other))
+  const taken = await Promise.all(
     others.map((other) => tryCall(self, replica.pidOf(other), 'floors', request, PATIENCE)),
   )
+  if (!taken.every(Boolean)) replica.noteMiss()
   await dropImplied(replica)
   return true
 }
@@ -136,9 +139,10 @@ export async function takeFloors(
   replica: Replica,
   source: string,
   scopes: readonly Scope[],
-): Promise<void> {
-  await pull({ self: replica.actor, replica }, source, scopes)
+): Promise<boolean> {
+  const pulled = await pull({ self: replica.actor, replica }, source, scopes)
   await dropImplied(replica)
+  return pulled
 }
 
 async function dropImplied(replica: Replica): Promise<void> {

@@ -70,7 +70,7 @@ export class Replica {
     this.settings = settings
     this.view = runtime.demand(View)
     this.activity = new Activity(runtime.origin.name, runtime.env.clock)
-    const canvass = new Canvass(actor, storage, this.view, () => this.#missed())
+    const canvass = new Canvass(actor, storage, this.view, () => this.noteMiss())
     this.coordinator = new Coordinator(actor, storage, this.view, canvass, this.activity)
     this.view.listen(actor, () => this.#followRing())
     if (storage.ring !== undefined) this.view.offer(storage.ring.text)
@@ -151,6 +151,17 @@ export class Replica {
     })
   }
 
+  /** A replica that is up may lack something. The changed card sets anti-entropy going. */
+  noteMiss(): void {
+    if (this.#missing) return
+    this.#missing = true
+    this.#after(MISSES_APART_MS, () => {
+      this.#missing = false
+      this.#misses++
+      this.announce()
+    })
+  }
+
   /** Storage has fallen back to what is on disk, which may be an earlier ring. */
   diskFailed(error: Error): void {
     if (this.#full === undefined) this.runtime.log.error({ err: error }, 'the KV refuses writes')
@@ -203,16 +214,6 @@ export class Replica {
     this.storage.adopt(ring)
     this.ringBell.ring()
     this.announce()
-  }
-
-  #missed(): void {
-    if (this.#missing) return
-    this.#missing = true
-    this.#after(MISSES_APART_MS, () => {
-      this.#missing = false
-      this.#misses++
-      this.announce()
-    })
   }
 
   #presentCard(): Card {

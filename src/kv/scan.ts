@@ -44,9 +44,13 @@ interface Page {
 
 /** A row without a value is of a key that does not exist. */
 export async function* scanPages(scan: Scan): AsyncGenerator<Row[]> {
-  for (let place: Place | undefined = { from: '', depth: LEAST_DEPTH }; place !== undefined; ) {
-    const { rows, next }: Page = await readPage(scan, place)
-    place = next === undefined ? undefined : { from: next, depth: depthAfter(rows.length) }
+  let coming = readPage(scan, { from: '', depth: LEAST_DEPTH })
+  for (;;) {
+    const { rows, next } = await coming
+    if (next === undefined) return yield rows
+    // The replicas list the next page meanwhile, which the reader may never ask for.
+    coming = readPage(scan, { from: next, depth: depthAfter(rows.length) })
+    coming.catch(() => {})
     yield rows
   }
 }

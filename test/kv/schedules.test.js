@@ -6,6 +6,8 @@ import { test } from 'uvu'
 import { encodeValue } from '../../dist/cluster/codec.js'
 import { READ } from '../../dist/kv/acceptor.js'
 import { rangeOf } from '../../dist/kv/points.js'
+import { makeRecord } from '../../dist/kv/record.js'
+import { listKeys } from '../../dist/kv/scan-page.js'
 import { Tenure } from '../../dist/kv/tenure.js'
 import { Turn } from '../../dist/kv/turn.js'
 import { overSeeds } from '../support/embedded-store.js'
@@ -251,6 +253,19 @@ test(
       )
     }
     await Promise.all(writers)
+  }),
+)
+
+test(
+  'a replica gives no digest that counts a key which it could not list yet',
+  overSeeds(1, async (sim) => {
+    const [node] = await kvCluster(sim, 1)
+    const { storage } = replicaOn(node)
+    const arc = rangeOf('late')
+    const request = { prefix: '', from: '', ranges: [arc], depth: 8 }
+    const listing = listKeys(storage, request)
+    storage.merge(arc, 'late', makeRecord(1, 1, encodeValue(1)))
+    assert.deepEqual([(await listing).keys, (await listing).digests[arc]], [[], Number.NaN])
   }),
 )
 

@@ -181,4 +181,19 @@ test(
   }),
 )
 
+test(
+  'a replica that refuses one epoch of a round loses its tombstones all the same',
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    const kv = kvClient(nodes[0])
+    const keys = [
+      await keyWhere(kv, ([first]) => first === 'n1'),
+      await keyWhere(kv, ([first]) => first === 'n1', 'other'),
+    ]
+    for (const key of keys) await kv.delete(key, { level: 'ALL' })
+    replicaOn(nodes[1]).storage.raise(rangeOf(keys[0]), PROMISED, 100)
+    await untilCollected(sim, nodes)
+  }),
+)
+
 test.run()

@@ -72,8 +72,12 @@ function create(chaos) {
   /** Rounds come seldom by themselves, and leave a few tombstones alone. */
   function collect(node, self) {
     const replica = replicaOn(node)
+    if (replica === undefined) return
     const kept = new Map(EVERY_RANGE.map((range) => [range, -Infinity]))
-    return replica && chaos.outcome(collectOnce({ self: actorOf(self), replica }, kept), 'stopped')
+    const round = chaos.outcome(collectOnce({ self: actorOf(self), replica }, kept), 'stopped')
+    // The server's own collector ends with its replica, whose last waits never settle.
+    const ended = new Promise((release) => replica.actor.tie({ release }))
+    return Promise.race([round, ended])
   }
 
   const mayBeLost = (key) => operator.lossyRanges.has(rangeOf(key))
