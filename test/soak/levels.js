@@ -30,7 +30,8 @@ const RULES = {
   snapshot: { slack: 512 * KIB, perOperation: 300 },
   kvFile: { slack: MIB },
   otherFiles: { slack: 4 * KIB },
-  etcdFile: { slack: MIB, perOperation: 450 },
+  // It holds up to two minutes of history, of which faults leave more or less.
+  etcdFile: { slack: 2 * MIB, perOperation: 450 },
 }
 
 /** What a node that was killed starts afresh, so that its samples are of different ages. */
