@@ -31,7 +31,7 @@ export function carts(run) {
     const asking = request(options).on('error', () => {})
     const [response] = await once(asking.end(), 'response')
     const body = await json(response)
-    if (response.statusCode === 503) throw notYet(body.error)
+    if (response.statusCode === 503) throw notYet(`${node.name} answered: ${body.error}`)
     assert.equal(response.statusCode, 200)
     return body
   }
