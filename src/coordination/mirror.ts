@@ -62,6 +62,10 @@ export class Mirror {
     return this.#entries.get(key)
   }
 
+  keys(): Iterable<string> {
+    return this.#entries.keys()
+  }
+
   /** Resolves once the prefix has been listed for the first time. */
   filled(limit: Limit): Promise<void> {
     return within(this.#runtime, limit, this.#filled)

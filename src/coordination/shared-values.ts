@@ -59,6 +59,11 @@ export class SharedValues {
     return payloadOf(this.mirror.get(VALUES + key))
   }
 
+  keys(): string[] {
+    const stored = [...this.mirror.keys()].filter((key) => key.startsWith(VALUES))
+    return stored.map((key) => key.slice(VALUES.length))
+  }
+
   observe(listener: (key: string, value: Value) => void): () => void {
     this.#listeners.add(listener)
     return () => this.#listeners.delete(listener)

@@ -38,6 +38,9 @@ export class StoredKeys {
     this.names = table.shelf('n', 'g')
     coordination.names.observe((text, claim) => this.showName(text, claim))
     coordination.shared.observe((id, bytes) => this.showShared(id, bytes))
+    // The store may have answered while the node was still starting.
+    for (const claim of coordination.names.list()) this.showName(claim.key, claim)
+    for (const id of coordination.shared.keys()) this.showShared(id, coordination.shared.get(id))
   }
 
   tokenOf(key: Key): bigint | undefined {

@@ -73,7 +73,9 @@ export function transfers(run) {
         })
         unopened.delete(name)
       }
-      for (const branch of branches) await finish(node, branch)
+      for (const each of run.fleet.nodes) {
+        for (const branch of branches) await finish(each, branch)
+      }
       const kept = await node.evaluate(async ({ node, operationsClient }) => {
         const counts = { succeeded: 0, failed: 0 }
         for (const { state } of await operationsClient(node).list()) counts[state]++

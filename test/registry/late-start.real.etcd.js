@@ -1,0 +1,42 @@
+import assert from 'node:assert/strict'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { registry, startNode } from 'rookery'
+import { etcd } from 'rookery/etcd'
+import { test } from 'uvu'
+import { realEnv } from '../../dist/env/real-env.js'
+import { startNodeOn } from '../../dist/node/start-node.js'
+import { scratchFolder } from '../support/command.js'
+import { startEtcd } from '../support/etcd-server.js'
+
+const NAME = ['n', 'g', 'name']
+const SHARED = ['p', 'g', 'shared']
+
+async function openSlowFolder(...args) {
+  const folder = await realEnv.disk.open(...args)
+  const read = folder.read.bind(folder)
+  folder.read = (name) => sleep(1000).then(() => read(name))
+  return folder
+}
+
+test('a node whose disk answers later than etcd sees the keys that were there before it', async () => {
+  const server = await startEtcd()
+  const options = { coordinator: etcd({ hosts: server.hosts }), logger: false }
+  const nodes = [await startNode(options)]
+  try {
+    const [first] = nodes
+    const holder = first.spawn((self) => registry.standby(self, NAME).then(() => self.receive()))
+    await registry.waitFor(first, NAME, { timeout: 30_000 })
+    await registry.regShared(first, SHARED, 7)
+    const env = { ...realEnv, disk: { ...realEnv.disk, open: openSlowFolder } }
+    const late = await startNodeOn(env, { ...options, dataDir: scratchFolder() })
+    nodes.push(late)
+    await late.ready({ timeout: 30_000 })
+    assert.equal(`${registry.where(late, NAME)}`, `${holder}`)
+    assert.equal(registry.getValue(late, SHARED), 7)
+  } finally {
+    await Promise.all(nodes.map((node) => node.stop()))
+    server.stop()
+  }
+})
+
+test.run()
