@@ -3,8 +3,8 @@
 // commits nothing, and on the key that it writes, so one that is sent twice applies once.
 //
 // The log has no gaps, in whatever order the store takes the writes: commit n puts up the gate of
-// n + 2 and takes down that of n + 1, and no commit applies while its gate stands. The log that a
-// term finds may have no gate, so its first commit goes alone.
+// n + 2 and takes down that of n + 1, and a commit that is sent before its turn applies only if
+// its gate is down. The log that a term finds may have no gate, so its first commit goes alone.
 
 import type { Actor } from '../actor/actor.js'
 import { encodeValue } from '../cluster/codec.js'
@@ -126,16 +126,16 @@ export class Journal {
     const broadcasts = records.some(([, messages]) => messages.length > 0)
     const key = keys.commit(index, broadcasts)
     const value = encodeValue(records)
-    const when = [absent(key), absent(keys.gate(index))]
     const apply: Operation[] = [
       { type: 'put', key, value },
       { type: 'delete', key: keys.gate(index + 1) },
       { type: 'put', key: keys.gate(index + 2), value: NO_PAYLOAD },
     ]
     this.#replica.foresee(index, { value, records, state: commit.after })
-    let revision = await this.#transact(key, when, apply)
+    let revision = await this.#transact(key, [absent(key), absent(keys.gate(index))], apply)
     await previous
-    revision ??= await this.#transact(key, when, apply)
+    // A try that came after its commit had left the log may have put this gate up again.
+    revision ??= await this.#transact(key, [absent(key)], apply)
     if (!seat.acting()) return
     if (revision === undefined) throw new Error(`${key} is barred, though its turn has come`)
     this.index = index

@@ -53,7 +53,10 @@ export class Replica implements Follower, Snapshot {
   #waiting: { readonly index: number; readonly reached: () => void }[] = []
   /** Whether the log of the node's present cluster has been read. */
   #listed = false
-  /** The commits that this instance's own term is writing, with the states that they lead to. */
+  /**
+   * The commits that this instance's own term is writing, with the states that they lead to. Such a
+   * state builds on the commit before it, so it is void once another commit takes that one's place.
+   */
   readonly #foreseen = new Map<number, Foreseen>()
 
   constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: ReplicaEvents) {
@@ -74,6 +77,7 @@ export class Replica implements Follower, Snapshot {
 
   foresee(index: number, commit: Foreseen): void {
     this.#foreseen.set(index, commit)
+    this.#foreseen.delete(index + 1)
   }
 
   listed(listing: Listing): void {
@@ -156,6 +160,7 @@ export class Replica implements Follower, Snapshot {
     const foreseen = this.#foreseen.get(index)
     this.#foreseen.delete(index)
     const own = foreseen && Buffer.compare(foreseen.value, value) === 0 ? foreseen : undefined
+    if (own === undefined) this.#foreseen.delete(index + 1)
     const records = own?.records.every(needsNoCopy) ? own.records : this.#decode<LogRecord[]>(value)
     this.state =
       own?.state ??

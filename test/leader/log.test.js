@@ -1,4 +1,4 @@
-import { RookeryError } from 'rookery'
+import { leaderOf, RookeryError } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { contents, overSeeds, put, storeOf } from '../support/embedded-store.js'
@@ -12,7 +12,7 @@ function divertCommits(node, divert) {
   const store = storeOf(node)
   const transact = store.transact.bind(store)
   store.transact = (transaction, limit) => {
-    const send = () => transact(transaction, limit)
+    const send = (changes) => transact({ ...transaction, ...changes }, limit)
     return transaction.apply[0]?.key.includes('/log/') ? divert(send) : send()
   }
 }
@@ -90,8 +90,56 @@ test(
   }),
 )
 
+test(
+  'a deposed leader keeps nothing of its lost commits, though its successor makes one just like them',
+  overSeeds(2, async (sim) => {
+    const nodes = await sim.cluster(3, { logger: false })
+    const List = listLeader([], {
+      leaderInfo: (draft, fields) => void Object.assign(draft, fields),
+    })
+    const { leader, others } = await startInstances(sim, nodes, List)
+    const assign = async ({ node, pid }, ...changes) => {
+      for (const fields of changes) {
+        node.send(pid, fields)
+        await sim.advance(100)
+      }
+    }
+    await leader.call('add', 0)
+    sim.partition(
+      [leader.node],
+      others.map(({ node }) => node),
+    )
+    await assign(leader, { first: 'lost' }, { second: true })
+    await others[0].call('all')
+    const successor = others.find(({ node }) => node.name === leaderOf(others[0].node, 'list'))
+    await assign(successor, { first: 'kept' }, { second: true })
+    sim.heal()
+    await leader.call('all')
+    assert.equal(await leader.call('copy'), { items: [0], first: 'kept', second: true })
+  }),
+)
+
+test(
+  'a try that reaches the store after its commit has left the log holds up no later commit',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1, { logger: false })
+    const pid = await node.start(listLeader())
+    const tries = []
+    divertCommits(node, (send) => tries.push(send) && send())
+    const hasSnapshot = async () => 'state/"list"/snapshot' in (await contents(node, 'state/'))
+    while (!(await hasSnapshot())) {
+      await node.call(pid, 'add', 'early')
+      await sim.advance(20)
+    }
+    const { length } = tries
+    assert.ok((await tries.at(-2)()).applied)
+    assert.is(await node.call(pid, 'add', 'late'), length + 1)
+  }),
+)
+
 for (const [part, spoil] of Object.entries({
-  journal: (node) => put(node, 'state/"list"/gate/2', new Uint8Array()),
+  journal: (node) =>
+    divertCommits(node, (send) => send({ when: [{ key: '-', field: 'modified', revision: 1n }] })),
   courier: (node) =>
     node.exit(
       [...node.runtime.actors.items()].find(({ label }) => label === 'list courier').pid,
