@@ -30,7 +30,7 @@ export class Coordination {
   /** Ends the lease of the run that had this folder before, and lets the next run do the same. */
   async resume(folder: Folder): Promise<void> {
     const note = await readLeaseNote(folder)
-    if (note !== undefined) this.#tidied = revokeNotedLease(this.#runtime, this.store, note)
+    if (note !== undefined) this.#tidied = revokeNotedLease(this.#runtime, this.store, folder, note)
     this.lease.granted = (lease) => noteLease(this.#runtime, this.store, folder, lease)
   }
 

@@ -102,6 +102,8 @@ export interface Disk {
 /** A flat folder of files. A power cut loses or tears whatever was not synced. */
 export interface Folder {
   readonly path: string
+  /** Tells this folder from a copy of it, on this machine or another. It may change at a reboot. */
+  readonly place: string
   list(): Promise<string[]>
   read(name: string): Promise<Uint8Array | undefined>
   /** Synced when it resolves. A power cut leaves the old content or the new, whole. */

@@ -10,6 +10,7 @@ import {
   rm,
   stat,
 } from 'node:fs/promises'
+import { hostname } from 'node:os'
 import { join, resolve } from 'node:path'
 import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
 import type { Folder, LogFile, Table, TextLog } from './env.js'
@@ -28,7 +29,8 @@ export async function openFolder(given: string): Promise<Folder> {
   const path = resolve(given)
   try {
     await makeFolder(path)
-    return new RealFolder(path, await lockFolder(path))
+    const { dev, ino } = await stat(path, { bigint: true })
+    return new RealFolder(path, `${hostname()} ${dev} ${ino}`, await lockFolder(path))
   } catch (error) {
     if (systemCode(error) !== 'EEXIST' && systemCode(error) !== 'ENOTDIR')
       throw explain(error, path)
@@ -50,6 +52,7 @@ export async function readIfThere(path: string): Promise<Uint8Array | undefined>
 
 class RealFolder implements Folder {
   readonly path: string
+  readonly place: string
   private readonly lock: FolderLock
   private readonly logs = new Set<FileHandle>()
   private readonly jotters = new Map<string, FileHandle>()
@@ -60,8 +63,9 @@ class RealFolder implements Folder {
   private closing: Promise<void> | undefined = undefined
   private drafts = 0
 
-  constructor(path: string, lock: FolderLock) {
+  constructor(path: string, place: string, lock: FolderLock) {
     this.path = path
+    this.place = place
     this.lock = lock
   }
 

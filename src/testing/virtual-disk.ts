@@ -96,6 +96,8 @@ function attempt(operation: () => unknown): void {
 
 class VirtualFolder implements Folder {
   readonly path: string
+  /** No folder is ever copied to another machine. */
+  readonly place: string
   private readonly disk: VirtualDisk
   private readonly files: Files
   private readonly tables = new TableTurns()
@@ -104,6 +106,7 @@ class VirtualFolder implements Folder {
   constructor(disk: VirtualDisk, path: string, files: Files, unlock: () => void) {
     this.disk = disk
     this.path = path
+    this.place = path
     this.files = files
     this.unlock = unlock
   }

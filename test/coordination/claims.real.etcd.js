@@ -1,7 +1,29 @@
+import { existsSync } from 'node:fs'
+import { cp } from 'node:fs/promises'
+import { join } from 'node:path'
 import { test } from 'uvu'
-import { claimsSuite } from '../support/claims-suite.js'
+import * as assert from 'uvu/assert'
+import { claimant, claimsSuite } from '../support/claims-suite.js'
 import { onEtcd } from '../support/on-etcd.js'
+import { withTemporaryFolder } from '../support/temporary-folder.js'
+import { until } from '../support/until.js'
 
-claimsSuite(test, await onEtcd(test))
+const onCluster = await onEtcd(test)
+
+claimsSuite(test, onCluster)
+
+test('a node on a copy of a dataDir takes no name from the node that runs on the original', () =>
+  withTemporaryFolder((path) =>
+    onCluster(async (t) => {
+      const [dataDir, copy] = [join(path, 'original'), join(path, 'copy')]
+      const holder = claimant(await t.join({ name: 'twin', dataDir }))
+      await holder.claim()
+      await until(t.time, () => existsSync(join(dataDir, 'lease')))
+      await cp(dataDir, copy, { recursive: true, filter: (file) => !file.includes('.lock-') })
+      const twin = await t.join({ name: 'twin', dataDir: copy })
+      await twin.ready()
+      assert.equal([await claimant(twin).claim(), holder.ended()], [false, undefined])
+    })(),
+  ))
 
 test.run()
