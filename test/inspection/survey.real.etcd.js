@@ -1,8 +1,7 @@
-import assert from 'node:assert/strict'
 import { test } from 'uvu'
 import { problemsOf } from '../support/inspection.js'
 import { onEtcd } from '../support/on-etcd.js'
-import { untilEqual } from '../support/until.js'
+import { until, untilEqual } from '../support/until.js'
 
 const onCluster = await onEtcd(test)
 
@@ -11,7 +10,7 @@ test(
   onCluster(async ({ nodes, time, isolate, heal }) => {
     await untilEqual(time, () => problemsOf(nodes[0]), [])
     isolate(nodes[2])
-    assert.ok((await problemsOf(nodes[0])).includes('cutOff n3'))
+    await until(time, async () => (await problemsOf(nodes[0])).includes('cutOff n3'))
     heal()
     await untilEqual(time, () => problemsOf(nodes[0]), [])
   }),

@@ -10,7 +10,7 @@ import { strongest } from './merging.js'
 import type { Roster } from './roster.js'
 
 /** A cluster that remembers this node's address has dialled it by then. */
-export const REDIAL_MS = 1250
+const REDIAL_MS = 1250
 /** How long a seed leaves the founding to each one that comes before it. */
 const TURN_MS = 500
 
