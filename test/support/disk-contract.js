@@ -28,6 +28,15 @@ export function diskContract(test, withDisk) {
       await folder.remove('missing')
     }))
 
+  test('a folder has the same place after a reopening, and another folder has another', () =>
+    withFolder(async (folder, reopen, disk) => {
+      await folder.replace('a', bytes('a'))
+      const other = await disk.open(`${folder.path}/other`)
+      await other.close()
+      assert.equal((await reopen()).place, folder.place)
+      assert.notEqual(other.place, folder.place)
+    }))
+
   test('what was jotted last is there after a reopening, also in a file that was removed before', () =>
     withFolder(async (folder, reopen) => {
       await folder.jot('a', bytes('gone'))
