@@ -7,25 +7,23 @@
 //   3. makes the epoch its floor. The others take the floor when they have pulled from it.
 //
 // The horizon would also outrank a write at ONE that nobody deleted. So it rises only to a time that
-// every member's clock has passed, with nothing for the range in its outbox. While a member is down,
-// only those tombstones go that reads of absent keys have left, since they are no later than that.
+// every member's clock has passed, and that is before all that their outboxes have for the range.
+// While a member is down, only those tombstones go that reads of absent keys have left, since they
+// are no later than that.
 
 import { rest } from './bell.js'
+import { agreeOnHorizons } from './horizon.js'
 import { FLOOR } from './marks.js'
-import { EVERY_RANGE, nameOf } from './points.js'
+import { EVERY_RANGE } from './points.js'
 import { isIn, pull, type Scope, scopesOf } from './pull.js'
 import type { Replica } from './replica.js'
 import { tryCall } from './requests.js'
-import { isQuorum, type Placement, type Ring } from './ring.js'
+import { isQuorum, type Placement } from './ring.js'
 import { routeOf } from './routing.js'
-import type { Storage } from './storage.js'
-import { TOMBSTONES, UNSHARED } from './tally.js'
+import { TOMBSTONES } from './tally.js'
 import { inLanes, type Worker } from './worker.js'
 
 const ROUNDS_APART_MS = 30_000
-/** A range stops waiting for a member's outbox only when both of these are exceeded. */
-const MISSED_FOR_MS = 7 * 24 * 3_600_000
-const MOST_TOMBSTONES = 4096
 /** So few are not worth a new epoch, unless the horizon can rise. */
 const FEW_TOMBSTONES = 16
 const PAGE_KEYS = 512
@@ -50,58 +48,18 @@ export async function collectOnce(worker: Worker, kept: Map<number, number>): Pr
   const own = EVERY_RANGE.filter(
     (range) => countOf(range) > 0 && routeOf(view, range)?.member === member,
   )
-  const horizon = Math.ceil(storage.tally.time / 1000)
-  const clear = await clearOfOutboxes(worker, ring, own, horizon)
-  const horizonOf = (range: number): number => (clear.includes(range) ? horizon : 0)
+  const horizons = await agreeOnHorizons(worker, ring, own)
+  const horizonOf = (range: number): number => horizons.get(range) ?? 0
   const crowded = own.filter(
     (range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES,
   )
-  const due = new Set([...clear, ...crowded])
+  const due = new Set([...horizons.keys(), ...crowded])
   for (const placement of ring.state.placements) {
     const scopes = scopesOf(placement).filter(([range]) => due.has(range))
     if (placement.move !== undefined || scopes.length === 0) continue
     if (!(await collect(worker, placement, scopes, horizonOf))) continue
     for (const [range] of scopes) kept.set(range, countOf(range))
   }
-}
-
-/** Those of the ranges whose horizon may rise to this one. */
-async function clearOfOutboxes(
-  { self, replica }: Worker,
-  { state: { members } }: Ring,
-  ranges: readonly number[],
-  horizon: number,
-): Promise<number[]> {
-  const { storage, view, runtime } = replica
-  const witnesses = Object.keys(members).filter((member) => members[member]?.state !== 'gone')
-  const present = witnesses.filter((member) => view.cards.has(member))
-  const missing = witnesses.filter((member) => !present.includes(member))
-  const isLongAway = (member: string): boolean => {
-    const standing = members[member]
-    return standing?.state === 'away' && runtime.env.clock.now() - standing.since > MISSED_FOR_MS
-  }
-  const ready = ranges.filter(
-    (range) => missing.length === 0 || storage.tally.count(range, TOMBSTONES) > MOST_TOMBSTONES,
-  )
-  if (ready.length === 0 || !missing.every(isLongAway)) return []
-  if (missing.length > 0) {
-    const message = 'KV tombstones no longer wait for nodes that have been away for over a week'
-    runtime.log.warn({ nodes: missing.map(nameOf), ranges: ready.length }, message)
-  }
-  const busy = await Promise.all(
-    present.map((member) => tryCall<number[]>(self, replica.pidOf(member), 'unshared', horizon)),
-  )
-  return ready.filter((range) => busy.every((unshared) => unshared?.includes(range) === false))
-}
-
-/** The ranges for which the outbox has something. Whatever else it gets is later than the horizon. */
-export async function unsharedRanges(
-  storage: Storage,
-  horizon: number,
-): Promise<number[] | undefined> {
-  storage.passTime(horizon * 1000)
-  const ranges = EVERY_RANGE.filter((range) => storage.tally.count(range, UNSHARED) > 0)
-  return (await storage.flushed()) ? ranges : undefined
 }
 
 async function collect(

@@ -1,6 +1,7 @@
 // Two clusters that meet may each have founded a ring. They merge only if at most one has had a write,
 // and the ring in the store of the one that stays counts. A member that has never had a write goes
 // over to that ring. From the moment that its node changes clusters until then, it takes none.
+// That may also have been while the member was not running, so its disk names the ring's cluster.
 
 import { Store } from '../coordination/store.js'
 import { askLeader } from './ring-leader.js'
@@ -10,8 +11,9 @@ const RETRY_MS = 100
 
 export async function followMerges({ self, replica }: Worker): Promise<never> {
   const { storage, view, runtime } = replica
+  const store = runtime.service(Store)
   let moves = 0
-  const release = runtime.service(Store).observe({
+  const release = store.observe({
     moved() {
       moves++
       storage.suspended = !storage.used && storage.ring !== undefined
@@ -20,17 +22,23 @@ export async function followMerges({ self, replica }: Worker): Promise<never> {
     expiring() {},
   })
   self.tie({ release })
-  // The node may have changed clusters while the member was not running.
-  let inDoubt = storage.ring !== undefined
   for (;;) {
     const heard = view.bell.rings
     const movesBefore = moves
-    inDoubt = !storage.used && (inDoubt || storage.suspended || replica.foreign || view.divided)
+    const { cluster } = store.status()
+    const atHome = moves === 0 && cluster !== undefined && cluster === storage.cluster
+    if (atHome) storage.suspended = false
+    const unproven = storage.ring !== undefined && storage.cluster === undefined
+    let inDoubt =
+      !storage.used && (unproven || storage.suspended || replica.foreign || view.divided)
     const ring = inDoubt ? await askLeader(self, 'settle') : undefined
-    if (ring && moves === movesBefore) {
+    if (ring && moves === movesBefore && cluster !== undefined) {
       inDoubt = false
       storage.suspended = false
-      if (!storage.used) replica.goBy(ring as string)
+      if (!storage.used) {
+        replica.goBy(ring as string)
+        storage.noteCluster(cluster)
+      }
     }
     await view.bell.wait(self, heard, inDoubt ? RETRY_MS : undefined)
   }

@@ -135,6 +135,7 @@ class Planner {
       return [{ ranges, replicas: move.to, since, fenced }]
     }
     if (this.#isPointless(placement, move)) return [{ ranges, replicas, since, fenced }]
+    if (move.pooling) return [placement]
     // A joint range needs more replicas to be up, so it is joint only while it can finish.
     const joint = this.#canFinish(placement, move.to) && (move.joint || copied)
     if (joint === move.joint) return [placement]

@@ -11,7 +11,8 @@ import * as groups from '../groups/groups.js'
 import { Reporter } from '../inspection/reporter.js'
 import { Premises } from '../node/premises.js'
 import { answerAll, type Questions } from './acceptor.js'
-import { takeFloors, unsharedRanges } from './collector.js'
+import { takeFloors } from './collector.js'
+import { limitHorizons, type Proposal } from './horizon.js'
 import { leave } from './leaving.js'
 import { type PageRequest, pageOf, type Scope, summarize } from './pull.js'
 import { Replica, type Settings } from './replica.js'
@@ -83,7 +84,7 @@ export const ReplicaServer = defineServer({
       replica.pagesServed++
       return soon(pageOf(replica.storage, request))
     },
-    unshared: ({ storage }, horizon: number) => soon(unsharedRanges(storage, horizon)),
+    horizons: (replica, proposal: Proposal) => soon(limitHorizons(replica, proposal)),
     floors: (replica, { source, scopes }: { source: string; scopes: Scope[] }) =>
       soon(takeFloors(replica, source, scopes)),
 

@@ -91,7 +91,8 @@ export class Replica {
 
   serve(request: Request): Answer | Promise<Answer> {
     const { range, level, hops } = request
-    if (this.storage.suspended) return { code: 'again', detail: 'two clusters are merging' }
+    if (this.storage.suspended)
+      return { code: 'again', detail: 'the KV waits for the ring of its cluster' }
     if (this.#disk === 'unwatched') this.#watchDisk()
     if (level === 'ONE') return serveAlone(this, request)
     const route = routeOf(this.view, range)

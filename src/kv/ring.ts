@@ -81,6 +81,8 @@ export function involves({ replicas, move }: Placement, member: string): boolean
 }
 
 export function isQuorum({ replicas, move }: Placement, members: readonly string[]): boolean {
+  // A newcomer may know of a higher epoch than any replica that is left, so each must be fenced.
+  if (move?.pooling) return move.to.every((member) => members.includes(member))
   return isMajority(replicas, members) && (!move?.joint || isMajority(move.to, members))
 }
 

@@ -9,6 +9,7 @@ import { Store } from '../coordination/store.js'
 import type { Folder, Table } from '../env/env.js'
 import { printable, RookeryError } from '../env/errors.js'
 import { GroupCommit } from './group-commit.js'
+import { HybridClock } from './hybrid-clock.js'
 import {
   FLOOR,
   HORIZON,
@@ -51,11 +52,12 @@ export class Storage {
   /** Whether it has had a user's write. Until then, it can go over to another cluster's ring. */
   used = false
   /** While its ring may be that of a cluster that the node has left, it holds nothing. */
-  suspended = false
+  suspended: boolean
   readonly #runtime: Runtime
   readonly #table: Table
   readonly #points: Points
   readonly #rows: GroupCommit
+  readonly #clock: HybridClock
   #marks!: Buffer
 
   static async open(
@@ -91,8 +93,12 @@ export class Storage {
     this.#runtime = runtime
     this.#table = table
     this.#points = points
+    this.#clock = new HybridClock(runtime.env.clock)
     this.#rows = new GroupCommit(table, runtime.env.clock, {
-      sealing: () => this.#rows.set('tally', Buffer.from(this.tally.bytes)),
+      sealing: () => {
+        this.#clock.keepUpWith(this.tally.time)
+        this.#rows.set('tally', Buffer.from(this.tally.bytes))
+      },
       failed: (error) => {
         // The other replicas may have taken writes with these times, so the clock must not go back.
         const { time } = this.tally
@@ -102,7 +108,18 @@ export class Storage {
       },
     })
     this.#load()
+    this.#clock.keepUpWith(this.tally.time)
     if (this.tally.time > 0) this.#use()
+    this.suspended = !this.used && this.ring !== undefined
+  }
+
+  /** The cluster that its ring was last known to be of. Only kept up until it is used. */
+  get cluster(): string | undefined {
+    return this.#rows.get('cluster')?.toString()
+  }
+
+  noteCluster(cluster: string): void {
+    if (cluster !== this.cluster) this.#rows.set('cluster', Buffer.from(cluster))
   }
 
   get congested(): boolean {
@@ -119,9 +136,7 @@ export class Storage {
 
   /** The hybrid logical clock: later than every time that this member has seen, on any run. */
   nextTime(): number {
-    this.tally.observe(
-      Math.max(this.tally.time + 1, Math.floor(this.#runtime.env.clock.now()) * 1000),
-    )
+    this.tally.observe(this.#clock.after(this.tally.time))
     return this.tally.time
   }
 

@@ -42,6 +42,8 @@ export class View {
   /** This node's member, while one runs. */
   own: Replica | undefined = undefined
   readonly cards = new Map<string, Card>()
+  /** When each member last went out of reach, on this node's wall clock. */
+  readonly lostAt = new Map<string, number>()
   /** Until when a replica that did not answer at ONE is tried last. */
   readonly silent = new WeakMap<ProcessId, number>()
   readonly points = new Points()
@@ -134,7 +136,9 @@ export class View {
     } else if (message.type === 'DOWN') {
       this.#allCards.delete(message.pid as Pid)
       for (const { pid, member } of this.cards.values()) {
-        if (pid === message.pid) this.cards.delete(member)
+        if (pid !== message.pid) continue
+        this.cards.delete(member)
+        this.lostAt.set(member, this.#actor.runtime.env.clock.now())
       }
       this.#changed()
     } else if (message.type === 'card') {

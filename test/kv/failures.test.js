@@ -8,6 +8,7 @@ import {
   holdersOf,
   keyWhere,
   kvCluster,
+  range,
   restartKv,
   untilSettled,
 } from '../support/kv.js'
@@ -170,6 +171,46 @@ test(
     assert.equal(sent, 0)
     await fill(kvClient(node), 10)
     assert.ok(sent > 0)
+  }),
+)
+
+test(
+  'writes are kept after a clock has been centuries ahead',
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    const kv = kvClient(nodes[0])
+    const key = await keyWhere(kv, ([first]) => first === 'n1')
+    const centuries = 300 * 365 * 24 * HOUR
+    sim.skew(nodes[0], centuries)
+    await kv.put(key, 0)
+    sim.skew(nodes[0], -centuries)
+    for (const level of ['QUORUM', 'ONE', 'ALL']) {
+      await kv.put(key, level, { level })
+      assert.equal(await kv.get(key), level)
+    }
+  }),
+)
+
+test(
+  'after a clock has been an hour ahead, the later of two writes across a split still wins',
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    const [lonely, ...others] = nodes
+    const [alone, together] = [kvClient(lonely), kvClient(others[0])]
+    sim.skew(lonely, HOUR)
+    await alone.put(await keyWhere(alone, ([first]) => first === 'n1'), 0, { level: 'ALL' })
+    sim.skew(lonely, -HOUR)
+    sim.partition([lonely], others)
+    await sim.advance(10_000)
+    for (const count of range(5)) await alone.put('deleted', count, { level: 'ONE' })
+    await sim.advance(5000)
+    await together.delete('deleted')
+    for (const count of range(20)) await together.put('kept', count)
+    await sim.advance(5000)
+    await alone.put('kept', 'last', { level: 'ONE' })
+    sim.heal()
+    await untilSettled(sim, nodes)
+    assert.deepEqual([await alone.get('deleted'), await alone.get('kept')], [undefined, 'last'])
   }),
 )
 

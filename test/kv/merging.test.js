@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { overSeeds } from '../support/embedded-store.js'
-import { all, untilSettled } from '../support/kv.js'
+import { all, kvCluster, restartKv, untilSettled } from '../support/kv.js'
 
 /** Two clusters of two nodes, each with a ring of its own. */
 async function twoClusters(sim) {
@@ -55,6 +55,38 @@ test(
     await sim.advance(10_000)
     assert.notEqual(a.status().cluster, b.status().cluster)
     for (const node of [a, b]) assert.equal(await kvClient(node).get('key'), node.name)
+  }),
+)
+
+test(
+  'a server that starts after its node has changed clusters takes no write under its old ring',
+  overSeeds(2, async (sim) => {
+    const [used, idle] = [
+      await sim.startNode({ name: 'used', dataDir: 'used' }),
+      await sim.startNode({ name: 'idle', dataDir: 'idle' }),
+    ]
+    await used.start(KvServer)
+    await kvClient(used).put('old', 1)
+    await idle.start(KvServer)
+    await kvClient(idle).get('absent')
+    const moved = await sim.restart(idle)
+    await moved.connect(used.address)
+    await moved.start(KvServer)
+    await kvClient(moved).put('new', 2)
+    assert.equal(await kvClient(used).get('new'), 2)
+    assert.equal(await kvClient(moved).get('old'), 1)
+  }),
+)
+
+test(
+  'a server that has had no write serves ONE after a restart without a majority',
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    await sim.advance(1000)
+    for (const node of nodes) sim.crash(node)
+    const kv = kvClient(await restartKv(sim, nodes[0]))
+    await kv.put('key', 1, { level: 'ONE' })
+    assert.equal(await kv.get('key', { level: 'ONE' }), 1)
   }),
 )
 

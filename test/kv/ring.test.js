@@ -249,4 +249,46 @@ test(
   }),
 )
 
+test(
+  'a newcomer that is down during a forced forget undoes no write that was answered since',
+  overSeeds(1, async (sim) => {
+    const [a, b, c, newcomer] = await sim.cluster(5, { logger: false })
+    const servers = new Map()
+    const start = async (node) => servers.set(node, await node.start(KvServer))
+    const stop = async (node) => {
+      node.exit(servers.get(node), 'shutdown')
+      await until(sim, () => replicaOn(node) === undefined, { every: 1 })
+    }
+    for (const node of [a, b, c]) await start(node)
+    await untilSettled(sim, [a, b, c])
+    // The others go through epochs that its disk never hears of.
+    sim.disk(c, { free: 0 })
+    for (const node of [a, b, a, b]) {
+      await stop(node)
+      await start(node)
+      await sim.advance(100)
+      await fill(kvClient(a), KEYS)
+    }
+    await start(newcomer)
+    const { storage } = replicaOn(newcomer)
+    await until(sim, () => storage.tally.total(KEY_COUNT) > 20, { every: 1 })
+    await storage.flushed()
+    sim.crash(a)
+    sim.crash(b)
+    await stop(newcomer)
+    sim.disk(c, { free: Infinity })
+    await sim.advance(15_000)
+    await forgetKvNodes(c, ['n1', 'n2'])
+    await sim.advance(2000)
+    const kv = kvClient(c)
+    const keys = range(KEYS).map((index) => `key${index}`)
+    const writes = Promise.all(keys.map((key) => kv.put(key, 'new', { timeout: 20_000 })))
+    await sim.advance(2000)
+    await start(newcomer)
+    await writes
+    await untilSettled(sim, [c, newcomer])
+    for (const key of keys) assert.equal(await kv.get(key), 'new')
+  }),
+)
+
 test.run()

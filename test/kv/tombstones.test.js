@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { leaderOf } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { encodeValue } from '../../dist/cluster/codec.js'
@@ -80,8 +81,13 @@ test(
   }),
 )
 
-/** n1 takes two writes at ONE and dies with them. One of the keys is then deleted. */
-async function loseOutbox(sim, size) {
+const leadsRing = (node) => leaderOf(node, 'rookery.kv') === node.name
+
+/**
+ * n1 takes two writes at ONE and dies with them. One of the keys is then deleted. The leader's clock
+ * is off by `skewMs` while it gives n1 up.
+ */
+async function loseOutbox(sim, size, skewMs = 0) {
   const [lonely, ...others] = await kvCluster(sim, size, { replaceAfter: 3000 })
   const kv = kvClient(others[0])
   const own = (stem) => keyWhere(kv, ([first]) => first === 'n1', stem)
@@ -90,7 +96,11 @@ async function loseOutbox(sim, size) {
   for (const key of [deleted, kept]) await kvClient(lonely).put(key, 1, ONE)
   sim.crash(lonely)
   sim.heal()
+  await until(sim, () => others.some(leadsRing))
+  const leader = others.find(leadsRing)
+  sim.skew(leader, skewMs)
   await sim.advance(10_000)
+  sim.skew(leader, -skewMs)
   await kv.delete(deleted)
   const comeBack = async () => {
     const back = await restartKv(sim, lonely)
@@ -193,6 +203,55 @@ test(
     for (const key of keys) await kv.delete(key, { level: 'ALL' })
     replicaOn(nodes[1]).storage.raise(rangeOf(keys[0]), PROMISED, 100)
     await untilCollected(sim, nodes)
+  }),
+)
+
+test(
+  'one clock that is a month ahead does not give up on the outbox of a node that just left',
+  overSeeds(1, async (sim) => {
+    const { others, kv, kept, comeBack } = await loseOutbox(sim, 3)
+    const crowd = keysOfRange(rangeOf(kept), 4100)
+    await Promise.all(crowd.map((key) => kv.delete(key)))
+    const coordinator = (await kv.replicasOf(kept)).find((name) => name !== 'n1')
+    sim.skew(
+      others.find(({ name }) => name === coordinator),
+      MONTH,
+    )
+    await sim.advance(35_000)
+    assert.equal(await kvClient(await comeBack()).get(kept), 1)
+  }),
+)
+
+test(
+  'a leader whose clock was a month behind when a node left does not give up on its outbox',
+  overSeeds(1, async (sim) => {
+    const { kv, kept, comeBack } = await loseOutbox(sim, 3, -MONTH)
+    await Promise.all(keysOfRange(rangeOf(kept), 4100).map((key) => kv.delete(key)))
+    await sim.advance(35_000)
+    assert.equal(await kvClient(await comeBack()).get(kept), 1)
+  }),
+)
+
+test(
+  'tombstones go while a key of their arc is written at ONE without a pause',
+  overSeeds(1, async (sim) => {
+    const nodes = await kvCluster(sim, 3)
+    const kv = kvClient(nodes[0])
+    const hot = await keyWhere(kv, ([first]) => first === 'n1')
+    for (const key of keysOfRange(rangeOf(hot), 5)) await kv.delete(key)
+    await sim.advance(25_000)
+    let count = 0
+    let writing = true
+    const writers = range(2).map(async () => {
+      while (writing) await kv.put(hot, ++count, ONE)
+    })
+    await sim.advance(6000)
+    const left = await tombstonesOn(nodes[0])
+    writing = false
+    await Promise.all(writers)
+    assert.deepEqual(left, [0, 0, 0])
+    await untilSettled(sim, nodes)
+    assert.equal(await kv.get(hot), count)
   }),
 )
 
