@@ -45,8 +45,13 @@ export function follow(
     // Never at once: `moved` comes before the store has turned to the new cluster.
     await (afterMs > 0 ? pause(runtime, afterMs) : undefined)
     const listing = await listPatiently(runtime, store, prefix, () => own === round)
-    if (listing === undefined || !perform(own, () => follower.listed(listing))) return
-    endWatch = store.watch(prefix, listing.revision, {
+    if (listing !== undefined && perform(own, () => follower.listed(listing))) {
+      watch(own, listing.revision)
+    }
+  }
+  /** Apart from `list`, whose closures would keep the listing for as long as the watch lasts. */
+  const watch = (own: number, from: bigint): void => {
+    endWatch = store.watch(prefix, from, {
       changed: (revision, changes) => perform(own, () => follower.changed(revision, changes)),
       lost: () => own === round && void list(),
     })
