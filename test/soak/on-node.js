@@ -6,6 +6,7 @@ import { getHeapCodeStatistics } from 'node:v8'
 import { child, defineProcess, defineSupervisor, groups, registry } from 'rookery'
 import { examples } from '../../build/examples/tree.js'
 import { Store } from '../../dist/coordination/store.js'
+import { hasBroadcasts } from '../../dist/leader/log.js'
 
 export { nextId } from 'rookery/ids'
 export { kvClient } from 'rookery/kv'
@@ -49,12 +50,20 @@ export async function serve(node) {
   return { chat: doors.chat.port, shop: doors.shop.port }
 }
 
+function tally({ entries }) {
+  const counts = { storeKeys: 0, leaderKeys: 0, broadcasts: 0 }
+  for (const entry of entries) {
+    if (entry.key.startsWith('ops/')) continue
+    if (!entry.key.startsWith('state/')) counts.storeKeys++
+    else if (hasBroadcasts(entry)) counts.broadcasts += entry.value.length
+    else counts.leaderKeys++
+  }
+  return counts
+}
+
 export async function sample({ runtime }) {
   const deadline = runtime.env.clock.monotonic() + 30_000
-  const keys = await runtime
-    .service(Store)
-    .list('', { deadline })
-    .then(({ entries }) => entries.map(({ key }) => key))
+  const stored = await runtime.service(Store).list('', { deadline }).then(tally)
   // What a finalizer lets go of takes a second collection.
   globalThis.gc()
   await nextTurn()
@@ -73,7 +82,6 @@ export async function sample({ runtime }) {
     descriptors: readdirSync('/dev/fd').length,
     processes: runtime.actors.items().length,
     timers: timers.length,
-    storeKeys: keys.filter((key) => !/^(ops|state)\//.test(key)).length,
-    leaderKeys: keys.filter((key) => key.startsWith('state/')).length,
+    ...stored,
   }
 }
