@@ -64,7 +64,8 @@ function create(chaos) {
     if ((await chaos.outcome(kv.put(key, key, { level: 'ONE' }), ...FAILURES)).code) return
     if (chaos.chance(0.6)) return writtenAtOne.push(key)
     await self.sleep(chaos.pick([10, 3000]))
-    const deletion = kvClient(chaos.pick(chaos.nodes())).delete(key)
+    // There is none to pick while all nodes are stopping.
+    const deletion = kvClient(chaos.pick(chaos.nodes()) ?? self.node).delete(key)
     const noted = chaos.outcome(deletion, ...FAILURES, 'stopped')
     noted.then(({ code }) => code ?? deletedSince.push(key), chaos.fail)
   }
