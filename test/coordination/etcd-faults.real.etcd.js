@@ -1,3 +1,5 @@
+import { once } from 'node:events'
+import { createServer } from 'node:net'
 import { Etcd3 } from 'etcd3'
 import { startNode } from 'rookery'
 import { etcd } from 'rookery/etcd'
@@ -108,6 +110,19 @@ test(
       await until(realTime, () => holderOn(other, `${index}`))
       child.kill('SIGCONT')
       await throughout(realTime, 1500, () => holderOn(node) && holderOn(other))
+    }
+  }),
+)
+
+test(
+  'the one member that answers is found in time, however many others hang',
+  withEtcd(1, async ({ server, join }) => {
+    const silent = Array.from({ length: 30 }, () => createServer().listen(0, '127.0.0.1').unref())
+    await Promise.all(silent.map((listener) => once(listener, 'listening')))
+    const hosts = [...silent.map((each) => `127.0.0.1:${each.address().port}`), ...server.hosts]
+    for (const listener of silent) listener.on('connection', (socket) => socket.unref())
+    for (const key of ['first', 'second', 'third']) {
+      assert.ok((await write(await join(false, { hosts }), key, 5000)).applied)
     }
   }),
 )

@@ -36,6 +36,8 @@ export async function startEtcd(size = 1, more = []) {
       `--initial-advertise-peer-urls=${peerUrl(index)}`,
       `--initial-cluster=${cluster}`,
       `--listen-metrics-urls=${health}`,
+      // Members whose clocks tick in step split one vote in ten, and then outlast a lease.
+      `--heartbeat-interval=${97 + 3 * index}`,
       ...more,
     ]
     const launch = () => spawn('etcd', flags, { stdio: 'ignore' })

@@ -4,6 +4,9 @@
 // twice, or report a failed comparison after it applied. Here its policies are switched off. A
 // write is sent once, and only to a member that has just shown that it has a majority: a failure
 // before that is 'noQuorum', and a failure after it 'unknownOutcome'.
+//
+// After a failure all members are asked at once, and the first to answer is used. Asking them in
+// turn would spend a second of the lease on each that hangs, and again in each round of an election.
 
 import {
   Etcd3,
@@ -36,7 +39,7 @@ const COMPLAINT_MS = 60_000
 export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
 
 export interface EndpointEvents {
-  /** Another member is asked from now on. */
+  /** A member has been chosen after a failure. It may be the same one. */
   switched(): void
   /** etcd's history is not the one that was seen so far: it was replaced, or restored. */
   replaced(): void
@@ -49,7 +52,10 @@ export class Endpoints {
   readonly #clients: Etcd3[]
   readonly #probeKey: Buffer
   readonly #events: EndpointEvents
-  #turn: number
+  /** The member in use. Each choice is a new object, so a late failure does not count against it. */
+  #choice: { readonly member: number; failed: boolean }
+  /** By member, the question of a search that it has yet to answer. */
+  readonly #asking: (Promise<void> | undefined)[] = []
   #answeredAt = Number.NEGATIVE_INFINITY
   #probing: Promise<IResponseHeader> | undefined = undefined
   #quietUntil = 0
@@ -62,11 +68,14 @@ export class Endpoints {
     this.#clients = options.hosts.map((host) => new Etcd3(clientOptions(host, options)))
     this.#probeKey = probeKey
     this.#events = events
-    this.#turn = Math.floor(runtime.env.random() * options.hosts.length)
+    this.#choice = {
+      member: Math.floor(runtime.env.random() * options.hosts.length),
+      failed: false,
+    }
   }
 
   get client(): Etcd3 {
-    return this.#clients[this.#turn % this.#clients.length] as Etcd3
+    return this.#clients[this.#choice.member] as Etcd3
   }
 
   /** Resolves once a member has shown that it has a majority. */
@@ -102,6 +111,7 @@ export class Endpoints {
     const verdict = (): Error => this.#unreachable(cause)
     while (!isOver(this.#runtime, limit)) {
       try {
+        if (this.#choice.failed) await within(this.#runtime, limit, this.#search(), verdict)
         return await within(this.#runtime, limit, attempt(), verdict)
       } catch (error) {
         if (error instanceof RookeryError) throw error
@@ -129,25 +139,50 @@ export class Endpoints {
     for (const client of this.#clients) client.close()
   }
 
+  /** Settles with the first answer or failure. The other questions stay open for the next search. */
+  #search(): Promise<void> {
+    const questions = this.#clients.map((_, member) => {
+      this.#asking[member] ??= this.#ask(member).finally(() => {
+        this.#asking[member] = undefined
+      })
+      return this.#asking[member]
+    })
+    return Promise.race(questions)
+  }
+
+  async #ask(member: number): Promise<void> {
+    // The others get a head start, in case this one reads well and fails at something else.
+    if (member === this.#choice.member) await pause(this.#runtime)
+    await this.#send(member, this.confirm, PROBE_MS)
+    if (!this.#choice.failed || this.#closed) return
+    this.#choice = { member, failed: false }
+    this.#events.switched()
+  }
+
   async #attempt<T>(call: Call<T>, ms: number): Promise<T> {
-    if (this.#closed) throw stopped('shutdown')
-    const turn = this.#turn
-    const { client } = this
+    const choice = this.#choice
     try {
-      const answer = await call(client, { deadline: Date.now() + ms })
-      if (turn === this.#turn) this.#answeredAt = performance.now()
+      const answer = await this.#send(choice.member, call, ms)
+      if (!choice.failed) this.#answeredAt = performance.now()
       return answer
     } catch (error) {
-      const stale = STALE_TOKEN.test(String(error))
-      if (stale) this.#logInAgain(client)
       if (NO_SPACE.test(String(error))) throw this.#outOfSpace(error)
-      const refusal = stale ? undefined : asRefusal(error)
-      if (refusal !== undefined) throw refusal
-      if (turn === this.#turn && !this.#closed) {
-        this.#turn++
+      if (!choice.failed && !(error instanceof RookeryError)) {
+        choice.failed = true
         this.#answeredAt = Number.NEGATIVE_INFINITY
-        this.#events.switched()
       }
+      throw error
+    }
+  }
+
+  async #send<T>(member: number, call: Call<T>, ms: number): Promise<T> {
+    if (this.#closed) throw stopped('shutdown')
+    const client = this.#clients[member] as Etcd3
+    try {
+      return await call(client, { deadline: Date.now() + ms })
+    } catch (error) {
+      if (!STALE_TOKEN.test(String(error))) throw asRefusal(error) ?? error
+      this.#logInAgain(client)
       throw error
     }
   }
