@@ -84,11 +84,9 @@ async function latency(): Promise<number> {
 
 async function sleeping(managers: number): Promise<number> {
   const { submit, result } = operationsClient(await managedNodes(managers))
-  const count = 600 * managers
-  const ms = await milliseconds(() =>
+  return rate(600 * managers, (count) =>
     together(count, async () => result(await submit(Sleeping, null))),
   )
-  return (count * 1000) / ms
 }
 
 /** Resolves once each has been asked for its delay, and waits. */

@@ -5,6 +5,7 @@ import type { Socket as TcpSocket } from 'node:net'
 import type { WebSocket } from 'ws'
 import { formatAddress } from './address.js'
 import type { Socket, SocketHandlers } from './env.js'
+import { Lookout } from './lookout.js'
 
 // As CommonJS, ws loads in half the time.
 export const ws: typeof import('ws') = createRequire(import.meta.url)('ws')
@@ -27,6 +28,7 @@ export function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocke
 export class TlsSocket implements Socket {
   readonly remote: string
   private readonly webSocket: WebSocket
+  private readonly lookout = new Lookout()
   private handlers: SocketHandlers | undefined
   private failure: NodeJS.ErrnoException | undefined
   private closed = false
@@ -40,7 +42,10 @@ export class TlsSocket implements Socket {
       webSocket.terminate()
     }
     webSocket.pause()
-    webSocket.on('message', (bytes) => this.handlers?.message(bytes as Buffer))
+    webSocket.on('message', (bytes) => {
+      this.lookout.received()
+      this.handlers?.message(bytes as Buffer)
+    })
     webSocket.on('error', fail)
     webSocket.on('close', () => {
       this.closed = true
@@ -64,6 +69,7 @@ export class TlsSocket implements Socket {
 
   send(bytes: Uint8Array): void {
     this.webSocket.send(bytes)
+    this.lookout.sent()
   }
 
   end(): void {
