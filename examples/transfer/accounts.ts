@@ -17,7 +17,7 @@ type Change = Partial<Omit<Account, 'version'>>
 /** A definite no. Any other error may have left a payment behind, and is worth another attempt. */
 export class Declined extends Error {}
 
-const keyOf = (name: string): string => `account/${name}`
+export const keyOf = (name: string): string => `account/${name}`
 
 /** Rejects with 'taken' if the account exists. */
 export async function openAccount(ctx: Context, name: string, balance: number): Promise<void> {

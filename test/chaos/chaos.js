@@ -27,6 +27,8 @@ export class Chaos {
   running = new Map()
   /** The names of the nodes that have ended and are not starting again yet. */
   down = new Set()
+  /** The KV's ranges that depended on members which were forgotten by force: they may lose writes. */
+  lossyRanges = new Set()
   #wakingAt = new WeakMap()
   #moments = new EventEmitter().setMaxListeners(0)
 

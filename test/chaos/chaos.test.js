@@ -12,6 +12,16 @@ test('a fixed set of seeds passes, each with its own mix of workloads', async ()
 test('a node that dies while it retries the fetch of a KV ring leaves no unhandled rejection', () =>
   runSeed(2050))
 
+const ALL = WORKLOADS.map(({ name }) => name)
+
+test('transfers end although the only copies of their accounts were forgotten by force', async () => {
+  const { counts } = await runSeed(101023, ALL)
+  assert.equal(counts['transfer: an account was given up by force'], 1)
+})
+
+test('a KV server that has left is not started again on a node that stops', () =>
+  runSeed(101551, ALL))
+
 for (const { name } of WORKLOADS.filter(({ create, always }) => create && !always)) {
   test(`the ${name} workload passes alone, and a seed of it replays exactly`, async () => {
     assert.deepEqual(await runSeed(100, [name]), await runSeed(100, [name]))

@@ -11,8 +11,6 @@ import { replicaOn } from './kv.js'
 export class KvOperator {
   /** The members that it has tried to forget. */
   forgotten = new Set()
-  /** The ranges that have depended on those, and so may have lost writes. */
-  lossyRanges = new Set()
   #chaos
   #options
   #forgetsLeft
@@ -60,7 +58,7 @@ export class KvOperator {
       if (placement.move?.pooling) this.#chaos.count('kv: a view saw survivors pool their copies')
       const left = placement.replicas.filter((member) => !this.forgotten.has(member))
       if (meetsEveryMajority(placement, left)) continue
-      for (const range of placement.ranges) this.lossyRanges.add(range)
+      for (const range of placement.ranges) this.#chaos.lossyRanges.add(range)
     }
   }
 
@@ -91,8 +89,9 @@ export class KvOperator {
 
   async #startServer(node) {
     for (;;) {
-      const { value } = await this.#chaos.outcome(node.start(KvServer, this.#options), 'refused')
-      if (value !== undefined) return this.#servers.set(node, value)
+      const start = node.start(KvServer, this.#options)
+      const { value, code } = await this.#chaos.outcome(start, 'refused', 'stopped')
+      if (code !== 'refused') return this.#servers.set(node, value)
       await node.sleep(1000)
     }
   }

@@ -81,7 +81,7 @@ function create(chaos) {
     return Promise.race([round, ended])
   }
 
-  const mayBeLost = (key) => operator.lossyRanges.has(rangeOf(key))
+  const mayBeLost = (key) => chaos.lossyRanges.has(rangeOf(key))
 
   function checkHistories() {
     for (const [key, history] of histories) {

@@ -6,8 +6,14 @@ import assert from 'node:assert/strict'
 import { isDeepStrictEqual } from 'node:util'
 import { KvServer } from 'rookery/kv'
 import { Manager, operationsClient } from 'rookery/operations'
-import { openAccount, readAccount } from '../../../build/examples/transfer/accounts.js'
+import {
+  Declined,
+  keyOf,
+  openAccount,
+  readAccount,
+} from '../../../build/examples/transfer/accounts.js'
 import { Transfer } from '../../../build/examples/transfer/transfer.js'
+import { rangeOf } from '../../../dist/kv/points.js'
 import { untilEqual } from '../../support/until.js'
 
 const NAMES = ['ann', 'bob', 'cy']
@@ -19,6 +25,7 @@ export default {
   needsDisk: true,
   create(chaos) {
     const unopened = new Set(NAMES)
+    const mayBeLost = () => NAMES.some((name) => chaos.lossyRanges.has(rangeOf(keyOf(name))))
 
     async function open(context) {
       for (const name of unopened) {
@@ -41,8 +48,14 @@ export default {
     /** Two reads that agree are the accounts at one moment. */
     async function audit(context) {
       const read = () => Promise.all(NAMES.map((name) => readAccount(context, name)))
-      const accounts = await read()
-      if (!isDeepStrictEqual(await read(), accounts)) return accounts
+      let accounts
+      try {
+        accounts = await read()
+        if (!isDeepStrictEqual(await read(), accounts) || mayBeLost()) return accounts
+      } catch (error) {
+        if (error instanceof Declined && mayBeLost()) return undefined
+        throw error
+      }
       const marks = accounts.flatMap((account) => Object.entries(account.marks))
       const deposited = new Set(marks.filter(([, amount]) => amount > 0).map(([id]) => id))
       const underWay = marks.filter(([id]) => !deposited.has(id)).map(([, amount]) => -amount)
@@ -76,13 +89,13 @@ export default {
         const transfers = async (...states) =>
           (await client.list({ states })).filter(({ name }) => name === Transfer.name)
         const patience = { within: 180_000, every: 500 }
-        await untilEqual(chaos.sim, () => open(node).then(() => unopened.size), 0, patience)
-        await untilEqual(
-          chaos.sim,
-          () => transfers('submitted', 'running', 'undoing'),
-          [],
-          patience,
-        )
+        const left = async () => {
+          // A transfer cannot be settled or refunded without its accounts.
+          if (mayBeLost()) for (const name of NAMES) unopened.add(name)
+          await open(node)
+          return [...unopened, ...(await transfers('submitted', 'running', 'undoing'))]
+        }
+        await untilEqual(chaos.sim, left, [], patience)
         const expected = Object.fromEntries(NAMES.map((name) => [name, OPENING]))
         for (const { id } of await transfers('succeeded')) {
           const { from, to, amount } = await client.result(id)
@@ -92,6 +105,7 @@ export default {
         }
         for (const { step } of await transfers('failed')) chaos.count(`transfer: failed in ${step}`)
         const accounts = await audit(node)
+        if (mayBeLost()) return chaos.count('transfer: an account was given up by force')
         assert.deepEqual(
           accounts.map(({ balance, marks }) => [balance, marks]),
           NAMES.map((name) => [expected[name], {}]),
