@@ -21,7 +21,8 @@ async function throughput(client: Client, kind: 'put' | 'get', callers: number):
   const put = (key: string): PromiseLike<unknown> => client.put(key, VALUE)
   const get = async (key: string): Promise<void> => assert.equal(await client.get(key), VALUE)
   await run(KEYS, put, 64)
-  const count = callers === 1 ? 1000 : KEYS
+  // A shorter warm-up ends while V8 is still compiling, in four OS processes at once.
+  const count = callers === 1 ? 4000 : 5 * KEYS
   const result = await rate(count, () => run(count, kind === 'put' ? put : get, callers))
   await get('key0')
   return result

@@ -4,7 +4,15 @@ import type { Key } from '../actor/types.js'
 import { damaged } from '../cluster/tokens.js'
 import { PathMap } from './path-map.js'
 import { type Holding, type Listener, Slot } from './slot.js'
-import { globalTextOf, LONGEST_GLOBAL_TEXT, type Path, parseTerm, pathOf, termOf } from './term.js'
+import {
+  copyOf,
+  globalTextOf,
+  LONGEST_GLOBAL_TEXT,
+  type Path,
+  parseTerm,
+  pathOf,
+  termOf,
+} from './term.js'
 
 export type ShelfType = Key[0] | 'group'
 
@@ -42,7 +50,7 @@ export class Shelf {
   }
 
   create(path: Path, text: string = this.textOfPath(path)): Slot {
-    const slot = new Slot(this, Array.isArray(path) ? path.slice() : path, text)
+    const slot = new Slot(this, copyOf(path), text)
     this.slots.add(slot)
     return slot
   }

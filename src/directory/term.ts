@@ -55,6 +55,14 @@ export function pathOf(runtime: Runtime, term: unknown): Path {
   return term as readonly Atom[]
 }
 
+/** Unlike `slice`, this lets V8 learn that the copies last, and spare them its young generation. */
+export function copyOf(path: Path): Path {
+  if (!Array.isArray(path)) return path
+  const copy = new Array<Atom>(path.length)
+  for (let index = 0; index < path.length; index++) copy[index] = path[index]
+  return copy
+}
+
 export function atomOf(runtime: Runtime, term: unknown): Atom {
   if (isOwnAtom(term)) return term
   return term instanceof ProcessId ? runtime.adopt(term) : MARK + textOf(runtime, term)
