@@ -101,13 +101,12 @@ export class SharedValues {
       try {
         await this.#takeTurn(MARKS + key, losses >= LOSSES_BEFORE_MARK)
         const batch = this.#withoutExpired([...edits], noQuorum)
-        if (batch.length > 0 && !(await this.#write(VALUES + key, batch))) {
+        if (await this.#decide(VALUES + key, batch)) {
+          losses = 0
+          await this.#dropMark(MARKS + key)
+        } else {
           losses++
           this.#withoutExpired(batch, noQuorum)
-        } else {
-          losses = 0
-          for (const edit of batch) edit.settle(edit.failure)
-          await this.#dropMark(MARKS + key)
         }
       } catch (error) {
         if (!isTransient(error)) for (const edit of edits) edit.settle({ error })
@@ -124,6 +123,18 @@ export class SharedValues {
       if (over) edit.settle({ error: verdict() })
       return !over
     })
+  }
+
+  /** Settles the edits while they still count as `writing`: a timer may ring at any `await`. */
+  async #decide(storeKey: string, batch: readonly Edit[]): Promise<boolean> {
+    for (const edit of batch) edit.writing = true
+    try {
+      if (batch.length > 0 && !(await this.#write(storeKey, batch))) return false
+      for (const edit of batch) edit.settle(edit.failure)
+      return true
+    } finally {
+      for (const edit of batch) edit.writing = false
+    }
   }
 
   /** False if another node's write came first. */
@@ -160,34 +171,24 @@ export class SharedValues {
   ): Promise<Verdict> {
     let sent = false
     let resend = true
-    for (const edit of batch) edit.writing = true
-    try {
-      for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
-        try {
-          if (resend) {
-            const verdict = await this.mirror.swap(
-              storeKey,
-              entry,
-              value && { value },
-              limitOf(left),
-            )
-            if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
-          }
-          sent = true
-          resend = false
-          // After a rebuild the mirror may lack a write that the new cluster has committed.
-          await this.mirror.fetch(storeKey, limitOf(left))
-          return 'unsure'
-        } catch (error) {
-          sent ||= hasCode(error, 'unknownOutcome')
-          if (!sent || !isTransient(error)) throw error
-          resend &&= entry !== undefined
+    for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
+      try {
+        if (resend) {
+          const verdict = await this.mirror.swap(storeKey, entry, value && { value }, limitOf(left))
+          if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
         }
+        sent = true
+        resend = false
+        // After a rebuild the mirror may lack a write that the new cluster has committed.
+        await this.mirror.fetch(storeKey, limitOf(left))
+        return 'unsure'
+      } catch (error) {
+        sent ||= hasCode(error, 'unknownOutcome')
+        if (!sent || !isTransient(error)) throw error
+        resend &&= entry !== undefined
       }
-      return 'unsure'
-    } finally {
-      for (const edit of batch) edit.writing = false
     }
+    return 'unsure'
   }
 
   async #takeTurn(markKey: string, starving: boolean): Promise<void> {

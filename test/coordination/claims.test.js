@@ -145,6 +145,34 @@ test(
 )
 
 test(
+  'a shared update whose time runs out between its answer and its result is not called refused',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await startCounting(node)
+    const { timers } = node.runtime
+    const store = storeOf(node)
+    for (let hops = 0; hops < 20; hops++) {
+      const alarms = []
+      timers.at = (deadline, alarm, ...rest) => {
+        alarms.push(alarm)
+        return Object.getPrototypeOf(timers).at.call(timers, deadline, alarm, ...rest)
+      }
+      store.transact = async (transaction, limit) => {
+        delete store.transact
+        const outcome = await store.transact(transaction, limit)
+        let moment = Promise.resolve()
+        for (let left = hops; left > 0; left--) moment = moment.then()
+        moment.then(() => alarms.map((alarm) => alarm.ring()))
+        return outcome
+      }
+      const update = increment(node)
+      delete timers.at
+      assert.is(await update, hops + 1)
+    }
+  }),
+)
+
+test(
   'a shared create whose answer is lost is found, and never made again after a delete',
   overSeeds(2, async (sim) => {
     const [node, other] = await sim.cluster(2)
