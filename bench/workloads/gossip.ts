@@ -35,10 +35,12 @@ function inCluster(
     })
 }
 
-/** All that the newest node, which has no vote, sends in an idle second. */
+/** All that a node without a vote sends in an idle second. */
 async function idleBytes(sim: Simulation, nodes: ActorNode[]): Promise<number> {
   let bytes = 0
-  for (const socket of (nodes.at(-1) as unknown as Wired).runtime.env.network.sockets) {
+  const { members } = (nodes[0] as ActorNode).status()
+  const bystander = nodes.findLast(({ name }) => members.some((m) => m.name === name && !m.voter))
+  for (const socket of (bystander as unknown as Wired).runtime.env.network.sockets) {
     const send = socket.send.bind(socket)
     socket.send = (frame) => {
       bytes += frame.length
