@@ -84,6 +84,8 @@ export class Actor extends BaseContext implements Task {
   }
 
   get signal(): AbortSignal {
+    // After a pause, asking is what ends a holder whose lease has run out.
+    this.acting()
     if (this.controller === undefined) {
       this.controller = new AbortController()
       if (this.ending !== undefined) this.controller.abort(stopped(this.ending.reason))

@@ -26,7 +26,14 @@ export class Tenure extends BaseContext {
     super(instance.runtime, instance.system)
     const controller = new AbortController()
     this.instance = instance
-    this.term = { token, signal: controller.signal }
+    this.term = {
+      token,
+      get signal() {
+        // After a pause, asking is what ends a term whose lease has run out.
+        seat.acting()
+        return controller.signal
+      },
+    }
     this.post = post
     this.#seat = seat
     this.tie({ release: (reason) => controller.abort(stopped(reason)) })

@@ -78,6 +78,20 @@ test(
 )
 
 test(
+  "a holder's signal is aborted as soon as it is read after a pause past the lease",
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(3, { logger: false })
+    const holder = claimant(node)
+    const self = holder.pid.actor
+    await holder.claim()
+    assert.not(self.signal.aborted)
+    sim.pause(node, 10_000)
+    await sim.advance(9000)
+    assert.ok(self.signal.aborted)
+  }),
+)
+
+test(
   'after a merge, holders claim their keys again, and of two with one key one ends',
   overSeeds(5, async (sim) => {
     const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]

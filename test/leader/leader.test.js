@@ -85,6 +85,24 @@ test(
 )
 
 test(
+  "a term's signal is aborted as soon as it is read after a pause past the lease",
+  overSeeds(1, async (sim) => {
+    let term
+    const note = (_draft, _, self) => {
+      term = self.term
+    }
+    const List = listLeader([], { leaderHandlers: { note } })
+    const nodes = await sim.cluster(3, { logger: false })
+    const { leader } = await startInstances(sim, nodes, List)
+    await leader.call('note')
+    assert.not(term.signal.aborted)
+    sim.pause(leader.node, 10_000)
+    await sim.advance(9000)
+    assert.ok(term.signal.aborted)
+  }),
+)
+
+test(
   'of two clusters that meet, one leader surrenders and takes the state of the other',
   overSeeds(5, async (sim) => {
     const events = []

@@ -31,7 +31,7 @@ export default {
         async add(draft, { item, slow }, self) {
           if (slow) await self.sleep(20)
           const { token, cluster } = leading.get(self.pid)
-          if (self.isAlive(self.pid) && !self.term.signal.aborted && token < tokens.get(cluster)) {
+          if (!self.term.signal.aborted && token < tokens.get(cluster)) {
             chaos.fail(`${self.pid} handled a call after a later leader was elected`)
           }
           self.broadcast(item)
