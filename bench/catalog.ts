@@ -5,6 +5,7 @@ import { kv } from './workloads/kv.js'
 import { kvWidth } from './workloads/kv-width.js'
 import { leaders } from './workloads/leaders.js'
 import { local } from './workloads/local.js'
+import { messages } from './workloads/messages.js'
 import { observing } from './workloads/observing.js'
 import { operations } from './workloads/operations.js'
 import { processWidth } from './workloads/process-width.js'
@@ -17,6 +18,7 @@ import { remote } from './workloads/remote.js'
 export const catalog: Record<string, readonly Workload[]> = {
   local,
   remote,
+  messages,
   gossip,
   kv,
   'kv-width': kvWidth,
