@@ -75,12 +75,19 @@ const REAL = {
 
 for (const [what, wait] of Object.entries(REAL)) {
   test(`a test or a process that awaits ${what} is told so`, async () => {
-    const controller = new AbortController()
-    const waiting = () => wait(controller.signal).catch(() => {})
-    for (const body of [waiting, (_sim, node) => node.run(waiting)]) {
+    for (const inProcess of [false, true]) {
+      const controller = new AbortController()
+      let work
+      const waiting = () => {
+        work = wait(controller.signal).catch(() => {})
+        return work
+      }
+      const body = (_sim, node) => (inProcess ? node.run(waiting) : waiting())
       await assert.rejects(withNode(body), /real timer or real I\/O.*use sim\.advance/s)
+      // Node tells only the kinds of work under way, so a leftover would hide the next run's own.
+      controller.abort()
+      await work
     }
-    controller.abort()
   })
 }
 
