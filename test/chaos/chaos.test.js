@@ -19,6 +19,8 @@ test('transfers end although the only copies of their accounts were forgotten by
   assert.equal(counts['transfer: an account was given up by force'], 1)
 })
 
+test("the KV's last checks wait for accounts that are opened again", () => runSeed(105895, ALL))
+
 test('a KV server that has left is not started again on a node that stops', () =>
   runSeed(101551, ALL))
 

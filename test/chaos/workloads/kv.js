@@ -115,6 +115,7 @@ function create(chaos) {
       await untilSettled(sim, nodes, PATIENCE)
       for (const key of histories.keys()) await perform(kv, key, 'get')
       checkHistories()
+      await chaos.kvWritten
       const keys = (await all(kv.scan())).map(([key]) => key)
       // A disk that was wiped or given up may have been the only one with such a write.
       const lost = writtenAtOne.filter((key) => !keys.includes(key))

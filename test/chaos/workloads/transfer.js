@@ -95,7 +95,8 @@ export default {
           await open(node)
           return [...unopened, ...(await transfers('submitted', 'running', 'undoing'))]
         }
-        await untilEqual(chaos.sim, left, [], patience)
+        chaos.kvWritten = untilEqual(chaos.sim, left, [], patience)
+        await chaos.kvWritten
         const expected = Object.fromEntries(NAMES.map((name) => [name, OPENING]))
         for (const { id } of await transfers('succeeded')) {
           const { from, to, amount } = await client.result(id)
