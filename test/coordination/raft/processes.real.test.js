@@ -78,7 +78,10 @@ test('rookery cluster forget drops a voter, and with --force makes a new majorit
 
     await c.kill()
     assert.equal(await forget('n3'), { code: 0, stdout: 'forgot n3\n', stderr: '' })
-    assert.not.match((await rookery(['status'], '', { env })).stdout, 'n3')
+    // The first line has the cluster's id, which is random and may have a node's name in it.
+    const [headline, ...rest] = (await rookery(['status'], '', { env })).stdout.split('\n')
+    assert.match(headline, '2 of 2 voters are up')
+    assert.not.match(rest.join('\n'), 'n3')
     await b.kill()
     const stuck = await forget('n2')
     assert.is(stuck.code, 1)
