@@ -21,7 +21,7 @@ import { isOver, limitIn, noQuorum, pause, recover, unknownOutcome } from './lim
 import { Mirror } from './mirror.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
-import type { Comparison, Entry, Limit, Store } from './store.js'
+import { type Comparison, type Entry, type Limit, type Store, unchanged } from './store.js'
 import type { Content } from './swaps.js'
 
 export type { Claim }
@@ -74,7 +74,7 @@ export class Claims {
   fence(actor: Actor, key: string): Comparison | undefined {
     const claim = this.holder(key)
     if (claim?.pid !== actor.pid) return undefined
-    return { key: this.#heldPrefix + key, field: 'modified', revision: claim.token }
+    return unchanged(this.#heldPrefix + key, claim.token)
   }
 
   /** Whether a standby on any node waits for the key. */

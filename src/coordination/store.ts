@@ -30,6 +30,11 @@ export interface Comparison {
   readonly revision: bigint
 }
 
+/** Holds if the key was last written at this revision. Without one, holds if the key is absent. */
+export function unchanged(key: string, revision: bigint = 0n): Comparison {
+  return { key, field: 'modified', revision }
+}
+
 /** One branch may write a key only once. A put under a lease that is gone rejects with 'notFound'. */
 export type Operation =
   | {

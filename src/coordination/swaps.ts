@@ -15,6 +15,7 @@ import {
   type Outcome,
   type Store,
   type Transaction,
+  unchanged,
 } from './store.js'
 
 export interface Content {
@@ -116,11 +117,7 @@ export class Swaps {
 
 function transactionOf(swaps: readonly Swap[]): Transaction {
   return {
-    when: swaps.map(({ key, expected }) => ({
-      key,
-      field: 'modified',
-      revision: expected?.modified ?? 0n,
-    })),
+    when: swaps.map(({ key, expected }) => unchanged(key, expected?.modified)),
     apply: swaps.map(({ key, content }) =>
       content === undefined
         ? { type: 'delete', key }

@@ -10,7 +10,7 @@ import { Peers } from '../cluster/peers.js'
 import { Coordination } from '../coordination/coordination.js'
 import { REBUILDS_KEY } from '../coordination/lasting.js'
 import { limitIn, noQuorum } from '../coordination/limits.js'
-import type { Operation } from '../coordination/store.js'
+import { type Operation, unchanged } from '../coordination/store.js'
 import {
   BLOCK_IDS,
   blockAfter,
@@ -75,11 +75,7 @@ export class Issuer {
     if (fence === undefined) throw noQuorum()
     const { applied } = await store.transact(
       {
-        when: [
-          fence,
-          { key, field: 'modified', revision: last?.modified ?? 0n },
-          { key: REBUILDS_KEY, field: 'modified', revision: rebuilds?.modified ?? 0n },
-        ],
+        when: [fence, unchanged(key, last?.modified), unchanged(REBUILDS_KEY, rebuilds?.modified)],
         apply: [{ type: 'put', key, value: encodeIdBlock(block) }],
       },
       limit,

@@ -10,7 +10,7 @@ import type { Actor } from '../actor/actor.js'
 import { encodeValue } from '../cluster/codec.js'
 import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { limitIn, recover } from '../coordination/limits.js'
-import { type Comparison, type Operation, Store } from '../coordination/store.js'
+import { type Comparison, type Operation, Store, unchanged } from '../coordination/store.js'
 import { Compaction } from './compaction.js'
 import type { LogKeys, LogRecord, StoredLog } from './log.js'
 import type { Replica } from './replica.js'
@@ -132,10 +132,10 @@ export class Journal {
       { type: 'put', key: keys.gate(index + 2), value: NO_PAYLOAD },
     ]
     this.#replica.foresee(index, { value, records, state: commit.after })
-    let revision = await this.#transact(key, [absent(key), absent(keys.gate(index))], apply)
+    let revision = await this.#transact(key, [unchanged(key), unchanged(keys.gate(index))], apply)
     await previous
     // A try that came after its commit had left the log may have put this gate up again.
-    revision ??= await this.#transact(key, [absent(key)], apply)
+    revision ??= await this.#transact(key, [unchanged(key)], apply)
     if (!seat.acting()) return
     if (revision === undefined) throw new Error(`${key} is barred, though its turn has come`)
     this.index = index
@@ -158,7 +158,7 @@ export class Journal {
     this.#snapshotRevision = undefined
     this.#snapshotRevision = await this.#transact(
       key,
-      [{ key, field: 'modified', revision }],
+      [unchanged(key, revision)],
       [{ type: 'put', key, value }, ...deletions],
     )
   }
@@ -188,8 +188,4 @@ export class Journal {
     }
     return undefined
   }
-}
-
-function absent(key: string): Comparison {
-  return { key, field: 'modified', revision: 0n }
 }

@@ -4,6 +4,7 @@ import type { CallOptions, Context } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import { Coordination } from '../coordination/coordination.js'
+import { unchanged } from '../coordination/store.js'
 import { quote } from '../env/errors.js'
 import { checkDefinition } from './definition.js'
 import { Endings } from './endings.js'
@@ -96,7 +97,7 @@ async function cancel(inquiry: Inquiry, id: string): Promise<boolean> {
     }
     const ended = { ...cancelled(record), changedAt: inquiry.runtime.env.clock.now() }
     const { applied } = await inquiry.write({
-      when: [{ key: open.key, field: 'modified', revision: open.modified }],
+      when: [unchanged(open.key, open.modified)],
       apply: writesOf(id, record, ended, undefined),
     })
     if (applied) return true

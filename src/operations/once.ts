@@ -3,12 +3,20 @@
 // transaction that stores its operation, on condition that the bucket is as it was read.
 
 import { createHash } from 'node:crypto'
+import { types } from 'node:util'
 import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/wait.js'
 import { decodeValue, encodeValue } from '../cluster/codec.js'
 import { limitIn } from '../coordination/limits.js'
-import { type Comparison, type Entry, type Operation, Store } from '../coordination/store.js'
+import {
+  type Comparison,
+  type Entry,
+  type Operation,
+  Store,
+  unchanged,
+} from '../coordination/store.js'
 import { Swaps } from '../coordination/swaps.js'
+import { isPlainObject } from '../directory/term.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { ONCE, ONCE_BUCKET } from './keys.js'
 
@@ -55,7 +63,7 @@ export class Once {
     const entry = Buffer.concat([this.#mark, this.#job], ONCE_BYTES)
     entry.writeBigUInt64BE(id, ID_OFFSET)
     return [
-      { key, field: 'modified', revision: bucket?.modified ?? 0n },
+      unchanged(key, bucket?.modified),
       { type: 'put', key, value: bucket ? Buffer.concat([bucket.value, entry]) : entry },
     ]
   }
@@ -107,12 +115,10 @@ function looseForm(digest: Buffer): string {
 
 /** Data is the same whatever the order of its objects' keys. */
 function withSortedKeys(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null) return value
   if (Array.isArray(value)) return value.map(withSortedKeys)
-  if (value instanceof Set) return new Set([...value].map(withSortedKeys))
-  if (value instanceof Map) return new Map(withSortedKeys([...value]) as [unknown, unknown][])
-  const prototype = Object.getPrototypeOf(value)
-  if (prototype !== null && prototype !== Object.prototype) return value
+  if (types.isSet(value)) return new Set([...value].map(withSortedKeys))
+  if (types.isMap(value)) return new Map(withSortedKeys([...value]) as [unknown, unknown][])
+  if (!isPlainObject(value)) return value
   const fields = Object.entries(value).sort(([one], [other]) => (one < other ? -1 : 1))
   return Object.fromEntries(fields.map(([key, field]) => [key, withSortedKeys(field)]))
 }

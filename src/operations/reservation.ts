@@ -4,7 +4,13 @@
 
 import type { Actor } from '../actor/actor.js'
 import { limitIn, recover } from '../coordination/limits.js'
-import { type Comparison, type Outcome, Store, type Transaction } from '../coordination/store.js'
+import {
+  type Comparison,
+  type Outcome,
+  Store,
+  type Transaction,
+  unchanged,
+} from '../coordination/store.js'
 import type { Job } from './backlog.js'
 import { DATA, OPEN } from './keys.js'
 import type { Ledger } from './ledger.js'
@@ -63,7 +69,7 @@ export class Reservation {
     const last = ended || record.wait > 0
     if (last) apply.push({ type: 'delete', key: this.#fence.key })
     const outcome = await this.#transact({
-      when: [this.#fence, { key, field: 'modified', revision: this.#revision as bigint }],
+      when: [this.#fence, unchanged(key, this.#revision)],
       apply,
     })
     if (outcome?.applied) this.#revision = outcome.revision
@@ -90,7 +96,7 @@ export class Reservation {
 
   async #readData(): Promise<Uint8Array | undefined> {
     const outcome = await this.#transact({
-      when: [{ key: this.#key, field: 'modified', revision: this.#revision as bigint }],
+      when: [unchanged(this.#key, this.#revision)],
       apply: [{ type: 'get', key: DATA + this.id }],
     })
     if (!outcome?.applied) this.#revision = undefined

@@ -3,7 +3,7 @@
 
 import type { Context } from '../actor/types.js'
 import { unknownOutcome } from '../coordination/limits.js'
-import { type Comparison, type Outcome, Store } from '../coordination/store.js'
+import { type Outcome, Store, unchanged } from '../coordination/store.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import { nextId } from '../ids/index.js'
 import { reviewUnmanaged } from './capacity.js'
@@ -30,11 +30,9 @@ export async function submit(
   const id = String(newId)
   const writes = writesOf(id, undefined, firstRecord(definition, data, once, ctx.now()), data)
   await reviewUnmanaged(inquiry, writes[0].value)
-  const absent = [OPEN + id, ENDED + id, FULL].map(
-    (key): Comparison => ({ key, field: 'modified', revision: 0n }),
-  )
+  const absent = [OPEN + id, ENDED + id, FULL].map((key) => unchanged(key))
   for (let revision = 0n; ; ) {
-    const page: Comparison = { key: PAGE + pageOf(id), field: 'modified', revision }
+    const page = unchanged(PAGE + pageOf(id), revision)
     const addition = once?.addition(newId, index)
     const { applied } = await inquiry.write({
       when: [...absent, page, ...(addition ? [addition[0]] : [])],

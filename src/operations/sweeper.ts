@@ -6,11 +6,11 @@ import type { Actor } from '../actor/actor.js'
 import { encodeValue } from '../cluster/codec.js'
 import { limitIn, recover } from '../coordination/limits.js'
 import {
-  type Comparison,
   type Entry,
   MAX_OPERATIONS,
   type Operation,
   Store,
+  unchanged,
 } from '../coordination/store.js'
 import { reviewCapacity } from './capacity.js'
 import { DATA, ENDED, KEY_BYTES, PAGE, pageOf, SUMMARY } from './keys.js'
@@ -103,11 +103,11 @@ export class Sweeper {
     const read = await store.transact({ when: [], apply: [{ type: 'get', key }] }, limitIn(runtime))
     const [stored] = read.found
     const page = decodePage(runtime, stored)
-    const when: Comparison[] = [{ key, field: 'modified', revision: stored?.modified ?? 0n }]
+    const when = [unchanged(key, stored?.modified)]
     const doomed: string[] = []
     for (const { key, value, modified } of loose) {
       page.set(key.slice(ENDED.length), value)
-      when.push({ key, field: 'modified', revision: modified })
+      when.push(unchanged(key, modified))
       doomed.push(key)
     }
     const onces = new Map<string, string>()

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { runInNewContext } from 'node:vm'
 import { Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
 import { overviewOf } from '../../dist/operations/overview.js'
@@ -42,6 +43,18 @@ test(
     const other = noting(calls, ['a'], {}, 'other')
     await assert.rejects(client.submit(other, { x: 1, y: 2 }, once), { code: 'mismatch' })
     assert.deepEqual(calls, ['a'])
+  }),
+)
+
+test(
+  'data that was made in another realm, as in the shell, is the same in any order of its keys',
+  overSeeds(1, async (sim) => {
+    const operation = noting([], ['a'])
+    const [node] = await sim.cluster(1)
+    const submit = (data) => operationsClient(node).submit(operation, data, { once: 'order 17' })
+    const id = await submit({ x: new Set([{ a: 1, b: 2 }]), y: new Map([[1, { a: 1, b: 2 }]]) })
+    const text = '({ y: new Map([[1, { b: 2, a: 1 }]]), x: new Set([{ b: 2, a: 1 }]) })'
+    assert.equal(await submit(runInNewContext(text)), id)
   }),
 )
 
