@@ -107,6 +107,12 @@ export function unpackTokens(bytes: Uint8Array): unknown[] {
   return tokens
 }
 
+/** Returns a token that is a whole number from 0 up, and throws on any other. */
+export function whole(token: unknown): number {
+  if (Number.isSafeInteger(token) && (token as number) >= 0) return token as number
+  throw damaged('a whole number')
+}
+
 export function damaged(expected: string): Error {
   return new Error(`the data is damaged: expected ${expected}`)
 }

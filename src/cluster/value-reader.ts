@@ -12,6 +12,7 @@ import {
   LARGEST_VALUE_BYTES,
   LOWEST_TAG,
   Tag,
+  whole,
 } from './tokens.js'
 
 /** Where the reader gets pids from. A node's `Runtime` is one. */
@@ -54,9 +55,7 @@ export class ValueReader {
 
   /** A whole number from 0 up. */
   whole(): number {
-    const token = this.next()
-    if (!Number.isSafeInteger(token) || (token as number) < 0) throw damaged('a whole number')
-    return token as number
+    return whole(this.next())
   }
 
   read(): unknown {

@@ -1,6 +1,6 @@
 import type { Origin } from '../actor/pid.js'
 import { decodeValue } from '../cluster/codec.js'
-import { damaged } from '../cluster/tokens.js'
+import { damaged, whole } from '../cluster/tokens.js'
 import { MOST_JOINS, type News, type WireValue } from './news.js'
 import { pack } from './packed.js'
 import type { Shelf, ShelfType } from './shelf.js'
@@ -98,9 +98,4 @@ export class Replica {
     if (value instanceof Uint8Array) return decodeValue(value, runtime)
     throw damaged("a key's value")
   }
-}
-
-function whole(field: unknown): number {
-  if (Number.isSafeInteger(field) && (field as number) >= 0) return field as number
-  throw damaged('a whole number')
 }

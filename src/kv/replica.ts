@@ -23,6 +23,8 @@ export interface Settings {
   readonly replaceAfter: number
 }
 
+type News = 'card' | 'progress' | 'miss'
+
 /** To a replica that reaches the coordinator, and on from there. */
 const MOST_HOPS = 2
 /** Changes of the card that come together are sent together. */
@@ -54,13 +56,11 @@ export class Replica {
   /** Whether its disk has another ring than its node's view. */
   foreign = false
   readonly #subscribers = new Set<ProcessId>()
+  readonly #due = new Set<News>()
   #card: Card | undefined = undefined
-  #announcing = false
-  #progressing = false
   #full: Timer | undefined = undefined
   #disk: 'unwatched' | 'watched' | 'hanging' = 'unwatched'
   #misses = 0
-  #missing = false
 
   constructor(actor: Actor, storage: Storage, settings: Settings) {
     const { runtime } = actor
@@ -131,10 +131,7 @@ export class Replica {
 
   /** Sends the card to every view soon, if it has changed. */
   announce(): void {
-    if (this.#announcing) return
-    this.#announcing = true
-    this.#after(CARD_DELAY_MS, () => {
-      this.#announcing = false
+    this.#onceAfter('card', CARD_DELAY_MS, () => {
       const card = this.#presentCard()
       if (isDeepStrictEqual(card, this.#card)) return
       this.#card = card
@@ -144,20 +141,12 @@ export class Replica {
 
   /** Each stage that is announced costs a version of the ring, so they go out together. */
   announceProgress(): void {
-    if (this.#progressing) return
-    this.#progressing = true
-    this.#after(PROGRESS_APART_MS, () => {
-      this.#progressing = false
-      this.announce()
-    })
+    this.#onceAfter('progress', PROGRESS_APART_MS, () => this.announce())
   }
 
   /** A replica that is up may lack something. The changed card sets anti-entropy going. */
   noteMiss(): void {
-    if (this.#missing) return
-    this.#missing = true
-    this.#after(MISSES_APART_MS, () => {
-      this.#missing = false
+    this.#onceAfter('miss', MISSES_APART_MS, () => {
       this.#misses++
       this.announce()
     })
@@ -242,6 +231,16 @@ export class Replica {
       if (!hasCode(error, 'overloaded')) throw error
       this.#after(MISSES_APART_MS, () => this.#subscribers.has(view) && this.#tell(view))
     }
+  }
+
+  /** Does nothing if the same news is already due. */
+  #onceAfter(news: News, ms: number, action: () => void): void {
+    if (this.#due.has(news)) return
+    this.#due.add(news)
+    this.#after(ms, () => {
+      this.#due.delete(news)
+      action()
+    })
   }
 
   #after(ms: number, action: () => void): Timer {
