@@ -29,8 +29,6 @@ export class Chaos {
   down = new Set()
   /** The KV's ranges that depended on members which were forgotten by force: they may lose writes. */
   lossyRanges = new Set()
-  /** Resolves once no workload adds keys to the KV any more, if one does so while it settles. */
-  kvWritten = undefined
   #wakingAt = new WeakMap()
   #moments = new EventEmitter().setMaxListeners(0)
 

@@ -90,6 +90,7 @@ async function play(chaos, plan) {
 
   await calmDown(chaos)
   await Promise.all(workloads.map((workload) => workload.settle?.()))
+  await Promise.all(workloads.map((workload) => workload.conclude?.()))
   check()
 }
 

@@ -6,6 +6,7 @@
 //     check()        Throws if an invariant is broken. Called throughout, and before each fault.
 //     settle()       The faults and loops are over, and all nodes run and reach each other. Resolves
 //                    once they agree and have made progress; throws otherwise.
+//     conclude()     All workloads have settled. For checks that another one's writes would upset.
 //   always         It is part of every seed's mix. For one that only watches.
 //   needsDisk      It runs only on clusters that have disks.
 //   exposes        Behaviours that every node exposes.

@@ -109,17 +109,21 @@ function create(chaos) {
       checkHistories()
       const nodes = chaos.nodes()
       const kv = kvClient(nodes[0])
-      const wiped = chaos.counts['fault: wipe'] > 0
       const { stranded } = await until(sim, () => kvStatus(nodes[0]), PATIENCE)
-      if (wiped && stranded.ranges > 0) await operator.forget(nodes[0], stranded.missing)
+      if (chaos.counts['fault: wipe'] && stranded.ranges > 0)
+        await operator.forget(nodes[0], stranded.missing)
       await untilSettled(sim, nodes, PATIENCE)
       for (const key of histories.keys()) await perform(kv, key, 'get')
       checkHistories()
-      await chaos.kvWritten
+    },
+
+    async conclude() {
+      const nodes = chaos.nodes()
+      const kv = kvClient(nodes[0])
       const keys = (await all(kv.scan())).map(([key]) => key)
       // A disk that was wiped or given up may have been the only one with such a write.
       const lost = writtenAtOne.filter((key) => !keys.includes(key))
-      if (!wiped && operator.forgotten.size === 0) assert.deepEqual(lost, [])
+      if (!chaos.counts['fault: wipe'] && operator.forgotten.size === 0) assert.deepEqual(lost, [])
       // A write at ONE wins over a delete that is earlier by the clocks.
       const returned = deletedSince.filter((key) => keys.includes(key) && !mayBeLost(key))
       if (!chaos.counts['fault: skew']) assert.deepEqual(returned, [])

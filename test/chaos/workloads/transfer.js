@@ -95,8 +95,7 @@ export default {
           await open(node)
           return [...unopened, ...(await transfers('submitted', 'running', 'undoing'))]
         }
-        chaos.kvWritten = untilEqual(chaos.sim, left, [], patience)
-        await chaos.kvWritten
+        await untilEqual(chaos.sim, left, [], patience)
         const expected = Object.fromEntries(NAMES.map((name) => [name, OPENING]))
         for (const { id } of await transfers('succeeded')) {
           const { from, to, amount } = await client.result(id)
