@@ -146,6 +146,10 @@ export abstract class Store {
    * then on no merge takes the node away, nor, once a majority has heard, its cluster. Never waits.
    */
   noteData(): void {}
+  /** Makes `noteData` outlast a crash. Unless it does already, the data must wait for the promise. */
+  keepDataNote(): Promise<void> | undefined {
+    return undefined
+  }
   /** Never waits. */
   abstract status(): StoreStatus
   /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */

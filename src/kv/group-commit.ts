@@ -6,8 +6,8 @@ import type { Clock, Table } from '../env/env.js'
 const MOST_PENDING_BYTES = 256 * 2 ** 20
 
 export interface Committer {
-  /** The last chance to add to a commit. */
-  sealing(): void
+  /** The last chance to add to a commit. The commit waits for a promise, and fails with it. */
+  sealing(): Promise<void> | undefined
   /** Everything that was not on disk has been dropped. */
   failed(error: Error): void
 }
@@ -74,10 +74,15 @@ export class GroupCommit {
   readonly #commit = (): void => {
     const batch = this.#open
     if (batch === undefined || this.#closed) return
-    this.#committer.sealing()
+    const ready = this.#committer.sealing()
     this.#open = undefined
     this.#sealed = batch
-    this.#table.commit(batch.changes).then(this.#committed, this.#failed)
+    const written = ready?.then(() => this.#write(batch)) ?? this.#write(batch)
+    written.then(this.#committed, this.#failed)
+  }
+
+  #write({ changes }: Batch): Promise<void> {
+    return this.#closed ? Promise.resolve() : this.#table.commit(changes)
   }
 
   readonly #committed = (): void => {

@@ -98,6 +98,7 @@ export class Storage {
       sealing: () => {
         this.#clock.keepUpWith(this.tally.time)
         this.#rows.set('tally', Buffer.from(this.tally.bytes))
+        return this.used ? runtime.service(Store).keepDataNote() : undefined
       },
       failed: (error) => {
         // The other replicas may have taken writes with these times, so the clock must not go back.

@@ -59,6 +59,50 @@ test(
 )
 
 test(
+  'a node that crashes right after its first write still has data before its server starts',
+  overSeeds(6, async (sim) => {
+    const [[a1, a2], [b]] = await twoClusters(sim)
+    await kvClient(b).put('key', 'b')
+    sim.crash(a2)
+    await kvClient(a1).put('key', 'a', { level: 'ONE' })
+    const back = await sim.restart(a1)
+    await assert.rejects(back.connect(b.address), { code: 'refused' })
+    await back.start(KvServer)
+    await restartKv(sim, a2)
+    assert.equal(await kvClient(back).get('key', { level: 'ONE' }), 'a')
+  }),
+)
+
+test(
+  'a node that has handed its data over may join another cluster that has some',
+  overSeeds(1, async (sim) => {
+    const [[a1, a2], [b]] = await twoClusters(sim)
+    for (const node of [a1, b]) await kvClient(node).put('key', node.name, { level: 'ALL' })
+    await a1.decommission()
+    await a2.stop()
+    const reused = await sim.restart(a1)
+    await reused.ready()
+    await reused.connect(b.address)
+    assert.equal(await kvClient(reused).get('key'), 'b1')
+  }),
+)
+
+test(
+  'a first write that meets a full disk is refused, and one succeeds once there is room',
+  overSeeds(1, async (sim) => {
+    const [node] = await kvCluster(sim, 1)
+    const kv = kvClient(node)
+    await kv.get('absent')
+    sim.disk(node, { free: 0 })
+    await assert.rejects(kv.put('key', 1, { level: 'ONE' }), { code: 'refused' })
+    sim.disk(node, { free: Infinity })
+    await sim.advance(10_000)
+    await kv.put('key', 2)
+    assert.equal(await kv.get('key'), 2)
+  }),
+)
+
+test(
   'a server that starts after its node has changed clusters takes no write under its old ring',
   overSeeds(2, async (sim) => {
     const [used, idle] = [

@@ -23,6 +23,7 @@ import {
 import { Client, type Witness } from './client.js'
 import { type Command, commandOf, GRANT, REVOKE } from './commands.js'
 import { votes } from './configuration.js'
+import { DataMark } from './data-mark.js'
 import { Driver } from './driver.js'
 import { authority, type Diagnosis, diagnose } from './forgetting.js'
 import { SHORTEST_LEASE_MS } from './lease-clock.js'
@@ -39,6 +40,7 @@ const QUOTA_BYTES = 1536 * 1024 * 1024
 export class EmbeddedStore extends Store {
   readonly #runtime: Runtime
   readonly #folder: Folder | undefined
+  readonly #dataMark: DataMark | undefined
   readonly #settings: Settings
   readonly #client: Client
   #driver: Driver | undefined
@@ -52,6 +54,7 @@ export class EmbeddedStore extends Store {
     super()
     this.#runtime = runtime
     this.#folder = folder
+    this.#dataMark = folder && new DataMark(folder)
     const leaseMs = Math.max(SHORTEST_LEASE_MS, settings.leaseMs)
     this.#settings = { ...settings, leaseMs, onlooker: false }
     this.#client = new Client(runtime)
@@ -62,6 +65,7 @@ export class EmbeddedStore extends Store {
     const folder = this.#folder
     await this.#released
     const disk = folder && { folder, stored: await readStoredLog(folder) }
+    if (await this.#dataMark?.isThere()) this.noteData()
     const driver = new Driver(actor, this.#client, this.#settings, disk)
     this.#driver = driver
     if (disk?.stored?.tornBytes) {
@@ -91,7 +95,9 @@ export class EmbeddedStore extends Store {
     this.#client.close()
     const { replica } = driver
     const keptElsewhere = replica?.durable && !votes(replica.applied.configuration, replica.raft.id)
-    await driver.close(true, this.#decommissioned && keptElsewhere === true)
+    const erase = this.#decommissioned && keptElsewhere === true
+    await driver.close(true, erase)
+    await this.#dataMark?.close(erase)
   }
 
   async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
@@ -164,6 +170,10 @@ export class EmbeddedStore extends Store {
     if (this.#client.hasData) return
     this.#client.noteData()
     this.#driver?.wake()
+  }
+
+  override keepDataNote(): Promise<void> | undefined {
+    return this.#dataMark?.save()
   }
 
   status(): StoreStatus {
