@@ -90,7 +90,8 @@ test(
 test(
   'a first write that meets a full disk is refused, and one succeeds once there is room',
   overSeeds(1, async (sim) => {
-    const [node] = await kvCluster(sim, 1)
+    const node = await sim.startNode({ dataDir: 'data', logger: false })
+    await node.start(KvServer)
     const kv = kvClient(node)
     await kv.get('absent')
     sim.disk(node, { free: 0 })
