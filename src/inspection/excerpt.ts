@@ -57,7 +57,7 @@ export class Excerpt {
   text(given: string): string {
     const { secret, size, forLog } = this.#rules
     let text = secret === undefined ? given : given.replaceAll(secret, HIDDEN)
-    if (forLog) text = text.replace(URL_PASSWORD, `$1${HIDDEN}@`)
+    if (forLog && text.includes('://')) text = text.replace(URL_PASSWORD, `$1${HIDDEN}@`)
     const room = Math.max(64, (size - this.size) >> 1)
     this.size += Math.min(text.length, room)
     // Through bytes, since a slice would keep the whole string alive.
