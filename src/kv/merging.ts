@@ -2,12 +2,17 @@
 // and the ring in the store of the one that stays counts. A member that has never had a write goes
 // over to that ring. From the moment that its node changes clusters until then, it takes none.
 // That may also have been while the member was not running, so its disk names the ring's cluster.
+//
+// A dataDir that has KV data and no log, as after `decommission`, can be brought into any cluster.
+// If the ring in the store has data too, its member gives way, and keeps its own data untouched.
 
 import { Store } from '../coordination/store.js'
+import { Ring } from './ring.js'
 import { askLeader } from './ring-leader.js'
 import type { Worker } from './worker.js'
 
 const RETRY_MS = 100
+const DIVIDED_MS = 1000
 
 export async function followMerges({ self, replica }: Worker): Promise<never> {
   const { storage, view, runtime } = replica
@@ -40,6 +45,16 @@ export async function followMerges({ self, replica }: Worker): Promise<never> {
         storage.noteCluster(cluster)
       }
     }
-    await view.bell.wait(self, heard, inDoubt ? RETRY_MS : undefined)
+    if (view.divided) await giveWay({ self, replica })
+    await view.bell.wait(self, heard, inDoubt ? RETRY_MS : view.divided ? DIVIDED_MS : undefined)
   }
+}
+
+async function giveWay({ self, replica }: Worker): Promise<void> {
+  const { storage, view } = replica
+  replica.announce()
+  if (!storage.used || replica.foreign || view.rivals.length === 0) return
+  const text = await askLeader(self, 'settle')
+  const ring = text ? new Ring(text as string, view.points) : undefined
+  if (ring !== undefined && view.rivals.includes(ring.state.id)) view.take(ring)
 }

@@ -33,6 +33,7 @@ const PROGRESS_APART_MS = 500
 const FULL_FOR_MS = 5000
 const HANGS_AFTER_MS = 2000
 const MISSES_APART_MS = 1000
+const STAYS_OUT = 'the dataDir has the KV data of another cluster, so this node stays out of the KV'
 
 export class Replica {
   readonly actor: Actor
@@ -93,6 +94,7 @@ export class Replica {
     const { range, level, hops } = request
     if (this.storage.suspended)
       return { code: 'again', detail: 'the KV waits for the ring of its cluster' }
+    if (this.foreign && this.storage.used) return { code: 'again', detail: STAYS_OUT }
     if (this.#disk === 'unwatched') this.#watchDisk()
     if (level === 'ONE') return serveAlone(this, request)
     const route = routeOf(this.view, range)
@@ -193,11 +195,7 @@ export class Replica {
     const known = this.foreign
     this.foreign = own !== undefined && own.id !== ring.state.id
     if (!this.foreign && ring.state.version > (own?.version ?? 0)) this.#adopt(ring)
-    if (this.foreign && !known && this.storage.used) {
-      const message =
-        'the dataDir has the KV data of another cluster, so this node stays out of the KV'
-      this.runtime.log.error({}, message)
-    }
+    if (this.foreign && !known && this.storage.used) this.runtime.log.error({}, STAYS_OUT)
   }
 
   #adopt(ring: Ring): void {
@@ -215,6 +213,7 @@ export class Replica {
       pid: this.actor.pid,
       ringId: ring?.state.id,
       version: ring?.state.version ?? 0,
+      used: storage.used,
       copies: this.settings.replicas,
       reaches: [...new Set([member, ...view.cards.keys()])].sort(),
       ailing: this.full || this.#disk === 'hanging',

@@ -23,6 +23,8 @@ export interface Card {
   /** Of the ring that it goes by. */
   readonly ringId: string | undefined
   readonly version: number
+  /** Whether it has had a write. Kept up only while members go by different rings. */
+  readonly used: boolean
   /** Its `replicas` option. */
   readonly copies: number
   /** The members that it reaches, itself too. */
@@ -87,6 +89,12 @@ export class View {
   /** Whether a member in reach goes by another cluster's ring. */
   get divided(): boolean {
     return [...this.#allCards.values()].some((card) => this.#isForeign(card))
+  }
+
+  /** The rings, besides this one, of the members in reach that have had a write. */
+  get rivals(): (string | undefined)[] {
+    const cards = [...this.#allCards.values()].filter((card) => card.used && this.#isForeign(card))
+    return cards.map(({ ringId }) => ringId)
   }
 
   get behind(): boolean {

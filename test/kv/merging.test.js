@@ -3,6 +3,7 @@ import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { overSeeds } from '../support/embedded-store.js'
 import { all, kvCluster, restartKv, untilSettled } from '../support/kv.js'
+import { until } from '../support/until.js'
 
 /** Two clusters of two nodes, each with a ring of its own. */
 async function twoClusters(sim) {
@@ -84,6 +85,50 @@ test(
     await reused.ready()
     await reused.connect(b.address)
     assert.equal(await kvClient(reused).get('key'), 'b1')
+  }),
+)
+
+test(
+  'a server that brings the data of another cluster stays out of the KV, and shares none of it',
+  overSeeds(4, async (sim) => {
+    const [[a1, a2], b] = await twoClusters(sim)
+    await kvClient(b[0]).put('key', 'b')
+    await kvClient(a1).put('key', 'a')
+    sim.crash(a2)
+    await kvClient(a1).put('unshared', 'a', { level: 'ONE' })
+    const [idle, other] = [await sim.restart(a1), await sim.restart(a2)]
+    await idle.ready()
+    await idle.decommission()
+    await other.stop()
+    const stranger = await sim.restart(idle)
+    await stranger.connect(b[0].address)
+    await stranger.start(KvServer)
+    await sim.advance(5000)
+    await kvClient(stranger).put('new', 1)
+    for (const node of [stranger, ...b]) {
+      assert.equal(await kvClient(node).get('key', { level: 'ONE' }), 'b')
+      assert.deepEqual(await all(kvClient(node).scan()), [
+        ['key', 'b'],
+        ['new', 1],
+      ])
+    }
+  }),
+)
+
+test(
+  'a hidden node does not make a cluster count as having the data of its dataDir',
+  overSeeds(1, async (sim) => {
+    const [a, [b]] = await twoClusters(sim)
+    for (const node of [a[0], b]) await kvClient(node).put('key', 1, { level: 'ALL' })
+    for (const node of a) await node.stop()
+    const empty = await sim.startNode({ name: 'empty', dataDir: 'empty' })
+    const options = { name: 'a1', dataDir: 'a1', hidden: true, seeds: [empty.address] }
+    const hidden = await sim.startNode(options)
+    await until(sim, () => hidden.status().cluster === empty.status().cluster)
+    await sim.advance(5000)
+    await hidden.stop()
+    await empty.connect(b.address)
+    assert.equal(await kvClient(empty).get('key'), 1)
   }),
 )
 

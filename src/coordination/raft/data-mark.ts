@@ -1,41 +1,43 @@
-// An empty file that says that the node keeps data outside the store. The store's own key for that
-// may not have been committed when the node went down, and whatever keeps the data starts later.
-// Without the file, another cluster could take the node away in between.
+// A file that says that the node keeps data of a cluster outside the store. The store's own key for
+// that may not have been committed when the node went down, and whatever keeps the data starts
+// later. Without the file, another cluster could take the node away in between.
 
-import { ignore } from '../../actor/wait.js'
 import type { Folder } from '../../env/env.js'
+import type { Cluster } from './card.js'
+import { note, readNote } from './frames.js'
 
 const FILE = 'has-data'
 
 export class DataMark {
+  /** While it is being written. */
+  saving: Promise<void> | undefined
   readonly #folder: Folder
-  #saved = false
-  #saving: Promise<void> | undefined
+  /** What the file names, which no rebuild changes. */
+  #origin: string | undefined
 
   constructor(folder: Folder) {
     this.#folder = folder
   }
 
-  async isThere(): Promise<boolean> {
-    return (await this.#folder.read(FILE)) !== undefined
+  async load(): Promise<void> {
+    this.#origin ??= readNote(await this.#folder.read(FILE))
+  }
+
+  names(cluster: Cluster | undefined): boolean {
+    return cluster !== undefined && cluster.origin === this.#origin
   }
 
   /** Returns nothing once it is on disk. */
-  save(): Promise<void> | undefined {
-    if (this.#saved) return undefined
-    this.#saving ??= this.#write().finally(() => {
-      this.#saving = undefined
+  save(cluster: Cluster): Promise<void> | undefined {
+    if (this.names(cluster)) return undefined
+    this.saving ??= this.#write(cluster).finally(() => {
+      this.saving = undefined
     })
-    return this.#saving
+    return this.saving
   }
 
-  async close(erase: boolean): Promise<void> {
-    await this.#saving?.catch(ignore)
-    if (erase) await this.#folder.remove(FILE)
-  }
-
-  async #write(): Promise<void> {
-    if (!(await this.isThere())) await this.#folder.replace(FILE, new Uint8Array())
-    this.#saved = true
+  async #write({ origin }: Cluster): Promise<void> {
+    await this.#folder.replace(FILE, note(origin))
+    this.#origin = origin
   }
 }

@@ -2,6 +2,7 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
+import { ignore } from '../../actor/wait.js'
 import { Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
 import { RookeryError } from '../../env/errors.js'
@@ -65,7 +66,9 @@ export class EmbeddedStore extends Store {
     const folder = this.#folder
     await this.#released
     const disk = folder && { folder, stored: await readStoredLog(folder) }
-    if (await this.#dataMark?.isThere()) this.noteData()
+    await this.#dataMark?.load()
+    const marked = this.#dataMark?.names(disk?.stored?.contents?.cluster)
+    if (marked && !this.#runtime.service(Peers).own.hidden) this.noteData()
     const driver = new Driver(actor, this.#client, this.#settings, disk)
     this.#driver = driver
     if (disk?.stored?.tornBytes) {
@@ -95,9 +98,8 @@ export class EmbeddedStore extends Store {
     this.#client.close()
     const { replica } = driver
     const keptElsewhere = replica?.durable && !votes(replica.applied.configuration, replica.raft.id)
-    const erase = this.#decommissioned && keptElsewhere === true
-    await driver.close(true, erase)
-    await this.#dataMark?.close(erase)
+    await driver.close(true, this.#decommissioned && keptElsewhere === true)
+    await this.#dataMark?.saving?.catch(ignore)
   }
 
   async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
@@ -173,7 +175,8 @@ export class EmbeddedStore extends Store {
   }
 
   override keepDataNote(): Promise<void> | undefined {
-    return this.#dataMark?.save()
+    const cluster = this.#driver?.replica?.cluster
+    return cluster && this.#dataMark?.save(cluster)
   }
 
   status(): StoreStatus {
