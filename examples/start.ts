@@ -1,16 +1,18 @@
 // `npm start`: three nodes in three OS processes, and a shell on them. They end with the shell.
 
-import { type ChildProcess, fork, spawn } from 'node:child_process'
+import { type ChildProcess, execFile, fork, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { isatty } from 'node:tty'
 import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
 import type { Started } from './node.js'
 
 const NODE = fileURLToPath(new URL('node.js', import.meta.url))
 const COMMAND = fileURLToPath(new URL('cli/main.js', import.meta.resolve('rookery')))
+const FORMING_MS = 30_000
 
 const data = mkdtempSync(join(tmpdir(), 'rookery-example-'))
 process.on('exit', () => rmSync(data, { recursive: true, force: true }))
@@ -37,9 +39,22 @@ async function startNode(name: string, seed?: Running): Promise<Running> {
   return process.exit(1)
 }
 
+/** Until each node votes and has its copy of the KV, the other two cannot do without the first. */
+async function isFormed(seeds: string): Promise<boolean> {
+  const args = [COMMAND, 'status', '--json', '--seeds', seeds]
+  const { store, kv } = JSON.parse((await promisify(execFile)(process.execPath, args)).stdout)
+  const whole = kv?.shares.filter(({ share }: { share: number }) => share === 1)
+  return store?.voters.length === 3 && whole?.length === 3
+}
+
 const first = await startNode('a')
 const nodes = [first, ...(await Promise.all([startNode('b', first), startNode('c', first)]))]
 const seeds = nodes.map((node) => node.address).join(',')
+for (const deadline = Date.now() + FORMING_MS; !(await isFormed(seeds)); ) {
+  if (Date.now() < deadline) continue
+  console.error(`The nodes did not form a cluster within ${FORMING_MS / 1000} s.`)
+  process.exit(1)
+}
 
 console.error('Three nodes are running. To chat through one, use another terminal:\n')
 for (const { name, address, chatPort, child } of nodes) {
