@@ -28,12 +28,13 @@ test("it searches every node, on disk or in memory, with grep's flags and exit c
     await Promise.all([say(one, 'apple pie', 'Apple tart'), say(three, 'apple é.c')])
     appendFileSync(join(two.dataDir, 'log/000001.jsonl'), 'raw \x1b[2J pear\r\n')
     const grep = (...args) => rookery(['grep', ...args], '', reaching(real, two))
-    const [plain, counts] = await Promise.all([grep('ap+le'), grep('-ic', 'apple')])
-    const [inverse, raw] = await Promise.all([grep('-v', '"level"'), grep('pear')])
-    const [fixed, none] = await Promise.all([grep('-F', 'é.c'), grep('-F', 'ap+le')])
+    // Each pattern has a space, which the random ids in the logs cannot have.
+    const [plain, counts] = await Promise.all([grep('ap+le '), grep('-ic', 'apple ')])
+    const [inverse, raw] = await Promise.all([grep('-v', '"level"'), grep(' pear')])
+    const [fixed, none] = await Promise.all([grep('-F', 'é.c'), grep('-F', 'ap+le ')])
     const [names, json] = await Promise.all([
-      grep('-l', '-e', 'pear', '-e', 'e tart'),
-      grep('--json', '-i', '-m', '1', '--node', 'n1', 'APPLE'),
+      grep('-l', '-e', ' pear', '-e', 'e tart'),
+      grep('--json', '-i', '-m', '1', '--node', 'n1', 'APPLE '),
     ])
     assert.deepEqual(messagesOf(plain.stdout).sort(), ['n1 apple pie', 'n3 apple é.c'])
     assert.deepEqual([plain.code, plain.stderr], [0, ''])
@@ -44,14 +45,14 @@ test("it searches every node, on disk or in memory, with grep's flags and exit c
     assert.equal(inverse.stdout, raw.stdout)
     assert.equal(names.stdout, 'n1\nn2\n')
     assert.equal(JSON.parse(json.stdout).msg, 'apple pie')
-    const damaged = await grep('--json', '--node', 'n2', '--node', 'n9', 'pear')
+    const damaged = await grep('--json', '--node', 'n2', '--node', 'n9', ' pear')
     assert.deepEqual(JSON.parse(damaged.stdout), { node: 'n2', damaged: 'raw \x1b[2J pear\r' })
     assert.match(damaged.stderr, /'n9' was not searched: there is no such node/)
     await three.stop()
-    const afterLeaving = await grep('-c', 'apple')
+    const afterLeaving = await grep('-c', 'apple ')
     assert.deepEqual([afterLeaving.code, afterLeaving.stdout], [0, 'n1:1\nn2:0\n'])
     await one.stop()
-    const withoutVoter = await grep('pear')
+    const withoutVoter = await grep(' pear')
     assert.match(withoutVoter.stderr, /n1 was not searched: it has been stopped/)
     assert.equal(withoutVoter.code, 2)
   }))

@@ -43,13 +43,13 @@ async function withClient(body) {
 }
 
 test.before(async () => {
-  const ports = await freePorts(3)
+  const [metricsPort, ...ports] = await freePorts(4)
   seeds = ports.map((port) => `127.0.0.1:${port}`)
   const lines = ports.map(
     (port, at) => `node.${at + 1}.ip = 127.0.0.1\nnode.${at + 1}.port = ${port}`,
   )
   writeFileSync(config, `node_count = 3\n${lines.join('\n')}\n`)
-  servers = await Promise.all([serve('1', '--metrics', '0'), serve('2'), serve('3')])
+  servers = await Promise.all([serve('1', '--metrics', `${metricsPort}`), serve('2'), serve('3')])
   // This one has no console, and must run on all the same.
   servers[2].child.stdin.end()
 })

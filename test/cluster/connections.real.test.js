@@ -172,8 +172,10 @@ test('a wrong address, a port in use and an exposed port say what to do', async 
   await assert.rejects(start({ listen: 70_000 }), { code: 'badArgument', message: /^listen must/ })
   await assert.rejects(start({ seeds: ['::1:7000'] }), { message: /^seeds\[0\] must/ })
   await assert.rejects(start({ listen: '0.0.0.0:0' }), { message: /off loopback, needs `seeds`/ })
+  // Started first, so that it cannot get the port that the other gives up.
+  const dialler = await start()
   await node.stop()
-  await assert.rejects((await start()).node.connect(node.address), {
+  await assert.rejects(dialler.node.connect(node.address), {
     code: 'noconnection',
     message: /check that a node listens/,
   })
