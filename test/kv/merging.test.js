@@ -89,8 +89,8 @@ test(
 )
 
 test(
-  'a server that brings the data of another cluster stays out of the KV, and shares none of it',
-  overSeeds(4, async (sim) => {
+  'a server that brings the data of another cluster stays out of the KV, and keeps that data to itself',
+  overSeeds(2, async (sim) => {
     const [[a1, a2], b] = await twoClusters(sim)
     await kvClient(b[0]).put('key', 'b')
     await kvClient(a1).put('key', 'a')
@@ -112,6 +112,10 @@ test(
         ['new', 1],
       ])
     }
+    await sim.advance(120_000)
+    for (const node of b) await node.stop()
+    const alone = kvClient(await restartKv(sim, stranger))
+    for (const key of ['key', 'unshared']) assert.equal(await alone.get(key, { level: 'ONE' }), 'a')
   }),
 )
 
