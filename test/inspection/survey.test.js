@@ -48,7 +48,7 @@ test(
     const late = await tool()
     assert.deepEqual(await problemsOf(late), ['noMajority n2,n3', 'down n2', 'down n3'])
     const [{ command }] = (await survey(late.runtime)).problems
-    assert.match(command, /^rookery cluster forget (n2 n3|n3 n2) --force$/)
+    assert.equal(command, 'rookery cluster forget n2 n3 --force')
     await Promise.all([sim.restart(second), sim.restart(third)])
     await untilEqual(sim, () => problemsOf(late), [])
   }),

@@ -42,6 +42,7 @@ export function diagnose(roster: Roster): Diagnosis {
     address: address ?? undefined,
     reachable: reached.has(id),
   }))
+  voters.sort((a, b) => (a.name < b.name ? -1 : 1))
   const missing = voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
   const stuck =
     !majority && missing.length > 0 && !isMajority(configuration, (id) => reached.has(id))
