@@ -1,5 +1,8 @@
 import assert from 'node:assert/strict'
+import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
+import { keyOf } from '../../build/examples/transfer/accounts.js'
+import { rangeOf } from '../../dist/kv/points.js'
 import { runSeed } from './run-seed.js'
 import { WORKLOADS } from './workloads.js'
 
@@ -14,12 +17,36 @@ test('a node that dies while it retries the fetch of a KV ring leaves no unhandl
 
 const ALL = WORKLOADS.map(({ name }) => name)
 
-test('transfers end although the only copies of their accounts were forgotten by force', async () => {
-  const { counts } = await runSeed(101023, ALL)
-  assert.equal(counts['transfer: an account was given up by force'], 1)
+/** Loses an account in the middle of a transfer, as forgetting its replicas by force may. */
+const loser = {
+  name: 'loser',
+  create: (chaos) => ({
+    started: (node) =>
+      chaos.loop(node, 'loser', 20, async (self) => {
+        const [kv, key] = [kvClient(self), keyOf('ann')]
+        const { value } = await chaos.outcome(kv.get(key), 'noQuorum')
+        if (Object.keys(value?.marks ?? {}).length === 0) return
+        chaos.lossyRanges.add(rangeOf(key))
+        await chaos.outcome(kv.delete(key), 'noQuorum', 'unknownOutcome', 'refused')
+      }),
+  }),
+}
+
+test('transfers end although an account was lost', async () => {
+  for (const seed of [1, 2, 3]) {
+    const { counts } = await runSeed(seed, ['kv', 'transfer', 'loser'], [...WORKLOADS, loser])
+    assert.equal(counts['transfer: an account was given up by force'], 1)
+  }
 })
 
-test("the KV's last checks wait for accounts that are opened again", () => runSeed(105895, ALL))
+test('no workload concludes before all have settled', async () => {
+  const calls = []
+  const slow = ({ sim }) => ({ settle: () => sim.advance(1000).then(() => calls.push('settled')) })
+  const quick = () => ({ conclude: () => calls.push('concluded') })
+  const workloads = Object.entries({ slow, quick }).map(([name, create]) => ({ name, create }))
+  await runSeed(1, ['slow', 'quick'], workloads)
+  assert.deepEqual(calls, ['settled', 'concluded'])
+})
 
 test('a KV server that has left is not started again on a node that stops', () =>
   runSeed(101551, ALL))
@@ -34,6 +61,7 @@ const broken = () => assert.fail('broken on purpose')
 const BREAKS = {
   'an invariant': () => ({ check: broken }),
   'the final agreement': () => ({ settle: async () => broken() }),
+  'a last check': () => ({ conclude: async () => broken() }),
   'a start': () => ({ started: async () => broken() }),
   'a loop': (chaos) => ({ started: (node) => chaos.loop(node, 'loop', 10, broken) }),
   'a process': () => ({ started: (node) => node.spawn(broken) }),
