@@ -103,7 +103,7 @@ export class Forgetting {
     if (rebuilding === undefined || replica.raft.reachesMajority()) return undefined
     const missing = rebuilding.missing().filter((voter) => !this.#roster.provesGone(voter))
     if (!force || missing.some(({ name }) => !names.includes(name))) {
-      const lost = missing.map(({ name }) => name)
+      const lost = missing.map(({ name }) => name).sort()
       return (
         `there is no majority without ${lost.join(' and ')}. Bring the missing voters back if you ` +
         `can. If they are gone for good, run \`${forceCommand(lost)}\`; whatever only they had ` +
