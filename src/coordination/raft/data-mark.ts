@@ -12,7 +12,7 @@ export class DataMark {
   /** While it is being written. */
   saving: Promise<void> | undefined
   readonly #folder: Folder
-  /** What the file names, which no rebuild changes. */
+  /** What the file names. Unlike a cluster's id, it outlasts a rebuild that keeps the data. */
   #origin: string | undefined
 
   constructor(folder: Folder) {
