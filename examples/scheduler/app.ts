@@ -22,9 +22,12 @@ interface Alarm {
 }
 
 const SHORTEST_MS = 10
+/** A longer wait takes several alarms, so that a removed job's alarm is soon gone too. */
+const LONGEST_ALARM_MS = 60_000
 
 function setAlarm(self: LeaderProcess, job: string, { dueAt }: Job): void {
-  self.sendAfter(Math.max(0, dueAt - self.now()), self.pid, { job, dueAt })
+  const ms = Math.min(Math.max(0, dueAt - self.now()), LONGEST_ALARM_MS)
+  self.sendAfter(ms, self.pid, { job, dueAt })
 }
 
 export const Scheduler = defineLeader({
@@ -61,6 +64,7 @@ export const Scheduler = defineLeader({
     const job = alarm && state.jobs.get(alarm.job)
     // The job may have been removed or replaced since the alarm was set.
     if (!job || job.dueAt !== alarm.dueAt) return
+    if (job.dueAt > self.now()) return setAlarm(self, alarm.job, job)
     job.runs++
     // The runs that were missed while nobody led are not made up for.
     const next = job.dueAt + job.everyMs

@@ -38,4 +38,18 @@ test(
   }),
 )
 
+test(
+  'a job of several minutes fires when it is due, and not at an alarm on the way',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    const scheduler = await node.start(Scheduler)
+    const runs = async () => (await node.call(scheduler, 'list')).get('digest').runs
+    await node.call(scheduler, 'add', { job: 'digest', everyMs: 150_000 })
+    await sim.advance(149_000)
+    assert.is(await runs(), 0)
+    await sim.advance(2000)
+    assert.is(await runs(), 1)
+  }),
+)
+
 test.run()
