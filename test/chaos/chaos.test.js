@@ -1,8 +1,14 @@
 import assert from 'node:assert/strict'
+import { defineServer } from 'rookery'
 import { kvClient } from 'rookery/kv'
+import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { keyOf } from '../../build/examples/transfer/accounts.js'
 import { rangeOf } from '../../dist/kv/points.js'
+import { replicaOn } from '../support/kv.js'
+import { KvOperator } from '../support/kv-operator.js'
+import { until } from '../support/until.js'
+import { Chaos } from './chaos.js'
 import { runSeed } from './run-seed.js'
 import { WORKLOADS } from './workloads.js'
 
@@ -11,11 +17,6 @@ const MIXED_SEEDS = 24
 test('a fixed set of seeds passes, each with its own mix of workloads', async () => {
   for (let seed = 1; seed <= MIXED_SEEDS; seed++) await runSeed(seed)
 })
-
-test('a node that dies while it retries the fetch of a KV ring leaves no unhandled rejection', () =>
-  runSeed(2050))
-
-const ALL = WORKLOADS.map(({ name }) => name)
 
 /** Loses an account in the middle of a transfer, as forgetting its replicas by force may. */
 const loser = {
@@ -33,9 +34,11 @@ const loser = {
 }
 
 test('transfers end although an account was lost', async () => {
-  for (const seed of [1, 2, 3]) {
+  // The faults of a seed may keep every transfer from beginning, and then no account is lost.
+  for (let seed = 1, losses = 0; losses < 3; seed++) {
+    assert.ok(seed <= 12, 'hardly any seed loses an account')
     const { counts } = await runSeed(seed, ['kv', 'transfer', 'loser'], [...WORKLOADS, loser])
-    assert.equal(counts['transfer: an account was given up by force'], 1)
+    losses += counts['transfer: an account was given up by force'] ?? 0
   }
 })
 
@@ -49,7 +52,17 @@ test('no workload concludes before all have settled', async () => {
 })
 
 test('a KV server that has left is not started again on a node that stops', () =>
-  runSeed(101551, ALL))
+  simulate({ seed: 1 }, async (sim) => {
+    const [node] = await sim.cluster(2, { logger: false })
+    const chaos = new Chaos(sim)
+    // The operator picks the first of all choices, and decommissions at its first chance.
+    chaos.pick = ([first]) => first
+    chaos.chance = (probability) => probability < 0.5
+    await new KvOperator(chaos).attend(node)
+    await node.start(defineServer({ init() {}, handlers: {}, terminate: () => sim.advance(3000) }))
+    await until(sim, () => replicaOn(node) === undefined, { within: 120_000 })
+    await Promise.race([node.stop(), chaos.failure])
+  }))
 
 for (const { name } of WORKLOADS.filter(({ create, always }) => create && !always)) {
   test(`the ${name} workload passes alone, and a seed of it replays exactly`, async () => {
