@@ -1,7 +1,9 @@
 // What an operator does with etcd: certificates, users and backups.
 
 import { execFileSync } from 'node:child_process'
+import { once } from 'node:events'
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
+import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Etcd3 } from 'etcd3'
@@ -18,16 +20,18 @@ import { realTime, until } from '../support/until.js'
 
 const folder = mkdtempSync(join(tmpdir(), 'rookery-certificates-'))
 const cleanUps = []
+const warnings = []
+process.on('warning', ({ message }) => warnings.push(message))
 test.after(() => rmSync(folder, { recursive: true }))
 test.after.each(async () => {
   while (cleanUps.length > 0) await cleanUps.pop()()
 })
 
-/** A self-signed one for 127.0.0.1. Returns the paths. */
-function certificate(name) {
+/** A self-signed certificate for an IP address. Returns the paths. */
+function certificate(name, address = '127.0.0.1') {
   const [cert, key] = ['crt', 'key'].map((suffix) => join(folder, `${name}.${suffix}`))
   const request = `req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=${name}`.split(' ')
-  const rest = ['-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', cert]
+  const rest = ['-addext', `subjectAltName=IP:${address}`, '-keyout', key, '-out', cert]
   execFileSync('openssl', [...request, ...rest], { stdio: 'ignore' })
   return { cert, key }
 }
@@ -75,6 +79,38 @@ test('over TLS, both sides must have the right certificate', async () => {
   )
   assert.equal([distrustful.code, anonymous.code], ['noQuorum', 'noQuorum'])
   assert.match(distrustful.message, 'certificate')
+  // Node 20 and 24 warn of an IP address as the TLS server name, and Node 26 throws.
+  assert.equal(warnings, [])
+})
+
+test('over TLS, the certificate of another IP address is refused', async () => {
+  const own = certificate('elsewhere', '127.0.0.2')
+  const server = await serve([`--cert-file=${own.cert}`, `--key-file=${own.key}`])
+  const node = await server.join({ tls: { rootCertificate: readFileSync(own.cert, 'utf8') } })
+  const { message } = await rejection(node.ready({ timeout: 2000 }))
+  assert.match(message, "127.0.0.1 is not in the cert's list")
+})
+
+test('neither the login nor any request goes through the proxy of the environment', async () => {
+  const server = await serve(['--bcrypt-cost=4'])
+  const admin = server.admin()
+  await (await admin.user('root').create('secret')).addRole('root')
+  await admin.auth.authEnable()
+  let proxied = 0
+  const proxy = createServer((socket) => {
+    proxied++
+    socket.destroy()
+  })
+  await once(proxy.listen(0, '127.0.0.1'), 'listening')
+  const { env } = process
+  process.env = { https_proxy: `http://127.0.0.1:${proxy.address().port}` }
+  cleanUps.push(() => {
+    process.env = env
+    proxy.close()
+  })
+  const node = await server.join({ auth: { username: 'root', password: 'secret' } })
+  await assertWorks(node, node, 'direct')
+  assert.is(proxied, 0)
 })
 
 for (const kind of ['simple', 'jwt']) {

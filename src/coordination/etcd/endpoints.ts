@@ -9,12 +9,11 @@
 // turn would spend a second of the lease on each that hangs, and again in each round of an election.
 
 import {
-  Etcd3,
+  type Etcd3,
   EtcdAuthenticationFailedError,
   EtcdLeaseInvalidError,
   EtcdPermissionDeniedError,
   GRPCInvalidArgumentError,
-  type IOptions,
   type IResponseHeader,
 } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
@@ -22,6 +21,7 @@ import { stopped } from '../../actor/wait.js'
 import { printable, RookeryError } from '../../env/errors.js'
 import { isOver, pause, unknownOutcome, within } from '../limits.js'
 import type { Limit } from '../store.js'
+import { MemberClient } from './member-client.js'
 import type { EtcdOptions } from './options.js'
 
 /** A member that answered this recently is trusted with a write. */
@@ -65,7 +65,7 @@ export class Endpoints {
   constructor(runtime: Runtime, options: EtcdOptions, probeKey: Buffer, events: EndpointEvents) {
     this.#runtime = runtime
     this.#options = options
-    this.#clients = options.hosts.map((host) => new Etcd3(clientOptions(host, options)))
+    this.#clients = options.hosts.map((host) => new MemberClient(host, options))
     this.#probeKey = probeKey
     this.#events = events
     this.#choice = {
@@ -192,7 +192,7 @@ export class Endpoints {
     const index = this.#clients.indexOf(client)
     if (index < 0 || this.#closed) return
     const host = this.#options.hosts[index] as string
-    this.#clients[index] = new Etcd3(clientOptions(host, this.#options))
+    this.#clients[index] = new MemberClient(host, this.#options)
     // Calls that are under way on it still get their answers.
     client.close()
   }
@@ -229,25 +229,4 @@ function asRefusal(cause: unknown): RookeryError | undefined {
     MISCONFIGURED.test(String(cause))
   if (!refused) return undefined
   return new RookeryError('refused', `etcd refused the request${because(cause)}`, { cause })
-}
-
-function clientOptions(host: string, { tls, auth }: EtcdOptions): IOptions {
-  const direct = { execute: (request: () => unknown) => Promise.resolve().then(request) }
-  const pem = Object.entries(tls ?? {}).map(([name, text]) => [name, text && Buffer.from(text)])
-  return {
-    hosts: host,
-    credentials: tls && Object.fromEntries(pem),
-    auth: auth && { ...auth, callOptions: () => ({ deadline: Date.now() + REQUEST_MS }) },
-    faultHandling: { global: direct, host: () => direct } as unknown as IOptions['faultHandling'],
-    grpcOptions: {
-      // One revision can delete all the names of a node.
-      'grpc.max_receive_message_length': -1,
-      'grpc.enable_retries': 0,
-      // etcd3 closes a channel whose attempt to connect has failed, but grpc-js makes one more after
-      // this wait. If that one succeeds, nothing ever closes it.
-      'grpc.initial_reconnect_backoff_ms': 1,
-      'grpc.enable_http_proxy': 0,
-      'grpc.use_local_subchannel_pool': 1,
-    },
-  }
 }
