@@ -7,9 +7,9 @@
 import type { SeedNodes } from '../../cluster/peers.js'
 import type { Lease, LeaseId } from '../store.js'
 import { type MemberId, votes } from './configuration.js'
+import { heartbeatFor, RENEWAL_BEATS } from './heartbeat.js'
 import { LeaseClock } from './lease-clock.js'
 import type { Ask, MemberMessage } from './messages.js'
-import { RENEWAL_BEATS } from './raft.js'
 import type { Replica } from './replica.js'
 import type { Replication } from './replication.js'
 import type { Roster } from './roster.js'
@@ -54,7 +54,7 @@ export class Leadership {
   get deadline(): number {
     const next = this.#leases?.next ?? Number.POSITIVE_INFINITY
     if (next === Number.POSITIVE_INFINITY) return next
-    const beat = this.#lastRun + this.#replica.raft.beatMs
+    const beat = this.#lastRun + this.replication.heartbeatMs
     return next > this.#lastRun ? Math.min(next, beat) : beat
   }
 
@@ -87,11 +87,13 @@ export class Leadership {
 
   run(now: number): void {
     const { raft, state, applied } = this.#replica
+    const { heartbeatMs } = this.replication
     for (const id of this.replication.needSnapshot) this.#sendSnapshot(id)
     if (applied.term !== raft.term) return
     if (this.#leases === undefined) this.#leases = new LeaseClock(state, raft.renewalsUntil, now)
-    else if (now - this.#lastRun > STALL_BEATS * raft.beatMs) this.#leases.grace(now)
+    else if (now - this.#lastRun > STALL_BEATS * heartbeatMs) this.#leases.grace(now)
     this.#lastRun = now
+    this.replication.setHeartbeat(this.#heartbeatMs(), now)
     this.voters.review(this.#leases, now)
     if (this.#questions.length > 0) this.#answer(this.#leases, now)
     // Out of touch, the leader cannot tell a holder's silence from its own isolation.
@@ -114,6 +116,14 @@ export class Leadership {
 
   handOver(now: number): void {
     this.#replica.raft.abdicate(this.successor(), now)
+  }
+
+  /** The shortest lease in the cluster must outlast an election too, so it sets the interval. */
+  #heartbeatMs(): number {
+    const { raft, state } = this.#replica
+    let interval = raft.beatMs
+    for (const { ms } of state.leases.values()) interval = Math.min(interval, heartbeatFor(ms))
+    return interval
   }
 
   #inTouch(now: number): boolean {

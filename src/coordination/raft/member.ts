@@ -7,6 +7,7 @@ import type { Lease } from '../store.js'
 import type { Card } from './card.js'
 import type { Client } from './client.js'
 import type { MemberId } from './configuration.js'
+import { heartbeatFor } from './heartbeat.js'
 import { Leadership } from './leadership.js'
 import { SHORTEST_LEASE_MS } from './lease-clock.js'
 import type { LogEntry } from './log.js'
@@ -16,10 +17,6 @@ import { type Contents, Replica } from './replica.js'
 import type { Contact, Roster } from './roster.js'
 import type { Result } from './state.js'
 
-/** A lease lasts ten heartbeats, within these bounds, so that it outlasts an election. */
-const BEATS_PER_LEASE = 10
-const SHORTEST_BEAT_MS = 100
-const LONGEST_BEAT_MS = 500
 /** Within the shortest grace, even if clocks run at different rates. */
 const REPRIEVE_MS = 0.9 * SHORTEST_LEASE_MS
 
@@ -48,7 +45,7 @@ export class Member {
     const options = {
       id: roster.own.card.member,
       name: roster.own.peer.name,
-      beatMs: Math.min(LONGEST_BEAT_MS, Math.max(SHORTEST_BEAT_MS, leaseMs / BEATS_PER_LEASE)),
+      beatMs: heartbeatFor(leaseMs),
       random: () => runtime.env.random(),
       send: this.#send,
     }

@@ -7,6 +7,7 @@
 // disk is sent or counted before `saved` has been told of it.
 
 import { allVoters, type Configuration, isMajority, type MemberId, votes } from './configuration.js'
+import { RENEWAL_WINDOW_MS } from './heartbeat.js'
 import { type Base, comparePositions, Log, type Position, type Proposal } from './log.js'
 import type { Append, Canvass, RaftMessage, Send, Vote } from './raft-messages.js'
 import { Replication } from './replication.js'
@@ -14,8 +15,6 @@ import { Replication } from './replication.js'
 /** How many heartbeats a follower may miss, and a leader may send unanswered. */
 const FOLLOWER_PATIENCE = 3
 const LEADER_PATIENCE = 4
-/** For how many heartbeats after a confirmed round a leader may renew leases without another. */
-export const RENEWAL_BEATS = 1.5
 /** Spreads out the voters that lose their leader at one moment. */
 const JITTER_MS = 100
 
@@ -65,7 +64,8 @@ export class Raft {
     this.log = log
     this.ballot = ballot
     this.commit = commit
-    this.renewalsUntil = now + RENEWAL_BEATS * this.beatMs
+    // The member's previous run may have confirmed a round just now.
+    this.renewalsUntil = now + RENEWAL_WINDOW_MS
     this.#timeout = now
   }
 
@@ -82,7 +82,7 @@ export class Raft {
     const { replication } = this
     if (replication === undefined) return this.#timeout
     if (this.#connected.size === 0 && this.reachesMajority()) return Number.POSITIVE_INFINITY
-    return Math.min(this.#timeout, replication.round + this.beatMs)
+    return Math.min(this.#timeout, replication.round + replication.heartbeatMs)
   }
 
   reachesMajority(): boolean {
@@ -243,7 +243,7 @@ export class Raft {
     const { term, round, previousIndex, previousTerm, beatMs } = message
     const { log } = this
     this.#follow(from, now)
-    this.renewalsUntil = Math.max(this.renewalsUntil, now + RENEWAL_BEATS * beatMs)
+    this.renewalsUntil = Math.max(this.renewalsUntil, now + RENEWAL_WINDOW_MS)
     const following = this.#following
     if (previousIndex > this.commit && log.termAt(previousIndex) !== previousTerm) {
       const hint = previousIndex > log.lastIndex ? log.lastIndex : this.commit

@@ -40,6 +40,8 @@ export class Replication {
   /** Followers that the log cannot serve. Whoever takes one calls `sendingSnapshot`. */
   readonly needSnapshot = new Set<MemberId>()
   round: number
+  /** The time between rounds. It begins as the leader's own `beatMs`. */
+  heartbeatMs: number
   readonly #leader: Leader
   #confirmed = 0
   #roundWanted = false
@@ -48,6 +50,7 @@ export class Replication {
     this.#leader = leader
     this.firstIndex = leader.log.lastIndex + 1
     this.round = now + ROUND_STEP_MS
+    this.heartbeatMs = leader.beatMs
     for (const id of members) this.add(id)
   }
 
@@ -74,6 +77,14 @@ export class Replication {
 
   wantRound(): void {
     this.#roundWanted = true
+  }
+
+  /** Tells the voters at once, since their election timeouts follow from the interval. */
+  setHeartbeat(ms: number, now: number): void {
+    if (ms === this.heartbeatMs) return
+    this.heartbeatMs = ms
+    this.wantRound()
+    this.flush(now)
   }
 
   sendingSnapshot(id: MemberId, index: number): void {
@@ -113,8 +124,8 @@ export class Replication {
   }
 
   flush(now: number): void {
-    const { log, beatMs } = this.#leader
-    const beat = this.#roundWanted || now >= this.round + beatMs
+    const { log } = this.#leader
+    const beat = this.#roundWanted || now >= this.round + this.heartbeatMs
     this.#roundWanted = false
     if (beat) this.round = Math.max(now, this.round + ROUND_STEP_MS)
     for (const [id, progress] of this.followers) {
@@ -151,7 +162,7 @@ export class Replication {
   }
 
   #append(id: MemberId, progress: Progress, bytes: number): void {
-    const { log, term, commit, beatMs, send } = this.#leader
+    const { log, term, commit, send } = this.#leader
     const previousIndex = Math.max(progress.sent, log.base.index)
     const entries = log.after(previousIndex, bytes)
     send(id, {
@@ -162,7 +173,7 @@ export class Replication {
       entries,
       commit,
       round: this.round,
-      beatMs,
+      beatMs: this.heartbeatMs,
       probe: progress.mode !== 'streaming',
     })
     progress.sent += entries.length
