@@ -2,11 +2,11 @@
 
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
+import { forEach, inSlices } from '../actor/slices.js'
 import type { Slot } from '../directory/slot.js'
 import { quote } from '../env/errors.js'
 import { registryOf } from '../registry/registry.js'
 import type { RegistryRow } from './report.js'
-import { eachOf } from './slices.js'
 
 const HOLDERS_SHOWN = 5
 
@@ -24,12 +24,13 @@ export async function searchRegistry(
   const words = text.toLowerCase().split(/[\s,[\]'"]+/)
   const found: Slot[] = []
   for (const shelf of [...table.global, table.groups, ...table.local]) {
-    await eachOf(runtime, shelf.slots, (slot) => {
+    const search = forEach(shelf.slots, (slot) => {
       if (found.length > limit) return true
       const term = String(slot.path).toLowerCase()
       if (slot.size > 0 && words.every((word) => term.includes(word))) found.push(slot)
       return false
     })
+    await inSlices(runtime, search)
   }
   return { rows: found.slice(0, limit).map(rowOf), more: found.length > limit }
 }

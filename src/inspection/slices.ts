@@ -1,44 +1,28 @@
-// Going through a million things without holding the node up.
+// Going through a million processes without holding the node up.
 
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
+import { inSlices, type Steps } from '../actor/slices.js'
 
-// Each is a millisecond's worth or two. On a busy node, smaller ones would mostly wait for turns.
-const ITEMS_A_TURN = 8192
-const PROCESSES_A_TURN = 25_000
+const PROCESSES_A_STEP = 256
 
-function nextTurn(runtime: Runtime): Promise<void> {
-  return new Promise((resolve) => runtime.env.clock.nextTurn(resolve))
-}
-
-/** Ends early once `visit` returns true. */
-export async function eachOf<T>(
-  runtime: Runtime,
-  items: Iterable<T>,
-  visit: (item: T) => boolean | void,
-): Promise<void> {
-  let visited = 0
-  for (const item of items) {
-    if (visit(item)) return
-    if (++visited % ITEMS_A_TURN === 0) await nextTurn(runtime)
-  }
-}
+type Visitor = (actor: Actor) => boolean | void
 
 /** The processes that live throughout, oldest first. Ends early once `visit` returns true. */
-export async function eachProcess(
-  runtime: Runtime,
-  visit: (actor: Actor) => boolean | void,
-): Promise<void> {
-  const { actors, actorsMade } = runtime
+export function eachProcess(runtime: Runtime, visit: Visitor): Promise<void> {
+  return inSlices(runtime, visitProcesses(runtime, visit))
+}
+
+function* visitProcesses({ actors, actorsMade }: Runtime, visit: Visitor): Steps {
   let visited = 0
   for (let cell = actors.next; cell !== actors; cell = cell.next) {
     const actor = cell.item
     if (actor === undefined) continue
     if (actor.pid.id > actorsMade || visit(actor)) return
-    if (++visited % PROCESSES_A_TURN !== 0) continue
+    if (++visited % PROCESSES_A_STEP !== 0) continue
     // Any process may end meanwhile and leave the list, so only a cell of our own keeps the place.
     const bookmark = cell.next.add(undefined as never)
-    await nextTurn(runtime)
+    yield
     cell = bookmark.previous
     bookmark.remove()
   }

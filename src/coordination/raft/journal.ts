@@ -1,6 +1,10 @@
-// Keeps a replica on disk. It writes whatever has changed since its last write in one frame, so a
-// slow disk makes larger writes and no queue. When the log has outgrown the snapshot, or the
+// Keeps a replica on disk. It writes what has changed since its last write in one frame, up to a
+// limit, so a slow disk makes larger writes. When the log has outgrown the snapshot, or the
 // replica's state is another, it writes a new snapshot beside the log and then switches over.
+//
+// The entries that come while a snapshot is written stay in memory, and go to the new log as well.
+// To keep them few, appends wait whenever the log has grown by over a quarter of what the snapshot
+// has. The leader sends a follower only a window beyond what it has synced, so writers wait too.
 //
 // Damage to the end of the log looks like a torn write. So the log's length is noted before a write
 // counts. That note is not synced, so a log that has gone quiet, or is closed, is also sealed with
@@ -9,16 +13,18 @@
 // A write that fails is tried again until it succeeds, and nothing counts as saved meanwhile.
 
 import type { Runtime } from '../../actor/runtime.js'
+import { inSlices, type Steps } from '../../actor/slices.js'
 import type { Folder, LogFile } from '../../env/env.js'
 import { pause } from '../limits.js'
 import type { Cluster, Identity } from './card.js'
 import { frame, note } from './frames.js'
-import type { Position } from './log.js'
-import type { Ballot } from './raft.js'
+import type { Raft } from './raft.js'
 import type { Replica } from './replica.js'
+import type { SnapshotWriter } from './snapshot.js'
 import type { StoreState } from './state.js'
 import {
   frameOf,
+  type LogRecord,
   lengthFile,
   logFile,
   MANIFEST,
@@ -29,6 +35,10 @@ import {
 } from './stored-log.js'
 
 const SMALLEST_COMPACTED_BYTES = 8 * 1024 * 1024
+/** A frame of the log, or a write of a snapshot's frames, ends with the item that reaches this. */
+const WRITE_BYTES = 2 * 1024 * 1024
+/** How far the log may grow for each byte that is written of a snapshot. */
+const LOG_GROWTH_PER_SNAPSHOT_BYTE = 0.25
 const RETRY_MS = 1000
 /** Sealing sooner would hold up the next write of a caller that makes one after another. */
 const QUIET_MS = 100
@@ -49,6 +59,8 @@ interface Draft {
   readonly number: number
   readonly index: number
   bytes: number
+  /** While the snapshot is being written, appends wait once the log file is longer than this. */
+  logLimit: number
   finished: boolean
 }
 
@@ -87,7 +99,7 @@ export class Journal {
   get deadline(): number {
     const { replica } = this.#subject
     const idle = this.#writing === undefined && replica !== undefined && this.#isKept(replica)
-    return idle ? this.#sealAt : Number.POSITIVE_INFINITY
+    return idle && !this.#isThrottled() ? this.#sealAt : Number.POSITIVE_INFINITY
   }
 
   /** Starts the next write, if one is due and none is under way. */
@@ -121,7 +133,9 @@ export class Journal {
   async #flush(): Promise<void> {
     await this.#next()
     const { replica } = this.#subject
-    if (replica !== undefined && this.#isKept(replica) && this.#file !== undefined) {
+    for (let sealed = false; !sealed && this.#file !== undefined; ) {
+      if (replica === undefined || !this.#isKept(replica)) return
+      sealed = isWritten(replica)
       await this.#append(replica)
     }
   }
@@ -146,7 +160,13 @@ export class Journal {
       this.#drafting = this.#writeDraft(replica)
     }
     const due = !isWritten(replica) || this.#runtime.env.clock.monotonic() >= this.#sealAt
-    return kept && due ? this.#append(replica) : undefined
+    // An election must not wait for a snapshot.
+    const waits = this.#isThrottled() && replica.raft.ballotSaved
+    return kept && due && !waits ? this.#append(replica) : undefined
+  }
+
+  #isThrottled(): boolean {
+    return this.#draft !== undefined && this.#logBytes > this.#draft.logLimit
   }
 
   /** Whether appending to the files can bring them up to date. */
@@ -162,33 +182,31 @@ export class Journal {
 
   async #append(replica: Replica): Promise<void> {
     const seals = isWritten(replica)
-    const { bytes, ballot, last } = this.#record(replica, replica.raft.log.written, this.#logBytes)
-    const name = logFile((this.#manifest as Manifest).number)
+    const { raft } = replica
+    const { log, ballot } = raft
+    const record = recordAfter(raft, log.written)
+    log.written += record.entries.length
+    const last = { index: log.written, term: log.termAt(log.written) as number }
+    await this.#writeRecord((this.#manifest as Manifest).number, record)
+    if (seals) this.#sealAt = Number.POSITIVE_INFINITY
+    else await this.#noteLength()
+    raft.saved(ballot, last)
+  }
+
+  async #writeRecord(number: number, record: LogRecord): Promise<void> {
+    const name = logFile(number)
+    const bytes = frameOf(record, this.#logBytes)
     await this.#insist(name, async () => {
       this.#file ??= await this.#folder.openLog(name, this.#logBytes)
       await this.#file.append(bytes)
     })
     this.#logBytes += bytes.length
-    if (!seals) await this.#noteLength()
-    this.#sealAt = seals ? Number.POSITIVE_INFINITY : this.#runtime.env.clock.monotonic() + QUIET_MS
-    replica.raft.saved(ballot, last)
   }
 
-  #noteLength(): Promise<void> {
+  async #noteLength(): Promise<void> {
     const name = lengthFile((this.#manifest as Manifest).number)
-    return this.#insist(name, () => this.#folder.jot(name, note(`${this.#logBytes}`)))
-  }
-
-  #record(
-    { raft }: Replica,
-    after: number,
-    offset: number,
-  ): { bytes: Uint8Array; ballot: Ballot; last: Position } {
-    const { log, ballot, commit } = raft
-    const { term, vote } = ballot
-    log.written = log.lastIndex
-    const bytes = frameOf({ term, vote, commit, after, entries: log.after(after) }, offset)
-    return { bytes, ballot, last: log.last }
+    await this.#insist(name, () => this.#folder.jot(name, note(`${this.#logBytes}`)))
+    this.#sealAt = this.#runtime.env.clock.monotonic() + QUIET_MS
   }
 
   async #writeDraft(replica: Replica): Promise<void> {
@@ -196,7 +214,8 @@ export class Journal {
     const snapshot = replica.snapshot()
     const { index } = snapshot.head
     const number = (this.#manifest as Manifest).number + 1
-    const draft = { replica, state, cluster, number, index, bytes: 0, finished: false }
+    const logLimit = this.#logBytes + SMALLEST_COMPACTED_BYTES
+    const draft = { replica, state, cluster, number, index, bytes: 0, logLimit, finished: false }
     const name = snapshotFile(number)
     this.#draft = draft
     replica.pinned = index
@@ -206,8 +225,10 @@ export class Journal {
         for (let bytes = frameOf(snapshot.head, 0); !this.#closing; ) {
           await file.append(bytes)
           draft.bytes += bytes.length
+          draft.logLimit += bytes.length * LOG_GROWTH_PER_SNAPSHOT_BYTE
           if (snapshot.done || !this.#isWanted(draft)) break
-          bytes = frame(snapshot.nextPiece(), draft.bytes)
+          this.#subject.wake()
+          bytes = await inSlices(this.#runtime, nextFrames(snapshot, draft.bytes))
         }
       } finally {
         await file.close()
@@ -223,23 +244,31 @@ export class Journal {
         this.#subject.wake()
       })
     }
+    draft.logLimit = Number.POSITIVE_INFINITY
     this.#subject.wake()
   }
 
   async #adopt({ replica, state, cluster, number, index, bytes: size }: Draft): Promise<void> {
     const manifest = { ...this.#subject.identity, cluster, number }
-    const { bytes, ballot, last } = this.#record(replica, index, 0)
-    const name = logFile(number)
+    const { raft } = replica
+    const { log, ballot } = raft
+    const { last } = log
+    // All are taken now, since the log in memory may be cut or compacted between two writes.
+    const records: LogRecord[] = []
+    log.written = index
+    do {
+      const record = recordAfter(raft, log.written)
+      records.push(record)
+      log.written += record.entries.length
+    } while (log.written < last.index)
     replica.pinned = Number.POSITIVE_INFINITY
-    await this.#insist(name, async () => {
-      await this.#closeFile()
-      this.#file = await this.#folder.openLog(name, 0)
-      await this.#file.append(bytes)
-    })
-    this.#logBytes = bytes.length
+    await this.#insist(logFile(number), () => this.#closeFile())
+    this.#logBytes = 0
     this.#snapshotBytes = size
+    while (records.length > 0) await this.#writeRecord(number, records.shift() as LogRecord)
     await this.#switchTo(manifest, state)
-    replica.raft.saved(ballot, last)
+    await this.#noteLength()
+    raft.saved(ballot, last)
   }
 
   async #switchTo(manifest: Manifest, state: StoreState | undefined): Promise<void> {
@@ -296,4 +325,21 @@ export class Journal {
 
 function isWritten({ raft: { log, ballotSaved } }: Replica): boolean {
   return log.written === log.lastIndex && ballotSaved
+}
+
+/** The record of one frame, with the entries that follow index `after`. */
+function recordAfter({ log, ballot: { term, vote }, commit }: Raft, after: number): LogRecord {
+  const entries = log.after(after, WRITE_BYTES)
+  return { term, vote, commit: Math.min(commit, after + entries.length), after, entries }
+}
+
+/** The bytes of a snapshot's next write, which begins at `offset` in its file. */
+function* nextFrames(snapshot: SnapshotWriter, offset: number): Steps<Uint8Array> {
+  const frames: Uint8Array[] = []
+  for (let bytes = 0; bytes < WRITE_BYTES && !snapshot.done; yield) {
+    const next = frame(snapshot.nextPiece(), offset + bytes)
+    frames.push(next)
+    bytes += next.length
+  }
+  return Buffer.concat(frames)
 }

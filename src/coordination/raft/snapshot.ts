@@ -26,7 +26,8 @@ type Row = [
 
 export class SnapshotWriter {
   readonly head: SnapshotHead
-  readonly #entries: readonly Entry[]
+  /** An entry is let go once it is in a piece, since the store may have replaced its value. */
+  readonly #entries: (Entry | undefined)[]
   #next = 0
 
   constructor(base: Base, state: StoreState) {
@@ -41,7 +42,8 @@ export class SnapshotWriter {
   nextPiece(): Uint8Array {
     const rows: Row[] = []
     for (let bytes = 0; bytes < PIECE_BYTES && !this.done; ) {
-      const { key, value, created, modified, lease } = this.#entries[this.#next++] as Entry
+      const { key, value, created, modified, lease } = this.#entries[this.#next] as Entry
+      this.#entries[this.#next++] = undefined
       rows.push([key, value, created, modified, lease ?? null])
       bytes += KEY_BYTES + key.length + value.length
     }
