@@ -4,6 +4,7 @@ import type { CallOptions, Context } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import { Coordination } from '../coordination/coordination.js'
+import { unknownOutcome } from '../coordination/limits.js'
 import { unchanged } from '../coordination/store.js'
 import { quote } from '../env/errors.js'
 import { checkDefinition } from './definition.js'
@@ -92,6 +93,8 @@ async function status(inquiry: Inquiry, id: string): Promise<OperationStatus | u
 async function cancel(inquiry: Inquiry, id: string): Promise<boolean> {
   for (;;) {
     const { record, open } = await inquiry.find(id)
+    // The operation has been cleared out, and with it the outcome of the write that was lost.
+    if (record === undefined && inquiry.inDoubt) throw unknownOutcome()
     if (record?.state !== 'submitted' || open === undefined) {
       return inquiry.inDoubt && record?.state === 'cancelled'
     }

@@ -4,6 +4,7 @@ import type { Runtime } from '../actor/runtime.js'
 import { type Claim, decodeClaim } from '../coordination/claim-record.js'
 import { isOver, isTransient, noQuorum, pause, unknownOutcome } from '../coordination/limits.js'
 import {
+  type Comparison,
   type Entry,
   type Limit,
   type Outcome,
@@ -11,7 +12,7 @@ import {
   type Transaction,
 } from '../coordination/store.js'
 import { hasCode } from '../env/errors.js'
-import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RANGES, RESERVATIONS } from './keys.js'
+import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from './keys.js'
 import { decodePage } from './page.js'
 import { decodeRecord, type OperationRecord } from './record.js'
 import { Roster } from './roster.js'
@@ -29,10 +30,9 @@ export interface Finding {
 
 export class Inquiry {
   readonly runtime: Runtime
-  limit: Limit
+  readonly limit: Limit
   readonly #store: Store
-  /** When the first write was sent that may have applied without this call's knowing. */
-  #doubtedSince: number | undefined = undefined
+  #inDoubt = false
 
   constructor(runtime: Runtime, limit: Limit) {
     this.runtime = runtime
@@ -40,17 +40,20 @@ export class Inquiry {
     this.#store = runtime.service(Store)
   }
 
+  /** Whether a write may have applied without this call's knowing. */
   get inDoubt(): boolean {
-    return this.#doubtedSince !== undefined
+    return this.#inDoubt
   }
 
-  /** It may be sent again, so its comparisons must fail once it has applied. */
-  write(transaction: Transaction): Promise<Outcome> {
+  /**
+   * The transaction may be sent again, so its comparisons must fail once it has applied. Those of
+   * `ifInDoubt` are added to them after an answer has been lost.
+   */
+  write(transaction: Transaction, ifInDoubt: readonly Comparison[] = []): Promise<Outcome> {
     return this.#persist(async () => {
-      if (this.#doubtedSince !== undefined) await this.#limitResending(this.#doubtedSince)
-      const sentAt = this.runtime.env.clock.monotonic()
-      return this.#store.transact(transaction, this.limit).catch((error) => {
-        if (hasCode(error, 'unknownOutcome')) this.#doubtedSince ??= sentAt
+      const when = this.#inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
+      return this.#store.transact({ ...transaction, when }, this.limit).catch((error) => {
+        this.#inDoubt ||= hasCode(error, 'unknownOutcome')
         throw error
       })
     })
@@ -85,16 +88,6 @@ export class Inquiry {
     const record = bytes && decodeRecord(runtime, bytes)
     const reservation = reserved && decodeClaim(runtime, id, reserved)
     return { revision, record, open, page, reservation, data: data?.value }
-  }
-
-  /** An operation that has been cleared out leaves no trace, and would be submitted a second time. */
-  async #limitResending(sentAt: number): Promise<void> {
-    const { split } = new Roster(this.runtime, [], (await this.read([RANGES])).found[0])
-    const { deadline, signal } = this.limit
-    // Half, since `keep` goes by the wall clocks of other nodes.
-    const lastChance = sentAt + (split?.keep ?? Number.POSITIVE_INFINITY) / 2
-    this.limit = { deadline: Math.min(deadline, lastChance), signal }
-    if (isOver(this.runtime, this.limit)) throw unknownOutcome()
   }
 
   async #persist<T>(request: () => Promise<T>): Promise<T> {

@@ -15,6 +15,8 @@ export const FULL = `${LIVE}full`
 
 export const PAGE = `${ROOT}page/`
 export const DATA = `${ROOT}data/`
+/** The highest id that has been cleared out, or is about to be. */
+export const SWEPT = `${ROOT}swept`
 export const ONCE_BUCKET = `${ROOT}onces/`
 /** One `once` under a key of its own. These are honoured and expire, but none is written. */
 export const ONCE = `${ROOT}once/`
@@ -28,6 +30,11 @@ export const HELD = 'held/'
 export const ID_PARTITION = 4095
 /** What a key costs a node in memory, apart from its value. */
 export const KEY_BYTES = 400
+
+/** Reads the value of SWEPT. */
+export function highestSwept(value: Uint8Array | undefined): bigint {
+  return value === undefined ? -1n : BigInt(Buffer.from(value).toString())
+}
 
 /** A page holds the hundred ids that differ only in their last two digits. */
 export function pageOf(id: string): string {

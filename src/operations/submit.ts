@@ -1,5 +1,6 @@
 // Puts a new operation in the store. The write holds only while its id is nowhere in the store, so
-// it can be sent again after a lost answer, even if the operation has ended meanwhile.
+// it can be sent again after a lost answer, even if the operation has ended meanwhile. An
+// operation that has been cleared out leaves only the mark SWEPT, so a second write depends on that too.
 
 import type { Context } from '../actor/types.js'
 import { unknownOutcome } from '../coordination/limits.js'
@@ -9,7 +10,7 @@ import { nextId } from '../ids/index.js'
 import { reviewUnmanaged } from './capacity.js'
 import type { Definition } from './definition.js'
 import type { Inquiry } from './inquiry.js'
-import { ENDED, FULL, ID_PARTITION, OPEN, PAGE, pageOf } from './keys.js'
+import { ENDED, FULL, highestSwept, ID_PARTITION, OPEN, PAGE, pageOf, SWEPT } from './keys.js'
 import { Once } from './once.js'
 import { encodeData, type OperationRecord, placeData, writesOf } from './record.js'
 
@@ -31,25 +32,28 @@ export async function submit(
   const writes = writesOf(id, undefined, firstRecord(definition, data, once, ctx.now()), data)
   await reviewUnmanaged(inquiry, writes[0].value)
   const absent = [OPEN + id, ENDED + id, FULL].map((key) => unchanged(key))
+  let notSwept = unchanged(SWEPT)
   for (let revision = 0n; ; ) {
     const page = unchanged(PAGE + pageOf(id), revision)
     const addition = once?.addition(newId, index)
-    const { applied } = await inquiry.write({
+    const transaction = {
       when: [...absent, page, ...(addition ? [addition[0]] : [])],
       apply: addition ? [...writes, addition[1]] : writes,
-    })
+    }
+    const { applied } = await inquiry.write(transaction, [notSwept])
     if (applied) return newId
-    const [bar, finding, now] = await Promise.all([
-      inquiry.read([FULL]),
+    const [marks, finding, now] = await Promise.all([
+      inquiry.read([FULL, SWEPT]),
       inquiry.find(id),
       readIndex(),
     ])
-    const [full] = bar.found
+    const [full, swept] = marks.found
     const stored = finding.record ? newId : once?.earlierId(inquiry.runtime, now)
     if (stored !== undefined) return stored
-    if (full && inquiry.inDoubt) throw unknownOutcome()
+    if (inquiry.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()
     if (full) throw new RookeryError('overloaded', Buffer.from(full.value).toString())
     revision = finding.page?.modified ?? 0n
+    notSwept = unchanged(SWEPT, swept?.modified)
     index = now
   }
 }

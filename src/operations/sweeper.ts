@@ -9,11 +9,13 @@ import {
   type Entry,
   MAX_OPERATIONS,
   type Operation,
+  type Outcome,
   Store,
+  type Transaction,
   unchanged,
 } from '../coordination/store.js'
 import { reviewCapacity } from './capacity.js'
-import { DATA, ENDED, KEY_BYTES, PAGE, pageOf, SUMMARY } from './keys.js'
+import { DATA, ENDED, highestSwept, KEY_BYTES, PAGE, pageOf, SUMMARY, SWEPT } from './keys.js'
 import { Ledger } from './ledger.js'
 import { forgetOnces } from './once.js'
 import { decodePage, encodePage, type Page, type Summary } from './page.js'
@@ -30,6 +32,15 @@ const WRITES_OF_A_PAGE = 2
 export interface Retention {
   readonly keep: number
   readonly capacity: number
+}
+
+/** The change to one page. */
+interface Rewrite {
+  readonly transaction: Transaction
+  /** The ids of the operations that it clears out. */
+  readonly dropped: readonly bigint[]
+  /** The `once` fields of those operations, by id. */
+  readonly onces: Map<string, string>
 }
 
 export class Sweeper {
@@ -90,18 +101,20 @@ export class Sweeper {
     const queue = [...due].slice(0, MOST_PAGES_A_SWEEP)
     while (queue.length > 0 && this.#office.acting()) {
       const some = queue.splice(0, PAGES_AT_ONCE)
-      await Promise.all(some.map((page) => this.#rewrite(page, loose.get(page) ?? [])))
+      const rewrites = await Promise.all(
+        some.map((page) => this.#plan(page, loose.get(page) ?? [])),
+      )
+      await this.#markSwept(rewrites.flatMap(({ dropped }) => dropped))
+      await Promise.all(rewrites.map((rewrite) => this.#apply(rewrite)))
     }
     return oldest
   }
 
   /** What does not fit in the transaction, or fails its comparisons, is left to the next sweep. */
-  async #rewrite(name: string, loose: readonly Entry[]): Promise<void> {
+  async #plan(name: string, loose: readonly Entry[]): Promise<Rewrite> {
     const { runtime } = this.#office
-    const store = runtime.service(Store)
     const key = PAGE + name
-    const read = await store.transact({ when: [], apply: [{ type: 'get', key }] }, limitIn(runtime))
-    const [stored] = read.found
+    const stored = await this.#read(key)
     const page = decodePage(runtime, stored)
     const when = [unchanged(key, stored?.modified)]
     const doomed: string[] = []
@@ -111,9 +124,9 @@ export class Sweeper {
       doomed.push(key)
     }
     const onces = new Map<string, string>()
+    const ids = [...page.keys()]
     const summary = this.#dropExpired(page, doomed, onces)
-    // First, since only the records lead to these entries.
-    await forgetOnces(runtime, onces)
+    const dropped = ids.filter((id) => !page.has(id)).map(BigInt)
     const puts: Operation[] = []
     if (page.size === 0) doomed.push(key, SUMMARY + name)
     else {
@@ -123,7 +136,35 @@ export class Sweeper {
       puts.push({ type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) })
     }
     const deletions = doomed.map((key): Operation => ({ type: 'delete', key }))
-    await store.transact({ when, apply: [...puts, ...deletions] }, limitIn(runtime))
+    return { transaction: { when, apply: [...puts, ...deletions] }, dropped, onces }
+  }
+
+  /** Must precede the drop of `ids`, so that a submitter who lost an answer sends none of them again. */
+  async #markSwept(ids: readonly bigint[]): Promise<void> {
+    const [highest] = ids.toSorted((one, other) => Number(other - one))
+    if (highest === undefined) return
+    const apply: Operation[] = [{ type: 'put', key: SWEPT, value: Buffer.from(`${highest}`) }]
+    for (;;) {
+      const mark = await this.#read(SWEPT)
+      if (highestSwept(mark?.value) >= highest) return
+      if ((await this.#transact({ when: [unchanged(SWEPT, mark?.modified)], apply })).applied)
+        return
+    }
+  }
+
+  async #apply({ transaction, onces }: Rewrite): Promise<void> {
+    // First, since only the records lead to these entries.
+    await forgetOnces(this.#office.runtime, onces)
+    await this.#transact(transaction)
+  }
+
+  async #read(key: string): Promise<Entry | undefined> {
+    return (await this.#transact({ when: [], apply: [{ type: 'get', key }] })).found[0]
+  }
+
+  #transact(transaction: Transaction): Promise<Outcome> {
+    const { runtime } = this.#office
+    return runtime.service(Store).transact(transaction, limitIn(runtime))
   }
 
   /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */

@@ -59,7 +59,7 @@ test(
     await node.start(Manager, { operations: [noting([], ['a', 'b', 'c'])], keep: 1000 })
     sim.skew(node, 100 * 365 * 86_400_000)
     const left = async () => Object.keys(await contents(node, 'ops/1/'))
-    await until(sim, async () => (await left()).every((key) => /ranges|managers/.test(key)))
+    await until(sim, async () => (await left()).every((key) => /ranges|managers|swept/.test(key)))
   }),
 )
 

@@ -15,7 +15,7 @@ const operation = noting([], ['a'], { a: { run: ({ fails }) => fails && throwing
 
 async function keysOf(node) {
   const keys = Object.keys(await contents(node, 'ops/1/'))
-  return keys.filter((key) => !/ranges|managers/.test(key))
+  return keys.filter((key) => !/ranges|managers|swept/.test(key))
 }
 
 async function runMany(client, count, dataOf, optionsOf = () => undefined) {
@@ -192,27 +192,69 @@ test(
   }),
 )
 
+/** A client whose next write to `prefix` is lost, before or after it applies, while `meanwhile` runs. */
+async function clientThatLoses(sim, prefix, applies, meanwhile) {
+  const far = await sim.startNode({ hidden: true, seeds: ['n1:7000'] })
+  await far.ready()
+  const store = far.runtime.service(Store)
+  const transact = store.transact.bind(store)
+  store.transact = async (transaction, limit) => {
+    if (!transaction.apply.some(({ type, key }) => type === 'put' && key.startsWith(prefix))) {
+      return transact(transaction, limit)
+    }
+    delete store.transact
+    if (applies) await transact(transaction, limit)
+    await meanwhile()
+    throw new RookeryError('unknownOutcome', 'the answer was lost')
+  }
+  return operationsClient(far)
+}
+
+const untilClearedOut = (sim, node) => untilEqual(sim, () => keysOf(node), [], { every: 200 })
+
+for (const laterKeep of [3000, HOUR]) {
+  test(
+    `a submission whose answer was lost is not sent again after its operation has been cleared out, if the next manager's keep is ${laterKeep}`,
+    overSeeds(1, async (sim) => {
+      const [node] = await sim.cluster(1)
+      const calls = []
+      const counted = noting(calls, ['a'])
+      const [first] = await manage(sim, [node], { operations: [counted], keep: 3000 })
+      const client = await clientThatLoses(sim, 'ops/1/live/open/', true, async () => {
+        await untilClearedOut(sim, node)
+        node.exit(first, 'shutdown')
+        await until(sim, () => !node.isAlive(first))
+        await manage(sim, [node], { operations: [counted], keep: laterKeep })
+        await sim.advance(1000)
+      })
+      const outcome = await client.submit(counted, {}).catch(({ code }) => code)
+      await sim.advance(1000)
+      assert.deepEqual([calls, outcome], [['a'], 'unknownOutcome'])
+    }),
+  )
+}
+
 test(
-  'a submission whose answer was lost is not sent again after its operation has been cleared out',
+  'a submission that was lost is sent again, though earlier operations have been cleared out',
   overSeeds(1, async (sim) => {
     const [node] = await sim.cluster(1)
-    const calls = []
-    const counted = noting(calls, ['a'])
-    await manage(sim, [node], { operations: [counted], keep: 3000 })
-    const far = await sim.startNode({ hidden: true, seeds: ['n1:7000'] })
-    await far.ready()
-    const store = far.runtime.service(Store)
-    store.transact = async (transaction, limit) => {
-      const outcome = await Object.getPrototypeOf(store).transact.call(store, transaction, limit)
-      if (!transaction.apply[0]?.key.startsWith('ops/1/live/open/')) return outcome
-      delete store.transact
-      await far.sleep(6000)
-      throw new RookeryError('unknownOutcome', 'the answer was lost')
-    }
-    const submission = operationsClient(far).submit(counted, {})
-    const outcome = await submission.catch(({ code }) => code)
-    await sim.advance(1000)
-    assert.deepEqual([calls, outcome], [['a'], 'unknownOutcome'])
+    await manage(sim, [node], { operations: [operation], keep: 3000 })
+    await operationsClient(node).submit(operation, {})
+    const cleared = () => untilClearedOut(sim, node)
+    const client = await clientThatLoses(sim, 'ops/1/live/open/', false, cleared)
+    assert.deepEqual(await client.result(await client.submit(operation, {})), { trail: ['a'] })
+  }),
+)
+
+test(
+  'a cancellation whose answer was lost does not deny it after the operation has been cleared out',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await manage(sim, [node], { operations: [], keep: 3000 })
+    const id = await operationsClient(node).submit(operation, {})
+    const cleared = () => untilClearedOut(sim, node)
+    const client = await clientThatLoses(sim, 'ops/1/live/ended/', true, cleared)
+    await assert.rejects(client.cancel(id), { code: 'unknownOutcome' })
   }),
 )
 
