@@ -290,7 +290,7 @@ export class Actor extends BaseContext implements Task {
     this.dispatcher = undefined
     if (this.mailbox !== undefined) this.closeMailbox(this.mailbox, reason)
     this.wake()
-    this.controller?.abort(stopped(reason))
+    if (this.controller !== undefined) this.abortSignal(this.controller, reason)
   }
 
   wake(): void {
@@ -317,6 +317,10 @@ export class Actor extends BaseContext implements Task {
   /** Apart from `request`, which would otherwise allocate this closure's scope for every call. */
   private refuseInTurn(request: Request): void {
     this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
+  }
+
+  private abortSignal(controller: AbortController, reason: unknown): void {
+    this.runtime.asyncContext.run(() => controller.abort(stopped(reason)))
   }
 
   private done(): void {

@@ -82,14 +82,15 @@ export abstract class BaseContext implements Waiter {
 
   /**
    * The way to make this context wait for something. `begin` sets the work off and settles the
-   * wait; it is not called if the context has ended, and what it throws rejects the wait.
+   * wait; it is not called if the context has ended, and what it throws rejects the wait. It runs
+   * in the node's async context, since what it opens may outlive the caller.
    */
   waitFor<T>(action: string, subject: unknown, begin: (wait: Wait<T>) => void): Promise<T> {
     if (!this.acting()) return this.refuse()
     const wait = new Wait<T>(this, action, subject)
     wait.tie = this.tie(wait)
     try {
-      begin(wait)
+      this.runtime.asyncContext.runInternal(begin, wait)
     } catch (error) {
       wait.rejectInTurn(error)
     }
@@ -212,9 +213,15 @@ export abstract class BaseContext implements Waiter {
   fence(reason: unknown): void {
     this.ending = { reason, refusals: 0 }
     const { ties } = this
-    if (ties === undefined) return
-    for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.release(reason)
+    if (ties?.first !== undefined) this.releaseTies(ties, reason)
     this.ties = undefined
+  }
+
+  /** In the node's async context, since a tie may run user code, such as an abort listener. */
+  private releaseTies(ties: Cell<Tie>, reason: unknown): void {
+    this.runtime.asyncContext.run(() => {
+      for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.release(reason)
+    })
   }
 
   private parentFor(options: SpawnOptions | undefined): Actor | undefined {

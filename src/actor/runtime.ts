@@ -1,6 +1,7 @@
 import type { Env } from '../env/env.js'
 import { Aborts } from './aborts.js'
 import { Actor } from './actor.js'
+import { AsyncContext } from './async-context.js'
 import { Cell } from './cell.js'
 import type { BaseContext } from './context.js'
 import type { ActorNode } from './node-types.js'
@@ -15,6 +16,7 @@ type ServiceClass<T> = abstract new (...args: never[]) => T
 
 /** What the processes of one node share. */
 export class Runtime {
+  readonly asyncContext = new AsyncContext()
   readonly env: Env
   readonly log: Logger
   readonly origin: Origin
@@ -40,13 +42,14 @@ export class Runtime {
   private readonly services = new Map<ServiceClass<unknown>, unknown>()
 
   constructor(env: Env, name: string, log: Logger) {
-    this.env = env
-    this.log = log
+    const clock = this.asyncContext.bindClock(env.clock)
+    this.env = { ...env, clock }
+    this.log = this.asyncContext.bindLogger(log)
     this.origin = new Origin(name, env.uniqueId())
     this.origins.set(this.origin.incarnation, this.origin)
     this.pid = this.origin.pid(0)
-    this.scheduler = new Scheduler(env.clock)
-    this.timers = new Timers(env.clock, this.scheduler)
+    this.scheduler = new Scheduler(clock, this.asyncContext)
+    this.timers = new Timers(clock, this.scheduler)
   }
 
   /** A process that runs nothing yet, linked to `parent`. Without a creator, it is top-level. */
@@ -113,7 +116,11 @@ export class Runtime {
 
   /** The service of an application, which is made when it is first used. */
   demand<T>(kind: new (runtime: Runtime) => T): T {
-    return (this.services.get(kind) as T | undefined) ?? this.provide(kind, new kind(this))
+    return this.lookUp(kind) ?? this.makeService(kind)
+  }
+
+  private makeService<T>(kind: new (runtime: Runtime) => T): T {
+    return this.asyncContext.run(() => this.provide(kind, new kind(this)))
   }
 
   /** For a tool, which must not start the application that it looks at. */

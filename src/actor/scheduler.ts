@@ -6,6 +6,7 @@
 // read once per stride of messages, and the stride falls to one when messages are slow.
 
 import type { Clock } from '../env/env.js'
+import type { AsyncContext } from './async-context.js'
 import { Queue } from './queue.js'
 
 const SLICE_MS = 2
@@ -18,11 +19,10 @@ export interface Task {
   run(budget: number): number
 }
 
-// `queueMicrotask` makes an async resource for every call; this does not.
-const settled = Promise.resolve()
-
 export class Scheduler {
   private readonly clock: Clock
+  /** Has `work` run in the node's async context, whoever calls this. */
+  private readonly queueWork: () => void
   private readonly queue = new Queue<Task>()
   /** Whether `work` is running or is sure to run. */
   private awake = false
@@ -34,8 +34,9 @@ export class Scheduler {
   private sliceStart: number
   private lastReading: number
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, asyncContext: AsyncContext) {
     this.clock = clock
+    this.queueWork = asyncContext.bindMicrotask(this.work)
     this.sliceStart = clock.workTime()
     this.lastReading = this.sliceStart
   }
@@ -60,7 +61,7 @@ export class Scheduler {
     this.queue.push(task)
     if (!this.awake) {
       this.awake = true
-      settled.then(this.work)
+      this.queueWork()
     }
   }
 
@@ -87,7 +88,7 @@ export class Scheduler {
       }
     } finally {
       // Coming back through the microtask queue lets the resumed processes run before the reading.
-      if (queue.length > 0) settled.then(this.work)
+      if (queue.length > 0) this.queueWork()
       else this.awake = false
     }
   }
@@ -97,7 +98,7 @@ export class Scheduler {
     this.lastReading = this.sliceStart
     this.budget = this.stride
     this.allowance = this.stride
-    this.work()
+    this.queueWork()
   }
 
   private renew(): boolean {

@@ -113,7 +113,7 @@ export class Node extends BaseContext {
   }
 
   stop(): Promise<void> {
-    this.#stopping ??= this.#stop()
+    this.#stopping ??= this.runtime.asyncContext.run(() => this.#stop())
     return this.#stopping
   }
 

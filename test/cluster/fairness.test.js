@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { test } from 'uvu'
+import { AsyncContext } from '../../dist/actor/async-context.js'
 import { Scheduler } from '../../dist/actor/scheduler.js'
 import { Connection } from '../../dist/cluster/connection.js'
 import { Kind } from '../../dist/cluster/wire.js'
@@ -13,7 +14,7 @@ const RECORD_MS = 0.001
 function wired(costOf) {
   const far = { received: 0, work: 0, closedAt: undefined, frames: 0 }
   const clock = { workTime: () => far.work, nextTurn: setImmediate }
-  const runtime = { env: { clock }, scheduler: new Scheduler(clock) }
+  const runtime = { env: { clock }, scheduler: new Scheduler(clock, new AsyncContext()) }
   const ends = [0, 1].map((side) => {
     const send = (frame) => {
       far.frames++
