@@ -1,82 +1,7 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Log } from '../../../dist/coordination/raft/log.js'
-import { Raft } from '../../../dist/coordination/raft/raft.js'
-
-const BEAT_MS = 100
-const votersOf = (ids) => [...ids].map((id) => ({ id, name: id, address: id, disk: true }))
-
-/** Cores whose clock, disks and connections the test works by hand. */
-class Bench {
-  now = 1
-  cores = {}
-  slowDisks = new Set()
-  /** By 'from to', the messages on each open connection. */
-  wires = new Map()
-
-  constructor(ids, voters = ids) {
-    for (const [position, id] of [...ids].entries()) {
-      const send = (to, message) => this.wires.get(`${id} ${to}`)?.push(message)
-      const options = { id, name: id, beatMs: BEAT_MS, random: () => position / 10, send }
-      const log = new Log({ index: 1, term: 0, configuration: { voters: votersOf(voters) } })
-      this.cores[id] = new Raft(options, log, { term: 0, vote: null }, 1, this.now)
-    }
-    this.partition(ids)
-  }
-
-  partition(...sides) {
-    for (const core of Object.values(this.cores)) {
-      for (const other of Object.keys(this.cores).filter((id) => id !== core.id)) {
-        const wire = `${core.id} ${other}`
-        const open = sides.some((side) => side.includes(core.id) && side.includes(other))
-        if (open && !this.wires.has(wire)) {
-          this.wires.set(wire, [])
-          core.connect(other, this.now)
-        } else if (!open && this.wires.delete(wire)) core.disconnect(other, this.now)
-      }
-    }
-  }
-
-  sync(core) {
-    core.log.written = core.log.lastIndex
-    core.saved(core.ballot, core.log.last)
-  }
-
-  deliver(wire) {
-    const [from, to] = wire.split(' ')
-    const message = this.wires.get(wire)?.shift()
-    if (message) this.cores[to].step(from, message, this.now)
-  }
-
-  run(ms) {
-    for (const end = this.now + ms; this.now < end; this.now++) {
-      for (const core of Object.values(this.cores)) {
-        if (!this.slowDisks.has(core.id)) this.sync(core)
-        core.flush(this.now)
-      }
-      for (const [wire, messages] of this.wires) while (messages.length > 0) this.deliver(wire)
-    }
-  }
-
-  leaders() {
-    return Object.values(this.cores).filter((core) => core.replication)
-  }
-
-  elect() {
-    this.run(1000)
-    assert.is(this.leaders().length, 1)
-    return this.leaders()[0]
-  }
-
-  others(core) {
-    return Object.keys(this.cores).filter((id) => id !== core.id)
-  }
-}
-
-const note = (lease) => ({ type: 'expire', lease })
-const notesOf = ({ log, commit }) =>
-  log.after(1).flatMap((entry, at) => (at + 2 <= commit && entry.lease ? [entry.lease] : []))
+import { BEAT_MS, Bench, note, notesOf, sync, votersOf } from '../../support/raft-bench.js'
 
 test('an entry commits once a majority has synced it, and not when it has only got it', () => {
   const bench = new Bench('abc')
@@ -105,7 +30,7 @@ test('a member votes once in a term', () => {
   const { c } = bench.cores
   for (const candidate of 'ab') {
     c.step(candidate, { type: 'canvass', term: 1, trial: false, last: c.log.last }, bench.now)
-    bench.sync(c)
+    sync(c)
     c.flush(bench.now)
   }
   assert.equal(
@@ -217,7 +142,7 @@ test('in any order of messages, syncs, cuts and changes of voters, committed ent
     const leaders = []
     for (const [step, [type, one, other]] of actions.entries()) {
       if (type === 'deliver') bench.deliver(`${one} ${other}`)
-      if (type === 'sync') bench.sync(bench.cores[one])
+      if (type === 'sync') sync(bench.cores[one])
       if (type === 'run') bench.run(one)
       if (type === 'wait') bench.now += one
       if (type === 'partition') bench.partition(one, other)
