@@ -1,6 +1,7 @@
 // Values as bytes, for storage. What can be stored is what can travel between nodes.
 
 import { quote } from '../env/errors.js'
+import { isTooLargeToPrint } from '../env/inspect-depth.js'
 import { damaged } from './tokens.js'
 import { type Origins, ValueReader } from './value-reader.js'
 import { isError, ValueWriter } from './value-writer.js'
@@ -54,6 +55,7 @@ export function portable(reason: unknown, causesLeft = MOST_CAUSES): unknown {
 }
 
 function shortened(field: unknown): unknown {
+  if (isTooLargeToPrint(field)) return quote(field)
   return typeof field === 'string' ? field.slice(0, LONGEST_TEXT) : field
 }
 

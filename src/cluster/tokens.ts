@@ -11,6 +11,11 @@ import { RookeryError } from '../env/errors.js'
 
 export const LARGEST_VALUE_BYTES = 64 * 1024 * 1024
 export const DEEPEST_VALUE = 200
+/**
+ * Bounds the heap that encoding or decoding a value takes. The limit on bytes cannot: a hole in an
+ * array, or one more reference to a shared object, is a byte or two on the wire.
+ */
+export const MOST_VALUE_PARTS = 5_000_000
 
 /** Stored data depends on these numbers, and on the order of the two lists below. */
 export const Tag = {

@@ -211,6 +211,8 @@ export class ValueReader {
 
   private error(depth: number): Error {
     const error: Error = Reflect.construct(Error, [], this.choice(ERROR_CLASSES))
+    // Otherwise an error that was sent without a stack would arrive with the reader's.
+    delete error.stack
     for (let left = this.count(); left > 0; left--) {
       define(error, this.string(depth), this.value(depth), this.next() === true)
     }

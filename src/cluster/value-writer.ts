@@ -9,6 +9,7 @@ import {
   ERROR_CLASSES,
   LARGEST_VALUE_BYTES,
   LOWEST_TAG,
+  MOST_VALUE_PARTS,
   packTokens,
   Tag,
 } from './tokens.js'
@@ -18,6 +19,10 @@ export const BATCH_BYTES = 16 * 1024
 /** Shorter strings are counted by their length, which is too little by a factor of 3 at most. */
 const MEASURED_LENGTH = 256
 const SHAPES_SEARCHED = 8
+/** How many parts a plain object or an array counts as, apart from its contents. */
+const CONTAINER_PARTS = 2
+/** How many parts are added for a Map, Set, Date, error or binary, which takes more heap. */
+const INSTANCE_PARTS = 8
 const BYTE_ORDER_MARK = 0xfeff
 const BINARY_NAMES = BINARY_CLASSES.map(({ name }) => name)
 
@@ -38,9 +43,11 @@ export class ValueWriter {
   protected shapeCount = 0
   protected origins: Origin[] = []
   private sizeLimit = 0
+  private partsLeft = 0
 
   write(value: unknown, name: string): void {
     this.sizeLimit = this.size + LARGEST_VALUE_BYTES
+    this.partsLeft = MOST_VALUE_PARTS
     try {
       this.value(value, 0)
     } catch (thrown) {
@@ -79,6 +86,14 @@ export class ValueWriter {
     }
   }
 
+  /** Called with a container's length before its items are read, so a sparse array fails at once. */
+  private count(parts: number): void {
+    this.partsLeft -= parts
+    if (this.partsLeft < 0) {
+      throw new Obstacle('tooLarge', `has more than ${MOST_VALUE_PARTS} parts`)
+    }
+  }
+
   private open(tag: number, detail: unknown): void {
     this.tokens.push(tag, detail)
     this.grow(3)
@@ -86,12 +101,20 @@ export class ValueWriter {
 
   private string(text: string): void {
     const { length } = text
-    this.grow(length < MEASURED_LENGTH ? length + 1 : Buffer.byteLength(text))
+    if (length < MEASURED_LENGTH) this.grow(length + 1)
+    else {
+      // The length is checked first, since measuring a concatenated string allocates all of it.
+      this.grow(length)
+      this.grow(Buffer.byteLength(text) - length)
+    }
     // UTF-8 has no lone surrogates, and its decoder drops a byte-order mark.
     const wellFormed = (text as unknown as { isWellFormed(): boolean }).isWellFormed()
     if (wellFormed && (length === 0 || text.charCodeAt(0) !== BYTE_ORDER_MARK))
       this.tokens.push(text)
-    else this.open(Tag.utf16, Buffer.from(text, 'utf16le'))
+    else {
+      this.count(INSTANCE_PARTS)
+      this.open(Tag.utf16, Buffer.from(text, 'utf16le'))
+    }
   }
 
   private number(number: number): void {
@@ -108,6 +131,8 @@ export class ValueWriter {
       this.tokens.push(number)
       this.grow(9)
     } else {
+      if (BigInt.asIntN(4 * LARGEST_VALUE_BYTES, number) !== number)
+        this.grow(LARGEST_VALUE_BYTES + 1)
       const digits = number.toString(16)
       this.grow(digits.length)
       this.open(Tag.bigint, digits)
@@ -123,8 +148,11 @@ export class ValueWriter {
     else if (prototype === Array.prototype && Array.isArray(value))
       this.list(Tag.array, value, depth)
     else if (value instanceof ProcessId) this.pid(value)
-    else if (prototype === Buffer.prototype) this.binary(0, value as Buffer)
-    else if (prototype === null) {
+    else if (prototype === Buffer.prototype) {
+      this.count(INSTANCE_PARTS)
+      this.binary(0, value as Buffer)
+    } else if (prototype === null) {
+      this.count(INSTANCE_PARTS)
       this.open(Tag.bare, 0)
       this.object(value as Fields, depth)
     } else this.instance(value, prototype, depth)
@@ -134,6 +162,7 @@ export class ValueWriter {
   private instance(value: object, prototype: object, depth: number): void {
     const name = Object.hasOwn(prototype, 'constructor') ? prototype.constructor?.name : undefined
     const binary = BINARY_NAMES.indexOf(name as string)
+    if (name !== 'Object' && name !== 'Array') this.count(INSTANCE_PARTS)
     if (binary >= 0 && ArrayBuffer.isView(value)) {
       this.binary(binary, new Uint8Array(value.buffer, value.byteOffset, value.byteLength))
     } else if (binary >= 0 && types.isArrayBuffer(value)) this.binary(binary, new Uint8Array(value))
@@ -149,6 +178,7 @@ export class ValueWriter {
 
   private object(object: Fields, depth: number): void {
     const keys = Object.keys(object)
+    this.count(CONTAINER_PARTS + keys.length)
     const values = Object.values(object)
     this.shape(keys)
     let index = 0
@@ -170,6 +200,7 @@ export class ValueWriter {
       }
       shape = shape.earlier
     }
+    this.count(keys.length)
     this.shapes.set(keys[0], { keys, index: this.shapeCount++, earlier: latest })
     this.open(Tag.newObject, keys.length)
     for (const key of keys) this.string(key)
@@ -177,6 +208,7 @@ export class ValueWriter {
 
   private list(tag: number, items: unknown[], depth: number): void {
     const { length } = items
+    this.count(CONTAINER_PARTS + length)
     this.open(tag, length)
     let index = 0
     try {
@@ -187,6 +219,7 @@ export class ValueWriter {
   }
 
   private map(map: Map<unknown, unknown>, depth: number): void {
+    this.count(CONTAINER_PARTS + 2 * map.size)
     this.open(Tag.map, map.size)
     for (const [key, value] of map) {
       try {
@@ -224,13 +257,15 @@ export class ValueWriter {
     const unlisted = ['message', 'stack', 'cause', 'code', 'errors'].filter((key) => key in error)
     if (error.name !== ERROR_CLASSES[kind]?.prototype.name) unlisted.push('name')
     const keys = new Set([...listed, ...unlisted])
+    this.count(CONTAINER_PARTS + 3 * keys.size)
     this.open(Tag.error, Math.max(kind, 0))
     this.tokens.push(keys.size)
+    let index = 0
     for (const key of keys) {
       try {
         this.string(key)
         this.value((error as unknown as Fields)[key], depth)
-        this.tokens.push(listed.includes(key))
+        this.tokens.push(index++ < listed.length)
       } catch (thrown) {
         throw Obstacle.within(thrown, error, key)
       }

@@ -10,12 +10,15 @@ import { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Term } from '../actor/types.js'
 import { badArgument, RookeryError } from '../env/errors.js'
+import { isTooLargeToPrint } from '../env/inspect-depth.js'
 
 export type Atom = string | number | bigint | boolean | null | ProcessId
 export type Path = Atom | readonly Atom[]
 
 const MAX_DEPTH = 64
 const MAX_PARTS = 100_000
+/** Of a term's strings, field names, bytes and the digits of its bigints, together. */
+const MAX_LENGTH = 4 * 1024 * 1024
 export const LONGEST_GLOBAL_TEXT = 64 * 1024
 const LONGEST_TUPLE = 16
 const MARK = '\0'
@@ -32,6 +35,7 @@ type Tagged =
 
 interface Walk {
   parts: number
+  length: number
   readonly wildcard: symbol | undefined
 }
 
@@ -80,7 +84,7 @@ export function termOf(runtime: Runtime, path: Path): Term {
  * `wildcard` passes for a term.
  */
 export function textOf(runtime: Runtime, term: unknown, wildcard?: symbol): string {
-  return JSON.stringify(canonical(runtime, term, 0, { parts: 0, wildcard }))
+  return JSON.stringify(canonical(runtime, term, 0, { parts: 0, length: 0, wildcard }))
 }
 
 /** `textOf`, for a term that other nodes get to see. */
@@ -96,7 +100,8 @@ export function parseTerm(runtime: Runtime, text: string): Term {
 }
 
 function isOwnAtom(term: unknown): term is Atom {
-  if (typeof term === 'string') return term === '' || term.charCodeAt(0) !== 0
+  if (typeof term === 'string')
+    return term === '' || (term.length <= MAX_LENGTH && term.charCodeAt(0) !== 0)
   if (typeof term === 'number') return !Number.isNaN(term)
   return typeof term === 'boolean' || typeof term === 'bigint' || term === null
 }
@@ -106,9 +111,14 @@ function canonical(runtime: Runtime, term: unknown, depth: number, walk: Walk): 
     const limits = `${MAX_DEPTH} levels and ${MAX_PARTS} parts`
     throw new RookeryError('badArgument', `a term must not be cyclic, and has at most ${limits}`)
   }
-  if (typeof term === 'string' || typeof term === 'boolean' || term === null) return term
+  if (typeof term === 'string') return counted(term, walk)
+  if (typeof term === 'boolean' || term === null) return term
   if (typeof term === 'number') return Number.isFinite(term) ? term : { number: String(term) }
-  if (typeof term === 'bigint') return { bigint: String(term) }
+  if (typeof term === 'bigint') {
+    if (isTooLargeToPrint(term))
+      throw new RookeryError('tooLarge', 'a bigint in a term may have 32 KiB')
+    return { bigint: counted(String(term), walk) }
+  }
   if (Array.isArray(term)) {
     const parts = []
     for (const part of term) parts.push(canonical(runtime, part, depth + 1, walk))
@@ -119,11 +129,23 @@ function canonical(runtime: Runtime, term: unknown, depth: number, walk: Walk): 
     pid.origin.share(pid)
     return { pid: [pid.node, pid.origin.incarnation, pid.id] }
   }
-  if (types.isUint8Array(term)) return { bytes: Buffer.from(term).toString('base64') }
+  if (types.isUint8Array(term))
+    return { bytes: Buffer.from(counted(term, walk)).toString('base64') }
   if (typeof term === 'symbol' && term === walk.wildcard) return null
   if (!isPlainObject(term)) throw badArgument('a term', KINDS, term)
   const fields = Object.keys(term).sort()
-  return { object: fields.map((name) => [name, canonical(runtime, term[name], depth + 1, walk)]) }
+  return {
+    object: fields.map((name) => [
+      counted(name, walk),
+      canonical(runtime, term[name], depth + 1, walk),
+    ]),
+  }
+}
+
+function counted<T extends string | Uint8Array>(part: T, walk: Walk): T {
+  walk.length += part.length
+  if (walk.length <= MAX_LENGTH) return part
+  throw new RookeryError('tooLarge', `a term may have ${MAX_LENGTH} characters and bytes in all`)
 }
 
 function revive(runtime: Runtime, json: unknown): Term {

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util'
+import { inspectDepth, isTooLargeToPrint, SHOWN_ITEMS } from './inspect-depth.js'
 
 export type ErrorCode =
   | 'timeout'
@@ -37,11 +38,12 @@ export function hasCode(error: unknown, code: ErrorCode): error is RookeryError 
 
 /** A value as a message quotes it: short, on one line, with control characters escaped. */
 export function quote(value: unknown): string {
+  if (isTooLargeToPrint(value)) return `[a ${typeof value} that is too large to print]`
   const text = inspect(value, {
-    depth: 3,
+    depth: inspectDepth(value),
     breakLength: Number.POSITIVE_INFINITY,
     compact: true,
-    maxArrayLength: 8,
+    maxArrayLength: SHOWN_ITEMS,
     maxStringLength: 80,
   })
   return printable(text.length > 200 ? `${text.slice(0, 200)}…` : text)

@@ -4,6 +4,7 @@
 import { inspect, types } from 'node:util'
 import { isPid } from '../actor/pid.js'
 import { quote } from '../env/errors.js'
+import { isTooLargeToPrint } from '../env/inspect-depth.js'
 
 const DEEPEST = 12
 /** What a number, a bracket or a comma counts as. */
@@ -13,7 +14,8 @@ const HIDDEN = '[hidden]'
 const SECRET_FIELD =
   /secret|pass(w(or)?d|phrase)|authorization|cookie|(api|private).?key|(api|auth|access|refresh).?token/i
 /** A header's name or a flag, as opposed to a sentence. */
-const NAME = /^[\w-]{1,64}$/
+const NAME = /^[\w-]+$/
+const LONGEST_NAME = 64
 const URL_PASSWORD = /(:\/\/[^\s:/]*:)[^\s/]+@/g
 
 interface ExcerptRules {
@@ -37,6 +39,7 @@ export class Excerpt {
 
   of(value: unknown): unknown {
     this.size += PART_SIZE
+    if (isTooLargeToPrint(value)) return this.text(quote(value))
     if (typeof value === 'string') return this.text(value)
     if (typeof value === 'bigint') return this.#rules.forLog ? this.text(`${value}`) : value
     if (typeof value === 'function' || typeof value === 'symbol') return quote(value)
@@ -55,6 +58,7 @@ export class Excerpt {
 
   /** One text takes at most half of the room that is left, so that the fields after it have some. */
   text(given: string): string {
+    if (isTooLargeToPrint(given)) return this.text(quote(given))
     const { secret, size, forLog } = this.#rules
     let text = secret === undefined ? given : given.replaceAll(secret, HIDDEN)
     if (forLog && text.includes('://')) text = text.replace(URL_PASSWORD, `$1${HIDDEN}@`)
@@ -83,7 +87,11 @@ export class Excerpt {
       // A request's `rawHeaders` and a program's arguments have each name before its value.
       let before: unknown
       const items = this.#each(value as Iterable<unknown>, CUT, (item) => {
-        const named = typeof before === 'string' && NAME.test(before) && this.#hides(before)
+        const named =
+          typeof before === 'string' &&
+          before.length <= LONGEST_NAME &&
+          NAME.test(before) &&
+          this.#hides(before)
         before = item
         return this.of(named ? HIDDEN : item)
       })

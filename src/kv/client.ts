@@ -4,6 +4,7 @@ import type { CallOptions, Context } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import { decodeValue, encodeValue } from '../cluster/codec.js'
 import { badArgument, RookeryError } from '../env/errors.js'
+import { isTooLargeToPrint } from '../env/inspect-depth.js'
 import { Courier, type Terms } from './courier.js'
 import { nameOf, rangeOf } from './points.js'
 import type { Level } from './requests.js'
@@ -31,7 +32,9 @@ export interface KvClient<V> {
   /** Whether the key existed. */
   delete(key: string, options?: KvOptions): Promise<boolean>
   /** In the order of the keys. The timeout is for each page. */
-  scan(prefix?: string, options?: KvOptions): AsyncIterable<[key: string, value: V]>
+  scan(prefix: string, options?: KvOptions): AsyncIterable<[key: string, value: V]>
+  /** Every key. To give options, pass '' as the prefix. */
+  scan(): AsyncIterable<[key: string, value: V]>
   /** The nodes that keep the key, its coordinator first. */
   replicasOf(key: string): Promise<string[]>
 }
@@ -69,7 +72,9 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
     async delete(key, options) {
       return (await courier.carry('delete', checkKey(key), termsOf(options))) as boolean
     },
-    async *scan(prefix = '', options = undefined) {
+    async *scan(...args: [] | [prefix: string, options?: KvOptions]) {
+      // An explicit `undefined` is a prefix that the caller failed to find, and must not match every key.
+      const [prefix, options] = args.length === 0 ? [''] : args
       checkKey(prefix, 'prefix')
       const terms = termsOf(options)
       const get = (key: string): Promise<Buffer | undefined> =>
@@ -114,9 +119,11 @@ function termsOf(options: KvOptions | undefined): Terms {
 function checkKey(key: string, name = 'key'): string {
   if (typeof key !== 'string') throw badArgument(name, 'a string', key)
   if (key.length * 3 <= LONGEST_KEY_BYTES) return key
-  const bytes = Buffer.byteLength(key)
+  // Measuring a concatenated string allocates all of it.
+  const bytes = isTooLargeToPrint(key) ? Number.POSITIVE_INFINITY : Buffer.byteLength(key)
   if (bytes <= LONGEST_KEY_BYTES) return key
-  const message = `a ${name} may have 1 KiB (${LONGEST_KEY_BYTES} bytes) of UTF-8, but has ${bytes} bytes`
+  const size = Number.isFinite(bytes) ? `${bytes} bytes` : `${key.length} characters`
+  const message = `a ${name} may have 1 KiB (${LONGEST_KEY_BYTES} bytes) of UTF-8, but has ${size}`
   throw new RookeryError('tooLarge', message)
 }
 

@@ -7,6 +7,7 @@ import type { Actor } from '../actor/actor.js'
 import { describeMessage } from '../actor/crash-report.js'
 import type { Tap } from '../actor/ports.js'
 import { quote } from '../env/errors.js'
+import { isTooLargeToPrint } from '../env/inspect-depth.js'
 import { nameOf } from './waits.js'
 import type { World } from './world.js'
 
@@ -40,7 +41,8 @@ export class MessageWatch implements Tap {
     const { world } = this
     world.progress()
     world.trace.mix(by.pid.id)
-    if (typeof value === 'number' || typeof value === 'string') world.trace.mixText(`${value}`)
+    const isText = typeof value === 'string' && !isTooLargeToPrint(value)
+    if (typeof value === 'number' || isText) world.trace.mixText(`${value}`)
     world.trace.record(by.pid.node, 'message', () => ` to ${nameOf(by)}: ${summary(value)}`)
     const queued = this.queued.get(by)
     const sent = queued?.get(value as object)
@@ -86,7 +88,11 @@ function contentsOf(message: object): unknown[] {
   for (const value of contents) {
     if (!isData(value) || seen.has(value)) continue
     seen.add(value)
-    if (Array.isArray(value) || types.isSet(value)) for (const item of value) contents.push(item)
+    if (Array.isArray(value)) {
+      // `Object.values` skips holes, of which a sparse array may have billions.
+      for (const item of Object.values(value)) contents.push(item)
+      contents.push(value.length)
+    } else if (types.isSet(value)) for (const item of value) contents.push(item)
     else if (types.isMap(value)) for (const [key, item] of value) contents.push(key, item)
     else if (types.isDate(value)) contents.push(value.getTime())
     else if (ArrayBuffer.isView(value)) {

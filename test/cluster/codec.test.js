@@ -116,6 +116,17 @@ test('a value may be 200 levels deep and 64 MiB large', () => {
   assert.throws(() => encodeValue({ bytes }), { code: 'tooLarge', message: /value\.bytes/ })
 })
 
+test('a value may have 5,000,000 parts, of which an array takes two', () => {
+  assert.ok(encodeValue(Array(4_999_998).fill(0)).length > 4_999_998)
+  assert.throws(() => encodeValue(Array(4_999_999)), { code: 'tooLarge', message: /5000000 parts/ })
+})
+
+test('an error without a stack arrives without one', () => {
+  const error = new Error('x')
+  delete error.stack
+  assert.equal(roundTrip(error).stack, undefined)
+})
+
 test('a reason that cannot travel keeps what can', () => {
   const error = Object.assign(new RangeError('no', { cause: () => {} }), { code: 7, run() {} })
   const copy = roundTrip(portable(error))

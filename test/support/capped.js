@@ -9,9 +9,9 @@ const BUFFERS_MIB = 96
 const CASE_MS = 2000
 
 /** Calls the export `name` of the module at `url`, in an empty folder. */
-export async function runCapped(url, name, env) {
+export async function runCapped(url, name, env, heapMib = HEAP_MIB) {
   const source = `await (await import(${JSON.stringify(String(url))})).${name}()`
-  const args = [`--max-old-space-size=${HEAP_MIB}`, '--input-type=module', '-e', source]
+  const args = [`--max-old-space-size=${heapMib}`, '--input-type=module', '-e', source]
   const { code, stderr } = await new Program(args, { env, cwd: scratchFolder() }).finish()
   assert.equal(code, 0, stderr.replace(/(.{300}).+/g, '$1…'))
 }
