@@ -25,13 +25,13 @@ export const exposes = [Tally]
 /** The callers are on the leader's node, or else on another. */
 async function leaderCalls(onLeader: boolean): Promise<number> {
   const { node, others } = await threeNodes(import.meta.url)
-  const start = async (on: string | undefined) => {
+  const start = async (on: string) => {
     const instance = await node.start(Tally, undefined, { on })
     while (leaderOf(node, 'tally') === undefined) await node.sleep(10)
     return instance
   }
-  if (!onLeader) await start(others.pop())
-  const tally = await start(undefined)
+  if (!onLeader) await start(others.pop() as string)
+  const tally = await start(node.name)
   for (const other of others) await start(other)
   let made = 0
   const calls = await rate(CALLERS * 400, (count) =>

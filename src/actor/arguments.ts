@@ -53,6 +53,18 @@ export function checkFields(what: string, fields: unknown, checks: Record<string
   }
 }
 
+/**
+ * For the fields that say what to act on. There, `undefined` is the result of a failed lookup, and
+ * to treat it as absent would act on something else.
+ */
+export function checkDefined(fields: object, names: readonly string[]): void {
+  for (const name of names) {
+    if (name in fields && Reflect.get(fields, name) === undefined) {
+      throw new RookeryError('badArgument', `${name} is undefined; give it a value or leave it out`)
+    }
+  }
+}
+
 export const SPAWN_CHECKS: Record<keyof SpawnOptions, Check> = {
   link: aBoolean,
   mailboxLimit: aCount,

@@ -7,9 +7,9 @@ export interface Context {
   readonly node: ActorNode
   spawn<M = unknown>(body: Body<M>, options?: SpawnOptions): Pid<M>
   /** Starts a behaviour and resolves once its `init` has finished. */
-  start<A, Api, M>(
+  start<A, Api, M, Given = unknown>(
     behaviour: Behaviour<A, Api, M>,
-    ...rest: ArgAnd<A, StartOptions<NoInfer<Api>>>
+    ...rest: ArgAnd<A, StartOptions<NoInfer<Api>> & Defined<Given, keyof StartOptions, 'on'>>
   ): Promise<Ref<Api, M>>
   /** Never waits. A key with many holders reaches them all; a dead or unknown target, none. */
   send<M>(to: Pid<M> | Key, message: NoInfer<M>): void
@@ -153,6 +153,15 @@ export type Logger = Record<
   'debug' | 'info' | 'warn' | 'error',
   (fields: object, message: string) => void
 >
+
+/** A caller's options: each is `Known`, and those in `Names` may be left out but not be `undefined`. */
+export type Defined<Given, Known, Names = Known> = {
+  [K in keyof Given]: K extends Names
+    ? NonNullable<unknown> | null
+    : K extends Known
+      ? unknown
+      : never
+}
 
 export type ArgOf<F> = F extends (...args: infer P) => unknown
   ? P extends []

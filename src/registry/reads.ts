@@ -31,11 +31,11 @@ export function lookupValues(ctx: Context, key: Key): { pid: Pid; value: unknown
  * The value of a name, an aggregate or a shared key, or else the calling process's own; with `pid`,
  * that holder's value.
  */
-export function getValue(ctx: Context, key: Key, pid?: AnyPid): unknown {
+export function getValue(ctx: Context, key: Key, ...pid: [] | [pid: AnyPid]): unknown {
   const { runtime, actor } = contextOf(ctx)
   const registry = registryOf(runtime)
   const slot = registry.table.find(key)
-  let holder = pid === undefined ? undefined : runtime.adopt(checkPid('pid', pid))
+  let holder = pid.length === 0 ? undefined : runtime.adopt(checkPid('pid', pid[0]))
   if (holder === undefined && slot?.heldBy(undefined) === undefined) {
     holder = key[0] === 'n' || isAggregate(key[0]) ? slot?.nearest() : actor?.pid
   }

@@ -1,8 +1,8 @@
-import { anything, checkFields, oneOf } from '../actor/arguments.js'
+import { anything, checkDefined, checkFields, oneOf } from '../actor/arguments.js'
 import { contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
-import type { AnyPid, Context, Key, Pid } from '../actor/types.js'
+import type { AnyPid, Context, Defined, Key, Pid } from '../actor/types.js'
 import { ANY, Pattern } from '../directory/pattern.js'
 import type { Shelf } from '../directory/shelf.js'
 import type { Holding } from '../directory/slot.js'
@@ -26,10 +26,14 @@ export interface Selected {
 const CHECKS = { type: oneOf(...KEY_TYPES), scope: oneOf('l', 'g'), term: anything, pid: checkPid }
 
 /** What matches at the moment of the call. `ANY` in the term matches anything at that place. */
-export function select(ctx: Context, pattern: Selection): Selected[] {
+export function select<Given>(
+  ctx: Context,
+  pattern: Selection & Defined<Given, keyof Selection>,
+): Selected[] {
   const { runtime } = contextOf(ctx)
   const registry = registryOf(runtime)
   checkFields('the pattern', pattern, CHECKS)
+  checkDefined(pattern, Object.keys(CHECKS))
   const { type, scope, term = ANY, pid } = pattern
   const shelves = [...registry.table.local, ...registry.table.global].filter(
     (shelf) => shelf.type === (type ?? shelf.type) && shelf.scope === (scope ?? shelf.scope),

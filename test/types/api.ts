@@ -12,11 +12,14 @@ import {
   groups,
   type Handlers,
   type KeyTo,
+  leaderOf,
   type Pid,
   type RefTo,
   registry,
+  type StartOptions,
   startNode,
 } from 'rookery'
+import { kvClient } from 'rookery/kv'
 import { setup } from 'xstate'
 
 const node = await startNode()
@@ -104,6 +107,30 @@ const clerks: Group<Pid<Order>> = 'clerks'
 groups.publish(node, clerks, { type: 'order', amount: 1 })
 // @ts-expect-error: its members take only orders
 groups.publish(node, clerks, { type: 'refund' })
+
+const found = registry.where(node, ['n', 'l', 'name'])
+const leading = leaderOf(node, 'seats')
+declare const startOptions: Omit<StartOptions, 'name'>
+node.start(Counter, 1, startOptions)
+node.start(Counter, 1, { on: leading ?? 'a', timeout: undefined })
+// @ts-expect-error: there may be no leader
+node.start(Counter, 1, { on: leading })
+// @ts-expect-error: there is no such option
+node.start(Counter, 1, { at: 'a' })
+registry.select(node, { type: 'n', term: ['user', registry.ANY], pid: node.spawn(() => {}) })
+// @ts-expect-error: the name may have no holder
+registry.select(node, { pid: found })
+// @ts-expect-error: a pattern has no such field
+registry.select(node, { holder: node.spawn(() => {}) })
+// @ts-expect-error: the name may have no holder
+registry.getValue(node, ['p', 'l', 'role'], found)
+// @ts-expect-error: the name may have no holder
+groups.join(node, clerks, found)
+// @ts-expect-error: the name may have no holder
+groups.leave(node, clerks, found)
+kvClient(node).scan()
+// @ts-expect-error: there may be no prefix
+kvClient(node).scan(leading)
 
 const machine = setup({
   types: { input: {} as { limit: number }, context: {} as { limit: number }, events: {} as Order },
