@@ -101,6 +101,8 @@ export class Actor extends BaseContext implements Task {
     scheduler.rest()
     const mailbox = this.mailbox ?? this.openMailbox()
     const selective = typeof first === 'function'
+    if (!selective && second !== undefined)
+      return Promise.reject(badArgument('match', 'a function', first))
     const timeout = selective ? second : first
     const ready = !selective && mailbox.length > 0 && mailbox.receiver === undefined
     if (ready && scheduler.admit()) {

@@ -7,6 +7,7 @@ import {
   aDuration,
   aFunction,
   type Check,
+  checkDefined,
   checkFields,
   checkMessage,
   SPAWN_CHECKS,
@@ -112,6 +113,7 @@ export abstract class BaseContext implements Waiter {
     return this.waitFor('the start of', (behaviour as { name?: string })?.name, (wait) => {
       const launcher = checkBehaviour('behaviour', behaviour)
       checkFields('the options', options, START_CHECKS)
+      checkDefined(options, ['on'])
       const { runtime } = this
       const { name, label, mailboxLimit, timeout, on = runtime.origin.name } = options
       const parent = this.parentFor(options)
