@@ -65,6 +65,12 @@ class Follower {
     return until(this.#sim, step, { every: 1, within: 1000 })
   }
 
+  /** Waits for the write that ends a quiet log. */
+  async untilSealed() {
+    await this.runUntil(() => this.#journal.deadline < Infinity)
+    await this.runUntil(() => this.#journal.deadline === Infinity)
+  }
+
   untilSaved() {
     return this.runUntil(
       () => this.raft.ballotSaved && this.raft.log.synced === this.raft.log.lastIndex,
@@ -81,6 +87,24 @@ test(
     follower.keep()
     follower.receive({ type: 'canvass', term: 2, trial: false, last: follower.raft.log.last })
     assert.equal((await follower.untilSaved()).ballot, { term: 2, vote: 'b' })
+  }),
+)
+
+test(
+  'a new term is written when the log is quiet, though no entry comes with it',
+  withFollower(async (follower) => {
+    await follower.untilSealed()
+    follower.receive({ type: 'outdated', term: 2 })
+    assert.is((await follower.untilSaved()).ballot.term, 2)
+  }),
+)
+
+test(
+  'committed entries that take several writes count write by write, and a restart can follow each',
+  withFollower(async (follower) => {
+    const entries = Array(5).fill(putEntry(1, 'large', new Uint8Array(2 ** 20)))
+    follower.receive(append({ term: 1, previousIndex: 3, previousTerm: 1, entries, commit: 8 }))
+    assert.is((await follower.untilSaved()).commit, 8)
   }),
 )
 

@@ -136,6 +136,20 @@ test(
 )
 
 test(
+  'a leader whose first write to disk has yet to commit stays in its cluster',
+  overSeeds(1, async (sim) => {
+    const large = await found(sim, ['a', 'b', 'c', 'd'], ON_DISK)
+    const small = await found(sim, ['e', 'f', 'g'], ON_DISK)
+    const leader = await untilLed(sim, small)
+    const cluster = clusterOf(leader)
+    for (const node of small) sim.disk(node, { delay: [500, 500] })
+    const write = put(leader, 'k', 'v').catch((error) => error)
+    assert.is(await meet(sim, small, large, 10_000), cluster)
+    assert.ok((await write).applied)
+  }),
+)
+
+test(
   'two clusters with data on disk refuse each other, say why, and keep their data',
   overSeeds(3, async (sim) => {
     const lines = []
