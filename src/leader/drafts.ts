@@ -2,17 +2,31 @@
 // same state.
 
 import { createRequire } from 'node:module'
+import { dirname, join } from 'node:path'
 import type * as Library from 'immer'
 import { ProcessId } from '../actor/pid.js'
+import { inspectDraft } from './draft-inspection.js'
 
 export type Patch = Library.Patch
+
+export interface DraftResult {
+  readonly state: object
+  readonly patches: readonly Patch[]
+  /** An array in `state` has holes, which it will not have in a copy. */
+  readonly hasHoles?: boolean
+}
+
+const PLAIN_FIELD = { enumerable: true, writable: true, configurable: true }
 
 let loaded: { readonly library: typeof Library; readonly immer: Library.Immer } | undefined
 
 /** On first use, so that programs without leaders do not pay for loading it. */
 function load(): NonNullable<typeof loaded> {
   if (loaded !== undefined) return loaded
-  const library: typeof Library = createRequire(import.meta.url)('immer')
+  const require = createRequire(import.meta.url)
+  // Immer's production build renames the fields that `inspectDraft` reads.
+  const build = join(dirname(require.resolve('immer')), 'immer.cjs.development.js')
+  const library: typeof Library = require(build)
   library.enableMapSet()
   library.enablePatches()
   loaded = { library, immer: new library.Immer({ autoFreeze: true }) }
@@ -23,20 +37,22 @@ export function isDraftable(value: unknown): boolean {
   return load().library.isDraftable(value)
 }
 
-export function frozen(state: object): object {
-  return load().library.freeze(state, true)
+export function frozen<T>(value: T): T {
+  return load().library.freeze(value, true)
 }
 
 export function openDraft(state: object): object {
   return load().immer.createDraft(state)
 }
 
-export function closeDraft(draft: object): { state: object; patches: readonly Patch[] } {
+/** Throws `tooLarge` if the handler made a very sparse array. */
+export function closeDraft(draft: object): DraftResult {
+  const { flipsZero, hasHoles } = inspectDraft(draft)
   let patches: readonly Patch[] = []
   const state = load().immer.finishDraft(draft, (made) => {
     patches = made
   })
-  return { state, patches }
+  return { state, patches: flipsZero ? replacement(state) : patches, hasHoles }
 }
 
 export function replacement(state: object): Patch[] {
@@ -47,13 +63,41 @@ export function applyPatches(state: object, patches: readonly Patch[]): object {
   return patches.length === 0 ? state : frozen(load().immer.applyPatches(state, patches))
 }
 
-/** A value as it is now, without the drafts in it, which die with their handler. */
+/**
+ * A value as it is now, without the drafts in it, which die with their handler. Unlike Immer's
+ * `current`, this copies a shared object once and skips an array's holes.
+ */
 export function detach(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value
-  const { library, immer } = load()
-  const box = immer.createDraft({ value: undefined as unknown })
-  box.value = value
-  return library.current(box).value
+  const { library } = load()
+  const copies = new Map<unknown, object>()
+  const copyOf = (part: unknown): unknown => {
+    if (!library.isDraftable(part) || Object.isFrozen(part)) return part
+    if (library.isDraft(part) && !library.isModified(part)) return library.original(part)
+    if (!copies.has(part)) copies.set(part, emptyLike(part as object))
+    return copies.get(part)
+  }
+  const root = copyOf(value)
+  // The loop also reaches the entries that it adds, so no depth overflows the stack.
+  for (const [source, copy] of copies as Map<object, object>) {
+    if (copy instanceof Map)
+      for (const [key, item] of source as typeof copy) copy.set(copyOf(key), copyOf(item))
+    else if (copy instanceof Set) for (const item of source as typeof copy) copy.add(copyOf(item))
+    else {
+      for (const key of Object.keys(source)) {
+        const field = copyOf(Reflect.get(source, key))
+        if (key === '__proto__') Object.defineProperty(copy, key, { ...PLAIN_FIELD, value: field })
+        else (copy as Record<string, unknown>)[key] = field
+      }
+    }
+  }
+  return root
+}
+
+function emptyLike(value: object): object {
+  if (Array.isArray(value)) return new Array(value.length)
+  if (value instanceof Map) return new Map()
+  return value instanceof Set ? new Set() : Object.create(Object.getPrototypeOf(value))
 }
 
 /**

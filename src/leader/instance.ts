@@ -42,7 +42,11 @@ export class Instance implements Candidate {
     const { fromLeader } = definition
     this.replica = new Replica(actor, this.keys, initial, {
       broadcast: (state, message) => {
-        if (fromLeader !== undefined) this.enqueue(() => fromLeader(state, message, actor.self))
+        if (fromLeader === undefined) return
+        this.enqueue(() => {
+          this.replica.undoChangesInPlace()
+          return fromLeader(state, message, actor.self)
+        })
       },
       missedBroadcasts: () => {
         if (fromLeader === undefined) return

@@ -29,7 +29,7 @@ interface Commit {
   bytes: number
   /** Its share of the backlog. */
   weight: number
-  after: object
+  after: object | undefined
 }
 
 export class Journal {
@@ -72,8 +72,8 @@ export class Journal {
     return this.#backlog > LARGEST_BACKLOG
   }
 
-  /** The record takes no more than `bytes`. */
-  append(record: LogRecord, bytes: number, after: object): void {
+  /** The record takes no more than `bytes`. `after` is the new state, if the replica may share it. */
+  append(record: LogRecord, bytes: number, after: object | undefined): void {
     const commits = this.#commits
     let open = commits.length > this.#underWay ? commits.at(-1) : undefined
     if (open === undefined || open.bytes + bytes > LARGEST_COMMIT) {

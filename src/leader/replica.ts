@@ -5,6 +5,7 @@ import type { ProcessId } from '../actor/pid.js'
 import { decodeValue } from '../cluster/codec.js'
 import { type Follower, follow } from '../coordination/follow.js'
 import { type Change, type Listing, Store } from '../coordination/store.js'
+import { BlindSpots } from './blind-spots.js'
 import { applyPatches, frozen } from './drafts.js'
 import {
   hasBroadcasts,
@@ -37,18 +38,19 @@ export interface ReplicaEvents {
 interface Foreseen {
   readonly value: Uint8Array
   readonly records: readonly LogRecord[]
-  readonly state: object
+  readonly state: object | undefined
 }
 
 export class Replica implements Follower, Snapshot {
-  state: object
   members: readonly string[] = []
   receipts: Receipts = noReceipts()
   /** Of the last commit in `state`. */
   index = 0
   readonly #instance: Actor
   readonly #keys: LogKeys
-  readonly #initial: object
+  readonly #initial: Uint8Array
+  #state: object
+  #blindSpots: BlindSpots
   readonly #events: ReplicaEvents
   #waiting: { readonly index: number; readonly reached: () => void }[] = []
   /** Whether the log of the node's present cluster has been read. */
@@ -63,10 +65,21 @@ export class Replica implements Follower, Snapshot {
     const { runtime } = instance
     this.#instance = instance
     this.#keys = keys
-    this.#initial = frozen(decodeValue(initial, runtime) as object)
+    this.#initial = initial
     this.#events = events
-    this.state = this.#initial
+    this.#state = frozen(this.#decode<object>(initial))
+    this.#blindSpots = new BlindSpots(this.#state)
     instance.tie({ release: follow(runtime, runtime.service(Store), keys.prefix, this) })
+  }
+
+  /** The committed state, whatever its earlier readers did to the binaries and errors in it. */
+  get state(): object {
+    this.undoChangesInPlace()
+    return this.#state
+  }
+
+  undoChangesInPlace(): void {
+    this.#blindSpots.restore()
   }
 
   /** Calls `reached` once the state has that commit, after the commit's events. */
@@ -86,7 +99,11 @@ export class Replica implements Follower, Snapshot {
       const { snapshot, commits } = log
       const news = this.#listed
       let complete = true
-      if (!news) this.#restore({ state: this.#initial, members: [], receipts: noReceipts() }, 0)
+      if (!news)
+        this.#restore(
+          { state: this.#decode(this.#initial), members: [], receipts: noReceipts() },
+          0,
+        )
       if (snapshot.index > this.index) {
         const read = this.index
         this.#restore(this.#decode(snapshot.content), snapshot.index)
@@ -134,7 +151,7 @@ export class Replica implements Follower, Snapshot {
     for (const commit of commits) {
       if (commit.index <= read || commit.index > snapshot.index || !hasBroadcasts(commit)) continue
       for (const [, broadcasts] of this.#decode<LogRecord[]>(commit.value)) {
-        for (const message of broadcasts) this.#events.broadcast(this.state, message)
+        for (const message of broadcasts) this.#events.broadcast(this.#state, message)
       }
     }
     const { receipts, complete } = receiptsAfter(this.receipts, this.#events.courier(), read)
@@ -143,7 +160,8 @@ export class Replica implements Follower, Snapshot {
   }
 
   #restore({ state, members, receipts }: Snapshot, index: number): void {
-    this.state = frozen(state)
+    this.#state = frozen(state)
+    this.#blindSpots = new BlindSpots(state)
     this.members = members
     this.receipts = receipts
     this.index = index
@@ -162,18 +180,18 @@ export class Replica implements Follower, Snapshot {
     const own = foreseen && Buffer.compare(foreseen.value, value) === 0 ? foreseen : undefined
     if (own === undefined) this.#foreseen.delete(index + 1)
     const records = own?.records.every(needsNoCopy) ? own.records : this.#decode<LogRecord[]>(value)
-    this.state =
-      own?.state ??
-      applyPatches(
-        this.state,
-        records.flatMap(([patches]) => patches),
-      )
+    if (own?.state !== undefined) this.#state = own.state
+    else {
+      const patches = records.flatMap((record) => record[0])
+      this.#state = applyPatches(this.#state, patches)
+      this.#blindSpots.noteChange(this.#state, patches)
+    }
     this.index = index
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members
       if (receipt !== undefined) keepReceipt(this.receipts, index, receipt)
       if (!news) continue
-      for (const message of broadcasts) this.#events.broadcast(this.state, message)
+      for (const message of broadcasts) this.#events.broadcast(this.#state, message)
       if (receipt !== undefined) this.#events.receipt(receipt)
     }
   }

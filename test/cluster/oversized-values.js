@@ -2,7 +2,7 @@
 // `oversized.real.test.js` runs each export in a process with a small heap.
 
 import assert from 'node:assert/strict'
-import { defineServer, groups, registry } from 'rookery'
+import { defineLeader, defineServer, fail, groups, registry } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { defineOperation, operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
@@ -62,6 +62,38 @@ export function everyEntry() {
     const ended = endOf(self, far)
     self.cast(far, 'stop', name)
     assert.match(await ended, /^.{1,201}$/)
+  })
+}
+
+export function leaders() {
+  return forEachValue(async (value, { self, name }) => {
+    const leaderHandlers = {
+      assign: (draft) => void draft.list.push({ value }),
+      alias(draft) {
+        draft.nested.value = value
+        draft.alias = draft.nested
+        return draft.nested
+      },
+      index: (draft) => Reflect.set(draft.list, 1e9, 1),
+      length: (draft) => Reflect.set(draft.list, 'length', 1e9),
+      reply: () => value,
+      broadcast: (_draft, _arg, leader) =>
+        Promise.resolve(value)
+          .then((message) => leader.broadcast(message))
+          .catch(fail),
+      read: (draft) => draft,
+    }
+    const initial = { list: [], nested: {} }
+    const pid = await self.start(defineLeader({ name, initial, leaderHandlers }))
+    await refused(() => self.call(pid, 'assign'))
+    await refused(() => self.call(pid, 'reply'))
+    if (name === 'sparse' || name === 'sharedArrays') {
+      await refused(() => defineLeader({ name, initial: { value }, leaderHandlers }))
+      await refused(() => self.call(pid, 'read', value))
+      for (const method of ['alias', 'index', 'length', 'broadcast'])
+        await refused(() => self.call(pid, method))
+    }
+    assert.deepEqual(await self.call(pid, 'read'), initial)
   })
 }
 
