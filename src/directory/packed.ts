@@ -4,10 +4,9 @@ import { RookeryError } from '../env/errors.js'
 
 const LARGEST_VALUE = 1024 * 1024
 
-/** A global key's value as it was when it was written, whatever its writer does to it afterwards. */
+/** A global key's value as it was when it was written, whatever its writer or a reader does afterwards. */
 export class Packed {
   readonly bytes: Uint8Array
-  private copy: { value: unknown } | undefined = undefined
 
   /** Throws if the value cannot travel. */
   constructor(value: unknown) {
@@ -18,8 +17,7 @@ export class Packed {
   }
 
   unpack(runtime: Runtime): unknown {
-    this.copy ??= { value: decodeValue(this.bytes, runtime) }
-    return this.copy.value
+    return decodeValue(this.bytes, runtime)
   }
 }
 
