@@ -3,14 +3,15 @@
 import { checkMessage } from '../actor/arguments.js'
 import { actorOf, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
+import { checkNotReserved } from '../actor/reserved-names.js'
 import { Subscription } from '../actor/subscription.js'
 import type { AnyPid, Context, Monitor, Pid, Self, Term } from '../actor/types.js'
-import { MOST_JOINS } from '../directory/news.js'
 import type { Roster } from '../directory/roster.js'
-import { Holding, type Slot } from '../directory/slot.js'
+import type { Holding, Slot } from '../directory/slot.js'
 import { Table } from '../directory/table.js'
 import { pathOf, textOf } from '../directory/term.js'
-import { badArgument, RookeryError } from '../env/errors.js'
+import { badArgument } from '../env/errors.js'
+import { addMember, joinsOf } from './add-member.js'
 import { Placements } from './placement.js'
 
 /** A term that remembers what its members are. */
@@ -19,27 +20,23 @@ export type Group<P = Pid> = (Term & { readonly __member?: P }) | null
 /** Joins the calling process, or the local `pid`. N joins need N leaves. */
 export function join(self: Self, group: Term): void
 export function join(ctx: Context, group: Term, pid: AnyPid): void
-export function join(ctx: Context, group: Term, pid?: AnyPid): void {
+export function join(ctx: Context, group: Term, ...pid: AnyPid[]): void {
   const context = contextOf(ctx)
   const { runtime } = context
   const { actor } = memberOf(ctx, pid)
   const path = pathOf(runtime, group)
-  if (!context.acting() || !actor?.acting()) return
-  const shelf = runtime.service(Table).groups
-  const slot = shelf.open(path)
-  const holding = slot.heldBy(actor.pid)
-  if (holding === undefined) shelf.add(new Holding(slot, actor.pid, 1), actor)
-  else if (joinsOf(holding) < MOST_JOINS) shelf.setValue(holding, joinsOf(holding) + 1)
-  else throw new RookeryError('tooLarge', `a process may join one group ${MOST_JOINS} times`)
+  checkNotReserved('group', path)
+  if (context.acting() && actor !== undefined) addMember(actor, path)
 }
 
 /** Undoes one join. False if the process was no member. */
 export function leave(self: Self, group: Term): boolean
 export function leave(ctx: Context, group: Term, pid: AnyPid): boolean
-export function leave(ctx: Context, group: Term, pid?: AnyPid): boolean {
+export function leave(ctx: Context, group: Term, ...pid: AnyPid[]): boolean {
   const acting = contextOf(ctx).acting()
   const member = memberOf(ctx, pid)
   const holding = find(ctx, group)?.heldBy(member)
+  checkNotReserved('group', group)
   if (holding === undefined || !acting) return false
   if (joinsOf(holding) === 1) holding.release()
   else holding.slot.shelf.setValue(holding, joinsOf(holding) - 1)
@@ -122,16 +119,14 @@ function find(ctx: Context, group: Term): Slot | undefined {
   return runtime.service(Table).groups.slots.get(pathOf(runtime, group))
 }
 
-function memberOf(ctx: Context, pid: AnyPid | undefined): ProcessId {
-  if (pid === undefined) return actorOf(ctx).pid
+/** Only a pid that is left out means the caller: `undefined` is a lookup that found nothing. */
+function memberOf(ctx: Context, given: readonly AnyPid[]): ProcessId {
+  if (given.length === 0) return actorOf(ctx).pid
+  const [pid] = given
   const { runtime } = contextOf(ctx)
   const member = runtime.adopt(checkPid('pid', pid))
   if (member.node === runtime.origin.name) return member
   throw badArgument('pid', 'a pid of this node (a process joins on its own node)', pid)
-}
-
-function joinsOf(holding: Holding | undefined): number {
-  return holding?.value as number
 }
 
 function oncePerJoin(slot: Slot, roster: Roster): ProcessId[] {

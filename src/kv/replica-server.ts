@@ -7,7 +7,7 @@ import { defer } from '../behaviours/reply.js'
 import { defineServer } from '../behaviours/server.js'
 import { Peers } from '../cluster/peers.js'
 import { RookeryError } from '../env/errors.js'
-import * as groups from '../groups/groups.js'
+import { addMember } from '../groups/add-member.js'
 import { Reporter } from '../inspection/reporter.js'
 import { Premises } from '../node/premises.js'
 import { answerAll, type Questions } from './acceptor.js'
@@ -65,7 +65,7 @@ export const ReplicaServer = defineServer({
       },
     })
     runtime.service(Reporter).plug(actor, 'kv', () => kvSection(runtime))
-    groups.join(self, REPLICAS_GROUP)
+    addMember(actor, REPLICAS_GROUP)
     return replica
   },
   handlers: {

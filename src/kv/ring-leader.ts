@@ -3,9 +3,10 @@
 
 import type { Actor } from '../actor/actor.js'
 import { contextOf } from '../actor/context.js'
+import { ownLocalName } from '../actor/reserved-names.js'
 import type { Name, Process } from '../actor/types.js'
 import { hasCode } from '../env/errors.js'
-import { defineLeader, leaderOf } from '../leader/define-leader.js'
+import { defineOwnLeader, leaderOf } from '../leader/define-leader.js'
 import type { LeaderProcess } from '../leader/types.js'
 import { rest } from './bell.js'
 import { foundRing, planRing, type Situation } from './plan.js'
@@ -14,7 +15,7 @@ import { View } from './view.js'
 import type { Worker } from './worker.js'
 
 const LEADER = 'rookery.kv'
-export const LEADER_NAME: Name = ['n', 'l', 'rookery.kv.ring']
+export const LEADER_NAME: Name = ownLocalName('rookery.kv.ring')
 
 /** Members that start together found the ring together. */
 const FOUNDING_MS = 200
@@ -27,7 +28,7 @@ export interface Review {
   readonly copies: number
 }
 
-export const RingLeader = defineLeader({
+export const RingLeader = defineOwnLeader({
   name: LEADER,
   initial: { ring: '' },
   leaderHandlers: {

@@ -3,6 +3,7 @@
 import type { Actor } from '../actor/actor.js'
 import { aCount, aDuration, checkFields } from '../actor/arguments.js'
 import { checkBehaviour, Launcher, type Startup } from '../actor/launch.js'
+import { ownLocalName } from '../actor/reserved-names.js'
 import type { Behaviour } from '../actor/types.js'
 import { child } from '../behaviours/child.js'
 import { defineSupervisor } from '../behaviours/supervisor.js'
@@ -32,7 +33,7 @@ function treeOf(settings: Settings): Behaviour<void, unknown> {
     strategy: 'restForOne',
     maxRestarts: MOST_RESTARTS,
     children: [
-      child(ReplicaServer, settings, { name: ['n', 'l', 'rookery.kv'] }),
+      child(ReplicaServer, settings, { name: ownLocalName('rookery.kv') }),
       child(RingLeader, undefined, { name: LEADER_NAME as never }),
       workerChild('kv membership', watchMembers),
       workerChild('kv merger', followMerges),

@@ -37,6 +37,11 @@ export function defineLeader<
 >(
   leader: LeaderDefinition<S, L, H>,
 ): Behaviour<LeaderOptions | void, ApiOf<L> & (string extends keyof H ? unknown : ApiOf<H>)> {
+  return defineOwnLeader(leader)
+}
+
+/** `defineLeader` for Rookery's own leaders, whose names are reserved. */
+export const defineOwnLeader: typeof defineLeader = (leader) => {
   checkFields('a leader', leader, {
     name: aName,
     initial: aState,

@@ -9,7 +9,7 @@ import { defer } from '../behaviours/reply.js'
 import { defineServer } from '../behaviours/server.js'
 import { limitIn, pause, recover } from '../coordination/limits.js'
 import { badArgument, hasCode, quote, RookeryError } from '../env/errors.js'
-import { join } from '../groups/groups.js'
+import { addMember } from '../groups/add-member.js'
 import { Reporter } from '../inspection/reporter.js'
 import { companion } from '../leader/companion.js'
 import { Backlog, type Job, type Taker } from './backlog.js'
@@ -52,7 +52,7 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     runtime
       .service(Reporter)
       .plug(actor, 'operations', (listed) => operationsReport(runtime, listed))
-    join(self, MANAGER_GROUP)
+    addMember(actor, MANAGER_GROUP)
     await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })
   },
   handlers: {

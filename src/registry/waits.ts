@@ -1,6 +1,7 @@
 import { actorOf, contextOf } from '../actor/context.js'
 import { checkBehaviour, checkName } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
+import { checkKeyNotReserved } from '../actor/reserved-names.js'
 import { Subscription } from '../actor/subscription.js'
 import type {
   ArgAnd,
@@ -86,6 +87,7 @@ export function standby(self: Self, key: Name): Promise<void> {
   const registry = registryOf(actor.runtime)
   return actor.waitFor('its turn at', key, (wait) => {
     checkName('key', key)
+    checkKeyNotReserved(key)
     if (key[1] === 'l') registry.standbys.enter(registry.table.open(key), actor, wait)
     else void registry.stored.standby(actor, key).then(() => wait.resolveInTurn())
   })

@@ -76,9 +76,9 @@ export class Controls implements Simulation {
     aCount('size', size)
     checkNodeOptions(options)
     const names = Array.from({ length: size }, () => this.nextName())
-    const seeds = names.map((name) => `${name}:${PORT}`)
+    const seeds = options.seeds ?? names.map((name) => `${name}:${PORT}`)
     const nodes = await Promise.all(
-      names.map((name) => this.startNode({ seeds, dataDir: '/data', ...options, name })),
+      names.map((name) => this.startNode({ dataDir: '/data', ...options, seeds, name })),
     )
     // Nodes that join other seeds may find the seats taken.
     const voters = options.seeds === undefined ? Math.min(size, MOST_VOTERS) : 0

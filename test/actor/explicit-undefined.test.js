@@ -2,7 +2,7 @@
 // is `undefined` takes its default.
 
 import assert from 'node:assert/strict'
-import { child, defineServer, defineSupervisor, registry } from 'rookery'
+import { child, defineServer, defineSupervisor, groups, registry } from 'rookery'
 import { nextId } from 'rookery/ids'
 import { KvServer, kvClient } from 'rookery/kv'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
@@ -14,6 +14,16 @@ const Echo = defineServer({ init: () => null, handlers: { echo: (_state, value) 
 const refused = (attempt, message) =>
   assert.rejects(async () => attempt(), { code: 'badArgument', message })
 const allUndefined = (...names) => Object.fromEntries(names.map((name) => [name, undefined]))
+
+test(
+  'an undefined pid makes nobody join or leave a group',
+  onNode(async (self) => {
+    groups.join(self, 'group')
+    await refused(() => groups.join(self, 'group', undefined), /^pid /)
+    await refused(() => groups.leave(self, 'group', undefined), /^pid /)
+    assert.deepEqual(groups.members(self, 'group'), [self.pid])
+  }),
+)
 
 test(
   'an undefined pid or pattern field reads no other key',
@@ -43,7 +53,7 @@ test(
 test('other options that are undefined take their defaults', () =>
   simulate({ seed: 1, timeLimit: undefined }, async (sim) => {
     const nodeOptions = allUndefined('name', 'secret', 'hidden', 'lease', 'logger', 'exposes')
-    const [node] = await sim.cluster(1, nodeOptions)
+    const [node] = await sim.cluster(2, { ...nodeOptions, seeds: undefined })
     const call = allUndefined('timeout', 'signal')
     const start = allUndefined('name', 'link', 'label', 'mailboxLimit', 'timeout')
     assert.equal(await node.call(await node.start(Echo, null, start), 'echo', 1, call), 1)
