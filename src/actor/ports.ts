@@ -70,10 +70,11 @@ export interface Names {
  * link or monitor to it ends with 'noconnection'.
  */
 export interface Router {
-  send(to: ProcessId, message: unknown): void
+  /** With `force`, it does not throw 'overloaded'. */
+  send(to: ProcessId, message: unknown, force?: boolean): void
   /** Crosses the wire once per node. One overloaded node does not keep it from the others. */
   multicast(to: readonly ProcessId[], message: unknown): void
-  cast(to: ProcessId, method: string, arg: unknown): void
+  cast(to: ProcessId, method: string, arg: unknown, force?: boolean): void
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void
   /** `parent` is the process to link the new one to. */
   start(

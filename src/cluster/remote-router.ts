@@ -42,8 +42,8 @@ export class RemoteRouter implements Router, MeshObserver {
     return peers.flatMap(({ name, hidden }) => (hidden ? [] : name)).sort()
   }
 
-  send(to: ProcessId, message: unknown): void {
-    const session = this.withRoom(to.origin)
+  send(to: ProcessId, message: unknown, force?: boolean): void {
+    const session = force ? this.sessions.get(to.origin) : this.withRoom(to.origin)
     if (session === undefined) checkValue(message, 'message')
     else session.connection.send(Kind.send, to.id, 0, undefined, message, 'message')
   }
@@ -69,8 +69,8 @@ export class RemoteRouter implements Router, MeshObserver {
     if (!checked) checkValue(message, 'message')
   }
 
-  cast(to: ProcessId, method: string, arg: unknown): void {
-    const session = this.withRoom(to.origin)
+  cast(to: ProcessId, method: string, arg: unknown, force?: boolean): void {
+    const session = force ? this.sessions.get(to.origin) : this.withRoom(to.origin)
     if (session === undefined) checkValue(arg, 'arg')
     else session.connection.send(Kind.request, to.id, 0, method, arg, 'arg')
   }

@@ -2,12 +2,15 @@
 // are callers waiting, and keeps none, so ids rise in the order of time across the cluster. If
 // nobody leads, this node does.
 
-import { Actor } from '../actor/actor.js'
-import type { BaseContext } from '../actor/context.js'
+import type { Actor } from '../actor/actor.js'
+import { actorOf, type BaseContext } from '../actor/context.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { CallOptions } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
+import { child } from '../behaviours/child.js'
+import { defineServer } from '../behaviours/server.js'
+import { Services } from '../behaviours/services.js'
 import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { Coordination } from '../coordination/coordination.js'
 import { limitIn, pause } from '../coordination/limits.js'
@@ -21,7 +24,22 @@ const PATIENCE_MS = 1000
 
 class Partitions {
   readonly used = new Map<number, Partition>()
+  /** The service that calls the partitions' leaders and starts this node's issuers. */
+  client: Actor | undefined = undefined
+
+  constructor(runtime: Runtime) {
+    runtime.service(Services).start(child(IdsClient, this))
+  }
 }
+
+const IdsClient = defineServer({
+  name: 'ids client',
+  init(partitions: Partitions, self) {
+    partitions.client = actorOf(self)
+    for (const partition of partitions.used.values()) partition.wake()
+  },
+  handlers: {},
+})
 
 export function partitionOf(runtime: Runtime, number: number): Partition {
   const { used } = runtime.demand(Partitions)
@@ -34,7 +52,6 @@ class Partition {
   readonly #number: number
   readonly #name: string
   readonly #coordination: Coordination
-  readonly #client: Actor
   readonly #waiting = new Set<Wait<bigint>>()
   /** This node's, while it leads or asks to. */
   #issuer: Issuer | undefined = undefined
@@ -47,7 +64,6 @@ class Partition {
     this.#number = number
     this.#name = leaderName(number)
     this.#coordination = runtime.service(Coordination)
-    this.#client = new Actor(runtime, true, { label: `${this.#name} client` })
   }
 
   next(context: BaseContext, options: CallOptions | undefined): Promise<bigint> {
@@ -59,13 +75,17 @@ class Partition {
       }
       this.#waiting.add(wait)
       wait.onSettled(() => this.#waiting.delete(wait))
-      if (!this.#serving) void this.#serve()
+      this.wake()
     })
   }
 
   /** Tries once to lead, if nobody does. That leaves nothing in the store until an id is taken. */
   volunteer(): void {
     this.#volunteering = true
+    this.wake()
+  }
+
+  wake(): void {
     if (!this.#serving) void this.#serve()
   }
 
@@ -74,11 +94,14 @@ class Partition {
     // Lets the other callers of this turn join in.
     await new Promise<void>((turn) => this.#runtime.scheduler.defer(turn))
     while (this.#waiting.size > 0 || this.#volunteering) {
+      const { client } = this.#runtime.demand(Partitions)
+      // The client wakes every partition when it starts.
+      if (!client?.acting()) break
       this.#volunteering = false
       try {
         const leader = this.#coordination.leaders.holder(this.#name)?.pid
-        if (leader === undefined) await this.#claim()
-        else if (this.#waiting.size > 0) await this.#ask(leader)
+        if (leader === undefined) await this.#claim(client)
+        else if (this.#waiting.size > 0) await this.#ask(client, leader)
       } catch (error) {
         if (isFinal(error)) for (const wait of this.#waiting) wait.reject(error)
         else await pause(this.#runtime, ASK_AGAIN_MS)
@@ -88,22 +111,22 @@ class Partition {
     this.#serving = false
   }
 
-  async #ask(leader: ProcessId): Promise<void> {
+  async #ask(client: Actor, leader: ProcessId): Promise<void> {
     const waits = [...this.#waiting]
     try {
       // A leader elsewhere may be silent, and replaced long before its connection drops.
       const timeout = leader.actor === undefined ? ASK_MS : Number.POSITIVE_INFINITY
-      const range = await this.#client.call(leader, 'take', waits.length, { timeout })
+      const range = await client.call(leader, 'take', waits.length, { timeout })
       const [first, count] = range as Range
       for (let index = 0; index < count; index++) waits[index]?.resolve(first + BigInt(index))
       this.#withdraw()
     } catch (error) {
-      if (hasCode(error, 'noconnection')) await this.#queueUp()
+      if (hasCode(error, 'noconnection')) await this.#queueUp(client)
       throw error
     }
   }
 
-  async #claim(): Promise<void> {
+  async #claim(client: Actor): Promise<void> {
     const { store, leaders } = this.#coordination
     const limit = limitIn(this.#runtime, ASK_MS)
     if (this.#issuer?.actor.acting()) return pause(this.#runtime, ASK_AGAIN_MS)
@@ -115,7 +138,7 @@ class Partition {
         'ids must never repeat, but this cluster keeps nothing on disk: give its nodes a dataDir'
       throw new RookeryError('refused', message)
     }
-    const { actor } = await this.#startIssuer()
+    const { actor } = await this.#startIssuer(client)
     try {
       await leaders.claim(actor, this.#name, NO_PAYLOAD, limitIn(this.#runtime))
     } finally {
@@ -123,17 +146,17 @@ class Partition {
     }
   }
 
-  async #queueUp(): Promise<void> {
+  async #queueUp(client: Actor): Promise<void> {
     const now = this.#runtime.env.clock.monotonic()
     this.#cutOffSince ??= now
     if (now - this.#cutOffSince < PATIENCE_MS || this.#issuer?.actor.acting()) return
-    const { actor } = await this.#startIssuer()
+    const { actor } = await this.#startIssuer(client)
     void this.#coordination.leaders.standby(actor, this.#name, NO_PAYLOAD)
   }
 
-  async #startIssuer(): Promise<Issuer> {
+  async #startIssuer(client: Actor): Promise<Issuer> {
     const issuer = new Issuer(this.#number)
-    await this.#client.start(IssuerServer, issuer, { label: this.#name })
+    await client.start(IssuerServer, issuer, { label: this.#name })
     this.#issuer = issuer
     return issuer
   }

@@ -3,10 +3,10 @@
 
 import { isDeepStrictEqual } from 'node:util'
 import type { Actor } from '../actor/actor.js'
+import { forceSend } from '../actor/forced.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Timer } from '../actor/timers.js'
-import { hasCode } from '../env/errors.js'
 import { Activity } from './activity.js'
 import { Bell } from './bell.js'
 import { Canvass } from './canvass.js'
@@ -124,7 +124,7 @@ export class Replica {
   subscribe(view: ProcessId): void {
     if (!this.#subscribers.has(view)) this.actor.monitor(view)
     this.#subscribers.add(view)
-    if (this.#card !== undefined) this.#tell(view)
+    if (this.#card !== undefined) forceSend(this.actor, view, this.#card)
   }
 
   unsubscribe(view: ProcessId): void {
@@ -137,7 +137,7 @@ export class Replica {
       const card = this.#presentCard()
       if (isDeepStrictEqual(card, this.#card)) return
       this.#card = card
-      for (const view of this.#subscribers) this.#tell(view)
+      for (const view of this.#subscribers) forceSend(this.actor, view, card)
     })
   }
 
@@ -220,15 +220,6 @@ export class Replica {
       intent: this.intent,
       caughtUp: [...this.caughtUp],
       misses: this.#misses,
-    }
-  }
-
-  #tell(view: ProcessId): void {
-    try {
-      this.actor.send(view, this.#card)
-    } catch (error) {
-      if (!hasCode(error, 'overloaded')) throw error
-      this.#after(MISSES_APART_MS, () => this.#subscribers.has(view) && this.#tell(view))
     }
   }
 

@@ -2,10 +2,15 @@
 // that it reaches. Members are found through a group, and send their card whenever it changes, so a
 // view needs no majority of anything, and causes no traffic while nothing changes.
 
-import { Actor } from '../actor/actor.js'
+import type { Actor } from '../actor/actor.js'
+import { actorOf } from '../actor/context.js'
+import { forceCast } from '../actor/forced.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
-import type { Pid, Signal } from '../actor/types.js'
+import type { Pid, Process, Signal } from '../actor/types.js'
+import { child } from '../behaviours/child.js'
+import { defineProcess } from '../behaviours/process.js'
+import { Services } from '../behaviours/services.js'
 import * as groups from '../groups/groups.js'
 import { Bell, rest } from './bell.js'
 import { Points } from './points.js'
@@ -50,7 +55,9 @@ export class View {
   readonly silent = new WeakMap<ProcessId, number>()
   readonly points = new Points()
   readonly bell = new Bell()
-  readonly #actor: Actor
+  readonly #runtime: Runtime
+  /** The service that keeps the view up to date. The view outlasts its restarts. */
+  #actor: Actor | undefined = undefined
   readonly #listeners = new Set<() => void>()
   /** Also the cards of members that go by another cluster's ring. */
   readonly #allCards = new Map<Pid, Card>()
@@ -59,12 +66,9 @@ export class View {
   #sought = 0
 
   constructor(runtime: Runtime) {
-    const actor = new Actor(runtime, true, { label: 'kv view' })
-    this.#actor = actor
-    groups.watch(actor.self, REPLICAS_GROUP)
-    actor.begin(async () => {
-      for (;;) this.#handle((await actor.receive()) as Signal | Card)
-    })
+    this.#runtime = runtime
+    const run = (_arg: void, self: Process): Promise<never> => this.#run(actorOf(self))
+    runtime.service(Services).start(child(defineProcess({ name: 'kv view', run })))
   }
 
   /** Sorted. */
@@ -74,13 +78,13 @@ export class View {
 
   /** Whether it has the card of each member in reach, and the newest of their rings. */
   get complete(): boolean {
-    const members = groups.members(this.#actor.self, REPLICAS_GROUP)
+    const members = groups.members(this.#runtime.node, REPLICAS_GROUP)
     return this.cards.size >= members.length && !this.behind
   }
 
   /** How many members in reach are ready to keep keys, with those whose card is still to come. */
   get willing(): number {
-    const members = groups.members(this.#actor.self, REPLICAS_GROUP)
+    const members = groups.members(this.#runtime.node, REPLICAS_GROUP)
     const isAloof = (card: Card | undefined): boolean =>
       card !== undefined && (card.intent !== 'staying' || this.#isForeign(card))
     return members.filter((pid) => !isAloof(this.#allCards.get(pid))).length
@@ -135,18 +139,27 @@ export class View {
     this.#changed()
   }
 
-  #handle(message: Signal | Card): void {
+  async #run(actor: Actor): Promise<never> {
+    this.#actor = actor
+    this.#sought = 0
+    // A member that ended while no process watched it is no longer in the group, but has a card here.
+    for (const pid of this.#allCards.keys()) actor.monitor(pid)
+    groups.watch(actor.self, REPLICAS_GROUP)
+    for (;;) this.#handle(actor, (await actor.receive()) as Signal | Card)
+  }
+
+  #handle(actor: Actor, message: Signal | Card): void {
     if (message.type === 'JOINED') {
       for (const pid of message.pids) {
-        this.#actor.monitor(pid)
-        this.#actor.cast(pid, 'subscribe', this.#actor.pid)
+        actor.monitor(pid)
+        forceCast(actor, pid as ProcessId, 'subscribe', actor.pid)
       }
     } else if (message.type === 'DOWN') {
       this.#allCards.delete(message.pid as Pid)
       for (const { pid, member } of this.cards.values()) {
         if (pid !== message.pid) continue
         this.cards.delete(member)
-        this.lostAt.set(member, this.#actor.runtime.env.clock.now())
+        this.lostAt.set(member, this.#runtime.env.clock.now())
       }
       this.#changed()
     } else if (message.type === 'card') {
@@ -169,18 +182,20 @@ export class View {
   }
 
   #changed(): void {
+    const actor = this.#actor
     this.#relays.clear()
     for (const { version, pid } of this.cards.values()) {
+      if (!actor?.acting()) break
       if (version <= Math.max(this.#sought, this.ring?.state.version ?? 0)) continue
       this.#sought = version
-      this.#fetch(pid).catch((error) => this.#actor.crash(error))
+      this.#fetch(actor, pid).catch((error) => actor.crash(error))
     }
     for (const listener of this.#listeners) listener()
     this.bell.ring()
   }
 
-  async #fetch(pid: ProcessId): Promise<void> {
-    const text = await this.#actor.call(pid, 'ring').catch(() => rest(this.#actor, RETRY_MS))
+  async #fetch(actor: Actor, pid: ProcessId): Promise<void> {
+    const text = await actor.call(pid, 'ring').catch(() => rest(actor, RETRY_MS))
     if (typeof text === 'string') this.offer(text)
     this.#sought = 0
     this.#changed()

@@ -3,6 +3,7 @@
 // or send is seen before all of that is committed.
 
 import { type Actor, isThenable } from '../actor/actor.js'
+import { forceSend } from '../actor/forced.js'
 import type { ProcessId } from '../actor/pid.js'
 import { ignore } from '../actor/wait.js'
 import { Failure, Later } from '../behaviours/reply.js'
@@ -13,7 +14,7 @@ import { BlindSpots } from './blind-spots.js'
 import { closeDraft, detach, isFaithful, openDraft, replacement } from './drafts.js'
 import { type Journal, LARGEST_COMMIT } from './journal.js'
 import type { LogRecord, Snapshot } from './log.js'
-import { type Outcome, trySend } from './messages.js'
+import type { Answer, Outcome } from './messages.js'
 import type { Receipt } from './receipts.js'
 import { Outbox, Tenure } from './tenure.js'
 import { TermContext } from './term-context.js'
@@ -187,7 +188,8 @@ export class Changes {
     outcome: Outcome,
     value: Uint8Array,
   ): void {
-    trySend(this.#seat, courier, { type: 'answer', round, index, number, outcome, value })
+    const answer: Answer = { type: 'answer', round, index, number, outcome, value }
+    forceSend(this.#seat, courier, answer)
   }
 }
 

@@ -7,6 +7,7 @@
 // applied and never will be, so it is sent again.
 
 import type { Actor } from '../actor/actor.js'
+import { forceSend } from '../actor/forced.js'
 import type { Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Caller } from '../actor/ports.js'
@@ -17,14 +18,7 @@ import { decodeValue, encodeValue } from '../cluster/codec.js'
 import { Coordination } from '../coordination/coordination.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { companion } from './companion.js'
-import {
-  type Answer,
-  type Call,
-  type Down,
-  type Outcome,
-  trySend,
-  type Welcome,
-} from './messages.js'
+import type { Answer, Call, Down, Hello, Outcome, Welcome } from './messages.js'
 import type { Receipt } from './receipts.js'
 import type { Replica } from './replica.js'
 
@@ -157,8 +151,8 @@ export class Courier {
     this.#monitor = actor.monitor(seat)
     // Not before the log has been read, so that the instance hears what `memberUp` broadcasts.
     this.#replica.reach(0, () => {
-      if (round !== this.#round) return
-      if (!trySend(actor, seat, { type: 'hello', from: actor.pid, round })) this.#breakOff()
+      const hello: Hello = { type: 'hello', from: actor.pid, round }
+      if (round === this.#round) forceSend(actor, seat, hello)
     })
   }
 

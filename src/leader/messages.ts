@@ -1,10 +1,8 @@
 // What an instance's courier and the leader's seat say to each other. A round is one unbroken
 // conversation: it begins with 'hello', and ends with the term or the connection.
 
-import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Signal } from '../actor/types.js'
-import { hasCode } from '../env/errors.js'
 
 /** 'deferred': the call was applied, and its answer comes later from the leader itself. */
 export type Outcome = 'resolved' | 'rejected' | 'deferred'
@@ -44,14 +42,3 @@ export interface Answer {
 }
 
 export type Down = Extract<Signal, { type: 'DOWN' }>
-
-/** False if the way to `to` is full. */
-export function trySend(from: Actor, to: ProcessId, message: Hello | Welcome | Answer): boolean {
-  try {
-    from.send(to, message)
-    return true
-  } catch (error) {
-    if (hasCode(error, 'overloaded')) return false
-    throw error
-  }
-}

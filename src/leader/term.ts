@@ -3,6 +3,7 @@
 // term is over when the seat ends, for whatever reason.
 
 import type { Actor } from '../actor/actor.js'
+import { forceSend } from '../actor/forced.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Monitor } from '../actor/types.js'
 import { ignore } from '../actor/wait.js'
@@ -18,7 +19,7 @@ import { Changes, type Work } from './changes.js'
 import { companion } from './companion.js'
 import { Journal } from './journal.js'
 import type { LogKeys } from './log.js'
-import { type Call, type Down, type Hello, trySend } from './messages.js'
+import type { Call, Down, Hello, Welcome } from './messages.js'
 import type { Replica } from './replica.js'
 import type { AnyLeader } from './types.js'
 
@@ -154,13 +155,8 @@ export class Term {
     if (earlier !== undefined) seat.demonitor(earlier.monitor)
     this.#couriers.set(from, { round, monitor: seat.monitor(from) })
     this.#reviewMember(from.node)
-    const welcome = (index: number): void => {
-      if (trySend(seat, from, { type: 'welcome', round, index })) return
-      seat
-        .drain(from)
-        .then(() => welcome(index))
-        .catch((error) => seat.crash(error))
-    }
+    const welcome = (index: number): void =>
+      forceSend(seat, from, { type: 'welcome', round, index } satisfies Welcome)
     this.#step(() => this.#journal?.whenCommitted(welcome))
   }
 

@@ -3,7 +3,8 @@ import { BaseContext } from '../actor/context.js'
 import type { ActorNode } from '../actor/node-types.js'
 import type { ProcessId } from '../actor/pid.js'
 import { Runtime } from '../actor/runtime.js'
-import { shutDown } from '../actor/shutdown.js'
+import { shutDown, unwound } from '../actor/shutdown.js'
+import { Services } from '../behaviours/services.js'
 import { defineSupervisor } from '../behaviours/supervisor.js'
 import type { Env } from '../env/env.js'
 import { realEnv } from '../env/real-env.js'
@@ -48,8 +49,11 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   runtime.provide(Premises, new Premises(folder))
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
+  runtime.provide(Services, new Services(system, supervisor.pid))
   const dismantle = async (): Promise<void> => {
     await shutDown(supervisor, runtime.pid, Number.POSITIVE_INFINITY)
+    // If the supervisor was killed, its children are still stopping.
+    await unwound(supervisor, Number.POSITIVE_INFINITY)
     if (runtime.stopping) runtime.log.info({}, 'the node has stopped')
     log.close()
     await folder?.close()

@@ -10,6 +10,7 @@ import type { Address, Env } from '../env/env.js'
 import { badArgument, RookeryError } from '../env/errors.js'
 import { NodeLog } from '../inspection/node-log.js'
 import type { Assembly } from './assembly.js'
+import { defineClosingServer } from './closing-server.js'
 import { checkSecret, type NodeOptions } from './options.js'
 
 export interface Networking {
@@ -20,10 +21,9 @@ export interface Networking {
   begin(): void
 }
 
-const Connections = defineServer({
+const Connections = defineClosingServer({
   name: 'connections',
   init: (cluster: Cluster) => cluster,
-  handlers: {},
   terminate: (cluster) => cluster.stop(),
 })
 

@@ -1,9 +1,9 @@
 import { type Child, child } from '../behaviours/child.js'
-import { defineServer } from '../behaviours/server.js'
 import { Coordination } from '../coordination/coordination.js'
 import { Store, StoreProvider } from '../coordination/store.js'
 import { badArgument } from '../env/errors.js'
 import type { Assembly } from './assembly.js'
+import { defineClosingServer } from './closing-server.js'
 import { DEFAULT_LEASE_MS } from './options.js'
 
 /** Provides `Coordination`. Its process stops before the store's, and gives up the node's lease. */
@@ -28,5 +28,5 @@ export async function openCoordinator({ runtime, options, supervise }: Assembly)
 }
 
 function closing(name: string, terminate: () => unknown): Child {
-  return child(defineServer({ name, init() {}, handlers: {}, terminate }))
+  return child(defineClosingServer({ name, init() {}, terminate }))
 }

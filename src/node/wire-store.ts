@@ -1,19 +1,18 @@
 import type { Actor } from '../actor/actor.js'
 import { child } from '../behaviours/child.js'
-import { defineServer } from '../behaviours/server.js'
 import { EmbeddedStore } from '../coordination/raft/embedded-store.js'
 import { Store } from '../coordination/store.js'
 import type { Assembly } from './assembly.js'
+import { defineClosingServer } from './closing-server.js'
 import { DEFAULT_LEASE_MS } from './options.js'
 import { openCoordinator } from './wire-coordination.js'
 
-const StoreDriver = defineServer({
+const StoreDriver = defineClosingServer({
   name: 'store',
   async init(store: EmbeddedStore, self) {
     await store.start(self as unknown as Actor)
     return store
   },
-  handlers: {},
   terminate: (store) => store.stop(),
 })
 

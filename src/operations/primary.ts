@@ -3,7 +3,7 @@
 
 import { isDeepStrictEqual } from 'node:util'
 import type { Actor } from '../actor/actor.js'
-import { actorOf } from '../actor/context.js'
+import { actorOf, contextOf } from '../actor/context.js'
 import type { Behaviour } from '../actor/types.js'
 import { encodeValue } from '../cluster/codec.js'
 import { limitIn, recover } from '../coordination/limits.js'
@@ -24,32 +24,42 @@ interface Reach {
 /** The candidate of the manager whose key on the roster is `key`. */
 export function definePrimary(key: string, retention: Retention): Behaviour<void, unknown> {
   let splitter: Splitter | undefined
+  let nodes: readonly string[] = []
   const note = (reach: Reach, node: string, reached: boolean): void => {
     reach.nodes = [...reach.nodes.filter((other) => other !== node), ...(reached ? [node] : [])]
-    splitter?.reach([...reach.nodes])
+    nodes = [...reach.nodes]
+    splitter?.reach(nodes)
   }
   return defineLeader({
     name: 'rookery/operations',
     initial: { nodes: [] } as Reach,
     leaderHandlers: {},
     elected(reach, self) {
-      const office = officeOf(self)
-      splitter = new Splitter(office, { primary: key, ...retention })
+      keepOffice(self, (office) => {
+        splitter = new Splitter(office, { primary: key, ...retention })
+        splitter.reach(nodes)
+        office.begin(() => new Sweeper(office, retention).run())
+      })
       note(reach, self.node.name, true)
-      office.begin(() => new Sweeper(office, retention).run())
       // The first node to ask for an id issues them, and a manager's node outlasts a client's.
-      partitionOf(office.runtime, ID_PARTITION).volunteer()
+      partitionOf(actorOf(self).runtime, ID_PARTITION).volunteer()
     },
     memberUp: (reach, node) => note(reach, node, true),
     memberDown: (reach, node) => note(reach, node, false),
   })
 }
 
-/** A process that ends with the term. */
-function officeOf(self: LeaderProcess): Actor {
+/** Gives `begin` a process that ends with the term, and a new one if that is ended sooner. */
+function keepOffice(self: LeaderProcess, begin: (office: Actor) => void): void {
   const office = companion(actorOf(self), 'office')
-  self.term.signal.addEventListener('abort', () => office.end('shutdown'))
-  return office
+  const tie = contextOf(self).tie({ release: () => office.end('shutdown') })
+  office.observe({
+    down() {
+      tie.remove()
+      if (contextOf(self).acting()) keepOffice(self, begin)
+    },
+  })
+  begin(office)
 }
 
 class Splitter {

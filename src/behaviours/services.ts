@@ -1,0 +1,34 @@
+// Services: processes of the node that an application starts on first use, such as the KV's view.
+
+import type { BaseContext } from '../actor/context.js'
+import type { ProcessId } from '../actor/pid.js'
+import { type Child, child } from './child.js'
+import { defineSupervisor } from './supervisor.js'
+
+const BACKOFF = { min: 10, max: 5000 }
+
+export class Services {
+  readonly #system: BaseContext
+  readonly #root: ProcessId
+
+  /** `root` is the supervisor of the node's own processes. */
+  constructor(system: BaseContext, root: ProcessId) {
+    this.#system = system
+    this.#root = root
+  }
+
+  /**
+   * Starts the service in a later turn, and restarts it whenever it ends, until the node stops. It
+   * gets a supervisor of its own that never gives up, so a service that keeps crashing cannot use up
+   * the root's restarts and stop the node.
+   */
+  start(service: Child): void {
+    const supervisor = defineSupervisor({
+      name: 'service',
+      maxRestarts: Number.POSITIVE_INFINITY,
+      backoff: BACKOFF,
+      children: [service],
+    })
+    this.#system.cast(this.#root, 'startChild', child(supervisor))
+  }
+}
