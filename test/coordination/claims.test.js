@@ -2,6 +2,7 @@ import { defineServer, registry } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { unknownOutcome } from '../../dist/coordination/limits.js'
+import { registryOf } from '../../dist/registry/registry.js'
 import {
   claimant,
   claimsSuite,
@@ -9,7 +10,7 @@ import {
   increment,
   startCounting,
 } from '../support/claims-suite.js'
-import { put, storeOf, untilLed, votersOf } from '../support/embedded-store.js'
+import { limitOn, put, storeOf, untilLed, votersOf } from '../support/embedded-store.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { recordingLogger, rejection } from '../support/on-node.js'
 import { throughout, until } from '../support/until.js'
@@ -255,7 +256,9 @@ test(
     // So that the follower is without a copy of the store for a while after the rebuild.
     sim.network({ delay: [40, 60] })
     for (const node of others) sim.crash(node)
-    const update = increment(follower)
+    // The rebuild takes longer than the timeout of `registry.updateSharedCounter`.
+    const { stored } = registryOf(follower.runtime)
+    const update = stored.updateSharedCounter(['c', 'g', 'count'], 1, limitOn(follower, 20_000))
     await Promise.all(others.map((node) => sim.restart(node)))
     assert.equal([await update, await increment(leader)], [1, 2])
   }),

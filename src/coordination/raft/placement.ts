@@ -178,7 +178,7 @@ export class Placement {
 
   #rebuild(replica: Replica, now: number): void {
     const { env, log } = this.#runtime
-    this.rebuilding ??= new Rebuilding(replica, this.#roster, this.#settings.leaseMs)
+    this.rebuilding ??= new Rebuilding(replica, this.#roster, () => this.#settings.leaseMs)
     const { rebuilding } = this
     const step = rebuilding.review(now)
     if (step === undefined) {

@@ -19,6 +19,8 @@ export const REVISIONS_PER_MS = 1000
 /** A survivor that was restarted cannot tell for how long the others went on without it. */
 const DURABLE_LEAP = 2n ** 40n
 const SHORTEST_LEAP_MS = 100
+/** The default `lease`, which a node may have that no survivor has heard of. */
+const SHORTEST_WAIT_MS = 5000
 
 /** The survivor that is to rebuild. Every node that sees the same cards names the same one. */
 export function bestSurvivor(survivors: readonly Contact[]): Contact | undefined {
@@ -45,12 +47,14 @@ export class Rebuilding {
   deadline = Number.POSITIVE_INFINITY
   readonly #replica: Replica
   readonly #roster: Roster
-  readonly #leaseMs: number
+  readonly #longestOption: () => number
+  #waitingSince = Number.POSITIVE_INFINITY
 
-  constructor(replica: Replica, roster: Roster, leaseMs: number) {
+  /** `longestOption` gives the longest `lease` option that this node has heard of. */
+  constructor(replica: Replica, roster: Roster, longestOption: () => number) {
     this.#replica = replica
     this.#roster = roster
-    this.#leaseMs = leaseMs
+    this.#longestOption = longestOption
   }
 
   /** The voters that this node does not reach. */
@@ -72,9 +76,9 @@ export class Rebuilding {
       others.every(({ card }) => card.standing === 'leaderless') &&
       this.missing().every((voter) => this.#isLost(voter)) &&
       bestSurvivor(survivors) === own
-    if (!this.underWay || others.some(({ card }) => card.indispensable)) {
-      this.deadline = Number.POSITIVE_INFINITY
-    } else this.deadline = Math.min(this.deadline, now + this.#longestLease())
+    const waits = this.underWay && !others.some(({ card }) => card.indispensable)
+    this.#waitingSince = waits ? Math.min(this.#waitingSince, now) : Number.POSITIVE_INFINITY
+    this.deadline = this.#waitingSince + this.#longestLease()
     return now >= this.deadline ? 'rebuild' : undefined
   }
 
@@ -112,8 +116,9 @@ export class Rebuilding {
     return this.declared.includes(voter.name) || this.#roster.provesGone(voter)
   }
 
+  /** The lost voters may have granted leases that are not in this node's copy of the store. */
   #longestLease(): number {
-    let longest = this.#leaseMs
+    let longest = Math.max(SHORTEST_WAIT_MS, this.#longestOption())
     for (const { ms } of this.#replica.state.leases.values()) longest = Math.max(longest, ms)
     return longest
   }
