@@ -13,11 +13,11 @@ import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import { stopped } from '../actor/wait.js'
 import { Peers } from '../cluster/peers.js'
-import { hasCode } from '../env/errors.js'
+import { hasCode, RookeryError } from '../env/errors.js'
 import { type Claim, checkPayload, decodeClaim, encodeClaim } from './claim-record.js'
 import { type ClaimListener, type Holding, Holdings } from './holdings.js'
 import { KeyTurns } from './key-turns.js'
-import { isOver, limitIn, noQuorum, pause, recover, unknownOutcome } from './limits.js'
+import { blockedBy, isOver, limitIn, noQuorum, pause, recover, unknownOutcome } from './limits.js'
 import { Mirror } from './mirror.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
@@ -31,6 +31,11 @@ const LOOK_AGAIN_MS = 5
 
 /** A node that stops frees its strays only after no holder has ended for this long. */
 const STOPPING_LULL_MS = 20
+
+/** Why a key that nobody holds cannot be claimed. */
+export const RESERVED_FOR_STANDBY =
+  "the name is reserved for a standby that has not taken it; if the standby's node is down, " +
+  "the reservation ends with that node's lease"
 
 export interface ClaimRules {
   readonly prefix: string
@@ -48,6 +53,9 @@ export class Claims {
   readonly #turns: KeyTurns
   readonly #queueListeners = new Set<(key: string) => void>()
   #postponed: string[] = []
+  #claimsMade = 0
+  /** For a key with waiting jobs: `#claimsMade` when the store was last asked and refused a claim. */
+  readonly #refusedUpTo = new Map<string, number>()
 
   constructor(runtime: Runtime, store: Store, lease: NodeLease, { prefix, reclaims }: ClaimRules) {
     this.#runtime = runtime
@@ -57,6 +65,7 @@ export class Claims {
     this.#holdings = new Holdings(lease, (key) => this.#dropped(key))
     this.#standbys = new Standbys(runtime, this.mirror, lease, `${prefix}queue/`)
     this.#turns = new KeyTurns(runtime, (key) => {
+      this.#refusedUpTo.delete(key)
       if (!this.#holdings.own.has(key)) this.#review(key)
     })
     lease.observe({ lost() {}, moved: (limit) => this.#moved(reclaims, limit) })
@@ -96,17 +105,33 @@ export class Claims {
   /** False if the key is taken; `holder` then says by whom. */
   async claim(actor: Actor, key: string, payload: Uint8Array, limit: Limit): Promise<boolean> {
     checkPayload(payload)
+    const runtime = this.#runtime
+    const number = ++this.#claimsMade
     for (;;) {
-      const won = await this.#turns.run(key, limit, () => {
+      const won = await this.#turns.run(key, limit, async () => {
         if (this.#holdings.own.get(key)?.actor.acting()) return false
-        if (!this.isWanted(key)) return this.#acquire(actor, key, payload, undefined, limit)
+        const reserved = this.isWanted(key)
+        // One refusal answers every claim that was made before the store was asked.
+        const answered = number <= (this.#refusedUpTo.get(key) ?? 0)
+        if (answered && (reserved || this.holder(key) !== undefined)) return false
+        const made = this.#claimsMade
         // A free key is the oldest standby's.
-        return this.mirror.fetch(this.#heldPrefix + key, limit).then(() => false)
+        if (reserved) await this.refresh(key, limit)
+        else if (await this.#acquire(actor, key, payload, undefined, limit)) return true
+        this.#refusedUpTo.set(key, made)
+        return false
       })
       if (won || this.holder(key) !== undefined) return won
-      await pause(this.#runtime, LOOK_AGAIN_MS)
-      if (isOver(this.#runtime, limit)) throw noQuorum()
+      do {
+        await pause(runtime, LOOK_AGAIN_MS)
+        if (isOver(runtime, limit)) throw blockedBy(runtime, RESERVED_FOR_STANDBY)
+      } while (this.isWanted(key) && this.holder(key) === undefined)
     }
+  }
+
+  /** Brings `holder(key)` up to the store's present. */
+  refresh(key: string, limit: Limit): Promise<void> {
+    return this.mirror.fetch(this.#heldPrefix + key, limit)
   }
 
   /** Resolves when `actor` holds the key, and never if it ends first. */
@@ -141,7 +166,10 @@ export class Claims {
       if (peers.some(({ origin }) => origin === heir.origin)) {
         await this.#rewrite(holding, { ...holding.claim, heir }, limit)
         while (this.#holdings.isCurrent(holding)) {
-          if (isOver(runtime, limit)) throw unknownOutcome()
+          if (isOver(runtime, limit)) {
+            const message = `the name was offered to ${heir}, whose node has not taken it in time; it may yet`
+            throw new RookeryError('unknownOutcome', message)
+          }
           await pause(runtime, LOOK_AGAIN_MS)
         }
       } else if (!(await this.#inherit(heir, holding.claim, limit))) {

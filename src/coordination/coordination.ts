@@ -2,7 +2,7 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Folder } from '../env/env.js'
 import { Claims } from './claims.js'
 import { noteLease, readLeaseNote, revokeNotedLease } from './earlier-lease.js'
-import { within } from './limits.js'
+import { blockedBy, within } from './limits.js'
 import { NodeLease } from './node-lease.js'
 import { SharedValues } from './shared-values.js'
 import type { Limit, Store } from './store.js'
@@ -42,7 +42,11 @@ export class Coordination {
   /** Resolves once the store can commit, and this node knows its names, leaders and values. */
   async ready(limit: Limit): Promise<void> {
     await this.store.ready(limit)
-    if (this.#tidied !== undefined) await within(this.#runtime, limit, this.#tidied)
+    if (this.#tidied !== undefined) {
+      await within(this.#runtime, limit, this.#tidied, () =>
+        blockedBy(this.#runtime, 'the node is still freeing the names of its earlier run'),
+      )
+    }
     for (const { mirror } of [this.names, this.leaders, this.shared]) await mirror.filled(limit)
   }
 

@@ -1,5 +1,5 @@
 import type { Runtime } from '../actor/runtime.js'
-import { within } from './limits.js'
+import { blockedBy, within } from './limits.js'
 import type { Limit } from './store.js'
 
 /** Runs the jobs of one key one after another, in the order in which they were asked for. */
@@ -19,7 +19,7 @@ export class KeyTurns {
     return this.#waiting.has(key)
   }
 
-  /** Rejects with 'noQuorum' if the job's turn has not come by the limit. */
+  /** Rejects, without running the job, if the job's turn has not come by the limit. */
   async run<T>(key: string, limit: Limit, job: () => T | Promise<T>): Promise<T> {
     if (this.busy(key)) await this.#awaitTurn(key, limit)
     else this.#waiting.set(key, undefined)
@@ -39,7 +39,9 @@ export class KeyTurns {
     })
     waiting.add(start)
     try {
-      await within(this.#runtime, limit, turn)
+      await within(this.#runtime, limit, turn, () =>
+        blockedBy(this.#runtime, 'earlier writes of this node to the same key are still under way'),
+      )
     } catch (error) {
       // The turn may have come in the same instant as the limit.
       if (!waiting.delete(start)) this.#pass(key)

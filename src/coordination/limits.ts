@@ -2,12 +2,13 @@
 
 import type { Runtime } from '../actor/runtime.js'
 import { hasCode, RookeryError } from '../env/errors.js'
-import type { Limit } from './store.js'
+import { type Limit, Store } from './store.js'
 
 /** How long to wait before a request that failed is made again. */
 const RETRY_MS = 50
 /** The limit of each try of work that is repeated until it is done. */
 export const ATTEMPT_MS = 5000
+const TRANSIENT_CODES = ['noQuorum', 'unknownOutcome', 'overloaded', 'timeout'] as const
 
 export function limitIn(runtime: Runtime, ms: number = ATTEMPT_MS): Limit {
   return { deadline: runtime.env.clock.monotonic() + ms }
@@ -52,6 +53,15 @@ export function noQuorum(): RookeryError {
   return new RookeryError('noQuorum', message)
 }
 
+/**
+ * The error for a request whose time ran out while it waited for `obstacle`, and not for an answer
+ * of the store. Without a majority no obstacle can clear, so the error is then 'noQuorum'.
+ */
+export function blockedBy(runtime: Runtime, obstacle: string): RookeryError {
+  if (!runtime.service(Store).hasQuorum()) return noQuorum()
+  return new RookeryError('timeout', `timed out, and nothing was changed: ${obstacle}`)
+}
+
 export function unknownOutcome(): RookeryError {
   const message = 'the change was sent, but no majority confirmed it in time; it may yet happen'
   return new RookeryError('unknownOutcome', message)
@@ -59,9 +69,7 @@ export function unknownOutcome(): RookeryError {
 
 /** Whether the same request may succeed later. */
 export function isTransient(error: unknown): boolean {
-  return (
-    hasCode(error, 'noQuorum') || hasCode(error, 'unknownOutcome') || hasCode(error, 'overloaded')
-  )
+  return TRANSIENT_CODES.some((code) => hasCode(error, code))
 }
 
 /**

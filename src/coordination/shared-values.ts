@@ -12,7 +12,15 @@ import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/wait.js'
 import { hasCode } from '../env/errors.js'
 import { checkPayload, joinLine, splitLine } from './claim-record.js'
-import { isOver, isTransient, limitIn, noQuorum, pause, unknownOutcome } from './limits.js'
+import {
+  blockedBy,
+  isOver,
+  isTransient,
+  limitIn,
+  noQuorum,
+  pause,
+  unknownOutcome,
+} from './limits.js'
 import { Mirror } from './mirror.js'
 import type { Entry, Limit, Store } from './store.js'
 import type { Verdict } from './swaps.js'
@@ -79,7 +87,7 @@ export class SharedValues {
     const edits = running ?? new Set()
     return new Promise((resolve, reject) => {
       const ring = (): void => {
-        if (!edit.writing) edit.settle({ error: noQuorum() })
+        if (!edit.writing) edit.settle({ error: this.#contended() })
       }
       const { deadline } = limit
       const timer = Number.isFinite(deadline) ? timers.at(deadline, { ring }, false) : undefined
@@ -100,13 +108,13 @@ export class SharedValues {
     while (edits.size > 0) {
       try {
         await this.#takeTurn(MARKS + key, losses >= LOSSES_BEFORE_MARK)
-        const batch = this.#withoutExpired([...edits], noQuorum)
+        const batch = this.#withoutExpired([...edits], this.#contended)
         if (await this.#decide(VALUES + key, batch)) {
           losses = 0
           await this.#dropMark(MARKS + key)
         } else {
           losses++
-          this.#withoutExpired(batch, noQuorum)
+          this.#withoutExpired(batch, this.#contended)
         }
       } catch (error) {
         if (!isTransient(error)) for (const edit of edits) edit.settle({ error })
@@ -116,6 +124,9 @@ export class SharedValues {
     }
     this.#edits.delete(key)
   }
+
+  readonly #contended = (): Error =>
+    blockedBy(this.#runtime, 'other writes to the same key kept coming first')
 
   #withoutExpired(edits: readonly Edit[], verdict: () => Error): Edit[] {
     return edits.filter((edit) => {

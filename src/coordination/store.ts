@@ -152,6 +152,8 @@ export abstract class Store {
   }
   /** Never waits. */
   abstract status(): StoreStatus
+  /** Whether this node reaches a majority, as far as it knows. Never waits. */
+  abstract hasQuorum(): boolean
   /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */
   abstract durable(): boolean
   /** Gives up this node's vote for good. */

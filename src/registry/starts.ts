@@ -1,13 +1,18 @@
 // `whereOrStart`. The callers on one node share one attempt at a name. Between nodes the name itself
 // decides: a process runs nothing until it holds it, so the loser of a race leaves no trace.
+//
+// An attempt may take as long as the longest timeout among its callers, counted from its own
+// beginning, whether or not those callers still wait. Then its process is killed, and the callers
+// that have time left begin a new attempt.
 
 import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
 import { type Launcher, launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
+import type { Timer } from '../actor/timers.js'
 import type { CallOptions, Name } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
-import { isTransient, noQuorum } from '../coordination/limits.js'
+import { blockedBy, isTransient } from '../coordination/limits.js'
 import { parseTerm, textOf } from '../directory/term.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
 import type { Registry } from './registry.js'
@@ -20,6 +25,7 @@ export interface StartRequest {
   readonly behaviour: Launcher
   readonly arg: unknown
   readonly wait: Wait<ProcessId>
+  readonly timeoutMs: number
 }
 
 interface Attempt {
@@ -27,6 +33,13 @@ interface Attempt {
   actor: Actor | undefined
   /** Whether the process got the name. From then on, a failure is its own. */
   named: boolean
+  readonly begunAt: number
+  deadline: number
+  /** How many of the waiting callers have no timeout. The deadline holds only when none has. */
+  unlimited: number
+  timer: Timer | undefined
+  /** Whether the process was killed at the deadline. */
+  expired: boolean
 }
 
 export class Starts {
@@ -38,12 +51,16 @@ export class Starts {
     this.registry = registry
   }
 
-  request(name: Name, request: StartRequest, options: CallOptions | undefined): void {
+  request(
+    name: Name,
+    request: Omit<StartRequest, 'timeoutMs'>,
+    options: CallOptions | undefined,
+  ): void {
     const { context, wait } = request
     const id = name[1] + textOf(context.runtime, name[2])
     const { failoverMs } = this.registry.stored.coordination
     wait.obey(options, failoverMs, () => wait.reject(this.verdict(this.nameOf(id))))
-    this.serve(id, name, request)
+    this.serve(id, name, { ...request, timeoutMs: options?.timeout ?? failoverMs })
   }
 
   private serve(id: string, name: Name, request: StartRequest): void {
@@ -67,26 +84,64 @@ export class Starts {
     if (holder?.actor !== undefined) {
       return new RookeryError('timeout', `the holder of ${quote(name)} is still starting`)
     }
-    if (holder === undefined || !this.registry.stored.coordination.store.status().leader) {
-      return noQuorum()
+    const { stored, table } = this.registry
+    if (holder !== undefined) {
+      return blockedBy(table.runtime, `${holder} holds ${quote(name)}, but its node is down`)
     }
-    return new RookeryError('timeout', `${holder} holds ${quote(name)}, but its node is down`)
+    if (name[1] === 'g') return stored.whyUnclaimed(name)
+    return new RookeryError('timeout', `the start of a holder of ${quote(name)} timed out`)
   }
 
   private follow(id: string, running: Attempt | undefined, request: StartRequest): void {
     const attempt = running ?? this.begin(id, request)
+    const unlimited = request.timeoutMs === Number.POSITIVE_INFINITY
+    const allowedMs = unlimited ? this.registry.stored.coordination.failoverMs : request.timeoutMs
+    attempt.deadline = Math.max(attempt.deadline, attempt.begunAt + allowedMs)
+    if (unlimited) attempt.unlimited++
     attempt.requests.add(request)
     request.wait.onSettled(() => {
-      if (!attempt.requests.delete(request) || attempt.requests.size > 0 || attempt.named) return
-      // Its callers may have been told that nothing happened.
-      this.attempts.delete(id)
-      attempt.actor?.end('normal')
+      if (!attempt.requests.delete(request)) return
+      if (unlimited) attempt.unlimited--
+      if (attempt.requests.size > 0 || attempt.named) this.enforceDeadline(attempt)
+      else {
+        // Its callers may have been told that nothing happened.
+        this.attempts.delete(id)
+        attempt.actor?.end('normal')
+      }
     })
+  }
+
+  /** Kills the attempt's process if the deadline has passed, or else looks again at the deadline. */
+  private enforceDeadline(attempt: Attempt): void {
+    const { env, timers } = this.registry.table.runtime
+    if (attempt.timer !== undefined) timers.cancel(attempt.timer)
+    if (attempt.unlimited > 0) return
+    if (env.clock.monotonic() < attempt.deadline) {
+      attempt.timer = timers.at(
+        attempt.deadline,
+        { ring: () => this.enforceDeadline(attempt) },
+        false,
+      )
+    } else {
+      attempt.expired = true
+      attempt.actor?.end('killed')
+    }
   }
 
   private begin(id: string, { context, behaviour, arg }: StartRequest): Attempt {
     const name = this.nameOf(id)
-    const attempt: Attempt = { requests: new Set(), actor: undefined, named: name[1] === 'l' }
+    const { env, timers } = context.runtime
+    const begunAt = env.clock.monotonic()
+    const attempt: Attempt = {
+      requests: new Set(),
+      actor: undefined,
+      named: name[1] === 'l',
+      begunAt,
+      deadline: begunAt,
+      unlimited: 0,
+      timer: undefined,
+      expired: false,
+    }
     const slot = this.registry.table.open(name)
     const stopListening = slot.shelf.listen(slot, {
       added({ pid }) {
@@ -97,6 +152,7 @@ export class Starts {
       const requests = [...attempt.requests]
       attempt.requests.clear()
       stopListening()
+      if (attempt.timer !== undefined) timers.cancel(attempt.timer)
       if (this.attempts.get(id) === attempt) this.attempts.delete(id)
       return requests
     }
@@ -106,9 +162,9 @@ export class Starts {
         for (const { wait } of finish()) wait.resolve(pid)
       },
       reject: (error) => {
-        const again = !attempt.named && (hasCode(error, 'taken') || isTransient(error))
+        const unclaimed = !attempt.named && (hasCode(error, 'taken') || isTransient(error))
         for (const request of finish()) {
-          if (again) this.serve(id, name, request)
+          if (unclaimed || attempt.expired) this.serve(id, name, request)
           else request.wait.reject(error)
         }
       },

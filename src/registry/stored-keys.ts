@@ -5,9 +5,9 @@ import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Key } from '../actor/types.js'
 import { decodeValue } from '../cluster/codec.js'
-import type { Claim } from '../coordination/claims.js'
+import { type Claim, RESERVED_FOR_STANDBY } from '../coordination/claims.js'
 import type { Coordination } from '../coordination/coordination.js'
-import { isOver, noQuorum, pause } from '../coordination/limits.js'
+import { blockedBy, isOver, noQuorum, pause } from '../coordination/limits.js'
 import type { Limit } from '../coordination/store.js'
 import { Packed } from '../directory/packed.js'
 import type { Shelf } from '../directory/shelf.js'
@@ -26,6 +26,9 @@ import {
 
 const LOOK_AGAIN_MS = 2
 const NO_VALUE = new Uint8Array(0)
+const HOLDER_ENDED =
+  "the name's holder has ended, but its node has not freed the name; if that node is down, " +
+  'the name is free at the end of its lease'
 
 export class StoredKeys {
   readonly coordination: Coordination
@@ -45,6 +48,22 @@ export class StoredKeys {
 
   tokenOf(key: Key): bigint | undefined {
     return this.coordination.names.holder(this.textOf(key))?.token
+  }
+
+  /** The error for a caller whose time ran out while the name had no living holder. */
+  whyUnclaimed(key: Key): Error {
+    const { names } = this.coordination
+    const { runtime } = this.table
+    const text = this.textOf(key)
+    if (names.holder(text) !== undefined) return blockedBy(runtime, HOLDER_ENDED)
+    return names.isWanted(text) ? blockedBy(runtime, RESERVED_FOR_STANDBY) : noQuorum()
+  }
+
+  /** Brings these names up to the present of the store that `node` commits to. */
+  async refresh(keys: readonly Key[], node: string, limit: Limit): Promise<void> {
+    const { store, names } = this.coordination
+    await store.meet(node, limit)
+    await Promise.all(keys.map((key) => names.refresh(this.textOf(key), limit)))
   }
 
   async reg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
@@ -136,7 +155,7 @@ export class StoredKeys {
         if (holder !== undefined) return holder
         // The holder's node has said that it ended, and the store has yet to free the name.
         await pause(runtime, LOOK_AGAIN_MS)
-        if (isOver(runtime, limit)) throw noQuorum()
+        if (isOver(runtime, limit)) throw blockedBy(runtime, HOLDER_ENDED)
       }
     }
     return undefined

@@ -4,7 +4,8 @@
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import type { Ref } from '../../actor/types.js'
-import { hasCode, RookeryError } from '../../env/errors.js'
+import { isTransient } from '../../coordination/limits.js'
+import { RookeryError } from '../../env/errors.js'
 import { closest } from '../../groups/groups.js'
 import { operationsClient } from '../../operations/client.js'
 import { MANAGER_GROUP, type ManagerApi } from '../../operations/manager.js'
@@ -33,7 +34,7 @@ async function accessOf(node: ActorNode): Promise<Access> {
       await node.ready({ timeout: LOOK_MS })
       return operationsClient(node)
     } catch (error) {
-      if (!hasCode(error, 'noQuorum')) throw error
+      if (!isTransient(error)) throw error
     }
     const manager = closest<Ref<ManagerApi>>(node, MANAGER_GROUP)
     if (manager !== undefined) return through(node, manager)

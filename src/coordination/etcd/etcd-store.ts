@@ -39,6 +39,8 @@ export class EtcdStore extends Store {
   readonly #watches = new Set<EtcdWatch>()
   readonly #observers = new Set<StoreObserver>()
   #closed = false
+  /** When the periodic check last found a majority. */
+  #checkedAt = Number.NEGATIVE_INFINITY
 
   constructor(runtime: Runtime, options: EtcdOptions) {
     super()
@@ -162,6 +164,10 @@ export class EtcdStore extends Store {
     return { cluster: cluster && `etcd-${cluster}`, leader: undefined, voters: [] }
   }
 
+  hasQuorum(): boolean {
+    return this.#runtime.env.clock.monotonic() - this.#checkedAt < 2 * CHECK_EVERY_MS
+  }
+
   durable(): boolean {
     return true
   }
@@ -182,6 +188,7 @@ export class EtcdStore extends Store {
     while (!this.#closed) {
       try {
         await this.#endpoints.probe(limitIn(runtime))
+        this.#checkedAt = runtime.env.clock.monotonic()
         reached = true
       } catch (error) {
         if (reached && !this.#closed) runtime.log.warn({}, (error as Error).message)

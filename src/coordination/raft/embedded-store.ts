@@ -192,6 +192,10 @@ export class EmbeddedStore extends Store {
     }
   }
 
+  hasQuorum(): boolean {
+    return this.#driver?.member?.leader() !== undefined
+  }
+
   durable(): boolean {
     return this.#driver?.replica?.durable ?? false
   }

@@ -7,7 +7,7 @@ import { until, untilEqual } from '../../support/until.js'
 
 const NAMES = ['x', 'y', 'z'].map((term) => ['n', 'g', ['chaos', term]])
 const COUNTER = ['c', 'g', 'chaos shared']
-const NO_MAJORITY = ['noQuorum', 'unknownOutcome']
+const OUT_OF_TIME = ['noQuorum', 'unknownOutcome', 'timeout']
 
 export default {
   create(chaos) {
@@ -49,7 +49,7 @@ export default {
       })
       if (chaos.chance(0.3)) await registry.standby(self, name)
       else {
-        const { code } = await chaos.outcome(registry.reg(self, name), 'taken', ...NO_MAJORITY)
+        const { code } = await chaos.outcome(registry.reg(self, name), 'taken', ...OUT_OF_TIME)
         chaos.count(`names: claims ${code ?? 'won'}`)
         // It stays a while, and may be given the name.
         if (code !== undefined) await self.sleep(chaos.between(0, 1000))
@@ -63,7 +63,7 @@ export default {
       const part = chaos.chance(0.5)
         ? registry.giveAway(self, name, heir.pid)
         : registry.unreg(self, name)
-      const { code } = await chaos.outcome(part, 'notFound', ...NO_MAJORITY)
+      const { code } = await chaos.outcome(part, 'notFound', ...OUT_OF_TIME)
       chaos.count(`names: partings ${code ?? 'done'}`)
       if (code === undefined && heir.pid !== self.pid) assert.ok(!holds(self, name))
       act(self, name, clusters)
@@ -72,11 +72,11 @@ export default {
     async function count(self) {
       const update = registry.updateSharedCounter(self, COUNTER, 1)
       uncounted++
-      const { value, code } = await chaos.outcome(update, 'notFound', ...NO_MAJORITY)
+      const { value, code } = await chaos.outcome(update, 'notFound', ...OUT_OF_TIME)
       chaos.count(`names: shared updates ${code ?? 'answered'}`)
       if (code !== 'unknownOutcome') uncounted--
       if (code === 'notFound') {
-        await chaos.outcome(registry.regShared(self, COUNTER, 0), 'taken', ...NO_MAJORITY)
+        await chaos.outcome(registry.regShared(self, COUNTER, 0), 'taken', ...OUT_OF_TIME)
       }
       if (code !== undefined || !chaos.disks) return
       assert.ok(!counted.has(value), `two updates of the counter gave ${value}`)
