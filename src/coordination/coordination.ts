@@ -4,6 +4,7 @@ import { Claims } from './claims.js'
 import { noteLease, readLeaseNote, revokeNotedLease } from './earlier-lease.js'
 import { blockedBy, within } from './limits.js'
 import { NodeLease } from './node-lease.js'
+import { PeerOptions } from './peer-options.js'
 import { SharedValues } from './shared-values.js'
 import type { Limit, Store } from './store.js'
 
@@ -36,7 +37,7 @@ export class Coordination {
 
   /** The default timeout of what must outlast a failover. */
   get failoverMs(): number {
-    return this.lease.ms * 3
+    return this.#runtime.service(PeerOptions).failoverMs
   }
 
   /** Resolves once the store can commit, and this node knows its names, leaders and values. */

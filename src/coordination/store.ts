@@ -163,6 +163,8 @@ export abstract class Store {
 /** What `startNode` takes as its `coordinator`: a store that lives outside the cluster. */
 export abstract class StoreProvider {
   declare readonly __coordinator: true
+  /** Names the store in messages. Nodes whose descriptions differ refuse each other. */
+  abstract readonly description: string
   /** Never waits for the store. */
   abstract open(runtime: Runtime): Store & { close(): void }
 }

@@ -18,6 +18,7 @@ import { Premises } from './premises.js'
 import { wireCluster } from './wire-cluster.js'
 import { wireCoordination } from './wire-coordination.js'
 import { wireInspection } from './wire-inspection.js'
+import { wirePeerOptions } from './wire-peer-options.js'
 import { wireRegistry } from './wire-registry.js'
 import { wireStore } from './wire-store.js'
 
@@ -69,6 +70,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   }
   try {
     const networking = await wireCluster(assembly)
+    await wirePeerOptions(assembly)
     await wireStore(assembly)
     await wireCoordination(assembly)
     await wireRegistry(assembly)

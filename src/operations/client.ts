@@ -37,7 +37,7 @@ const LIST_CHECKS = {
 export function operationsClient(ctx: Context): OperationsClient {
   const context = contextOf(ctx)
   const { runtime } = context
-  const { failoverMs } = runtime.service(Coordination)
+  const coordination = runtime.service(Coordination)
 
   function ask<T>(
     action: string,
@@ -46,7 +46,7 @@ export function operationsClient(ctx: Context): OperationsClient {
     checks: Parameters<typeof checkFields>[2] = CALL_CHECKS,
   ): Promise<T> {
     const given = options && { timeout: options.timeout, signal: options.signal }
-    return askStore(context, action, given, failoverMs, (limit) => {
+    return askStore(context, action, given, coordination.failoverMs, (limit) => {
       if (options !== undefined) checkFields('the options', options, checks)
       return work(new Inquiry(runtime, limit))
     })

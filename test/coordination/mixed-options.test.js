@@ -1,22 +1,29 @@
 // Nodes of one cluster may have different options, as they do while a change is rolled out.
 
 import { registry } from 'rookery'
+import { nextId } from 'rookery/ids'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { commonLeader, hold, holderOn, overSeeds, votersOf } from '../support/embedded-store.js'
+import {
+  commonLeader,
+  hold,
+  holderOn,
+  overSeeds,
+  untilLed,
+  votersOf,
+} from '../support/embedded-store.js'
+import { rejection } from '../support/on-node.js'
 import { throughout, until } from '../support/until.js'
 
 const NAME = ['n', 'g', 'x']
 
 /** A voter for each of `leases`, named a, b, c and so on. The first is the leader. */
-async function votersWith(sim, leases, options) {
+async function votersWith(sim, leases) {
   const nodes = []
   for (const [index, lease] of leases.entries()) {
     const seeds = nodes.slice(0, 1).map((node) => node.address)
     const name = 'abcde'[index]
-    nodes.push(
-      await sim.startNode({ name, seeds, lease, dataDir: '/data', logger: false, ...options }),
-    )
+    nodes.push(await sim.startNode({ name, seeds, lease, dataDir: '/data', logger: false }))
     await nodes.at(-1).ready()
   }
   await until(sim, () => nodes.every((node) => votersOf(node).length === nodes.length))
@@ -67,6 +74,63 @@ test(
     await throughout(sim, 3000, steady)
     sim.pause(nodes[0], 900)
     await throughout(sim, 3000, steady)
+  }),
+)
+
+/** `client` takes a name that the cut-off `a` does not see. Then `a` rebuilds without b and c. */
+async function assertRebuildOutlasts(sim, [a, b, c], client) {
+  await untilLed(sim, [b, c, client])
+  const holder = await hold(client, 'x')
+  for (const node of [b, c]) sim.kill(node)
+  sim.partition([a, b, c], [client])
+  const restarted = await Promise.all([b, c].map((node) => sim.restart(node)))
+  await untilLed(sim, [a, ...restarted], 60_000)
+  assert.is(holder.ended, 'nameLost')
+}
+
+test(
+  'a rebuild waits out the default lease of a node that the survivor has never heard of',
+  overSeeds(2, async (sim) => {
+    const nodes = await sim.cluster(3, { dataDir: undefined, lease: 1000, logger: false })
+    const [a, b, c] = nodes
+    sim.partition([a], [b, c, 'client'])
+    await until(sim, () => a.nodes().length === 0)
+    const options = { name: 'client', hidden: true, seeds: [b.address], logger: false }
+    await assertRebuildOutlasts(sim, nodes, await sim.startNode(options))
+  }),
+)
+
+test(
+  'a rebuild waits out a long lease whose grant the survivor has missed',
+  overSeeds(2, async (sim) => {
+    const nodes = await sim.cluster(3, { dataDir: undefined, logger: false })
+    const [a, b, c] = nodes
+    // The survivor hears of this client only through the other voters.
+    sim.partition([a, b, c], [b, c, 'client'])
+    const options = { name: 'client', hidden: true, seeds: [b.address], logger: false }
+    const client = await sim.startNode({ ...options, lease: 20_000 })
+    await sim.advance(1000)
+    sim.partition([a], [b, c, client])
+    await until(sim, () => a.nodes().length === 0)
+    await assertRebuildOutlasts(sim, nodes, client)
+  }),
+)
+
+test(
+  'a default timeout outlasts the failover of a node with a longer lease, and then shrinks again',
+  overSeeds(2, async (sim) => {
+    const [a, b, c] = await votersWith(sim, [1000, 1000, 10_000])
+    const first = await nextId(c, 1)
+    sim.crash(c)
+    await until(sim, () => a.nodes().length === 1)
+    assert.ok((await nextId(a, 1)) > first)
+
+    await sim.advance(70_000)
+    sim.crash(b)
+    await sim.advance(2000)
+    const start = sim.elapsed()
+    assert.is((await rejection(nextId(a, 1))).code, 'noQuorum')
+    assert.is(Math.round(sim.elapsed() - start), 3000)
   }),
 )
 

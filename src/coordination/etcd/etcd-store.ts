@@ -23,7 +23,7 @@ import {
 import { type Call, Endpoints } from './endpoints.js'
 import { cancel, EtcdWatch } from './etcd-watch.js'
 import { Keyspace } from './keyspace.js'
-import type { EtcdOptions } from './options.js'
+import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
 
 /** etcd limits a page by its keys alone, and one value may have a megabyte. */
 const FIRST_PAGE_ENTRIES = 64
@@ -45,7 +45,7 @@ export class EtcdStore extends Store {
   constructor(runtime: Runtime, options: EtcdOptions) {
     super()
     this.#runtime = runtime
-    this.#keyspace = new Keyspace(options.prefix ?? 'rookery/')
+    this.#keyspace = new Keyspace(options.prefix ?? DEFAULT_PREFIX)
     this.#endpoints = new Endpoints(runtime, options, this.#keyspace.key('probe'), {
       switched: () => {
         for (const watch of this.#watches) watch.open()

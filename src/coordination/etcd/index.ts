@@ -3,7 +3,7 @@ import type { Runtime } from '../../actor/runtime.js'
 import { RookeryError } from '../../env/errors.js'
 import { type Store, StoreProvider } from '../store.js'
 import { EtcdStore } from './etcd-store.js'
-import type { EtcdOptions } from './options.js'
+import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
 
 export type { EtcdOptions }
 
@@ -40,10 +40,12 @@ function checkSecrets(required: string[], optional: string[]) {
 }
 
 class EtcdProvider extends StoreProvider {
+  readonly description: string
   readonly #options: EtcdOptions
 
   constructor(options: EtcdOptions) {
     super()
+    this.description = `etcd with the prefix ${JSON.stringify(options.prefix ?? DEFAULT_PREFIX)}`
     this.#options = options
   }
 

@@ -1,3 +1,5 @@
+export const DEFAULT_PREFIX = 'rookery/'
+
 export interface EtcdOptions {
   /** The client addresses of etcd's members. */
   hosts: readonly string[]

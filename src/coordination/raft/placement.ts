@@ -3,6 +3,7 @@
 
 import type { Runtime } from '../../actor/runtime.js'
 import type { Peers } from '../../cluster/peers.js'
+import { PeerOptions } from '../peer-options.js'
 import type { Cluster } from './card.js'
 import { allVoters, type Configuration } from './configuration.js'
 import { planForming } from './forming.js'
@@ -178,7 +179,8 @@ export class Placement {
 
   #rebuild(replica: Replica, now: number): void {
     const { env, log } = this.#runtime
-    this.rebuilding ??= new Rebuilding(replica, this.#roster, () => this.#settings.leaseMs)
+    const longestOption = (): number => this.#runtime.service(PeerOptions).longestLeaseEverMs
+    this.rebuilding ??= new Rebuilding(replica, this.#roster, longestOption)
     const { rebuilding } = this
     const step = rebuilding.review(now)
     if (step === undefined) {

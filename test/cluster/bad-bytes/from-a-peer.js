@@ -27,6 +27,7 @@ const hello = {
 const channels = [
   ['gossip', 1],
   ['directory', 2],
+  ['options', 3],
 ]
 const accept = { type: 'accept', connected: false, channels }
 
@@ -179,6 +180,7 @@ export const channelMessages = onNode(async ({ probe, visit }) => {
   ])
   const inputs = fc.oneof(
     fc.tuple(fc.constant('gossip'), gossip),
+    fc.tuple(fc.constant('options'), anyValue),
     fc.tuple(fc.constant('directory'), fc.oneof(anyValue, fc.array(news, { maxLength: 4 }))),
   )
   const act = (visitor, [channel, message]) =>

@@ -182,6 +182,15 @@ benchTest(
   },
 )
 
+benchTest('a new lease lasts its full length without a renewal', { leaseMs: 60_000 }, (bench) => {
+  bench.elect()
+  bench.confirm()
+  bench.propose([GRANT, LEASE_MS])
+  bench.run()
+  bench.confirm()
+  bench.assertLasts(LEASE_MS)
+})
+
 benchTest('a leader that is elected again honours its own last renewal', {}, (bench) => {
   bench.elect()
   bench.pass(3000)

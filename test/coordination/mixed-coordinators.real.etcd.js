@@ -1,0 +1,35 @@
+import { startNode } from 'rookery'
+import { etcd } from 'rookery/etcd'
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { startEtcd } from '../support/etcd-server.js'
+import { SECRET } from '../support/on-etcd.js'
+import { recordingLogger } from '../support/on-node.js'
+import { realTime, until } from '../support/until.js'
+
+const { hosts, stop } = await startEtcd()
+test.after(stop)
+
+const OTHERS = {
+  'etcd with the prefix "other/"': etcd({ hosts, prefix: 'other/' }),
+  'the embedded store': undefined,
+}
+
+for (const [description, coordinator] of Object.entries(OTHERS)) {
+  test(`a node on etcd and a node on ${description} refuse each other, and say why`, async () => {
+    const lines = []
+    const common = { listen: 0, secret: SECRET, logger: recordingLogger(lines) }
+    const one = await startNode({ ...common, coordinator: etcd({ hosts }) })
+    const other = await startNode({ ...common, coordinator, seeds: [one.address] })
+    try {
+      const refusal = ({ level, message }) => level === 'error' && message.includes(description)
+      const { message } = await until(realTime, () => lines.find(refusal))
+      assert.match(message, 'etcd with the prefix "rookery/"')
+      await until(realTime, () => one.nodes().length + other.nodes().length === 0)
+    } finally {
+      await Promise.all([one.stop(), other.stop()])
+    }
+  })
+}
+
+test.run()
