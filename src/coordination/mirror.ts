@@ -3,15 +3,21 @@
 // A key only ever moves forward in its history. It is fed by a watch, and by the answers to this
 // node's own requests, which may be ahead of the watch: so a write is seen as soon as it is
 // answered. While the store is out of reach, and while it is listed again, the copy stays as it is.
-// A large listing or revision is taken in over several turns, so that the node does not stall.
+// A large listing or revision is taken in one key a step, so that the node does not stall.
 
 import type { Runtime } from '../actor/runtime.js'
+import type { Steps } from '../actor/slices.js'
 import { type Follower, follow } from './follow.js'
 import { within } from './limits.js'
-import type { Change, Entry, Limit, Listing, Store } from './store.js'
+import {
+  type Change,
+  type Entry,
+  type Limit,
+  type Listing,
+  MAX_OPERATIONS,
+  type Store,
+} from './store.js'
 import { type Content, Swaps, type Verdict } from './swaps.js'
-
-const CHANGES_A_TURN = 500
 
 export type MirrorListener = (key: string, entry: Entry | undefined, old: Entry | undefined) => void
 
@@ -22,15 +28,15 @@ export class Mirror {
   readonly #entries = new Map<string, Entry>()
   /** The keys that are known as of a revision which the watch has not reached. */
   readonly #ahead = new Map<string, bigint>()
-  /** What the watch has brought and a later turn is to take in. */
-  readonly #backlog = new Map<string, Entry | undefined>()
+  /** The listing or revision that is being taken in, and the keys that have reached it. */
+  #intake: { readonly revision: bigint; readonly keys: Set<string> } | undefined
   readonly #filled: Promise<void>
   #fill!: () => void
   #revision = 0n
   /** One for each cluster, since a revision of one may happen to be a revision of the next. */
   #swaps: Swaps
-  /** The keys whose entries are still those of a cluster that the node has left. */
-  #foreign = new Set<string>()
+  /** From a move until the new cluster is listed: the keys whose entries are the new cluster's. */
+  #native: Set<string> | undefined
   /** Ends the watch. */
   readonly close: () => void
 
@@ -49,10 +55,10 @@ export class Mirror {
       moved: () => {
         this.#swaps.abandoned = true
         this.#swaps = this.#openSwaps()
-        this.#foreign = new Set(this.#entries.keys())
+        this.#native = new Set()
         this.#revision = 0n
         this.#ahead.clear()
-        this.#backlog.clear()
+        this.#intake = undefined
       },
     }
     this.close = follow(runtime, store, prefix, follower)
@@ -89,7 +95,7 @@ export class Mirror {
     content: Content | undefined,
     limit: Limit,
   ): Promise<Verdict> {
-    if (expected === undefined || !this.#foreign.has(key)) {
+    if (expected === undefined || !this.#isForeign(key)) {
       return this.#swaps.add(key, expected, content, limit)
     }
     return this.fetch(key, limit).then(() => 'refused')
@@ -100,9 +106,9 @@ export class Mirror {
   }
 
   #learn(key: string, entry: Entry | undefined, revision: bigint): void {
-    if (this.#backlog.has(key)) this.#takeIn(key)
     if (revision <= this.#revision || this.#knows(key, revision)) return
-    if (this.#isKnown(this.get(key), entry)) return
+    // An absent key may yet come with what is being taken in, which is older than this answer.
+    if (this.#intake === undefined && this.#isKnown(this.get(key), entry)) return
     this.#ahead.delete(key)
     this.#ahead.set(key, revision)
     this.#set(key, entry)
@@ -110,67 +116,68 @@ export class Mirror {
 
   #isKnown(old: Entry | undefined, entry: Entry | undefined): boolean {
     if (old === undefined || entry === undefined) return old === entry
-    return old.modified === entry.modified && !this.#foreign.has(old.key)
+    return old.modified === entry.modified && !this.#isForeign(old.key)
   }
 
+  /** Whether the key's entry is still that of a cluster which the node has left. */
+  #isForeign(key: string): boolean {
+    return this.#native?.has(key) === false && this.#entries.has(key)
+  }
+
+  /** Whether the key is known as of `revision` or later, though the mirror as a whole may not be. */
   #knows(key: string, revision: bigint): boolean {
+    const intake = this.#intake
+    if (intake !== undefined && intake.revision >= revision && intake.keys.has(key)) return true
     return this.#ahead.size > 0 && (this.#ahead.get(key) ?? 0n) >= revision
   }
 
-  #advance(revision: bigint, changes: readonly Change[]): void {
+  #advance(revision: bigint, changes: readonly Change[]): Steps | undefined {
+    if (changes.length > MAX_OPERATIONS) return this.#advanceInSteps(revision, changes)
+    for (const change of changes) this.#takeChange(change, revision)
+    this.#reach(revision)
+    return undefined
+  }
+
+  *#advanceInSteps(revision: bigint, changes: readonly Change[]): Steps {
+    this.#intake = { revision, keys: new Set() }
+    for (const change of changes) yield this.#takeChange(change, revision)
+    this.#reach(revision)
+  }
+
+  *#replace({ revision, entries }: Listing): Steps {
+    this.#intake = { revision, keys: new Set() }
+    for (const entry of entries) yield this.#take(entry.key, entry, revision)
+    for (const key of this.#entries.keys()) yield this.#take(key, undefined, revision)
+    this.#native = undefined
+    this.#reach(revision)
+  }
+
+  #takeChange(change: Change, revision: bigint): void {
+    if (change.type === 'put') this.#take(change.entry.key, change.entry, revision)
+    else this.#take(change.key, undefined, revision)
+  }
+
+  #take(key: string, entry: Entry | undefined, revision: bigint): void {
+    if (this.#knows(key, revision)) return
+    this.#intake?.keys.add(key)
+    this.#set(key, entry)
+  }
+
+  /** Every key is now known as of `revision`. */
+  #reach(revision: bigint): void {
     this.#revision = revision
-    const backlog = this.#backlog
-    const behind = backlog.size > 0
-    let room = behind ? 0 : CHANGES_A_TURN
-    for (const change of changes) {
-      const entry = change.type === 'put' ? change.entry : undefined
-      const key = change.type === 'put' ? change.entry.key : change.key
-      if (this.#knows(key, revision)) continue
-      if (room-- > 0) this.#set(key, entry)
-      else backlog.set(key, entry)
-    }
+    this.#intake = undefined
     for (const [key, known] of this.#ahead) {
       if (known > revision) break
       this.#ahead.delete(key)
     }
-    if (!behind) this.#goOn()
-  }
-
-  #goOn(): void {
-    if (this.#backlog.size > 0) this.#runtime.env.clock.nextTurn(() => this.#catchUp())
-    else if (this.#revision > 0n) this.#fill()
-  }
-
-  #catchUp(): void {
-    let room = CHANGES_A_TURN
-    for (const key of this.#backlog.keys()) {
-      if (room-- === 0) break
-      this.#takeIn(key)
-    }
-    this.#goOn()
-  }
-
-  #takeIn(key: string): void {
-    const entry = this.#backlog.get(key)
-    this.#backlog.delete(key)
-    this.#set(key, entry)
-  }
-
-  #replace({ revision, entries }: Listing): void {
-    const gone = new Set([...this.#entries.keys(), ...this.#backlog.keys()])
-    const changes: Change[] = []
-    for (const entry of entries) {
-      gone.delete(entry.key)
-      changes.push({ type: 'put', entry })
-    }
-    for (const key of gone) changes.push({ type: 'delete', key })
-    this.#advance(revision, changes)
+    if (revision > 0n) this.#fill()
   }
 
   #set(key: string, entry: Entry | undefined): void {
     const old = this.#entries.get(key)
     if (this.#isKnown(old, entry)) return
-    if (old !== undefined) this.#foreign.delete(key)
+    this.#native?.add(key)
     if (entry === undefined) this.#entries.delete(key)
     else this.#entries.set(key, entry)
     try {

@@ -2,6 +2,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
+import type { Steps } from '../actor/slices.js'
 import { decodeValue } from '../cluster/codec.js'
 import { type Follower, follow } from '../coordination/follow.js'
 import { type Change, type Listing, Store } from '../coordination/store.js'
@@ -13,7 +14,6 @@ import {
   type LogRecord,
   type Snapshot,
   type StoredCommit,
-  type StoredLog,
 } from './log.js'
 import {
   keepReceipt,
@@ -93,26 +93,13 @@ export class Replica implements Follower, Snapshot {
     this.#foreseen.delete(index + 1)
   }
 
-  listed(listing: Listing): void {
-    this.#guarded(() => {
-      const log = this.#keys.read(listing)
-      const { snapshot, commits } = log
-      const news = this.#listed
-      let complete = true
-      if (!news)
-        this.#restore(
-          { state: this.#decode(this.#initial), members: [], receipts: noReceipts() },
-          0,
-        )
-      if (snapshot.index > this.index) {
-        const read = this.index
-        this.#restore(this.#decode(snapshot.content), snapshot.index)
-        if (news) complete = this.#skippedFrom(read, log)
-      }
-      for (const commit of commits) this.#apply(commit, news)
-      if (!complete) this.#events.lostTrack()
-      this.#listed = true
-    })
+  *listed(listing: Listing): Steps {
+    const steps = this.#load(listing)
+    for (let done = false; !done && this.#instance.ending === undefined; yield) {
+      this.#guarded(() => {
+        done = steps.next().done === true
+      })
+    }
   }
 
   changed(_revision: bigint, changes: readonly Change[]): void {
@@ -145,15 +132,46 @@ export class Replica implements Follower, Snapshot {
     }
   }
 
-  /** Tells of the commits after `read` in the snapshot. False if it lacks some of their receipts. */
-  #skippedFrom(read: number, { snapshot, commits }: StoredLog): boolean {
-    if (snapshot.forgotten > read) this.#events.missedBroadcasts()
-    for (const commit of commits) {
-      if (commit.index <= read || commit.index > snapshot.index || !hasBroadcasts(commit)) continue
-      for (const [, broadcasts] of this.#decode<LogRecord[]>(commit.value)) {
-        for (const message of broadcasts) this.#events.broadcast(this.#state, message)
-      }
+  /** Applies one commit a step, since each may copy most of the state. */
+  *#load(listing: Listing): Steps {
+    const { snapshot, commits } = this.#keys.read(listing)
+    const news = this.#listed
+    const read = news ? this.index : 0
+    let complete = true
+    if (snapshot.index > read) {
+      const skipped = commits.filter(({ index }) => news && index > read && index <= snapshot.index)
+      const broadcasts = yield* this.#broadcastsIn(skipped)
+      const content = this.#decode<Snapshot>(snapshot.content)
+      yield
+      this.#restore(content, snapshot.index)
+      if (news) complete = this.#tellOfSkipped(read, snapshot.forgotten, broadcasts)
+    } else if (!news) {
+      this.#restore({ state: this.#decode(this.#initial), members: [], receipts: noReceipts() }, 0)
     }
+    for (const commit of commits) {
+      // A courier that lacks receipts must not act on `index` before it knows that.
+      if (complete) yield
+      this.#apply(commit, news)
+    }
+    if (!complete) this.#events.lostTrack()
+    this.#listed = true
+  }
+
+  *#broadcastsIn(commits: readonly StoredCommit[]): Steps<unknown[]> {
+    const messages: unknown[] = []
+    for (const { value } of commits.filter(hasBroadcasts)) {
+      for (const [, broadcasts] of this.#decode<LogRecord[]>(value)) {
+        for (const message of broadcasts) messages.push(message)
+      }
+      yield
+    }
+    return messages
+  }
+
+  /** Tells of the commits after `read` in the snapshot. False if it lacks some of their receipts. */
+  #tellOfSkipped(read: number, forgotten: number, broadcasts: readonly unknown[]): boolean {
+    if (forgotten > read) this.#events.missedBroadcasts()
+    for (const message of broadcasts) this.#events.broadcast(this.#state, message)
     const { receipts, complete } = receiptsAfter(this.receipts, this.#events.courier(), read)
     for (const receipt of receipts) this.#events.receipt(receipt)
     return complete

@@ -1,6 +1,7 @@
 // A client's requests to the store on behalf of one call, all within that call's limit.
 
 import type { Runtime } from '../actor/runtime.js'
+import { forEach, inSlices } from '../actor/slices.js'
 import { type Claim, decodeClaim } from '../coordination/claim-record.js'
 import { isOver, isTransient, noQuorum, pause, unknownOutcome } from '../coordination/limits.js'
 import {
@@ -67,7 +68,10 @@ export class Inquiry {
   /** The entries under `prefix`, by the rest of their keys. */
   async list(prefix: string): Promise<Map<string, Entry>> {
     const { entries } = await this.#persist(() => this.#store.list(prefix, this.limit))
-    return new Map(entries.map((entry) => [entry.key.slice(prefix.length), entry]))
+    const byRest = new Map<string, Entry>()
+    const add = (entry: Entry): void => void byRest.set(entry.key.slice(prefix.length), entry)
+    await inSlices(this.runtime, forEach(entries, add))
+    return byRest
   }
 
   async claims(prefix: string): Promise<Claim[]> {

@@ -1,6 +1,7 @@
 // Lists operations. One moves from open to ended to a page, and the store is read in that order, so
 // none is missed, and what is read later is newer.
 
+import { forEach, inSlices, type Steps } from '../actor/slices.js'
 import { RookeryError } from '../env/errors.js'
 import type { Inquiry } from './inquiry.js'
 import { ENDED, OPEN, PAGE, pageOf, RESERVATIONS, SUMMARY } from './keys.js'
@@ -11,6 +12,7 @@ import { type ListOptions, type OperationState, type OperationStatus, STATES } f
 
 const PAGES_A_READ = 16
 const LONGEST_LIST = 100_000
+const IDS_A_SORT = 4096
 
 /** The newest `limit` of those that match, oldest first. */
 export async function listOperations(
@@ -30,7 +32,12 @@ export async function listOperations(
     inquiry.claims(RESERVATIONS),
     inquiry.roster(),
   ])
-  for (const [id, { value }] of [...open, ...(await inquiry.list(ENDED))]) note(id, value)
+  for (const entries of [open, await inquiry.list(ENDED)]) {
+    await inSlices(
+      runtime,
+      forEach(entries, ([id, { value }]) => void note(id, value)),
+    )
+  }
   const { pages, count } = await pagesWith(inquiry, states, before)
   checkLength(Math.min(limit, count))
   for (let packed = 0; pages.length > 0 && packed < Math.min(limit, LONGEST_LIST + 1); ) {
@@ -41,16 +48,28 @@ export async function listOperations(
   }
   checkLength(Math.min(limit, records.size))
   const reservations = new Map(claims.map((claim) => [claim.key, claim]))
-  return newest(records.keys(), limit).map((id) => {
+  const statuses: OperationStatus[] = []
+  const describe = (id: string): void => {
     const record = decodeRecord(runtime, records.get(id) as Uint8Array)
-    return statusOf(runtime, id, record, reservations.get(id), roster)
-  })
+    statuses.push(statusOf(runtime, id, record, reservations.get(id), roster))
+  }
+  const ids = await inSlices(runtime, newest(records.keys(), limit))
+  await inSlices(runtime, forEach(ids, describe))
+  return statuses
 }
 
 /** Oldest first. The ids of one partition have the same number of digits. */
-export function newest(ids: Iterable<string>, count: number): string[] {
-  const sorted = [...ids].sort()
-  return sorted.slice(Math.max(0, sorted.length - count))
+export function* newest(ids: Iterable<string>, count: number): Steps<string[]> {
+  const kept: string[] = []
+  // What is sorted already costs the sort only one comparison for each id.
+  const trim = (): void => void kept.sort().splice(0, kept.length - count)
+  let seen = 0
+  for (const id of ids) {
+    kept.push(id)
+    if (++seen % IDS_A_SORT === 0) yield trim()
+  }
+  trim()
+  return kept
 }
 
 function checkLength(length: number): void {

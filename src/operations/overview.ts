@@ -1,6 +1,7 @@
 // What tools show of the operations. It comes from one node's mirrors, and needs no majority.
 
 import type { Runtime } from '../actor/runtime.js'
+import { atOnce } from '../actor/slices.js'
 import type { Entry } from '../coordination/store.js'
 import { FULL } from './keys.js'
 import { type Counts, Ledger } from './ledger.js'
@@ -29,7 +30,7 @@ export function overviewOf(runtime: Runtime, latest = 50): Overview | undefined 
     const { value } = (ended.get(id) ?? open.get(id)) as Entry
     return statusOf(runtime, id, decodeRecord(runtime, value), reservations.holder(id), roster)
   }
-  const ids = latest === 0 ? [] : newest([...ended.keys(), ...open.keys()], latest)
+  const ids = latest === 0 ? [] : atOnce(newest([...ended.keys(), ...open.keys()], latest))
   return {
     managers: roster.describe(reservations.list()),
     counts: { ...ledger.counts },

@@ -40,6 +40,31 @@ test(
 )
 
 test(
+  'no answer and no listing takes a key back in its history while a listing is taken in',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined })
+    const entryOf = (key, modified) => ({ key, value: Buffer.of(), created: 1n, modified })
+    const [first, last] = [KEYS[0], KEYS.at(-1)]
+    const answers = {
+      [first]: { revision: 4n, found: [entryOf(first, 4n)] },
+      [last]: { revision: 6n, found: [undefined] },
+    }
+    const store = {
+      list: async () => ({ revision: 5n, entries: KEYS.map((key) => entryOf(key, 5n)) }),
+      transact: async ({ apply: [{ key }] }) => answers[key],
+      watch: () => () => {},
+      observe: () => () => {},
+      memoryBytes() {},
+    }
+    const mirror = new Mirror(node.runtime, store, 'k/', (key) => {
+      if (key === KEYS[1]) for (const asked of [first, last]) mirror.fetch(asked, limitOn(node))
+    })
+    await mirror.filled(limitOn(node))
+    assert.equal([mirror.get(first).modified, mirror.get(last)], [5n, undefined])
+  }),
+)
+
+test(
   'a follower that throws is logged, and gets a new listing',
   overSeeds(1, async (sim) => {
     const lines = []
@@ -47,7 +72,9 @@ test(
     const listings = []
     const fail = () => assert.unreachable('a broken invariant')
     follow(node.runtime, storeOf(node), 'k', {
-      listed: ({ entries }) => listings.push(entries.length) === 1 && fail(),
+      listed({ entries }) {
+        if (listings.push(entries.length) === 1) fail()
+      },
       changed: fail,
       moved() {},
     })

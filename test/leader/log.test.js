@@ -3,6 +3,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { contents, overSeeds, put, storeOf } from '../support/embedded-store.js'
 import { listLeader, startInstances } from '../support/leader-suite.js'
+import { eachTurnUntil, slowDown } from '../support/turns.js'
 import { until, untilEqual } from '../support/until.js'
 
 const numbers = (count) => [...Array(count).keys()]
@@ -158,5 +159,27 @@ for (const [part, spoil] of Object.entries({
     }),
   )
 }
+
+test(
+  'a new copy applies the log over many turns, and each state on the way is a committed one',
+  overSeeds(1, async (sim) => {
+    const [first, second] = await sim.cluster(2)
+    const List = listLeader()
+    const leader = await first.start(List)
+    for (const number of numbers(40)) await first.call(leader, 'add', number)
+    slowDown(second)
+    const copy = await second.start(List)
+    const seen = []
+    await eachTurnUntil(second, second.call(copy, 'add', 40), () => {
+      if (seen.length < 1000) seen.push(second.call(copy, 'copy'))
+    })
+    const lengths = new Set()
+    for (const { items } of await Promise.all(seen)) {
+      assert.equal(items, numbers(items.length))
+      lengths.add(items.length)
+    }
+    assert.ok(lengths.size > 5, `the copy went through ${lengths.size} states`)
+  }),
+)
 
 test.run()

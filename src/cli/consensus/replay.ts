@@ -3,6 +3,7 @@
 
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
+import { atOnce } from '../../actor/slices.js'
 import type { LogEntry } from '../../coordination/raft/log.js'
 import { applyEntry, type Contents } from '../../coordination/raft/replica.js'
 import type { Result } from '../../coordination/raft/state.js'
@@ -34,7 +35,7 @@ export async function openLog(args: string[]): Promise<OpenedLog & { json: boole
 /** It changes `state` as it goes. */
 export function* replay({ log, state }: Contents): Iterable<[number, LogEntry, Result[]]> {
   for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
-    yield [index, log.at(index), applyEntry(state, log.at(index))]
+    yield [index, log.at(index), atOnce(applyEntry(state, log.at(index)))]
   }
 }
 

@@ -1,9 +1,10 @@
 // What this node has asked of the store and waits for. It outlasts the driver and any cluster.
 
 import type { Runtime } from '../../actor/runtime.js'
+import { inSlices } from '../../actor/slices.js'
 import { DATA_KEY } from '../lasting.js'
 import { recover } from '../limits.js'
-import type { LeaseId, StoreObserver } from '../store.js'
+import type { LeaseId, Listing, StoreObserver } from '../store.js'
 import type { Cluster } from './card.js'
 import { PUT, TRANSACT } from './commands.js'
 import type { MemberId } from './configuration.js'
@@ -12,6 +13,7 @@ import type { MemberMessage } from './messages.js'
 import { Proposals } from './proposals.js'
 import { Questions } from './questions.js'
 import { Limits } from './request.js'
+import type { StoreState } from './state.js'
 import { Watches } from './watches.js'
 
 /** Sees what Raft's invariants are about, so that a test can check them across nodes. */
@@ -33,12 +35,19 @@ export class Client {
   readonly #runtime: Runtime
 
   constructor(runtime: Runtime) {
-    const { timers, origin, scheduler } = runtime
+    const { timers, origin } = runtime
     this.#runtime = runtime
     this.limits = new Limits(timers)
     this.proposals = new Proposals(this.limits, origin.incarnation)
     this.questions = new Questions(this.limits)
-    this.watches = new Watches(scheduler)
+    this.watches = new Watches(runtime)
+  }
+
+  /** Lists `state` as it is now. A watch can begin at the listing's revision when it resolves. */
+  list(state: StoreState, prefix: string): Promise<Listing> {
+    const release = this.watches.retain(state.revision)
+    const listing = inSlices(this.#runtime, state.listInSteps(prefix))
+    return listing.finally(() => this.#runtime.env.clock.nextTurn(release))
   }
 
   noteData(): void {

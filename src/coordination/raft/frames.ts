@@ -11,6 +11,7 @@
 // that lies in the wrong place, from passing for one.
 
 import { crc32 } from 'node:zlib'
+import { atOnce, type Steps } from '../../actor/slices.js'
 
 const MAGIC = Buffer.from('RKF1')
 const HEADER_BYTES = 16
@@ -34,6 +35,11 @@ export interface Frames {
 }
 
 export function readFrames(file: Uint8Array): Frames {
+  return atOnce(scanFrames(file))
+}
+
+/** Checks one frame a step. */
+export function* scanFrames(file: Uint8Array): Steps<Frames> {
   const bytes = Buffer.from(file.buffer, file.byteOffset, file.length)
   const payloads: Uint8Array[] = []
   let offset = 0
@@ -46,6 +52,7 @@ export function readFrames(file: Uint8Array): Frames {
     }
     payloads.push(payload)
     offset = end
+    yield
   }
   return { payloads, length: offset, rest: 'nothing' }
 }

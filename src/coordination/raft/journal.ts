@@ -156,7 +156,7 @@ export class Journal {
     }
     const kept = this.#isKept(replica)
     const outgrown = this.#logBytes > Math.max(SMALLEST_COMPACTED_BYTES, this.#snapshotBytes)
-    if ((!kept || outgrown) && this.#draft === undefined && !this.#closing) {
+    if ((!kept || outgrown) && this.#draft === undefined && !this.#closing && !replica.midEntry) {
       this.#drafting = this.#writeDraft(replica)
     }
     const due = !isWritten(replica) || this.#runtime.env.clock.monotonic() >= this.#sealAt

@@ -88,7 +88,8 @@ export class Leadership {
   run(now: number): void {
     const { raft, state, applied } = this.#replica
     const { heartbeatMs } = this.replication
-    for (const id of this.replication.needSnapshot) this.#sendSnapshot(id)
+    if (!this.#replica.midEntry)
+      for (const id of this.replication.needSnapshot) this.#sendSnapshot(id)
     if (applied.term !== raft.term) return
     if (this.#leases === undefined) this.#leases = new LeaseClock(state, raft.renewalsUntil, now)
     else if (now - this.#lastRun > STALL_BEATS * heartbeatMs) this.#leases.grace(now)

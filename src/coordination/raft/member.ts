@@ -149,7 +149,7 @@ export class Member {
     const wasCurrent = replica.current
     raft.flush(now)
     this.#takeOffice()
-    const applied = replica.apply()
+    const applied = replica.apply(this.#surroundings.runtime.env.clock)
     this.leadership?.run(now)
     client.questions.finish(replica)
     if (applied) {

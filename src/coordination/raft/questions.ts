@@ -76,9 +76,9 @@ export class Questions {
     this.#answered.add(pending)
   }
 
-  finish({ state, applied }: Replica): void {
+  finish({ state, applied, midEntry }: Replica): void {
     for (const { question, request, finish, value } of this.#answered) {
-      if (question.about === 'lease' || value <= applied.index) {
+      if (question.about === 'lease' || (value <= applied.index && !midEntry)) {
         request.resolve(finish(state, value))
       }
     }

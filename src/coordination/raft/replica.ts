@@ -1,9 +1,11 @@
 // One node's copy of one cluster's store: the Raft core, and the state that its committed entries
 // lead to. Every node has one, whether it votes or not, so reads and watches never leave the node.
 
+import type { Steps } from '../../actor/slices.js'
+import type { Clock } from '../../env/env.js'
 import type { Change, LeaseId } from '../store.js'
 import type { Cluster } from './card.js'
-import { decodeCommands, mayWriteLastingData } from './commands.js'
+import { decodeCommands, mayWriteLastingData, REVOKE } from './commands.js'
 import { type Configuration, isDurable } from './configuration.js'
 import { type Base, Log, type LogEntry } from './log.js'
 import type { SnapshotMessage } from './messages.js'
@@ -11,8 +13,9 @@ import { type Ballot, Raft, type RaftOptions } from './raft.js'
 import { SnapshotReader, SnapshotWriter } from './snapshot.js'
 import { type Result, StoreState } from './state.js'
 
-/** A turn applies entries until it has done this many bytes. */
+/** A turn applies entries until it has done this many bytes, or it and the watchers took this long. */
 const APPLY_BYTES = 256 * 1024
+const APPLY_MS = 5
 /** How much applied log is kept for members that come back, and for connected ones that lag. */
 const KEPT_BYTES = 4 * 1024 * 1024
 const MOST_KEPT_BYTES = 64 * 1024 * 1024
@@ -46,13 +49,36 @@ export function emptyContents(cluster: Cluster): Contents {
   }
 }
 
-export function applyEntry(state: StoreState, entry: LogEntry): Result[] {
+/** Only the end of a lease takes more than one step. The state must not be read between steps. */
+export function* applyEntry(state: StoreState, entry: LogEntry): Steps<Result[]> {
+  const results: Result[] = []
   if (entry.type === 'batch') {
-    return decodeCommands(entry.commands).map((command) => state.execute(command))
+    for (const command of decodeCommands(entry.commands)) {
+      if (command[0] === REVOKE) yield* state.revoke(command[1])
+      results.push(command[0] === REVOKE ? undefined : state.execute(command))
+    }
   }
-  if (entry.type === 'expire') state.revoke(entry.lease)
+  if (entry.type === 'expire') yield* state.revoke(entry.lease)
   if (entry.type === 'rebuild') state.rebuild(entry.revision)
-  return []
+  return results
+}
+
+/** What `writesLastingData` has found. An entry never changes. */
+const examined = new WeakMap<LogEntry, boolean>()
+
+function writesLastingData(entry: LogEntry): boolean {
+  if (entry.type !== 'batch') return false
+  const may = examined.get(entry) ?? decodeCommands(entry.commands).some(mayWriteLastingData)
+  examined.set(entry, may)
+  return may
+}
+
+/** Decodes a stored log ahead of `mayHaveLastingData`, which would do all of it in one turn. */
+export function* examineLog({ log, state }: Contents): Steps {
+  for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
+    if (state.lastingKeys > 0 || writesLastingData(log.at(index))) return
+    yield
+  }
 }
 
 export class Replica {
@@ -63,7 +89,8 @@ export class Replica {
   /** The log after this index is still needed by the disk. */
   pinned = Number.POSITIVE_INFINITY
   readonly #listener: ReplicaListener
-  readonly #examined = new WeakMap<LogEntry, boolean>()
+  /** The steps that are left of the entry after `applied`. */
+  #applying: Steps<Result[]> | undefined
   #incoming: SnapshotReader | undefined
 
   constructor(contents: Contents, options: RaftOptions, listener: ReplicaListener, now: number) {
@@ -88,6 +115,11 @@ export class Replica {
     return term === this.raft.term && !this.empty && configuration.founders === undefined
   }
 
+  /** Whether `state` has a part of an entry. Its keys must not be read, nor a snapshot taken. */
+  get midEntry(): boolean {
+    return this.#applying !== undefined
+  }
+
   get durable(): boolean {
     return isDurable(this.applied.configuration)
   }
@@ -98,7 +130,7 @@ export class Replica {
     if (this.state.lastingKeys > 0) return true
     const { log } = this.raft
     for (let index = this.applied.index + 1; index <= log.lastIndex; index++) {
-      if (this.#mayWriteLastingData(log.at(index))) return true
+      if (writesLastingData(log.at(index))) return true
     }
     return false
   }
@@ -108,17 +140,26 @@ export class Replica {
   }
 
   /** Returns whether it applied anything. */
-  apply(): boolean {
+  apply(clock: Clock): boolean {
     const { log, commit } = this.raft
     const start = this.applied.index
     let { index, term, configuration } = this.applied
     if (index >= commit) return false
-    while (index < commit && log.bytesBetween(start, index) < APPLY_BYTES) {
-      const entry = log.at(++index)
+    const deadline = clock.workTime() + APPLY_MS
+    do {
+      const entry = log.at(index + 1)
+      this.#applying ??= applyEntry(this.state, entry)
+      const step = this.#applying.next()
+      if (!step.done) continue
+      this.#applying = undefined
       term = entry.term
       if (entry.type === 'voters') configuration = entry.configuration
-      this.#listener.applied(index, entry, applyEntry(this.state, entry))
-    }
+      this.#listener.applied(++index, entry, step.value)
+    } while (
+      index < commit &&
+      log.bytesBetween(start, index) < APPLY_BYTES &&
+      clock.workTime() < deadline
+    )
     this.applied = { index, term, configuration }
     return true
   }
@@ -154,18 +195,11 @@ export class Replica {
     for (const lease of this.state.leases.keys()) {
       if (!reader.state.leases.has(lease)) this.#listener.expiring(lease)
     }
+    this.#applying = undefined
     this.state = reader.state
     this.state.changed = this.#listener.changed
     this.applied = { index, term, configuration }
     this.#listener.restored()
     return false
-  }
-
-  #mayWriteLastingData(entry: LogEntry): boolean {
-    if (entry.type !== 'batch') return false
-    const may =
-      this.#examined.get(entry) ?? decodeCommands(entry.commands).some(mayWriteLastingData)
-    this.#examined.set(entry, may)
-    return may
   }
 }

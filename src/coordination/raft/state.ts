@@ -2,6 +2,7 @@
 // same commands in the same order give the same state on every node. It has no clock: the leader
 // decides when a lease is over, and says so in the log.
 
+import { atOnce, type Steps } from '../../actor/slices.js'
 import { isLasting, REBUILDS_KEY } from '../lasting.js'
 import type { Change, Entry, Lease, LeaseId, Listing, Outcome } from '../store.js'
 import {
@@ -10,13 +11,15 @@ import {
   DELETE,
   GRANT,
   PUT,
-  REVOKE,
+  type REVOKE,
   type Step,
   TRANSACT,
   type TransactCommand,
 } from './commands.js'
 
 const ROW_BYTES = 40
+
+const KEYS_A_STEP = 64
 
 export type Result = Outcome | Lease | 'leaseGone' | undefined
 
@@ -36,6 +39,8 @@ export class StoreState {
   /** Called with the changes of each revision. */
   changed: (revision: bigint, changes: readonly Change[]) => void = () => {}
   readonly #entries = new Map<string, Entry>()
+  /** `entries()` since the last change, for all listings to share. */
+  #listed: readonly Entry[] | undefined
   #lastLease: LeaseId
 
   constructor({ revision, lastLease, leases }: Counters) {
@@ -55,23 +60,22 @@ export class StoreState {
   }
 
   list(prefix: string): Listing {
-    const entries: Entry[] = []
-    for (const entry of this.#entries.values()) {
-      if (entry.key.startsWith(prefix)) entries.push(entry)
-    }
-    return { revision: this.revision, entries }
+    return atOnce(this.listInSteps(prefix))
   }
 
-  execute(command: Command): Result {
+  /** The listing is of the state at this call, whatever changes between its steps. */
+  listInSteps(prefix: string): Steps<Listing> {
+    this.#listed ??= this.entries()
+    return withPrefix(this.#listed, prefix, this.revision)
+  }
+
+  execute(command: Exclude<Command, { 0: typeof REVOKE }>): Result {
     switch (command[0]) {
       case TRANSACT:
         return this.transact(command)
       case GRANT:
         this.leases.set(++this.#lastLease, { ms: command[1], keys: new Set() })
         return { id: this.#lastLease, ms: command[1] }
-      case REVOKE:
-        this.revoke(command[1])
-        return undefined
     }
   }
 
@@ -96,13 +100,14 @@ export class StoreState {
     return { applied, revision: this.revision, found }
   }
 
-  revoke(id: LeaseId): void {
+  /** Deletes the lease's keys in one revision. The keys must not be read between its steps. */
+  *revoke(id: LeaseId): Steps {
     const keys = this.leases.get(id)?.keys ?? []
     this.leases.delete(id)
     const changes: Change[] = []
     for (const key of keys) {
       this.#delete(key)
-      changes.push({ type: 'delete', key })
+      if (changes.push({ type: 'delete', key }) % KEYS_A_STEP === 0) yield
     }
     this.#publish(this.revision + 1n, changes)
   }
@@ -151,9 +156,21 @@ export class StoreState {
   #publish(revision: bigint, changes: Change[]): void {
     if (changes.length === 0) return
     this.revision = revision
+    this.#listed = undefined
     this.changed(revision, changes)
   }
 
   readonly #lacksLease = (step: Step): boolean =>
     step[0] === PUT && step[3] !== null && !this.leases.has(step[3])
+}
+
+function* withPrefix(all: readonly Entry[], prefix: string, revision: bigint): Steps<Listing> {
+  const entries: Entry[] = []
+  for (let start = 0; start < all.length; start += KEYS_A_STEP) {
+    for (const entry of all.slice(start, start + KEYS_A_STEP)) {
+      if (entry.key.startsWith(prefix)) entries.push(entry)
+    }
+    yield
+  }
+  return { revision, entries }
 }

@@ -9,11 +9,12 @@
 // number are left over, and mean nothing. docs/consensus.md has the format in full.
 
 import { join } from 'node:path'
+import { atOnce, type Steps } from '../../actor/slices.js'
 import { packTokens, unpackTokens } from '../../cluster/tokens.js'
 import type { Folder } from '../../env/env.js'
 import { printable, RookeryError } from '../../env/errors.js'
 import type { Cluster, Identity } from './card.js'
-import { frame, readFrames, readNote } from './frames.js'
+import { frame, readNote, scanFrames } from './frames.js'
 import { Log, type LogEntry } from './log.js'
 import type { Ballot } from './raft.js'
 import type { Contents } from './replica.js'
@@ -91,19 +92,24 @@ export function damaged(folder: ReadableFolder, file: string, cause: string): Ro
   )
 }
 
-/** Nothing, if the folder has never held a log. */
-export async function readStoredLog(folder: ReadableFolder): Promise<StoredLog | undefined> {
+/** Nothing, if the folder has never held a log. `run` runs the steps that check and decode a file. */
+export async function readStoredLog(
+  folder: ReadableFolder,
+  run: <T>(steps: Steps<T>) => T | Promise<T> = atOnce,
+): Promise<StoredLog | undefined> {
   if (!(await folder.list()).some(isStoreFile)) return undefined
-  const { value: manifest } = await readFile(folder, MANIFEST, false, readManifest)
+  const readFile = async <T>(file: string, mayBeTorn: boolean, parse: Parser<T>) =>
+    run(parseFile(folder, file, await folder.read(file), mayBeTorn, parse))
+  const { value: manifest } = await readFile(MANIFEST, false, readManifest)
   const { cluster, number } = manifest
   if (cluster === null) {
     return { manifest, contents: undefined, snapshotBytes: 0, logBytes: 0, tornBytes: 0 }
   }
-  const snapshot = await readFile(folder, snapshotFile(number), false, readSnapshot)
+  const snapshot = await readFile(snapshotFile(number), false, readSnapshot)
   const { head, state } = snapshot.value
   // Before the log, which a running node writes first. A power cut may leave less, or garbage.
   const synced = Number(readNote(await folder.read(lengthFile(number))) ?? 0)
-  const log = await readFile(folder, logFile(number), true, (frames) => readLog(head, frames))
+  const log = await readFile(logFile(number), true, (frames) => readLog(head, frames))
   if (log.length < synced) {
     const cause =
       `it is cut short or fails its checksum at byte ${log.length}, but ${synced} bytes were ` +
@@ -119,22 +125,24 @@ export async function readStoredLog(folder: ReadableFolder): Promise<StoredLog |
   }
 }
 
-/** What `parse` throws is the cause of the damage. */
-async function readFile<T>(
+/** What it throws is the cause of the damage. */
+type Parser<T> = (payloads: Uint8Array[]) => Steps<T>
+
+function* parseFile<T>(
   folder: ReadableFolder,
   file: string,
+  bytes: Uint8Array | undefined,
   mayBeTorn: boolean,
-  parse: (payloads: Uint8Array[]) => T,
-): Promise<{ value: T; length: number; tornBytes: number }> {
-  const bytes = await folder.read(file)
+  parse: Parser<T>,
+): Steps<{ value: T; length: number; tornBytes: number }> {
   if (bytes === undefined) throw damaged(folder, file, 'it is missing')
-  const { payloads, length, rest } = readFrames(bytes)
+  const { payloads, length, rest } = yield* scanFrames(bytes)
   // A first frame was synced before the manifest named its file, so no power cut has torn it.
   if (payloads.length === 0 || rest === 'damaged' || (rest === 'torn' && !mayBeTorn)) {
     throw damaged(folder, file, `the record at byte ${length} is cut short or fails its checksum`)
   }
   try {
-    return { value: parse(payloads), length, tornBytes: bytes.length - length }
+    return { value: yield* parse(payloads), length, tornBytes: bytes.length - length }
   } catch (error) {
     throw damaged(folder, file, printable((error as Error).message))
   }
@@ -146,21 +154,22 @@ function recordOf<T>(payload: Uint8Array | undefined, shape: shapes.Shape): T {
   return record as T
 }
 
-function readManifest([first]: Uint8Array[]): Manifest {
+function* readManifest([first]: Uint8Array[]): Steps<Manifest> {
+  yield
   return recordOf(first, manifestShape)
 }
 
-function readSnapshot([head, ...pieces]: Uint8Array[]): SnapshotReader {
+function* readSnapshot([head, ...pieces]: Uint8Array[]): Steps<SnapshotReader> {
   const reader = new SnapshotReader(recordOf(head, shapes.snapshotHead))
-  for (const piece of pieces) reader.add(piece)
+  for (const piece of pieces) yield reader.add(piece)
   if (!reader.done) throw new Error(`it does not have its ${reader.head.keys} keys`)
   return reader
 }
 
-function readLog(
+function* readLog(
   head: SnapshotHead,
   payloads: Uint8Array[],
-): Pick<Contents, 'log' | 'ballot' | 'commit'> {
+): Steps<Pick<Contents, 'log' | 'ballot' | 'commit'>> {
   const log = new Log(head)
   let ballot: Ballot = { term: head.term, vote: null }
   let commit = head.index
@@ -179,6 +188,7 @@ function readLog(
     if (record.commit > log.lastIndex) throw new Error(`entry ${record.commit} is missing`)
     ballot = { term, vote }
     commit = Math.max(commit, record.commit)
+    yield
   }
   // It counts as synced only after the next write: what a kill left may be in the page cache alone.
   log.written = log.lastIndex

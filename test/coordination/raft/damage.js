@@ -4,6 +4,7 @@ import assert from 'node:assert/strict'
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
+import { atOnce } from '../../../dist/actor/slices.js'
 import { frame, readFrames } from '../../../dist/coordination/raft/frames.js'
 import { applyEntry } from '../../../dist/coordination/raft/replica.js'
 import { readStoredLog } from '../../../dist/coordination/raft/stored-log.js'
@@ -31,7 +32,7 @@ async function read(changes) {
     })
   if (stored?.contents === undefined) return undefined
   const { log, state } = stored.contents
-  for (const entry of log.after(log.base.index)) applyEntry(state, entry)
+  for (const entry of log.after(log.base.index)) atOnce(applyEntry(state, entry))
   return state.entries()
 }
 
