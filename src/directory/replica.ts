@@ -2,7 +2,7 @@ import type { Origin } from '../actor/pid.js'
 import { decodeValue } from '../cluster/codec.js'
 import { damaged, whole } from '../cluster/tokens.js'
 import { MOST_JOINS, type News, type WireValue } from './news.js'
-import { pack } from './packed.js'
+import { Packed } from './packed.js'
 import type { Shelf, ShelfType } from './shelf.js'
 import { Holding } from './slot.js'
 import type { Table } from './table.js'
@@ -73,7 +73,7 @@ export class Replica {
 
   private receive([, initial, type, term, number, wireValue]: News & { 0: 'gift' }): void {
     const shelf = this.shelfOf(type)
-    const value = pack(this.fromWire(shelf, wireValue))
+    const value = this.fromWire(shelf, wireValue)
     const start = this.fromWire(shelf, initial)
     if (whole(number) > shelf.runtime.actorsMade) throw damaged('a known process')
     const { actor } = shelf.runtime.origin.pid(number)
@@ -95,7 +95,9 @@ export class Replica {
       throw damaged('a number of joins')
     }
     if (value === undefined || typeof value === 'number') return value
-    if (value instanceof Uint8Array) return decodeValue(value, runtime)
-    throw damaged("a key's value")
+    if (!(value instanceof Uint8Array)) throw damaged("a key's value")
+    // Damaged bytes must throw here, and not in a process that reads the value.
+    decodeValue(value, runtime)
+    return new Packed(value)
   }
 }

@@ -192,7 +192,8 @@ export class StoredKeys {
       old?.release()
       return
     }
-    const value = bytes.length === 0 ? undefined : decodeValue(bytes, shelf.runtime)
+    const decoded = bytes.length === 0 ? undefined : decodeValue(bytes, shelf.runtime)
+    const value = typeof decoded === 'object' ? new Packed(bytes) : decoded
     if (old === undefined) shelf.add(new Holding(slot, pid, value), pid?.actor)
     else if (old.pid === pid) shelf.setValue(old, value)
     else shelf.replace(old, new Holding(slot, pid, value), pid?.actor)
@@ -200,5 +201,5 @@ export class StoredKeys {
 }
 
 function bytesOf(value: unknown): Uint8Array {
-  return value === undefined ? NO_VALUE : new Packed(value).bytes
+  return value === undefined ? NO_VALUE : Packed.of(value).bytes
 }

@@ -223,4 +223,25 @@ test(
   }),
 )
 
+test(
+  "neither the writer nor a reader of a global key's value can change it in place",
+  overSeeds(1, async (sim) => {
+    const nodes = await sim.cluster(2)
+    const [holder] = await agents(nodes[0])
+    const make = () => ({ list: [1], bytes: Buffer.of(1), failed: new Map([['at', new Date(0)]]) })
+    const change = ({ list, bytes, failed }) => [list.pop(), bytes.fill(2), failed.clear()]
+    const written = make()
+    await reg(holder, ONLINE, written)
+    await reg(holder, ['n', 'g', 'name'], written)
+    await registry.regShared(holder, ['p', 'g', 'shared'], written)
+    change(written)
+    for (const node of nodes) {
+      const values = () => registry.select(node, { scope: 'g' }).map(({ value }) => value)
+      await until(sim, () => values().length === 3)
+      values().forEach(change)
+      assert.deepEqual(values(), [make(), make(), make()])
+    }
+  }),
+)
+
 test.run()
