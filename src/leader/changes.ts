@@ -1,6 +1,7 @@
 // Runs the leader's handlers on drafts, and turns what each did into a record for the journal.
 // Handlers build on the state that earlier ones left, committed or not; nothing that they return
-// or send is seen before all of that is committed.
+// or send is seen before all of that is committed. What a handler assigns enters the state as every
+// other copy will decode it, so the state shares nothing mutable with the handler or the journal.
 
 import { type Actor, isThenable } from '../actor/actor.js'
 import { forceSend } from '../actor/forced.js'
@@ -8,10 +9,19 @@ import type { ProcessId } from '../actor/pid.js'
 import { ignore } from '../actor/wait.js'
 import { Failure, Later } from '../behaviours/reply.js'
 import { exited } from '../behaviours/server.js'
-import { checkValue, encodeValue, portable } from '../cluster/codec.js'
+import { checkValue, decodeValue, encodeValue, portable } from '../cluster/codec.js'
 import { RookeryError } from '../env/errors.js'
-import { BlindSpots } from './blind-spots.js'
-import { closeDraft, detach, isFaithful, openDraft, replacement } from './drafts.js'
+import { BlindSpots, isImmutable } from './blind-spots.js'
+import {
+  applyPatches,
+  closeDraft,
+  type DraftResult,
+  detach,
+  frozen,
+  isFaithful,
+  openDraft,
+  replacement,
+} from './drafts.js'
 import { type Journal, LARGEST_COMMIT } from './journal.js'
 import type { LogRecord, Snapshot } from './log.js'
 import type { Answer, Outcome } from './messages.js'
@@ -23,6 +33,8 @@ import type { LeaderProcess } from './types.js'
 const LARGEST_STATE = 1024 * 1024
 /** How far the codec's estimate of a size can fall short. */
 const ESTIMATE_FACTOR = 3
+/** More patches than this take about as much room as a whole state. */
+const MOST_PATCHES = 50_000
 const MEASURED_BYTES = 16 * 1024
 const BACKLOG = 'the leader has too much that waits for a majority; nothing was changed'
 
@@ -63,13 +75,16 @@ export class Changes {
     this.members = start.members
     this.#seat = seat
     this.#journal = journal
-    this.#recorded = { state: start.state, members: start.members }
-    this.#blindSpots = new BlindSpots(start.state)
+    const state = frozen(this.#copy(start.state))
+    this.#recorded = { state, members: start.members }
+    this.#blindSpots = new BlindSpots(state)
   }
 
   /** Throws or rejects as the handler does, unless the term has ended: then it is left behind. */
   run(work: Work, asker?: Asker): Promise<void> | void {
     const { tenure } = this
+    // The receiver of a local message may have changed a part of the state that was sent to it.
+    this.#blindSpots.restore()
     const draft = openDraft(this.#recorded.state)
     const outbox = new Outbox()
     const finish = (result: unknown): void => {
@@ -128,7 +143,8 @@ export class Changes {
   /** False if there was nothing to record. */
   #record(draft: object | undefined, outbox: Outbox, receipt: Receipt | undefined): boolean {
     const before = this.#recorded
-    const change = draft === undefined ? { state: before.state, patches: [] } : closeDraft(draft)
+    const change: DraftResult =
+      draft === undefined ? { state: before.state, patches: [] } : closeDraft(draft)
     const { state } = change
     const members = draft === undefined ? before.members : this.members
     const { effects, broadcasts } = outbox
@@ -137,7 +153,7 @@ export class Changes {
     const changed = moves.length === 0 ? change.patches : [...change.patches, ...moves]
     if (changed.length + effects.length + broadcasts.length === 0 && !news) return false
     // The first record has the whole state, since nodes may differ in their `initial`.
-    const whole = this.#journal.empty || !changed.every(isFaithful)
+    const whole = this.#journal.empty || changed.length > MOST_PATCHES || !changed.every(isFaithful)
     const patches = whole ? replacement(state) : changed
     let record: LogRecord = [patches, broadcasts, receipt, news]
     let bytes = mostBytesOf(record)
@@ -155,11 +171,20 @@ export class Changes {
       const message = `a change, its broadcasts and its result may together have ${limit}`
       throw new RookeryError('tooLarge', message)
     }
-    this.#blindSpots.noteChange(state, changed)
+    const immutable = !change.hasHoles && record[0].every(({ value }) => isImmutable(value))
+    const applied = immutable ? record[0] : this.#copy(record[0])
+    const after = immutable ? state : applyPatches(before.state, applied)
+    if (!immutable || broadcasts.length > 0 || !isImmutable(receipt?.[3]))
+      record = this.#copy(record)
+    this.#blindSpots.noteChange(after, applied)
     this.#bound = bound
-    this.#recorded = { state, members }
-    this.#journal.append(record, bytes, state)
+    this.#recorded = { state: after, members }
+    this.#journal.append(record, bytes, this.#blindSpots.hasMutables ? undefined : after)
     return true
+  }
+
+  #copy<T>(value: T): T {
+    return decodeValue(encodeValue(value), this.#seat.runtime) as T
   }
 
   /** As if the handler had sent them itself, and not caught what that threw. */
