@@ -9,7 +9,7 @@ import { encodeValue } from '../cluster/codec.js'
 import { limitIn, recover } from '../coordination/limits.js'
 import { partitionOf } from '../ids/partition.js'
 import { companion } from '../leader/companion.js'
-import { defineLeader } from '../leader/define-leader.js'
+import { defineOwnLeader } from '../leader/define-leader.js'
 import type { LeaderProcess } from '../leader/types.js'
 import { ID_PARTITION, RANGES } from './keys.js'
 import { Ledger } from './ledger.js'
@@ -30,7 +30,7 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
     nodes = [...reach.nodes]
     splitter?.reach(nodes)
   }
-  return defineLeader({
+  return defineOwnLeader({
     name: 'rookery/operations',
     initial: { nodes: [] } as Reach,
     leaderHandlers: {},

@@ -3,6 +3,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
+import { checkKeyNotReserved } from '../actor/reserved-names.js'
 import type { Key } from '../actor/types.js'
 import { pack } from '../directory/packed.js'
 import type { Replication } from '../directory/replication.js'
@@ -36,6 +37,7 @@ export class HeldKeys {
   reg(actor: Actor | undefined, key: Key, value: unknown): void {
     const shelf = this.table.shelfOf(key)
     const path = pathOf(shelf.runtime, key[2])
+    checkKeyNotReserved(key)
     if (actor === undefined) checkShareable(key)
     const initial = kept(shelf, valueFor(key, value))
     const slot = shelf.slots.get(path)
