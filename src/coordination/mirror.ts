@@ -8,7 +8,7 @@
 import type { Runtime } from '../actor/runtime.js'
 import type { Steps } from '../actor/slices.js'
 import { type Follower, follow } from './follow.js'
-import { within } from './limits.js'
+import { blockedBy, within } from './limits.js'
 import {
   type Change,
   type Entry,
@@ -74,7 +74,9 @@ export class Mirror {
 
   /** Resolves once the prefix has been listed for the first time. */
   filled(limit: Limit): Promise<void> {
-    return within(this.#runtime, limit, this.#filled)
+    return within(this.#runtime, limit, this.#filled, () =>
+      blockedBy(this.#runtime, "the node is still loading the cluster's keys"),
+    )
   }
 
   /** Brings one key up to the store's present. */
@@ -82,7 +84,8 @@ export class Mirror {
     const swaps = this.#swaps
     const apply = [{ type: 'get', key } as const]
     const { found, revision } = await this.#store.transact({ when: [], apply }, limit)
-    if (!swaps.abandoned) this.#learn(key, found[0], revision)
+    if (swaps.abandoned) return this.fetch(key, limit)
+    this.#learn(key, found[0], revision)
   }
 
   /**

@@ -171,8 +171,13 @@ class Partition {
   }
 
   #unreachable(): RookeryError {
-    const message = `no id in time: partition ${this.#number} has no leader with a majority`
-    return new RookeryError('noQuorum', message)
+    const { store, leaders } = this.#coordination
+    const leader = leaders.holder(this.#name)?.pid
+    const cause =
+      leader !== undefined && store.hasQuorum()
+        ? `the cluster has a majority, but the partition's leader on ${leader.node} has not answered`
+        : 'it has no leader with a majority'
+    return new RookeryError('noQuorum', `no id of partition ${this.#number} in time: ${cause}`)
   }
 }
 

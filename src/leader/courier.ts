@@ -218,8 +218,13 @@ export class Courier {
       const message = `the call of ${what} was sent but not answered; it may have been applied`
       return new RookeryError('unknownOutcome', message)
     }
-    const message = `${what} was not called: it needs a majority, and a candidate within reach`
-    return new RookeryError('noQuorum', message)
+    return new RookeryError('noQuorum', `${what} was not called: ${this.#obstacle()}`)
+  }
+
+  #obstacle(): string {
+    if (!this.#coordination.store.hasQuorum()) return 'this node reaches no majority'
+    if (this.#seat === undefined) return 'the cluster has a majority, but no candidate leads'
+    return `the cluster has a majority, but the leader on ${this.#seat.node} has not answered`
   }
 
   #abandon(reason: unknown): void {
