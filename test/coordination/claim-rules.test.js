@@ -5,8 +5,10 @@ import { registry } from 'rookery'
 import { test } from 'uvu'
 import { Coordination } from '../../dist/coordination/coordination.js'
 import { unknownOutcome } from '../../dist/coordination/limits.js'
+import { Standbys } from '../../dist/coordination/standbys.js'
 import { claimant, holderOn } from '../support/claims-suite.js'
 import { limitOn, overSeeds, storeOf } from '../support/embedded-store.js'
+import { deleteKey, holdUp } from '../support/held-writes.js'
 import { until } from '../support/until.js'
 
 const STORE_KEY = 'names/held/"x"'
@@ -16,27 +18,6 @@ const coordinationOf = (node) => node.runtime.service(Coordination)
 /** From now on the node learns of names only from the answers to its own requests. */
 const stallWatch = (node) => coordinationOf(node).names.mirror.close()
 const shows = (node, holder) => holderOn(node)?.toString() === holder?.name
-
-function deleteEntry(node) {
-  const apply = [{ type: 'delete', key: STORE_KEY }]
-  return storeOf(node).transact({ when: [], apply }, limitOn(node))
-}
-
-/** Holds up the node's next write of the name, or its answer. Resolves with the way to let it go. */
-function holdUp(node, part) {
-  const store = storeOf(node)
-  const transact = store.transact.bind(store)
-  return new Promise((held) => {
-    store.transact = async (transaction, limit) => {
-      if (transaction.apply[0].key !== STORE_KEY) return transact(transaction, limit)
-      store.transact = transact
-      if (part === 'write') await new Promise(held)
-      const outcome = await transact(transaction, limit)
-      if (part === 'answer') await new Promise(held)
-      return outcome
-    }
-  })
-}
 
 /** `body` gets a process on each of three nodes. */
 const rule = (title, body) =>
@@ -59,7 +40,7 @@ rule('a claim is not refused by a stale copy of the store', async (sim, holder, 
 rule('a claim is not refused by an answer that is older than it', async (_, holder, early) => {
   await holder.claim()
   stallWatch(early.node)
-  const held = holdUp(early.node, 'answer')
+  const held = holdUp(early.node, STORE_KEY, 'answer')
   const refused = early.claim()
   const letGo = await held
   await holder.release()
@@ -70,7 +51,7 @@ rule('a claim is not refused by an answer that is older than it', async (_, hold
 
 rule('a late heir does not take the name from a later holder', async (sim, giver, heir, third) => {
   await giver.claim()
-  const held = holdUp(heir.node, 'write')
+  const held = holdUp(heir.node, STORE_KEY, 'write')
   giver.giveAway(heir.pid).catch(() => {})
   const letGo = await held
   giver.node.exit(giver.pid, 'kill')
@@ -81,10 +62,10 @@ rule('a late heir does not take the name from a later holder', async (sim, giver
 })
 
 rule('a claim whose entry is replaced before its answer comes loses', async (sim, slow, rival) => {
-  const held = holdUp(slow.node, 'answer')
+  const held = holdUp(slow.node, STORE_KEY, 'answer')
   const claim = slow.claim()
   const letGo = await held
-  await deleteEntry(rival.node)
+  await deleteKey(rival.node, STORE_KEY)
   assert.ok(await rival.claim())
   await until(sim, () => shows(slow.node, rival))
   letGo()
@@ -93,7 +74,7 @@ rule('a claim whose entry is replaced before its answer comes loses', async (sim
 
 rule('a claim whose lease ends before its answer comes loses', async (sim, slow, rival) => {
   stallWatch(slow.node)
-  const held = holdUp(slow.node, 'answer')
+  const held = holdUp(slow.node, STORE_KEY, 'answer')
   const claim = slow.claim()
   const letGo = await held
   const { lease } = coordinationOf(slow.node)
@@ -104,7 +85,7 @@ rule('a claim whose lease ends before its answer comes loses', async (sim, slow,
 })
 
 rule('a standby that ends before its answer comes leaves the name free', async (sim, one, next) => {
-  const held = holdUp(one.node, 'answer')
+  const held = holdUp(one.node, STORE_KEY, 'answer')
   one.standby().catch(() => {})
   const letGo = await held
   one.node.exit(one.pid, 'kill')
@@ -117,7 +98,7 @@ rule(
   async (sim, one, next) => {
     const withdrawal = new AbortController()
     const limit = { ...limitOn(one.node), signal: withdrawal.signal }
-    const held = holdUp(one.node, 'answer')
+    const held = holdUp(one.node, STORE_KEY, 'answer')
     const claim = coordinationOf(one.node).names.claim(one.pid.actor, '"x"', NO_VALUE, limit)
     const letGo = await held
     withdrawal.abort()
@@ -161,7 +142,7 @@ rule('a holder whose release may have applied holds the name no more', async (_,
 
 rule('a holder whose entry leaves the store ends', async (sim, holder, other) => {
   await holder.claim()
-  await deleteEntry(other.node)
+  await deleteKey(other.node, STORE_KEY)
   await until(sim, () => holder.ended() === 'nameLost')
 })
 
@@ -175,13 +156,40 @@ rule('a claim under a lease that the store has ended takes a new lease', async (
   assert.ok((await one.claim()) && lease.id !== id)
 })
 
+rule('a standby takes a new ticket when its lease is lost', async (sim, holder, standby) => {
+  const { lease, store } = coordinationOf(standby.node)
+  const hasTicket = async () => {
+    const { entries } = await store.list('names/queue/', limitOn(standby.node))
+    return entries.some((ticket) => ticket.lease === lease.id)
+  }
+  await holder.claim()
+  standby.standby().catch(() => {})
+  await until(sim, hasTicket)
+  await until(sim, () => coordinationOf(standby.node).names.isWanted('"x"'))
+  stallWatch(standby.node)
+  lease.gone(lease.id)
+  await until(sim, hasTicket)
+})
+
+rule('tickets of one transaction keep their order, however they are listed', async (sim, first) => {
+  const { runtime } = first.node
+  const tickets = []
+  const mirror = { get() {}, swap: (ticket) => new Promise(() => tickets.push(ticket)) }
+  const standbys = new Standbys(runtime, mirror, coordinationOf(first.node).lease, 'queue/')
+  for (const { pid } of [first, claimant(first.node)]) standbys.add(pid.actor, 'x', NO_VALUE)
+  await until(sim, () => tickets.length === 2)
+  for (const key of tickets.sort().reverse())
+    standbys.changed(key, { key, value: 'x', created: 1n })
+  assert.ok(standbys.next('x').actor === first.pid.actor)
+})
+
 test(
   'a value that is set during a merge is not written without a lease',
   overSeeds(1, async (sim) => {
     const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
     const holders = nodes.map((node) => claimant(node))
     await Promise.all(holders.map((holder) => holder.claim()))
-    const held = nodes.map((node) => holdUp(node, 'answer'))
+    const held = nodes.map((node) => holdUp(node, STORE_KEY, 'answer'))
     const updates = holders.map((holder) => holder.update('new').catch(({ code }) => code))
     const releases = await Promise.all(held)
     await nodes[0].connect(nodes[1].address)
@@ -191,6 +199,32 @@ test(
     await until(sim, () => holders.some((holder) => holder.ended() === 'nameConflict'))
     const { entries } = await storeOf(nodes[0]).list(STORE_KEY, limitOn(nodes[0]))
     assert.ok(entries[0].lease !== undefined && registry.getValue(nodes[0], ['n', 'g', 'x']))
+  }),
+)
+
+test(
+  'a leadership ends at once when its node moves to another cluster',
+  overSeeds(1, async (sim) => {
+    const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
+    const holders = nodes.map((node) => claimant(node))
+    for (const { node, pid } of holders) {
+      await coordinationOf(node).leaders.claim(pid.actor, node.name, NO_VALUE, limitOn(node))
+    }
+    await nodes[0].connect(nodes[1].address)
+    assert.deepEqual(holders.map((holder) => holder.ended()).sort(), ['nameLost', undefined])
+  }),
+)
+
+test(
+  "a node does not take its earlier run's claim for its own",
+  overSeeds(1, async (sim) => {
+    const nodes = await sim.cluster(3, { lease: 60_000, logger: false })
+    const holder = claimant(nodes[0])
+    await holder.claim()
+    sim.crash(nodes[0])
+    const again = await sim.restart(nodes[0], { wipe: true })
+    await again.ready({ timeout: 20_000 })
+    assert.equal(await claimant(again).claim(), false)
   }),
 )
 
