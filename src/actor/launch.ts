@@ -13,6 +13,8 @@ import type { Name } from './types.js'
 import { stopped } from './wait.js'
 
 export const DEFAULT_SHUTDOWN_MS = 5000
+/** How long a start without a timeout may go on once its caller has ended. */
+const ORPHAN_MS = 5000
 
 /** The one implementation of a Behaviour: its own way to launch. */
 export abstract class Launcher {
@@ -39,11 +41,17 @@ export interface LaunchOptions {
   patient?: boolean
 }
 
+/** Whoever waits for a start. */
+export interface Starter extends Caller<ProcessId> {
+  /** Runs `action` if the starter stops waiting, and perhaps also when it is answered. */
+  onSettled?(action: () => void): void
+}
+
 export class Startup implements Tie, Alarm {
   private readonly actor: Actor
   private readonly tie: Cell<Tie>
   private timer: Timer | undefined = undefined
-  private readonly timeoutMs: number
+  private timeoutMs: number
   private caller: Caller<ProcessId> | undefined
 
   constructor(actor: Actor, caller: Caller<ProcessId>, timeoutMs: number) {
@@ -56,8 +64,15 @@ export class Startup implements Tie, Alarm {
   /** Once the name is claimed. A claim has the same limit, and says itself why it ran out. */
   startTimer(): void {
     const { actor, timeoutMs } = this
-    if (this.caller === undefined || !Number.isFinite(timeoutMs)) return
+    if (this.caller === undefined || this.timer !== undefined || !Number.isFinite(timeoutMs)) return
     this.timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
+  }
+
+  /** The caller waits no more. Without a limit, an `init` that hangs would keep its name for ever. */
+  orphan(): void {
+    if (this.caller === undefined) return
+    this.timeoutMs = ORPHAN_MS
+    this.timer = this.actor.runtime.timers.after(ORPHAN_MS, this, false)
   }
 
   finish(): void {
@@ -107,12 +122,14 @@ export function launch(
   arg: unknown,
   options: LaunchOptions,
   parent: Actor | undefined,
-  caller: Caller<ProcessId>,
+  caller: Starter,
 ): Actor {
   const { name, label = behaviour.name, mailboxLimit, timeout, patient = false } = options
   const actor = runtime.create(creator, parent, { label, mailboxLimit })
   actor.behaviour = behaviour
   const startup = new Startup(actor, caller, timeout ?? Number.POSITIVE_INFINITY)
+  // A supervisor that ends stops its children itself.
+  if (timeout === undefined && !patient) caller.onSettled?.(() => startup.orphan())
   const begin = (): void =>
     runtime.scheduler.defer(() => {
       if (!actor.acting()) return

@@ -61,6 +61,8 @@ export interface Names {
    * claim to a global name waits, without limit, until it is this process's turn.
    */
   claim(actor: Actor, name: Name, patient: boolean, timeout?: number): Promise<void> | undefined
+  /** Resolves once `where` is current for these global names, of which `node` has told this one. */
+  refresh(names: readonly Name[], node: string, timeout?: number): Promise<void>
   keysOf(actor: Actor): Key[]
 }
 

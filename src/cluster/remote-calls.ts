@@ -9,7 +9,7 @@ import type { Connection } from './connection.js'
 import type { RefTable } from './ref-table.js'
 import { Kind } from './wire.js'
 
-/** For each such call of the peer, what is to run if its caller stops waiting. */
+/** For each such call of the peer, and each start, what is to run if its caller stops waiting. */
 export type Lingering = Map<number, () => void>
 
 /** Someone on the peer who waits for an outcome. */
@@ -42,8 +42,13 @@ export class RemoteCaller implements Caller {
 
   /** The verdict is the caller's own, since its timeout cannot wait for one from here. */
   outlast(defaultTimeoutMs: number, _expiry: () => void, over: () => void): void {
-    this.lingering.set(this.ref, over)
+    this.onWithdrawn(over)
     this.connection.send(Kind.outlast, 0, this.ref, undefined, defaultTimeoutMs)
+  }
+
+  /** `action` runs if the caller stops waiting, or the connection is lost, before the answer. */
+  onWithdrawn(action: () => void): void {
+    this.lingering.set(this.ref, action)
   }
 
   private answer(kind: number, value: unknown): void {

@@ -1,13 +1,23 @@
 // Starting behaviours on one peer, and for it. The new process is announced before its `init` runs,
 // so that a parent which ends meanwhile, or a start which times out, takes the process with it. So
 // does a connection that is lost before the start has been answered.
+//
+// The answer lists the global names that the new process and its descendants hold. The store may
+// tell the starter's node of those later, so the start settles only once that node has caught up.
 
 import type { Actor } from '../actor/actor.js'
 import { aCount, aDuration, checkFields, someText } from '../actor/arguments.js'
-import { checkName, type Launcher, type LaunchOptions, launch } from '../actor/launch.js'
+import {
+  checkName,
+  type Launcher,
+  type LaunchOptions,
+  launch,
+  type Starter,
+} from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Caller } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
+import type { Name } from '../actor/types.js'
 import type { Wait } from '../actor/wait.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
 import type { Connection } from './connection.js'
@@ -23,21 +33,28 @@ const REQUEST_CHECKS = {
   timeout: aDuration,
 }
 
+type HeldName = readonly [name: Name, holder: ProcessId]
+
 /** A start that this node asked for. */
 export class PendingStart implements Caller {
+  private readonly runtime: Runtime
   private readonly connection: Connection
   private readonly links: RemoteLinks
   private readonly parent: Actor | undefined
   private readonly wait: Wait<ProcessId>
   private pid: ProcessId | undefined = undefined
+  private options: LaunchOptions = {}
+  private answered = false
   private expired = false
 
   constructor(
+    runtime: Runtime,
     connection: Connection,
     links: RemoteLinks,
     parent: Actor | undefined,
     wait: Wait<ProcessId>,
   ) {
+    this.runtime = runtime
     this.connection = connection
     this.links = links
     this.parent = parent
@@ -52,7 +69,11 @@ export class PendingStart implements Caller {
     const { name, label, mailboxLimit, timeout } = options
     const request = { behaviour: behaviour.name, name, label, mailboxLimit, timeout }
     this.connection.send(Kind.start, this.parent?.pid.id ?? 0, ref, request, arg, 'arg')
-    if (timeout !== undefined) this.wait.limit(timeout, () => this.expire())
+    this.options = options
+    if (timeout !== undefined) this.wait.limit(timeout, () => this.expire('timed out'))
+    this.wait.onSettled(() => {
+      if (!this.answered) this.connection.send(Kind.withdraw, 0, ref)
+    })
   }
 
   starting(pid: ProcessId): void {
@@ -64,19 +85,39 @@ export class PendingStart implements Caller {
     else if (parent !== undefined) this.links.add(parent, pid)
   }
 
-  resolve(): void {
-    this.wait.resolve(this.pid as ProcessId)
+  resolve(held: unknown): void {
+    this.answered = true
+    const { names } = this.runtime
+    const unseen = (Array.isArray(held) ? (held as HeldName[]) : []).filter(
+      ([name, holder]) => names.where(name) !== holder,
+    )
+    const finish = (): void => this.wait.resolve(this.pid as ProcessId)
+    if (unseen.length === 0) finish()
+    else {
+      this.refresh(unseen.map(([name]) => name)).then(finish, () =>
+        this.expire('timed out: this node reached no majority to confirm its global name'),
+      )
+    }
   }
 
   /** A failed start leaves its caller alone. */
   reject(error: unknown): void {
+    const { name } = this.options
+    const finish = (): void => this.wait.reject(error)
+    this.answered = true
     if (this.pid !== undefined) this.parent?.dropLink(this.pid)
-    this.wait.reject(error)
+    if (name?.[1] === 'g' && hasCode(error, 'taken')) this.refresh([name]).then(finish, finish)
+    else finish()
   }
 
-  private expire(): void {
+  private refresh(names: readonly Name[]): Promise<void> {
+    return this.runtime.names.refresh(names, this.connection.peer.name, this.options.timeout)
+  }
+
+  private expire(how: string): void {
+    if (this.wait.settled) return
     this.expired = true
-    const message = `${this.wait.describe()} on ${this.connection.peer.name} timed out`
+    const message = `${this.wait.describe()} on ${this.connection.peer.name} ${how}`
     this.reject(new RookeryError('timeout', message))
     if (this.pid !== undefined) this.kill(this.pid)
   }
@@ -99,16 +140,17 @@ export function serveStart(
   starting: Set<Actor>,
 ): Actor | undefined {
   let actor: Actor | undefined
-  const starter: Caller<ProcessId> = {
-    resolve(pid) {
+  const starter: Starter = {
+    resolve() {
       // Nobody would learn the pid of one that finishes while the lost connection is cleared up.
       if (caller.reachable) starting.delete(actor as Actor)
-      caller.resolve(pid)
+      caller.resolve(globalNamesUnder(actor as Actor))
     },
     reject(error) {
       starting.delete(actor as Actor)
       caller.reject(error)
     },
+    onSettled: (action) => caller.onWithdrawn(action),
   }
   try {
     checkFields('the options', request, REQUEST_CHECKS)
@@ -126,4 +168,17 @@ export function serveStart(
     caller.reject(error)
   }
   return undefined
+}
+
+/** The global names of `root`, and of the processes on its node that descend from it by links. */
+function globalNamesUnder(root: Actor): HeldName[] {
+  const held: HeldName[] = []
+  const tree = [root]
+  for (const { pid, links, actor, runtime } of tree) {
+    for (const key of runtime.names.keysOf(actor)) {
+      if (key[0] === 'n' && key[1] === 'g') held.push([key as Name, pid])
+    }
+    for (const { actor: linked } of links ?? []) if (linked?.parent === pid) tree.push(linked)
+  }
+  return held
 }

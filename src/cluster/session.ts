@@ -62,7 +62,7 @@ export class Session implements Recipient {
     parent: Actor | undefined,
     wait: Wait<ProcessId>,
   ): void {
-    const start = new PendingStart(this.connection, this.links, parent, wait)
+    const start = new PendingStart(this.runtime, this.connection, this.links, parent, wait)
     const ref = this.callers.add(start)
     try {
       start.ask(ref, behaviour, arg, options)

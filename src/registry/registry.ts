@@ -6,6 +6,7 @@ import type { Key, Name } from '../actor/types.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import type { Coordination } from '../coordination/coordination.js'
+import { limitIn } from '../coordination/limits.js'
 import { Packed } from '../directory/packed.js'
 import type { Replication } from '../directory/replication.js'
 import { Holding, type Slot } from '../directory/slot.js'
@@ -52,6 +53,10 @@ export class Registry implements Names {
     return askStore(actor, 'a majority', undefined, timeout ?? DEFAULT_TIMEOUT_MS, (limit) =>
       this.stored.reg(actor, name, undefined, limit),
     )
+  }
+
+  refresh(names: readonly Name[], node: string, timeout = DEFAULT_TIMEOUT_MS): Promise<void> {
+    return this.stored.refresh(names, node, limitIn(this.table.runtime, timeout))
   }
 
   keysOf(actor: Actor): Key[] {

@@ -4,7 +4,7 @@
 import { actorOf, BaseContext, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
 import type { AnyPid, Context, Key, Self } from '../actor/types.js'
-import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
+import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/wait.js'
 import { askStore } from '../coordination/ask-store.js'
 import type { Limit } from '../coordination/store.js'
 import type { HeldKeys } from './held-keys.js'
@@ -75,7 +75,10 @@ export function giveAway<const K extends Key>(self: Self, key: K, to: AnyPid): W
   if (isGlobalName(key)) {
     return stored(self, (keys, limit) => keys.giveAway(actorOf(self), key, heir(), limit))
   }
-  return held(self, key, undefined, (keys) => keys.giveAway(actorOf(self), key, heir()))
+  const given = held<Write<K>, void>(self, key, undefined, (keys) =>
+    keys.giveAway(actorOf(self), key, heir()),
+  )
+  return given instanceof Promise ? (given.then(() => roundTrip(self, heir())) as Write<K>) : given
 }
 
 /** A shared key has no owner, and outlives the process that made it. */
@@ -98,6 +101,18 @@ export function updateSharedCounter<const K extends Key>(
   if (key?.[1] === 'g')
     return stored(ctx, (keys, limit) => keys.updateSharedCounter(key, by, limit))
   return held(ctx, key, 0, (keys) => keys.updateCounter(undefined, key, by))
+}
+
+/**
+ * Resolves once the node of `pid` has applied what this node has sent it, and has sent back the
+ * changes to its keys that followed; or once the connection is lost. Process 0 is the node itself,
+ * so a call to it is only ever refused.
+ */
+async function roundTrip(self: Self, { origin }: ProcessId): Promise<void> {
+  const actor = actorOf(self)
+  if (origin === actor.runtime.origin) return
+  const options = { timeout: Number.POSITIVE_INFINITY }
+  await actor.call(origin.pid(0), 'roundTrip', undefined, options).catch(ignore)
 }
 
 /** `fenced` is what an ended process gets for a local write, which then changes nothing. */
