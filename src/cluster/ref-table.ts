@@ -38,10 +38,16 @@ export class RefTable<T> {
     return item
   }
 
-  /** Removes all entries, and returns them oldest first. */
-  takeAll(): T[] {
-    const refs = this.refs.filter((ref) => ref !== 0).sort()
-    return Array.from(refs, (ref) => this.take(ref) as T)
+  /** Removes and yields the entries one by one, oldest first, but none that is taken meanwhile. */
+  *takeAll(): Generator<T> {
+    const refs = new Float64Array(this.size)
+    for (let place = 0, count = 0; count < refs.length; place++) {
+      if (this.refs[place] !== 0) refs[count++] = this.refs[place] as number
+    }
+    for (const ref of refs.sort()) {
+      const item = this.take(ref)
+      if (item !== undefined) yield item
+    }
   }
 
   private placeOf(ref: number): number {

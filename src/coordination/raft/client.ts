@@ -46,7 +46,7 @@ export class Client {
   /** Lists `state` as it is now. A watch can begin at the listing's revision when it resolves. */
   list(state: StoreState, prefix: string): Promise<Listing> {
     const release = this.watches.retain(state.revision)
-    const listing = inSlices(this.#runtime, state.listInSteps(prefix))
+    const listing = inSlices(this.#runtime, state.list(prefix))
     return listing.finally(() => this.#runtime.env.clock.nextTurn(release))
   }
 

@@ -2,6 +2,7 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
+import { inSlices } from '../../actor/slices.js'
 import { ignore } from '../../actor/wait.js'
 import { Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
@@ -30,8 +31,9 @@ import { authority, type Diagnosis, diagnose } from './forgetting.js'
 import { SHORTEST_LEASE_MS } from './lease-clock.js'
 import type { Question } from './messages.js'
 import type { Settings } from './placement.js'
+import { examineLog } from './replica.js'
 import type { Result, StoreState } from './state.js'
-import { readStoredLog } from './stored-log.js'
+import { readStoredLog, type StoredLog } from './stored-log.js'
 
 /** How long a node that stops may take to hand over. It does not wait for a silent majority. */
 const HANDOVER_MS = 750
@@ -65,7 +67,7 @@ export class EmbeddedStore extends Store {
   async start(actor: Actor): Promise<void> {
     const folder = this.#folder
     await this.#released
-    const disk = folder && { folder, stored: await readStoredLog(folder) }
+    const disk = folder && { folder, stored: await this.#read(folder) }
     await this.#dataMark?.load()
     const marked = this.#dataMark?.names(disk?.stored?.contents?.cluster)
     if (marked && !this.#runtime.service(Peers).own.hidden) this.noteData()
@@ -117,7 +119,7 @@ export class EmbeddedStore extends Store {
   }
 
   async list(prefix: string, limit: Limit): Promise<Listing> {
-    return this.#ask({ about: 'index' }, limit, (state) => state.list(prefix))
+    return this.#ask({ about: 'index' }, limit, (state) => this.#client.list(state, prefix))
   }
 
   watch(prefix: string, revision: bigint, watcher: Watcher): () => void {
@@ -249,6 +251,12 @@ export class EmbeddedStore extends Store {
   /** For the checks of a simulation. */
   testifyTo(witness: Witness): void {
     this.#client.witness = witness
+  }
+
+  async #read(folder: Folder): Promise<StoredLog | undefined> {
+    const stored = await readStoredLog(folder, (steps) => inSlices(this.#runtime, steps))
+    if (stored?.contents !== undefined) await inSlices(this.#runtime, examineLog(stored.contents))
+    return stored
   }
 
   #handOver(

@@ -2,7 +2,7 @@
 // same commands in the same order give the same state on every node. It has no clock: the leader
 // decides when a lease is over, and says so in the log.
 
-import { atOnce, type Steps } from '../../actor/slices.js'
+import type { Steps } from '../../actor/slices.js'
 import { isLasting, REBUILDS_KEY } from '../lasting.js'
 import type { Change, Entry, Lease, LeaseId, Listing, Outcome } from '../store.js'
 import {
@@ -59,12 +59,8 @@ export class StoreState {
     return [...this.#entries.values()]
   }
 
-  list(prefix: string): Listing {
-    return atOnce(this.listInSteps(prefix))
-  }
-
   /** The listing is of the state at this call, whatever changes between its steps. */
-  listInSteps(prefix: string): Steps<Listing> {
+  list(prefix: string): Steps<Listing> {
     this.#listed ??= this.entries()
     return withPrefix(this.#listed, prefix, this.revision)
   }
