@@ -1,12 +1,12 @@
 // What a client asks of a replica, and what each kind of request does to a key.
 
-import { isDeepStrictEqual } from 'node:util'
 import type { BaseContext } from '../actor/context.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import { decodeValue } from '../cluster/codec.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import { NO_VALUE } from './record.js'
+import { isStructurallyEqual } from './structural-equality.js'
 
 export type Level = 'ONE' | 'QUORUM' | 'ALL'
 /** 'share' brings a write at ONE, whose record is the request's value, to a majority. */
@@ -77,7 +77,7 @@ export function effectOf(request: Request, current: Buffer | undefined, runtime:
 
 function isSameValue(one: Buffer, other: Buffer, runtime: Runtime): boolean {
   if (one.equals(other)) return true
-  return isDeepStrictEqual(decodeValue(one, runtime), decodeValue(other, runtime))
+  return isStructurallyEqual(decodeValue(one, runtime), decodeValue(other, runtime))
 }
 
 /** What is left of `ms` for the receiver, so that its verdict is back before the time is over. */
