@@ -3,6 +3,7 @@
 import type { Caller } from './ports.js'
 import { Queue } from './queue.js'
 import type { Receiver } from './receiver.js'
+import { checkSynchronous } from './synchronous.js'
 import type { Wait } from './wait.js'
 
 // Users cannot make a Request or a Notice, so any other entry is itself the message. The two share
@@ -64,7 +65,10 @@ export class Mailbox extends Queue<unknown> {
         continue
       }
       const message = notice ? entry.message : entry
-      if (!(entry instanceof Request) && (match === undefined || match(message))) {
+      if (
+        !(entry instanceof Request) &&
+        (match === undefined || checkSynchronous('match', match(message)))
+      ) {
         this.remove(index)
         return message
       }

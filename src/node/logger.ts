@@ -1,3 +1,4 @@
+import { isThenable } from '../actor/actor.js'
 import type { Logger } from '../actor/types.js'
 import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
@@ -23,8 +24,8 @@ export function withLog(log: NodeLog, logger: Logger): Logger {
 }
 
 /**
- * Adds the node's name to each line. A logger that throws takes no process down with it. The secret
- * is read for each line, since a node learns it only when it first needs it.
+ * Adds the node's name to each line. A logger that throws or rejects ends no process. The secret is
+ * read for each line, since a node learns it only when it first needs it.
  */
 export function nodeLogger(
   env: Env,
@@ -39,10 +40,13 @@ export function nodeLogger(
   const forward =
     (level: keyof Logger): Write =>
     (fields, message) => {
-      try {
-        given[level]({ node, ...fields }, message)
-      } catch (error) {
+      const failed = (error: unknown): void =>
         report({ err: error }, `the logger threw while it logged: ${message}`)
+      try {
+        const result: unknown = given[level]({ node, ...fields }, message)
+        if (isThenable(result)) result.then(undefined, failed)
+      } catch (error) {
+        failed(error)
       }
     }
   return {

@@ -2,6 +2,7 @@
 // manager does not know. An attempt is counted in the store before it is made, which also decides
 // the race with `cancel`. The commit of one step counts the first attempt at the next.
 
+import { checkSynchronous } from '../actor/synchronous.js'
 import { decodeValue } from '../cluster/codec.js'
 import { badArgument } from '../env/errors.js'
 import type { Definition } from './definition.js'
@@ -101,6 +102,7 @@ export class Run {
     try {
       // The end of the reservation is no failure of the step, and nothing is committed after it.
       const wait = this.#reservation.holder.acting() ? step.retry?.(thrown, op) : undefined
+      checkSynchronous('retry', wait)
       if (wait !== undefined) return { ...record, error, wait: checkWait('retry', wait) }
     } catch (fault) {
       this.#warn(fault, "a step's retry is faulty, so its operation fails")

@@ -77,12 +77,13 @@ test(
       (_error, op) => (op.attempt < 3 ? 0 : undefined),
       throwing('bug'),
       () => 'soon',
+      () => Promise.reject(new Error('bug')),
     ]
     for (const [index, retry] of retries.entries()) {
       const operation = noting(calls, ['a'], { a: { run: throwing('no'), retry } }, `op${index}`)
       await assert.rejects(client.result(await run(operation)), { message: 'no' })
     }
-    assert.equal(calls.length, 3 + 1 + 1)
+    assert.equal(calls.length, 3 + 1 + 1 + 1)
   }),
 )
 
