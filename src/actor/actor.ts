@@ -10,7 +10,7 @@ import { announceEnd, refuseQueuedCalls } from './announce-end.js'
 import { aDuration, checkMessage } from './arguments.js'
 import { Cell } from './cell.js'
 import { BaseContext, checkTarget } from './context.js'
-import { describeMessage, reportCrash } from './crash-report.js'
+import { describeMessage } from './crash-report.js'
 import { DelayedSend } from './delayed-send.js'
 import { Mailbox, Notice, type Request, type Source } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
@@ -268,21 +268,28 @@ export class Actor extends BaseContext implements Task {
 
   signalExit(from: ProcessId, reason: unknown, linked: boolean): void {
     if (this.ending !== undefined) return
-    if (reason === 'kill' && !linked) this.end('killed')
+    if (reason === 'kill' && !linked) this.endBySignal(from, 'killed', false)
     else if (this.dispatcher?.intercept(from, reason, linked)) return
     else if (this.trapExits) this.deliver({ type: 'EXIT', pid: from, reason })
-    else if (reason !== 'normal' || from === this.pid) this.end(reason)
+    else if (reason !== 'normal' || from === this.pid) this.endBySignal(from, reason, linked)
   }
 
   /** Its own code has failed. What fails after the end is only the fence at work. */
   crash(error: unknown): void {
     if (this.ending !== undefined) return
-    reportCrash(this, error, describeMessage(this.mailbox?.last))
-    this.end(error)
+    this.runtime.exitLog.crashed(this, error, describeMessage(this.mailbox?.last))
+    this.endUnlogged(error)
   }
 
-  /** Ends the process now. Nothing can trap this. */
+  /** Ends the process now, and logs an abnormal reason. Nothing can trap this. */
   end(reason: unknown): void {
+    if (this.ending !== undefined) return
+    this.endUnlogged(reason)
+    this.runtime.exitLog.exited(this, reason)
+  }
+
+  /** `end`, for a reason that is in the log already or goes to a caller instead. */
+  endUnlogged(reason: unknown): void {
     if (this.ending !== undefined) return
     this.pid.detach()
     this.listing.remove()
@@ -321,12 +328,19 @@ export class Actor extends BaseContext implements Task {
     this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
   }
 
+  private endBySignal(from: ProcessId, reason: unknown, linked: boolean): void {
+    const { exitLog, pid: outside } = this.runtime
+    this.endUnlogged(reason)
+    if (linked) exitLog.exitedByLink(this, reason, from)
+    else exitLog.exited(this, reason, from === outside ? undefined : from)
+  }
+
   private abortSignal(controller: AbortController, reason: unknown): void {
     this.runtime.asyncContext.run(() => controller.abort(stopped(reason)))
   }
 
   private done(): void {
-    this.end('normal')
+    this.endUnlogged('normal')
   }
 
   private openMailbox(): Mailbox {
@@ -382,8 +396,8 @@ export class Actor extends BaseContext implements Task {
     const next = mark < LONG_MAILBOX ? Math.min(2 * mark, LONG_MAILBOX) : 2 * mark
     this.mailboxMark = Math.min(next, this.mailboxLimit + 1)
     if (mark > this.mailboxLimit) {
-      this.runtime.log.error(fields, 'ended a process whose mailbox is full')
-      this.end('mailboxFull')
+      this.runtime.exitLog.write('error', this, 'ended a process whose mailbox is full', fields)
+      this.endUnlogged('mailboxFull')
     } else if (mark === LONG_MAILBOX) {
       this.runtime.log.warn(fields, 'a process gets messages faster than it handles them')
     }

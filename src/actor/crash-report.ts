@@ -1,4 +1,3 @@
-import type { Actor } from './actor.js'
 import { Request } from './mailbox.js'
 
 const LONGEST_TYPE = 64
@@ -14,12 +13,4 @@ export function describeMessage(message: unknown): string | undefined {
   const type: unknown = Object.getOwnPropertyDescriptor(message, 'type')?.value
   if (typeof type === 'string') return type.slice(0, LONGEST_TYPE)
   return Array.isArray(message) ? 'array' : 'object'
-}
-
-export function reportCrash(actor: Actor, error: unknown, lastMessage: string | undefined): void {
-  // `err` is the field in which pino looks for an error.
-  const fields = { pid: actor.pid, label: actor.label, lastMessage, err: error }
-  const stack = error instanceof Error ? error.stack : undefined
-  actor.runtime.crashes++
-  actor.runtime.log.error({ ...fields, stack }, 'a process crashed')
 }

@@ -52,6 +52,7 @@ export class Startup implements Tie, Alarm {
   private readonly tie: Cell<Tie>
   private timer: Timer | undefined = undefined
   private timeoutMs: number
+  private orphaned = false
   private caller: Caller<ProcessId> | undefined
 
   constructor(actor: Actor, caller: Caller<ProcessId>, timeoutMs: number) {
@@ -69,8 +70,10 @@ export class Startup implements Tie, Alarm {
   }
 
   /** The caller waits no more. Without a limit, an `init` that hangs would keep its name for ever. */
-  orphan(): void {
+  orphan(limited: boolean): void {
     if (this.caller === undefined) return
+    this.orphaned = true
+    if (limited) return
     this.timeoutMs = ORPHAN_MS
     this.timer = this.actor.runtime.timers.after(ORPHAN_MS, this, false)
   }
@@ -100,7 +103,9 @@ export class Startup implements Tie, Alarm {
     const { actor } = this
     const caller = this.close()
     if (actor.parent !== undefined) actor.dropLink(actor.parent)
-    actor.end(reason)
+    // The log gets the reason only if no caller waits for it.
+    if (this.orphaned) actor.end(reason)
+    else actor.endUnlogged(reason)
     // In its turn, so that a loop which retries a start cannot starve the node.
     actor.runtime.scheduler.defer(() => caller?.reject(error))
   }
@@ -129,7 +134,7 @@ export function launch(
   actor.behaviour = behaviour
   const startup = new Startup(actor, caller, timeout ?? Number.POSITIVE_INFINITY)
   // A supervisor that ends stops its children itself.
-  if (timeout === undefined && !patient) caller.onSettled?.(() => startup.orphan())
+  if (!patient) caller.onSettled?.(() => startup.orphan(timeout !== undefined))
   const begin = (): void =>
     runtime.scheduler.defer(() => {
       if (!actor.acting()) return

@@ -4,6 +4,7 @@ import { Actor } from './actor.js'
 import { AsyncContext } from './async-context.js'
 import { Cell } from './cell.js'
 import type { BaseContext } from './context.js'
+import { ExitLog } from './exit-log.js'
 import type { ActorNode } from './node-types.js'
 import { Origin, type ProcessId } from './pid.js'
 import type { Names, Router, Tap } from './ports.js'
@@ -19,6 +20,7 @@ export class Runtime {
   readonly asyncContext = new AsyncContext()
   readonly env: Env
   readonly log: Logger
+  readonly exitLog = new ExitLog(this)
   readonly origin: Origin
   /** The sender of exit signals that come from outside any process. It is never alive. */
   readonly pid: ProcessId

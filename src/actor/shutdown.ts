@@ -33,9 +33,9 @@ export async function shutDown(actor: Actor, from: ProcessId, ms: number): Promi
   const ended = new Promise((down) => actor.observe({ down }))
   actor.signalExit(from, ms === 0 ? 'kill' : 'shutdown', false)
   if (actor.ending === undefined && !(await within(runtime, ms, ended))) {
-    const fields = { pid: actor.pid, label: actor.label }
-    runtime.log.warn(fields, `killed a process that did not stop within ${Math.round(ms)} ms`)
-    actor.end('killed')
+    const fields = { within: Math.round(ms) }
+    runtime.exitLog.write('warn', actor, 'killed a process that did not stop in time', fields)
+    actor.endUnlogged('killed')
   }
   await ended
   return Math.max(0, deadline - runtime.env.clock.monotonic())

@@ -3,7 +3,7 @@
 
 import { type Actor, isThenable } from '../actor/actor.js'
 import { aFunction, anObject, checkFields, someText } from '../actor/arguments.js'
-import { describeMessage, reportCrash } from '../actor/crash-report.js'
+import { describeMessage } from '../actor/crash-report.js'
 import { Launcher, type Startup } from '../actor/launch.js'
 import { Notice, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
@@ -185,7 +185,7 @@ export class Server implements Dispatcher {
     }
     this.reply(result)
     if (this.stopping === undefined) this.busy = false
-    else this.terminate(this.stopping.reason)
+    else this.obey(this.stopping)
   }
 
   private handleUnknown(request: Request): void {
@@ -225,7 +225,7 @@ export class Server implements Dispatcher {
   }
 
   private resume(): void {
-    if (this.stopping !== undefined) this.terminate(this.stopping.reason)
+    if (this.stopping !== undefined) this.obey(this.stopping)
     else {
       this.busy = false
       if (this.actor.mailbox?.length) this.actor.wake()
@@ -244,9 +244,19 @@ export class Server implements Dispatcher {
   }
 
   private crash(error: unknown, entry: unknown): void {
-    if (!this.actor.acting()) return
-    reportCrash(this.actor, error, describeMessage(entry instanceof Notice ? entry.message : entry))
+    const { actor } = this
+    if (!actor.acting()) return
+    const message = entry instanceof Notice ? entry.message : entry
+    actor.runtime.exitLog.crashed(actor, error, describeMessage(message))
     this.terminate(error)
+  }
+
+  /** The reason is logged before `terminate` runs, which may replace it by throwing or hanging. */
+  private obey({ reason }: Shutdown): void {
+    const { actor } = this
+    if (!actor.acting()) return
+    actor.runtime.exitLog.exited(actor, reason)
+    this.terminate(reason)
   }
 
   private terminate(reason: unknown): void {
@@ -255,10 +265,10 @@ export class Server implements Dispatcher {
     this.busy = true
     try {
       const result = this.behaviour.definition.terminate?.(this.state, reason, actor.self)
-      if (!isThenable(result)) actor.end(reason)
+      if (!isThenable(result)) actor.endUnlogged(reason)
       else {
         actor.running = Promise.resolve(result).then(
-          () => actor.end(reason),
+          () => actor.endUnlogged(reason),
           (error) => actor.crash(error),
         )
       }

@@ -3,6 +3,7 @@
 // supervisor answers calls and obeys a shutdown meanwhile.
 
 import type { Actor } from '../actor/actor.js'
+import { isAbnormal } from '../actor/exit-log.js'
 import { launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import { shutDown, unwound } from '../actor/shutdown.js'
@@ -152,7 +153,11 @@ export class Supervision {
     // A living child can send an exit signal too.
     if (slot === undefined || pid.actor !== undefined) return undefined
     this.running.delete(pid)
-    if (wantsRestart(slot.spec.restart, reason)) return this.planRestart(slot, reason)
+    if (wantsRestart(slot.spec.restart, reason)) {
+      // An abnormal reason is in the log already, in the line that has the child's pid.
+      const cause = isAbnormal(reason, this.self.system) ? {} : { reason }
+      return this.planRestart(slot, reason, { childPid: pid, ...cause })
+    }
     if (slot.spec.restart === 'temporary' || slot.anonymous) this.slots.delete(slot.id)
     return undefined
   }
@@ -169,23 +174,24 @@ export class Supervision {
         if (this.interrupted) return
         this.log('error', slot, 'a child failed to restart', { err: error })
         // This takes over the children that were still to start.
-        await this.planRestart(slot, error)
+        await this.planRestart(slot, error, {})
         return
       }
     }
   }
 
-  private async planRestart(failed: Slot, reason: unknown): Promise<void> {
+  /** `fields` describe the child's end in the log. */
+  private async planRestart(failed: Slot, reason: unknown, fields: object): Promise<void> {
     const { self, rules } = this
     const now = self.runtime.env.clock.monotonic()
     const counted = countsAsRestart(reason)
     if (counted && !this.intensity.allows(now)) {
       const limit = `more than ${rules.maxRestarts} restarts within ${rules.within} ms`
-      this.log('error', failed, `a supervisor gave up after ${limit}`)
+      this.log('error', failed, `a supervisor gave up after ${limit}`, fields)
       self.stop('shutdown')
       return
     }
-    this.log('info', failed, 'restarting a child')
+    this.log('info', failed, 'restarting a child', fields)
     if (now - failed.startedAt >= recoveredAfterMs(rules)) failed.failures = 0
     const delayMs = counted ? backoffMs(rules, ++failed.failures, self.random()) : 0
     const group = affected(rules.strategy, failed, this.slots.values())
@@ -261,8 +267,7 @@ export class Supervision {
     throw new RookeryError('refused', `the child ${quote(id)} is running; terminate it first`)
   }
 
-  private log(level: 'info' | 'error', slot: Slot, message: string, fields?: object): void {
-    const { pid, label, runtime } = this.self
-    runtime.log[level]({ pid, label, child: slot.id, ...fields }, message)
+  private log(level: 'info' | 'error', slot: Slot, message: string, fields: object): void {
+    this.self.runtime.exitLog.write(level, this.self, message, { child: slot.id, ...fields })
   }
 }

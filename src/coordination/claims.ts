@@ -397,7 +397,7 @@ export class Claims {
       reason = 'nameLost'
     }
     if (!needed()) return
-    this.#runtime.log.warn({ pid: actor.pid, key, reason }, 'a name did not survive a merge')
-    actor.end(reason)
+    this.#runtime.exitLog.write('warn', actor, 'a name did not survive a merge', { key, reason })
+    actor.endUnlogged(reason)
   }
 }

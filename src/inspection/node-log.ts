@@ -33,6 +33,17 @@ export function scrub(
   return { fields, message, size: LINE_OVERHEAD + excerpt.size }
 }
 
+/**
+ * An exit reason as a user's logger gets it: a bounded copy. An error of ordinary size stays the
+ * same object, for the logger's own serializers.
+ */
+export function abridge(reason: unknown, secret: string | undefined): unknown {
+  const excerpt = new Excerpt({ size: LINE_SIZE, forLog: true, secret })
+  const copy = excerpt.of(reason)
+  // An excerpt that cut anything for its length has used half of its room.
+  return reason instanceof Error && excerpt.size < LINE_SIZE / 2 ? reason : copy
+}
+
 export class NodeLog {
   /** How many lines have been written, by level. */
   readonly counts: Record<Level, number> = { info: 0, warn: 0, error: 0 }

@@ -62,7 +62,7 @@ export class Node extends BaseContext {
           if (actor.acting()) answer = () => wait.resolve(value)
         } catch (error) {
           if (actor.acting()) answer = () => wait.reject(error)
-          actor.end(error)
+          actor.endUnlogged(error)
         }
       })
       const actor = pid.actor as Actor
@@ -138,6 +138,7 @@ export class Node extends BaseContext {
     // Messages that were sent before the call get their turn first.
     await new Promise<void>((resolve) => this.runtime.scheduler.defer(resolve))
     await shutDownAll(this.runtime)
+    this.runtime.exitLog.flush()
     this.fence('shutdown')
     await this.#dismantle()
   }

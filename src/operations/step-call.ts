@@ -38,7 +38,7 @@ export function callStep(
         actor.end('normal')
       } catch (error) {
         outcome = { op, threw: true, error }
-        actor.end(error)
+        actor.endUnlogged(error)
       }
     })
     if (!holder.acting()) actor.end(holder.ending?.reason)

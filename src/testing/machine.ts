@@ -169,7 +169,7 @@ export class Machine {
 function kill(node: Node): void {
   node.runtime.scheduler.interrupt()
   if (node.ending === undefined) node.fence('killed')
-  for (const actor of node.runtime.actors.items()) actor.end('killed')
+  for (const actor of node.runtime.actors.items()) actor.endUnlogged('killed')
 }
 
 function describeFields(fields: object, node: string): string {

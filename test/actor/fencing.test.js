@@ -55,7 +55,11 @@ test(
     await self.sleep(1)
     const ended = endOf(self, pid)
     self.exit(pid, 'kill')
-    assert.deepEqual([await ended, cleaned, problems()], ['killed', true, []])
+    assert.deepEqual([await ended, cleaned], ['killed', true])
+    assert.deepEqual(
+      problems().map(({ message, reason }) => [message, reason]),
+      [['a process ended abnormally', 'killed']],
+    )
   }),
 )
 

@@ -83,7 +83,9 @@ test('when its process ends, it says why and takes a new pid', async () => {
     "[old === self.pid, where(['n','l','mine'])]",
   )
   assert.deepEqual(out, ['[ false, undefined ]'])
-  assert.match(stderr, /^<a\.\d+> ended with 'boom'\. The shell is now <a\.\d+>\.\n$/)
+  const [logged, ...said] = stderr.split(/(?<=\n)/)
+  assert.match(logged, /^rookery a: a process ended abnormally pid=<a\.\d+> reason='boom'\n$/)
+  assert.match(said.join(''), /^<a\.\d+> ended with 'boom'\. The shell is now <a\.\d+>\.\n$/)
 })
 
 test('terminal escapes in values and errors are shown as text', async () => {
