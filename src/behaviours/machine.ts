@@ -8,6 +8,7 @@ import { actorOf } from '../actor/context.js'
 import { describeMessage } from '../actor/crash-report.js'
 import type { Behaviour, Process } from '../actor/types.js'
 import { badArgument } from '../env/errors.js'
+import { MachineActors } from './machine-actors.js'
 import { ServerBehaviour } from './server.js'
 
 export interface MachineApi<Value = unknown, Context = unknown> {
@@ -50,11 +51,14 @@ export function processOf(system: object): Process {
 
 /** XState runs the first guards and assignments before it hands out the system that they get. */
 function runBy(actor: Actor, logic: XState.AnyStateMachine): XState.AnyStateMachine {
+  const actors = new MachineActors(actor)
+  const wrapped = actors.wrap(logic)
   const getInitialSnapshot: typeof logic.getInitialSnapshot = (scope, input) => {
     processes.set(scope.system, actor.self)
-    return logic.getInitialSnapshot(scope, input)
+    actors.wrapChildrenIn(scope.system)
+    return wrapped.getInitialSnapshot(scope, input)
   }
-  return Object.assign(Object.create(logic), { getInitialSnapshot })
+  return Object.assign(Object.create(wrapped), { getInitialSnapshot })
 }
 
 /** A machine's delay that has run out. */
@@ -89,6 +93,8 @@ export class RunningMachine {
         if (!this.stepping) actor.crash(error)
       },
     })
+    // An initial assignment may have ended the process, and then no tie would stop the machine.
+    if (!actor.acting()) return
     actor.tie({ release: () => this.machine.stop() })
     this.step(() => this.machine.start())
   }
