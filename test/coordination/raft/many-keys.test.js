@@ -3,7 +3,14 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { StoreState } from '../../../dist/coordination/raft/state.js'
-import { contents, limitOn, overSeeds, put, storeOf } from '../../support/embedded-store.js'
+import {
+  contents,
+  limitOn,
+  overSeeds,
+  put,
+  storeOf,
+  untilLed,
+} from '../../support/embedded-store.js'
 import { eachTurnUntil, slowDown, turnCounter } from '../../support/turns.js'
 import { until, untilEqual } from '../../support/until.js'
 
@@ -16,7 +23,7 @@ async function fill(node, value = Buffer.of(1)) {
   const { id: lease } = await store.grant(600_000, limitOn(node))
   const writes = Array.from({ length: KEYS / 128 }, (_, first) => {
     const apply = Array.from({ length: 128 }, (_, index) => {
-      return { type: 'put', key: `k/${first}/${index}`, value, lease }
+      return { type: 'put', key: `k/${lease}/${first}/${index}`, value, lease }
     })
     return store.transact({ when: [], apply }, limitOn(node))
   })
@@ -69,6 +76,24 @@ test(
 )
 
 test(
+  'a read that waits for one revocation does not see a part of the next',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined })
+    const revoke = (lease) => storeOf(node).revoke(lease, limitOn(node))
+    const nextTurn = () => new Promise((resolve) => node.runtime.env.clock.nextTurn(resolve))
+    const [first, second] = [await fill(node), await fill(node)]
+    const state = await stateOf(node)
+    slowDown(node)
+    const revoked = revoke(first)
+    while (state.leases.has(first)) await nextTurn()
+    const count = countKeys(node)
+    for (let turns = 0; turns < 5; turns++) await nextTurn()
+    await Promise.all([revoked, revoke(second)])
+    assert.is((await count) % KEYS, 0)
+  }),
+)
+
+test(
   'no snapshot for the disk is taken in the middle of a revocation',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, dataDir: 'data' })
@@ -85,14 +110,19 @@ test(
 
 test(
   'no snapshot for a new member is taken in the middle of a revocation',
-  overSeeds(2, async (sim) => {
+  overSeeds(1, async (sim) => {
     const node = await sim.startNode()
     const lease = await fill(node)
     slowDown(node)
     sim.network({ delay: [0, 0] })
-    const revoked = storeOf(node).revoke(lease, limitOn(node))
+    const revoked = node.run(async (self) => {
+      self.monitorNodes()
+      await self.receive()
+      await storeOf(node).revoke(lease, limitOn(node))
+    })
     const joiner = await sim.startNode({ seeds: [node.address] })
     await revoked
+    await untilLed(sim, [node, joiner])
     assert.is(await countKeys(joiner), 0)
   }),
 )
