@@ -7,7 +7,9 @@
 
 import type { Runtime } from '../actor/runtime.js'
 import type { Steps } from '../actor/slices.js'
+import { Budget } from './budget.js'
 import { type Follower, follow } from './follow.js'
+import { ENTRY_BYTES } from './heap-size.js'
 import { blockedBy, within } from './limits.js'
 import {
   type Change,
@@ -24,6 +26,7 @@ export type MirrorListener = (key: string, entry: Entry | undefined, old: Entry 
 export class Mirror {
   readonly #runtime: Runtime
   readonly #store: Store
+  readonly #budget: Budget
   readonly #listener: MirrorListener
   readonly #entries = new Map<string, Entry>()
   /** The keys that are known as of a revision which the watch has not reached. */
@@ -44,6 +47,7 @@ export class Mirror {
   constructor(runtime: Runtime, store: Store, prefix: string, listener: MirrorListener) {
     this.#runtime = runtime
     this.#store = store
+    this.#budget = runtime.service(Budget)
     this.#listener = listener
     this.#swaps = this.#openSwaps()
     this.#filled = new Promise((resolve) => {
@@ -177,12 +181,20 @@ export class Mirror {
     if (revision > 0n) this.#fill()
   }
 
+  /** A store that keeps a copy on this node has counted the value already. */
+  #bytesOf(entry: Entry | undefined): number {
+    if (entry === undefined) return 0
+    const counted = this.#store.memoryBytes() !== undefined
+    return ENTRY_BYTES + entry.key.length + (counted ? 0 : entry.value.length)
+  }
+
   #set(key: string, entry: Entry | undefined): void {
     const old = this.#entries.get(key)
     if (this.#isKnown(old, entry)) return
     this.#native?.add(key)
     if (entry === undefined) this.#entries.delete(key)
     else this.#entries.set(key, entry)
+    this.#budget.charge(this.#bytesOf(entry) - this.#bytesOf(old))
     try {
       this.#listener(key, entry, old)
     } catch (error) {

@@ -150,6 +150,10 @@ export abstract class Store {
   keepDataNote(): Promise<void> | undefined {
     return undefined
   }
+  /** What this node's copy of the store takes in memory. Absent if nodes keep no copy. */
+  memoryBytes(): number | undefined {
+    return undefined
+  }
   /** Never waits. */
   abstract status(): StoreStatus
   /** Whether this node reaches a majority, as far as it knows. Never waits. */

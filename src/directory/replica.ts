@@ -79,7 +79,7 @@ export class Replica {
     const { actor } = shelf.runtime.origin.pid(number)
     if (!actor?.acting() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
     const holding = new Holding(shelf.openText(term), actor.pid, value)
-    holding.initial = start
+    holding.initial = typeof start === 'number' ? start : undefined
     shelf.add(holding, actor)
   }
 

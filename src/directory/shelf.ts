@@ -2,7 +2,9 @@ import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Key } from '../actor/types.js'
 import { damaged } from '../cluster/tokens.js'
+import { Budget } from '../coordination/budget.js'
 import { PathMap } from './path-map.js'
+import { ShelfAccount } from './shelf-account.js'
 import { type Holding, type Listener, Slot } from './slot.js'
 import {
   copyOf,
@@ -25,6 +27,8 @@ export class Shelf {
   readonly type: ShelfType
   readonly scope: Key[1]
   readonly slots = new PathMap<Slot>()
+  /** Local keys have none. */
+  readonly account: ShelfAccount | undefined
   /** Hears of every slot, before the slot's own listeners do. */
   observer: Listener | undefined = undefined
 
@@ -32,6 +36,7 @@ export class Shelf {
     this.runtime = runtime
     this.type = type
     this.scope = scope
+    this.account = scope === 'g' ? new ShelfAccount(runtime.service(Budget)) : undefined
   }
 
   /** The slot, made if need be. The caller must give a new one a holding or a listener. */
@@ -52,7 +57,13 @@ export class Shelf {
   create(path: Path, text: string = this.textOfPath(path)): Slot {
     const slot = new Slot(this, copyOf(path), text)
     this.slots.add(slot)
+    this.account?.chargeSlot(slot, 1)
     return slot
+  }
+
+  /** Throws 'overloaded' unless the memory budget lets a process of this node take this key. */
+  admit(path: Path, value: unknown): void {
+    this.account?.admitHolding(path, this.slots.get(path)?.text ?? this.textOfPath(path), value)
   }
 
   /** It lasts until it is removed or `holder` ends. */
@@ -68,6 +79,7 @@ export class Shelf {
   /** There is no moment at which the slot has neither. */
   replace(old: Holding, next: Holding | undefined, holder?: Actor): void {
     const { slot } = old
+    this.account?.chargeHolding(old, -1)
     old.tie?.remove()
     slot.extract(old)
     if (next !== undefined) this.insert(next, holder)
@@ -81,7 +93,9 @@ export class Shelf {
 
   setValue(holding: Holding, value: unknown): void {
     const { slot, value: before } = holding
+    this.account?.chargeHolding(holding, -1)
     slot.revalue(holding, value)
+    this.account?.chargeHolding(holding, 1)
     this.observer?.changed?.(holding, before)
     if (slot.listeners === undefined) return
     for (const listener of slot.listeners) listener.changed?.(holding, before)
@@ -115,6 +129,7 @@ export class Shelf {
   private insert(holding: Holding, holder: Actor | undefined): void {
     holding.tie = holder?.tie(holding)
     holding.slot.insert(holding)
+    this.account?.chargeHolding(holding, 1)
   }
 
   private announce(holding: Holding): void {
@@ -129,6 +144,8 @@ export class Shelf {
   }
 
   private sweep(slot: Slot): void {
-    if (slot.size === 0 && slot.listeners === undefined) this.slots.delete(slot)
+    if (slot.size > 0 || slot.listeners !== undefined) return
+    this.slots.delete(slot)
+    this.account?.chargeSlot(slot, -1)
   }
 }

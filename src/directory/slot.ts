@@ -16,13 +16,13 @@ export class Holding implements Tie {
   /** Its place among its holder's ties, if that is a process of this node. */
   tie: Cell<Tie> | undefined = undefined
   /** What `resetCounter` goes back to. */
-  initial: unknown
+  initial: number | undefined
 
   constructor(slot: Slot, pid: ProcessId | undefined, value: unknown) {
     this.slot = slot
     this.pid = pid
     this.value = value
-    this.initial = value
+    this.initial = typeof value === 'number' ? value : undefined
   }
 
   /** The same share, for another holder. */

@@ -5,6 +5,8 @@ export interface Env {
   readonly clock: Clock
   readonly network: Network
   readonly disk: Disk
+  /** The size of the JavaScript heap at which the OS process aborts. */
+  readonly heapBytes: number
   /** In [0, 1). */
   random(): number
   /** Text that no other node will ever come up with: an incarnation, a member's identity. */

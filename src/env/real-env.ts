@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8'
 import { nanoid } from 'nanoid'
 import type { Env } from './env.js'
 import { realClock } from './real-clock.js'
@@ -8,6 +9,7 @@ export const realEnv: Env = {
   network: realNetwork,
   // Files are loaded on first use, so that a node which needs none starts sooner.
   disk: { open: async (path) => (await import('./real-disk.js')).openFolder(path) },
+  heapBytes: getHeapStatistics().heap_size_limit,
   random: () => Math.random(),
   uniqueId: () => nanoid(),
   userSecret: async () => (await import('./user-secret.js')).userSecret(),

@@ -26,7 +26,10 @@ export function join(ctx: Context, group: Term, ...pid: AnyPid[]): void {
   const { actor } = memberOf(ctx, pid)
   const path = pathOf(runtime, group)
   checkNotReserved('group', path)
-  if (context.acting() && actor !== undefined) addMember(actor, path)
+  if (!context.acting() || !actor?.acting()) return
+  const shelf = runtime.service(Table).groups
+  if (shelf.slots.get(path)?.heldBy(actor.pid) === undefined) shelf.admit(path, 1)
+  addMember(actor, path)
 }
 
 /** Undoes one join. False if the process was no member. */

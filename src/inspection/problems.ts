@@ -1,6 +1,7 @@
 // What is wrong with a cluster, and what mends it.
 
 import type { ProcessId } from '../actor/pid.js'
+import { describeUsage, fullness, NEARLY_FULL, remedyFor } from '../coordination/budget.js'
 import { quote } from '../env/errors.js'
 import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js'
 
@@ -8,6 +9,8 @@ import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js
 const RECENT_MS = 5 * 60_000
 /** A node gets this long to meet the others and to hear from the leader. */
 const JOINING_MS = 5000
+/** From this part of the memory budget on, most growth is refused. */
+const FULL = 0.99
 const WAITING = {
   embedded: 'An election takes about a second. A new cluster waits for a majority of its seeds.',
   etcd: 'Check that etcd is up, has a majority, and can be reached from the nodes.',
@@ -31,6 +34,7 @@ export function findProblems(findings: Findings): Problem[] {
     ...ofMembers(findings),
     ...ofLinks(settled),
     ...reports.flatMap((report) => [...ofMailboxes(report)]),
+    ...ofBudget(reports),
     ...ofKv(findings),
     ...ofOperations(findings),
     ...reports.flatMap((report) => [...ofLog(report, findings.time)]),
@@ -193,6 +197,22 @@ function* ofMailboxes({ name, longestMailboxes }: Report): Iterable<Problem> {
       advice: 'Slow its senders down, or end it and drop the messages:',
       command: `echo "exit(await pid('${pid}'), 'kill')" | rookery shell`,
     }
+  }
+}
+
+function* ofBudget(reports: readonly Report[]): Iterable<Problem> {
+  const [usage] = reports
+    .flatMap(({ budget }) => budget ?? [])
+    .sort((a, b) => fullness(b) - fullness(a))
+  if (usage === undefined || fullness(usage) < NEARLY_FULL) return
+  const full = fullness(usage) >= FULL
+  yield {
+    kind: 'memoryBudget',
+    severity: full ? 'error' : 'warning',
+    nodes: usage.heap === undefined ? [] : [usage.heap.node],
+    what: `The memory budget is ${full ? 'used up, and growth is refused' : 'nearly used up'}: ${describeUsage(usage)}.`,
+    advice: remedyFor(usage),
+    command: undefined,
   }
 }
 

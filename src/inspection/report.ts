@@ -70,6 +70,14 @@ export interface StoreReport {
   readonly raft: { readonly term: number; readonly committed: number } | undefined
 }
 
+/** The memory budget, by the limit that is nearest to being reached. */
+export interface BudgetReport {
+  readonly usedBytes: number
+  readonly limitBytes: number
+  /** The node whose heap sets the limit. Absent if the embedded store's largest size does. */
+  readonly heap: { readonly node: string; readonly bytes: number } | undefined
+}
+
 export interface KvReport {
   /** The ring as equal arcs, clockwise: the nodes of each, its coordinator first. */
   readonly ranges: readonly (readonly string[])[]
@@ -155,6 +163,7 @@ export interface NodeReport<P> extends Sections {
   /** The visible nodes that it is connected to. */
   readonly links: readonly string[]
   readonly store: StoreReport
+  readonly budget: BudgetReport
   readonly leaders: readonly { readonly name: string; readonly node: string }[]
   readonly log: {
     readonly counts: Readonly<Record<Level, number>>

@@ -4,6 +4,7 @@ import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import { Peers } from '../cluster/peers.js'
+import { Budget } from '../coordination/budget.js'
 import { Coordination } from '../coordination/coordination.js'
 import { limitIn } from '../coordination/limits.js'
 import { EmbeddedStore } from '../coordination/raft/embedded-store.js'
@@ -69,6 +70,7 @@ export class Reporter {
       members: peers.members(),
       links: peers.list().flatMap((peer) => (peer.hidden ? [] : [peer.name])),
       store,
+      budget: runtime.service(Budget).usage(),
       leaders: leaders.map(({ key, pid }) => ({ name: key, node: pid.node })),
       log: { counts: { ...counts }, troubles: [...troubles], failure },
       ...this.sections(false),

@@ -26,6 +26,7 @@ import { type Journal, LARGEST_COMMIT } from './journal.js'
 import type { LogRecord, Snapshot } from './log.js'
 import type { Answer, Outcome } from './messages.js'
 import type { Receipt } from './receipts.js'
+import { StateAdmission } from './state-budget.js'
 import { Outbox, Tenure } from './tenure.js'
 import { TermContext } from './term-context.js'
 import type { LeaderProcess } from './types.js'
@@ -64,6 +65,9 @@ export class Changes {
   readonly #seat: Actor
   readonly #journal: Journal
   readonly #blindSpots: BlindSpots
+  readonly #admission: StateAdmission
+  /** Whether the memory budget may refuse the change of the running handler. */
+  #refusable = false
   #recorded: Recorded
   /** The state has no more bytes than this. It is measured only when this passes the limit. */
   #bound = Number.POSITIVE_INFINITY
@@ -78,13 +82,15 @@ export class Changes {
     const state = frozen(this.#copy(start.state))
     this.#recorded = { state, members: start.members }
     this.#blindSpots = new BlindSpots(state)
+    this.#admission = new StateAdmission(seat, journal)
   }
 
   /** Throws or rejects as the handler does, unless the term has ended: then it is left behind. */
-  run(work: Work, asker?: Asker): Promise<void> | void {
+  run(work: Work, refusable: boolean, asker?: Asker): Promise<void> | void {
     const { tenure } = this
     // The receiver of a local message may have changed a part of the state that was sent to it.
     this.#blindSpots.restore()
+    this.#refusable = refusable
     const draft = openDraft(this.#recorded.state)
     const outbox = new Outbox()
     const finish = (result: unknown): void => {
@@ -171,6 +177,7 @@ export class Changes {
       const message = `a change, its broadcasts and its result may together have ${limit}`
       throw new RookeryError('tooLarge', message)
     }
+    const growth = this.#refusable ? this.#admission.admit(before.state, state, changed) : 0
     const immutable = !change.hasHoles && record[0].every(({ value }) => isImmutable(value))
     const applied = immutable ? record[0] : this.#copy(record[0])
     const after = immutable ? state : applyPatches(before.state, applied)
@@ -180,6 +187,7 @@ export class Changes {
     this.#bound = bound
     this.#recorded = { state: after, members }
     this.#journal.append(record, bytes, this.#blindSpots.hasMutables ? undefined : after)
+    this.#admission.appended(growth)
     return true
   }
 

@@ -3,6 +3,7 @@
 
 import { Queue } from '../actor/queue.js'
 import { encodeValue } from '../cluster/codec.js'
+import type { Budget } from '../coordination/budget.js'
 import { MAX_OPERATIONS } from '../coordination/store.js'
 import { hasBroadcasts, type StoredCommit, type StoredLog, snapshotValue } from './log.js'
 import { trimReceipts } from './receipts.js'
@@ -11,6 +12,8 @@ import type { Replica } from './replica.js'
 export const KEPT_BROADCAST_BYTES = 8 * 1024 * 1024
 const COMMITS_PER_SNAPSHOT = 100
 const BYTES_PER_SNAPSHOT = 4 * 1024 * 1024
+/** In place of BYTES_PER_SNAPSHOT while the memory budget is nearly used up. */
+const BYTES_PER_EARLY_SNAPSHOT = 64 * 1024
 /** What a commit costs the store, apart from its value. */
 const KEY_BYTES = 400
 
@@ -22,6 +25,7 @@ interface Logged {
 
 export class Compaction {
   readonly #replica: Replica
+  readonly #budget: Budget
   readonly #kept = new Queue<Logged>()
   /** Those that go once a snapshot covers them. */
   readonly #spent = new Queue<Logged>()
@@ -30,8 +34,9 @@ export class Compaction {
   #snapshotIndex: number
   #forgotten: number
 
-  constructor(replica: Replica, { snapshot, commits }: StoredLog) {
+  constructor(replica: Replica, budget: Budget, { snapshot, commits }: StoredLog) {
     this.#replica = replica
+    this.#budget = budget
     this.#snapshotIndex = snapshot.index
     this.#forgotten = snapshot.forgotten
     for (const commit of commits) this.add(commit)
@@ -56,7 +61,9 @@ export class Compaction {
 
   get due(): boolean {
     const behind = this.#spent.length > 2 * MAX_OPERATIONS
-    const pressed = behind || this.#bytesSinceSnapshot >= BYTES_PER_SNAPSHOT
+    const bytes = this.#bytesSinceSnapshot
+    const early = bytes >= BYTES_PER_EARLY_SNAPSHOT && this.#budget.nearlyFull
+    const pressed = behind || early || bytes >= BYTES_PER_SNAPSHOT
     return this.#replica.index - this.#snapshotIndex >= (pressed ? 1 : COMMITS_PER_SNAPSHOT)
   }
 

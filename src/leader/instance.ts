@@ -5,16 +5,29 @@
 import { inspect } from 'node:util'
 import type { Actor } from '../actor/actor.js'
 import { Request } from '../actor/mailbox.js'
+import type { Runtime } from '../actor/runtime.js'
+import { Budget, Reserve } from '../coordination/budget.js'
+import { isLasting } from '../coordination/lasting.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { KEPT_BROADCAST_BYTES } from './compaction.js'
 import { Courier } from './courier.js'
 import { LogKeys } from './log.js'
 import { Replica } from './replica.js'
+import { bytesOfCopies } from './state-budget.js'
 import { type Candidate, Term } from './term.js'
 import type { AnyLeader } from './types.js'
 
 /** The method of the steps that are no call of a leader handler. */
 export const CALLBACK = '(callback)'
+
+/** An instance's processes and watch, and its leader's entries in the store. */
+const INSTANCE_BYTES = 16 * 1024
+
+class InstanceReserve extends Reserve {
+  constructor(runtime: Runtime) {
+    super(runtime.service(Budget))
+  }
+}
 
 /** The instance's own work. It is queued as a cast, which a handler's `receive` passes over. */
 export class Step {
@@ -39,6 +52,10 @@ export class Instance implements Candidate {
     this.actor = actor
     this.definition = definition
     this.keys = new LogKeys(definition.name)
+    if (isLasting(this.keys.prefix)) {
+      const bytes = INSTANCE_BYTES + bytesOfCopies(definition.initial)
+      actor.runtime.demand(InstanceReserve).admit(actor, definition.name, bytes)
+    }
     const { fromLeader } = definition
     this.replica = new Replica(actor, this.keys, initial, {
       broadcast: (state, message) => {

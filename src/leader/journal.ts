@@ -8,6 +8,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import { encodeValue } from '../cluster/codec.js'
+import { Budget } from '../coordination/budget.js'
 import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { limitIn, recover } from '../coordination/limits.js'
 import { type Comparison, type Operation, Store, unchanged } from '../coordination/store.js'
@@ -57,7 +58,7 @@ export class Journal {
     this.#keys = keys
     this.#replica = replica
     this.#fence = fence
-    this.#compaction = new Compaction(replica, log)
+    this.#compaction = new Compaction(replica, seat.runtime.service(Budget), log)
     this.#snapshotRevision = log.snapshot.revision
     this.index = Math.max(log.snapshot.index, log.commits.at(-1)?.index ?? 0)
   }

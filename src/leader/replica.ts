@@ -23,6 +23,7 @@ import {
   receiptsAfter,
   trimReceipts,
 } from './receipts.js'
+import { StateAccount } from './state-budget.js'
 
 export interface ReplicaEvents {
   broadcast(state: object, message: unknown): void
@@ -52,6 +53,7 @@ export class Replica implements Follower, Snapshot {
   #state: object
   #blindSpots: BlindSpots
   readonly #events: ReplicaEvents
+  readonly #account: StateAccount
   #waiting: { readonly index: number; readonly reached: () => void }[] = []
   /** Whether the log of the node's present cluster has been read. */
   #listed = false
@@ -69,6 +71,7 @@ export class Replica implements Follower, Snapshot {
     this.#events = events
     this.#state = frozen(this.#decode<object>(initial))
     this.#blindSpots = new BlindSpots(this.#state)
+    this.#account = new StateAccount(instance, this)
     instance.tie({ release: follow(runtime, runtime.service(Store), keys.prefix, this) })
   }
 
@@ -184,6 +187,7 @@ export class Replica implements Follower, Snapshot {
     this.receipts = receipts
     this.index = index
     this.#foreseen.clear()
+    this.#account.measure()
   }
 
   #decode<T>(bytes: Uint8Array): T {
@@ -198,12 +202,13 @@ export class Replica implements Follower, Snapshot {
     const own = foreseen && Buffer.compare(foreseen.value, value) === 0 ? foreseen : undefined
     if (own === undefined) this.#foreseen.delete(index + 1)
     const records = own?.records.every(needsNoCopy) ? own.records : this.#decode<LogRecord[]>(value)
+    const patches = records.flatMap((record) => record[0])
     if (own?.state !== undefined) this.#state = own.state
     else {
-      const patches = records.flatMap((record) => record[0])
       this.#state = applyPatches(this.#state, patches)
       this.#blindSpots.noteChange(this.#state, patches)
     }
+    this.#account.patched(patches)
     this.index = index
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members

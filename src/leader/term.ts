@@ -13,6 +13,7 @@ import { Peers } from '../cluster/peers.js'
 import { NO_PAYLOAD } from '../coordination/claim-record.js'
 import { Coordination } from '../coordination/coordination.js'
 import { listPatiently } from '../coordination/follow.js'
+import { isLasting } from '../coordination/lasting.js'
 import { limitIn, within } from '../coordination/limits.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { Changes, type Work } from './changes.js'
@@ -59,7 +60,7 @@ export class Term {
 
   /** For the instance's handlers, while it is `leading`. */
   change(work: Work): unknown {
-    return this.#changes?.run(work)
+    return this.#changes?.run(work, this.#budgeted)
   }
 
   /** Runs `surrendered`, if `elected` has run. */
@@ -118,7 +119,12 @@ export class Term {
     }
     seat.sendAfter(ROLL_CALL_MS, seat.pid, { type: 'rollCall' })
     actor.runtime.log.info({ leader: definition.name, token: String(token) }, 'elected')
-    return changes.run((draft, self) => definition.elected?.(draft, self))
+    return changes.run((draft, self) => definition.elected?.(draft, self), false)
+  }
+
+  /** The memory budget refuses nothing to Rookery's own leaders, whose states are small. */
+  get #budgeted(): boolean {
+    return isLasting(this.#candidate.keys.prefix)
   }
 
   get #tracksMembers(): boolean {
@@ -172,7 +178,7 @@ export class Term {
       return fail(new RookeryError('badArgument', message))
     }
     const asker = { courier: from, round, number, cast, read }
-    this.#step((changes) => changes.run(work, asker), handler && method)
+    this.#step((changes) => changes.run(work, this.#budgeted, asker), handler && method)
   }
 
   /** Members are recorded with the state, so that it hears of each change once, in any term. */
@@ -185,7 +191,7 @@ export class Term {
       if (present === members.includes(node)) return undefined
       changes.members = present ? [...members, node] : members.filter((other) => other !== node)
       const callback = present ? definition.memberUp : definition.memberDown
-      return changes.run((draft, self) => callback?.(draft, node, self))
+      return changes.run((draft, self) => callback?.(draft, node, self), false)
     })
   }
 }

@@ -1,4 +1,6 @@
-import { type Child, child } from '../behaviours/child.js'
+import { actorOf } from '../actor/context.js'
+import { child } from '../behaviours/child.js'
+import { Budget } from '../coordination/budget.js'
 import { Coordination } from '../coordination/coordination.js'
 import { Store, StoreProvider } from '../coordination/store.js'
 import { badArgument } from '../env/errors.js'
@@ -6,13 +8,19 @@ import type { Assembly } from './assembly.js'
 import { defineClosingServer } from './closing-server.js'
 import { DEFAULT_LEASE_MS } from './options.js'
 
-/** Provides `Coordination`. Its process stops before the store's, and gives up the node's lease. */
+/** Provides `Budget` and `Coordination`. Their process stops before the store's, and ends the lease. */
 export async function wireCoordination(assembly: Assembly): Promise<void> {
   const { runtime, options, folder, supervise } = assembly
   const leaseMs = options.lease ?? DEFAULT_LEASE_MS
+  const budget = runtime.provide(Budget, new Budget(runtime, runtime.service(Store)))
   const coordination = new Coordination(runtime, runtime.service(Store), leaseMs)
   runtime.provide(Coordination, coordination)
-  await supervise(closing('coordination', () => coordination.close()))
+  const Coordinating = defineClosingServer({
+    name: 'coordination',
+    init: (_: void, self) => budget.open(actorOf(self)),
+    terminate: () => coordination.close(),
+  })
+  await supervise(child(Coordinating))
   if (folder !== undefined) await coordination.resume(folder)
 }
 
@@ -23,10 +31,7 @@ export async function openCoordinator({ runtime, options, supervise }: Assembly)
     throw badArgument('coordinator', "what etcd() of 'rookery/etcd' returns", typeof coordinator)
   }
   const store = coordinator.open(runtime)
-  await supervise(closing('coordinator', () => store.close()))
+  const terminate = (): void => store.close()
+  await supervise(child(defineClosingServer({ name: 'coordinator', init() {}, terminate })))
   return store
-}
-
-function closing(name: string, terminate: () => unknown): Child {
-  return child(defineClosingServer({ name, init() {}, terminate }))
 }

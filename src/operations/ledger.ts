@@ -2,6 +2,7 @@
 // the last that ended. Of the rest it has one summary a page, so a day's history costs it little.
 
 import type { Runtime } from '../actor/runtime.js'
+import { Budget } from '../coordination/budget.js'
 import { Claims } from '../coordination/claims.js'
 import { Coordination } from '../coordination/coordination.js'
 import { Mirror } from '../coordination/mirror.js'
@@ -11,6 +12,9 @@ import { decodeSummary, type Summary } from './page.js'
 import { costOf, stateOf } from './record.js'
 import { Roster } from './roster.js'
 import { type OperationState, STATES } from './types.js'
+
+/** What an open operation takes here and in a manager's backlog, apart from its entry. */
+export const OPEN_BYTES = 1300
 
 export type Counts = Record<OperationState, number>
 
@@ -63,6 +67,8 @@ export class Ledger {
     this.changes++
     if (key.startsWith(OPEN)) {
       const id = key.slice(OPEN.length)
+      const added = Number(entry !== undefined) - Number(old !== undefined)
+      this.#runtime.service(Budget).charge(added * OPEN_BYTES)
       this.#replace(this.open, id, entry, old)
       this.#operationChanged(id)
     } else if (key.startsWith(ENDED)) this.#replace(this.ended, key.slice(ENDED.length), entry, old)

@@ -3,6 +3,7 @@
 // operation that has been cleared out leaves only the mark SWEPT, so a second write depends on that too.
 
 import type { Context } from '../actor/types.js'
+import { Budget } from '../coordination/budget.js'
 import { unknownOutcome } from '../coordination/limits.js'
 import { type Outcome, Store, unchanged } from '../coordination/store.js'
 import { hasCode, RookeryError } from '../env/errors.js'
@@ -11,8 +12,9 @@ import { reviewUnmanaged } from './capacity.js'
 import type { Definition } from './definition.js'
 import type { Inquiry } from './inquiry.js'
 import { ENDED, FULL, highestSwept, ID_PARTITION, OPEN, PAGE, pageOf, SWEPT } from './keys.js'
+import { OPEN_BYTES } from './ledger.js'
 import { Once } from './once.js'
-import { encodeData, type OperationRecord, placeData, writesOf } from './record.js'
+import { costOf, encodeData, type OperationRecord, placeData, writesOf } from './record.js'
 
 export async function submit(
   ctx: Context,
@@ -33,29 +35,32 @@ export async function submit(
   await reviewUnmanaged(inquiry, writes[0].value)
   const absent = [OPEN + id, ENDED + id, FULL].map((key) => unchanged(key))
   let notSwept = unchanged(SWEPT)
-  for (let revision = 0n; ; ) {
-    const page = unchanged(PAGE + pageOf(id), revision)
-    const addition = once?.addition(newId, index)
-    const transaction = {
-      when: [...absent, page, ...(addition ? [addition[0]] : [])],
-      apply: addition ? [...writes, addition[1]] : writes,
+  const store = async (): Promise<bigint> => {
+    for (let revision = 0n; ; ) {
+      const page = unchanged(PAGE + pageOf(id), revision)
+      const addition = once?.addition(newId, index)
+      const transaction = {
+        when: [...absent, page, ...(addition ? [addition[0]] : [])],
+        apply: addition ? [...writes, addition[1]] : writes,
+      }
+      const { applied } = await inquiry.write(transaction, [notSwept])
+      if (applied) return newId
+      const [marks, finding, now] = await Promise.all([
+        inquiry.read([FULL, SWEPT]),
+        inquiry.find(id),
+        readIndex(),
+      ])
+      const [full, swept] = marks.found
+      const stored = finding.record ? newId : once?.earlierId(inquiry.runtime, now)
+      if (stored !== undefined) return stored
+      if (inquiry.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()
+      if (full) throw new RookeryError('overloaded', Buffer.from(full.value).toString())
+      revision = finding.page?.modified ?? 0n
+      notSwept = unchanged(SWEPT, swept?.modified)
+      index = now
     }
-    const { applied } = await inquiry.write(transaction, [notSwept])
-    if (applied) return newId
-    const [marks, finding, now] = await Promise.all([
-      inquiry.read([FULL, SWEPT]),
-      inquiry.find(id),
-      readIndex(),
-    ])
-    const [full, swept] = marks.found
-    const stored = finding.record ? newId : once?.earlierId(inquiry.runtime, now)
-    if (stored !== undefined) return stored
-    if (inquiry.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()
-    if (full) throw new RookeryError('overloaded', Buffer.from(full.value).toString())
-    revision = finding.page?.modified ?? 0n
-    notSwept = unchanged(SWEPT, swept?.modified)
-    index = now
   }
+  return inquiry.runtime.service(Budget).spend(OPEN_BYTES + costOf(writes[0].value), store)
 }
 
 async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint> {

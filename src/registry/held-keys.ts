@@ -42,6 +42,7 @@ export class HeldKeys {
     const initial = kept(shelf, valueFor(key, value))
     const slot = shelf.slots.get(path)
     if (slot !== undefined) checkFree(slot, key, actor?.pid)
+    shelf.admit(path, initial)
     shelf.add(new Holding(slot ?? shelf.create(path), actor?.pid, initial), actor)
   }
 
@@ -101,7 +102,9 @@ export class HeldKeys {
 
   private assign(holding: Holding, value: unknown): void {
     const { shelf } = holding.slot
-    shelf.setValue(holding, kept(shelf, value))
+    const next = kept(shelf, value)
+    shelf.account?.admitValue(holding, next)
+    shelf.setValue(holding, next)
   }
 }
 

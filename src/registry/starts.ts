@@ -162,7 +162,8 @@ export class Starts {
         for (const { wait } of finish()) wait.resolve(pid)
       },
       reject: (error) => {
-        const unclaimed = !attempt.named && (hasCode(error, 'taken') || isTransient(error))
+        const mayRetry = isTransient(error) && !hasCode(error, 'overloaded')
+        const unclaimed = !attempt.named && (hasCode(error, 'taken') || mayRetry)
         for (const request of finish()) {
           if (unclaimed || attempt.expired) this.serve(id, name, request)
           else request.wait.reject(error)

@@ -5,15 +5,18 @@ import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Key } from '../actor/types.js'
 import { decodeValue } from '../cluster/codec.js'
+import { Budget, Reserve } from '../coordination/budget.js'
 import { type Claim, RESERVED_FOR_STANDBY } from '../coordination/claims.js'
 import type { Coordination } from '../coordination/coordination.js'
+import { ENTRY_BYTES } from '../coordination/heap-size.js'
 import { blockedBy, isOver, noQuorum, pause } from '../coordination/limits.js'
 import type { Limit } from '../coordination/store.js'
 import { Packed } from '../directory/packed.js'
 import type { Shelf } from '../directory/shelf.js'
+import { keyBytesOf, valueBytesOf } from '../directory/shelf-account.js'
 import { Holding } from '../directory/slot.js'
 import type { Table } from '../directory/table.js'
-import { globalTextOf } from '../directory/term.js'
+import { globalTextOf, pathOf } from '../directory/term.js'
 import {
   checkCount,
   checkCounter,
@@ -34,11 +37,15 @@ export class StoredKeys {
   readonly coordination: Coordination
   private readonly table: Table
   private readonly names: Shelf
+  private readonly budget: Budget
+  private readonly singletons: Reserve
 
   constructor(table: Table, coordination: Coordination) {
     this.table = table
     this.coordination = coordination
     this.names = table.shelf('n', 'g')
+    this.budget = table.runtime.service(Budget)
+    this.singletons = new Reserve(this.budget)
     coordination.names.observe((text, claim) => this.showName(text, claim))
     coordination.shared.observe((id, bytes) => this.showShared(id, bytes))
     // The store may have answered while the node was still starting.
@@ -67,7 +74,7 @@ export class StoredKeys {
   }
 
   async reg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
-    const holder = await this.claim(actor, this.textOf(key), bytesOf(value), limit)
+    const holder = await this.claim(actor, key, this.textOf(key), payloadOf(value), limit)
     if (holder !== undefined) throw taken(key, holder)
   }
 
@@ -78,45 +85,52 @@ export class StoredKeys {
     limit: Limit,
   ): Promise<'new' | 'updated'> {
     const text = this.textOf(key)
-    const payload = bytesOf(value)
+    const payload = payloadOf(value)
     for (;;) {
-      const holder = await this.claim(actor, text, payload, limit)
+      const holder = await this.claim(actor, key, text, payload, limit)
       if (holder === undefined) return 'new'
       if (holder !== actor.pid) throw taken(key, holder)
-      if (await this.coordination.names.update(actor, text, payload, limit)) return 'updated'
+      if (await this.update(actor, text, payload, limit)) return 'updated'
     }
   }
 
   async unreg(actor: Actor, key: Key, limit: Limit): Promise<void> {
-    const held = await this.coordination.names.release(actor, this.textOf(key), limit)
+    const text = this.textOf(key)
+    const held = await this.coordination.names.release(actor, text, limit)
     if (!held) throw notHeld(key, actor.pid)
+    this.singletons.refund(actor, text)
   }
 
   async setValue(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
-    const { names } = this.coordination
-    const held = await names.update(actor, this.textOf(key), bytesOf(value), limit)
+    const held = await this.update(actor, this.textOf(key), payloadOf(value), limit)
     if (!held) throw notHeld(key, actor.pid)
   }
 
   async giveAway(actor: Actor, key: Key, to: ProcessId, limit: Limit): Promise<void> {
-    const held = await this.coordination.names.giveAway(actor, this.textOf(key), to, limit)
+    const text = this.textOf(key)
+    const held = await this.coordination.names.giveAway(actor, text, to, limit)
     if (!held) throw notHeld(key, actor.pid)
+    this.singletons.refund(actor, text)
   }
 
   /** Never settles if `actor` ends first. */
   standby(actor: Actor, key: Key): Promise<void> {
-    return this.coordination.names.standby(actor, this.textOf(key), NO_VALUE)
+    const text = this.textOf(key)
+    this.singletons.admit(actor, text, this.bytesOfNew(key, text, payloadOf(undefined)))
+    return this.coordination.names.standby(actor, text, NO_VALUE)
   }
 
   regShared(key: Key, value: unknown, limit: Limit): Promise<void> {
     const id = this.sharedIdOf(key)
     checkShareable(key)
-    const bytes = bytesOf(valueFor(key, value))
+    const payload = payloadOf(valueFor(key, value))
     const create = (old: Uint8Array | undefined): Uint8Array => {
       if (old !== undefined) throw taken(key, undefined)
-      return bytes
+      return payload.bytes
     }
-    return this.coordination.shared.change(id, create, limit)
+    const { shared } = this.coordination
+    const growth = shared.get(id) === undefined ? this.bytesOfNew(key, id, payload) : 0
+    return this.budget.spend(growth, () => shared.change(id, create, limit))
   }
 
   unregShared(key: Key, limit: Limit): Promise<void> {
@@ -134,7 +148,7 @@ export class StoredKeys {
     const step = (old: Uint8Array | undefined): Uint8Array => {
       if (old === undefined) throw notHeld(key, undefined)
       count = stepped(decodeValue(old, this.table.runtime), by)
-      return bytesOf(count)
+      return payloadOf(count).bytes
     }
     await this.coordination.shared.change(id, step, limit)
     return count
@@ -143,13 +157,16 @@ export class StoredKeys {
   /** Resolves with the holder if the name is taken. */
   private async claim(
     actor: Actor,
+    key: Key,
     text: string,
-    payload: Uint8Array,
+    value: Payload,
     limit: Limit,
   ): Promise<ProcessId | undefined> {
     const { runtime } = this.table
     const { names } = this.coordination
-    while (!(await names.claim(actor, text, payload, limit))) {
+    const claim = (): Promise<boolean> => names.claim(actor, text, value.bytes, limit)
+    const growth = (): number => (names.holder(text) ? 0 : this.bytesOfNew(key, text, value))
+    while (!(await this.budget.spend(growth(), claim))) {
       while (names.holder(text) !== undefined) {
         const holder = this.names.findText(text)?.nearest()
         if (holder !== undefined) return holder
@@ -159,6 +176,22 @@ export class StoredKeys {
       }
     }
     return undefined
+  }
+
+  /** False if `actor` does not hold the name. */
+  private update(actor: Actor, text: string, value: Payload, limit: Limit): Promise<boolean> {
+    const holding = this.names.findText(text)?.heldBy(actor.pid)
+    const growth = holding === undefined ? 0 : value.tableBytes - valueBytesOf(holding.value)
+    // The store's copy grows by about as much as the table's.
+    return this.budget.spend(2 * growth, () =>
+      this.coordination.names.update(actor, text, value.bytes, limit),
+    )
+  }
+
+  /** What a new key takes in the store, in the store's mirror and in the table. */
+  private bytesOfNew(key: Key, text: string, value: Payload): number {
+    const entries = 2 * (ENTRY_BYTES + text.length) + value.bytes.length
+    return entries + keyBytesOf(pathOf(this.table.runtime, key[2]), text) + value.tableBytes
   }
 
   private textOf(key: Key): string {
@@ -200,6 +233,17 @@ export class StoredKeys {
   }
 }
 
-function bytesOf(value: unknown): Uint8Array {
-  return value === undefined ? NO_VALUE : Packed.of(value).bytes
+/** A value as the store keeps it, and what the table's copy of it takes. */
+interface Payload {
+  readonly bytes: Uint8Array
+  readonly tableBytes: number
+}
+
+function payloadOf(value: unknown): Payload {
+  if (value === undefined) return { bytes: NO_VALUE, tableBytes: 0 }
+  const packed = Packed.of(value)
+  return {
+    bytes: packed.bytes,
+    tableBytes: valueBytesOf(typeof value === 'object' ? packed : value),
+  }
 }

@@ -38,6 +38,7 @@ export class Machine {
   readonly platter = new Platter()
   options: NodeOptions = {}
   skewMs = 0
+  heapBytes = 4 * 1024 ** 3
   run: Run | undefined = undefined
   private readonly world: World
   private readonly network: VirtualNetwork
@@ -69,6 +70,7 @@ export class Machine {
       clock,
       network: station,
       disk,
+      heapBytes: this.heapBytes,
       random: () => dice.random(),
       uniqueId: () => Array.from({ length: 21 }, () => dice.between(0, 35).toString(36)).join(''),
       userSecret: async () => SECRET,

@@ -160,6 +160,11 @@ export class Controls implements Simulation {
     if (faults.free !== undefined) platter.freeBytes = faults.free
   }
 
+  heap(node: SimulatedNode, bytes: number): void {
+    aCount('bytes', bytes)
+    this.machineOf(node).heapBytes = bytes
+  }
+
   crash(node: SimulatedNode): void {
     this.act('crash', node).halt(true)
   }

@@ -52,6 +52,8 @@ export interface Simulation {
   network(faults: NetworkFaults): void
   /** What is left out stays as it is. */
   disk(node: SimulatedNode, faults: DiskFaults): void
+  /** The heap limit, which sets the memory budget, from the node's next start on. Default 4 GiB. */
+  heap(node: SimulatedNode, bytes: number): void
   /** A power cut: the node falls silent, and what was not synced is lost or torn. */
   crash(node: SimulatedNode): void
   /** As `crash`, but the machine lives on and closes the node's sockets, as after SIGKILL. */

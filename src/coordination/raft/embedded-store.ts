@@ -37,8 +37,6 @@ import { readStoredLog, type StoredLog } from './stored-log.js'
 
 /** How long a node that stops may take to hand over. It does not wait for a silent majority. */
 const HANDOVER_MS = 750
-/** A snapshot is read back whole, and Node reads no file of 2 GiB. */
-const QUOTA_BYTES = 1536 * 1024 * 1024
 
 export class EmbeddedStore extends Store {
   readonly #runtime: Runtime
@@ -106,10 +104,6 @@ export class EmbeddedStore extends Store {
 
   async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
     checkTransaction(transaction)
-    if ((this.#driver?.replica?.state.bytes ?? 0) > QUOTA_BYTES && onlyAdds(transaction)) {
-      const message = `the store has reached its ${QUOTA_BYTES >> 20} MiB; delete shared keys, or keep fewer operations`
-      throw new RookeryError('refused', message)
-    }
     const command = commandOf(transaction)
     const result = await (onlyReads(transaction)
       ? this.#ask({ about: 'index' }, limit, (state) => state.transact(command))
@@ -179,6 +173,10 @@ export class EmbeddedStore extends Store {
   override keepDataNote(): Promise<void> | undefined {
     const cluster = this.#driver?.replica?.cluster
     return cluster && this.#dataMark?.save(cluster)
+  }
+
+  override memoryBytes(): number {
+    return this.#driver?.replica?.state.bytes ?? 0
   }
 
   status(): StoreStatus {
@@ -333,12 +331,6 @@ export class EmbeddedStore extends Store {
     if (this.#driver === undefined || this.#stopped) throw stopped()
     return this.#driver
   }
-}
-
-/** What deletes goes on in a full store, and so do claims, since a leader may have to clear it. */
-function onlyAdds({ apply }: Transaction): boolean {
-  const adds = apply.some((step) => step.type === 'put' && step.lease === undefined)
-  return adds && apply.every(({ type }) => type !== 'delete')
 }
 
 function stopped(): RookeryError {

@@ -3,6 +3,7 @@
 // decides when a lease is over, and says so in the log.
 
 import type { Steps } from '../../actor/slices.js'
+import { ENTRY_BYTES } from '../heap-size.js'
 import { isLasting, REBUILDS_KEY } from '../lasting.js'
 import type { Change, Entry, Lease, LeaseId, Listing, Outcome } from '../store.js'
 import {
@@ -16,8 +17,6 @@ import {
   TRANSACT,
   type TransactCommand,
 } from './commands.js'
-
-const ROW_BYTES = 40
 
 const KEYS_A_STEP = 64
 
@@ -34,7 +33,7 @@ export class StoreState {
   readonly leases = new Map<LeaseId, { readonly ms: number; readonly keys: Set<string> }>()
   /** How many keys are data that a merge must not drop. */
   lastingKeys = 0
-  /** Roughly what the keys take in a snapshot. */
+  /** Roughly what the keys take in memory, which is more than in a snapshot. */
   bytes = 0
   /** Called with the changes of each revision. */
   changed: (revision: bigint, changes: readonly Change[]) => void = () => {}
@@ -138,13 +137,13 @@ export class StoreState {
   }
 
   #attach({ key, value, lease }: Entry): void {
-    this.bytes += ROW_BYTES + key.length + value.length
+    this.bytes += ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
     else if (isLasting(key)) this.lastingKeys++
   }
 
   #detach({ key, value, lease }: Entry): void {
-    this.bytes -= ROW_BYTES + key.length + value.length
+    this.bytes -= ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)
     else if (isLasting(key)) this.lastingKeys--
   }

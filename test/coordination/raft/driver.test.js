@@ -2,10 +2,8 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { Peers } from '../../../dist/cluster/peers.js'
 import { encodeCommands } from '../../../dist/coordination/raft/commands.js'
-import { StoreState } from '../../../dist/coordination/raft/state.js'
 import {
   contents,
-  hold,
   limitOn,
   overSeeds,
   put,
@@ -79,29 +77,6 @@ test(
     const errors = await Promise.all(Array.from({ length: 300 }, attempt))
     assert.equal([errors[0].code, errors.at(-1).code], ['noQuorum', 'overloaded'])
     assert.is((await attempt()).code, 'noQuorum')
-  }),
-)
-
-test(
-  'a store that is full refuses more data until some is deleted, and still gives names',
-  overSeeds(1, async (sim) => {
-    const node = await sim.startNode({ listen: undefined })
-    let state
-    const { list } = StoreState.prototype
-    StoreState.prototype.list = function (prefix) {
-      state = this
-      return list.call(this, prefix)
-    }
-    await contents(node, 'k').finally(() => Object.assign(StoreState.prototype, { list }))
-    state.bytes += 1536 * 2 ** 20 - 500
-    await put(node, 'large', new Uint8Array(1000))
-    assert.is((await rejection(put(node, 'k', 'v'))).code, 'refused')
-    await hold(node, 'name')
-    await storeOf(node).transact(
-      { when: [], apply: [{ type: 'delete', key: 'large' }] },
-      limitOn(node),
-    )
-    await put(node, 'k', 'v')
   }),
 )
 
