@@ -26,6 +26,7 @@ const rule = (title, body) =>
       const t = { sim, requests, limit: limitOn(node), history: [] }
       let listing = { revision: 5n, entries: [entry(5n)] }
       const store = {
+        memoryBytes: () => undefined,
         list: async () => listing,
         transact: (transaction) =>
           new Promise((resolve, reject) => requests.push({ transaction, resolve, reject })),
