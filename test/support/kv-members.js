@@ -3,7 +3,6 @@
 // it, so nothing repairs what a schedule has set up.
 
 import assert from 'node:assert/strict'
-import { simulate } from 'rookery/testing'
 import { decodeValue, encodeValue } from '../../dist/cluster/codec.js'
 import { RookeryError } from '../../dist/env/errors.js'
 import { CONFIRM, FENCE, READ, WRITE } from '../../dist/kv/acceptor.js'
@@ -18,6 +17,7 @@ import { isRefusal } from '../../dist/kv/requests.js'
 import { Ring } from '../../dist/kv/ring.js'
 import { Storage } from '../../dist/kv/storage.js'
 import { Premises } from '../../dist/node/premises.js'
+import { overSeeds } from './embedded-store.js'
 import { until } from './until.js'
 
 /** Every key of these tests is put in this range. */
@@ -37,26 +37,25 @@ export const record = (epoch, time, value) =>
  * is its first coordinator.
  */
 export function withMembers(body) {
-  return () =>
-    simulate({ seed: 1 }, async (sim) => {
-      const network = new Network(sim)
-      const started = await Promise.all(NAMES.map((name) => startMember(sim, name, network)))
-      for (const member of started) network.members.set(member.member, member)
-      const ids = points.clockwise(RANGE, [...network.members.keys()])
-      const members = ids.map((id) => network.members.get(id))
-      const [a, b, c, d] = members
-      for (const { view, storage } of members) {
-        for (const id of ids) view.cards.set(id, { member: id, pid: id, reaches: ids })
-        storage.suspended = false
-      }
-      await place(members, { replicas: [a, b, c] })
-      /** Fails if `promise` settles within a second. */
-      const staysPending = async (promise) => {
-        const first = await Promise.race([promise, sim.advance(1000).then(() => 'pending')])
-        assert.equal(first, 'pending')
-      }
-      await body({ sim, network, members, a, b, c, d, staysPending })
-    })
+  return overSeeds(1, async (sim) => {
+    const network = new Network(sim)
+    const started = await Promise.all(NAMES.map((name) => startMember(sim, name, network)))
+    for (const member of started) network.members.set(member.member, member)
+    const ids = points.clockwise(RANGE, [...network.members.keys()])
+    const members = ids.map((id) => network.members.get(id))
+    const [a, b, c, d] = members
+    for (const { view, storage } of members) {
+      for (const id of ids) view.cards.set(id, { member: id, pid: id, reaches: ids })
+      storage.suspended = false
+    }
+    await place(members, { replicas: [a, b, c] })
+    /** Fails if `promise` settles within a second. */
+    const staysPending = async (promise) => {
+      const first = await Promise.race([promise, sim.advance(1000).then(() => 'pending')])
+      assert.equal(first, 'pending')
+    }
+    await body({ sim, network, members, a, b, c, d, staysPending })
+  })
 }
 
 /** Gives the members a ring with this placement of RANGE. Resolves once it is on their disks. */
