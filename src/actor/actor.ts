@@ -80,7 +80,12 @@ export class Actor extends BaseContext implements Task {
   }
 
   acting(): boolean {
-    return this.ending === undefined && (this.guard === undefined || this.guard.permits())
+    return this.ending === undefined && (this.guard === undefined || this.guard.permits(this))
+  }
+
+  /** Whether its `signal` has been asked for. */
+  get hasSignal(): boolean {
+    return this.controller !== undefined
   }
 
   get signal(): AbortSignal {

@@ -32,7 +32,8 @@ export interface Caller<T = unknown> {
 
 /** Asked whenever a process is about to act. One that says no has ended the process. */
 export interface Guard {
-  permits(): boolean
+  /** Ends `actor` if it may act no more. */
+  permits(actor: Actor): boolean
 }
 
 /** A behaviour that takes a process's messages itself, with no receive loop. */

@@ -2,17 +2,20 @@
 //
 // The node counts the lease from when a renewal was sent, and the store from when it arrived, so
 // the node's count ends first. At that moment every holder is ended. A holder that was paused
-// past it is ended by its guard, before it can act.
+// past it is ended by its guard, before it can act. Of a great many holders most are ended in
+// slices, and until then their guard refuses them too, also once the node has a new lease.
 
 import type { Actor } from '../actor/actor.js'
 import type { Guard } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
+import { forEach, inSlices } from '../actor/slices.js'
 import type { Alarm, Timer } from '../actor/timers.js'
 import { ignore, stopped } from '../actor/wait.js'
 import { isTransient, limitIn, pause, recover, within } from './limits.js'
 import type { Lease, LeaseId, Limit, Store } from './store.js'
 
 const HOLDERS_LOGGED = 20
+const ENDED_AT_ONCE = 1000
 
 /** So many that a cut of half the lease, and an election after it, leave time for one more. */
 const RENEWALS_PER_LEASE = 8
@@ -23,13 +26,13 @@ const SHORTEST_GRANT_LIMIT_MS = 500
 const FAREWELL_MS = 500
 
 export interface LeaseObserver {
-  /** The lease is gone, and its holders have been ended. */
+  /** The lease is gone, and its holders can act no more. */
   lost(): void
   /** The lease is void in the node's new cluster. Holders may act until `limit`. */
   moved(limit: Limit): void
 }
 
-export class NodeLease implements Guard, Alarm {
+export class NodeLease implements Alarm {
   /** The `lease` option. */
   readonly ms: number
   /** Called with each new lease. */
@@ -37,7 +40,9 @@ export class NodeLease implements Guard, Alarm {
   readonly #runtime: Runtime
   readonly #store: Store
   /** With how many claims each has. */
-  readonly #holders = new Map<Actor, number>()
+  #holders = new Map<Actor, number>()
+  /** The guard of `#holders`. Both are replaced when a lease is lost. */
+  #guard = this.#newGuard()
   readonly #observers: LeaseObserver[] = []
   #lease: Lease | undefined = undefined
   #validUntil = Number.NEGATIVE_INFINITY
@@ -84,7 +89,7 @@ export class NodeLease implements Guard, Alarm {
   /** Makes `actor` end with the lease, until `unguard` has been called as often. */
   guard(actor: Actor): void {
     this.#holders.set(actor, (this.#holders.get(actor) ?? 0) + 1)
-    actor.guard = this
+    actor.guard ??= this.#guard
   }
 
   unguard(actor: Actor): void {
@@ -92,7 +97,7 @@ export class NodeLease implements Guard, Alarm {
     if (count > 1) this.#holders.set(actor, count - 1)
     else {
       this.#holders.delete(actor)
-      actor.guard = undefined
+      if (actor.guard === this.#guard) actor.guard = undefined
     }
   }
 
@@ -118,6 +123,17 @@ export class NodeLease implements Guard, Alarm {
     if (!this.permits() || lease === undefined) return
     void this.#renew(lease)
     this.#schedule(lease)
+  }
+
+  #newGuard(): Guard {
+    const guard = {
+      permits: (actor: Actor): boolean => {
+        if (guard === this.#guard && this.permits()) return true
+        endHolder(actor)
+        return false
+      },
+    }
+    return guard
   }
 
   #indispensable(): boolean {
@@ -195,7 +211,14 @@ export class NodeLease implements Guard, Alarm {
     this.#lease = undefined
     this.#validUntil = Number.NEGATIVE_INFINITY
     this.#ringAt(undefined)
-    for (const actor of [...this.#holders.keys()]) actor.end('nameLost')
+    const holders = [...this.#holders.keys()]
+    this.#holders = new Map()
+    this.#guard = this.#newGuard()
+    // No guard stops the work that was given a holder's signal, so that holder cannot wait.
+    for (const [index, actor] of holders.entries()) {
+      if (index < ENDED_AT_ONCE || actor.hasSignal) endHolder(actor)
+    }
+    if (holders.length > ENDED_AT_ONCE) void inSlices(this.#runtime, forEach(holders, endHolder))
     return lease
   }
 
@@ -228,4 +251,8 @@ export class NodeLease implements Guard, Alarm {
       }
     }
   }
+}
+
+function endHolder(actor: Actor): void {
+  actor.end('nameLost')
 }

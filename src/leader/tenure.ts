@@ -29,8 +29,9 @@ export class Tenure extends BaseContext {
     this.term = {
       token,
       get signal() {
-        // After a pause, asking is what ends a term whose lease has run out.
-        seat.acting()
+        // Reading the seat's signal ends a term whose lease ran out during a pause. It also marks
+        // the seat as a holder that is to be ended as soon as the lease is lost.
+        void seat.signal
         return controller.signal
       },
     }

@@ -1,0 +1,45 @@
+import { registry } from 'rookery'
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { Coordination } from '../../dist/coordination/coordination.js'
+import { limitOn, overSeeds } from '../support/embedded-store.js'
+import { listLeader } from '../support/leader-suite.js'
+import { slowDown, turnCounter } from '../support/turns.js'
+import { until } from '../support/until.js'
+
+test(
+  'a great many holders are ended over many turns, and none acts once the lease is lost',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined, logger: false })
+    const { lease } = node.runtime.service(Coordination)
+    const ended = turnCounter(node)
+    const holders = []
+    for (let id = 0; id < 3000; id++) {
+      node.spawn(async (self) => {
+        await registry.reg(self, ['n', 'g', id])
+        self.tie({ release: () => ended.count() })
+        holders.push(self)
+        await self.receive()
+      })
+    }
+    await until(sim, () => holders.length === 3000)
+    let term
+    const elected = (_draft, self) => {
+      term = self.term.signal
+    }
+    await node.start(listLeader([], { elected }))
+    await until(sim, () => term)
+    const [signalled, waiting] = holders.slice(-2)
+    const { signal } = signalled
+    slowDown(node)
+    lease.gone(lease.id)
+    assert.equal([signal.aborted, term.aborted], [true, true])
+    await lease.acquire(limitOn(node))
+    assert.is(waiting.ending, undefined)
+    assert.equal([waiting.acting(), waiting.ending.reason], [false, 'nameLost'])
+    await until(sim, () => ended.total === 3000)
+    assert.ok(ended.most < 1100, `${ended.most} holders were ended in one turn`)
+  }),
+)
+
+test.run()
