@@ -13,6 +13,7 @@ import { recovery } from './workloads/recovery.js'
 import { registryRates } from './workloads/registry.js'
 import { registryWidth } from './workloads/registry-width.js'
 import { remote } from './workloads/remote.js'
+import { stalls } from './workloads/stalls.js'
 
 /** The workloads, under the names of their sets. */
 export const catalog: Record<string, readonly Workload[]> = {
@@ -30,4 +31,5 @@ export const catalog: Record<string, readonly Workload[]> = {
   'registry-width': registryWidth,
   grep,
   observing,
+  stalls,
 }

@@ -17,11 +17,20 @@ export function setUp(node: ActorNode): unknown {
 export class KvCluster {
   readonly members = new Map<string, FarNode>()
   client!: ActorNode
-  readonly #folder = mkdtempSync(join(tmpdir(), 'rookery-bench-'))
+  readonly folder = mkdtempSync(join(tmpdir(), 'rookery-bench-'))
   readonly #addresses = new Map<string, string>()
+  readonly #module: URL
 
-  static async with<T>(body: (cluster: KvCluster) => Promise<T>): Promise<T> {
-    const cluster = new KvCluster()
+  private constructor(module: URL) {
+    this.#module = module
+  }
+
+  /** The far nodes load `module`, whose `setUp` must call the one of this file. */
+  static async with<T>(
+    body: (cluster: KvCluster) => Promise<T>,
+    module = new URL(import.meta.url),
+  ): Promise<T> {
+    const cluster = new KvCluster(module)
     try {
       for (const name of ['n1', 'n2', 'n3']) await cluster.start(name)
       const seeds = [...cluster.#addresses.values()]
@@ -31,7 +40,7 @@ export class KvCluster {
     } finally {
       await cluster.client?.stop()
       for (const name of cluster.members.keys()) await cluster.kill(name)
-      rmSync(cluster.#folder, { recursive: true })
+      rmSync(cluster.folder, { recursive: true })
     }
   }
 
@@ -46,10 +55,10 @@ export class KvCluster {
       name,
       listen,
       seeds,
-      dataDir: join(this.#folder, name),
+      dataDir: join(this.folder, name),
       logger: false as const,
     }
-    const member = await startFarNode(options, new URL(import.meta.url))
+    const member = await startFarNode(options, this.#module)
     this.members.set(name, member)
     this.#addresses.set(name, member.address)
   }

@@ -43,6 +43,18 @@ export async function together(count: number, caller: (index: number) => unknown
   await Promise.all(Array.from({ length: count }, (_, index) => caller(index)))
 }
 
+/** Runs `job` for each index below `count`, `lanes` of them at once. */
+export function times(
+  count: number,
+  lanes: number,
+  job: (index: number) => unknown,
+): Promise<void> {
+  let next = 0
+  return together(lanes, async () => {
+    while (next < count) await job(next++)
+  })
+}
+
 /** The memory that each of `count` things takes while `make` keeps them alive. */
 export async function bytesEach(count: number, make: () => unknown): Promise<number> {
   const used = (): number => {
