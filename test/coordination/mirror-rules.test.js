@@ -56,6 +56,7 @@ const rule = (title, body) =>
       }
       t.mirror = new Mirror(node.runtime, store, '', (key, now) => {
         if (key === 'k') t.history.push(now?.modified)
+        t.onChange?.(key)
       })
       await t.mirror.filled(t.limit)
       await body(t)
@@ -116,6 +117,14 @@ rule("after a move, the old cluster's waiting changes are dropped", async (t) =>
   t.watcher.changed(6n, [...many(6n), put(6n)])
   await t.move()
   assert.deepEqual(t.history, [5n])
+})
+
+rule('a move in the middle of a large revision hides no answer of the new cluster', async (t) => {
+  t.onChange = (key) => key === 'other 0' && t.move()
+  t.watcher.changed(70n, [put(70n), ...many(70n)])
+  await t.sim.advance(10)
+  await t.fetch(found(3n, entry(3n)))
+  assert.deepEqual(t.history, [5n, 70n, 3n])
 })
 
 rule("after a move, the old cluster's revision is compared with nothing", async (t) => {

@@ -126,6 +126,20 @@ export function claimsSuite(test, onCluster) {
     assert.is(served.length, 3)
   })
 
+  promise('a claim that waits for a standby says so, and blames no majority', async (t) => {
+    const [holder, standby] = [claimant(t.nodes[0]), claimant(t.nodes[1])]
+    const namesOn = (node) => node.runtime.service(Coordination).names
+    await holder.claim()
+    standby.standby().catch(() => {})
+    await until(t.time, () => namesOn(holder.node).isWanted('"x"'))
+    namesOn(standby.node).mirror.close()
+    await holder.release()
+    const options = { name: nameOf(), timeout: 1000 }
+    const error = await rejection(holder.node.start(defineProcess({ run() {} }), 0, options))
+    assert.is(error.code, 'timeout')
+    assert.match(error.message, /reserved for a standby/)
+  })
+
   promise('a holder that is cut off ends before its standby is served', async (t) => {
     const [holder, cutOff, standby] = [0, 0, 1].map((index) => claimant(t.nodes[index]))
     await holder.claim()
