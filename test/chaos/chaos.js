@@ -1,6 +1,7 @@
 // One seed's cluster, as its workloads and its faults see it.
 
 import { EventEmitter } from 'node:events'
+import { SHORTEST_LEASE_MS } from '../../dist/coordination/raft/lease-clock.js'
 import { hasCode } from '../../dist/env/errors.js'
 
 const MOMENT_MS = 2000
@@ -10,11 +11,17 @@ export class Chaos {
   raging = true
   /** The names of all nodes, also of those that have yet to join. */
   names = []
-  /** The seed list that all nodes share. */
+  /** The seed list that all seeds share. */
   seeds = []
-  /** Whether the nodes have disks. Without, the whole cluster may forget all that it knew. */
+  /** Whether the voters have disks. Without, the whole cluster may forget all that it knew. */
   disks = false
-  lease = 5000
+  /** The names of the nodes that have a disk. */
+  withDisk = []
+  /** The values that a node's `lease` is drawn from, and those for a `KvServer`'s `replicas`. */
+  leases = []
+  replicaCounts = []
+  /** The names of the seed's workloads. */
+  workloads = []
   /** How often each thing happened, by label. */
   counts = {}
   /** Rejects with the first failure. */
@@ -34,6 +41,11 @@ export class Chaos {
 
   constructor(sim) {
     this.sim = sim
+  }
+
+  /** The longest lease that a node of this seed may be granted. */
+  get longestLease() {
+    return Math.max(SHORTEST_LEASE_MS, ...this.leases)
   }
 
   /** The nodes that are running now, paused ones too. */

@@ -3,7 +3,8 @@
 
 /** Times around which the protocols change their minds are drawn most often. */
 function duration(chaos) {
-  const scale = chaos.pick([100, 1000, chaos.lease / 2, chaos.lease, 5000, 3 * chaos.lease])
+  const lease = chaos.pick(chaos.leases)
+  const scale = chaos.pick([100, 1000, lease / 2, lease, 5000, 3 * lease])
   return chaos.between(Math.round(scale * 0.5), Math.round(scale * 1.3))
 }
 

@@ -4,7 +4,6 @@ export class Fleet {
   #chaos
   #workloads
   #optionsOf
-  #known = new Set()
 
   constructor(chaos, workloads, optionsOf) {
     this.#chaos = chaos
@@ -36,8 +35,7 @@ export class Fleet {
   async #boot(name, restartOptions) {
     const { sim } = this.#chaos
     try {
-      if (this.#known.has(name)) return await sim.restart(name, restartOptions)
-      this.#known.add(name)
+      if (restartOptions !== undefined) return await sim.restart(name, restartOptions)
       return await sim.startNode({ name, logger: this.#logger(name), ...this.#optionsOf(name) })
     } catch (error) {
       if (!/disk is full/.test(error.message)) throw error

@@ -6,6 +6,7 @@ import { until, untilEqual } from '../support/until.js'
 import { Chaos } from './chaos.js'
 import { FAULTS } from './faults.js'
 import { Fleet } from './fleet.js'
+import { drawCluster, drawNodeOptions } from './options.js'
 import { WORKLOADS } from './workloads.js'
 
 const CHECK_EVERY_MS = 50
@@ -32,7 +33,6 @@ function drawPlan(chaos, available, names) {
   const size = chaos.pick([2, 3, 3, 3, 4, 5, 5, 7])
   chaos.names = Array.from({ length: size }, (_, index) => `n${index + 1}`)
   chaos.disks = chaos.chance(0.7) || named.some((workload) => workload.needsDisk)
-  chaos.lease = chaos.pick([2000, 5000, 5000])
   const someOf = (items, most) => chaos.shuffled(items).slice(0, chaos.between(1, most))
   const faults = someOf(Object.keys(FAULTS), 6)
   const possible = available.filter((workload) => chaos.disks || !workload.needsDisk)
@@ -40,10 +40,11 @@ function drawPlan(chaos, available, names) {
     possible.filter((workload) => !workload.always),
     3,
   )
-  const seedCount = chaos.pick([1, Math.min(3, size), size, size])
-  chaos.seeds = chaos.names.slice(0, seedCount).map((name) => `${name}:7000`)
+  const workloads = possible.filter((each) => each.always || (names ? named : drawn).includes(each))
+  chaos.workloads = workloads.map(({ name }) => name)
+  drawCluster(chaos, workloads)
   return {
-    workloads: possible.filter((each) => each.always || (names ? named : drawn).includes(each)),
+    workloads,
     faults,
     ragingMs: chaos.between(10_000, 40_000),
     faultEveryMs: chaos.pick([500, 2000, 5000]),
@@ -51,20 +52,15 @@ function drawPlan(chaos, available, names) {
   }
 }
 
-function describe({ names, disks, lease, seeds }, { workloads, faults }) {
-  const cluster = `${names.length} nodes ${disks ? 'with' : 'without'} disks, ${seeds.length} of them seeds`
-  return `${cluster}, lease ${lease}; workloads ${workloads.map(({ name }) => name)}; faults ${faults}`
+function describe({ names, withDisk, leases, seeds, workloads }, { faults }) {
+  const cluster = `${names.length} nodes, ${withDisk.length} with disks, ${seeds.length} of them seeds`
+  return `${cluster}, leases ${leases}; workloads ${workloads}; faults ${faults}`
 }
 
 async function play(chaos, plan) {
   const { sim, names } = chaos
   const workloads = plan.workloads.map((workload) => workload.create(chaos))
-  const fleet = new Fleet(chaos, workloads, () => ({
-    seeds: chaos.seeds,
-    dataDir: chaos.disks ? '/data' : undefined,
-    lease: chaos.lease,
-    exposes: plan.workloads.flatMap((workload) => workload.exposes ?? []),
-  }))
+  const fleet = new Fleet(chaos, workloads, (name) => drawNodeOptions(chaos, name, plan.workloads))
   const check = () => {
     for (const workload of workloads) workload.check?.()
   }

@@ -6,19 +6,18 @@ import { leave } from '../../dist/kv/leaving.js'
 import { nameOf } from '../../dist/kv/points.js'
 import { meetsEveryMajority } from '../../dist/kv/ring.js'
 import { View } from '../../dist/kv/view.js'
+import { drawKvOptions } from '../chaos/options.js'
 import { replicaOn } from './kv.js'
 
 export class KvOperator {
   /** The members that it has tried to forget. */
   forgotten = new Set()
   #chaos
-  #options
   #forgetsLeft
   #servers = new WeakMap()
 
   constructor(chaos) {
     this.#chaos = chaos
-    this.#options = { replaceAfter: chaos.pick([1000, 5000, 30_000]) }
     this.#forgetsLeft = chaos.pick([0, 0, 1, 1, 4])
   }
 
@@ -89,7 +88,7 @@ export class KvOperator {
 
   async #startServer(node) {
     for (;;) {
-      const start = node.start(KvServer, this.#options)
+      const start = node.start(KvServer, drawKvOptions(this.#chaos))
       const { value, code } = await this.#chaos.outcome(start, 'refused', 'stopped')
       if (code !== 'refused') return this.#servers.set(node, value)
       await node.sleep(1000)

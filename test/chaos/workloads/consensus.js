@@ -54,7 +54,7 @@ export default {
         const place = `index ${index} of ${cluster.id}`
         if (!agree(committed, place, digest(entry), 'a committed entry has changed')) return
         if (entry.type !== 'batch') chaos.count(`consensus: entries '${entry.type}'`)
-        if (entry.type === 'voters') clusters.add(cluster.origin)
+        if (entry.type === 'voters' || entry.type === 'batch') clusters.add(cluster.origin)
         for (const [, , steps] of entry.type === 'batch' ? decodeCommands(entry.commands) : []) {
           const key = steps?.[0]?.[1]
           if (!key?.startsWith(PREFIX)) continue
@@ -92,11 +92,10 @@ export default {
       async settle() {
         const { sim, names, disks } = chaos
         const nodes = chaos.nodes()
-        await until(sim, () => commonLeader(nodes), { within: 2 * chaos.lease + 2000 })
+        await until(sim, () => commonLeader(nodes), { within: 2 * chaos.longestLease + 2000 })
         const counts = () => nodes.map((node) => votersOf(node).length)
-        await untilEqual(sim, counts, Array(names.length).fill(Math.min(5, names.length)), {
-          within: 5000,
-        })
+        const voters = Math.min(5, (disks ? chaos.withDisk : names).length)
+        await untilEqual(sim, counts, Array(names.length).fill(voters), { within: 5000 })
         await Promise.all(nodes.map((node) => put(node, `consensus/last/${node.name}`, '')))
         if (!disks) return
         assert.equal(clusters.size, 1, 'nodes with disks and one seed list founded two clusters')

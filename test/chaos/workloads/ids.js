@@ -34,7 +34,7 @@ export default {
       async settle() {
         for (const node of chaos.nodes()) {
           for (const partition of PARTITIONS)
-            await take(node, partition, { timeout: 6 * chaos.lease })
+            await take(node, partition, { timeout: 6 * chaos.longestLease })
         }
       },
     }

@@ -92,7 +92,7 @@ export default {
       },
       async settle() {
         const nodes = chaos.nodes()
-        const options = { timeout: 6 * chaos.lease }
+        const options = { timeout: 6 * chaos.longestLease }
         for (const node of nodes) await node.call(LOCAL_NAME, 'add', { item: ++calls }, options)
         const count = await nodes[0].call(LOCAL_NAME, 'count')
         const items = await nodes[0].call(LOCAL_NAME, 'items')

@@ -99,7 +99,7 @@ export default {
         // Every standby gets its turn, and every name is freed when its last holder has ended.
         const living = () => [...contenders].filter(({ pid }) => nodes.includes(pid.actor?.node))
         await untilEqual(sim, living, [], { within: 60_000, every: 200 })
-        await untilEqual(sim, holders, [], { within: 3 * chaos.lease })
+        await untilEqual(sim, holders, [], { within: 3 * chaos.longestLease })
         for (const node of nodes) {
           await node.run(async (self) => {
             await registry.reg(self, NAMES[0])

@@ -21,6 +21,9 @@ export default {
   create(chaos) {
     /** Each has its `course`, and the token of the last attempt at each of its `calls` so far. */
     const jobs = []
+    /** Whether some managers clear operations out or refuse them. Transfers need their history. */
+    const scarce = !chaos.workloads.includes('transfer') && chaos.chance(0.3)
+    const ifScarce = (...values) => (scarce ? values : [])
 
     function note(call, data, { id, token }) {
       const job = jobs[data.job]
@@ -69,11 +72,13 @@ export default {
         bulk: 'x'.repeat(chaos.pick([0, 0, 1100])),
       }
       const once = chaos.chance(0.5) ? `job ${data.job}` : undefined
-      for (let tries = 0; tries < (once ? 3 : 1); tries++) {
+      // A `once` string counts only while its operation is kept.
+      for (let tries = 0; tries < (once && !scarce ? 3 : 1); tries++) {
         const submission = client.submit(operation, data, { once, timeout: chaos.pick([20, 3000]) })
-        const { value, code } = await chaos.outcome(submission, 'noQuorum', 'unknownOutcome')
+        const refusals = ['noQuorum', ...ifScarce('overloaded')]
+        const { value, code } = await chaos.outcome(submission, 'unknownOutcome', ...refusals)
         chaos.count(`operations: submissions ${code ?? 'answered'}`)
-        job.refused = code === 'noQuorum' && tries === 0
+        job.refused = refusals.includes(code) && tries === 0
         if (job.refused) return assert.deepEqual(job.calls, [])
         job.id ??= value
         assert.equal(value ?? job.id, job.id)
@@ -88,7 +93,8 @@ export default {
         job.cancelled = value
         if (value) assert.deepEqual(job.calls, [])
       } else if (job.failsAt === undefined) {
-        const { value } = await chaos.outcome(client.result(job.id, { timeout: 1000 }), 'timeout')
+        const result = client.result(job.id, { timeout: 1000 })
+        const { value } = await chaos.outcome(result, 'timeout', ...ifScarce('notFound'))
         if (value !== undefined) assert.deepEqual(value.tokens, job.tokens)
       }
     }
@@ -97,8 +103,12 @@ export default {
       let manager
       chaos.loop(node, 'managers', 8000, async (self) => {
         if (manager !== undefined) self.exit(manager, chaos.pick(['shutdown', 'kill']))
-        const concurrency = chaos.pick([2, 100])
-        manager = await self.start(Manager, { operations: [operation], concurrency })
+        manager = await self.start(Manager, {
+          operations: [operation],
+          concurrency: chaos.pick([2, 100]),
+          keep: chaos.pick([undefined, Infinity, ...ifScarce(0, 3000)]),
+          capacity: chaos.pick([undefined, 2 ** 32, ...ifScarce(10_000)]),
+        })
       })
       return () => manager ?? node.start(Manager, { operations: [operation] })
     }
@@ -124,18 +134,24 @@ export default {
         await untilEqual(sim, open, [], { within: 120_000, every: 500 })
         const states = new Map((await client.list()).map(({ id, state }) => [id, state]))
         for (const job of jobs.filter(({ id }) => id !== undefined)) {
+          const ending = job.failsAt === undefined ? 'succeeded' : 'failed'
           const state = states.get(job.id)
-          chaos.count(`operations: ${state}`)
-          if (state === 'cancelled' && job.asked && job.cancelled !== false)
-            assert.deepEqual(job.calls, [])
+          const clearedOut = scarce && state === undefined
+          chaos.count(`operations: ${state ?? 'cleared out'}`)
+          const cancelled = clearedOut ? job.calls.length === 0 : state === 'cancelled'
+          if (cancelled && job.asked && job.cancelled !== false) assert.deepEqual(job.calls, [])
           else {
-            assert.equal(state, job.failsAt === undefined ? 'succeeded' : 'failed')
+            if (!clearedOut) assert.equal(state, ending)
             assert.deepEqual(job.calls, job.course)
           }
         }
         const total = ({ runtime }) =>
           Object.values(overviewOf(runtime, 0).counts).reduce((sum, count) => sum + count)
-        await untilEqual(sim, () => nodes.map(total), Array(nodes.length).fill(states.size))
+        const miscounts = async () => {
+          const kept = scarce ? (await client.list()).length : states.size
+          return nodes.map(total).filter((count) => count !== kept)
+        }
+        await untilEqual(sim, miscounts, [])
       },
     }
   },

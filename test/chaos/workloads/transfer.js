@@ -15,6 +15,7 @@ import {
 import { Transfer } from '../../../build/examples/transfer/transfer.js'
 import { rangeOf } from '../../../dist/kv/points.js'
 import { untilEqual } from '../../support/until.js'
+import { drawKvOptions } from '../options.js'
 
 const NAMES = ['ann', 'bob', 'cy']
 const OPENING = 100
@@ -67,10 +68,12 @@ export default {
     }
 
     async function serve(node) {
-      await node.start(Manager, { operations: [Transfer] })
+      await node.start(Manager, { operations: [Transfer], concurrency: chaos.pick([2, 100]) })
       // Another workload of the seed may run the KV store.
       await node.sleep(1)
-      if (!node.processes().some(({ label }) => label === 'kv')) await node.start(KvServer)
+      if (!node.processes().some(({ label }) => label === 'kv')) {
+        await node.start(KvServer, drawKvOptions(chaos))
+      }
     }
 
     return {
