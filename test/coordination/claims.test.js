@@ -290,4 +290,33 @@ test(
   }),
 )
 
+test(
+  'a claim whose answer comes after its lease has run out is not won',
+  overSeeds(1, async (sim) => {
+    const [node, ...others] = await sim.cluster(3, { lease: 1000, logger: false })
+    const store = storeOf(node)
+    store.transact = async (transaction, limit) => {
+      delete store.transact
+      const outcome = await store.transact(transaction, limit)
+      sim.partition([node], others)
+      await claimant(others[0]).standby()
+      return outcome
+    }
+    assert.match((await rejection(claimant(node).claim())).code, /noQuorum|unknownOutcome/)
+  }),
+)
+
+test(
+  'a holder ends when its entry leaves the store, though its lease lives on',
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    const holder = claimant(node)
+    await holder.claim()
+    const { entries } = await storeOf(node).list('names/held/', limitOn(node))
+    const apply = entries.map(({ key }) => ({ type: 'delete', key }))
+    await storeOf(node).transact({ when: [], apply }, limitOn(node))
+    await until(sim, () => holder.ended() === 'nameLost', { within: 100 })
+  }),
+)
+
 test.run()

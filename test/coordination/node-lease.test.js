@@ -110,6 +110,26 @@ leaseTest('a lease that ran out during a pause is not used for a new claim', asy
   assert.equal([t.lease.id, t.lease.current], [1n, undefined])
 })
 
+leaseTest(
+  'a holder gets no message after long synchronous code has outlasted the lease',
+  async (t) => {
+    await t.holderUnder(1n)
+    const received = []
+    const pid = t.node.spawn(async (self) => received.push(await self.receive()))
+    const holder = pid.actor
+    t.lease.guard(holder)
+    await t.sim.advance(1)
+    await t.node.run((self) => {
+      const { clock } = t.node.runtime.env
+      const late = clock.monotonic() + LEASE_MS
+      clock.monotonic = () => late
+      self.send(pid, 'work')
+    })
+    await t.sim.advance(1)
+    assert.equal([received, endOf(holder)], [[], 'nameLost'])
+  },
+)
+
 leaseTest('a process that gives up one of two claims still ends with the lease', async (t) => {
   const holder = await t.holderUnder(1n)
   t.lease.guard(holder)

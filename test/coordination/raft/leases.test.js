@@ -374,6 +374,12 @@ benchTest(
   },
 )
 
+benchTest('a survivor leaves the rebuild to one with more of the log', { met: '' }, (bench) => {
+  bench.meet('d', { standing: 'leaderless', index: 9 })
+  const rebuilding = bench.rebuilding('bc')
+  assert.equal([rebuilding.review(0), rebuilding.review(60_000)], [undefined, undefined])
+})
+
 benchTest('nobody rebuilds while another survivor has a leader', { met: '' }, (bench) => {
   bench.meet('d', { standing: 'following' })
   const rebuilding = bench.rebuilding('bc')

@@ -187,4 +187,24 @@ test(
   }),
 )
 
+test(
+  'one of two voters gives up its names when it meets a survivor that is rebuilding',
+  overSeeds(2, async (sim) => {
+    const [voter, lost] = await sim.cluster(2, { ...DISKLESS, logger: false })
+    const survivor = await sim.startNode({ listen: undefined, seeds: [voter.address] })
+    await survivor.ready()
+    const holder = await hold(voter, 'x')
+    sim.kill(lost)
+    sim.partition([voter], [survivor])
+    await sim.advance(2 * LEASE_MS)
+    const names = [voter.name, lost.name]
+    const refusal = rejection(storeOf(survivor).forget(names, true, limitOn(survivor, 20_000)))
+    await sim.advance(100)
+    assert.is(holder.ended, undefined)
+    sim.heal()
+    await until(sim, () => holder.ended === 'nameLost', { within: LEASE_MS })
+    await refusal
+  }),
+)
+
 test.run()
