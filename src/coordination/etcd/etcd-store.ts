@@ -27,7 +27,8 @@ import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
 
 /** etcd limits a page by its keys alone, and one value may have a megabyte. */
 const FIRST_PAGE_ENTRIES = 64
-const MOST_PAGE_ENTRIES = 10_000
+/** A page is decoded in one turn. */
+const MOST_PAGE_ENTRIES = 5000
 const PAGE_BYTES = 16 * 1024 * 1024
 const CHECK_EVERY_MS = 1000
 const RENEWAL_MS = 1000
