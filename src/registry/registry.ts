@@ -34,9 +34,11 @@ export class Registry implements Names {
   }
 
   where(key: Key): ProcessId | undefined {
-    const pid = this.table.find(key)?.nearest()
-    // After a pause, asking is what ends a holder whose lease has run out.
-    return key[1] === 'g' && pid?.actor?.acting() === false ? this.where(key) : pid
+    for (;;) {
+      const pid = this.table.find(key)?.nearest()
+      // Asking ends a holder whose lease has run out, if nothing else has yet.
+      if (key[1] !== 'g' || pid?.actor?.acting() !== false) return pid
+    }
   }
 
   holders(key: Key): readonly ProcessId[] {

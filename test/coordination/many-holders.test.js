@@ -42,4 +42,24 @@ test(
   }),
 )
 
+test(
+  'where gives none of a great many holders that have lost their lease',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined, logger: false })
+    const { lease } = node.runtime.service(Coordination)
+    const online = ['p', 'g', 'online']
+    await lease.acquire(limitOn(node))
+    for (let id = 0; id < 20_000; id++) {
+      node.spawn(async (self) => {
+        lease.guard(self)
+        await registry.reg(self, online)
+        await self.receive()
+      })
+    }
+    await until(sim, () => registry.lookupPids(node, online).length === 20_000)
+    lease.gone(lease.id)
+    assert.is(registry.where(node, online), undefined)
+  }),
+)
+
 test.run()
