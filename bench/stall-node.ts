@@ -71,11 +71,16 @@ function tasksOn(node: ActorNode) {
     seesNames: (ids: number[]) => ids.filter((id) => registry.where(node, ['n', 'g', id])).length,
     share: (count: number) =>
       times(count, 8, (id) => registry.regShared(node, ['p', 'g', id], Buffer.alloc(1e6))),
-    overwrite: ([count, bytes]: [number, number]) =>
-      times(count, 128, (id) => {
-        const put = { type: 'put', key: `bench/${id % 128}`, value: Buffer.alloc(bytes) } as const
-        return store.transact({ when: [], apply: [put] }, limit)
-      }),
+    /** About `megabytes` of log, in transactions of one large value or of many small ones. */
+    overwrite([megabytes, valueBytes]: [number, number]) {
+      const puts = Math.ceil(5000 / valueBytes)
+      return times((megabytes * 1e6) / (puts * (valueBytes + 15)), 16, () => {
+        const apply = Array.from({ length: puts }, (_, id) => {
+          return { type: 'put', key: `bench/${id}`, value: Buffer.alloc(valueBytes) } as const
+        })
+        return store.transact({ when: [], apply }, limit)
+      })
+    },
     list: (prefix: string) => times(10, 10, () => store.list(prefix, limit)),
     holdProperties: (count: number) =>
       times(count, LANES, () => keep(node, (self) => registry.reg(self, ONLINE))),

@@ -12,6 +12,8 @@ const KEYS = 300_000
 const LARGE_VALUES = 300
 const LEADER_ROWS = 60_000
 const OPERATIONS = 100_000
+const SMALL_BYTES = 50
+const LARGE_BYTES = 50_000
 const HOUR_MS = 3_600_000
 const PATIENT = { timeout: 600_000 }
 
@@ -79,7 +81,7 @@ class Rig {
 
   /** Until the node's copy of the store is up to date. */
   caughtUp(name: string): Promise<void> {
-    return this.run(name, 'overwrite', [1, 1]).catch(() => this.caughtUp(name))
+    return this.run(name, 'list', 'nothing/')
   }
 
   async seesNames(name: string, expected: boolean): Promise<boolean> {
@@ -89,10 +91,10 @@ class Rig {
 
 type Trial = (rig: Rig) => Promise<unknown>
 
-async function compact(rig: Rig): Promise<void> {
+async function compact(rig: Rig, valueBytes: number): Promise<void> {
   const before = new Map([...rig.cluster.members.keys()].map((name) => [name, rig.logFile(name)]))
   while ([...before].some(([name, file]) => rig.logFile(name) === file)) {
-    await rig.run('n2', 'overwrite', [1000, 50_000])
+    await rig.run('n2', 'overwrite', [5, valueBytes])
   }
 }
 
@@ -103,7 +105,7 @@ async function addNode(rig: Rig): Promise<void> {
 
 async function restart(rig: Rig): Promise<void> {
   await rig.cluster.kill('n3')
-  await rig.run('n2', 'overwrite', [30_000, 10])
+  await rig.run('n2', 'overwrite', [6, SMALL_BYTES])
   await rig.cluster.start('n3')
   await rig.caughtUp('n3')
 }
@@ -139,14 +141,14 @@ function kvTrials(suffix: string, count: number, value: string): Record<string, 
 export const scenarios: Record<string, Record<string, Trial>> = {
   names: {
     setUp: (rig) => rig.run('n1', 'holdNames', KEYS),
-    stall_compaction: compact,
+    stall_compaction: (rig) => compact(rig, SMALL_BYTES),
     stall_list: (rig) => rig.run('n2', 'list', 'names/'),
     async stall_catch_up(rig) {
       await restart(rig)
       await rig.until(() => rig.seesNames('n3', true))
     },
     async stall_relisting(rig) {
-      await rig.suspend('n3', () => rig.run('n2', 'overwrite', [400, 50_000]))
+      await rig.suspend('n3', () => rig.run('n2', 'overwrite', [12, SMALL_BYTES]))
       await rig.caughtUp('n3')
       await rig.run('n3', 'list', 'names/')
     },
@@ -162,7 +164,7 @@ export const scenarios: Record<string, Record<string, Trial>> = {
   },
   largeValues: {
     setUp: (rig) => rig.run('n1', 'share', LARGE_VALUES),
-    stall_compaction_large: compact,
+    stall_compaction_large: (rig) => compact(rig, LARGE_BYTES),
     stall_catch_up_large: restart,
     stall_snapshot_large: addNode,
   },
