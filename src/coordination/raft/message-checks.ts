@@ -61,6 +61,7 @@ const isSound = by('type', {
     entries,
     commit: count,
     beatMs: finite,
+    heartbeatMs: or(undefined, finite),
     probe: flag,
   }),
   accepted: having({ term, round, matched: count, synced: count }),

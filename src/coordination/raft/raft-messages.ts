@@ -13,7 +13,10 @@ export interface Append {
   readonly commit: number
   /** When the leader last began to ask who still follows it, on its own clock. */
   readonly round: number
+  /** The interval that suits the leader's own lease. It bounds the leader's window of renewals. */
   readonly beatMs: number
+  /** The time between rounds, which may be shorter. Default: `beatMs`. */
+  readonly heartbeatMs?: number
   /** The leader does not know yet where the two logs agree, and waits for the answer. */
   readonly probe: boolean
 }

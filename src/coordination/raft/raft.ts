@@ -240,7 +240,7 @@ export class Raft {
   }
 
   #append(from: MemberId, message: Append, now: number): void {
-    const { term, round, previousIndex, previousTerm, beatMs } = message
+    const { term, round, previousIndex, previousTerm, heartbeatMs = message.beatMs } = message
     const { log } = this
     this.#follow(from, now)
     this.renewalsUntil = Math.max(this.renewalsUntil, now + RENEWAL_WINDOW_MS)
@@ -262,7 +262,7 @@ export class Raft {
     following.round = round
     // A learner gets no heartbeats. It keeps its leader for as long as their connection lasts.
     this.#timeout = votes(log.configuration, this.id)
-      ? now + (FOLLOWER_PATIENCE + this.#options.random() / 2) * beatMs
+      ? now + (FOLLOWER_PATIENCE + this.#options.random() / 2) * heartbeatMs
       : Number.POSITIVE_INFINITY
   }
 

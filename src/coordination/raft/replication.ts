@@ -162,7 +162,7 @@ export class Replication {
   }
 
   #append(id: MemberId, progress: Progress, bytes: number): void {
-    const { log, term, commit, send } = this.#leader
+    const { log, term, commit, beatMs, send } = this.#leader
     const previousIndex = Math.max(progress.sent, log.base.index)
     const entries = log.after(previousIndex, bytes)
     send(id, {
@@ -173,7 +173,8 @@ export class Replication {
       entries,
       commit,
       round: this.round,
-      beatMs: this.heartbeatMs,
+      beatMs,
+      heartbeatMs: this.heartbeatMs,
       probe: progress.mode !== 'streaming',
     })
     progress.sent += entries.length

@@ -6,7 +6,7 @@ import * as assert from 'uvu/assert'
 import { blankCard } from '../../../dist/coordination/raft/card.js'
 import { Client } from '../../../dist/coordination/raft/client.js'
 import { encodeCommands, GRANT, PUT, TRANSACT } from '../../../dist/coordination/raft/commands.js'
-import { RENEWAL_WINDOW_MS } from '../../../dist/coordination/raft/heartbeat.js'
+import { RENEWAL_BEATS, RENEWAL_WINDOW_MS } from '../../../dist/coordination/raft/heartbeat.js'
 import { LeaseClock } from '../../../dist/coordination/raft/lease-clock.js'
 import { Log } from '../../../dist/coordination/raft/log.js'
 import { Member } from '../../../dist/coordination/raft/member.js'
@@ -411,5 +411,17 @@ test('a snapshot keeps the length of each lease, and the numbers that have been 
   assert.is(restored.leases.get(id).ms, 60_000)
   assert.ok(restored.execute([GRANT, LEASE_MS]).id > id)
 })
+
+benchTest(
+  'a leader with a fast heartbeat renews only within the window that its appends declare',
+  { leaseMs: 1000 },
+  (bench) => {
+    bench.elect()
+    bench.pass(300)
+    const { beatMs, heartbeatMs } = bench.sent.findLast(({ type }) => type === 'append')
+    bench.pass(RENEWAL_BEATS * beatMs, () => bench.run())
+    assert.equal([bench.renew()(), heartbeatMs], [undefined, 100])
+  },
+)
 
 test.run()
