@@ -53,6 +53,12 @@ export class PeerOptions {
     })
   }
 
+  /** Whether `node` uses another store than this node, as is allowed if one of them is a tool. */
+  usesOtherStore(node: string): boolean {
+    const [, announcement] = [...this.#heard].findLast(([{ name }]) => name === node) ?? []
+    return announcement !== undefined && announcement.coordinator !== this.#own.coordinator
+  }
+
   #receive(peer: Peer, announcement: Announcement): void {
     const { coordinator, leaseMs, longestLeaseMs } = Object(announcement) as Announcement
     const named = coordinator === null || typeof coordinator === 'string'
@@ -77,8 +83,11 @@ export class PeerOptions {
   }
 
   #forgetAfterFailover(peer: Peer): void {
-    const ms = this.#heard.get(peer)?.longestLeaseMs ?? 0
+    const last = this.#heard.get(peer)
+    const ms = last?.longestLeaseMs ?? 0
     const ring = (): void => {
+      // A peer announces itself anew when the channel reopens on the same connection.
+      if (this.#heard.get(peer) !== last) return
       this.#heard.delete(peer)
       this.#review()
     }

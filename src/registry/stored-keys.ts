@@ -10,6 +10,7 @@ import { type Claim, RESERVED_FOR_STANDBY } from '../coordination/claims.js'
 import type { Coordination } from '../coordination/coordination.js'
 import { ENTRY_BYTES } from '../coordination/heap-size.js'
 import { blockedBy, isOver, noQuorum, pause } from '../coordination/limits.js'
+import { PeerOptions } from '../coordination/peer-options.js'
 import type { Limit } from '../coordination/store.js'
 import { Packed } from '../directory/packed.js'
 import type { Shelf } from '../directory/shelf.js'
@@ -66,8 +67,9 @@ export class StoredKeys {
     return names.isWanted(text) ? blockedBy(runtime, RESERVED_FOR_STANDBY) : noQuorum()
   }
 
-  /** Brings these names up to the present of the store that `node` commits to. */
+  /** Brings these names up to the present of the store that `node` commits to, if this node has it. */
   async refresh(keys: readonly Key[], node: string, limit: Limit): Promise<void> {
+    if (this.table.runtime.service(PeerOptions).usesOtherStore(node)) return
     const { store, names } = this.coordination
     await store.meet(node, limit)
     await Promise.all(keys.map((key) => names.refresh(this.textOf(key), limit)))

@@ -1,4 +1,4 @@
-import { startNode } from 'rookery'
+import { defineServer, registry, startNode } from 'rookery'
 import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
@@ -31,5 +31,22 @@ for (const [description, coordinator] of Object.entries(OTHERS)) {
     }
   })
 }
+
+test('a hidden node without etcd starts a process with a global name on a node with etcd', async () => {
+  const Server = defineServer({ name: 'server', init() {}, handlers: { ping: () => 'pong' } })
+  const name = ['n', 'g', 'x']
+  const common = { secret: SECRET, logger: false }
+  const coordinator = etcd({ hosts })
+  const host = await startNode({ ...common, listen: 0, coordinator, exposes: [Server] })
+  const tool = await startNode({ ...common, hidden: true, seeds: [host.address] })
+  try {
+    await until(realTime, () => tool.nodes().includes(host.name))
+    const pid = await tool.start(Server, undefined, { on: host.name, name })
+    assert.is(await tool.call(pid, 'ping'), 'pong')
+    assert.is(`${registry.where(host, name)}`, `${pid}`)
+  } finally {
+    await Promise.all([tool.stop(), host.stop()])
+  }
+})
 
 test.run()

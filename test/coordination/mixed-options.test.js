@@ -134,4 +134,19 @@ test(
   }),
 )
 
+test(
+  'a node still allows for a longer lease after its exchange of options has restarted',
+  overSeeds(1, async (sim) => {
+    const [a, b] = await votersWith(sim, [1000, 10_000])
+    const { pid } = a.runtime.actors.items().find(({ label }) => label === 'peer options')
+    a.exit(pid, 'kill')
+    await sim.advance(31_000)
+    sim.crash(b)
+    await sim.advance(2000)
+    const start = sim.elapsed()
+    await rejection(nextId(a, 1))
+    assert.is(Math.round(sim.elapsed() - start), 30_000)
+  }),
+)
+
 test.run()
