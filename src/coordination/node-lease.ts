@@ -211,21 +211,23 @@ export class NodeLease implements Alarm {
     this.#lease = undefined
     this.#validUntil = Number.NEGATIVE_INFINITY
     this.#ringAt(undefined)
-    const holders = [...this.#holders.keys()]
+    const holders = this.#holders
     this.#holders = new Map()
     this.#guard = this.#newGuard()
     // No guard stops the work that was given a holder's signal, so that holder cannot wait.
-    for (const [index, actor] of holders.entries()) {
-      if (index < ENDED_AT_ONCE || actor.hasSignal) endHolder(actor)
+    let seen = 0
+    for (const actor of holders.keys()) {
+      if (++seen <= ENDED_AT_ONCE || actor.hasSignal) endHolder(actor)
     }
-    if (holders.length > ENDED_AT_ONCE) void inSlices(this.#runtime, forEach(holders, endHolder))
+    if (seen > ENDED_AT_ONCE) void inSlices(this.#runtime, forEach(holders.keys(), endHolder))
     return lease
   }
 
   #lose(): void {
     if (this.#validUntil === Number.NEGATIVE_INFINITY) return
     const holders = this.#holders.size
-    const first = [...this.#holders.keys()].slice(0, HOLDERS_LOGGED)
+    const first: Actor[] = []
+    for (const actor of this.#holders.keys()) if (first.push(actor) === HOLDERS_LOGGED) break
     const keys = first.flatMap((actor) => this.#runtime.names.keysOf(actor))
     const names = keys.filter(([type, scope]) => type === 'n' && scope === 'g').map((key) => key[2])
     const lease = this.#drop()

@@ -144,12 +144,11 @@ export class Replica implements Follower, Snapshot {
     if (snapshot.index > read) {
       const skipped = commits.filter(({ index }) => news && index > read && index <= snapshot.index)
       const broadcasts = yield* this.#broadcastsIn(skipped)
-      const content = this.#decode<Snapshot>(snapshot.content)
-      yield
-      this.#restore(content, snapshot.index)
+      yield* this.#restore(this.#decode(snapshot.content), snapshot.index)
       if (news) complete = this.#tellOfSkipped(read, snapshot.forgotten, broadcasts)
     } else if (!news) {
-      this.#restore({ state: this.#decode(this.#initial), members: [], receipts: noReceipts() }, 0)
+      const state = this.#decode<object>(this.#initial)
+      yield* this.#restore({ state, members: [], receipts: noReceipts() }, 0)
     }
     for (const commit of commits) {
       // A courier that lacks receipts must not act on `index` before it knows that.
@@ -180,9 +179,15 @@ export class Replica implements Follower, Snapshot {
     return complete
   }
 
-  #restore({ state, members, receipts }: Snapshot, index: number): void {
-    this.#state = frozen(state)
-    this.#blindSpots = new BlindSpots(state)
+  /** Each pass over the state is a step, and the copy changes only in the last. */
+  *#restore({ state, members, receipts }: Snapshot, index: number): Steps {
+    yield
+    frozen(state)
+    yield
+    const blindSpots = new BlindSpots(state)
+    yield
+    this.#state = state
+    this.#blindSpots = blindSpots
     this.members = members
     this.receipts = receipts
     this.index = index

@@ -64,9 +64,13 @@ export function* newest(ids: Iterable<string>, count: number): Steps<string[]> {
   // What is sorted already costs the sort only one comparison for each id.
   const trim = (): void => void kept.sort().splice(0, kept.length - count)
   let seen = 0
+  /** The oldest that is kept, once there are `count`. */
+  let oldest = ''
   for (const id of ids) {
-    kept.push(id)
-    if (++seen % IDS_A_SORT === 0) yield trim()
+    if (id > oldest) kept.push(id)
+    if (++seen % IDS_A_SORT !== 0) continue
+    yield trim()
+    if (kept.length === count) oldest = kept[0] ?? oldest
   }
   trim()
   return kept

@@ -30,7 +30,9 @@ export function overviewOf(runtime: Runtime, latest = 50): Overview | undefined 
     const { value } = (ended.get(id) ?? open.get(id)) as Entry
     return statusOf(runtime, id, decodeRecord(runtime, value), reservations.holder(id), roster)
   }
-  const ids = latest === 0 ? [] : atOnce(newest([...ended.keys(), ...open.keys()], latest))
+  // Roughly newest first, so that most are passed over after one comparison.
+  const all = latest === 0 ? [] : [...ended.keys(), ...open.keys()].reverse()
+  const ids = atOnce(newest(all, latest))
   return {
     managers: roster.describe(reservations.list()),
     counts: { ...ledger.counts },
