@@ -40,6 +40,7 @@ export class MachineActors {
   /**
    * XState announces each new actor to its system before the actor's logic first runs. The public
    * `inspect` option hears the same announcement, but makes every event take three times as long.
+   * This member is private, so package.json pins XState's version.
    */
   wrapChildrenIn(system: object): void {
     const inspected = system as { _sendInspectionEvent(event: InspectionEvent): void }
