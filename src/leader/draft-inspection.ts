@@ -13,6 +13,9 @@ const DRAFT_STATE = Symbol.for('immer-state')
 
 interface DraftState {
   readonly scope_: { readonly drafts_: readonly DraftState[] }
+  readonly parent_: DraftState | undefined
+  /** The draft's key in its parent. For a member of a Set, the member itself. */
+  key_: unknown
   readonly modified_: boolean
   readonly base_: object
   readonly copy_: object
@@ -36,8 +39,7 @@ export function inspectDraft(draft: object): Findings {
     // Immer does not look into what is frozen.
     if (!Object.isFrozen(value)) assigned.add(value)
   }
-  for (const { modified_, base_, copy_, assigned_ } of (stateOf(draft) as DraftState).scope_
-    .drafts_) {
+  for (const { modified_, base_, copy_, assigned_ } of draftsOf(draft)) {
     if (!modified_) continue
     if (copy_ instanceof Set) for (const member of copy_) note(member)
     if (assigned_ === undefined) continue
@@ -56,6 +58,18 @@ export function inspectDraft(draft: object): Findings {
   if (holes <= MOST_HOLES) return { flipsZero, hasHoles: holes > 0 }
   const message = `a leader's state has no room for arrays with ${holes} holes; use a Map`
   throw new RookeryError('tooLarge', message)
+}
+
+/**
+ * Call it before a draft is finished. Immer then reads `set[member]` for each member of a Set, which
+ * finds nothing, and throws if the member has no conversion to a string.
+ */
+export function clearSetMemberKeys(draft: object): void {
+  for (const state of draftsOf(draft)) if (state.parent_?.base_ instanceof Set) state.key_ = ''
+}
+
+function draftsOf(draft: object): readonly DraftState[] {
+  return (stateOf(draft) as DraftState).scope_.drafts_
 }
 
 /** Immer counts the indices that a shorter `length` removed as assigned. */

@@ -5,7 +5,7 @@ import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import type * as Library from 'immer'
 import { ProcessId } from '../actor/pid.js'
-import { inspectDraft } from './draft-inspection.js'
+import { clearSetMemberKeys, inspectDraft } from './draft-inspection.js'
 
 export type Patch = Library.Patch
 
@@ -48,6 +48,7 @@ export function openDraft(state: object): object {
 /** Throws `tooLarge` if the handler made a very sparse array. */
 export function closeDraft(draft: object): DraftResult {
   const { flipsZero, hasHoles } = inspectDraft(draft)
+  clearSetMemberKeys(draft)
   let patches: readonly Patch[] = []
   const state = load().immer.finishDraft(draft, (made) => {
     patches = made
@@ -60,7 +61,14 @@ export function replacement(state: object): Patch[] {
 }
 
 export function applyPatches(state: object, patches: readonly Patch[]): object {
-  return patches.length === 0 ? state : frozen(load().immer.applyPatches(state, patches))
+  if (patches.length === 0) return state
+  const { immer } = load()
+  // Given a patch of the whole state, Immer would make and finish a draft of its own.
+  const whole = patches.findLastIndex(({ path }) => path.length === 0)
+  const draft = openDraft(whole < 0 ? state : patches[whole]?.value)
+  immer.applyPatches(draft, patches.slice(whole + 1))
+  clearSetMemberKeys(draft)
+  return frozen(immer.finishDraft(draft))
 }
 
 /**

@@ -222,4 +222,36 @@ test('an error of the state can be logged with pino, which marks it while it doe
     assert.deepEqual(lines, ['first'])
   }))
 
+test('a member of a Set can be read and changed, though it has no conversion to a string', () =>
+  simulate({ seed: 1 }, async (sim) => {
+    const nodes = await sim.cluster(2)
+    const stateWith = (inner) => ({
+      members: new Set([WRAPPERS.bare(inner), { toString: 'text', inner }, [WRAPPERS.bare(0)]]),
+    })
+    const Store = defineLeader({
+      name: 'store',
+      initial: stateWith(1),
+      leaderHandlers: {
+        count: (draft) => [...draft.members].length,
+        add: (draft) => void draft.members.add('last'),
+        increment(draft) {
+          for (const member of draft.members) if (member.inner) member.inner++
+        },
+      },
+      handlers: { onCopy: describe },
+    })
+    const pids = await Promise.all(nodes.map((node) => node.start(Store)))
+    for (const [index, node] of nodes.entries()) {
+      assert.equal(await node.call(pids[index], 'count'), 3)
+      await node.call(pids[index], 'increment')
+      assert.equal(await node.call(pids[index], 'onCopy'), describe(stateWith(index + 2)))
+    }
+    await nodes[0].call(pids[0], 'add')
+    const expected = describe({ members: stateWith(3).members.add('last') })
+    for (const [index, node] of nodes.entries()) {
+      assert.equal(await node.call(pids[index], 'count'), 4)
+      assert.equal(await node.call(pids[index], 'onCopy'), expected)
+    }
+  }))
+
 test.run()
