@@ -6,7 +6,7 @@ import { aFunction, anObject, checkFields, expecting, oneOf, someText } from '..
 import { actorOf, contextOf } from '../actor/context.js'
 import type { Startup } from '../actor/launch.js'
 import { Request } from '../actor/mailbox.js'
-import { checkNotReserved } from '../actor/reserved-names.js'
+import { checkLeaderNotReserved } from '../actor/reserved-names.js'
 import type { Behaviour, Context, Process } from '../actor/types.js'
 import type { ApiOf, Handlers } from '../behaviours/reply.js'
 import { Server, ServerBehaviour, type ServerDefinition } from '../behaviours/server.js'
@@ -38,7 +38,7 @@ export function defineLeader<
 >(
   leader: LeaderDefinition<S, L, H>,
 ): Behaviour<LeaderOptions | void, ApiOf<L> & (string extends keyof H ? unknown : ApiOf<H>)> {
-  checkNotReserved('leader name', leader?.name)
+  checkLeaderNotReserved(leader?.name)
   return defineOwnLeader(leader)
 }
 

@@ -80,11 +80,14 @@ test('names that resemble store keys, labels or the fields of Object disturb not
       'a"/snapshot',
       '../queue/a',
       'ids/1',
+      'rookery.scheduler',
+      'rookery/ids',
     ]
     const leaders = []
     for (const name of names) {
+      const group = name.replace(/^rookery/, '')
       await nodes[0].start(
-        defineServer({ name, init: (_arg, self) => groups.join(self, name), handlers: {} }),
+        defineServer({ name, init: (_arg, self) => groups.join(self, group), handlers: {} }),
         null,
         { name: ['n', 'g', name] },
       )
