@@ -1,6 +1,7 @@
 // Logs why processes end and restart. Each abnormal end has one line with its reason. Lines of one
 // kind are limited per second, and a later line counts those that were left out.
 
+import { quote } from '../env/errors.js'
 import type { Actor } from './actor.js'
 import type { ProcessId } from './pid.js'
 import type { Runtime } from './runtime.js'
@@ -73,6 +74,11 @@ export class ExitLog {
     if ('err' in given) fields.err = this.abridge(given.err)
     if (fields.err instanceof Error) fields.stack = fields.err.stack
     this.runtime.log[level](fields, message)
+  }
+
+  /** A reason as an error's message quotes it. That error may be logged, so secrets are hidden. */
+  describe(reason: unknown): string {
+    return quote(this.abridge(reason instanceof Error ? reason.message : reason))
   }
 
   /** Logs now the counts that are still due. */

@@ -1,7 +1,7 @@
 // Starts a behaviour as a process: claims its name, runs its `init`, and then tells the starter.
 // A process that ends before that takes its link with it, so a failed start is only a rejection.
 
-import { badArgument, quote, RookeryError } from '../env/errors.js'
+import { badArgument, RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'
 import type { Cell } from './cell.js'
 import type { BaseContext } from './context.js'
@@ -89,7 +89,8 @@ export class Startup implements Tie, Alarm {
   }
 
   release(reason: unknown): void {
-    const message = `${this.actor.pid} ended with ${quote(reason)} while it was starting`
+    const { pid, runtime } = this.actor
+    const message = `${pid} ended with ${runtime.exitLog.describe(reason)} while it was starting`
     this.abandon(new RookeryError('exited', message, { cause: reason }), reason)
   }
 

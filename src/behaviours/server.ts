@@ -312,7 +312,7 @@ function abandonCall(actor: Actor, caller: Caller): void {
 }
 
 export function exited(actor: Actor, reason: unknown): RookeryError {
-  const cause = reason instanceof Error ? quote(reason.message) : quote(reason)
+  const cause = actor.runtime.exitLog.describe(reason)
   const message = `${actor.pid} ended with ${cause} while it handled the call`
   return new RookeryError('exited', message, { cause: reason })
 }

@@ -11,7 +11,7 @@ import { Peers } from '../cluster/peers.js'
 import { askStore } from '../coordination/ask-store.js'
 import { Coordination } from '../coordination/coordination.js'
 import { Store } from '../coordination/store.js'
-import { quote, RookeryError } from '../env/errors.js'
+import { RookeryError } from '../env/errors.js'
 import { Premises } from './premises.js'
 import type { Networking } from './wire-cluster.js'
 
@@ -146,5 +146,6 @@ export class Node extends BaseContext {
 
 function asError(actor: Actor, reason: unknown): Error {
   if (reason instanceof Error) return reason
-  return new RookeryError('exited', `${actor.pid} ended with ${quote(reason)}`, { cause: reason })
+  const message = `${actor.pid} ended with ${actor.runtime.exitLog.describe(reason)}`
+  return new RookeryError('exited', message, { cause: reason })
 }

@@ -3,7 +3,7 @@
 
 import { Actor } from '../actor/actor.js'
 import { Coordination } from '../coordination/coordination.js'
-import { quote, RookeryError } from '../env/errors.js'
+import { RookeryError } from '../env/errors.js'
 import type { Reservation } from './reservation.js'
 import type { Running } from './types.js'
 
@@ -29,7 +29,7 @@ export function callStep(
       release(reason) {
         tie.remove()
         lease.unguard(actor)
-        resolve(outcome ?? { op, threw: true, error: asError(reason) })
+        resolve(outcome ?? { op, threw: true, error: asError(actor, reason) })
       },
     })
     actor.begin(async () => {
@@ -45,8 +45,8 @@ export function callStep(
   })
 }
 
-function asError(reason: unknown): Error {
+function asError(actor: Actor, reason: unknown): Error {
   if (reason instanceof Error) return reason
-  const message = `the step's process ended with ${quote(reason)}`
+  const message = `the step's process ended with ${actor.runtime.exitLog.describe(reason)}`
   return new RookeryError('exited', message, { cause: reason })
 }

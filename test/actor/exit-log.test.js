@@ -187,4 +187,22 @@ test(
   }),
 )
 
+test(
+  "a reason's secret field stays hidden when a caller crashes with the error that quotes it",
+  logging(async ({ node, linesOf }) => {
+    const reason = { user: 'ann', password: 'hunter2' }
+    const quit = (self) => self.exit(self.pid, reason)
+    const handlers = { quit: (_state, _arg, self) => quit(self) }
+    const server = await node.start(defineServer({ init: () => null, handlers }))
+    const lines = await linesOf(() => {
+      node.spawn((self) => self.call(server, 'quit'))
+      node.spawn((self) => self.start(defineServer({ init: (_, own) => quit(own), handlers })))
+      node.spawn(() => node.run(quit))
+    })
+    const messages = lines.filter(({ err }) => err?.code === 'exited').map(({ err }) => err.message)
+    assert.equal(messages.length, 3)
+    for (const message of messages) assert.match(message, /user: 'ann', password: '\[hidden\]'/)
+  }),
+)
+
 test.run()
