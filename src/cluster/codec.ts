@@ -10,9 +10,9 @@ const MOST_CAUSES = 8
 const LONGEST_TEXT = 64 * 1024
 
 /** Throws `badArgument` or `tooLarge`, with the way from `name` to the field at fault. */
-export function encodeValue(value: unknown, name = 'value'): Uint8Array {
+export function encodeValue(value: unknown, name = 'value', mostParts?: number): Uint8Array {
   const writer = new ValueWriter()
-  writer.write(value, name)
+  writer.write(value, name, mostParts)
   return Buffer.from(writer.take())
 }
 

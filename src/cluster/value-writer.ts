@@ -45,9 +45,9 @@ export class ValueWriter {
   private sizeLimit = 0
   private partsLeft = 0
 
-  write(value: unknown, name: string): void {
+  write(value: unknown, name: string, mostParts = MOST_VALUE_PARTS): void {
     this.sizeLimit = this.size + LARGEST_VALUE_BYTES
-    this.partsLeft = MOST_VALUE_PARTS
+    this.partsLeft = mostParts
     try {
       this.value(value, 0)
     } catch (thrown) {

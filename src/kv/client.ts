@@ -32,9 +32,7 @@ export interface KvClient<V> {
   /** Whether the key existed. */
   delete(key: string, options?: KvOptions): Promise<boolean>
   /** In the order of the keys. The timeout is for each page. */
-  scan(prefix: string, options?: KvOptions): AsyncIterable<[key: string, value: V]>
-  /** Every key. To give options, pass '' as the prefix. */
-  scan(): AsyncIterable<[key: string, value: V]>
+  scan(prefix?: string, options?: KvOptions): AsyncIterable<[key: string, value: V]>
   /** The nodes that keep the key, its coordinator first. */
   replicasOf(key: string): Promise<string[]>
 }
@@ -72,9 +70,7 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
     async delete(key, options) {
       return (await courier.carry('delete', checkKey(key), termsOf(options))) as boolean
     },
-    async *scan(...args: [] | [prefix: string, options?: KvOptions]) {
-      // An explicit `undefined` is a prefix that the caller failed to find, and must not match every key.
-      const [prefix, options] = args.length === 0 ? [''] : args
+    async *scan(prefix = '', options = undefined) {
       checkKey(prefix, 'prefix')
       const terms = termsOf(options)
       const get = (key: string): Promise<Buffer | undefined> =>
@@ -103,10 +99,24 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
   }
 }
 
-/** Throws what `put` would for this key and value. */
-export function checkEntry(key: string, value: unknown): void {
+/**
+ * The bytes to store for an entry of a backup. Throws as `put` does, but takes any number of parts:
+ * the store may hold such a value, and one that was just parsed has no holes or shared objects.
+ */
+export function encodeBackupEntry(key: string, value: unknown): Buffer {
   checkKey(key)
-  encode(value)
+  return encode(value, 'value', Number.POSITIVE_INFINITY)
+}
+
+/** `put`, for the bytes that `encodeBackupEntry` gave. */
+export function encodedWriter(
+  ctx: Context,
+  options: KvOptions,
+): (key: string, bytes: Buffer) => Promise<unknown> {
+  const context = contextOf(ctx)
+  const courier = new Courier(context, context.runtime.demand(View))
+  const terms = termsOf(options)
+  return (key, bytes) => courier.carry('put', key, terms, bytes)
 }
 
 function termsOf(options: KvOptions | undefined): Terms {
@@ -127,11 +137,11 @@ function checkKey(key: string, name = 'key'): string {
   throw new RookeryError('tooLarge', message)
 }
 
-function encode(value: unknown, name = 'value'): Buffer {
+function encode(value: unknown, name = 'value', mostParts?: number): Buffer {
   if (value === undefined) {
     throw new RookeryError('badArgument', `${name} must not be undefined, which stands for no key`)
   }
-  const bytes = encodeValue(value, name) as Buffer
+  const bytes = encodeValue(value, name, mostParts) as Buffer
   if (bytes.length <= LARGEST_VALUE_BYTES + ENCODING_BYTES) return bytes
   throw new RookeryError(
     'tooLarge',

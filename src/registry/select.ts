@@ -28,12 +28,12 @@ const CHECKS = { type: oneOf(...KEY_TYPES), scope: oneOf('l', 'g'), term: anythi
 /** What matches at the moment of the call. `ANY` in the term matches anything at that place. */
 export function select<Given>(
   ctx: Context,
-  pattern: Selection & Defined<Given, keyof Selection>,
+  pattern: Selection & Defined<Given, keyof Selection, 'term' | 'pid'>,
 ): Selected[] {
   const { runtime } = contextOf(ctx)
   const registry = registryOf(runtime)
   checkFields('the pattern', pattern, CHECKS)
-  checkDefined(pattern, Object.keys(CHECKS))
+  checkDefined(pattern, ['term', 'pid'])
   const { type, scope, term = ANY, pid } = pattern
   const shelves = [...registry.table.local, ...registry.table.global].filter(
     (shelf) => shelf.type === (type ?? shelf.type) && shelf.scope === (scope ?? shelf.scope),

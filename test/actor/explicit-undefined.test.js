@@ -8,6 +8,7 @@ import { KvServer, kvClient } from 'rookery/kv'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
+import { all } from '../support/kv.js'
 import { onNode } from '../support/on-node.js'
 
 const Echo = defineServer({ init: () => null, handlers: { echo: (_state, value) => value } })
@@ -32,18 +33,18 @@ test(
     registry.reg(self, key, 'mine')
     assert.equal(registry.getValue(self, key), 'mine')
     await refused(() => registry.getValue(self, key, undefined), /^pid /)
-    for (const field of ['type', 'scope', 'term', 'pid']) {
+    for (const field of ['term', 'pid']) {
       await refused(() => registry.select(self, { [field]: undefined }), RegExp(`^${field} `))
     }
+    assert.equal(registry.select(self, allUndefined('type', 'scope')).length, 1)
   }),
 )
 
 test(
-  'an undefined node, prefix or match starts nothing, scans nothing and takes no message',
+  'an undefined node or match starts nothing and takes no message',
   onNode(async (self, { node }) => {
     await refused(() => self.start(Echo, null, { on: undefined }), /^on /)
     assert.equal(node.processes().length, 1)
-    await refused(() => kvClient(self).scan(undefined).next(), /^prefix /)
     self.send(self.pid, 'kept')
     await refused(() => self.receive(undefined, 10), /^match /)
     assert.equal(await self.receive(undefined), 'kept')
@@ -74,6 +75,14 @@ test('other options that are undefined take their defaults', () =>
     const id = await operations.submit(Job, 1, { ...call, once: undefined })
     assert.equal(await operations.result(id, call), 1)
     assert.equal((await operations.list(allUndefined('limit', 'before', 'states'))).length, 1)
+  }))
+
+test('an undefined prefix scans every key, with the options that follow it', () =>
+  simulate({ seed: 1 }, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await node.start(KvServer)
+    await kvClient(node).put('key', 1)
+    assert.deepEqual(await all(kvClient(node).scan(undefined, { level: 'ALL' })), [['key', 1]])
   }))
 
 test.run()

@@ -68,7 +68,7 @@ export async function backup() {
   const { runtime } = await startNode()
   const read = async (chunks) => {
     const entries = []
-    for await (const { key, value } of readBackup(chunks, runtime)) entries.push([key, value])
+    for await (const entry of readBackup(chunks, runtime)) entries.push(entry)
     return entries
   }
   const values = ['é😀', { a: [1, null] }, new Map([[1n, new Date(5)]]), Buffer.from('bytes')]

@@ -6,6 +6,7 @@ import { test } from 'uvu'
 import { formatRecord, readBackup } from '../../dist/cli/kv/backup-format.js'
 import { readConfig } from '../../dist/cli/kv/config.js'
 import { splitWords } from '../../dist/cli/kv/words.js'
+import { decodeValue } from '../../dist/cluster/codec.js'
 import { scratchFolder } from '../support/command.js'
 import { all } from '../support/kv.js'
 
@@ -69,7 +70,7 @@ test('a line of the prompt is split at spaces, except within quotes', () => {
 test('the largest value fits in a line of a backup, whatever JSON would make of it', async () => {
   const value = '\x01'.repeat(16 * 2 ** 20)
   const [entry] = await all(readBackup([Buffer.from(formatRecord('key', value))]))
-  assert.ok(entry.value === value)
+  assert.ok(decodeValue(entry.bytes) === value)
 })
 
 test.run()

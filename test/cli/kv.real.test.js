@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { startNode } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
+import { encodeValue } from '../../dist/cluster/codec.js'
 import { Program, ROOKERY, rookery, scratchFolder } from '../support/command.js'
 import { freePorts } from '../support/free-ports.js'
 import { realTime, until } from '../support/until.js'
@@ -137,6 +138,23 @@ test('an export brings every type of value back, and a damaged one writes nothin
     const restored = []
     for await (const entry of client.scan('type/')) restored.push(entry)
     assert.deepEqual(restored, entries)
+  })
+})
+
+test('a stored value with more parts than put takes is imported, read and exported', async () => {
+  // The first release had no limit on parts. JSON cannot hold a Set, so its line has the encoded bytes.
+  const sets = Array.from({ length: 500_000 }, () => new Set())
+  const encoded = Buffer.from(encodeValue(sets, 'value', Number.POSITIVE_INFINITY)).toString(
+    'base64',
+  )
+  const backup = `${JSON.stringify({ key: 'parts', encoded })}\n`
+  await withClient(async (client) => {
+    await assert.rejects(client.put('parts', sets), { code: 'tooLarge' })
+    assert.equal((await kv(['import'], backup)).stderr, 'Imported 1 key.\n')
+    assert.equal((await client.get('parts')).length, sets.length)
+    const { stdout, stderr } = await kv(['export', '--prefix', 'parts'])
+    assert.ok(stdout === backup, stderr)
+    await client.delete('parts')
   })
 })
 

@@ -129,8 +129,7 @@ groups.join(node, clerks, found)
 // @ts-expect-error: the name may have no holder
 groups.leave(node, clerks, found)
 kvClient(node).scan()
-// @ts-expect-error: there may be no prefix
-kvClient(node).scan(leading)
+kvClient(node).scan(undefined, { level: 'ONE' })
 
 const machine = setup({
   types: { input: {} as { limit: number }, context: {} as { limit: number }, events: {} as Order },

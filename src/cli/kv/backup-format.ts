@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Runtime } from '../../actor/runtime.js'
 import { decodeValue, encodeValue } from '../../cluster/codec.js'
 import { printable } from '../../env/errors.js'
-import { checkEntry } from '../../kv/client.js'
+import { encodeBackupEntry } from '../../kv/client.js'
 import { linesOf } from '../lines.js'
 
 /** The largest value fits in base64. One whose JSON would not fit is written that way. */
@@ -13,7 +13,8 @@ const LONGEST_LINE = 32 * 2 ** 20
 
 export interface BackupEntry {
   readonly key: string
-  readonly value: unknown
+  /** The value, as the store keeps it. */
+  readonly bytes: Buffer
   /** Of its line. */
   readonly length: number
 }
@@ -22,11 +23,13 @@ export function formatRecord(key: string, value: unknown): string {
   // What `printable` puts in is valid in a JSON string too.
   const line = survivesJson(value) ? printable(JSON.stringify({ key, value })) : undefined
   if (line !== undefined && line.length < LONGEST_LINE) return line
-  const encoded = Buffer.from(encodeValue(value)).toString('base64')
+  const encoded = Buffer.from(encodeValue(value, 'value', Number.POSITIVE_INFINITY)).toString(
+    'base64',
+  )
   return printable(JSON.stringify({ key, encoded }))
 }
 
-/** Gives only what `put` takes. A mistake is named with its line. */
+/** Gives only what the store takes. A mistake is named with its line. */
 export async function* readBackup(
   input: AsyncIterable<Uint8Array>,
   runtime: Runtime,
@@ -38,8 +41,7 @@ export async function* readBackup(
     if (text === '') continue
     try {
       const [key, value] = parseRecord(text, runtime)
-      checkEntry(key, value)
-      yield { key, value, length: text.length }
+      yield { key, bytes: encodeBackupEntry(key, value), length: text.length }
     } catch (cause) {
       throw new Error(`line ${number}: ${(cause as Error).message}`, { cause })
     }

@@ -34,7 +34,7 @@ ${TOOL_USAGE}`,
     const level = levelOf(values.level)
     const progress = new Progress('Exported')
     await asTool(values, async (node) => {
-      const text = chunks(kvClient(node).scan(values.prefix ?? '', { level }), progress)
+      const text = chunks(kvClient(node).scan(values.prefix, { level }), progress)
       if (file === '-') await pipeline(text, process.stdout, { end: false })
       else await writeFile(file, text)
     })

@@ -1,7 +1,8 @@
 import { createReadStream, statSync } from 'node:fs'
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
-import { kvClient, type Level } from '../../kv/index.js'
+import { encodedWriter } from '../../kv/client.js'
+import type { Level } from '../../kv/index.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { readBackup } from './backup-format.js'
@@ -13,7 +14,7 @@ const BATCH_LENGTH = 8 * 2 ** 20
 const WRITE_TIMEOUT_MS = 30_000
 
 interface Batch {
-  readonly records: Map<string, unknown>
+  readonly records: Map<string, Buffer>
   lines: number
   length: number
 }
@@ -44,12 +45,11 @@ ${TOOL_USAGE}`,
 }
 
 async function write(node: ActorNode, all: AsyncIterable<Batch>, level?: Level): Promise<void> {
-  const kv = kvClient(node)
-  const options = { level, timeout: WRITE_TIMEOUT_MS }
+  const put = encodedWriter(node, { level, timeout: WRITE_TIMEOUT_MS })
   const progress = new Progress('Imported')
   try {
     for await (const { records, lines } of all) {
-      await Promise.all(Array.from(records, ([key, value]) => kv.put(key, value, options)))
+      await Promise.all(Array.from(records, ([key, bytes]) => put(key, bytes)))
       progress.add(lines)
     }
   } finally {
@@ -62,8 +62,8 @@ async function* batches(node: ActorNode, file: string): AsyncGenerator<Batch> {
   const input = file === '-' ? process.stdin : createReadStream(file)
   let batch: Batch = { records: new Map(), lines: 0, length: 0 }
   try {
-    for await (const { key, value, length } of readBackup(input, contextOf(node).runtime)) {
-      batch.records.set(key, value)
+    for await (const { key, bytes, length } of readBackup(input, contextOf(node).runtime)) {
+      batch.records.set(key, bytes)
       batch.lines++
       batch.length += length
       if (batch.lines < BATCH_KEYS && batch.length < BATCH_LENGTH) continue
