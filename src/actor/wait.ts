@@ -13,6 +13,8 @@ export interface Waiter {
   readonly runtime: Runtime
   /** A system process's timers do not keep the program running. */
   readonly system: boolean
+  /** Ends a process that holds a name under a lost lease, which rejects its waits. */
+  acting(): boolean
 }
 
 export function ignore(): void {}
@@ -62,6 +64,8 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   }
 
   resolve(value: T): void {
+    // A holder of a lost lease that has yet to be ended must get 'stopped', and not resume.
+    if (!this.settled) this.waiter.acting()
     if (this.settle()) this.fulfil(value)
   }
 

@@ -5,7 +5,7 @@ import { Coordination } from '../../dist/coordination/coordination.js'
 import { limitOn, overSeeds } from '../support/embedded-store.js'
 import { listLeader } from '../support/leader-suite.js'
 import { slowDown, turnCounter } from '../support/turns.js'
-import { until } from '../support/until.js'
+import { until, untilEqual } from '../support/until.js'
 
 test(
   'a great many holders are ended over many turns, and none acts once the lease is lost',
@@ -39,6 +39,33 @@ test(
     assert.equal([waiting.acting(), waiting.ending.reason], [false, 'nameLost'])
     await until(sim, () => ended.total === 3000)
     assert.ok(ended.most < 1100, `${ended.most} holders were ended in one turn`)
+  }),
+)
+
+test(
+  'a holder that has yet to be ended does not go on after a wait that is answered',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined, logger: false })
+    const { lease } = node.runtime.service(Coordination)
+    const go = ['n', 'l', 'go']
+    const outcomes = { waiting: 0, resumed: 0, stopped: 0 }
+    for (let id = 0; id < 1100; id++) {
+      node.spawn(async (self) => {
+        await registry.reg(self, ['n', 'g', id])
+        outcomes.waiting++
+        const outcome = await registry.waitFor(self, go).then(
+          () => 'resumed',
+          ({ code }) => code,
+        )
+        outcomes[outcome]++
+      })
+    }
+    await until(sim, () => outcomes.waiting === 1100)
+    await node.run((self) => {
+      lease.gone(lease.id)
+      return registry.reg(self, go)
+    })
+    await untilEqual(sim, () => outcomes, { waiting: 1100, resumed: 0, stopped: 1100 })
   }),
 )
 
