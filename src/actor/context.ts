@@ -253,7 +253,7 @@ export abstract class BaseContext implements Waiter {
     if (overloaded !== undefined) throw overloaded
   }
 
-  private castTo(to: ProcessId, method: string, arg: unknown): void {
+  protected castTo(to: ProcessId, method: string, arg: unknown): void {
     const { runtime } = this
     const pid = runtime.adopt(to)
     if (pid.origin !== runtime.origin) runtime.router.cast(pid, method, arg)

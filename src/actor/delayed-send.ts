@@ -6,7 +6,10 @@ import type { Tie } from './ports.js'
 import type { Alarm, Timer } from './timers.js'
 import type { AnyPid, Key } from './types.js'
 
-/** `sendAfter`. A key is looked up when the time has come. */
+/**
+ * `sendAfter`. A key is looked up when the time has come. The send is forced, since its sender
+ * could not catch 'overloaded'.
+ */
 export class DelayedSend implements Alarm, Source, Tie {
   cancelled = false
   readonly #sender: Actor
@@ -53,8 +56,8 @@ export class DelayedSend implements Alarm, Source, Tie {
     const to = this.#to
     const pids = to instanceof ProcessId ? [runtime.adopt(to)] : runtime.names.holders(to as Key)
     const others = pids.filter((pid) => pid !== sender.pid)
-    if (!(to instanceof ProcessId)) runtime.sendToHolders(to as Key, others, this.#message)
-    else if (others.length > 0) runtime.send(to, this.#message)
+    if (!(to instanceof ProcessId)) runtime.sendToHolders(to as Key, others, this.#message, true)
+    else if (others.length > 0) runtime.send(to, this.#message, true)
     if (others.length < pids.length) sender.deliver(this.#message, this)
   }
 }

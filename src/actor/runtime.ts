@@ -70,9 +70,10 @@ export class Runtime {
     return actor
   }
 
-  send(to: ProcessId, message: unknown): void {
+  /** With `force`, it does not throw 'overloaded'. */
+  send(to: ProcessId, message: unknown, force?: boolean): void {
     const pid = this.adopt(to)
-    if (pid.origin !== this.origin) this.router.send(pid, message)
+    if (pid.origin !== this.origin) this.router.send(pid, message, force)
     else pid.actor?.deliver(message)
   }
 
@@ -86,9 +87,9 @@ export class Runtime {
   }
 
   /** A name is as good as its holder's pid, so a send to it can be 'overloaded' too. */
-  sendToHolders(key: Key, holders: readonly ProcessId[], message: unknown): void {
+  sendToHolders(key: Key, holders: readonly ProcessId[], message: unknown, force?: boolean): void {
     if (key[0] !== 'n') this.sendAll(holders, message)
-    else if (holders[0] !== undefined) this.send(holders[0], message)
+    else if (holders[0] !== undefined) this.send(holders[0], message, force)
   }
 
   originOf(name: string, incarnation: string): Origin {

@@ -1,11 +1,13 @@
 // The `self` of one run of a leader's handler. It is the instance's process, but it ends with the
 // term, and what it sends is held back until the change that goes with it is committed.
+// Those sends are forced, since the handler could not catch 'overloaded' by then.
 
 import { inspect } from 'node:util'
 import type { Actor } from '../actor/actor.js'
 import { aDuration, checkMessage, someText } from '../actor/arguments.js'
 import type { Cell } from '../actor/cell.js'
 import { BaseContext, checkTarget } from '../actor/context.js'
+import { forceCast } from '../actor/forced.js'
 import { ProcessId } from '../actor/pid.js'
 import type { Tie } from '../actor/ports.js'
 import type { Match } from '../actor/receiver.js'
@@ -78,7 +80,7 @@ export class TermContext extends BaseContext {
   override send(to: AnyPid | Key, message: unknown): void {
     checkMessage(message)
     const target = this.#check(to, message)
-    this.emit(message, (copy) => super.send(target, copy))
+    this.emit(message, (copy) => this.#forceSend(target, copy))
   }
 
   override cast(to: AnyPid | Key, method: string, arg?: unknown): void {
@@ -106,7 +108,7 @@ export class TermContext extends BaseContext {
         release()
         if (!this.acting()) return
         if (target === this.pid) this.#instance.deliver(copy, source)
-        else tenure.post({ ...new Outbox(), effects: [() => super.send(target, copy)] })
+        else tenure.post({ ...new Outbox(), effects: [() => this.#forceSend(target, copy)] })
       }
       const timer = this.runtime.timers.at(deadline, { ring }, !this.system)
       const tie = this.tie({ release: () => release() })
@@ -159,13 +161,26 @@ export class TermContext extends BaseContext {
     return `Leader ${this.pid}`
   }
 
+  protected override castTo(to: ProcessId, method: string, arg: unknown): void {
+    const pid = this.runtime.adopt(to)
+    if (pid.origin === this.runtime.origin) super.castTo(pid, method, arg)
+    else forceCast(this.#instance, pid, method, arg)
+  }
+
+  #forceSend(to: ProcessId | Key, message: unknown): void {
+    if (!this.acting()) return
+    const { runtime } = this
+    if (to instanceof ProcessId) runtime.send(to, message, true)
+    else runtime.sendToHolders(to, runtime.names.holders(to), message, true)
+  }
+
   #whileActing(monitor: Monitor): Monitor {
     if (!this.acting()) this.demonitor(monitor)
     return monitor
   }
 
   /** Throws now what the send would throw after the commit. */
-  #check(to: AnyPid | Key, value: unknown): AnyPid | Key {
+  #check(to: AnyPid | Key, value: unknown): ProcessId | Key {
     if (to instanceof ProcessId) {
       const pid = this.runtime.adopt(to)
       if (pid.origin !== this.runtime.origin) checkValue(detach(value), 'message')

@@ -260,6 +260,31 @@ test(
 )
 
 test(
+  'a delayed send over a full connection arrives, and its sender lives on',
+  betweenNodes(async (self, { sim, b }) => {
+    const name = ['n', 'g', 'listener']
+    const Listener = defineServer({
+      init: () => [],
+      handlers: { seen: (seen) => seen },
+      info: (seen, message) => void (typeof message === 'string' && seen.push(message)),
+    })
+    const far = await b.start(Listener, undefined, { name })
+    await registry.waitFor(self, name)
+    sim.cut('n1', 'n2')
+    const block = Buffer.alloc(16 * MIB)
+    const flood = () => {
+      for (let sent = 0; sent < 20; sent++) self.send(far, block)
+    }
+    assert.throws(flood, { code: 'overloaded' })
+    self.sendAfter(1, far, 'to the pid')
+    self.sendAfter(2, name, 'to the name')
+    await self.sleep(5)
+    sim.heal()
+    await untilEqual(sim, () => b.call(far, 'seen'), ['to the pid', 'to the name'])
+  }, 1),
+)
+
+test(
   'what was sent before a stop arrives, also if the node stalls while it stops',
   betweenNodes(async (self, { sim, b }) => {
     for (let count = 0; count < 12; count++) b.send(self.pid, Buffer.alloc(MIB))

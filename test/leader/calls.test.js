@@ -1,4 +1,4 @@
-import { defer, fail, RookeryError } from 'rookery'
+import { defer, defineServer, fail, RookeryError, registry } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { put } from '../support/embedded-store.js'
@@ -152,6 +152,41 @@ test(
     sim.heal()
     await untilEqual(sim, async () => (await leader.call('copy')).items, ['taken'])
     assert.is(await leader.call('add', 'later'), 2)
+  }),
+)
+
+test(
+  "a handler's sends and casts arrive in order over a full connection, and its leader lives on",
+  overSeeds(1, async (sim) => {
+    const [a, b] = await sim.cluster(3)
+    const name = ['n', 'g', 'listener']
+    const Listener = defineServer({
+      init: () => [],
+      handlers: { note: (seen, value) => void seen.push(value), seen: (seen) => seen },
+      info: (seen, message) => void (typeof message === 'number' && seen.push(message)),
+    })
+    const listener = await b.start(Listener, undefined, { name })
+    await registry.waitFor(a, name)
+    const tell = (_draft, _arg, self) => {
+      self.send(listener, 1)
+      self.send(name, 2)
+      self.cast(listener, 'note', 3)
+      self.cast(name, 'note', 4)
+      self.sendAfter(1, listener, 5)
+    }
+    const { leader } = await startInstances(sim, [a], listLeader([], { leaderHandlers: { tell } }))
+    sim.cut(a, b)
+    const block = new Uint8Array(16 << 20)
+    const flood = () => {
+      for (let sent = 0; sent < 20; sent++) a.send(listener, block)
+    }
+    assert.throws(flood, ({ code }) => code === 'overloaded')
+    await leader.call('tell')
+    await sim.advance(5)
+    assert.throws(flood, ({ code }) => code === 'overloaded')
+    sim.heal()
+    await untilEqual(sim, () => b.call(listener, 'seen'), [1, 2, 3, 4, 5])
+    assert.ok(a.isAlive(leader.pid))
   }),
 )
 
