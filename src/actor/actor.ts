@@ -360,7 +360,9 @@ export class Actor extends BaseContext implements Task {
   }
 
   private limitReceive(receiver: Receiver, timeout: number): void {
-    const giveUp = (): void => resolveReceiver(receiver, undefined)
+    const giveUp = (): void => {
+      if (this.acting()) resolveReceiver(receiver, undefined)
+    }
     try {
       aDuration('timeout', timeout)
     } catch (error) {

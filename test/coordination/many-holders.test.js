@@ -61,10 +61,21 @@ test(
       })
     }
     await until(sim, () => outcomes.waiting === 1100)
-    await node.run((self) => {
+    const last = await node.run(async (self) => {
+      const ready = new Promise((resolve) => {
+        self.spawn(async (holder) => {
+          await registry.reg(holder, ['n', 'g', 'last'])
+          resolve(holder)
+          await holder.sleep(60_000)
+        })
+      })
+      const holder = await ready
+      const received = holder.receive(0).catch(({ code }) => code)
       lease.gone(lease.id)
-      return registry.reg(self, go)
+      await registry.reg(self, go)
+      return received
     })
+    assert.is(last, 'stopped')
     await untilEqual(sim, () => outcomes, { waiting: 1100, resumed: 0, stopped: 1100 })
   }),
 )
