@@ -164,6 +164,7 @@ test(
     const { revision } = await storeOf(late).list('k/', limitOn(late))
     storeOf(late).watch('k/', revision, { changed: () => told.count(), lost() {} })
     sim.partition([late], ['n1', 'n2'])
+    await until(sim, () => late.nodes().length === 0 && writer.nodes().length === 1)
     for (let index = 0; index < 100; index++) await put(writer, `k/${index}`, 'v')
     slowDown(late)
     sim.heal()
