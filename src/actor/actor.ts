@@ -50,14 +50,14 @@ export class Actor extends BaseContext implements Task {
   behaviour: { readonly answers: boolean; readonly shutdownMs: number } | undefined = undefined
   dispatcher: Dispatcher | undefined = undefined
   links: Set<ProcessId> | undefined = undefined
-  private observers: Cell<Observer> | undefined = undefined
-  private readonly listing: Cell<Actor>
-  private readonly mailboxLimit: number
+  #observers: Cell<Observer> | undefined = undefined
+  readonly #listing: Cell<Actor>
+  readonly #mailboxLimit: number
   /** The length at which the mailbox is next looked at: to be tidied, logged or found full. */
-  private mailboxMark: number
-  private body: Body<never> | undefined = undefined
-  private scheduled = false
-  private controller: AbortController | undefined = undefined
+  #mailboxMark: number
+  #body: Body<never> | undefined = undefined
+  #scheduled = false
+  #controller: AbortController | undefined = undefined
   /** Settles once the code that is running for this process has. */
   running: Promise<unknown> | undefined = undefined
 
@@ -65,9 +65,9 @@ export class Actor extends BaseContext implements Task {
     super(runtime, system)
     this.pid = new ProcessId(runtime.origin, ++runtime.actorsMade, this)
     this.label = options?.label
-    this.mailboxLimit = options?.mailboxLimit ?? DEFAULT_MAILBOX_LIMIT
-    this.mailboxMark = Math.min(FIRST_MAILBOX_MARK, this.mailboxLimit + 1)
-    this.listing = runtime.actors.add(this)
+    this.#mailboxLimit = options?.mailboxLimit ?? DEFAULT_MAILBOX_LIMIT
+    this.#mailboxMark = Math.min(FIRST_MAILBOX_MARK, this.#mailboxLimit + 1)
+    this.#listing = runtime.actors.add(this)
   }
 
   get actor(): Actor {
@@ -85,17 +85,17 @@ export class Actor extends BaseContext implements Task {
 
   /** Whether its `signal` has been asked for. */
   get hasSignal(): boolean {
-    return this.controller !== undefined
+    return this.#controller !== undefined
   }
 
   get signal(): AbortSignal {
     // After a pause, asking is what ends a holder whose lease has run out.
     this.acting()
-    if (this.controller === undefined) {
-      this.controller = new AbortController()
-      if (this.ending !== undefined) this.controller.abort(stopped(this.ending.reason))
+    if (this.#controller === undefined) {
+      this.#controller = new AbortController()
+      if (this.ending !== undefined) this.#controller.abort(stopped(this.ending.reason))
     }
-    return this.controller.signal
+    return this.#controller.signal
   }
 
   // What the process itself does.
@@ -104,7 +104,7 @@ export class Actor extends BaseContext implements Task {
     if (!this.acting()) return this.refuse()
     const { scheduler } = this.runtime
     scheduler.rest()
-    const mailbox = this.mailbox ?? this.openMailbox()
+    const mailbox = this.mailbox ?? this.#openMailbox()
     const selective = typeof first === 'function'
     if (!selective && second !== undefined)
       return Promise.reject(badArgument('match', 'a function', first))
@@ -112,12 +112,12 @@ export class Actor extends BaseContext implements Task {
     const ready = !selective && mailbox.length > 0 && mailbox.receiver === undefined
     if (ready && scheduler.admit()) {
       const message = mailbox.take(undefined)
-      if (message !== undefined) return Promise.resolve(this.received(mailbox, message))
+      if (message !== undefined) return Promise.resolve(this.#received(mailbox, message))
     }
     const receiver = createReceiver(selective ? first : undefined)
     mailbox.addReceiver(receiver)
     if (mailbox.length > 0) this.wake()
-    if (timeout !== undefined) this.limitReceive(receiver, timeout)
+    if (timeout !== undefined) this.#limitReceive(receiver, timeout)
     return receiver.promise
   }
 
@@ -191,7 +191,7 @@ export class Actor extends BaseContext implements Task {
 
   /** Runs `body` in its turn. */
   begin(body: Body<never>): void {
-    this.body = body
+    this.#body = body
     this.wake()
   }
 
@@ -199,9 +199,9 @@ export class Actor extends BaseContext implements Task {
   execute(body: Body<never>): void {
     try {
       const result = body(this.self)
-      if (!isThenable(result)) this.done()
+      if (!isThenable(result)) this.#done()
       // Bound functions, since closures would cost each waiting process more memory.
-      else this.running = Promise.resolve(result).then(this.done.bind(this), this.crash.bind(this))
+      else this.running = Promise.resolve(result).then(this.#done.bind(this), this.crash.bind(this))
     } catch (error) {
       this.crash(error)
     }
@@ -211,12 +211,12 @@ export class Actor extends BaseContext implements Task {
     if (this.ending !== undefined) return
     const { runtime } = this
     runtime.tap?.sent(this, message)
-    const mailbox = this.mailbox ?? this.openMailbox()
+    const mailbox = this.mailbox ?? this.#openMailbox()
     const { receiver } = mailbox
     const awaited = receiver !== undefined && receiver.match === undefined && !receiver.settled
     if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
       mailbox.receiver = receiver.next
-      resolveReceiver(receiver, this.received(mailbox, message))
+      resolveReceiver(receiver, this.#received(mailbox, message))
     } else this.enqueue(source === undefined ? message : new Notice(source, message))
   }
 
@@ -224,7 +224,7 @@ export class Actor extends BaseContext implements Task {
     if (this.behaviour?.answers) {
       this.runtime.tap?.sent(this, request.arg)
       if (!this.dispatcher?.divert?.(request)) this.enqueue(request)
-    } else this.refuseInTurn(request)
+    } else this.#refuseInTurn(request)
   }
 
   refuseRequest({ method, caller }: Request, cause: string): void {
@@ -234,23 +234,23 @@ export class Actor extends BaseContext implements Task {
   }
 
   enqueue(entry: unknown): void {
-    const mailbox = this.mailbox ?? this.openMailbox()
+    const mailbox = this.mailbox ?? this.#openMailbox()
     mailbox.push(entry)
-    if (mailbox.length >= this.mailboxMark) this.mailboxGrew(mailbox)
+    if (mailbox.length >= this.#mailboxMark) this.#mailboxGrew(mailbox)
     if (mailbox.receiver !== undefined || this.dispatcher !== undefined) this.wake()
   }
 
   awaitRoom(wait: Wait<void>): void {
     const { mailbox } = this
-    const roomy = Math.min(ROOMY_LENGTH, this.mailboxLimit / 2)
+    const roomy = Math.min(ROOMY_LENGTH, this.#mailboxLimit / 2)
     if (mailbox === undefined || mailbox.length < roomy) wait.resolve()
     else mailbox.awaitRoom(wait, roomy / 2)
   }
 
   /** Tells `observer` when this process has ended. Remove the cell to undo that. */
   observe(observer: Observer): Cell<Observer> {
-    this.observers ??= new Cell()
-    return this.observers.add(observer)
+    this.#observers ??= new Cell()
+    return this.#observers.add(observer)
   }
 
   /** This side of a link. */
@@ -273,10 +273,10 @@ export class Actor extends BaseContext implements Task {
 
   signalExit(from: ProcessId, reason: unknown, linked: boolean): void {
     if (this.ending !== undefined) return
-    if (reason === 'kill' && !linked) this.endBySignal(from, 'killed', false)
+    if (reason === 'kill' && !linked) this.#endBySignal(from, 'killed', false)
     else if (this.dispatcher?.intercept(from, reason, linked)) return
     else if (this.trapExits) this.deliver({ type: 'EXIT', pid: from, reason })
-    else if (reason !== 'normal' || from === this.pid) this.endBySignal(from, reason, linked)
+    else if (reason !== 'normal' || from === this.pid) this.#endBySignal(from, reason, linked)
   }
 
   /** Its own code has failed. What fails after the end is only the fence at work. */
@@ -297,69 +297,69 @@ export class Actor extends BaseContext implements Task {
   endUnlogged(reason: unknown): void {
     if (this.ending !== undefined) return
     this.pid.detach()
-    this.listing.remove()
-    this.body = undefined
+    this.#listing.remove()
+    this.#body = undefined
     this.fence(reason)
     this.dispatcher?.ended(reason)
     this.dispatcher = undefined
-    if (this.mailbox !== undefined) this.closeMailbox(this.mailbox, reason)
+    if (this.mailbox !== undefined) this.#closeMailbox(this.mailbox, reason)
     this.wake()
-    if (this.controller !== undefined) this.abortSignal(this.controller, reason)
+    if (this.#controller !== undefined) this.#abortSignal(this.#controller, reason)
   }
 
   wake(): void {
-    if (this.scheduled) return
-    this.scheduled = true
+    if (this.#scheduled) return
+    this.#scheduled = true
     this.runtime.scheduler.schedule(this)
   }
 
   run(budget: number): number {
-    const { body } = this
+    const body = this.#body
     if (body !== undefined) {
-      this.body = undefined
+      this.#body = undefined
       if (this.acting()) this.execute(body)
     }
     const acting = this.acting()
-    this.scheduled = false
-    if (!acting) return this.announceEnd()
+    this.#scheduled = false
+    if (!acting) return this.#announceEnd()
     const { mailbox } = this
     if (mailbox === undefined) return 1
-    const resumed = mailbox.receiver === undefined ? 0 : this.serveReceivers(mailbox)
+    const resumed = mailbox.receiver === undefined ? 0 : this.#serveReceivers(mailbox)
     return resumed + (this.dispatcher?.run(budget) ?? 0) || 1
   }
 
   /** Apart from `request`, which would otherwise allocate this closure's scope for every call. */
-  private refuseInTurn(request: Request): void {
+  #refuseInTurn(request: Request): void {
     this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
   }
 
-  private endBySignal(from: ProcessId, reason: unknown, linked: boolean): void {
+  #endBySignal(from: ProcessId, reason: unknown, linked: boolean): void {
     const { exitLog, pid: outside } = this.runtime
     this.endUnlogged(reason)
     if (linked) exitLog.exitedByLink(this, reason, from)
     else exitLog.exited(this, reason, from === outside ? undefined : from)
   }
 
-  private abortSignal(controller: AbortController, reason: unknown): void {
+  #abortSignal(controller: AbortController, reason: unknown): void {
     this.runtime.asyncContext.run(() => controller.abort(stopped(reason)))
   }
 
-  private done(): void {
+  #done(): void {
     this.endUnlogged('normal')
   }
 
-  private openMailbox(): Mailbox {
+  #openMailbox(): Mailbox {
     this.mailbox = new Mailbox()
     return this.mailbox
   }
 
-  private received(mailbox: Mailbox, message: unknown): unknown {
+  #received(mailbox: Mailbox, message: unknown): unknown {
     mailbox.last = message
     this.runtime.tap?.received(this, message)
     return message
   }
 
-  private limitReceive(receiver: Receiver, timeout: number): void {
+  #limitReceive(receiver: Receiver, timeout: number): void {
     const giveUp = (): void => {
       if (this.acting()) resolveReceiver(receiver, undefined)
     }
@@ -377,14 +377,14 @@ export class Actor extends BaseContext implements Task {
   }
 
   /** Returns the backlog that it set off: a resumed process goes on to take what is queued. */
-  private serveReceivers(mailbox: Mailbox): number {
+  #serveReceivers(mailbox: Mailbox): number {
     let resumed = 0
     for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
       if (receiver.settled) continue
       try {
         const message = mailbox.take(receiver)
         if (message === undefined) continue
-        resolveReceiver(receiver, this.received(mailbox, message))
+        resolveReceiver(receiver, this.#received(mailbox, message))
         resumed += receiver.match === undefined ? mailbox.length + 1 : 1
       } catch (error) {
         rejectReceiver(receiver, error)
@@ -394,15 +394,15 @@ export class Actor extends BaseContext implements Task {
     return resumed
   }
 
-  private mailboxGrew(mailbox: Mailbox): void {
-    const mark = this.mailboxMark
+  #mailboxGrew(mailbox: Mailbox): void {
+    const mark = this.#mailboxMark
     mailbox.dropCancelled()
     // Only so is the search paid for by the messages that come before the next.
     if (mailbox.length <= mark / 2) return
     const fields = { pid: this.pid, label: this.label, mailbox: mark }
     const next = mark < LONG_MAILBOX ? Math.min(2 * mark, LONG_MAILBOX) : 2 * mark
-    this.mailboxMark = Math.min(next, this.mailboxLimit + 1)
-    if (mark > this.mailboxLimit) {
+    this.#mailboxMark = Math.min(next, this.#mailboxLimit + 1)
+    if (mark > this.#mailboxLimit) {
       this.runtime.exitLog.write('error', this, 'ended a process whose mailbox is full', fields)
       this.endUnlogged('mailboxFull')
     } else if (mark === LONG_MAILBOX) {
@@ -410,7 +410,7 @@ export class Actor extends BaseContext implements Task {
     }
   }
 
-  private closeMailbox(mailbox: Mailbox, reason: unknown): void {
+  #closeMailbox(mailbox: Mailbox, reason: unknown): void {
     this.mailbox = undefined
     for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
       receiver.promise.catch(ignore)
@@ -420,10 +420,11 @@ export class Actor extends BaseContext implements Task {
     if (mailbox.length > 0) refuseQueuedCalls(this, mailbox)
   }
 
-  private announceEnd(): number {
-    const { links, observers } = this
+  #announceEnd(): number {
+    const { links } = this
+    const observers = this.#observers
     this.links = undefined
-    this.observers = undefined
+    this.#observers = undefined
     return announceEnd(this, links?.values(), observers)
   }
 }

@@ -19,27 +19,27 @@ export class AsyncContext {
    * No user code runs directly in this resource. Node 20 keeps the stores on the current resource,
    * so a user's `run` or `enterWith` would change them for the whole node.
    */
-  private readonly resource = new AsyncResource(RESOURCE_TYPE)
+  readonly #resource = new AsyncResource(RESOURCE_TYPE)
 
   /** Calls `action` in this context, now. */
   run<T>(action: () => T): T {
-    return this.resource.runInAsyncScope(newResource).runInAsyncScope(action)
+    return this.#resource.runInAsyncScope(newResource).runInAsyncScope(action)
   }
 
   /** A cheaper `run`, for an `action` that calls no user code. */
   runInternal<A, T>(action: (arg: A) => T, arg: A): T {
-    return this.resource.runInAsyncScope(action, undefined, arg)
+    return this.#resource.runInAsyncScope(action, undefined, arg)
   }
 
   /** Returns a function that queues `task` as a microtask in this context. */
   bindMicrotask(task: () => void): () => void {
     const enqueue = (): void => void settled.then(task)
-    return () => this.resource.runInAsyncScope(enqueue)
+    return () => this.#resource.runInAsyncScope(enqueue)
   }
 
   /** A clock whose pending timers and turns hold this context, whoever set them. */
   bindClock(clock: Clock): Clock {
-    const { resource } = this
+    const resource = this.#resource
     return {
       now: clock.now.bind(clock),
       monotonic: clock.monotonic.bind(clock),

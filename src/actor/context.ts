@@ -48,7 +48,7 @@ export abstract class BaseContext implements Waiter {
   readonly system: boolean
   /** Set, with the reason, at the moment it ends. */
   ending: { readonly reason: unknown; refusals: number } | undefined = undefined
-  private ties: Cell<Tie> | undefined = undefined
+  #ties: Cell<Tie> | undefined = undefined
 
   constructor(runtime: Runtime, system: boolean) {
     this.runtime = runtime
@@ -67,8 +67,8 @@ export abstract class BaseContext implements Waiter {
 
   /** Has `tie` released when this context ends. Remove the cell to undo that. */
   tie(tie: Tie): Cell<Tie> {
-    this.ties ??= new Cell()
-    return this.ties.add(tie)
+    this.#ties ??= new Cell()
+    return this.#ties.add(tie)
   }
 
   /** Has `send` pass a message on. A leader's context holds that back until its commit. */
@@ -78,7 +78,7 @@ export abstract class BaseContext implements Waiter {
 
   /** What it holds, oldest first. */
   listTies(): Tie[] {
-    return this.ties?.items() ?? []
+    return this.#ties?.items() ?? []
   }
 
   /**
@@ -101,7 +101,7 @@ export abstract class BaseContext implements Waiter {
   spawn(body: Body<never>, options?: SpawnOptions): ProcessId {
     if (typeof body !== 'function') aFunction('body', body)
     if (options !== undefined) checkFields('the options', options, SPAWN_CHECKS)
-    const parent = this.parentFor(options)
+    const parent = this.#parentFor(options)
     if (this.actor === undefined && this.runtime.stopping) throw stopped('shutdown')
     if (!this.acting()) return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
     const actor = this.runtime.create(this, parent, options)
@@ -116,7 +116,7 @@ export abstract class BaseContext implements Waiter {
       checkDefined(options, ['on'])
       const { runtime } = this
       const { name, label, mailboxLimit, timeout, on = runtime.origin.name } = options
-      const parent = this.parentFor(options)
+      const parent = this.#parentFor(options)
       const settings = { name, label, mailboxLimit, timeout }
       if (on === runtime.origin.name) launch(runtime, this, launcher, arg, settings, parent, wait)
       else runtime.router.start(on, launcher, arg, settings, parent, wait)
@@ -127,14 +127,14 @@ export abstract class BaseContext implements Waiter {
     checkMessage(message)
     if (!this.acting()) return
     if (to instanceof ProcessId) this.runtime.send(to, message)
-    else this.sendToKey(checkTarget(to), message)
+    else this.#sendToKey(checkTarget(to), message)
   }
 
   cast(to: AnyPid | Key, method: string, arg?: unknown): void {
     if (typeof method !== 'string') someText('method', method)
     if (!this.acting()) return
     if (to instanceof ProcessId) this.castTo(to, method, arg)
-    else this.castToKey(checkTarget(to), method, arg)
+    else this.#castToKey(checkTarget(to), method, arg)
   }
 
   call(to: AnyPid | Key, method: string, arg?: unknown, options?: CallOptions): Promise<unknown> {
@@ -144,7 +144,7 @@ export abstract class BaseContext implements Waiter {
     try {
       if (typeof method !== 'string') someText('method', method)
       wait.obey(options, DEFAULT_TIMEOUT_MS)
-      this.callOn(to, method, arg, wait)
+      this.#callOn(to, method, arg, wait)
     } catch (error) {
       wait.rejectInTurn(error)
     }
@@ -214,30 +214,30 @@ export abstract class BaseContext implements Waiter {
   /** Ends the context, and lets go of everything that it holds. */
   fence(reason: unknown): void {
     this.ending = { reason, refusals: 0 }
-    const { ties } = this
-    if (ties?.first !== undefined) this.releaseTies(ties, reason)
-    this.ties = undefined
+    const ties = this.#ties
+    if (ties?.first !== undefined) this.#releaseTies(ties, reason)
+    this.#ties = undefined
   }
 
   /** In the node's async context, since a tie may run user code, such as an abort listener. */
-  private releaseTies(ties: Cell<Tie>, reason: unknown): void {
+  #releaseTies(ties: Cell<Tie>, reason: unknown): void {
     this.runtime.asyncContext.run(() => {
       for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.release(reason)
     })
   }
 
-  private parentFor(options: SpawnOptions | undefined): Actor | undefined {
+  #parentFor(options: SpawnOptions | undefined): Actor | undefined {
     if (!options?.link) return undefined
     if (this.actor !== undefined) return this.actor
     throw new RookeryError('badArgument', 'link needs a process: use self, not the node')
   }
 
-  private sendToKey(key: Key, message: unknown): void {
+  #sendToKey(key: Key, message: unknown): void {
     this.runtime.sendToHolders(key, this.runtime.names.holders(key), message)
   }
 
   /** As for `send`, an argument that cannot travel reaches nobody, and one slow node stops no other. */
-  private castToKey(key: Key, method: string, arg: unknown): void {
+  #castToKey(key: Key, method: string, arg: unknown): void {
     const { names, origin } = this.runtime
     const holders = names.holders(key)
     let overloaded: unknown
@@ -260,7 +260,7 @@ export abstract class BaseContext implements Waiter {
     else pid.actor?.request(new Request(method, arg, undefined))
   }
 
-  private callOn(to: AnyPid | Key, method: string, arg: unknown, wait: Wait): void {
+  #callOn(to: AnyPid | Key, method: string, arg: unknown, wait: Wait): void {
     const { runtime } = this
     const pid = to instanceof ProcessId ? runtime.adopt(to) : runtime.names.where(checkTarget(to))
     const actor = pid?.actor

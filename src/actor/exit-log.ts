@@ -31,17 +31,17 @@ export function isAbnormal(reason: unknown, system: boolean): boolean {
 export class ExitLog {
   /** Bounds the size of a reason. `node/` sets it, since the rules belong to the node's log. */
   abridge = (reason: unknown): unknown => reason
-  private readonly runtime: Runtime
+  readonly #runtime: Runtime
   /** By message. */
-  private readonly windows = new Map<string, Window>()
+  readonly #windows = new Map<string, Window>()
 
   constructor(runtime: Runtime) {
-    this.runtime = runtime
+    this.#runtime = runtime
   }
 
   /** The process's own code threw or rejected. */
   crashed(actor: Actor, error: unknown, lastMessage: string | undefined): void {
-    this.runtime.crashes++
+    this.#runtime.crashes++
     // `err` is the field in which pino looks for an error.
     this.write('error', actor, 'a process crashed', { lastMessage, err: error })
   }
@@ -68,12 +68,12 @@ export class ExitLog {
 
   /** Logs a line about `actor`, unless too many had this `message` in the current second. */
   write(level: Level, actor: Actor, message: string, given: Fields = {}): void {
-    if (!this.admit(level, message)) return
+    if (!this.#admit(level, message)) return
     const fields: Record<string, unknown> = { pid: actor.pid, label: actor.label, ...given }
     if ('reason' in given) fields.reason = this.abridge(given.reason)
     if ('err' in given) fields.err = this.abridge(given.err)
     if (fields.err instanceof Error) fields.stack = fields.err.stack
-    this.runtime.log[level](fields, message)
+    this.#runtime.log[level](fields, message)
   }
 
   /** A reason as an error's message quotes it. That error may be logged, so secrets are hidden. */
@@ -83,29 +83,29 @@ export class ExitLog {
 
   /** Logs now the counts that are still due. */
   flush(): void {
-    for (const message of [...this.windows.keys()]) this.close(message)
+    for (const message of [...this.#windows.keys()]) this.#close(message)
   }
 
-  private admit(level: Level, message: string): boolean {
-    const { env, timers } = this.runtime
+  #admit(level: Level, message: string): boolean {
+    const { env, timers } = this.#runtime
     const now = env.clock.monotonic()
-    let window = this.windows.get(message)
+    let window = this.#windows.get(message)
     if (window === undefined || now >= window.endsAt) {
-      this.close(message)
+      this.#close(message)
       window = { level, endsAt: now + WINDOW_MS, lines: 0, timer: undefined }
-      this.windows.set(message, window)
+      this.#windows.set(message, window)
     }
     if (++window.lines <= LINES_PER_WINDOW) return true
-    window.timer ??= timers.at(window.endsAt, { ring: () => this.close(message) }, true)
+    window.timer ??= timers.at(window.endsAt, { ring: () => this.#close(message) }, true)
     return false
   }
 
-  private close(message: string): void {
-    const window = this.windows.get(message)
-    this.windows.delete(message)
+  #close(message: string): void {
+    const window = this.#windows.get(message)
+    this.#windows.delete(message)
     if (window?.timer === undefined) return
-    this.runtime.timers.cancel(window.timer)
+    this.#runtime.timers.cancel(window.timer)
     const fields = { line: message, count: window.lines - LINES_PER_WINDOW }
-    this.runtime.log[window.level](fields, 'left out lines that came too fast')
+    this.#runtime.log[window.level](fields, 'left out lines that came too fast')
   }
 }

@@ -6,43 +6,43 @@ export interface Ranked {
 
 /** A binary heap with the lowest rank first. */
 export class Heap<T extends Ranked> {
-  private readonly items: T[] = []
+  readonly #items: T[] = []
 
   get first(): T | undefined {
-    return this.items[0]
+    return this.#items[0]
   }
 
   add(item: T): void {
-    this.items.push(item)
-    this.siftUp(item, this.items.length - 1)
+    this.#items.push(item)
+    this.#siftUp(item, this.#items.length - 1)
   }
 
   remove(item: T): void {
-    const last = this.items.pop() as T
+    const last = this.#items.pop() as T
     if (last === item) return
-    this.siftUp(last, item.index)
-    this.siftDown(last)
+    this.#siftUp(last, item.index)
+    this.#siftDown(last)
   }
 
-  private place(item: T, index: number): void {
-    this.items[index] = item
+  #place(item: T, index: number): void {
+    this.#items[index] = item
     item.index = index
   }
 
-  private siftUp(item: T, from: number): void {
+  #siftUp(item: T, from: number): void {
     let index = from
     while (index > 0) {
-      const parent = this.items[(index - 1) >> 1] as T
+      const parent = this.#items[(index - 1) >> 1] as T
       if (parent.rank <= item.rank) break
       const parentIndex = parent.index
-      this.place(parent, index)
+      this.#place(parent, index)
       index = parentIndex
     }
-    this.place(item, index)
+    this.#place(item, index)
   }
 
-  private siftDown(item: T): void {
-    const { items } = this
+  #siftDown(item: T): void {
+    const items = this.#items
     let { index } = item
     for (let left = index * 2 + 1; left < items.length; left = index * 2 + 1) {
       let child = items[left] as T
@@ -51,9 +51,9 @@ export class Heap<T extends Ranked> {
       }
       if (item.rank <= child.rank) break
       const childIndex = child.index
-      this.place(child, index)
+      this.#place(child, index)
       index = childIndex
     }
-    this.place(item, index)
+    this.#place(item, index)
   }
 }

@@ -48,74 +48,76 @@ export interface Starter extends Caller<ProcessId> {
 }
 
 export class Startup implements Tie, Alarm {
-  private readonly actor: Actor
-  private readonly tie: Cell<Tie>
-  private timer: Timer | undefined = undefined
-  private timeoutMs: number
-  private orphaned = false
-  private caller: Caller<ProcessId> | undefined
+  readonly #actor: Actor
+  readonly #tie: Cell<Tie>
+  #timer: Timer | undefined = undefined
+  #timeoutMs: number
+  #orphaned = false
+  #caller: Caller<ProcessId> | undefined
 
   constructor(actor: Actor, caller: Caller<ProcessId>, timeoutMs: number) {
-    this.actor = actor
-    this.caller = caller
-    this.timeoutMs = timeoutMs
-    this.tie = actor.tie(this)
+    this.#actor = actor
+    this.#caller = caller
+    this.#timeoutMs = timeoutMs
+    this.#tie = actor.tie(this)
   }
 
   /** Once the name is claimed. A claim has the same limit, and says itself why it ran out. */
   startTimer(): void {
-    const { actor, timeoutMs } = this
-    if (this.caller === undefined || this.timer !== undefined || !Number.isFinite(timeoutMs)) return
-    this.timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
+    const actor = this.#actor
+    const timeoutMs = this.#timeoutMs
+    if (this.#caller === undefined || this.#timer !== undefined || !Number.isFinite(timeoutMs))
+      return
+    this.#timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
   }
 
   /** The caller waits no more. Without a limit, an `init` that hangs would keep its name for ever. */
   orphan(limited: boolean): void {
-    if (this.caller === undefined) return
-    this.orphaned = true
+    if (this.#caller === undefined) return
+    this.#orphaned = true
     if (limited) return
-    this.timeoutMs = ORPHAN_MS
-    this.timer = this.actor.runtime.timers.after(ORPHAN_MS, this, false)
+    this.#timeoutMs = ORPHAN_MS
+    this.#timer = this.#actor.runtime.timers.after(ORPHAN_MS, this, false)
   }
 
   finish(): void {
-    this.close()?.resolve(this.actor.pid)
+    this.#close()?.resolve(this.#actor.pid)
   }
 
   /** Once the starter has been answered, this is a crash like any other. */
   fail(error: unknown): void {
-    if (this.caller === undefined) this.actor.crash(error)
-    else this.abandon(error, error)
+    if (this.#caller === undefined) this.#actor.crash(error)
+    else this.#abandon(error, error)
   }
 
   release(reason: unknown): void {
-    const { pid, runtime } = this.actor
+    const { pid, runtime } = this.#actor
     const message = `${pid} ended with ${runtime.exitLog.describe(reason)} while it was starting`
-    this.abandon(new RookeryError('exited', message, { cause: reason }), reason)
+    this.#abandon(new RookeryError('exited', message, { cause: reason }), reason)
   }
 
   ring(): void {
-    const what = this.actor.label ?? this.actor.pid
-    const message = `the start of ${what} timed out after ${this.timeoutMs} ms`
-    this.abandon(new RookeryError('timeout', message), 'killed')
+    const what = this.#actor.label ?? this.#actor.pid
+    const message = `the start of ${what} timed out after ${this.#timeoutMs} ms`
+    this.#abandon(new RookeryError('timeout', message), 'killed')
   }
 
-  private abandon(error: unknown, reason: unknown): void {
-    const { actor } = this
-    const caller = this.close()
+  #abandon(error: unknown, reason: unknown): void {
+    const actor = this.#actor
+    const caller = this.#close()
     if (actor.parent !== undefined) actor.dropLink(actor.parent)
     // The log gets the reason only if no caller waits for it.
-    if (this.orphaned) actor.end(reason)
+    if (this.#orphaned) actor.end(reason)
     else actor.endUnlogged(reason)
     // In its turn, so that a loop which retries a start cannot starve the node.
     actor.runtime.scheduler.defer(() => caller?.reject(error))
   }
 
-  private close(): Caller<ProcessId> | undefined {
-    const { caller } = this
-    this.caller = undefined
-    this.tie.remove()
-    if (this.timer !== undefined) this.actor.runtime.timers.cancel(this.timer)
+  #close(): Caller<ProcessId> | undefined {
+    const caller = this.#caller
+    this.#caller = undefined
+    this.#tie.remove()
+    if (this.#timer !== undefined) this.#actor.runtime.timers.cancel(this.#timer)
     return caller
   }
 }

@@ -43,13 +43,12 @@ export class Mailbox extends Queue<unknown> {
   receiver: Receiver | undefined = undefined
   /** The message that was received last, for the crash report. */
   last: unknown = undefined
-  private drainers: { readonly waits: Set<Wait<void>>; readonly length: number } | undefined =
-    undefined
+  #drainers: { readonly waits: Set<Wait<void>>; readonly length: number } | undefined = undefined
 
   /** Removes the oldest entry. */
   next(): unknown {
     const entry = this.shift()
-    if (this.receiver !== undefined || this.drainers !== undefined) this.removed(0)
+    if (this.receiver !== undefined || this.#drainers !== undefined) this.#removed(0)
     return entry
   }
 
@@ -61,7 +60,7 @@ export class Mailbox extends Queue<unknown> {
       const entry = this.at(index)
       const notice = entry instanceof Notice
       if (notice && entry.source.cancelled) {
-        this.remove(index)
+        this.#remove(index)
         continue
       }
       const message = notice ? entry.message : entry
@@ -69,7 +68,7 @@ export class Mailbox extends Queue<unknown> {
         !(entry instanceof Request) &&
         (match === undefined || checkSynchronous('match', match(message)))
       ) {
-        this.remove(index)
+        this.#remove(index)
         return message
       }
       index++
@@ -84,12 +83,12 @@ export class Mailbox extends Queue<unknown> {
     for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
       receiver.skipped = 0
     }
-    this.removed(0)
+    this.#removed(0)
   }
 
   addReceiver(receiver: Receiver): void {
     if (this.receiver === undefined) this.receiver = receiver
-    else this.appendReceiver(this.receiver, receiver)
+    else this.#appendReceiver(this.receiver, receiver)
   }
 
   dropSettledReceivers(): void {
@@ -101,35 +100,35 @@ export class Mailbox extends Queue<unknown> {
 
   /** Resolves `wait` once no more than `length` entries are left. */
   awaitRoom(wait: Wait<void>, length: number): void {
-    this.drainers ??= { waits: new Set(), length }
-    const { waits } = this.drainers
+    this.#drainers ??= { waits: new Set(), length }
+    const { waits } = this.#drainers
     waits.add(wait)
     wait.onSettled(() => waits.delete(wait))
   }
 
   releaseDrainers(): void {
-    const { drainers } = this
-    this.drainers = undefined
+    const drainers = this.#drainers
+    this.#drainers = undefined
     if (drainers !== undefined) for (const wait of drainers.waits) wait.resolve()
   }
 
-  private appendReceiver(first: Receiver, receiver: Receiver): void {
+  #appendReceiver(first: Receiver, receiver: Receiver): void {
     let last = first
     while (last.next !== undefined) last = last.next
     last.next = receiver
     this.dropSettledReceivers()
   }
 
-  private remove(index: number): void {
+  #remove(index: number): void {
     if (index === 0) this.shift()
     else this.removeAt(index)
-    if (this.receiver !== undefined || this.drainers !== undefined) this.removed(index)
+    if (this.receiver !== undefined || this.#drainers !== undefined) this.#removed(index)
   }
 
-  private removed(index: number): void {
+  #removed(index: number): void {
     for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
       if (receiver.skipped > index) receiver.skipped--
     }
-    if (this.drainers !== undefined && this.length <= this.drainers.length) this.releaseDrainers()
+    if (this.#drainers !== undefined && this.length <= this.#drainers.length) this.releaseDrainers()
   }
 }

@@ -55,7 +55,7 @@ export class Origin {
   readonly incarnation: string
   /** The origin of the node that knows it. */
   readonly knownTo: Origin
-  private readonly pids = new WeakTable<number, ProcessId>()
+  readonly #pids = new WeakTable<number, ProcessId>()
 
   constructor(name: string, incarnation: string, knownTo?: Origin) {
     this.name = name
@@ -64,12 +64,12 @@ export class Origin {
   }
 
   pid(id: number): ProcessId {
-    return this.pids.get(id) ?? this.pids.set(id, new ProcessId(this, id))
+    return this.#pids.get(id) ?? this.#pids.set(id, new ProcessId(this, id))
   }
 
   /** Makes a pid of this origin findable by its number. Needed before the number leaves the node. */
   share(pid: ProcessId): void {
-    if (this.pids.get(pid.id) === undefined) this.pids.set(pid.id, pid)
+    if (this.#pids.get(pid.id) === undefined) this.#pids.set(pid.id, pid)
   }
 }
 

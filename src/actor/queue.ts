@@ -11,36 +11,38 @@ function slots<T>(capacity: number): (T | undefined)[] {
 /** A ring buffer that allocates nothing per item. `undefined` is not an item. */
 export class Queue<T> {
   length = 0
-  private head = 0
+  #head = 0
   /** Its length is a power of two, or 0. */
-  private buffer: (T | undefined)[] = NO_SLOTS
+  #buffer: (T | undefined)[] = NO_SLOTS
 
   push(item: T): void {
-    if (this.length === this.buffer.length) this.grow()
-    const { buffer } = this
-    buffer[(this.head + this.length++) & (buffer.length - 1)] = item
+    if (this.length === this.#buffer.length) this.#grow()
+    const buffer = this.#buffer
+    buffer[(this.#head + this.length++) & (buffer.length - 1)] = item
   }
 
   shift(): T | undefined {
     if (this.length === 0) return undefined
-    const { buffer, head } = this
+    const buffer = this.#buffer
+    const head = this.#head
     const item = buffer[head]
     buffer[head] = undefined
-    this.head = (head + 1) & (buffer.length - 1)
+    this.#head = (head + 1) & (buffer.length - 1)
     if (--this.length === 0 && buffer.length > KEPT_CAPACITY) {
-      this.buffer = NO_SLOTS
-      this.head = 0
+      this.#buffer = NO_SLOTS
+      this.#head = 0
     }
     return item
   }
 
   at(index: number): T {
-    return this.buffer[(this.head + index) & (this.buffer.length - 1)] as T
+    return this.#buffer[(this.#head + index) & (this.#buffer.length - 1)] as T
   }
 
   /** Linear in `index`. */
   removeAt(index: number): void {
-    const { buffer, head } = this
+    const buffer = this.#buffer
+    const head = this.#head
     const mask = buffer.length - 1
     for (let at = head + index; at > head; at--) buffer[at & mask] = buffer[(at - 1) & mask]
     this.shift()
@@ -48,7 +50,7 @@ export class Queue<T> {
 
   /** Keeps the others in order. Returns whether it removed any. */
   removeAll(unwanted: (item: T) => boolean): boolean {
-    if (!this.buffer.some((item) => item !== undefined && unwanted(item))) return false
+    if (!this.#buffer.some((item) => item !== undefined && unwanted(item))) return false
     for (let left = this.length; left > 0; left--) {
       const item = this.shift() as T
       if (!unwanted(item)) this.push(item)
@@ -56,10 +58,10 @@ export class Queue<T> {
     return true
   }
 
-  private grow(): void {
+  #grow(): void {
     const grown = slots<T>(this.length * 2 || SMALLEST_CAPACITY)
     for (let index = 0; index < this.length; index++) grown[index] = this.at(index)
-    this.buffer = grown
-    this.head = 0
+    this.#buffer = grown
+    this.#head = 0
   }
 }

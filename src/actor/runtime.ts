@@ -40,15 +40,15 @@ export class Runtime {
   node!: ActorNode
   names!: Names
   router!: Router
-  private readonly origins = new WeakTable<string, Origin>()
-  private readonly services = new Map<ServiceClass<unknown>, unknown>()
+  readonly #origins = new WeakTable<string, Origin>()
+  readonly #services = new Map<ServiceClass<unknown>, unknown>()
 
   constructor(env: Env, name: string, log: Logger) {
     const clock = this.asyncContext.bindClock(env.clock)
     this.env = { ...env, clock }
     this.log = this.asyncContext.bindLogger(log)
     this.origin = new Origin(name, env.uniqueId())
-    this.origins.set(this.origin.incarnation, this.origin)
+    this.#origins.set(this.origin.incarnation, this.origin)
     this.pid = this.origin.pid(0)
     this.scheduler = new Scheduler(clock, this.asyncContext)
     this.timers = new Timers(clock, this.scheduler)
@@ -94,17 +94,17 @@ export class Runtime {
 
   originOf(name: string, incarnation: string): Origin {
     return (
-      this.origins.get(incarnation) ??
-      this.origins.set(incarnation, new Origin(name, incarnation, this.origin))
+      this.#origins.get(incarnation) ??
+      this.#origins.set(incarnation, new Origin(name, incarnation, this.origin))
     )
   }
 
   /** This node's own object for a pid, which may have come through another node of the program. */
   adopt(pid: ProcessId): ProcessId {
-    return pid.origin.knownTo === this.origin ? pid : this.adoptForeign(pid)
+    return pid.origin.knownTo === this.origin ? pid : this.#adoptForeign(pid)
   }
 
-  private adoptForeign(pid: ProcessId): ProcessId {
+  #adoptForeign(pid: ProcessId): ProcessId {
     const { origin } = pid
     const known = this.originOf(origin.name, origin.incarnation)
     origin.share(pid)
@@ -113,26 +113,26 @@ export class Runtime {
 
   /** Makes a later layer's part of this node reachable from any of the node's contexts. */
   provide<T>(kind: ServiceClass<T>, service: T): T {
-    this.services.set(kind, service)
+    this.#services.set(kind, service)
     return service
   }
 
   /** The service of an application, which is made when it is first used. */
   demand<T>(kind: new (runtime: Runtime) => T): T {
-    return this.lookUp(kind) ?? this.makeService(kind)
+    return this.lookUp(kind) ?? this.#makeService(kind)
   }
 
-  private makeService<T>(kind: new (runtime: Runtime) => T): T {
+  #makeService<T>(kind: new (runtime: Runtime) => T): T {
     return this.asyncContext.run(() => this.provide(kind, new kind(this)))
   }
 
   /** For a tool, which must not start the application that it looks at. */
   lookUp<T>(kind: ServiceClass<T>): T | undefined {
-    return this.services.get(kind) as T | undefined
+    return this.#services.get(kind) as T | undefined
   }
 
   service<T>(kind: ServiceClass<T>): T {
-    const service = this.services.get(kind)
+    const service = this.#services.get(kind)
     if (service === undefined) throw new Error(`this node has no ${kind.name}`)
     return service as T
   }

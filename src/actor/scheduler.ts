@@ -20,31 +20,31 @@ export interface Task {
 }
 
 export class Scheduler {
-  private readonly clock: Clock
+  readonly #clock: Clock
   /** Has `work` run in the node's async context, whoever calls this. */
-  private readonly queueWork: () => void
-  private readonly queue = new Queue<Task>()
+  readonly #queueWork: () => void
+  readonly #queue = new Queue<Task>()
   /** Whether `work` is running or is sure to run. */
-  private awake = false
-  private stride = 1
+  #awake = false
+  #stride = 1
   /** What the run queue may still do before the clock is read. */
-  private budget = 0
+  #budget = 0
   /** How many resumptions may still bypass the run queue before the clock is read. */
-  private allowance = 0
-  private sliceStart: number
-  private lastReading: number
+  #allowance = 0
+  #sliceStart: number
+  #lastReading: number
 
   constructor(clock: Clock, asyncContext: AsyncContext) {
-    this.clock = clock
-    this.queueWork = asyncContext.bindMicrotask(this.work)
-    this.sliceStart = clock.workTime()
-    this.lastReading = this.sliceStart
+    this.#clock = clock
+    this.#queueWork = asyncContext.bindMicrotask(this.#work)
+    this.#sliceStart = clock.workTime()
+    this.#lastReading = this.#sliceStart
   }
 
   /** Whether the caller may resume a process now. If not, it must `schedule` that. */
   admit(): boolean {
-    if (this.allowance <= 0) return false
-    this.allowance--
+    if (this.#allowance <= 0) return false
+    this.#allowance--
     return true
   }
 
@@ -53,15 +53,15 @@ export class Scheduler {
    * clock as `work` would be, and it saves the next message a trip through the run queue.
    */
   rest(): void {
-    if (this.allowance <= 0 && !this.awake) this.renew()
+    if (this.#allowance <= 0 && !this.#awake) this.#renew()
   }
 
   /** Tasks run in order, and never from within this call. */
   schedule(task: Task): void {
-    this.queue.push(task)
-    if (!this.awake) {
-      this.awake = true
-      this.queueWork()
+    this.#queue.push(task)
+    if (!this.#awake) {
+      this.#awake = true
+      this.#queueWork()
     }
   }
 
@@ -72,56 +72,56 @@ export class Scheduler {
 
   /** Nothing more runs before the clock has been read. */
   interrupt(): void {
-    this.budget = 0
-    this.allowance = 0
+    this.#budget = 0
+    this.#allowance = 0
   }
 
-  private readonly work = (): void => {
-    if ((this.budget <= 0 || this.allowance <= 0) && !this.renew()) {
-      this.clock.nextTurn(this.startSlice)
+  readonly #work = (): void => {
+    if ((this.#budget <= 0 || this.#allowance <= 0) && !this.#renew()) {
+      this.#clock.nextTurn(this.#startSlice)
       return
     }
-    const { queue } = this
+    const queue = this.#queue
     try {
-      while (this.budget > 0 && queue.length > 0) {
-        this.budget -= (queue.shift() as Task).run(this.budget)
+      while (this.#budget > 0 && queue.length > 0) {
+        this.#budget -= (queue.shift() as Task).run(this.#budget)
       }
     } finally {
       // Coming back through the microtask queue lets the resumed processes run before the reading.
-      if (queue.length > 0) this.queueWork()
-      else this.awake = false
+      if (queue.length > 0) this.#queueWork()
+      else this.#awake = false
     }
   }
 
-  private readonly startSlice = (): void => {
-    this.sliceStart = this.clock.workTime()
-    this.lastReading = this.sliceStart
-    this.budget = this.stride
-    this.allowance = this.stride
-    this.queueWork()
+  readonly #startSlice = (): void => {
+    this.#sliceStart = this.#clock.workTime()
+    this.#lastReading = this.#sliceStart
+    this.#budget = this.#stride
+    this.#allowance = this.#stride
+    this.#queueWork()
   }
 
-  private renew(): boolean {
-    const now = this.clock.workTime()
-    const slow = now - this.lastReading > SLOW_STRIDE_MS
-    this.lastReading = now
-    this.stride = slow ? 1 : Math.min(this.stride * 2, LONGEST_STRIDE)
-    const granted = now - this.sliceStart < SLICE_MS ? this.stride : 0
-    this.budget = granted
-    this.allowance = granted
+  #renew(): boolean {
+    const now = this.#clock.workTime()
+    const slow = now - this.#lastReading > SLOW_STRIDE_MS
+    this.#lastReading = now
+    this.#stride = slow ? 1 : Math.min(this.#stride * 2, LONGEST_STRIDE)
+    const granted = now - this.#sliceStart < SLICE_MS ? this.#stride : 0
+    this.#budget = granted
+    this.#allowance = granted
     return granted > 0
   }
 }
 
 class Action implements Task {
-  private readonly action: () => void
+  readonly #action: () => void
 
   constructor(action: () => void) {
-    this.action = action
+    this.#action = action
   }
 
   run(): number {
-    this.action()
+    this.#action()
     return 1
   }
 }

@@ -28,66 +28,66 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   settled = false
   /** Its place among the waiter's ties. */
   tie: Cell<Tie> | undefined = undefined
-  private readonly waiter: Waiter
-  private readonly action: string
-  private readonly subject: unknown
-  private readonly target: unknown
-  private readonly fulfil: (value: T) => void
-  private readonly refuse: (error: unknown) => void
-  private timeoutMs = 0
-  private timeoutGiven = false
+  readonly #waiter: Waiter
+  readonly #action: string
+  readonly #subject: unknown
+  readonly #target: unknown
+  readonly #fulfil: (value: T) => void
+  readonly #refuse: (error: unknown) => void
+  #timeoutMs = 0
+  #timeoutGiven = false
   /** A cell until the turn is over, and a timer from then on. */
-  private timeout: Cell<Timeout> | Timer | undefined = undefined
-  private expiry: (() => void) | undefined = undefined
-  private cleanUp: (() => void) | undefined = undefined
+  #timeout: Cell<Timeout> | Timer | undefined = undefined
+  #expiry: (() => void) | undefined = undefined
+  #cleanUp: (() => void) | undefined = undefined
 
   /** The description, such as "a call of", "add", pid, is only put together when it is shown. */
   constructor(waiter: Waiter, action: string, subject?: unknown, target?: unknown) {
-    this.waiter = waiter
-    this.action = action
-    this.subject = subject
-    this.target = target
+    this.#waiter = waiter
+    this.#action = action
+    this.#subject = subject
+    this.#target = target
     let fulfil!: (value: T) => void
     let refuse!: (error: unknown) => void
     this.promise = new Promise((resolve, reject) => {
       fulfil = resolve
       refuse = reject
     })
-    this.fulfil = fulfil
-    this.refuse = refuse
+    this.#fulfil = fulfil
+    this.#refuse = refuse
   }
 
   describe(): string {
-    const subject = this.subject === undefined ? '' : ` ${quote(this.subject)}`
-    const target = this.target === undefined ? '' : ` on ${quote(this.target)}`
-    return `${this.action}${subject}${target}`
+    const subject = this.#subject === undefined ? '' : ` ${quote(this.#subject)}`
+    const target = this.#target === undefined ? '' : ` on ${quote(this.#target)}`
+    return `${this.#action}${subject}${target}`
   }
 
   resolve(value: T): void {
     // A holder of a lost lease that has yet to be ended must get 'stopped', and not resume.
-    if (!this.settled) this.waiter.acting()
-    if (this.settle()) this.fulfil(value)
+    if (!this.settled) this.#waiter.acting()
+    if (this.#settle()) this.#fulfil(value)
   }
 
   /** It stays tied for this turn, since the same failure may end the waiter before it gets to look. */
   reject(error: unknown): void {
     const { tie } = this
     this.tie = undefined
-    if (!this.settle()) return
-    this.refuse(error)
-    if (tie !== undefined) this.waiter.runtime.env.clock.nextTurn(() => tie.remove())
+    if (!this.#settle()) return
+    this.#refuse(error)
+    if (tie !== undefined) this.#waiter.runtime.env.clock.nextTurn(() => tie.remove())
   }
 
   /** For an answer that may be known at once: a loop that asks again and again lets others run. */
   resolveInTurn(value: T): void {
-    const { scheduler } = this.waiter.runtime
+    const { scheduler } = this.#waiter.runtime
     if (scheduler.admit()) this.resolve(value)
     else scheduler.defer(() => this.resolve(value))
   }
 
   /** Through the run queue, so that a loop which retries at once cannot starve the node. */
   rejectInTurn(error: unknown): void {
-    this.waiter.runtime.scheduler.defer(() => this.reject(error))
+    this.#waiter.runtime.scheduler.defer(() => this.reject(error))
   }
 
   /** The waiter has ended. Whether it still awaits the promise is its own business. */
@@ -99,8 +99,8 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
 
   /** Runs `action` at the moment the wait is over, however it ends. */
   onSettled(action: () => void): void {
-    const earlier = this.cleanUp
-    this.cleanUp =
+    const earlier = this.#cleanUp
+    this.#cleanUp =
       earlier === undefined
         ? action
         : () => {
@@ -113,8 +113,9 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   obey(options: CallOptions | undefined, defaultTimeoutMs: number, expiry?: () => void): void {
     if (options !== undefined) {
       checkFields('the options', options, CALL_CHECKS)
-      this.timeoutGiven = options.timeout !== undefined
-      if (options.signal !== undefined) this.waiter.runtime.aborts.add(options.signal, this as Wait)
+      this.#timeoutGiven = options.timeout !== undefined
+      if (options.signal !== undefined)
+        this.#waiter.runtime.aborts.add(options.signal, this as Wait)
     }
     this.limit(options?.timeout ?? defaultTimeoutMs, expiry)
   }
@@ -125,48 +126,49 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
    */
   limit(ms: number, expiry?: () => void): void {
     if (ms === Number.POSITIVE_INFINITY) return
-    this.timeoutMs = ms
-    this.expiry = expiry
-    this.timeout = this.waiter.runtime.timers.afterTurn(this)
+    this.#timeoutMs = ms
+    this.#expiry = expiry
+    this.#timeout = this.#waiter.runtime.timers.afterTurn(this)
   }
 
   outlast(defaultTimeoutMs: number, expiry: () => void, over: () => void): void {
     if (this.settled) {
-      this.waiter.runtime.scheduler.defer(over)
+      this.#waiter.runtime.scheduler.defer(over)
       return
     }
-    this.expiry = expiry
+    this.#expiry = expiry
     this.onSettled(over)
-    if (this.timeoutGiven) return
-    const { timeout, timeoutMs } = this
-    this.timeoutMs = defaultTimeoutMs
+    if (this.#timeoutGiven) return
+    const timeout = this.#timeout
+    const timeoutMs = this.#timeoutMs
+    this.#timeoutMs = defaultTimeoutMs
     if (timeout instanceof Cell || timeout?.batch === undefined) return
     const startedAt = timeout.batch.deadline - timeoutMs
-    this.waiter.runtime.timers.cancel(timeout)
+    this.#waiter.runtime.timers.cancel(timeout)
     this.startTimer(startedAt)
   }
 
   startTimer(now: number): void {
-    const { runtime, system } = this.waiter
-    this.timeout = runtime.timers.at(now + this.timeoutMs, this, !system)
+    const { runtime, system } = this.#waiter
+    this.#timeout = runtime.timers.at(now + this.#timeoutMs, this, !system)
   }
 
   ring(): void {
-    if (this.expiry !== undefined) this.expiry()
+    if (this.#expiry !== undefined) this.#expiry()
     else {
-      const message = `${this.describe()} timed out after ${this.timeoutMs} ms`
+      const message = `${this.describe()} timed out after ${this.#timeoutMs} ms`
       this.reject(new RookeryError('timeout', message))
     }
   }
 
-  private settle(): boolean {
+  #settle(): boolean {
     if (this.settled) return false
     this.settled = true
     this.tie?.remove()
-    const { timeout } = this
+    const timeout = this.#timeout
     if (timeout instanceof Cell) timeout.remove()
-    else if (timeout !== undefined) this.waiter.runtime.timers.cancel(timeout)
-    this.cleanUp?.()
+    else if (timeout !== undefined) this.#waiter.runtime.timers.cancel(timeout)
+    this.#cleanUp?.()
     return true
   }
 }

@@ -1,17 +1,17 @@
 /** A map that forgets a value once nothing else holds it. */
 export class WeakTable<K, V extends object> {
-  private readonly references = new Map<K, WeakRef<V>>()
-  private readonly collected = new FinalizationRegistry<K>((key) => {
-    if (this.get(key) === undefined) this.references.delete(key)
+  readonly #references = new Map<K, WeakRef<V>>()
+  readonly #collected = new FinalizationRegistry<K>((key) => {
+    if (this.get(key) === undefined) this.#references.delete(key)
   })
 
   get(key: K): V | undefined {
-    return this.references.get(key)?.deref()
+    return this.#references.get(key)?.deref()
   }
 
   set(key: K, value: V): V {
-    this.references.set(key, new WeakRef(value))
-    this.collected.register(value, key)
+    this.#references.set(key, new WeakRef(value))
+    this.#collected.register(value, key)
     return value
   }
 }

@@ -29,12 +29,12 @@ class Rejection {
 
 /** The XState actors of one process. */
 export class MachineActors {
-  private readonly process: Actor
+  readonly #process: Actor
   /** The running children of each actor. A snapshot omits those of a transition that threw. */
-  private readonly children = new WeakMap<object, Set<AnyActorRef>>()
+  readonly #children = new WeakMap<object, Set<AnyActorRef>>()
 
   constructor(process: Actor) {
-    this.process = process
+    this.#process = process
   }
 
   /**
@@ -56,15 +56,15 @@ export class MachineActors {
 
   /** `logic`, with the three rules. */
   wrap(logic: AnyActorLogic): AnyActorLogic {
-    const { asyncContext } = this.process.runtime
+    const { asyncContext } = this.#process.runtime
     const overrides: Partial<AnyActorLogic> = {
       getInitialSnapshot: (scope, input) => {
-        this.stopChildrenAtEnd(scope)
-        this.watchActions(scope)
+        this.#stopChildrenAtEnd(scope)
+        this.#watchActions(scope)
         return logic.getInitialSnapshot(scope, input)
       },
       start: (snapshot, scope) => {
-        this.siblingsOf(scope.self)?.add(scope.self)
+        this.#siblingsOf(scope.self)?.add(scope.self)
         asyncContext.run(() => logic.start?.(snapshot, scope))
       },
       transition: (snapshot, event, scope) =>
@@ -73,37 +73,37 @@ export class MachineActors {
     return Object.assign(Object.create(logic), overrides)
   }
 
-  private siblingsOf({ _parent: parent }: AnyActorRef): Set<AnyActorRef> | undefined {
-    return parent && this.children.get(parent)
+  #siblingsOf({ _parent: parent }: AnyActorRef): Set<AnyActorRef> | undefined {
+    return parent && this.#children.get(parent)
   }
 
-  private stopChildrenAtEnd(scope: AnyActorScope): void {
+  #stopChildrenAtEnd(scope: AnyActorScope): void {
     const { self } = scope
     const children = new Set<AnyActorRef>()
     const ended = (): void => {
-      this.siblingsOf(self)?.delete(self)
+      this.#siblingsOf(self)?.delete(self)
       for (const child of children) scope.stopChild(child)
     }
-    this.children.set(self, children)
+    this.#children.set(self, children)
     self.subscribe({ complete: ended, error: ended })
   }
 
-  private watchActions(scope: AnyActorScope): void {
-    const { asyncContext } = this.process.runtime
+  #watchActions(scope: AnyActorScope): void {
+    const { asyncContext } = this.#process.runtime
     const execute = scope.actionExecutor
     scope.actionExecutor = (action) => {
       const exec: typeof action.exec = (info, params) =>
         asyncContext.run(() => {
           const result: unknown = action.exec?.(info, params)
-          if (isThenable(result)) result.then(undefined, (error) => this.reject(scope.self, error))
+          if (isThenable(result)) result.then(undefined, (error) => this.#reject(scope.self, error))
         })
       execute({ ...action, exec })
     }
   }
 
-  private reject(machine: AnyActorRef, error: unknown): void {
+  #reject(machine: AnyActorRef, error: unknown): void {
     if (machine.getSnapshot().status === 'active') machine.send(new Rejection(error))
-    else if (!isFenced(error)) this.process.runtime.exitLog.lateRejection(this.process, error)
+    else if (!isFenced(error)) this.#process.runtime.exitLog.lateRejection(this.#process, error)
   }
 }
 

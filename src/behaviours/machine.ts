@@ -72,14 +72,14 @@ class Delay {
 }
 
 export class RunningMachine {
-  private readonly actor: Actor
-  private readonly machine: XState.Actor<XState.AnyStateMachine>
+  readonly #actor: Actor
+  readonly #machine: XState.Actor<XState.AnyStateMachine>
   /** Whether the machine is running on this process's behalf, and not for an actor it invoked. */
-  private stepping = false
+  #stepping = false
 
   constructor(xstate: typeof XState, logic: XState.AnyStateMachine, input: unknown, actor: Actor) {
-    this.actor = actor
-    this.machine = xstate.createActor(runBy(actor, logic), {
+    this.#actor = actor
+    this.#machine = xstate.createActor(runBy(actor, logic), {
       input,
       clock: {
         setTimeout: (elapsed, ms) =>
@@ -87,40 +87,40 @@ export class RunningMachine {
         clearTimeout: (timer) => timer.cancel(),
       },
     })
-    this.machine.subscribe({
+    this.#machine.subscribe({
       complete: () => actor.stop(),
       error: (error) => {
-        if (!this.stepping) actor.crash(error)
+        if (!this.#stepping) actor.crash(error)
       },
     })
     // An initial assignment may have ended the process, and then no tie would stop the machine.
     if (!actor.acting()) return
-    actor.tie({ release: () => this.machine.stop() })
-    this.step(() => this.machine.start())
+    actor.tie({ release: () => this.#machine.stop() })
+    this.#step(() => this.#machine.start())
   }
 
   snapshot(): { value: unknown; context: unknown } {
-    const { value, context } = this.machine.getSnapshot()
+    const { value, context } = this.#machine.getSnapshot()
     return { value, context }
   }
 
   handle(message: unknown): void {
     const event = message as XState.AnyEventObject | null
-    if (message instanceof Delay) this.step(message.elapsed)
-    else if (typeof event?.type === 'string') this.step(() => this.machine.send(event))
+    if (message instanceof Delay) this.#step(message.elapsed)
+    else if (typeof event?.type === 'string') this.#step(() => this.#machine.send(event))
     else {
-      const { pid, label, runtime } = this.actor
+      const { pid, label, runtime } = this.#actor
       const fields = { pid, label, message: describeMessage(message) }
       runtime.log.warn(fields, 'dropped a message to a machine: an event is an object with a type')
     }
   }
 
   /** XState catches what actions throw. Thrown again, it fails the start or crashes the server. */
-  private step(action: () => void): void {
-    this.stepping = true
+  #step(action: () => void): void {
+    this.#stepping = true
     action()
-    this.stepping = false
-    const { status, error } = this.machine.getSnapshot()
+    this.#stepping = false
+    const { status, error } = this.#machine.getSnapshot()
     if (status === 'error') throw error
   }
 }

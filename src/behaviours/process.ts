@@ -19,16 +19,16 @@ export function defineProcess<A = void, M = unknown>(
 
 class ProcessBehaviour extends Launcher {
   readonly answers = false
-  private readonly definition: ProcessDefinition<unknown, unknown>
+  readonly #definition: ProcessDefinition<unknown, unknown>
 
   constructor(definition: ProcessDefinition<unknown, unknown>) {
     super(definition.name)
-    this.definition = definition
+    this.#definition = definition
   }
 
   /** It has no `init`, so even a throw in its first line is a crash and not a failed start. */
   launch(actor: Actor, arg: unknown, startup: Startup): void {
     startup.finish()
-    actor.execute(() => this.definition.run(arg, actor.self))
+    actor.execute(() => this.#definition.run(arg, actor.self))
   }
 }

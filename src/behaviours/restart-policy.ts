@@ -43,16 +43,17 @@ export function affected<C>(strategy: Strategy, failed: C, children: Iterable<C>
 
 /** Counts a supervisor's recent restarts. */
 export class Intensity {
-  private readonly limits: Limits
-  private readonly recent = new Queue<number>()
+  readonly #limits: Limits
+  readonly #recent = new Queue<number>()
 
   constructor(limits: Limits) {
-    this.limits = limits
+    this.#limits = limits
   }
 
   /** Records a restart, and says whether the limit allows it. */
   allows(now: number): boolean {
-    const { recent, limits } = this
+    const recent = this.#recent
+    const limits = this.#limits
     recent.push(now)
     while (now - recent.at(0) > limits.within) recent.shift()
     return recent.length <= limits.maxRestarts

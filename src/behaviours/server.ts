@@ -45,8 +45,8 @@ export class ServerBehaviour extends Launcher {
   readonly definition: ServerDefinition<unknown, unknown, unknown>
   readonly handlers = new Map<string, Handler>()
   // Runs of one method are common, and comparing a string is cheaper than hashing it.
-  private lastMethod: string | undefined = undefined
-  private lastHandler: Handler | undefined = undefined
+  #lastMethod: string | undefined = undefined
+  #lastHandler: Handler | undefined = undefined
 
   constructor(definition: ServerDefinition<unknown, unknown, unknown>) {
     super(definition.name)
@@ -58,11 +58,11 @@ export class ServerBehaviour extends Launcher {
   }
 
   handlerOf(method: string): Handler | undefined {
-    if (method !== this.lastMethod) {
-      this.lastMethod = method
-      this.lastHandler = this.handlers.get(method)
+    if (method !== this.#lastMethod) {
+      this.#lastMethod = method
+      this.#lastHandler = this.handlers.get(method)
     }
-    return this.lastHandler
+    return this.#lastHandler
   }
 
   launch(actor: Actor, arg: unknown, startup: Startup): void {
@@ -85,19 +85,19 @@ class Shutdown extends Request {
 export class Server implements Dispatcher {
   state: unknown = undefined
   protected readonly actor: Actor
-  private readonly behaviour: ServerBehaviour
+  readonly #behaviour: ServerBehaviour
   /** While `init`, a handler or `terminate` has not finished. */
-  private busy = true
+  #busy = true
   /** It ends once the running handler has replied. */
-  private stopping: Shutdown | undefined = undefined
+  #stopping: Shutdown | undefined = undefined
   /** It ends once it has had to wait for a handler, even if messages are ahead of this signal. */
-  private hurried: Shutdown | undefined = undefined
+  #hurried: Shutdown | undefined = undefined
   /** The caller whose call is being handled. */
-  private caller: Caller | undefined = undefined
+  #caller: Caller | undefined = undefined
 
   constructor(actor: Actor, behaviour: ServerBehaviour) {
     this.actor = actor
-    this.behaviour = behaviour
+    this.#behaviour = behaviour
     actor.dispatcher = this
   }
 
@@ -108,11 +108,11 @@ export class Server implements Dispatcher {
       startup.finish()
     }
     try {
-      const state = this.behaviour.definition.init(arg, actor.self)
-      if (isThenable(state)) this.await(state, started, (error) => startup.fail(error))
+      const state = this.#behaviour.definition.init(arg, actor.self)
+      if (isThenable(state)) this.#await(state, started, (error) => startup.fail(error))
       else {
         started(state)
-        this.resume()
+        this.#resume()
       }
     } catch (error) {
       startup.fail(error)
@@ -123,21 +123,21 @@ export class Server implements Dispatcher {
     const { actor } = this
     const { mailbox } = actor
     let handled = 0
-    while (!this.busy && mailbox !== undefined && mailbox.length > 0 && actor.acting()) {
+    while (!this.#busy && mailbox !== undefined && mailbox.length > 0 && actor.acting()) {
       if (handled++ === budget) {
         actor.wake()
         break
       }
-      this.handle(mailbox.next())
+      this.#handle(mailbox.next())
     }
     return handled
   }
 
   stop(reason: unknown): void {
-    this.stopping ??= new Shutdown(reason)
-    if (this.busy) return
-    this.busy = true
-    this.actor.runtime.scheduler.defer(() => this.resume())
+    this.#stopping ??= new Shutdown(reason)
+    if (this.#busy) return
+    this.#busy = true
+    this.actor.runtime.scheduler.defer(() => this.#resume())
   }
 
   intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
@@ -149,67 +149,68 @@ export class Server implements Dispatcher {
   }
 
   ended(_reason: unknown): void {
-    const { caller } = this
-    this.caller = undefined
+    const caller = this.#caller
+    this.#caller = undefined
     if (caller !== undefined) abandonCall(this.actor, caller)
   }
 
   /** One that traps exits has asked to see them in order, so it handles all that came before. */
   protected shutDown(reason: unknown): void {
     const shutdown = new Shutdown(reason)
-    if (!this.actor.trapExits) this.hurried ??= shutdown
+    if (!this.actor.trapExits) this.#hurried ??= shutdown
     this.actor.enqueue(shutdown)
   }
 
-  private handle(entry: unknown): void {
-    const { actor, behaviour } = this
-    this.busy = true
+  #handle(entry: unknown): void {
+    const { actor } = this
+    const behaviour = this.#behaviour
+    this.#busy = true
     let result: unknown
     try {
       if (entry instanceof Request) {
         const handler = behaviour.handlerOf(entry.method)
         actor.runtime.tap?.received(actor, entry.arg, entry)
-        if (handler === undefined) this.handleUnknown(entry)
+        if (handler === undefined) this.#handleUnknown(entry)
         else {
-          this.caller = entry.caller
+          this.#caller = entry.caller
           result = handler(this.state, entry.arg, actor.self)
         }
-      } else result = this.inform(entry)
+      } else result = this.#inform(entry)
       if (typeof result === 'object' && isThenable(result)) {
-        this.awaitHandler(result, entry)
+        this.#awaitHandler(result, entry)
         return
       }
     } catch (error) {
-      this.crash(error, entry)
+      this.#crash(error, entry)
       return
     }
-    this.reply(result)
-    if (this.stopping === undefined) this.busy = false
-    else this.obey(this.stopping)
+    this.#reply(result)
+    if (this.#stopping === undefined) this.#busy = false
+    else this.#obey(this.#stopping)
   }
 
-  private handleUnknown(request: Request): void {
-    if (request instanceof Shutdown) this.stopping = request
-    else this.actor.refuseRequest(request, `it has ${quote([...this.behaviour.handlers.keys()])}`)
+  #handleUnknown(request: Request): void {
+    if (request instanceof Shutdown) this.#stopping = request
+    else this.actor.refuseRequest(request, `it has ${quote([...this.#behaviour.handlers.keys()])}`)
   }
 
-  private inform(entry: unknown): unknown {
+  #inform(entry: unknown): unknown {
     const { actor } = this
     if (entry instanceof Notice && entry.source.cancelled) return undefined
     const message = entry instanceof Notice ? entry.message : entry
     actor.runtime.tap?.received(actor, message)
-    return this.behaviour.definition.info?.(this.state, message, actor.self)
+    return this.#behaviour.definition.info?.(this.state, message, actor.self)
   }
 
-  private awaitHandler(result: PromiseLike<unknown>, entry: unknown): void {
-    this.await(
+  #awaitHandler(result: PromiseLike<unknown>, entry: unknown): void {
+    this.#await(
       result,
-      (value) => this.reply(value),
-      (error) => this.crash(error, entry),
+      (value) => this.#reply(value),
+      (error) => this.#crash(error, entry),
     )
   }
 
-  private await(
+  #await(
     result: PromiseLike<unknown>,
     fulfilled: (value: unknown) => void,
     rejected: (error: unknown) => void,
@@ -219,52 +220,52 @@ export class Server implements Dispatcher {
       if (!actor.acting()) return
       actor.running = undefined
       fulfilled(value)
-      this.stopping ??= this.hurried
-      this.resume()
+      this.#stopping ??= this.#hurried
+      this.#resume()
     }, rejected)
   }
 
-  private resume(): void {
-    if (this.stopping !== undefined) this.obey(this.stopping)
+  #resume(): void {
+    if (this.#stopping !== undefined) this.#obey(this.#stopping)
     else {
-      this.busy = false
+      this.#busy = false
       if (this.actor.mailbox?.length) this.actor.wake()
     }
   }
 
-  private reply(result: unknown): void {
+  #reply(result: unknown): void {
     // A holder whose lease ran out during the handler ends here, and its caller is told so.
-    if (this.caller === undefined || !this.actor.acting()) return
-    const { caller } = this
-    this.caller = undefined
+    if (this.#caller === undefined || !this.actor.acting()) return
+    const caller = this.#caller
+    this.#caller = undefined
     if (typeof result !== 'object') caller.resolve(result)
     else if (result instanceof Later) new PendingReply(this.actor, caller).follow(result.promise)
     else if (result instanceof Failure) caller.reject(result.error)
     else caller.resolve(result)
   }
 
-  private crash(error: unknown, entry: unknown): void {
+  #crash(error: unknown, entry: unknown): void {
     const { actor } = this
     if (!actor.acting()) return
     const message = entry instanceof Notice ? entry.message : entry
     actor.runtime.exitLog.crashed(actor, error, describeMessage(message))
-    this.terminate(error)
+    this.#terminate(error)
   }
 
   /** The reason is logged before `terminate` runs, which may replace it by throwing or hanging. */
-  private obey({ reason }: Shutdown): void {
+  #obey({ reason }: Shutdown): void {
     const { actor } = this
     if (!actor.acting()) return
     actor.runtime.exitLog.exited(actor, reason)
-    this.terminate(reason)
+    this.#terminate(reason)
   }
 
-  private terminate(reason: unknown): void {
+  #terminate(reason: unknown): void {
     const { actor } = this
     if (!actor.acting()) return
-    this.busy = true
+    this.#busy = true
     try {
-      const result = this.behaviour.definition.terminate?.(this.state, reason, actor.self)
+      const result = this.#behaviour.definition.terminate?.(this.state, reason, actor.self)
       if (!isThenable(result)) actor.endUnlogged(reason)
       else {
         actor.running = Promise.resolve(result).then(
@@ -280,20 +281,20 @@ export class Server implements Dispatcher {
 
 /** A deferred reply. If the server ends first, the caller is told that instead. */
 class PendingReply implements Tie {
-  private readonly actor: Actor
-  private readonly caller: Caller
+  readonly #actor: Actor
+  readonly #caller: Caller
 
   constructor(actor: Actor, caller: Caller) {
-    this.actor = actor
-    this.caller = caller
+    this.#actor = actor
+    this.#caller = caller
   }
 
   follow(promise: PromiseLike<unknown>): void {
-    const tie = this.actor.tie(this)
+    const tie = this.#actor.tie(this)
     const answer = (): Caller | undefined => {
-      const acting = this.actor.acting()
+      const acting = this.#actor.acting()
       tie.remove()
-      return acting ? this.caller : undefined
+      return acting ? this.#caller : undefined
     }
     promise.then(
       (value) => answer()?.resolve(value),
@@ -302,7 +303,7 @@ class PendingReply implements Tie {
   }
 
   release(): void {
-    abandonCall(this.actor, this.caller)
+    abandonCall(this.#actor, this.#caller)
   }
 }
 

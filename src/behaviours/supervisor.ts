@@ -109,34 +109,34 @@ const SERVER = new ServerBehaviour({
 class SupervisorBehaviour extends Launcher {
   readonly answers = true
   override readonly shutdownMs = Number.POSITIVE_INFINITY
-  private readonly rules: Rules
-  private readonly specs: readonly ChildSpec[]
+  readonly #rules: Rules
+  readonly #specs: readonly ChildSpec[]
 
   constructor(name: string | undefined, rules: Rules, specs: readonly ChildSpec[]) {
     super(name)
-    this.rules = rules
-    this.specs = specs
+    this.#rules = rules
+    this.#specs = specs
   }
 
   launch(actor: Actor, _arg: unknown, startup: Startup): void {
-    const supervision = new Supervision(actor, this.rules)
-    new SupervisorServer(actor, supervision).init({ supervision, specs: this.specs }, startup)
+    const supervision = new Supervision(actor, this.#rules)
+    new SupervisorServer(actor, supervision).init({ supervision, specs: this.#specs }, startup)
   }
 }
 
 class SupervisorServer extends Server {
-  private readonly supervision: Supervision
+  readonly #supervision: Supervision
 
   constructor(actor: Actor, supervision: Supervision) {
     super(actor, SERVER)
-    this.supervision = supervision
+    this.#supervision = supervision
   }
 
   /** It traps exits for its children's sake. One that is aimed at it ends it, in good order. */
   override intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
     if (linked ? from !== this.actor.parent : reason === 'normal') return false
     this.shutDown(reason)
-    this.supervision.interrupt()
+    this.#supervision.interrupt()
     return true
   }
 
@@ -144,6 +144,6 @@ class SupervisorServer extends Server {
     super.ended(reason)
     const { actor } = this
     const announced = new Promise((down) => actor.observe({ down }))
-    actor.running = announced.then(() => this.supervision.stopOrphans())
+    actor.running = announced.then(() => this.#supervision.stopOrphans())
   }
 }

@@ -36,67 +36,68 @@ export interface ClusterSettings {
 
 export class Cluster extends Peers {
   readonly router: RemoteRouter
-  private readonly runtime: Runtime
-  private readonly settings: ClusterSettings
-  private readonly mesh: Mesh
-  private readonly channels: Channels
-  private readonly dialer: Dialer
-  private readonly seedList = new Map<string, Seed>()
-  private readonly membership: Membership
-  private gossip: Gossip | undefined = undefined
-  private listener: Listener | undefined = undefined
+  readonly #runtime: Runtime
+  readonly #settings: ClusterSettings
+  readonly #mesh: Mesh
+  readonly #channels: Channels
+  readonly #dialer: Dialer
+  readonly #seedList = new Map<string, Seed>()
+  readonly #membership: Membership
+  #gossip: Gossip | undefined = undefined
+  #listener: Listener | undefined = undefined
   /** Sockets that came in before `begin`. */
-  private early: Socket[] | undefined = []
+  #early: Socket[] | undefined = []
 
   constructor(runtime: Runtime, settings: ClusterSettings) {
     super()
-    this.runtime = runtime
-    this.settings = settings
-    this.mesh = new Mesh(runtime, settings.hidden)
-    this.channels = new Channels(this.mesh)
-    this.router = new RemoteRouter(runtime, this.mesh, settings.exposes)
-    this.dialer = new Dialer(runtime, this.mesh, settings.key)
-    for (const seed of settings.seeds) this.seedList.set(seed, new Seed(runtime, this.dialer, seed))
-    this.membership = new Membership((address) => this.dialer.seek(address))
+    this.#runtime = runtime
+    this.#settings = settings
+    this.#mesh = new Mesh(runtime, settings.hidden)
+    this.#channels = new Channels(this.#mesh)
+    this.router = new RemoteRouter(runtime, this.#mesh, settings.exposes)
+    this.#dialer = new Dialer(runtime, this.#mesh, settings.key)
+    for (const seed of settings.seeds)
+      this.#seedList.set(seed, new Seed(runtime, this.#dialer, seed))
+    this.#membership = new Membership((address) => this.#dialer.seek(address))
     // Protocols find the seeds' answers and the router's way to a new peer ready in their `up`,
     // and have their `down` before any process hears 'noconnection'.
-    this.mesh.observers
-      .add(this.dialer)
+    this.#mesh.observers
+      .add(this.#dialer)
       .add({ up: (connection) => this.router.up(connection) })
-      .add(this.channels)
+      .add(this.#channels)
       .add({ down: (connection) => this.router.down(connection) })
   }
 
   get own(): Peer {
-    return this.mesh.own
+    return this.#mesh.own
   }
 
   async listen(address: Address, advertised: string | undefined): Promise<void> {
-    const { mesh } = this
-    this.listener = await this.runtime.env.network.listen(address, await this.settings.key(), {
-      accepted: (socket) => (this.early ? this.early.push(socket) : mesh.accepted(socket)),
+    const mesh = this.#mesh
+    this.#listener = await this.#runtime.env.network.listen(address, await this.#settings.key(), {
+      accepted: (socket) => (this.#early ? this.#early.push(socket) : mesh.accepted(socket)),
       refused: (remote, cause) => mesh.refused(remote, cause),
     })
-    mesh.listensAt(advertised ?? formatAddress(this.listener.address))
+    mesh.listensAt(advertised ?? formatAddress(this.#listener.address))
   }
 
   /** Runs gossip for as long as `actor` lives. */
   gossipIn(actor: Actor): void {
-    this.gossip = new Gossip(actor, this.mesh, this.channels, this.membership)
+    this.#gossip = new Gossip(actor, this.#mesh, this.#channels, this.#membership)
   }
 
   begin(): void {
-    for (const socket of this.early ?? []) this.mesh.accepted(socket)
-    this.early = undefined
-    this.dialer.begin()
-    for (const seed of this.seedList.values()) seed.begin()
+    for (const socket of this.#early ?? []) this.#mesh.accepted(socket)
+    this.#early = undefined
+    this.#dialer.begin()
+    for (const seed of this.#seedList.values()) seed.begin()
   }
 
   async stop(): Promise<void> {
-    for (const socket of this.early ?? []) socket.destroy()
-    for (const seed of this.seedList.values()) seed.stop()
-    this.dialer.stop()
-    await Promise.all([this.listener?.close(), this.mesh.stop()])
+    for (const socket of this.#early ?? []) socket.destroy()
+    for (const seed of this.#seedList.values()) seed.stop()
+    this.#dialer.stop()
+    await Promise.all([this.#listener?.close(), this.#mesh.stop()])
   }
 
   /**
@@ -105,47 +106,47 @@ export class Cluster extends Peers {
    */
   async connect(address: unknown, settle: Settle): Promise<string> {
     const target = formatAddress(parseAddress('address', address))
-    const peer = await this.dialer.connect(target)
-    const deadline = this.runtime.env.clock.monotonic() + SETTLE_MS
-    await this.gossip?.introducedBy(peer, deadline)
+    const peer = await this.#dialer.connect(target)
+    const deadline = this.#runtime.env.clock.monotonic() + SETTLE_MS
+    await this.#gossip?.introducedBy(peer, deadline)
     await settle(peer.name, deadline)
     // A node that hangs up at once gives its reason to the next handshake.
-    return ((await this.mesh.confirmed(peer)) ? peer : await this.dialer.connect(target)).name
+    return ((await this.#mesh.confirmed(peer)) ? peer : await this.#dialer.connect(target)).name
   }
 
   list(): Peer[] {
-    return [...this.mesh.connections.values()].map(({ peer }) => peer)
+    return [...this.#mesh.connections.values()].map(({ peer }) => peer)
   }
 
   members(): Member[] {
     const members = new Map<string, Member>()
-    for (const { name, address } of this.membership.all()) {
-      members.set(name, { name, address, state: 'down', left: this.membership.hasLeft(name) })
+    for (const { name, address } of this.#membership.all()) {
+      members.set(name, { name, address, state: 'down', left: this.#membership.hasLeft(name) })
     }
     for (const { name, hidden, address = '' } of [this.own, ...this.list()]) {
-      const state = this.gossip?.suspicion.isSuspect(name) ? 'suspect' : 'up'
+      const state = this.#gossip?.suspicion.isSuspect(name) ? 'suspect' : 'up'
       if (!hidden) members.set(name, { name, address, state })
     }
     return [...members.values()].sort((one, other) => (one.name < other.name ? -1 : 1))
   }
 
   seeds(): ReadonlyMap<string, SeedNodes> {
-    return new Map([...this.seedList].map(([address, seed]) => [address, seed.nodes()]))
+    return new Map([...this.#seedList].map(([address, seed]) => [address, seed.nodes()]))
   }
 
   seek(address: string): () => void {
-    return this.dialer.seek(address)
+    return this.#dialer.seek(address)
   }
 
   refuse(peer: Peer, reason: string): void {
-    this.mesh.ban(peer, reason)
+    this.#mesh.ban(peer, reason)
   }
 
   forget(names: readonly string[]): void {
-    this.gossip?.forget(names)
+    this.#gossip?.forget(names)
   }
 
   open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M> {
-    return this.channels.open(owner, name, lane, handlers)
+    return this.#channels.open(owner, name, lane, handlers)
   }
 }

@@ -43,85 +43,85 @@ export class Connection implements SocketHandlers, Recipient, Task {
   channels!: Recipient
   /** What the channels have yet to clear up once it is down. Processes hear of the loss after it. */
   readonly remains: Iterable<void>[] = []
-  private readonly runtime: Runtime
-  private readonly socket: Socket
-  private readonly events: ConnectionEvents
-  private readonly outbox: Outbox
-  private readonly dataInbox: Inbox
-  private readonly controlInbox: Inbox
-  private scheduled = false
+  readonly #runtime: Runtime
+  readonly #socket: Socket
+  readonly #events: ConnectionEvents
+  readonly #outbox: Outbox
+  readonly #dataInbox: Inbox
+  readonly #controlInbox: Inbox
+  #scheduled = false
   /** Why the socket closed, while what came before that is still being read. */
-  private hungUp: string | undefined = undefined
-  private preludes: (() => void)[] | undefined = undefined
+  #hungUp: string | undefined = undefined
+  #preludes: (() => void)[] | undefined = undefined
 
   constructor(runtime: Runtime, socket: Socket, peer: Peer, events: ConnectionEvents) {
-    this.runtime = runtime
-    this.socket = socket
+    this.#runtime = runtime
+    this.#socket = socket
     this.peer = peer
-    this.events = events
-    this.outbox = new Outbox(runtime, socket)
-    this.data = this.outbox.data
-    this.control = this.outbox.control
-    this.dataInbox = new Inbox(runtime)
-    this.controlInbox = new Inbox(runtime)
+    this.#events = events
+    this.#outbox = new Outbox(runtime, socket)
+    this.data = this.#outbox.data
+    this.control = this.#outbox.control
+    this.#dataInbox = new Inbox(runtime)
+    this.#controlInbox = new Inbox(runtime)
     socket.attach(this)
   }
 
   /** Writes to the data lane. Throws, and sends nothing, if `value` (called `name`) cannot travel. */
   send(kind: number, target: number, ref = 0, detail?: unknown, value?: unknown, name = ''): void {
-    if (this.preludes !== undefined) this.runPreludes(this.preludes)
+    if (this.#preludes !== undefined) this.#runPreludes(this.#preludes)
     if (!this.open) return
     this.used = true
     this.data.writer.record(kind, target, ref, detail, value, name)
-    this.written(this.data)
+    this.#written(this.data)
   }
 
   sendControl(kind: number, target: number, detail?: unknown, value?: unknown): void {
     if (!this.open) return
     this.control.writer.record(kind, target, 0, detail, value, 'message')
-    this.written(this.control)
+    this.#written(this.control)
   }
 
   /** Runs `prelude` once, just before the next record is written to the data lane. */
   beforeNext(prelude: () => void): void {
-    this.preludes ??= []
-    if (!this.preludes.includes(prelude)) this.preludes.push(prelude)
+    this.#preludes ??= []
+    if (!this.#preludes.includes(prelude)) this.#preludes.push(prelude)
   }
 
   ping(): void {
-    if (this.open) this.socket.send(PING)
+    if (this.open) this.#socket.send(PING)
   }
 
   close(cause: string): void {
     if (!this.open) return
-    this.shut()
-    this.events.closed(this, cause)
+    this.#shut()
+    this.#events.closed(this, cause)
   }
 
   /** Closes, but not within this call, which may come from the midst of any layer's work. */
   abandon(cause: string): void {
     if (!this.open) return
-    this.shut()
-    this.runtime.log.warn({ peer: this.peer.name }, `dropped a connection: ${cause}`)
-    this.runtime.scheduler.defer(() => this.events.closed(this, cause))
+    this.#shut()
+    this.#runtime.log.warn({ peer: this.peer.name }, `dropped a connection: ${cause}`)
+    this.#runtime.scheduler.defer(() => this.#events.closed(this, cause))
   }
 
   message(frame: Uint8Array): void {
     if (!this.open) return
     try {
-      this.take(frame)
+      this.#take(frame)
     } catch (error) {
-      this.blame(error)
+      this.#blame(error)
     }
   }
 
   drained(): void {
-    if (this.open) this.outbox.pump()
+    if (this.open) this.#outbox.pump()
   }
 
   closed(cause: string, damaged?: boolean): void {
-    if (damaged && this.open) this.blame(new Error(cause))
-    else if (this.scheduled) this.hungUp = cause
+    if (damaged && this.open) this.#blame(new Error(cause))
+    else if (this.#scheduled) this.#hungUp = cause
     else this.close(cause)
   }
 
@@ -135,82 +135,82 @@ export class Connection implements SocketHandlers, Recipient, Task {
   }
 
   run(budget: number): number {
-    const count = this.readData(budget)
-    if (count === budget) this.runtime.scheduler.schedule(this)
-    else if (this.hungUp !== undefined) this.close(this.hungUp)
-    else this.scheduled = false
-    const inbox = this.dataInbox
+    const count = this.#readData(budget)
+    if (count === budget) this.#runtime.scheduler.schedule(this)
+    else if (this.#hungUp !== undefined) this.close(this.#hungUp)
+    else this.#scheduled = false
+    const inbox = this.#dataInbox
     for (; this.open && inbox.consumed >= CREDIT_BYTES; inbox.consumed -= CREDIT_BYTES) {
-      this.outbox.giveCredit()
+      this.#outbox.giveCredit()
     }
     return count || 1
   }
 
-  private shut(): void {
+  #shut(): void {
     this.open = false
-    this.socket.destroy()
-    this.outbox.discard()
+    this.#socket.destroy()
+    this.#outbox.discard()
   }
 
-  private runPreludes(preludes: (() => void)[]): void {
-    this.preludes = undefined
+  #runPreludes(preludes: (() => void)[]): void {
+    this.#preludes = undefined
     for (const prelude of preludes) prelude()
   }
 
-  private written(lane: OutLane): void {
-    this.outbox.written(lane)
+  #written(lane: OutLane): void {
+    this.#outbox.written(lane)
     if (lane.unsent > HOPELESS_BYTES) this.abandon('the node does not take what is sent to it')
   }
 
-  private take(frame: Uint8Array): void {
+  #take(frame: Uint8Array): void {
     switch (frame[0]) {
       case Frame.data:
       case Frame.data + 1:
-        this.outbox.heard()
-        this.dataInbox.add(frame)
-        if (!this.scheduled) this.runtime.scheduler.schedule(this)
-        this.scheduled = true
+        this.#outbox.heard()
+        this.#dataInbox.add(frame)
+        if (!this.#scheduled) this.#runtime.scheduler.schedule(this)
+        this.#scheduled = true
         break
       case Frame.control:
       case Frame.control + 1:
-        this.outbox.heard()
-        this.controlInbox.add(frame)
-        this.read(this.controlInbox, Number.POSITIVE_INFINITY)
+        this.#outbox.heard()
+        this.#controlInbox.add(frame)
+        this.#read(this.#controlInbox, Number.POSITIVE_INFINITY)
         break
       case Frame.ping:
-        this.outbox.pong()
+        this.#outbox.pong()
         break
       case Frame.credit:
-        this.outbox.credited()
-        this.events.answered(this)
+        this.#outbox.credited()
+        this.#events.answered(this)
         break
       case Frame.pong:
-        this.events.answered(this)
+        this.#events.answered(this)
         break
       default:
         throw damaged('a known type of frame')
     }
   }
 
-  private readData(budget: number): number {
+  #readData(budget: number): number {
     try {
-      return this.read(this.dataInbox, budget)
+      return this.#read(this.#dataInbox, budget)
     } catch (error) {
-      this.blame(error)
+      this.#blame(error)
       return 0
     }
   }
 
-  private read(inbox: Inbox, budget: number): number {
+  #read(inbox: Inbox, budget: number): number {
     let count = 0
     while (count < budget && this.open && inbox.deliver(this)) count++
     return count
   }
 
-  private blame(error: unknown): void {
+  #blame(error: unknown): void {
     const cause = printable(String((error as Error | undefined)?.message).slice(0, 200))
     const fields = { peer: this.peer.name, err: error }
-    this.runtime.log.warn(fields, `dropped a connection over what it sent: ${cause}`)
+    this.#runtime.log.warn(fields, `dropped a connection over what it sent: ${cause}`)
     this.close(cause)
   }
 }

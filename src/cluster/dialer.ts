@@ -40,27 +40,27 @@ class Target {
 }
 
 export class Dialer implements MeshObserver {
-  private readonly runtime: Runtime
-  private readonly mesh: Mesh
-  private readonly key: () => Promise<string>
-  private readonly targets = new Map<string, Target>()
-  private running = false
+  readonly #runtime: Runtime
+  readonly #mesh: Mesh
+  readonly #key: () => Promise<string>
+  readonly #targets = new Map<string, Target>()
+  #running = false
 
   constructor(runtime: Runtime, mesh: Mesh, key: () => Promise<string>) {
-    this.runtime = runtime
-    this.mesh = mesh
-    this.key = key
+    this.#runtime = runtime
+    this.#mesh = mesh
+    this.#key = key
   }
 
   begin(): void {
-    this.running = true
-    for (const target of this.targets.values()) this.attempt(target)
+    this.#running = true
+    for (const target of this.#targets.values()) this.#attempt(target)
   }
 
   stop(): void {
-    this.running = false
-    for (const target of this.targets.values()) {
-      this.rest(target)
+    this.#running = false
+    for (const target of this.#targets.values()) {
+      this.#rest(target)
       for (const waiter of target.waiters)
         waiter(new RookeryError('stopped', 'the node has stopped'))
     }
@@ -68,20 +68,20 @@ export class Dialer implements MeshObserver {
 
   /** Who answered last at an address that is wanted. */
   answerAt(address: string): Peer | undefined {
-    return this.targets.get(address)?.answer
+    return this.#targets.get(address)?.answer
   }
 
   reaches(address: string): boolean {
-    return this.targets.get(address)?.reached ?? false
+    return this.#targets.get(address)?.reached ?? false
   }
 
   /** Wants `address` until the returned function is called. */
   seek(address: string, seed?: string): () => void {
-    let target: Target | undefined = this.hold(address)
+    let target: Target | undefined = this.#hold(address)
     target.seed ??= seed
-    if (target.wants === 1) this.attempt(target)
+    if (target.wants === 1) this.#attempt(target)
     return () => {
-      if (target !== undefined) this.drop(target)
+      if (target !== undefined) this.#drop(target)
       target = undefined
     }
   }
@@ -89,94 +89,94 @@ export class Dialer implements MeshObserver {
   /** Rejects with the first failure. */
   connect(address: string): Promise<Peer> {
     return new Promise((resolve, reject) => {
-      const { timers } = this.runtime
-      const target = this.hold(address)
+      const { timers } = this.#runtime
+      const target = this.#hold(address)
       const settle = (outcome: Outcome): void => {
         if (!target.waiters.delete(settle)) return
         timers.cancel(timer)
-        this.drop(target)
+        this.#drop(target)
         if (outcome instanceof RookeryError) reject(outcome)
         else resolve(outcome)
       }
       const timer = timers.after(HANDSHAKE_MS, { ring: () => settle(silent(address)) }, true)
       target.waiters.add(settle)
       if (target.reached) settle(target.answer as Peer)
-      else this.attempt(target, settle)
+      else this.#attempt(target, settle)
     })
   }
 
   up({ peer }: Connection): void {
-    const target = this.targets.get(peer.address ?? '')
-    if (target !== undefined) this.reach(target, peer)
+    const target = this.#targets.get(peer.address ?? '')
+    if (target !== undefined) this.#reach(target, peer)
   }
 
   down({ peer }: Connection): void {
-    for (const target of this.targets.values()) {
+    for (const target of this.#targets.values()) {
       if (target.answer !== peer) continue
       target.reached = false
-      this.pause(target, FIRST_PAUSE_MS)
+      this.#pause(target, FIRST_PAUSE_MS)
     }
   }
 
-  private hold(address: string): Target {
-    let target = this.targets.get(address)
+  #hold(address: string): Target {
+    let target = this.#targets.get(address)
     if (target === undefined) {
       target = new Target(address)
-      this.targets.set(address, target)
-      for (const { peer } of this.mesh.connections.values()) {
-        if (peer.address === address) this.reach(target, peer)
+      this.#targets.set(address, target)
+      for (const { peer } of this.#mesh.connections.values()) {
+        if (peer.address === address) this.#reach(target, peer)
       }
     }
     target.wants++
     return target
   }
 
-  private drop(target: Target): void {
+  #drop(target: Target): void {
     if (--target.wants > 0) return
-    this.targets.delete(target.address)
-    this.rest(target)
+    this.#targets.delete(target.address)
+    this.#rest(target)
   }
 
-  private due(target: Target): boolean {
-    return this.running && target.wants > 0 && !target.reached
+  #due(target: Target): boolean {
+    return this.#running && target.wants > 0 && !target.reached
   }
 
-  private rest(target: Target): void {
-    if (target.timer !== undefined) this.runtime.timers.cancel(target.timer)
+  #rest(target: Target): void {
+    if (target.timer !== undefined) this.#runtime.timers.cancel(target.timer)
     for (const dial of target.dials) dial.abort()
     target.dials.clear()
   }
 
-  private pause(target: Target, ms: number): void {
-    if (!this.due(target)) return
-    const { timers, env } = this.runtime
+  #pause(target: Target, ms: number): void {
+    if (!this.#due(target)) return
+    const { timers, env } = this.#runtime
     if (target.timer !== undefined) timers.cancel(target.timer)
     target.nextAttempt = env.clock.monotonic() + ms * (0.75 + env.random() / 4)
-    target.timer = timers.at(target.nextAttempt, { ring: () => this.attempt(target) }, true)
+    target.timer = timers.at(target.nextAttempt, { ring: () => this.#attempt(target) }, true)
   }
 
   /** A failure goes to `failed` if it is given, and else to the log. */
-  private attempt(target: Target, failed?: (error: RookeryError) => void): void {
-    if (!this.due(target)) return
-    this.pause(target, LONGEST_PAUSE_MS)
-    const startedAt = this.runtime.env.clock.monotonic()
+  #attempt(target: Target, failed?: (error: RookeryError) => void): void {
+    if (!this.#due(target)) return
+    this.#pause(target, LONGEST_PAUSE_MS)
+    const startedAt = this.#runtime.env.clock.monotonic()
     const conclude = (outcome: Outcome): void => {
-      if (!this.due(target)) return
+      if (!this.#due(target)) return
       if (outcome instanceof RookeryError) {
         if (failed !== undefined) failed(outcome)
-        else if (target.waiters.size === 0) this.complain(target, outcome)
-      } else this.identify(target, outcome)
+        else if (target.waiters.size === 0) this.#complain(target, outcome)
+      } else this.#identify(target, outcome)
       const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** target.failures++, LONGEST_PAUSE_MS)
       const next = startedAt + pauseMs
       if (next < target.nextAttempt) {
-        this.pause(target, Math.max(0, next - this.runtime.env.clock.monotonic()))
+        this.#pause(target, Math.max(0, next - this.#runtime.env.clock.monotonic()))
       }
     }
-    void this.dial(target, conclude)
+    void this.#dial(target, conclude)
   }
 
-  private async dial(target: Target, conclude: (outcome: Outcome) => void): Promise<void> {
-    const { env, timers } = this.runtime
+  async #dial(target: Target, conclude: (outcome: Outcome) => void): Promise<void> {
+    const { env, timers } = this.#runtime
     const { address } = target
     const controller = new AbortController()
     const giveUp = (): void => {
@@ -186,13 +186,13 @@ export class Dialer implements MeshObserver {
     const timer = timers.after(HANDSHAKE_MS, { ring: giveUp }, false)
     target.dials.add(controller)
     try {
-      const key = await this.key()
+      const key = await this.#key()
       const socket = await env.network.dial(
         parseAddress('address', address),
         key,
         controller.signal,
       )
-      this.mesh.greet(socket, (outcome) =>
+      this.#mesh.greet(socket, (outcome) =>
         conclude(outcome instanceof RookeryError ? failedHandshake(address, outcome) : outcome),
       )
     } catch (error) {
@@ -205,22 +205,22 @@ export class Dialer implements MeshObserver {
   }
 
   /** After a duplicate, the connection that stays may not be up at this end yet. */
-  private identify(target: Target, peer: Peer): void {
-    const { own, connections } = this.mesh
+  #identify(target: Target, peer: Peer): void {
+    const { own, connections } = this.#mesh
     const known = peer === own ? own : connections.get(peer.name)?.peer
-    if (known?.origin === peer.origin) this.reach(target, known)
+    if (known?.origin === peer.origin) this.#reach(target, known)
   }
 
-  private reach(target: Target, peer: Peer): void {
+  #reach(target: Target, peer: Peer): void {
     target.answer = peer
     target.reached = true
     target.failures = 0
     target.logged = undefined
-    this.rest(target)
+    this.#rest(target)
     for (const waiter of target.waiters) waiter(peer)
   }
 
-  private complain(target: Target, { code, message }: RookeryError): void {
+  #complain(target: Target, { code, message }: RookeryError): void {
     const unreachable = code === 'noconnection'
     if (target.logged === code || (unreachable && target.failures < QUIET_FAILURES)) return
     target.logged = code
@@ -228,7 +228,7 @@ export class Dialer implements MeshObserver {
     const level = !unreachable || (target.seed && target.answer === undefined) ? 'warn' : 'debug'
     const { address, seed = address } = target
     const what = seed === address ? '' : ` this address of the seed ${seed}`
-    this.runtime.log[level]({ address }, `${message}. This node keeps trying${what}`)
+    this.#runtime.log[level]({ address }, `${message}. This node keeps trying${what}`)
   }
 }
 

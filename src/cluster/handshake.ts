@@ -44,27 +44,27 @@ export interface Host {
 }
 
 export class Handshake implements SocketHandlers {
-  private readonly runtime: Runtime
-  private readonly host: Host
-  private readonly socket: Socket
-  private readonly begunAt: number
-  private readonly timer: Timer
-  private report: ((outcome: Outcome) => void) | undefined
-  private peer: Peer | undefined = undefined
-  private ours: Accept | undefined = undefined
-  private vetting = false
+  readonly #runtime: Runtime
+  readonly #host: Host
+  readonly #socket: Socket
+  readonly #begunAt: number
+  readonly #timer: Timer
+  #report: ((outcome: Outcome) => void) | undefined
+  #peer: Peer | undefined = undefined
+  #ours: Accept | undefined = undefined
+  #vetting = false
 
   constructor(runtime: Runtime, host: Host, socket: Socket, report: (outcome: Outcome) => void) {
-    this.runtime = runtime
-    this.host = host
-    this.socket = socket
-    this.report = report
-    this.begunAt = runtime.env.clock.monotonic()
+    this.#runtime = runtime
+    this.#host = host
+    this.#socket = socket
+    this.#report = report
+    this.#begunAt = runtime.env.clock.monotonic()
     const ring = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
-    this.timer = runtime.timers.after(HANDSHAKE_MS, { ring }, false)
+    this.#timer = runtime.timers.after(HANDSHAKE_MS, { ring }, false)
     const { name, origin, hidden } = host.own
     socket.attach(this)
-    this.say({
+    this.#say({
       type: 'hello',
       version: PROTOCOL_VERSION,
       name,
@@ -76,15 +76,15 @@ export class Handshake implements SocketHandlers {
   }
 
   message(bytes: Uint8Array): void {
-    if (this.report === undefined) return
+    if (this.#report === undefined) return
     let greeting: Greeting
     try {
-      greeting = decodeGreeting(bytes, this.socket.remote)
+      greeting = decodeGreeting(bytes, this.#socket.remote)
     } catch (error) {
-      this.refuse((error as Error).message)
+      this.#refuse((error as Error).message)
       return
     }
-    this.hear(greeting)
+    this.#hear(greeting)
   }
 
   drained(): void {}
@@ -94,91 +94,91 @@ export class Handshake implements SocketHandlers {
   }
 
   abort(cause: string, code: ErrorCode): void {
-    this.socket.destroy()
-    this.release()
-    this.conclude(new RookeryError(code, cause))
+    this.#socket.destroy()
+    this.#release()
+    this.#conclude(new RookeryError(code, cause))
   }
 
-  private hear(greeting: Greeting): void {
-    const { peer } = this
-    if (greeting.type === 'refuse') this.end(refusal(greeting.reason))
+  #hear(greeting: Greeting): void {
+    const peer = this.#peer
+    if (greeting.type === 'refuse') this.#end(refusal(greeting.reason))
     else if (greeting.type === 'hello' && peer === undefined) {
-      this.meet(greeting)
-    } else if (greeting.type === 'hello' || peer === undefined || this.vetting) {
-      this.refuse('it broke the order of the handshake')
-    } else if (greeting.type === 'duplicate') this.end(peer)
-    else if (this.ours === undefined) this.vet(peer, () => this.decide(peer, greeting))
-    else if (this.host.admits(peer)) this.establish(peer, this.ours, greeting)
+      this.#meet(greeting)
+    } else if (greeting.type === 'hello' || peer === undefined || this.#vetting) {
+      this.#refuse('it broke the order of the handshake')
+    } else if (greeting.type === 'duplicate') this.#end(peer)
+    else if (this.#ours === undefined) this.#vet(peer, () => this.#decide(peer, greeting))
+    else if (this.#host.admits(peer)) this.#establish(peer, this.#ours, greeting)
     // A rival or a ban came after this end had accepted. The next handshake gives the reason.
     else this.abort('it was overtaken during the handshake', 'noconnection')
   }
 
-  private meet({ name, incarnation, hidden, address, sees }: Hello): void {
-    const { own } = this.host
-    const peer = { name, origin: this.runtime.originOf(name, incarnation), hidden, address }
-    this.peer = peer
-    this.host.seenBy(peer, sees)
-    if (peer.origin === own.origin) this.end(own)
-    else if (peer.name === own.name || shareAddress(peer, own)) this.refuse(clash(peer, own))
-    else if (peer.origin.name !== peer.name) this.refuse('its incarnation belongs to another node')
+  #meet({ name, incarnation, hidden, address, sees }: Hello): void {
+    const { own } = this.#host
+    const peer = { name, origin: this.#runtime.originOf(name, incarnation), hidden, address }
+    this.#peer = peer
+    this.#host.seenBy(peer, sees)
+    if (peer.origin === own.origin) this.#end(own)
+    else if (peer.name === own.name || shareAddress(peer, own)) this.#refuse(clash(peer, own))
+    else if (peer.origin.name !== peer.name) this.#refuse('its incarnation belongs to another node')
     else if (own.name > peer.name) {
-      this.vet(peer, () => {
-        this.ours = this.host.offer(peer)
-        this.say(this.ours)
+      this.#vet(peer, () => {
+        this.#ours = this.#host.offer(peer)
+        this.#say(this.#ours)
       })
     }
   }
 
-  private vet(peer: Peer, proceed: () => void): void {
-    this.vetting = true
-    this.host.vet(peer, (reason) => {
-      this.vetting = false
-      if (this.report === undefined) return
+  #vet(peer: Peer, proceed: () => void): void {
+    this.#vetting = true
+    this.#host.vet(peer, (reason) => {
+      this.#vetting = false
+      if (this.#report === undefined) return
       if (reason === undefined) proceed()
-      else this.refuse(reason)
+      else this.#refuse(reason)
     })
   }
 
-  private decide(peer: Peer, theirs: Accept): void {
-    if (this.host.keeps(peer, theirs, this.begunAt)) {
-      this.say({ type: 'duplicate' })
-      this.end(peer)
+  #decide(peer: Peer, theirs: Accept): void {
+    if (this.#host.keeps(peer, theirs, this.#begunAt)) {
+      this.#say({ type: 'duplicate' })
+      this.#end(peer)
     } else {
-      const ours = this.host.offer(peer)
-      this.say(ours)
-      this.establish(peer, ours, theirs)
+      const ours = this.#host.offer(peer)
+      this.#say(ours)
+      this.#establish(peer, ours, theirs)
     }
   }
 
-  private establish(peer: Peer, ours: Accept, theirs: Accept): void {
-    this.release()
-    this.host.establish(this.socket, peer, ours, theirs)
-    this.conclude(peer)
+  #establish(peer: Peer, ours: Accept, theirs: Accept): void {
+    this.#release()
+    this.#host.establish(this.#socket, peer, ours, theirs)
+    this.#conclude(peer)
   }
 
-  private say(greeting: Greeting): void {
-    this.socket.send(encodeGreeting(greeting))
+  #say(greeting: Greeting): void {
+    this.#socket.send(encodeGreeting(greeting))
   }
 
-  private refuse(reason: string): void {
-    this.say({ type: 'refuse', reason })
-    this.end(refusal(reason))
+  #refuse(reason: string): void {
+    this.#say({ type: 'refuse', reason })
+    this.#end(refusal(reason))
   }
 
   /** The timer runs on, in case the other end never closes its side. */
-  private end(outcome: Outcome): void {
-    this.socket.end()
-    this.conclude(outcome)
+  #end(outcome: Outcome): void {
+    this.#socket.end()
+    this.#conclude(outcome)
   }
 
-  private release(): void {
-    this.runtime.timers.cancel(this.timer)
-    this.host.release(this)
+  #release(): void {
+    this.#runtime.timers.cancel(this.#timer)
+    this.#host.release(this)
   }
 
-  private conclude(outcome: Outcome): void {
-    const { report } = this
-    this.report = undefined
+  #conclude(outcome: Outcome): void {
+    const report = this.#report
+    this.#report = undefined
     report?.(outcome)
   }
 }

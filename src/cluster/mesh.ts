@@ -39,16 +39,16 @@ export class Mesh implements Host, ConnectionEvents {
   /** What a handshake says about channels. */
   listChannels: () => Accept['channels'] = () => []
   stopping = false
-  private readonly runtime: Runtime
-  private readonly handshakes = new Set<Handshake>()
+  readonly #runtime: Runtime
+  readonly #handshakes = new Set<Handshake>()
   /** When each connection first answered, which shows that the other end has it too. */
-  private readonly confirmedAt = new Map<Connection, number>()
-  private readonly bans = new Map<string, string>()
-  private readonly complaints = new Map<string, number>()
+  readonly #confirmedAt = new Map<Connection, number>()
+  readonly #bans = new Map<string, string>()
+  readonly #complaints = new Map<string, number>()
 
   constructor(runtime: Runtime, hidden: boolean) {
     const { origin } = runtime
-    this.runtime = runtime
+    this.#runtime = runtime
     this.own = { name: origin.name, origin, hidden, address: undefined }
   }
 
@@ -77,13 +77,13 @@ export class Mesh implements Host, ConnectionEvents {
   async confirmed(peer: Peer): Promise<boolean> {
     const connection = this.connectionTo(peer)
     if (connection === undefined) return peer === this.own
-    if (this.confirmedAt.has(connection)) return true
-    return new Promise((resolve) => this.challenge(connection, HANDSHAKE_MS, resolve))
+    if (this.#confirmedAt.has(connection)) return true
+    return new Promise((resolve) => this.#challenge(connection, HANDSHAKE_MS, resolve))
   }
 
   greet(socket: Socket, report: (outcome: Outcome) => void): void {
     if (this.stopping) socket.destroy()
-    else this.handshakes.add(new Handshake(this.runtime, this, socket, report))
+    else this.#handshakes.add(new Handshake(this.#runtime, this, socket, report))
   }
 
   accepted(socket: Socket): void {
@@ -96,36 +96,36 @@ export class Mesh implements Host, ConnectionEvents {
 
   /** Logs a cause once a minute for each host, since whoever was refused will try again. */
   refused(remote: string, cause: string): void {
-    const now = this.runtime.env.clock.monotonic()
-    for (const [key, at] of this.complaints)
-      if (now - at >= COMPLAINT_MS) this.complaints.delete(key)
+    const now = this.#runtime.env.clock.monotonic()
+    for (const [key, at] of this.#complaints)
+      if (now - at >= COMPLAINT_MS) this.#complaints.delete(key)
     const key = `${remote.replace(/:\d+$/, '')} ${cause}`
-    if (this.complaints.has(key) || this.complaints.size >= MOST_COMPLAINTS) return
-    this.complaints.set(key, now)
-    this.runtime.log.warn({ remote }, `refused a connection from ${remote}: ${cause}`)
+    if (this.#complaints.has(key) || this.#complaints.size >= MOST_COMPLAINTS) return
+    this.#complaints.set(key, now)
+    this.#runtime.log.warn({ remote }, `refused a connection from ${remote}: ${cause}`)
   }
 
   ban(peer: Peer, reason: string): void {
-    this.bans.set(peer.origin.incarnation, reason)
-    const [oldest] = this.bans.keys()
-    if (this.bans.size > MOST_BANS) this.bans.delete(oldest as string)
+    this.#bans.set(peer.origin.incarnation, reason)
+    const [oldest] = this.#bans.keys()
+    if (this.#bans.size > MOST_BANS) this.#bans.delete(oldest as string)
     this.connectionTo(peer)?.abandon(reason)
   }
 
   isBanned(incarnation: string): boolean {
-    return this.bans.has(incarnation)
+    return this.#bans.has(incarnation)
   }
 
   admits(peer: Peer): boolean {
-    return !this.isBanned(peer.origin.incarnation) && this.rivalOf(peer) === undefined
+    return !this.isBanned(peer.origin.incarnation) && this.#rivalOf(peer) === undefined
   }
 
   vet(peer: Peer, verdict: (reason: string | undefined) => void): void {
-    const rival = this.rivalOf(peer)
-    const ban = this.bans.get(peer.origin.incarnation)
+    const rival = this.#rivalOf(peer)
+    const ban = this.#bans.get(peer.origin.incarnation)
     if (ban !== undefined || rival === undefined) verdict(ban)
     else {
-      this.challenge(rival, SECOND_HAND_MS, (alive) =>
+      this.#challenge(rival, SECOND_HAND_MS, (alive) =>
         alive ? verdict(clash(peer, rival.peer)) : this.vet(peer, verdict),
       )
       rival.ping()
@@ -141,7 +141,7 @@ export class Mesh implements Host, ConnectionEvents {
   keeps(peer: Peer, theirs: Accept, begunAt: number): boolean {
     const old = this.connections.get(peer.name)
     if (old?.peer.origin !== peer.origin) return false
-    return theirs.connected || (this.confirmedAt.get(old) ?? begunAt) >= begunAt
+    return theirs.connected || (this.#confirmedAt.get(old) ?? begunAt) >= begunAt
   }
 
   establish(socket: Socket, peer: Peer, ours: Accept, theirs: Accept): void {
@@ -150,20 +150,20 @@ export class Mesh implements Host, ConnectionEvents {
       old.close('the node has connected anew')
       this.closed(old, 'it was abandoned')
     }
-    const connection = new Connection(this.runtime, socket, peer, this)
+    const connection = new Connection(this.#runtime, socket, peer, this)
     this.connections.set(peer.name, connection)
-    this.logChange(peer, `connected to ${peer.name}`)
+    this.#logChange(peer, `connected to ${peer.name}`)
     connection.ping()
     for (const observer of this.observers) observer.up?.(connection, ours, theirs)
   }
 
   release(handshake: Handshake): void {
-    this.handshakes.delete(handshake)
+    this.#handshakes.delete(handshake)
   }
 
   answered(connection: Connection): void {
-    if (!this.confirmedAt.has(connection)) {
-      this.confirmedAt.set(connection, this.runtime.env.clock.monotonic())
+    if (!this.#confirmedAt.has(connection)) {
+      this.#confirmedAt.set(connection, this.#runtime.env.clock.monotonic())
     }
     for (const observer of this.observers) observer.answered?.(connection)
   }
@@ -172,26 +172,27 @@ export class Mesh implements Host, ConnectionEvents {
     const { peer } = connection
     if (this.connections.get(peer.name) !== connection) return
     this.connections.delete(peer.name)
-    this.confirmedAt.delete(connection)
-    if (!this.stopping) this.logChange(peer, `lost the connection to ${peer.name}: ${cause}`)
+    this.#confirmedAt.delete(connection)
+    if (!this.stopping) this.#logChange(peer, `lost the connection to ${peer.name}: ${cause}`)
     for (const observer of this.observers) observer.down?.(connection)
   }
 
   /** Resolves once each peer has taken what was sent to it, or has stopped taking it. */
   async stop(): Promise<void> {
     this.stopping = true
-    for (const handshake of this.handshakes) handshake.abort('the node has stopped', 'noconnection')
+    for (const handshake of this.#handshakes)
+      handshake.abort('the node has stopped', 'noconnection')
     const farewells = [...this.connections.values()].map(async (connection) => {
       connection.send(Kind.leave, 0)
       while (connection.open) {
-        await new Promise((resolve) => this.challenge(connection, FAREWELL_MS, resolve))
+        await new Promise((resolve) => this.#challenge(connection, FAREWELL_MS, resolve))
       }
     })
     await Promise.all(farewells)
   }
 
   /** The connection to another node that has the name or address of `peer`, and may still run. */
-  private rivalOf(peer: Peer): Connection | undefined {
+  #rivalOf(peer: Peer): Connection | undefined {
     const holder = this.connections.get(peer.name)
     const successor = peer.address !== undefined && peer.address === holder?.peer.address
     if (holder !== undefined && !successor && holder.peer.origin !== peer.origin) return holder
@@ -205,8 +206,8 @@ export class Mesh implements Host, ConnectionEvents {
    * Waits for the connection's next answer, and closes it if none comes within `ms`. The time is
    * counted in steps, so that a stall of this node is not held against the other.
    */
-  private challenge(connection: Connection, ms: number, done: (alive: boolean) => void): void {
-    const { timers } = this.runtime
+  #challenge(connection: Connection, ms: number, done: (alive: boolean) => void): void {
+    const { timers } = this.#runtime
     let leftMs = ms
     const ring = (): void => {
       leftMs -= STEP_MS
@@ -218,7 +219,7 @@ export class Mesh implements Host, ConnectionEvents {
       if (other !== connection) return
       timers.cancel(timer)
       this.observers.delete(observer)
-      this.runtime.scheduler.defer(() => done(alive))
+      this.#runtime.scheduler.defer(() => done(alive))
     }
     const observer: MeshObserver = {
       answered: (other) => settle(other, true),
@@ -227,7 +228,7 @@ export class Mesh implements Host, ConnectionEvents {
     this.observers.add(observer)
   }
 
-  private logChange({ name, address, hidden }: Peer, message: string): void {
-    this.runtime.log[hidden ? 'debug' : 'info']({ peer: name, address }, message)
+  #logChange({ name, address, hidden }: Peer, message: string): void {
+    this.#runtime.log[hidden ? 'debug' : 'info']({ peer: name, address }, message)
   }
 }

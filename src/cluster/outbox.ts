@@ -24,12 +24,12 @@ export class OutLane {
   readonly writer = new RecordWriter()
   /** In frames that are not yet with the socket. */
   unsent = 0
-  private readonly type: number
-  private readonly frames = new Queue<Uint8Array>()
-  private readonly drainers = new Set<() => void>()
+  readonly #type: number
+  readonly #frames = new Queue<Uint8Array>()
+  readonly #drainers = new Set<() => void>()
 
   constructor(type: number) {
-    this.type = type
+    this.#type = type
   }
 
   get hasRoom(): boolean {
@@ -38,29 +38,29 @@ export class OutLane {
 
   /** Returns how to stop waiting. */
   awaitRoom(resume: () => void): () => void {
-    this.drainers.add(resume)
-    return () => this.drainers.delete(resume)
+    this.#drainers.add(resume)
+    return () => this.#drainers.delete(resume)
   }
 
   seal(): void {
     if (this.writer.size === 0) return
     let rest = this.writer.take()
     for (; rest.length > PIECE_BYTES; rest = rest.subarray(PIECE_BYTES)) {
-      this.add(this.type + 1, rest.subarray(0, PIECE_BYTES))
+      this.#add(this.#type + 1, rest.subarray(0, PIECE_BYTES))
     }
-    this.add(this.type, rest)
+    this.#add(this.#type, rest)
   }
 
   nextFrame(): Uint8Array {
-    const frame = this.frames.shift() as Uint8Array
+    const frame = this.#frames.shift() as Uint8Array
     this.unsent -= frame.length
     return frame
   }
 
   releaseDrainers(): void {
-    if (this.drainers.size === 0 || !this.hasRoom) return
-    for (const resume of this.drainers) resume()
-    this.drainers.clear()
+    if (this.#drainers.size === 0 || !this.hasRoom) return
+    for (const resume of this.#drainers) resume()
+    this.#drainers.clear()
   }
 
   discard(): void {
@@ -69,11 +69,11 @@ export class OutLane {
     this.releaseDrainers()
   }
 
-  private add(type: number, piece: Uint8Array): void {
+  #add(type: number, piece: Uint8Array): void {
     const frame = Buffer.allocUnsafe(piece.length + 1)
     frame[0] = type
     frame.set(piece, 1)
-    this.frames.push(frame)
+    this.#frames.push(frame)
     this.unsent += frame.length
   }
 }
@@ -81,96 +81,97 @@ export class OutLane {
 export class Outbox implements Task {
   readonly data = new OutLane(Frame.data)
   readonly control = new OutLane(Frame.control)
-  private readonly runtime: Runtime
-  private readonly socket: Socket
-  private credit = WINDOW_BYTES
-  private flushDue = false
-  private recordsSinceHeard = 0
-  private takingTurns = false
+  readonly #runtime: Runtime
+  readonly #socket: Socket
+  #credit = WINDOW_BYTES
+  #flushDue = false
+  #recordsSinceHeard = 0
+  #takingTurns = false
   // Counted and not queued, so a peer that asks for them and reads nothing costs no memory.
-  private pongDue = false
-  private creditsDue = 0
+  #pongDue = false
+  #creditsDue = 0
 
   constructor(runtime: Runtime, socket: Socket) {
-    this.runtime = runtime
-    this.socket = socket
+    this.#runtime = runtime
+    this.#socket = socket
   }
 
   /** To be called after each record. */
   written(lane: OutLane): void {
-    const prompt = ++this.recordsSinceHeard === 1 && this.takingTurns
+    const prompt = ++this.#recordsSinceHeard === 1 && this.#takingTurns
     if (lane.writer.size >= BATCH_BYTES) {
       lane.seal()
       this.pump()
-    } else if (!this.flushDue) {
-      this.flushDue = true
-      if (prompt) this.runtime.scheduler.schedule(this)
-      else this.runtime.env.clock.nextTurn(this.flush)
+    } else if (!this.#flushDue) {
+      this.#flushDue = true
+      if (prompt) this.#runtime.scheduler.schedule(this)
+      else this.#runtime.env.clock.nextTurn(this.#flush)
     }
   }
 
   /** To be called when records arrive. */
   heard(): void {
-    this.takingTurns = this.recordsSinceHeard <= 1
-    this.recordsSinceHeard = 0
+    this.#takingTurns = this.#recordsSinceHeard <= 1
+    this.#recordsSinceHeard = 0
   }
 
   pong(): void {
-    this.pongDue = true
+    this.#pongDue = true
     this.pump()
   }
 
   giveCredit(): void {
-    this.creditsDue++
+    this.#creditsDue++
     this.pump()
   }
 
   credited(): void {
-    this.credit += CREDIT_BYTES
+    this.#credit += CREDIT_BYTES
     this.pump()
   }
 
   pump(): void {
-    const { socket, data, control } = this
-    while (this.hasFrame() && socket.unsent < SOCKET_BYTES) socket.send(this.nextFrame())
+    const { data, control } = this
+    const socket = this.#socket
+    while (this.#hasFrame() && socket.unsent < SOCKET_BYTES) socket.send(this.#nextFrame())
     control.releaseDrainers()
     data.releaseDrainers()
   }
 
   discard(): void {
-    this.pongDue = false
-    this.creditsDue = 0
+    this.#pongDue = false
+    this.#creditsDue = 0
     this.control.discard()
     this.data.discard()
   }
 
   run(): number {
-    this.flush()
+    this.#flush()
     return 1
   }
 
-  private hasFrame(): boolean {
-    if (this.pongDue || this.creditsDue > 0 || this.control.unsent > 0) return true
-    return this.data.unsent > 0 && this.credit > 0
+  #hasFrame(): boolean {
+    if (this.#pongDue || this.#creditsDue > 0 || this.control.unsent > 0) return true
+    return this.data.unsent > 0 && this.#credit > 0
   }
 
-  private nextFrame(): Uint8Array {
-    if (this.pongDue) {
-      this.pongDue = false
+  #nextFrame(): Uint8Array {
+    if (this.#pongDue) {
+      this.#pongDue = false
       return PONG
     }
-    if (this.creditsDue > 0) {
-      this.creditsDue--
+    if (this.#creditsDue > 0) {
+      this.#creditsDue--
       return CREDIT
     }
     if (this.control.unsent > 0) return this.control.nextFrame()
     const frame = this.data.nextFrame()
-    this.credit -= frame.length
+    this.#credit -= frame.length
     return frame
   }
 
-  private readonly flush = (): void => {
-    this.flushDue = false
+  readonly #flush = (): void => {
+    this.#flushDue = false
     this.control.seal()
     this.data.seal()
     this.pump()

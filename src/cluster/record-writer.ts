@@ -4,10 +4,10 @@ import { NEW_HEADING } from './wire.js'
 
 /** Writes one batch of records after another (see wire.ts). */
 export class RecordWriter extends ValueWriter {
-  private kind = -1
-  private target = 0
-  private detail: unknown = undefined
-  private writing = false
+  #kind = -1
+  #target = 0
+  #detail: unknown = undefined
+  #writing = false
 
   /** Adds a record, or throws and adds nothing. `name` is what an error calls the value. */
   record(
@@ -18,14 +18,14 @@ export class RecordWriter extends ValueWriter {
     value: unknown,
     name: string,
   ): void {
-    if (this.writing) throw new RookeryError('badArgument', 'a getter of a message must not send')
+    if (this.#writing) throw new RookeryError('badArgument', 'a getter of a message must not send')
     const { tokens, size, shapeCount } = this
     const tokenCount = tokens.length
     const originCount = this.origins.length
-    this.writing = true
+    this.#writing = true
     try {
-      if (kind !== this.kind || target !== this.target || detail !== this.detail) {
-        this.heading(kind, target, detail)
+      if (kind !== this.#kind || target !== this.#target || detail !== this.#detail) {
+        this.#heading(kind, target, detail)
       }
       tokens.push(ref)
       this.size += 3
@@ -36,26 +36,26 @@ export class RecordWriter extends ValueWriter {
       this.shapes = undefined
       this.shapeCount = shapeCount
       this.origins.length = originCount
-      this.kind = -1
+      this.#kind = -1
       throw error
     } finally {
-      this.writing = false
+      this.#writing = false
     }
   }
 
   override take(): Uint8Array {
-    this.kind = -1
-    this.detail = undefined
+    this.#kind = -1
+    this.#detail = undefined
     return super.take()
   }
 
-  private heading(kind: number, target: number, detail: unknown): void {
+  #heading(kind: number, target: number, detail: unknown): void {
     this.tokens.push(NEW_HEADING, kind, target)
     this.size += 4
     this.write(detail, 'options')
     // An object may change before it is given again.
-    this.kind = typeof detail === 'object' ? -1 : kind
-    this.target = target
-    this.detail = detail
+    this.#kind = typeof detail === 'object' ? -1 : kind
+    this.#target = target
+    this.#detail = detail
   }
 }

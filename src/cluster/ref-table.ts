@@ -8,33 +8,33 @@ const KEPT_CAPACITY = 4096
  */
 export class RefTable<T> {
   size = 0
-  private lastRef = 0
+  #lastRef = 0
   /** An entry's place is its number modulo the capacity, which is a power of two. */
-  private refs = new Float64Array(SMALLEST_CAPACITY)
-  private items = new Array<T | undefined>(SMALLEST_CAPACITY).fill(undefined)
+  #refs = new Float64Array(SMALLEST_CAPACITY)
+  #items = new Array<T | undefined>(SMALLEST_CAPACITY).fill(undefined)
 
   add(item: T): number {
-    if (this.size * 2 >= this.refs.length) this.resize(this.refs.length * 2)
-    do this.lastRef++
-    while (this.refs[this.placeOf(this.lastRef)] !== 0)
-    this.put(this.lastRef, item)
+    if (this.size * 2 >= this.#refs.length) this.#resize(this.#refs.length * 2)
+    do this.#lastRef++
+    while (this.#refs[this.#placeOf(this.#lastRef)] !== 0)
+    this.#put(this.#lastRef, item)
     this.size++
-    return this.lastRef
+    return this.#lastRef
   }
 
   get(ref: number): T | undefined {
-    const place = this.placeOf(ref)
-    return this.refs[place] === ref ? this.items[place] : undefined
+    const place = this.#placeOf(ref)
+    return this.#refs[place] === ref ? this.#items[place] : undefined
   }
 
   /** Removes the entry, if there is one, and returns it. */
   take(ref: number): T | undefined {
     const item = this.get(ref)
     if (item === undefined) return undefined
-    const place = this.placeOf(ref)
-    this.refs[place] = 0
-    this.items[place] = undefined
-    if (--this.size === 0 && this.refs.length > KEPT_CAPACITY) this.resize(SMALLEST_CAPACITY)
+    const place = this.#placeOf(ref)
+    this.#refs[place] = 0
+    this.#items[place] = undefined
+    if (--this.size === 0 && this.#refs.length > KEPT_CAPACITY) this.#resize(SMALLEST_CAPACITY)
     return item
   }
 
@@ -42,7 +42,7 @@ export class RefTable<T> {
   *takeAll(): Generator<T> {
     const refs = new Float64Array(this.size)
     for (let place = 0, count = 0; count < refs.length; place++) {
-      if (this.refs[place] !== 0) refs[count++] = this.refs[place] as number
+      if (this.#refs[place] !== 0) refs[count++] = this.#refs[place] as number
     }
     for (const ref of refs.sort()) {
       const item = this.take(ref)
@@ -50,20 +50,21 @@ export class RefTable<T> {
     }
   }
 
-  private placeOf(ref: number): number {
-    return ref & (this.refs.length - 1)
+  #placeOf(ref: number): number {
+    return ref & (this.#refs.length - 1)
   }
 
-  private put(ref: number, item: T | undefined): void {
-    const place = this.placeOf(ref)
-    this.refs[place] = ref
-    this.items[place] = item
+  #put(ref: number, item: T | undefined): void {
+    const place = this.#placeOf(ref)
+    this.#refs[place] = ref
+    this.#items[place] = item
   }
 
-  private resize(capacity: number): void {
-    const { refs, items } = this
-    this.refs = new Float64Array(capacity)
-    this.items = new Array<T | undefined>(capacity).fill(undefined)
-    for (const [place, ref] of refs.entries()) if (ref !== 0) this.put(ref, items[place])
+  #resize(capacity: number): void {
+    const refs = this.#refs
+    const items = this.#items
+    this.#refs = new Float64Array(capacity)
+    this.#items = new Array<T | undefined>(capacity).fill(undefined)
+    for (const [place, ref] of refs.entries()) if (ref !== 0) this.#put(ref, items[place])
   }
 }

@@ -14,46 +14,46 @@ export type Lingering = Map<number, () => void>
 
 /** Someone on the peer who waits for an outcome. */
 export class RemoteCaller implements Caller {
-  private readonly connection: Connection
-  private readonly ref: number
-  private readonly lingering: Lingering
+  readonly #connection: Connection
+  readonly #ref: number
+  readonly #lingering: Lingering
 
   constructor(connection: Connection, ref: number, lingering: Lingering) {
-    this.connection = connection
-    this.ref = ref
-    this.lingering = lingering
+    this.#connection = connection
+    this.#ref = ref
+    this.#lingering = lingering
   }
 
   get reachable(): boolean {
-    return this.connection.open
+    return this.#connection.open
   }
 
   resolve(value: unknown): void {
     try {
-      this.answer(Kind.resolve, value)
+      this.#answer(Kind.resolve, value)
     } catch (error) {
       this.reject(error)
     }
   }
 
   reject(error: unknown): void {
-    this.answer(Kind.reject, portable(error))
+    this.#answer(Kind.reject, portable(error))
   }
 
   /** The verdict is the caller's own, since its timeout cannot wait for one from here. */
   outlast(defaultTimeoutMs: number, _expiry: () => void, over: () => void): void {
     this.onWithdrawn(over)
-    this.connection.send(Kind.outlast, 0, this.ref, undefined, defaultTimeoutMs)
+    this.#connection.send(Kind.outlast, 0, this.#ref, undefined, defaultTimeoutMs)
   }
 
   /** `action` runs if the caller stops waiting, or the connection is lost, before the answer. */
   onWithdrawn(action: () => void): void {
-    this.lingering.set(this.ref, action)
+    this.#lingering.set(this.#ref, action)
   }
 
-  private answer(kind: number, value: unknown): void {
-    if (this.lingering.size > 0) this.lingering.delete(this.ref)
-    this.connection.send(kind, 0, this.ref, undefined, value, 'the reply')
+  #answer(kind: number, value: unknown): void {
+    if (this.#lingering.size > 0) this.#lingering.delete(this.#ref)
+    this.#connection.send(kind, 0, this.#ref, undefined, value, 'the reply')
   }
 }
 

@@ -37,15 +37,15 @@ type HeldName = readonly [name: Name, holder: ProcessId]
 
 /** A start that this node asked for. */
 export class PendingStart implements Caller {
-  private readonly runtime: Runtime
-  private readonly connection: Connection
-  private readonly links: RemoteLinks
-  private readonly parent: Actor | undefined
-  private readonly wait: Wait<ProcessId>
-  private pid: ProcessId | undefined = undefined
-  private options: LaunchOptions = {}
-  private answered = false
-  private expired = false
+  readonly #runtime: Runtime
+  readonly #connection: Connection
+  readonly #links: RemoteLinks
+  readonly #parent: Actor | undefined
+  readonly #wait: Wait<ProcessId>
+  #pid: ProcessId | undefined = undefined
+  #options: LaunchOptions = {}
+  #answered = false
+  #expired = false
 
   constructor(
     runtime: Runtime,
@@ -54,11 +54,11 @@ export class PendingStart implements Caller {
     parent: Actor | undefined,
     wait: Wait<ProcessId>,
   ) {
-    this.runtime = runtime
-    this.connection = connection
-    this.links = links
-    this.parent = parent
-    this.wait = wait
+    this.#runtime = runtime
+    this.#connection = connection
+    this.#links = links
+    this.#parent = parent
+    this.#wait = wait
   }
 
   ask(ref: number, behaviour: Launcher, arg: unknown, options: LaunchOptions): void {
@@ -68,62 +68,62 @@ export class PendingStart implements Caller {
     }
     const { name, label, mailboxLimit, timeout } = options
     const request = { behaviour: behaviour.name, name, label, mailboxLimit, timeout }
-    this.connection.send(Kind.start, this.parent?.pid.id ?? 0, ref, request, arg, 'arg')
-    this.options = options
-    if (timeout !== undefined) this.wait.limit(timeout, () => this.expire('timed out'))
-    this.wait.onSettled(() => {
-      if (!this.answered) this.connection.send(Kind.withdraw, 0, ref)
+    this.#connection.send(Kind.start, this.#parent?.pid.id ?? 0, ref, request, arg, 'arg')
+    this.#options = options
+    if (timeout !== undefined) this.#wait.limit(timeout, () => this.#expire('timed out'))
+    this.#wait.onSettled(() => {
+      if (!this.#answered) this.#connection.send(Kind.withdraw, 0, ref)
     })
   }
 
   starting(pid: ProcessId): void {
-    const { parent } = this
-    this.pid = pid
-    if (this.expired) this.kill(pid)
+    const parent = this.#parent
+    this.#pid = pid
+    if (this.#expired) this.#kill(pid)
     else if (parent?.ending !== undefined)
-      this.links.tellEnd(parent.pid.id, pid, parent.ending.reason)
-    else if (parent !== undefined) this.links.add(parent, pid)
+      this.#links.tellEnd(parent.pid.id, pid, parent.ending.reason)
+    else if (parent !== undefined) this.#links.add(parent, pid)
   }
 
   resolve(held: unknown): void {
-    this.answered = true
-    const { names } = this.runtime
+    this.#answered = true
+    const { names } = this.#runtime
     const unseen = (Array.isArray(held) ? (held as HeldName[]) : []).filter(
       ([name, holder]) => names.where(name) !== holder,
     )
-    const finish = (): void => this.wait.resolve(this.pid as ProcessId)
+    const finish = (): void => this.#wait.resolve(this.#pid as ProcessId)
     if (unseen.length === 0) finish()
     else {
-      this.refresh(unseen.map(([name]) => name)).then(finish, () =>
-        this.expire('timed out: this node reached no majority to confirm its global name'),
+      this.#refresh(unseen.map(([name]) => name)).then(finish, () =>
+        this.#expire('timed out: this node reached no majority to confirm its global name'),
       )
     }
   }
 
   /** A failed start leaves its caller alone. */
   reject(error: unknown): void {
-    const { name } = this.options
-    const finish = (): void => this.wait.reject(error)
-    this.answered = true
-    if (this.pid !== undefined) this.parent?.dropLink(this.pid)
-    if (name?.[1] === 'g' && hasCode(error, 'taken')) this.refresh([name]).then(finish, finish)
+    const { name } = this.#options
+    const finish = (): void => this.#wait.reject(error)
+    this.#answered = true
+    if (this.#pid !== undefined) this.#parent?.dropLink(this.#pid)
+    if (name?.[1] === 'g' && hasCode(error, 'taken')) this.#refresh([name]).then(finish, finish)
     else finish()
   }
 
-  private refresh(names: readonly Name[]): Promise<void> {
-    return this.runtime.names.refresh(names, this.connection.peer.name, this.options.timeout)
+  #refresh(names: readonly Name[]): Promise<void> {
+    return this.#runtime.names.refresh(names, this.#connection.peer.name, this.#options.timeout)
   }
 
-  private expire(how: string): void {
-    if (this.wait.settled) return
-    this.expired = true
-    const message = `${this.wait.describe()} on ${this.connection.peer.name} ${how}`
+  #expire(how: string): void {
+    if (this.#wait.settled) return
+    this.#expired = true
+    const message = `${this.#wait.describe()} on ${this.#connection.peer.name} ${how}`
     this.reject(new RookeryError('timeout', message))
-    if (this.pid !== undefined) this.kill(this.pid)
+    if (this.#pid !== undefined) this.#kill(this.#pid)
   }
 
-  private kill(pid: ProcessId): void {
-    this.connection.send(Kind.exit, pid.id, 0, undefined, 'kill')
+  #kill(pid: ProcessId): void {
+    this.#connection.send(Kind.exit, pid.id, 0, undefined, 'kill')
   }
 }
 

@@ -24,34 +24,34 @@ import { Kind } from './wire.js'
 export class Session implements Recipient {
   readonly connection: Connection
   readonly links: RemoteLinks
-  private readonly runtime: Runtime
-  private readonly exposed: ReadonlyMap<string, Launcher>
-  private readonly callers = new RefTable<Caller>()
-  private readonly monitors = new RefTable<ProcessMonitor>()
+  readonly #runtime: Runtime
+  readonly #exposed: ReadonlyMap<string, Launcher>
+  readonly #callers = new RefTable<Caller>()
+  readonly #monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
-  private readonly watchers = new Map<number, Cell<Observer>>()
-  private readonly lingering: Lingering = new Map()
+  readonly #watchers = new Map<number, Cell<Observer>>()
+  readonly #lingering: Lingering = new Map()
   /** The processes that the peer is starting here. Nobody else has their pids yet. */
-  private readonly starting = new Set<Actor>()
+  readonly #starting = new Set<Actor>()
   /** Runs of messages to one process are common, and finding a pid by its number is slow. */
-  private lastTarget: ProcessId
+  #lastTarget: ProcessId
 
   constructor(runtime: Runtime, connection: Connection, exposed: ReadonlyMap<string, Launcher>) {
-    this.runtime = runtime
+    this.#runtime = runtime
     this.connection = connection
-    this.exposed = exposed
+    this.#exposed = exposed
     this.links = new RemoteLinks(connection)
-    this.lastTarget = runtime.pid
+    this.#lastTarget = runtime.pid
   }
 
   /** Whether a process here would be told if the connection were lost. */
   get awaited(): boolean {
-    return this.callers.size > 0 || this.monitors.size > 0 || this.links.any
+    return this.#callers.size > 0 || this.#monitors.size > 0 || this.links.any
   }
 
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
-    const ref = this.callers.add(wait)
-    wait.onSettled(() => this.callers.take(ref))
+    const ref = this.#callers.add(wait)
+    wait.onSettled(() => this.#callers.take(ref))
     this.connection.send(Kind.request, to.id, ref, method, arg, 'arg')
   }
 
@@ -62,92 +62,92 @@ export class Session implements Recipient {
     parent: Actor | undefined,
     wait: Wait<ProcessId>,
   ): void {
-    const start = new PendingStart(this.runtime, this.connection, this.links, parent, wait)
-    const ref = this.callers.add(start)
+    const start = new PendingStart(this.#runtime, this.connection, this.links, parent, wait)
+    const ref = this.#callers.add(start)
     try {
       start.ask(ref, behaviour, arg, options)
     } catch (error) {
-      this.callers.take(ref)
+      this.#callers.take(ref)
       throw error
     }
   }
 
   monitor(to: ProcessId, monitor: ProcessMonitor): void {
-    const ref = this.monitors.add(monitor)
+    const ref = this.#monitors.add(monitor)
     this.connection.send(Kind.monitor, to.id, ref)
     monitor.onEnd(() => {
-      if (this.monitors.take(ref)) this.connection.send(Kind.demonitor, 0, ref)
+      if (this.#monitors.take(ref)) this.connection.send(Kind.demonitor, 0, ref)
     })
   }
 
   receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
-    if (kind === Kind.send) this.deliver(target, value)
-    else if (kind === Kind.request) this.request(target, ref, detail, value)
-    else if (kind === Kind.resolve) this.callers.take(ref)?.resolve(value)
-    else this.signal(kind, target, ref, detail, value)
+    if (kind === Kind.send) this.#deliver(target, value)
+    else if (kind === Kind.request) this.#request(target, ref, detail, value)
+    else if (kind === Kind.resolve) this.#callers.take(ref)?.resolve(value)
+    else this.#signal(kind, target, ref, detail, value)
   }
 
   /** Ends one call, link or monitor a step. */
   *lost(): Generator<void> {
     const message = `the connection to ${this.connection.peer.name} was lost`
     const error = new RookeryError('noconnection', message)
-    for (const watcher of this.watchers.values()) yield watcher.remove()
-    for (const caller of this.callers.takeAll()) yield caller.reject(error)
-    for (const over of this.lingering.values()) yield over()
+    for (const watcher of this.#watchers.values()) yield watcher.remove()
+    for (const caller of this.#callers.takeAll()) yield caller.reject(error)
+    for (const over of this.#lingering.values()) yield over()
     yield* this.links.lost()
-    for (const actor of this.starting)
+    for (const actor of this.#starting)
       if (actor.parent === undefined) yield actor.end('noconnection')
-    for (const monitor of this.monitors.takeAll()) yield monitor.down('noconnection')
-    this.watchers.clear()
+    for (const monitor of this.#monitors.takeAll()) yield monitor.down('noconnection')
+    this.#watchers.clear()
   }
 
-  private signal(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
+  #signal(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
     const { links } = this
     switch (kind) {
       case Kind.multicast:
         if (!Array.isArray(detail)) throw damaged('a list of processes')
-        for (const id of detail) this.deliver(id, value)
+        for (const id of detail) this.#deliver(id, value)
         break
       case Kind.reject:
-        this.callers.take(ref)?.reject(value)
+        this.#callers.take(ref)?.reject(value)
         break
       case Kind.outlast:
-        outlastCall(this.connection, this.callers, ref, value)
+        outlastCall(this.connection, this.#callers, ref, value)
         break
       case Kind.withdraw:
-        this.lingering.get(ref)?.()
-        this.lingering.delete(ref)
+        this.#lingering.get(ref)?.()
+        this.#lingering.delete(ref)
         break
       case Kind.exit:
-        this.own(target).actor?.signalExit(this.theirs(ref), value, false)
+        this.#own(target).actor?.signalExit(this.#theirs(ref), value, false)
         break
       case Kind.link:
-        links.linkArrived(this.own(target), this.theirs(ref))
+        links.linkArrived(this.#own(target), this.#theirs(ref))
         break
       case Kind.linkEnded:
-        links.endArrived(this.own(target), this.theirs(ref), value)
+        links.endArrived(this.#own(target), this.#theirs(ref), value)
         break
       case Kind.unlink:
-        links.unlinkArrived(this.own(target), this.theirs(ref), detail)
+        links.unlinkArrived(this.#own(target), this.#theirs(ref), detail)
         break
       case Kind.unlinked:
         links.unlinkAcknowledged(target, ref, detail)
         break
       case Kind.monitor:
-        this.watch(this.own(target).actor, ref)
+        this.#watch(this.#own(target).actor, ref)
         break
       case Kind.demonitor:
-        this.unwatch(ref)
+        this.#unwatch(ref)
         break
       case Kind.down:
-        this.monitors.take(ref)?.down(value)
+        this.#monitors.take(ref)?.down(value)
         break
       case Kind.start:
-        this.launch(target, ref, detail, value)
+        this.#launch(target, ref, detail, value)
         break
       case Kind.starting: {
-        const start = this.callers.get(ref)
-        if (start instanceof PendingStart) start.starting(this.theirs(target))
+        const start = this.#callers.get(ref)
+        if (start instanceof PendingStart) start.starting(this.#theirs(target))
         break
       }
       default:
@@ -155,55 +155,56 @@ export class Session implements Recipient {
     }
   }
 
-  private own(id: number): ProcessId {
-    if (id !== this.lastTarget.id) {
+  #own(id: number): ProcessId {
+    if (id !== this.#lastTarget.id) {
       // A pid that was made for a future number would stand in for the real one.
-      if (!(Number.isInteger(id) && id <= this.runtime.actorsMade)) throw damaged('a known process')
-      this.lastTarget = this.runtime.origin.pid(id)
+      if (!(Number.isInteger(id) && id <= this.#runtime.actorsMade))
+        throw damaged('a known process')
+      this.#lastTarget = this.#runtime.origin.pid(id)
     }
-    return this.lastTarget
+    return this.#lastTarget
   }
 
-  private theirs(id: number): ProcessId {
+  #theirs(id: number): ProcessId {
     return this.connection.peer.origin.pid(id)
   }
 
-  private deliver(target: number, message: unknown): void {
+  #deliver(target: number, message: unknown): void {
     if (message === undefined) throw damaged('a message')
-    this.own(target).actor?.deliver(message)
+    this.#own(target).actor?.deliver(message)
   }
 
-  private request(target: number, ref: number, method: unknown, arg: unknown): void {
+  #request(target: number, ref: number, method: unknown, arg: unknown): void {
     if (typeof method !== 'string') throw damaged('the name of a method')
-    const pid = this.own(target)
+    const pid = this.#own(target)
     const { actor } = pid
-    const caller = ref === 0 ? undefined : new RemoteCaller(this.connection, ref, this.lingering)
+    const caller = ref === 0 ? undefined : new RemoteCaller(this.connection, ref, this.#lingering)
     if (actor !== undefined) actor.request(new Request(method, arg, caller))
     else caller?.reject(new RookeryError('noproc', `${pid} has ended`))
   }
 
-  private watch(actor: Actor | undefined, ref: number): void {
+  #watch(actor: Actor | undefined, ref: number): void {
     const down = (reason: unknown): void => {
-      this.watchers.delete(ref)
+      this.#watchers.delete(ref)
       this.connection.send(Kind.down, 0, ref, undefined, portable(reason))
     }
-    this.unwatch(ref)
+    this.#unwatch(ref)
     if (actor === undefined) down('noproc')
-    else this.watchers.set(ref, actor.observe({ down }))
+    else this.#watchers.set(ref, actor.observe({ down }))
   }
 
-  private unwatch(ref: number): void {
-    this.watchers.get(ref)?.remove()
-    this.watchers.delete(ref)
+  #unwatch(ref: number): void {
+    this.#watchers.get(ref)?.remove()
+    this.#watchers.delete(ref)
   }
 
-  private launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
-    const caller = new RemoteCaller(this.connection, ref, this.lingering)
-    const actor = serveStart(this.runtime, this.exposed, request, arg, caller, this.starting)
+  #launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
+    const caller = new RemoteCaller(this.connection, ref, this.#lingering)
+    const actor = serveStart(this.#runtime, this.#exposed, request, arg, caller, this.#starting)
     if (actor === undefined || actor.ending !== undefined) return
-    this.runtime.origin.share(actor.pid)
+    this.#runtime.origin.share(actor.pid)
     if (parentId !== 0) {
-      actor.parent = this.theirs(parentId)
+      actor.parent = this.#theirs(parentId)
       this.links.add(actor, actor.parent)
     }
     this.connection.send(Kind.starting, actor.pid.id, ref)

@@ -43,98 +43,98 @@ export interface Verdicts {
 export class Suspicion {
   /** When to call `tick` next. */
   tickMs = CALM_TICK_MS
-  private readonly own: string
-  private readonly peers = new Set<string>()
-  private ring: string[] | undefined = undefined
-  private readonly probes = new Map<string, Probe>()
-  private now = 0
-  private nextRound = 0
-  private nextSweep = 0
-  private rotation = 0
-  private keyRotation = 0
+  readonly #own: string
+  readonly #peers = new Set<string>()
+  #ring: string[] | undefined = undefined
+  readonly #probes = new Map<string, Probe>()
+  #now = 0
+  #nextRound = 0
+  #nextSweep = 0
+  #rotation = 0
+  #keyRotation = 0
 
   constructor(own: string) {
-    this.own = own
+    this.#own = own
   }
 
   add(name: string): void {
-    this.peers.add(name)
-    this.ring = undefined
+    this.#peers.add(name)
+    this.#ring = undefined
   }
 
   remove(name: string): void {
-    this.peers.delete(name)
-    this.probes.delete(name)
-    this.ring = undefined
+    this.#peers.delete(name)
+    this.#probes.delete(name)
+    this.#ring = undefined
   }
 
   answered(name: string): void {
-    this.probes.delete(name)
+    this.#probes.delete(name)
   }
 
   isSuspect(name: string): boolean {
-    const probe = this.probes.get(name)
-    return probe !== undefined && this.now - probe.sentAt >= 2 * SUSPECT_MS
+    const probe = this.#probes.get(name)
+    return probe !== undefined && this.#now - probe.sentAt >= 2 * SUSPECT_MS
   }
 
   neighbours(): string[] {
-    return this.ordered().filter((_name, index) => (index & (index + 1)) === 0)
+    return this.#ordered().filter((_name, index) => (index & (index + 1)) === 0)
   }
 
   /** Another node suspects `name`, `sinceTickMs` after the last tick. Says whether to probe it. */
   rumour(name: string, sinceTickMs: number): boolean {
-    if (!this.peers.has(name)) return false
-    const known = this.probes.get(name)
+    if (!this.#peers.has(name)) return false
+    const known = this.#probes.get(name)
     if (known !== undefined) known.shared = true
     else {
-      const sentAt = this.now + this.awake(sinceTickMs)
-      this.probes.set(name, { sentAt, deadline: sentAt + SECOND_HAND_MS, shared: true })
+      const sentAt = this.#now + this.#awake(sinceTickMs)
+      this.#probes.set(name, { sentAt, deadline: sentAt + SECOND_HAND_MS, shared: true })
     }
     return known === undefined
   }
 
   tick(elapsedMs: number, interest: (name: string) => Interest): Verdicts {
-    const awakeMs = this.awake(elapsedMs)
+    const awakeMs = this.#awake(elapsedMs)
     // After a stall, the timer may come before the answers have been read.
     const suspectMs = awakeMs < elapsedMs ? 2 * SUSPECT_MS : SUSPECT_MS
-    this.now += awakeMs
-    const { now } = this
+    this.#now += awakeMs
+    const now = this.#now
     const verdicts: Verdicts = { probe: [], suspect: [], silent: [] }
-    for (const [name, probe] of this.probes) {
+    for (const [name, probe] of this.#probes) {
       if (now >= probe.deadline) verdicts.silent.push(name)
       else if (now - probe.sentAt >= suspectMs && !probe.shared) {
         probe.shared = true
         verdicts.suspect.push(name)
       }
     }
-    this.tickMs = this.probes.size > 0 ? ALERT_TICK_MS : CALM_TICK_MS
-    if (now >= this.nextRound) {
-      this.nextRound = now + ROUND_MS
-      for (const name of this.round(interest)) this.probe(name, FIRST_HAND_MS, verdicts)
+    this.tickMs = this.#probes.size > 0 ? ALERT_TICK_MS : CALM_TICK_MS
+    if (now >= this.#nextRound) {
+      this.#nextRound = now + ROUND_MS
+      for (const name of this.#round(interest)) this.#probe(name, FIRST_HAND_MS, verdicts)
     }
-    if (verdicts.suspect.length > 0 && now >= this.nextSweep) {
-      this.nextSweep = now + ROUND_MS
-      for (const name of this.peers) this.probe(name, SECOND_HAND_MS, verdicts)
+    if (verdicts.suspect.length > 0 && now >= this.#nextSweep) {
+      this.#nextSweep = now + ROUND_MS
+      for (const name of this.#peers) this.#probe(name, SECOND_HAND_MS, verdicts)
     }
-    this.tickMs = Math.min(this.tickMs, this.nextRound - now)
+    this.tickMs = Math.min(this.tickMs, this.#nextRound - now)
     return verdicts
   }
 
-  private awake(elapsedMs: number): number {
+  #awake(elapsedMs: number): number {
     return Math.min(elapsedMs, this.tickMs + LATE_MS)
   }
 
-  private probe(name: string, patienceMs: number, verdicts: Verdicts): void {
-    if (this.probes.has(name)) return
-    this.probes.set(name, { sentAt: this.now, deadline: this.now + patienceMs, shared: false })
+  #probe(name: string, patienceMs: number, verdicts: Verdicts): void {
+    if (this.#probes.has(name)) return
+    this.#probes.set(name, { sentAt: this.#now, deadline: this.#now + patienceMs, shared: false })
     verdicts.probe.push(name)
   }
 
-  private round(interest: (name: string) => Interest): Iterable<string> {
-    const ring = this.ordered()
+  #round(interest: (name: string) => Interest): Iterable<string> {
+    const ring = this.#ordered()
     if (ring.length <= FEWEST_PROBES) return ring
     const chosen = new Set(this.neighbours())
-    do chosen.add(ring[this.rotation++ % ring.length] as string)
+    do chosen.add(ring[this.#rotation++ % ring.length] as string)
     while (chosen.size < FEWEST_PROBES)
     const holders: string[] = []
     for (const name of ring) {
@@ -143,20 +143,20 @@ export class Suspicion {
       else if (reason === 'keys') holders.push(name)
     }
     for (let left = Math.min(holders.length, MOST_KEY_PROBES); left > 0; left--) {
-      chosen.add(holders[this.keyRotation++ % holders.length] as string)
+      chosen.add(holders[this.#keyRotation++ % holders.length] as string)
     }
     return chosen
   }
 
   /** The peers by name, starting after this node. */
-  private ordered(): string[] {
-    if (this.ring === undefined) {
-      const names = [...this.peers].sort()
-      this.ring = [
-        ...names.filter((name) => name > this.own),
-        ...names.filter((name) => name < this.own),
+  #ordered(): string[] {
+    if (this.#ring === undefined) {
+      const names = [...this.#peers].sort()
+      this.#ring = [
+        ...names.filter((name) => name > this.#own),
+        ...names.filter((name) => name < this.#own),
       ]
     }
-    return this.ring
+    return this.#ring
   }
 }

@@ -22,36 +22,38 @@ const TINY_EXTENSION = 0xd4
 export class TokenRuns {
   /** How many tokens are in no run yet. */
   left: number
-  private readonly bytes: Uint8Array
-  private position = 1
-  private first = true
+  readonly #bytes: Uint8Array
+  #position = 1
+  #first = true
 
   constructor(bytes: Uint8Array) {
     const head = bytes[0] ?? 0
-    this.bytes = bytes
-    if (head === ARRAY_16) this.left = this.length(2)
-    else if (head === ARRAY_32) this.left = this.length(4)
+    this.#bytes = bytes
+    if (head === ARRAY_16) this.left = this.#length(2)
+    else if (head === ARRAY_32) this.left = this.#length(4)
     else if (head >> 4 === 9) this.left = head & 15
     else throw damaged('a list of tokens')
     if (this.left > bytes.length) throw damaged('a smaller count')
   }
 
   next(): unknown[] {
-    const { bytes, position: start, first } = this
+    const bytes = this.#bytes
+    const start = this.#position
+    const first = this.#first
     const count = Math.min(this.left, RUN_TOKENS)
     if (count === 0) throw damaged('more tokens')
-    this.skip(count)
+    this.#skip(count)
     this.left -= count
-    this.first = false
-    if (this.left === 0 && this.position !== bytes.length) throw damaged('the end of the tokens')
+    this.#first = false
+    if (this.left === 0 && this.#position !== bytes.length) throw damaged('the end of the tokens')
     if (this.left === 0 && first) return unpackTokens(bytes)
     const head = Uint8Array.of(ARRAY_16, count >> 8, count)
-    return unpackTokens(Buffer.concat([head, bytes.subarray(start, this.position)]))
+    return unpackTokens(Buffer.concat([head, bytes.subarray(start, this.#position)]))
   }
 
-  private skip(count: number): void {
-    const { bytes } = this
-    let { position } = this
+  #skip(count: number): void {
+    const bytes = this.#bytes
+    let position = this.#position
     for (let left = count; left > 0; left--) {
       if (position >= bytes.length) throw damaged('more tokens')
       const head = bytes[position] as number
@@ -61,12 +63,12 @@ export class TokenRuns {
       else if (head === TINY_EXTENSION && bytes[position + 1] === 0) position += 3
       else throw damaged('a primitive or bytes')
     }
-    this.position = position
+    this.#position = position
   }
 
-  private length(size: number): number {
-    this.position += size
-    return lengthAt(this.bytes, 1, size)
+  #length(size: number): number {
+    this.#position += size
+    return lengthAt(this.#bytes, 1, size)
   }
 }
 

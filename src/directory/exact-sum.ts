@@ -4,10 +4,10 @@
  * (Shewchuk's expansions); whole numbers of ordinary size need just one.
  */
 export class ExactSum {
-  private readonly parts: number[] = []
+  readonly #parts: number[] = []
 
   add(term: number): void {
-    const { parts } = this
+    const parts = this.#parts
     let carry = term
     let kept = 0
     for (const part of parts) {
@@ -22,7 +22,7 @@ export class ExactSum {
 
   /** The nearest double. */
   get value(): number {
-    const { parts } = this
+    const parts = this.#parts
     let sum = 0
     for (let index = parts.length - 1; index >= 0; index--) {
       const part = parts[index] as number

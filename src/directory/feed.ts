@@ -18,17 +18,17 @@ const PIECE_BYTES = 32 * 1024
 const MOST_WITH_ENDINGS = 100_000
 
 export class Feed {
-  private readonly clock: Clock
-  private readonly channel: Channel<News[]>
-  private readonly peer: Peer
+  readonly #clock: Clock
+  readonly #channel: Channel<News[]>
+  readonly #peer: Peer
   /** By `placeOf`, in the order in which they happened. */
-  private readonly waiting = new Map<number, News>()
-  private waitingBytes = 0
-  private backlog: Iterator<[Holding, number]> | undefined
-  private readonly lastOfBacklog: number
-  private pumpDue = false
-  private flushDue = false
-  private closed = false
+  readonly #waiting = new Map<number, News>()
+  #waitingBytes = 0
+  #backlog: Iterator<[Holding, number]> | undefined
+  readonly #lastOfBacklog: number
+  #pumpDue = false
+  #flushDue = false
+  #closed = false
 
   /** `own` is live, and in the order of its ids, of which `lastId` is the highest so far. */
   constructor(
@@ -38,16 +38,18 @@ export class Feed {
     own: ReadonlyMap<Holding, number>,
     lastId: number,
   ) {
-    this.clock = clock
-    this.channel = channel
-    this.peer = peer
-    this.backlog = own.entries()
-    this.lastOfBacklog = lastId
-    this.pump()
+    this.#clock = clock
+    this.#channel = channel
+    this.#peer = peer
+    this.#backlog = own.entries()
+    this.#lastOfBacklog = lastId
+    this.#pump()
   }
 
   tell(news: News): void {
-    const { channel, peer, waiting } = this
+    const channel = this.#channel
+    const peer = this.#peer
+    const waiting = this.#waiting
     const [kind, id] = news
     const roomy = channel.hasRoom(peer)
     if (kind === 'ended' && waiting.size >= MOST_WITH_ENDINGS) return
@@ -56,77 +58,77 @@ export class Feed {
       if (waiting.delete(placeOf('add', id))) return
     }
     waiting.set(placeOf(kind, id), news)
-    this.waitingBytes += bytesOf(news)
-    if (roomy && this.waitingBytes >= PIECE_BYTES) this.flush()
-    if (!this.flushDue) {
-      this.flushDue = true
-      channel.beforeNext(peer, this.flushInTime)
+    this.#waitingBytes += bytesOf(news)
+    if (roomy && this.#waitingBytes >= PIECE_BYTES) this.#flush()
+    if (!this.#flushDue) {
+      this.#flushDue = true
+      channel.beforeNext(peer, this.#flushInTime)
     }
-    this.pumpNextTurn()
+    this.#pumpNextTurn()
   }
 
   /** For news that nothing replaces. */
   tellNow(news: News): void {
-    this.flush()
-    this.channel.send(this.peer, [news])
+    this.#flush()
+    this.#channel.send(this.#peer, [news])
   }
 
   close(): void {
-    this.closed = true
-    this.waiting.clear()
+    this.#closed = true
+    this.#waiting.clear()
   }
 
-  private readonly flushInTime = (): void => {
-    this.flushDue = false
-    this.flush()
+  readonly #flushInTime = (): void => {
+    this.#flushDue = false
+    this.#flush()
   }
 
-  private flush(): void {
-    const all = Array.from(this.waiting.values())
-    this.waiting.clear()
-    this.waitingBytes = 0
+  #flush(): void {
+    const all = Array.from(this.#waiting.values())
+    this.#waiting.clear()
+    this.#waitingBytes = 0
     let start = 0
     let bytes = 0
     for (let end = 1; end <= all.length; end++) {
       bytes += bytesOf(all[end - 1] as News)
       if (bytes < PIECE_BYTES && end < all.length) continue
-      this.channel.send(this.peer, all.slice(start, end))
+      this.#channel.send(this.#peer, all.slice(start, end))
       start = end
       bytes = 0
     }
   }
 
-  private pumpNextTurn(): void {
-    if (this.pumpDue) return
-    this.pumpDue = true
-    this.clock.nextTurn(this.pump)
+  #pumpNextTurn(): void {
+    if (this.#pumpDue) return
+    this.#pumpDue = true
+    this.#clock.nextTurn(this.#pump)
   }
 
-  private readonly pump = (): void => {
-    if (this.closed) return
-    this.pumpDue = !this.channel.hasRoom(this.peer)
-    if (this.pumpDue) {
-      void this.channel.drain(this.peer).then(() => this.clock.nextTurn(this.pump))
+  readonly #pump = (): void => {
+    if (this.#closed) return
+    this.#pumpDue = !this.#channel.hasRoom(this.#peer)
+    if (this.#pumpDue) {
+      void this.#channel.drain(this.#peer).then(() => this.#clock.nextTurn(this.#pump))
       return
     }
-    this.flush()
-    if (this.backlog !== undefined) this.sendPiece(this.backlog)
-    if (this.backlog !== undefined) this.pumpNextTurn()
+    this.#flush()
+    if (this.#backlog !== undefined) this.#sendPiece(this.#backlog)
+    if (this.#backlog !== undefined) this.#pumpNextTurn()
   }
 
-  private sendPiece(backlog: Iterator<[Holding, number]>): void {
+  #sendPiece(backlog: Iterator<[Holding, number]>): void {
     const piece: News[] = []
     for (let bytes = 0; bytes < PIECE_BYTES; ) {
       const next = backlog.next()
-      if (next.done || next.value[1] > this.lastOfBacklog) {
-        this.backlog = undefined
+      if (next.done || next.value[1] > this.#lastOfBacklog) {
+        this.#backlog = undefined
         break
       }
       const news = addition(next.value[1], next.value[0])
       piece.push(news)
       bytes += bytesOf(news)
     }
-    if (piece.length > 0) this.channel.send(this.peer, piece)
+    if (piece.length > 0) this.#channel.send(this.#peer, piece)
   }
 }
 

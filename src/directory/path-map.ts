@@ -12,11 +12,11 @@ type Branch<T> = Map<Atom, Branch<T> | T>
  */
 export class PathMap<T extends Placed> {
   /** By the length of the tuple; 0 is for single atoms. */
-  private readonly roots: (Branch<T> | undefined)[] = []
+  readonly #roots: (Branch<T> | undefined)[] = []
 
   get(path: Path): T | undefined {
-    if (!Array.isArray(path)) return this.roots[0]?.get(path as Atom) as T | undefined
-    let found: Branch<T> | T | undefined = this.roots[path.length]
+    if (!Array.isArray(path)) return this.#roots[0]?.get(path as Atom) as T | undefined
+    let found: Branch<T> | T | undefined = this.#roots[path.length]
     let depth = 0
     while (found instanceof Map) found = found.get(path[depth++])
     if (found === undefined) return undefined
@@ -30,8 +30,8 @@ export class PathMap<T extends Placed> {
   add(item: T): void {
     const { path } = item
     const length = lengthOf(path)
-    this.roots[length] ??= new Map()
-    let branch = this.roots[length]
+    this.#roots[length] ??= new Map()
+    let branch = this.#roots[length]
     for (let depth = 0; ; depth++) {
       const atom = atomAt(path, depth)
       let next = depth + 1 < length ? branch.get(atom) : undefined
@@ -49,18 +49,18 @@ export class PathMap<T extends Placed> {
 
   /** It must be there. */
   delete({ path }: T): void {
-    removeFrom(this.roots[lengthOf(path)] as Branch<T>, path, 0)
+    removeFrom(this.#roots[lengthOf(path)] as Branch<T>, path, 0)
   }
 
   values(): T[] {
     const items: T[] = []
-    for (const root of this.roots) collect(root, [], 0, items)
+    for (const root of this.#roots) collect(root, [], 0, items)
     return items
   }
 
   /** Copies nothing. An item that comes or goes meanwhile may or may not be met. */
   *[Symbol.iterator](): Iterator<T> {
-    const open: Iterator<Branch<T> | T | undefined>[] = [this.roots.values()]
+    const open: Iterator<Branch<T> | T | undefined>[] = [this.#roots.values()]
     for (let branch = open.at(-1); branch !== undefined; branch = open.at(-1)) {
       const { done, value } = branch.next()
       if (done) open.pop()
@@ -72,7 +72,7 @@ export class PathMap<T extends Placed> {
   /** At least the tuples that have these atoms, where `undefined` stands for any. */
   candidates(atoms: readonly (Atom | undefined)[]): T[] {
     const items: T[] = []
-    collect(this.roots[atoms.length], atoms, 0, items)
+    collect(this.#roots[atoms.length], atoms, 0, items)
     return items
   }
 }

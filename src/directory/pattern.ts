@@ -12,26 +12,27 @@ type Test = (term: unknown) => boolean
 export class Pattern {
   /** Whether it has no `ANY`. */
   readonly exact: boolean
-  private readonly runtime: Runtime
-  private readonly term: unknown
-  private readonly test: Test
+  readonly #runtime: Runtime
+  readonly #term: unknown
+  readonly #test: Test
 
   constructor(runtime: Runtime, term: unknown) {
     // Refuses what is cyclic or no term, before anything else walks it.
     textOf(runtime, term, ANY)
-    this.runtime = runtime
-    this.term = term
+    this.#runtime = runtime
+    this.#term = term
     this.exact = !isOpen(term)
-    this.test = compile(runtime, term)
+    this.#test = compile(runtime, term)
   }
 
   matches(path: Path): boolean {
-    return this.term === ANY || this.test(termOf(this.runtime, path))
+    return this.#term === ANY || this.#test(termOf(this.#runtime, path))
   }
 
   /** Looks only at the tuples that agree with the pattern's fixed elements. */
   search(slots: PathMap<Slot>): Slot[] {
-    const { runtime, term } = this
+    const runtime = this.#runtime
+    const term = this.#term
     if (this.exact) {
       const slot = slots.get(pathOf(runtime, term))
       return slot === undefined ? [] : [slot]

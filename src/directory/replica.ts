@@ -9,44 +9,44 @@ import type { Table } from './table.js'
 
 /** What one peer's processes hold, for as long as one connection lasts. Bad news throws. */
 export class Replica {
-  private readonly table: Table
-  private readonly origin: Origin
-  private readonly holdings = new Map<number, Holding>()
+  readonly #table: Table
+  readonly #origin: Origin
+  readonly #holdings = new Map<number, Holding>()
 
   constructor(table: Table, origin: Origin) {
-    this.table = table
-    this.origin = origin
+    this.#table = table
+    this.#origin = origin
   }
 
   get size(): number {
-    return this.holdings.size
+    return this.#holdings.size
   }
 
   apply(news: News): void {
     switch (news?.[0]) {
       case 'add':
-        this.add(news)
+        this.#add(news)
         return
       case 'set': {
-        const holding = this.holdings.get(news[1])
-        holding?.slot.shelf.setValue(holding, this.fromWire(holding.slot.shelf, news[2]))
+        const holding = this.#holdings.get(news[1])
+        holding?.slot.shelf.setValue(holding, this.#fromWire(holding.slot.shelf, news[2]))
         return
       }
       case 'drop': {
-        const holding = this.holdings.get(news[1])
-        this.holdings.delete(news[1])
+        const holding = this.#holdings.get(news[1])
+        this.#holdings.delete(news[1])
         holding?.release()
         return
       }
       case 'ended':
-        this.table
+        this.#table
           .shelf('n', 'g')
           .findText(news[2])
-          ?.heldBy(this.origin.pid(whole(news[3])))
+          ?.heldBy(this.#origin.pid(whole(news[3])))
           ?.release()
         return
       case 'gift':
-        this.receive(news)
+        this.#receive(news)
         return
       default:
         news satisfies never
@@ -56,25 +56,25 @@ export class Replica {
 
   /** Drops one holding a step. */
   *clear(): Generator<void> {
-    for (const holding of this.holdings.values()) yield holding.release()
+    for (const holding of this.#holdings.values()) yield holding.release()
   }
 
-  private add([, id, type, term, number, wireValue]: News & { 0: 'add' }): void {
-    const shelf = this.shelfOf(type)
-    const value = this.fromWire(shelf, wireValue)
-    if (this.holdings.has(whole(id))) throw damaged('a new holding')
-    const pid = this.origin.pid(whole(number))
+  #add([, id, type, term, number, wireValue]: News & { 0: 'add' }): void {
+    const shelf = this.#shelfOf(type)
+    const value = this.#fromWire(shelf, wireValue)
+    if (this.#holdings.has(whole(id))) throw damaged('a new holding')
+    const pid = this.#origin.pid(whole(number))
     const slot = shelf.openText(term)
     if (slot.heldBy(pid) !== undefined) throw damaged('a new holder')
     const holding = new Holding(slot, pid, value)
-    this.holdings.set(id, holding)
+    this.#holdings.set(id, holding)
     shelf.add(holding)
   }
 
-  private receive([, initial, type, term, number, wireValue]: News & { 0: 'gift' }): void {
-    const shelf = this.shelfOf(type)
-    const value = this.fromWire(shelf, wireValue)
-    const start = this.fromWire(shelf, initial)
+  #receive([, initial, type, term, number, wireValue]: News & { 0: 'gift' }): void {
+    const shelf = this.#shelfOf(type)
+    const value = this.#fromWire(shelf, wireValue)
+    const start = this.#fromWire(shelf, initial)
     if (whole(number) > shelf.runtime.actorsMade) throw damaged('a known process')
     const { actor } = shelf.runtime.origin.pid(number)
     if (!actor?.acting() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
@@ -83,13 +83,13 @@ export class Replica {
     shelf.add(holding, actor)
   }
 
-  private shelfOf(type: ShelfType): Shelf {
-    const shelf = this.table.replicated.find((candidate) => candidate.type === type)
+  #shelfOf(type: ShelfType): Shelf {
+    const shelf = this.#table.replicated.find((candidate) => candidate.type === type)
     if (shelf === undefined) throw damaged('a known type of key')
     return shelf
   }
 
-  private fromWire({ type, runtime }: Shelf, value: WireValue): unknown {
+  #fromWire({ type, runtime }: Shelf, value: WireValue): unknown {
     if (type === 'c' && !Number.isFinite(value)) throw damaged("a counter's value")
     if (type === 'group' && (whole(value) === 0 || whole(value) > MOST_JOINS)) {
       throw damaged('a number of joins')

@@ -16,43 +16,43 @@ import type { Holding, Listener } from './slot.js'
 import type { Table } from './table.js'
 
 export class Replication implements Listener {
-  private readonly table: Table
+  readonly #table: Table
   /** The holdings of this node's processes, with their ids. */
-  private readonly own = new Map<Holding, number>()
-  private lastId = 0
-  private readonly links = new Map<Origin, { feed: Feed; replica: Replica }>()
+  readonly #own = new Map<Holding, number>()
+  #lastId = 0
+  readonly #links = new Map<Origin, { feed: Feed; replica: Replica }>()
 
   constructor(table: Table) {
-    this.table = table
+    this.#table = table
     for (const shelf of table.replicated) shelf.observer = this
-    table.shelf('n', 'g').observer = { removed: (holding) => this.nameRemoved(holding) }
+    table.shelf('n', 'g').observer = { removed: (holding) => this.#nameRemoved(holding) }
   }
 
   /** Replicates until `owner` ends. */
   open(owner: Actor, peers: Peers): void {
     const channel: Channel<News[]> = peers.open(owner, 'directory', 'data', {
-      up: (peer) => this.connect(channel, peer),
-      down: ({ origin }, inSteps) => inSteps(this.disconnect(origin)),
+      up: (peer) => this.#connect(channel, peer),
+      down: ({ origin }, inSteps) => inSteps(this.#disconnect(origin)),
       message: ({ origin }, batch) => {
         if (!Array.isArray(batch)) throw damaged('a list of news')
-        for (const news of batch) this.links.get(origin)?.replica.apply(news)
+        for (const news of batch) this.#links.get(origin)?.replica.apply(news)
       },
-      showsKeysOf: ({ origin }) => (this.links.get(origin)?.replica.size ?? 0) > 0,
+      showsKeysOf: ({ origin }) => (this.#links.get(origin)?.replica.size ?? 0) > 0,
     })
     owner.tie({
       release: () => {
-        for (const origin of this.links.keys()) Array.from(this.disconnect(origin))
+        for (const origin of this.#links.keys()) Array.from(this.#disconnect(origin))
       },
     })
   }
 
   reaches({ origin }: ProcessId): boolean {
-    return origin === this.table.runtime.origin || this.links.has(origin)
+    return origin === this.#table.runtime.origin || this.#links.has(origin)
   }
 
   /** Moves a holding to a process of another node, at most once, as a message would go. */
   giveAway(holding: Holding, to: ProcessId): void {
-    const link = this.links.get(to.origin)
+    const link = this.#links.get(to.origin)
     if (link === undefined) {
       throw new RookeryError('noconnection', `the node of ${to} is not connected; the key stays`)
     }
@@ -66,42 +66,44 @@ export class Replication implements Listener {
     const { pid, tie } = holding
     if (pid === undefined || tie === undefined) return
     pid.origin.share(pid)
-    this.own.set(holding, ++this.lastId)
-    this.tell(addition(this.lastId, holding))
+    this.#own.set(holding, ++this.#lastId)
+    this.#tell(addition(this.#lastId, holding))
   }
 
   changed(holding: Holding): void {
-    const id = this.own.get(holding)
-    if (id !== undefined) this.tell(['set', id, toWire(holding.value)])
+    const id = this.#own.get(holding)
+    if (id !== undefined) this.#tell(['set', id, toWire(holding.value)])
   }
 
   removed(holding: Holding): void {
-    const id = this.own.get(holding)
+    const id = this.#own.get(holding)
     if (id === undefined) return
-    this.own.delete(holding)
-    this.tell(['drop', id])
+    this.#own.delete(holding)
+    this.#tell(['drop', id])
   }
 
   /** The store frees the name too, but possibly after the holder's DOWN has arrived. */
-  private nameRemoved({ pid, tie, slot }: Holding): void {
+  #nameRemoved({ pid, tie, slot }: Holding): void {
     if (pid === undefined || tie === undefined || pid.actor !== undefined) return
-    this.tell(['ended', ++this.lastId, slot.text, pid.id])
+    this.#tell(['ended', ++this.#lastId, slot.text, pid.id])
   }
 
-  private tell(news: News): void {
-    for (const { feed } of this.links.values()) feed.tell(news)
+  #tell(news: News): void {
+    for (const { feed } of this.#links.values()) feed.tell(news)
   }
 
-  private connect(channel: Channel<News[]>, peer: Peer): void {
-    const { table, own, lastId } = this
+  #connect(channel: Channel<News[]>, peer: Peer): void {
+    const table = this.#table
+    const own = this.#own
+    const lastId = this.#lastId
     const feed = new Feed(table.runtime.env.clock, channel, peer, own, lastId)
-    this.links.set(peer.origin, { feed, replica: new Replica(table, peer.origin) })
+    this.#links.set(peer.origin, { feed, replica: new Replica(table, peer.origin) })
   }
 
   /** Returns the steps that drop the peer's keys. */
-  private disconnect(origin: Origin): Iterable<void> {
-    const link = this.links.get(origin)
-    this.links.delete(origin)
+  #disconnect(origin: Origin): Iterable<void> {
+    const link = this.#links.get(origin)
+    this.#links.delete(origin)
     link?.feed.close()
     return link?.replica.clear() ?? []
   }

@@ -15,35 +15,35 @@ const GROUP_BYTES = 800
 const HOLDING_BYTES = 300
 
 export class ShelfAccount {
-  private readonly budget: Budget
+  readonly #budget: Budget
   /** Of the holdings of this node's processes, each as if it had a slot of its own. */
-  private ownBytes = 0
+  #ownBytes = 0
 
   constructor(budget: Budget) {
-    this.budget = budget
+    this.#budget = budget
   }
 
   /** Throws 'overloaded' unless a process of this node may take this key. */
   admitHolding(path: Path, text: string, value: unknown): void {
-    this.budget.admitWithReserve(keyBytesOf(path, text) + valueBytesOf(value), this.ownBytes)
+    this.#budget.admitWithReserve(keyBytesOf(path, text) + valueBytesOf(value), this.#ownBytes)
   }
 
   /** Throws 'overloaded' unless a holding of this node may have this value. */
   admitValue(holding: Holding, value: unknown): void {
-    this.budget.admitWithReserve(valueBytesOf(value) - valueBytesOf(holding.value), this.ownBytes)
+    this.#budget.admitWithReserve(valueBytesOf(value) - valueBytesOf(holding.value), this.#ownBytes)
   }
 
   chargeSlot({ shelf, path, text }: Slot, sign: 1 | -1): void {
-    this.budget.charge(
+    this.#budget.charge(
       sign * (slotBytesOf(path, text) + (shelf.type === 'group' ? GROUP_BYTES : 0)),
     )
   }
 
   chargeHolding(holding: Holding, sign: 1 | -1): void {
     const bytes = HOLDING_BYTES + valueBytesOf(holding.value)
-    this.budget.charge(sign * bytes)
+    this.#budget.charge(sign * bytes)
     if (holding.tie === undefined) return
-    this.ownBytes += sign * (bytes + slotBytesOf(holding.slot.path, holding.slot.text))
+    this.#ownBytes += sign * (bytes + slotBytesOf(holding.slot.path, holding.slot.text))
   }
 }
 

@@ -46,15 +46,15 @@ export class Shelf {
 
   /** `open`, for a term that came from another node. */
   openText(text: string): Slot {
-    const path = this.pathOfText(text)
+    const path = this.#pathOfText(text)
     return this.slots.get(path) ?? this.create(path, text)
   }
 
   findText(text: string): Slot | undefined {
-    return this.slots.get(this.pathOfText(text))
+    return this.slots.get(this.#pathOfText(text))
   }
 
-  create(path: Path, text: string = this.textOfPath(path)): Slot {
+  create(path: Path, text: string = this.#textOfPath(path)): Slot {
     const slot = new Slot(this, copyOf(path), text)
     this.slots.add(slot)
     this.account?.chargeSlot(slot, 1)
@@ -63,13 +63,13 @@ export class Shelf {
 
   /** Throws 'overloaded' unless the memory budget lets a process of this node take this key. */
   admit(path: Path, value: unknown): void {
-    this.account?.admitHolding(path, this.slots.get(path)?.text ?? this.textOfPath(path), value)
+    this.account?.admitHolding(path, this.slots.get(path)?.text ?? this.#textOfPath(path), value)
   }
 
   /** It lasts until it is removed or `holder` ends. */
   add(holding: Holding, holder?: Actor): void {
-    this.insert(holding, holder)
-    this.announce(holding)
+    this.#insert(holding, holder)
+    this.#announce(holding)
   }
 
   remove(holding: Holding): void {
@@ -82,12 +82,12 @@ export class Shelf {
     this.account?.chargeHolding(old, -1)
     old.tie?.remove()
     slot.extract(old)
-    if (next !== undefined) this.insert(next, holder)
-    else this.sweep(slot)
+    if (next !== undefined) this.#insert(next, holder)
+    else this.#sweep(slot)
     this.observer?.removed?.(old)
     const { listeners } = slot
     if (listeners !== undefined) for (const listener of listeners) listener.removed?.(old)
-    if (next !== undefined) this.announce(next)
+    if (next !== undefined) this.#announce(next)
     if (listeners !== undefined) for (const listener of listeners) listener.settled?.()
   }
 
@@ -108,11 +108,11 @@ export class Shelf {
     return () => {
       if (!slot.listeners?.delete(listener) || slot.listeners.size > 0) return
       slot.listeners = undefined
-      this.sweep(slot)
+      this.#sweep(slot)
     }
   }
 
-  private pathOfText(text: string): Path {
+  #pathOfText(text: string): Path {
     try {
       if (text.length <= LONGEST_GLOBAL_TEXT)
         return pathOf(this.runtime, parseTerm(this.runtime, text))
@@ -122,17 +122,17 @@ export class Shelf {
     throw damaged('a term')
   }
 
-  private textOfPath(path: Path): string {
+  #textOfPath(path: Path): string {
     return this.scope === 'l' ? '' : globalTextOf(this.runtime, termOf(this.runtime, path))
   }
 
-  private insert(holding: Holding, holder: Actor | undefined): void {
+  #insert(holding: Holding, holder: Actor | undefined): void {
     holding.tie = holder?.tie(holding)
     holding.slot.insert(holding)
     this.account?.chargeHolding(holding, 1)
   }
 
-  private announce(holding: Holding): void {
+  #announce(holding: Holding): void {
     const { slot, pid } = holding
     // The holder may have been ended by the news of its predecessor.
     if (slot.heldBy(pid) !== holding) return
@@ -143,7 +143,7 @@ export class Shelf {
     }
   }
 
-  private sweep(slot: Slot): void {
+  #sweep(slot: Slot): void {
     if (slot.size > 0 || slot.listeners !== undefined) return
     this.slots.delete(slot)
     this.account?.chargeSlot(slot, -1)

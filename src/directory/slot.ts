@@ -64,8 +64,8 @@ export class Slot {
   readonly text: string
   listeners: Set<Listener> | undefined = undefined
   /** The holder, as long as there is no crowd. */
-  private sole: Holding | undefined = undefined
-  private crowd: Crowd | undefined = undefined
+  #sole: Holding | undefined = undefined
+  #crowd: Crowd | undefined = undefined
 
   constructor(shelf: Shelf, path: Path, text: string) {
     this.shelf = shelf
@@ -85,21 +85,23 @@ export class Slot {
 
   /** The holdings, a shared one too. */
   get size(): number {
-    const { crowd } = this
-    if (crowd === undefined) return this.sole === undefined ? 0 : 1
+    const crowd = this.#crowd
+    if (crowd === undefined) return this.#sole === undefined ? 0 : 1
     return crowd.holdings.size + (crowd.shared === undefined ? 0 : 1)
   }
 
   /** Without a pid, the shared holding. */
   heldBy(pid: ProcessId | undefined): Holding | undefined {
-    const { crowd, sole } = this
+    const crowd = this.#crowd
+    const sole = this.#sole
     if (crowd === undefined) return sole?.pid === pid ? sole : undefined
     return pid === undefined ? crowd.shared : crowd.holdings.get(pid)
   }
 
   /** A copy: the shared one, then the others, oldest first. */
   holdings(): Holding[] {
-    const { crowd, sole } = this
+    const crowd = this.#crowd
+    const sole = this.#sole
     if (crowd === undefined) return sole === undefined ? [] : [sole]
     const holdings = Array.from(crowd.holdings.values())
     return crowd.shared === undefined ? holdings : [crowd.shared, ...holdings]
@@ -107,32 +109,32 @@ export class Slot {
 
   /** Oldest first. Later changes leave the list as it is; it is not for users to keep. */
   pids(): readonly ProcessId[] {
-    if (this.crowd !== undefined) return this.everyone().list()
-    return this.sole?.pid === undefined ? [] : [this.sole.pid]
+    if (this.#crowd !== undefined) return this.everyone().list()
+    return this.#sole?.pid === undefined ? [] : [this.#sole.pid]
   }
 
   /** The oldest holder on this node, or else the oldest. */
   nearest(): ProcessId | undefined {
-    if (this.crowd === undefined) return this.sole?.pid
+    if (this.#crowd === undefined) return this.#sole?.pid
     return this.locals().oldest() ?? this.everyone().oldest()
   }
 
   everyone(): Roster {
-    const crowd = this.gather()
+    const crowd = this.#gather()
     crowd.everyone ??= new Roster(crowd.holdings.keys())
     return crowd.everyone
   }
 
   locals(): Roster {
-    const crowd = this.gather()
-    crowd.locals ??= new Roster([...crowd.holdings.keys()].filter((pid) => this.isLocal(pid)))
+    const crowd = this.#gather()
+    crowd.locals ??= new Roster([...crowd.holdings.keys()].filter((pid) => this.#isLocal(pid)))
     return crowd.locals
   }
 
   /** The sum of the values, which must be numbers. */
   total(): number {
-    const { crowd } = this
-    if (crowd === undefined) return (this.sole?.value as number | undefined) ?? 0
+    const crowd = this.#crowd
+    if (crowd === undefined) return (this.#sole?.value as number | undefined) ?? 0
     if (crowd.total === undefined) {
       crowd.total = new ExactSum()
       for (const { value } of this.holdings()) crowd.total.add(value as number)
@@ -143,51 +145,51 @@ export class Slot {
   // The shelf alone changes a slot.
 
   insert(holding: Holding): void {
-    if (this.crowd === undefined && this.sole === undefined) {
-      this.sole = holding
+    if (this.#crowd === undefined && this.#sole === undefined) {
+      this.#sole = holding
       return
     }
-    const crowd = this.gather()
+    const crowd = this.#gather()
     const { pid } = holding
     crowd.total?.add(holding.value as number)
     if (pid === undefined) crowd.shared = holding
     else {
       crowd.holdings.set(pid, holding)
       crowd.everyone?.add(pid)
-      if (this.isLocal(pid)) crowd.locals?.add(pid)
+      if (this.#isLocal(pid)) crowd.locals?.add(pid)
     }
   }
 
   extract({ pid, value }: Holding): void {
-    const { crowd } = this
-    this.sole = undefined
+    const crowd = this.#crowd
+    this.#sole = undefined
     if (crowd === undefined) return
     crowd.total?.add(-(value as number))
     if (pid === undefined) crowd.shared = undefined
     else {
       crowd.holdings.delete(pid)
       crowd.everyone?.delete(pid)
-      if (this.isLocal(pid)) crowd.locals?.delete(pid)
+      if (this.#isLocal(pid)) crowd.locals?.delete(pid)
     }
   }
 
   revalue(holding: Holding, value: unknown): void {
-    this.crowd?.total?.add(-(holding.value as number))
-    this.crowd?.total?.add(value as number)
+    this.#crowd?.total?.add(-(holding.value as number))
+    this.#crowd?.total?.add(value as number)
     holding.value = value
   }
 
-  private gather(): Crowd {
-    if (this.crowd === undefined) {
-      const { sole } = this
-      this.crowd = new Crowd()
-      this.sole = undefined
+  #gather(): Crowd {
+    if (this.#crowd === undefined) {
+      const sole = this.#sole
+      this.#crowd = new Crowd()
+      this.#sole = undefined
       if (sole !== undefined) this.insert(sole)
     }
-    return this.crowd
+    return this.#crowd
   }
 
-  private isLocal(pid: ProcessId): boolean {
+  #isLocal(pid: ProcessId): boolean {
     return pid.origin === this.shelf.runtime.origin
   }
 }

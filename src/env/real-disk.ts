@@ -53,24 +53,24 @@ export async function readIfThere(path: string): Promise<Uint8Array | undefined>
 class RealFolder implements Folder {
   readonly path: string
   readonly place: string
-  private readonly lock: FolderLock
-  private readonly logs = new Set<FileHandle>()
-  private readonly jotters = new Map<string, FileHandle>()
-  private readonly tables = new TableTurns()
+  readonly #lock: FolderLock
+  readonly #logs = new Set<FileHandle>()
+  readonly #jotters = new Map<string, FileHandle>()
+  readonly #tables = new TableTurns()
   /** The lock is kept until these are over, so that the next holder is the only writer. */
-  private readonly underWay = new Set<Promise<unknown>>()
-  private tidying: Promise<void> | undefined = undefined
-  private closing: Promise<void> | undefined = undefined
-  private drafts = 0
+  readonly #underWay = new Set<Promise<unknown>>()
+  #tidying: Promise<void> | undefined = undefined
+  #closing: Promise<void> | undefined = undefined
+  #drafts = 0
 
   constructor(path: string, place: string, lock: FolderLock) {
     this.path = path
     this.place = place
-    this.lock = lock
+    this.#lock = lock
   }
 
   list(): Promise<string[]> {
-    return this.perform('', async (path) => {
+    return this.#perform('', async (path) => {
       const entries = await readdir(path, { withFileTypes: true })
       const files = entries.filter((entry) => !entry.isDirectory() && !entry.name.startsWith('.'))
       return files.map((file) => file.name).sort()
@@ -78,12 +78,12 @@ class RealFolder implements Folder {
   }
 
   read(name: string): Promise<Uint8Array | undefined> {
-    return this.perform(name, readIfThere)
+    return this.#perform(name, readIfThere)
   }
 
   replace(name: string, bytes: Uint8Array): Promise<void> {
-    return this.change(name, async (path) => {
-      const draft = join(this.path, DRAFT + this.drafts++)
+    return this.#change(name, async (path) => {
+      const draft = join(this.path, DRAFT + this.#drafts++)
       try {
         await writeSynced(draft, bytes)
         await rename(draft, path)
@@ -95,23 +95,23 @@ class RealFolder implements Folder {
   }
 
   jot(name: string, bytes: Uint8Array): Promise<void> {
-    return this.perform(name, async (path) => {
-      const file = this.jotters.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
-      this.jotters.set(name, file)
+    return this.#perform(name, async (path) => {
+      const file = this.#jotters.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
+      this.#jotters.set(name, file)
       await file.write(bytes, 0, bytes.length, 0)
     })
   }
 
   remove(name: string): Promise<void> {
-    return this.change(name, async (path) => {
-      await this.jotters.get(name)?.close()
-      this.jotters.delete(name)
+    return this.#change(name, async (path) => {
+      await this.#jotters.get(name)?.close()
+      this.#jotters.delete(name)
       await rm(path, { force: true })
     })
   }
 
   openLog(name: string, length: number): Promise<LogFile> {
-    return this.change(name, async (path) => {
+    return this.#change(name, async (path) => {
       const file = await open(path, READ_WRITE | SYNCED_WRITES, OWNER_ONLY)
       try {
         const { size } = await file.stat()
@@ -123,8 +123,8 @@ class RealFolder implements Folder {
         await file.close()
         throw error
       }
-      this.logs.add(file)
-      return this.log(name, file, length)
+      this.#logs.add(file)
+      return this.#log(name, file, length)
     })
   }
 
@@ -133,26 +133,26 @@ class RealFolder implements Folder {
   }
 
   openTable(name: string): Promise<Table> {
-    return this.tables.open(name, (closed) =>
-      this.change(name, async (path) => (await import('./lmdb-table.js')).openTable(path, closed)),
+    return this.#tables.open(name, (closed) =>
+      this.#change(name, async (path) => (await import('./lmdb-table.js')).openTable(path, closed)),
     )
   }
 
   close(): Promise<void> {
-    this.closing ??= Promise.allSettled(this.underWay)
-      .then(() => this.tables.closeAll())
-      .then(() => [...this.logs, ...this.jotters.values()].map((file) => file.close()))
+    this.#closing ??= Promise.allSettled(this.#underWay)
+      .then(() => this.#tables.closeAll())
+      .then(() => [...this.#logs, ...this.#jotters.values()].map((file) => file.close()))
       .then((closings) => Promise.allSettled(closings))
-      .then(() => this.lock.release())
-    return this.closing
+      .then(() => this.#lock.release())
+    return this.#closing
   }
 
-  private log(name: string, file: FileHandle, initialLength: number): LogFile {
+  #log(name: string, file: FileHandle, initialLength: number): LogFile {
     let length = initialLength
     return {
       append: (bytes) =>
-        this.perform(name, async (path) => {
-          if (!this.logs.has(file)) throw alreadyClosed(path)
+        this.#perform(name, async (path) => {
+          if (!this.#logs.has(file)) throw alreadyClosed(path)
           try {
             for (let done = 0; done < bytes.length; ) {
               done += (await file.write(bytes, done, undefined, length + done)).bytesWritten
@@ -166,42 +166,42 @@ class RealFolder implements Folder {
           }
         }),
       close: () => {
-        this.logs.delete(file)
+        this.#logs.delete(file)
         return file.close()
       },
     }
   }
 
   /** Leftovers of a kill go with the first change, so a start that is refused changes nothing. */
-  private change<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
-    return this.perform(name, async (path) => {
-      this.tidying ??= this.tidy()
-      await this.tidying
+  #change<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
+    return this.#perform(name, async (path) => {
+      this.#tidying ??= this.#tidy()
+      await this.#tidying
       const result = await operation(path)
       await syncFolder(this.path)
       return result
     })
   }
 
-  private async tidy(): Promise<void> {
+  async #tidy(): Promise<void> {
     const drafts = (await readdir(this.path)).filter((name) => name.startsWith(DRAFT))
     await Promise.allSettled([
-      this.lock.sweep(),
+      this.#lock.sweep(),
       ...drafts.map((name) => rm(join(this.path, name))),
     ])
   }
 
-  private async perform<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
+  async #perform<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
     const path = join(this.path, name)
-    if (this.closing !== undefined) throw alreadyClosed(this.path)
+    if (this.#closing !== undefined) throw alreadyClosed(this.path)
     const outcome = operation(path)
-    this.underWay.add(outcome)
+    this.#underWay.add(outcome)
     try {
       return await outcome
     } catch (error) {
       throw explain(error, path)
     } finally {
-      this.underWay.delete(outcome)
+      this.#underWay.delete(outcome)
     }
   }
 }

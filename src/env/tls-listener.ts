@@ -18,11 +18,11 @@ const CAUSES: Record<string, string> = {
 
 /** The connections that have not yet become WebSockets, oldest first. */
 class Strangers {
-  private readonly waiting = new Map<string, { socket: TcpSocket; timer: NodeJS.Timeout }>()
-  private readonly handlers: ListenHandlers
+  readonly #waiting = new Map<string, { socket: TcpSocket; timer: NodeJS.Timeout }>()
+  readonly #handlers: ListenHandlers
 
   constructor(handlers: ListenHandlers) {
-    this.handlers = handlers
+    this.#handlers = handlers
   }
 
   add(socket: TcpSocket): void {
@@ -30,31 +30,31 @@ class Strangers {
     const silent = `it did not finish a handshake within ${GREETING_MS} ms`
     const timer = setTimeout(() => this.refuse(remote, silent), GREETING_MS)
     this.remove(remote)?.destroy()
-    this.waiting.set(remote, { socket, timer })
+    this.#waiting.set(remote, { socket, timer })
     // Health checks and abandoned dials hang up by themselves, which is not worth a warning.
     socket.once('close', () => {
-      if (this.waiting.get(remote)?.socket === socket) this.remove(remote)
+      if (this.#waiting.get(remote)?.socket === socket) this.remove(remote)
     })
-    if (this.waiting.size > MOST_STRANGERS) {
-      const [oldest] = this.waiting.keys()
+    if (this.#waiting.size > MOST_STRANGERS) {
+      const [oldest] = this.#waiting.keys()
       this.refuse(oldest as string, 'too many connections wait for a handshake')
     }
   }
 
   remove(remote: string): TcpSocket | undefined {
-    const stranger = this.waiting.get(remote)
-    this.waiting.delete(remote)
+    const stranger = this.#waiting.get(remote)
+    this.#waiting.delete(remote)
     clearTimeout(stranger?.timer)
     return stranger?.socket
   }
 
   refuse(remote: string, cause: string): void {
     this.remove(remote)?.destroy()
-    this.handlers.refused(remote, cause)
+    this.#handlers.refused(remote, cause)
   }
 
   dismissAll(): void {
-    for (const remote of this.waiting.keys()) this.remove(remote)?.destroy()
+    for (const remote of this.#waiting.keys()) this.remove(remote)?.destroy()
   }
 }
 

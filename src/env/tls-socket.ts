@@ -27,63 +27,63 @@ export function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocke
 
 export class TlsSocket implements Socket {
   readonly remote: string
-  private readonly webSocket: WebSocket
-  private readonly lookout = new Lookout()
-  private handlers: SocketHandlers | undefined
-  private failure: NodeJS.ErrnoException | undefined
-  private closed = false
+  readonly #webSocket: WebSocket
+  readonly #lookout = new Lookout()
+  #handlers: SocketHandlers | undefined
+  #failure: NodeJS.ErrnoException | undefined
+  #closed = false
 
   constructor(webSocket: WebSocket, stream: TcpSocket) {
-    this.webSocket = webSocket
+    this.#webSocket = webSocket
     this.remote = remoteOf(stream)
     const fail = (error: Error): void => {
-      this.failure ??= error
+      this.#failure ??= error
       // Left alone, ws gives the other end 30 s to close its side.
       webSocket.terminate()
     }
     webSocket.pause()
     webSocket.on('message', (bytes) => {
-      this.lookout.received()
-      this.handlers?.message(bytes as Buffer)
+      this.#lookout.received()
+      this.#handlers?.message(bytes as Buffer)
     })
     webSocket.on('error', fail)
     webSocket.on('close', () => {
-      this.closed = true
-      this.announceClose()
+      this.#closed = true
+      this.#announceClose()
     })
     stream.on('error', fail)
-    stream.on('drain', () => this.handlers?.drained())
+    stream.on('drain', () => this.#handlers?.drained())
   }
 
   get unsent(): number {
-    return this.webSocket.bufferedAmount
+    return this.#webSocket.bufferedAmount
   }
 
   attach(handlers: SocketHandlers): void {
-    const first = this.handlers === undefined
-    this.handlers = handlers
+    const first = this.#handlers === undefined
+    this.#handlers = handlers
     if (!first) return
-    if (this.closed) setImmediate(() => this.announceClose())
-    else this.webSocket.resume()
+    if (this.#closed) setImmediate(() => this.#announceClose())
+    else this.#webSocket.resume()
   }
 
   send(bytes: Uint8Array): void {
-    this.webSocket.send(bytes)
-    this.lookout.sent()
+    this.#webSocket.send(bytes)
+    this.#lookout.sent()
   }
 
   end(): void {
-    this.webSocket.close()
+    this.#webSocket.close()
   }
 
   destroy(): void {
-    this.webSocket.terminate()
+    this.#webSocket.terminate()
   }
 
-  private announceClose(): void {
-    const { message = 'the other end closed the connection', code = '' } = this.failure ?? {}
+  #announceClose(): void {
+    const { message = 'the other end closed the connection', code = '' } = this.#failure ?? {}
     // OpenSSL's message is a line of its own source's names.
     const ofTls = code.startsWith('ERR_SSL')
-    this.handlers?.closed(ofTls ? code : message, ofTls || code.startsWith('WS_ERR'))
+    this.#handlers?.closed(ofTls ? code : message, ofTls || code.startsWith('WS_ERR'))
   }
 }

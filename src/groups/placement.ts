@@ -16,12 +16,12 @@ const ROUNDS = 4
 
 /** Made at a group's first `pick` by hash, and kept until the group is empty. */
 class Placement implements Listener {
-  private readonly cells = new Map<number, ProcessId[]>()
-  private readonly close: () => void
+  readonly #cells = new Map<number, ProcessId[]>()
+  readonly #close: () => void
 
   constructor(slot: Slot, closed: () => void) {
     const stopListening = slot.shelf.listen(slot, this)
-    this.close = () => {
+    this.#close = () => {
       stopListening()
       closed()
     }
@@ -31,20 +31,20 @@ class Placement implements Listener {
   added(holding: Holding): void {
     const pid = holding.pid as ProcessId
     const cell = hashPid(pid) & CELL_MASK
-    this.cells.set(cell, [...(this.cells.get(cell) ?? []), pid])
+    this.#cells.set(cell, [...(this.#cells.get(cell) ?? []), pid])
   }
 
   removed({ pid, slot }: Holding): void {
     const cell = hashPid(pid as ProcessId) & CELL_MASK
-    const others = this.cells.get(cell)?.filter((other) => other !== pid) ?? []
-    if (others.length > 0) this.cells.set(cell, others)
-    else this.cells.delete(cell)
+    const others = this.#cells.get(cell)?.filter((other) => other !== pid) ?? []
+    if (others.length > 0) this.#cells.set(cell, others)
+    else this.#cells.delete(cell)
     if (slot.size > 0) return
-    this.close()
+    this.#close()
   }
 
   memberFor(seed: number): ProcessId {
-    const { cells } = this
+    const cells = this.#cells
     let rank = 0
     if (cells.size > HALF_MASK) while (!cells.has(cellAt(rank, seed))) rank++
     else {
@@ -58,12 +58,12 @@ class Placement implements Listener {
 }
 
 export class Placements {
-  private readonly groups = new Map<Slot, Placement>()
+  readonly #groups = new Map<Slot, Placement>()
 
   memberFor(slot: Slot, text: string): ProcessId | undefined {
     if (slot.size === 0) return undefined
-    const placement = this.groups.get(slot) ?? new Placement(slot, () => this.groups.delete(slot))
-    this.groups.set(slot, placement)
+    const placement = this.#groups.get(slot) ?? new Placement(slot, () => this.#groups.delete(slot))
+    this.#groups.set(slot, placement)
     return placement.memberFor(hashText(text))
   }
 }

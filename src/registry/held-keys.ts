@@ -26,16 +26,16 @@ import {
 
 /** Where a method takes no `actor`, it is about the shared key. */
 export class HeldKeys {
-  private readonly table: Table
-  private readonly replication: Replication
+  readonly #table: Table
+  readonly #replication: Replication
 
   constructor(table: Table, replication: Replication) {
-    this.table = table
-    this.replication = replication
+    this.#table = table
+    this.#replication = replication
   }
 
   reg(actor: Actor | undefined, key: Key, value: unknown): void {
-    const shelf = this.table.shelfOf(key)
+    const shelf = this.#table.shelfOf(key)
     const path = pathOf(shelf.runtime, key[2])
     checkKeyNotReserved(key)
     if (actor === undefined) checkShareable(key)
@@ -47,46 +47,46 @@ export class HeldKeys {
   }
 
   ensureReg(actor: Actor, key: Key, value: unknown): 'new' | 'updated' {
-    const holding = this.table.find(key)?.heldBy(actor.pid)
+    const holding = this.#table.find(key)?.heldBy(actor.pid)
     if (holding === undefined) this.reg(actor, key, value)
-    else this.assign(holding, valueFor(key, value))
+    else this.#assign(holding, valueFor(key, value))
     return holding === undefined ? 'new' : 'updated'
   }
 
   unreg(actor: Actor | undefined, key: Key): void {
-    own(this.table.find(key), key, actor).release()
+    own(this.#table.find(key), key, actor).release()
   }
 
   setValue(actor: Actor, key: Key, value: unknown): void {
-    const slot = this.table.find(key)
+    const slot = this.#table.find(key)
     checkWritable(key)
     if (key[0] === 'c') checkCount("a counter's value", value)
-    this.assign(own(slot, key, actor), value)
+    this.#assign(own(slot, key, actor), value)
   }
 
   updateCounter(actor: Actor | undefined, key: Key, by: number): number {
-    const slot = this.table.find(key)
+    const slot = this.#table.find(key)
     checkCounter(key)
     checkCount('by', by)
     const holding = own(slot, key, actor)
     const count = stepped(holding.value, by)
-    this.assign(holding, count)
+    this.#assign(holding, count)
     return count
   }
 
   resetCounter(actor: Actor, key: Key): { before: number; after: number } {
-    const slot = this.table.find(key)
+    const slot = this.#table.find(key)
     checkCounter(key)
     const holding = own(slot, key, actor)
     const counts = { before: holding.value as number, after: holding.initial as number }
-    this.assign(holding, counts.after)
+    this.#assign(holding, counts.after)
     return counts
   }
 
   giveAway(actor: Actor, key: Key, to: ProcessId): void {
     // First, since asking may end the heir, and with it whatever it holds.
     const heir = to.actor?.acting() ? to.actor : undefined
-    const holding = own(this.table.find(key), key, actor)
+    const holding = own(this.#table.find(key), key, actor)
     const { slot } = holding
     const { shelf } = slot
     if (to === actor.pid) return
@@ -95,12 +95,12 @@ export class HeldKeys {
       throw badArgument('to', 'a pid of this node, for a local key or an aggregate', to)
     }
     if (slot.heldBy(to) !== undefined) throw taken(key, to)
-    if (elsewhere) this.replication.giveAway(holding, to)
+    if (elsewhere) this.#replication.giveAway(holding, to)
     else if (heir === undefined) shelf.remove(holding)
     else shelf.replace(holding, holding.passTo(to), heir)
   }
 
-  private assign(holding: Holding, value: unknown): void {
+  #assign(holding: Holding, value: unknown): void {
     const { shelf } = holding.slot
     const next = kept(shelf, value)
     shelf.account?.admitValue(holding, next)

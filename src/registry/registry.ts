@@ -74,10 +74,10 @@ export class Registry implements Names {
 
   valueOf({ slot, value }: Holding): unknown {
     if (value instanceof Packed) return value.unpack(this.table.runtime)
-    return isAggregate(slot.shelf.type) ? this.aggregate(slot) : value
+    return isAggregate(slot.shelf.type) ? this.#aggregate(slot) : value
   }
 
-  private aggregate({ shelf, path }: Slot): number {
+  #aggregate({ shelf, path }: Slot): number {
     const sums = shelf.type === 'a'
     const source = this.table.shelf(sums ? 'c' : 'r', shelf.scope).slots.get(path)
     return (sums ? source?.total() : source?.size) ?? 0

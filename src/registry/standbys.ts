@@ -10,39 +10,40 @@ interface Standby {
 
 /** The processes that wait for one local name, oldest first. */
 class Line implements Listener {
-  private readonly slot: Slot
-  private readonly waits = new Map<Actor, Standby>()
-  private readonly queue = new Cell<Actor>()
-  private readonly close: () => void
+  readonly #slot: Slot
+  readonly #waits = new Map<Actor, Standby>()
+  readonly #queue = new Cell<Actor>()
+  readonly #close: () => void
 
   constructor(slot: Slot, closed: () => void) {
     const stopListening = slot.shelf.listen(slot, this)
-    this.slot = slot
-    this.close = () => {
+    this.#slot = slot
+    this.#close = () => {
       stopListening()
       closed()
     }
   }
 
   enter(actor: Actor, wait: Wait<void>): void {
-    const standby = this.waits.get(actor) ?? { place: this.queue.add(actor), all: [] }
-    this.waits.set(actor, standby)
+    const standby = this.#waits.get(actor) ?? { place: this.#queue.add(actor), all: [] }
+    this.#waits.set(actor, standby)
     standby.all.push(wait)
-    wait.onSettled(() => this.leave(actor, standby))
+    wait.onSettled(() => this.#leave(actor, standby))
     this.settled()
   }
 
   /** However it came by the name. */
   added({ pid }: Holding): void {
     const actor = pid?.actor
-    const standby = actor && this.waits.get(actor)
+    const standby = actor && this.#waits.get(actor)
     if (actor === undefined || standby === undefined) return
-    this.leave(actor, standby)
+    this.#leave(actor, standby)
     for (const wait of standby.all) wait.resolveInTurn()
   }
 
   settled(): void {
-    const { slot, queue } = this
+    const slot = this.#slot
+    const queue = this.#queue
     while (slot.size === 0) {
       const heir = queue.shift()
       if (heir === undefined) return
@@ -50,16 +51,16 @@ class Line implements Listener {
     }
   }
 
-  private leave(actor: Actor, standby: Standby): void {
-    if (this.waits.get(actor) !== standby) return
+  #leave(actor: Actor, standby: Standby): void {
+    if (this.#waits.get(actor) !== standby) return
     standby.place.remove()
-    this.waits.delete(actor)
-    if (this.waits.size === 0) this.close()
+    this.#waits.delete(actor)
+    if (this.#waits.size === 0) this.#close()
   }
 }
 
 export class Standbys {
-  private readonly lines = new Map<Slot, Line>()
+  readonly #lines = new Map<Slot, Line>()
 
   /** Resolves `wait` when `actor` holds the name. */
   enter(slot: Slot, actor: Actor, wait: Wait<void>): void {
@@ -67,8 +68,8 @@ export class Standbys {
       wait.resolveInTurn()
       return
     }
-    const line = this.lines.get(slot) ?? new Line(slot, () => this.lines.delete(slot))
-    this.lines.set(slot, line)
+    const line = this.#lines.get(slot) ?? new Line(slot, () => this.#lines.delete(slot))
+    this.#lines.set(slot, line)
     line.enter(actor, wait)
   }
 }

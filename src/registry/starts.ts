@@ -43,12 +43,12 @@ interface Attempt {
 }
 
 export class Starts {
-  private readonly registry: Registry
+  readonly #registry: Registry
   /** By the name's scope and text. */
-  private readonly attempts = new Map<string, Attempt>()
+  readonly #attempts = new Map<string, Attempt>()
 
   constructor(registry: Registry) {
-    this.registry = registry
+    this.#registry = registry
   }
 
   request(
@@ -58,33 +58,33 @@ export class Starts {
   ): void {
     const { context, wait } = request
     const id = name[1] + textOf(context.runtime, name[2])
-    const { failoverMs } = this.registry.stored.coordination
-    wait.obey(options, failoverMs, () => wait.reject(this.verdict(this.nameOf(id))))
-    this.serve(id, name, { ...request, timeoutMs: options?.timeout ?? failoverMs })
+    const { failoverMs } = this.#registry.stored.coordination
+    wait.obey(options, failoverMs, () => wait.reject(this.#verdict(this.#nameOf(id))))
+    this.#serve(id, name, { ...request, timeoutMs: options?.timeout ?? failoverMs })
   }
 
-  private serve(id: string, name: Name, request: StartRequest): void {
+  #serve(id: string, name: Name, request: StartRequest): void {
     const { context, wait } = request
     const { runtime } = context
-    const holder = this.registry.where(name)
-    const attempt = this.attempts.get(id)
+    const holder = this.#registry.where(name)
+    const attempt = this.#attempts.get(id)
     const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
     if (wait.settled) return
-    if (holder === undefined || starting) this.follow(id, attempt, request)
-    else if (this.registry.replication.reaches(holder)) wait.resolveInTurn(holder)
+    if (holder === undefined || starting) this.#follow(id, attempt, request)
+    else if (this.#registry.replication.reaches(holder)) wait.resolveInTurn(holder)
     else {
-      const ring = (): void => this.serve(id, this.nameOf(id), request)
+      const ring = (): void => this.#serve(id, this.#nameOf(id), request)
       runtime.timers.after(LOOK_AGAIN_MS, { ring }, false)
     }
   }
 
   /** Why a caller's time ran out. */
-  private verdict(name: Name): Error {
-    const holder = this.registry.where(name)
+  #verdict(name: Name): Error {
+    const holder = this.#registry.where(name)
     if (holder?.actor !== undefined) {
       return new RookeryError('timeout', `the holder of ${quote(name)} is still starting`)
     }
-    const { stored, table } = this.registry
+    const { stored, table } = this.#registry
     if (holder !== undefined) {
       return blockedBy(table.runtime, `${holder} holds ${quote(name)}, but its node is down`)
     }
@@ -92,34 +92,34 @@ export class Starts {
     return new RookeryError('timeout', `the start of a holder of ${quote(name)} timed out`)
   }
 
-  private follow(id: string, running: Attempt | undefined, request: StartRequest): void {
-    const attempt = running ?? this.begin(id, request)
+  #follow(id: string, running: Attempt | undefined, request: StartRequest): void {
+    const attempt = running ?? this.#begin(id, request)
     const unlimited = request.timeoutMs === Number.POSITIVE_INFINITY
-    const allowedMs = unlimited ? this.registry.stored.coordination.failoverMs : request.timeoutMs
+    const allowedMs = unlimited ? this.#registry.stored.coordination.failoverMs : request.timeoutMs
     attempt.deadline = Math.max(attempt.deadline, attempt.begunAt + allowedMs)
     if (unlimited) attempt.unlimited++
     attempt.requests.add(request)
     request.wait.onSettled(() => {
       if (!attempt.requests.delete(request)) return
       if (unlimited) attempt.unlimited--
-      if (attempt.requests.size > 0 || attempt.named) this.enforceDeadline(attempt)
+      if (attempt.requests.size > 0 || attempt.named) this.#enforceDeadline(attempt)
       else {
         // Its callers may have been told that nothing happened.
-        this.attempts.delete(id)
+        this.#attempts.delete(id)
         attempt.actor?.end('normal')
       }
     })
   }
 
   /** Kills the attempt's process if the deadline has passed, or else looks again at the deadline. */
-  private enforceDeadline(attempt: Attempt): void {
-    const { env, timers } = this.registry.table.runtime
+  #enforceDeadline(attempt: Attempt): void {
+    const { env, timers } = this.#registry.table.runtime
     if (attempt.timer !== undefined) timers.cancel(attempt.timer)
     if (attempt.unlimited > 0) return
     if (env.clock.monotonic() < attempt.deadline) {
       attempt.timer = timers.at(
         attempt.deadline,
-        { ring: () => this.enforceDeadline(attempt) },
+        { ring: () => this.#enforceDeadline(attempt) },
         false,
       )
     } else {
@@ -128,8 +128,8 @@ export class Starts {
     }
   }
 
-  private begin(id: string, { context, behaviour, arg }: StartRequest): Attempt {
-    const name = this.nameOf(id)
+  #begin(id: string, { context, behaviour, arg }: StartRequest): Attempt {
+    const name = this.#nameOf(id)
     const { env, timers } = context.runtime
     const begunAt = env.clock.monotonic()
     const attempt: Attempt = {
@@ -142,7 +142,7 @@ export class Starts {
       timer: undefined,
       expired: false,
     }
-    const slot = this.registry.table.open(name)
+    const slot = this.#registry.table.open(name)
     const stopListening = slot.shelf.listen(slot, {
       added({ pid }) {
         if (pid === attempt.actor?.pid) attempt.named = true
@@ -153,10 +153,10 @@ export class Starts {
       attempt.requests.clear()
       stopListening()
       if (attempt.timer !== undefined) timers.cancel(attempt.timer)
-      if (this.attempts.get(id) === attempt) this.attempts.delete(id)
+      if (this.#attempts.get(id) === attempt) this.#attempts.delete(id)
       return requests
     }
-    this.attempts.set(id, attempt)
+    this.#attempts.set(id, attempt)
     attempt.actor = launch(context.runtime, context, behaviour, arg, { name }, undefined, {
       resolve(pid) {
         for (const { wait } of finish()) wait.resolve(pid)
@@ -165,7 +165,7 @@ export class Starts {
         const mayRetry = isTransient(error) && !hasCode(error, 'overloaded')
         const unclaimed = !attempt.named && (hasCode(error, 'taken') || mayRetry)
         for (const request of finish()) {
-          if (unclaimed || attempt.expired) this.serve(id, name, request)
+          if (unclaimed || attempt.expired) this.#serve(id, name, request)
           else request.wait.reject(error)
         }
       },
@@ -174,7 +174,7 @@ export class Starts {
   }
 
   /** A copy that no caller can change. */
-  private nameOf(id: string): Name {
-    return ['n', id[0] as Name[1], parseTerm(this.registry.table.runtime, id.slice(1))]
+  #nameOf(id: string): Name {
+    return ['n', id[0] as Name[1], parseTerm(this.#registry.table.runtime, id.slice(1))]
   }
 }

@@ -36,47 +36,47 @@ const HOLDER_ENDED =
 
 export class StoredKeys {
   readonly coordination: Coordination
-  private readonly table: Table
-  private readonly names: Shelf
-  private readonly budget: Budget
-  private readonly singletons: Reserve
+  readonly #table: Table
+  readonly #names: Shelf
+  readonly #budget: Budget
+  readonly #singletons: Reserve
 
   constructor(table: Table, coordination: Coordination) {
-    this.table = table
+    this.#table = table
     this.coordination = coordination
-    this.names = table.shelf('n', 'g')
-    this.budget = table.runtime.service(Budget)
-    this.singletons = new Reserve(this.budget)
-    coordination.names.observe((text, claim) => this.showName(text, claim))
-    coordination.shared.observe((id, bytes) => this.showShared(id, bytes))
+    this.#names = table.shelf('n', 'g')
+    this.#budget = table.runtime.service(Budget)
+    this.#singletons = new Reserve(this.#budget)
+    coordination.names.observe((text, claim) => this.#showName(text, claim))
+    coordination.shared.observe((id, bytes) => this.#showShared(id, bytes))
     // The store may have answered while the node was still starting.
-    for (const claim of coordination.names.list()) this.showName(claim.key, claim)
-    for (const id of coordination.shared.keys()) this.showShared(id, coordination.shared.get(id))
+    for (const claim of coordination.names.list()) this.#showName(claim.key, claim)
+    for (const id of coordination.shared.keys()) this.#showShared(id, coordination.shared.get(id))
   }
 
   tokenOf(key: Key): bigint | undefined {
-    return this.coordination.names.holder(this.textOf(key))?.token
+    return this.coordination.names.holder(this.#textOf(key))?.token
   }
 
   /** The error for a caller whose time ran out while the name had no living holder. */
   whyUnclaimed(key: Key): Error {
     const { names } = this.coordination
-    const { runtime } = this.table
-    const text = this.textOf(key)
+    const { runtime } = this.#table
+    const text = this.#textOf(key)
     if (names.holder(text) !== undefined) return blockedBy(runtime, HOLDER_ENDED)
     return names.isWanted(text) ? blockedBy(runtime, RESERVED_FOR_STANDBY) : noQuorum()
   }
 
   /** Brings these names up to the present of the store that `node` commits to, if this node has it. */
   async refresh(keys: readonly Key[], node: string, limit: Limit): Promise<void> {
-    if (this.table.runtime.service(PeerOptions).usesOtherStore(node)) return
+    if (this.#table.runtime.service(PeerOptions).usesOtherStore(node)) return
     const { store, names } = this.coordination
     await store.meet(node, limit)
-    await Promise.all(keys.map((key) => names.refresh(this.textOf(key), limit)))
+    await Promise.all(keys.map((key) => names.refresh(this.#textOf(key), limit)))
   }
 
   async reg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
-    const holder = await this.claim(actor, key, this.textOf(key), payloadOf(value), limit)
+    const holder = await this.#claim(actor, key, this.#textOf(key), payloadOf(value), limit)
     if (holder !== undefined) throw taken(key, holder)
   }
 
@@ -86,44 +86,44 @@ export class StoredKeys {
     value: unknown,
     limit: Limit,
   ): Promise<'new' | 'updated'> {
-    const text = this.textOf(key)
+    const text = this.#textOf(key)
     const payload = payloadOf(value)
     for (;;) {
-      const holder = await this.claim(actor, key, text, payload, limit)
+      const holder = await this.#claim(actor, key, text, payload, limit)
       if (holder === undefined) return 'new'
       if (holder !== actor.pid) throw taken(key, holder)
-      if (await this.update(actor, text, payload, limit)) return 'updated'
+      if (await this.#update(actor, text, payload, limit)) return 'updated'
     }
   }
 
   async unreg(actor: Actor, key: Key, limit: Limit): Promise<void> {
-    const text = this.textOf(key)
+    const text = this.#textOf(key)
     const held = await this.coordination.names.release(actor, text, limit)
     if (!held) throw notHeld(key, actor.pid)
-    this.singletons.refund(actor, text)
+    this.#singletons.refund(actor, text)
   }
 
   async setValue(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
-    const held = await this.update(actor, this.textOf(key), payloadOf(value), limit)
+    const held = await this.#update(actor, this.#textOf(key), payloadOf(value), limit)
     if (!held) throw notHeld(key, actor.pid)
   }
 
   async giveAway(actor: Actor, key: Key, to: ProcessId, limit: Limit): Promise<void> {
-    const text = this.textOf(key)
+    const text = this.#textOf(key)
     const held = await this.coordination.names.giveAway(actor, text, to, limit)
     if (!held) throw notHeld(key, actor.pid)
-    this.singletons.refund(actor, text)
+    this.#singletons.refund(actor, text)
   }
 
   /** Never settles if `actor` ends first. */
   standby(actor: Actor, key: Key): Promise<void> {
-    const text = this.textOf(key)
-    this.singletons.admit(actor, text, this.bytesOfNew(key, text, payloadOf(undefined)))
+    const text = this.#textOf(key)
+    this.#singletons.admit(actor, text, this.#bytesOfNew(key, text, payloadOf(undefined)))
     return this.coordination.names.standby(actor, text, NO_VALUE)
   }
 
   regShared(key: Key, value: unknown, limit: Limit): Promise<void> {
-    const id = this.sharedIdOf(key)
+    const id = this.#sharedIdOf(key)
     checkShareable(key)
     const payload = payloadOf(valueFor(key, value))
     const create = (old: Uint8Array | undefined): Uint8Array => {
@@ -131,25 +131,25 @@ export class StoredKeys {
       return payload.bytes
     }
     const { shared } = this.coordination
-    const growth = shared.get(id) === undefined ? this.bytesOfNew(key, id, payload) : 0
-    return this.budget.spend(growth, () => shared.change(id, create, limit))
+    const growth = shared.get(id) === undefined ? this.#bytesOfNew(key, id, payload) : 0
+    return this.#budget.spend(growth, () => shared.change(id, create, limit))
   }
 
   unregShared(key: Key, limit: Limit): Promise<void> {
     const remove = (old: Uint8Array | undefined): undefined => {
       if (old === undefined) throw notHeld(key, undefined)
     }
-    return this.coordination.shared.change(this.sharedIdOf(key), remove, limit)
+    return this.coordination.shared.change(this.#sharedIdOf(key), remove, limit)
   }
 
   async updateSharedCounter(key: Key, by: number, limit: Limit): Promise<number> {
-    const id = this.sharedIdOf(key)
+    const id = this.#sharedIdOf(key)
     checkCounter(key)
     checkCount('by', by)
     let count = 0
     const step = (old: Uint8Array | undefined): Uint8Array => {
       if (old === undefined) throw notHeld(key, undefined)
-      count = stepped(decodeValue(old, this.table.runtime), by)
+      count = stepped(decodeValue(old, this.#table.runtime), by)
       return payloadOf(count).bytes
     }
     await this.coordination.shared.change(id, step, limit)
@@ -157,20 +157,20 @@ export class StoredKeys {
   }
 
   /** Resolves with the holder if the name is taken. */
-  private async claim(
+  async #claim(
     actor: Actor,
     key: Key,
     text: string,
     value: Payload,
     limit: Limit,
   ): Promise<ProcessId | undefined> {
-    const { runtime } = this.table
+    const { runtime } = this.#table
     const { names } = this.coordination
     const claim = (): Promise<boolean> => names.claim(actor, text, value.bytes, limit)
-    const growth = (): number => (names.holder(text) ? 0 : this.bytesOfNew(key, text, value))
-    while (!(await this.budget.spend(growth(), claim))) {
+    const growth = (): number => (names.holder(text) ? 0 : this.#bytesOfNew(key, text, value))
+    while (!(await this.#budget.spend(growth(), claim))) {
       while (names.holder(text) !== undefined) {
-        const holder = this.names.findText(text)?.nearest()
+        const holder = this.#names.findText(text)?.nearest()
         if (holder !== undefined) return holder
         // The holder's node has said that it ended, and the store has yet to free the name.
         await pause(runtime, LOOK_AGAIN_MS)
@@ -181,48 +181,48 @@ export class StoredKeys {
   }
 
   /** False if `actor` does not hold the name. */
-  private update(actor: Actor, text: string, value: Payload, limit: Limit): Promise<boolean> {
-    const holding = this.names.findText(text)?.heldBy(actor.pid)
+  #update(actor: Actor, text: string, value: Payload, limit: Limit): Promise<boolean> {
+    const holding = this.#names.findText(text)?.heldBy(actor.pid)
     const growth = holding === undefined ? 0 : value.tableBytes - valueBytesOf(holding.value)
     // The store's copy grows by about as much as the table's.
-    return this.budget.spend(2 * growth, () =>
+    return this.#budget.spend(2 * growth, () =>
       this.coordination.names.update(actor, text, value.bytes, limit),
     )
   }
 
   /** What a new key takes in the store, in the store's mirror and in the table. */
-  private bytesOfNew(key: Key, text: string, value: Payload): number {
+  #bytesOfNew(key: Key, text: string, value: Payload): number {
     const entries = 2 * (ENTRY_BYTES + text.length) + value.bytes.length
-    return entries + keyBytesOf(pathOf(this.table.runtime, key[2]), text) + value.tableBytes
+    return entries + keyBytesOf(pathOf(this.#table.runtime, key[2]), text) + value.tableBytes
   }
 
-  private textOf(key: Key): string {
-    return globalTextOf(this.table.shelfOf(key).runtime, key[2])
+  #textOf(key: Key): string {
+    return globalTextOf(this.#table.shelfOf(key).runtime, key[2])
   }
 
-  private sharedIdOf(key: Key): string {
-    const text = this.textOf(key)
+  #sharedIdOf(key: Key): string {
+    const text = this.#textOf(key)
     return `${key[0]}:${text}`
   }
 
-  private showName(text: string, claim: Claim | undefined): void {
-    this.show(this.names, text, claim?.pid, claim?.payload)
+  #showName(text: string, claim: Claim | undefined): void {
+    this.#show(this.#names, text, claim?.pid, claim?.payload)
   }
 
-  private showShared(id: string, bytes: Uint8Array | undefined): void {
+  #showShared(id: string, bytes: Uint8Array | undefined): void {
     const colon = id.indexOf(':')
-    const shelf = this.table.shelf(id.slice(0, colon) as Key[0], 'g')
-    this.show(shelf, id.slice(colon + 1), undefined, bytes)
+    const shelf = this.#table.shelf(id.slice(0, colon) as Key[0], 'g')
+    this.#show(shelf, id.slice(colon + 1), undefined, bytes)
   }
 
-  private show(
+  #show(
     shelf: Shelf,
     text: string,
     pid: ProcessId | undefined,
     bytes: Uint8Array | undefined,
   ): void {
     const slot = bytes === undefined ? shelf.findText(text) : shelf.openText(text)
-    const old = slot?.heldBy(shelf === this.names ? slot.nearest() : undefined)
+    const old = slot?.heldBy(shelf === this.#names ? slot.nearest() : undefined)
     if (slot === undefined || bytes === undefined) {
       old?.release()
       return

@@ -7,19 +7,19 @@ export function scramble(value: number): number {
 
 /** Seeded random numbers: two counters with odd steps, scrambled together. */
 export class Dice {
-  private low: number
-  private high: number
+  #low: number
+  #high: number
 
   constructor(seed: number) {
-    this.low = scramble(seed | 0) | 0
-    this.high = scramble(Math.floor(seed / 2 ** 32) ^ ~this.low) | 0
+    this.#low = scramble(seed | 0) | 0
+    this.#high = scramble(Math.floor(seed / 2 ** 32) ^ ~this.#low) | 0
   }
 
   /** In [0, 1). */
   random(): number {
-    this.low = (this.low + 0x9e3779b9) | 0
-    this.high = (this.high + 0x6a09e667) | 0
-    return scramble(scramble(this.low) ^ this.high) / 2 ** 32
+    this.#low = (this.#low + 0x9e3779b9) | 0
+    this.#high = (this.#high + 0x6a09e667) | 0
+    return scramble(scramble(this.#low) ^ this.#high) / 2 ** 32
   }
 
   /** A whole number, with both ends included. */

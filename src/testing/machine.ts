@@ -40,12 +40,12 @@ export class Machine {
   skewMs = 0
   heapBytes = 4 * 1024 ** 3
   run: Run | undefined = undefined
-  private readonly world: World
-  private readonly network: VirtualNetwork
+  readonly #world: World
+  readonly #network: VirtualNetwork
 
   constructor(network: VirtualNetwork, site: Site) {
-    this.world = network.world
-    this.network = network
+    this.#world = network.world
+    this.#network = network
     this.site = site
   }
 
@@ -59,11 +59,11 @@ export class Machine {
   }
 
   /** Switches the machine on. */
-  private boot(): Env {
-    const { world } = this
+  #boot(): Env {
+    const world = this.#world
     const dice = world.dice.fork()
     const clock = new VirtualClock(world, () => EPOCH_MS + world.timeline.now + this.skewMs)
-    const station = new Station(this.network, this.site, clock)
+    const station = new Station(this.#network, this.site, clock)
     const disk = new VirtualDisk(this.platter, clock, dice.fork())
     this.run = { clock, station, disk, node: undefined, abandon: ignore }
     return {
@@ -86,15 +86,15 @@ export class Machine {
 
   start(): Promise<ActorNode> {
     this.halt(false)
-    const env = this.boot()
+    const env = this.#boot()
     const run = this.run as Run
     return new Promise((resolve, reject) => {
       run.abandon = () =>
         reject(new RookeryError('stopped', `${this.name} crashed while it started`))
-      startNodeOn(env, { ...this.options, logger: this.logger(env, run) }).then(
+      startNodeOn(env, { ...this.options, logger: this.#logger(env, run) }).then(
         (node) => {
           run.node = node as unknown as Node
-          run.node.runtime.tap = new MessageWatch(this.world)
+          run.node.runtime.tap = new MessageWatch(this.#world)
           if (this.run === run) resolve(node)
           else kill(run.node)
         },
@@ -147,14 +147,14 @@ export class Machine {
   }
 
   /** Every line is an event. Without a logger of the test's, only errors are printed too. */
-  private logger(env: Env, run: Run): Logger {
+  #logger(env: Env, run: Run): Logger {
     const { logger } = this.options
     const given = nodeLogger(env, this.name, logger, this.options)
     const write =
       (level: keyof Logger): Logger['warn'] =>
       (fields, message) => {
         if (this.run !== run) return
-        this.world.trace.record(this.name, printable(message), () =>
+        this.#world.trace.record(this.name, printable(message), () =>
           describeFields(scrub(fields, message, this.options.secret).fields, this.name),
         )
         if (logger !== undefined || level === 'error') given[level](fields, message)

@@ -20,17 +20,17 @@ interface Sent {
 }
 
 export class MessageWatch implements Tap {
-  private readonly world: World
-  private readonly queued = new WeakMap<Actor, WeakMap<object, Sent>>()
+  readonly #world: World
+  readonly #queued = new WeakMap<Actor, WeakMap<object, Sent>>()
 
   constructor(world: World) {
-    this.world = world
+    this.#world = world
   }
 
   sent(to: Actor, value: unknown): void {
     if (to.system || !isData(value)) return
-    const queued = this.queued.get(to) ?? new WeakMap<object, Sent>()
-    this.queued.set(to, queued)
+    const queued = this.#queued.get(to) ?? new WeakMap<object, Sent>()
+    this.#queued.set(to, queued)
     const earlier = queued.get(value)
     if (earlier === undefined) queued.set(value, { contents: contentsOf(value), copies: 1 })
     else earlier.copies++
@@ -38,27 +38,27 @@ export class MessageWatch implements Tap {
 
   received(by: Actor, value: unknown): void {
     if (by.system) return
-    const { world } = this
+    const world = this.#world
     world.progress()
     world.trace.mix(by.pid.id)
     const isText = typeof value === 'string' && !isTooLargeToPrint(value)
     if (typeof value === 'number' || isText) world.trace.mixText(`${value}`)
     world.trace.record(by.pid.node, 'message', () => ` to ${nameOf(by)}: ${summary(value)}`)
-    const queued = this.queued.get(by)
+    const queued = this.#queued.get(by)
     const sent = queued?.get(value as object)
     if (sent === undefined) return
     if (--sent.copies === 0) queued?.delete(value as object)
-    const compare = (): void => this.compare(by, value as object, sent.contents)
+    const compare = (): void => this.#compare(by, value as object, sent.contents)
     // A waiting `receive` gets its message within `send`, but goes on only after the sender's code.
     if (by.dispatcher === undefined) settled.then(compare)
     else compare()
   }
 
-  private compare(by: Actor, message: object, before: unknown[]): void {
+  #compare(by: Actor, message: object, before: unknown[]): void {
     const now = contentsOf(message)
     if (now.length === before.length && now.every((item, at) => Object.is(item, before[at]))) return
     const problem = `a message to ${nameOf(by)} was changed after it was sent`
-    this.world.fail(new Error(`${problem}; send a copy instead. It is now ${quote(message)}`))
+    this.#world.fail(new Error(`${problem}; send a copy instead. It is now ${quote(message)}`))
   }
 }
 

@@ -50,18 +50,18 @@ class Run implements World {
   readonly timeline = new Timeline()
   readonly trace: Trace
   readonly dice: Dice
-  private readonly controls: Controls
-  private readonly timeLimit: number | undefined
-  private readonly resolve: (value: unknown) => void
-  private readonly reject: (error: unknown) => void
-  private outcome: { value: unknown } | { error: unknown } | undefined = undefined
-  private phase: 'running' | 'stuck' | 'dismantling' | 'over' = 'running'
-  private realWorkBefore: string[] = []
+  readonly #controls: Controls
+  readonly #timeLimit: number | undefined
+  readonly #resolve: (value: unknown) => void
+  readonly #reject: (error: unknown) => void
+  #outcome: { value: unknown } | { error: unknown } | undefined = undefined
+  #phase: 'running' | 'stuck' | 'dismantling' | 'over' = 'running'
+  #realWorkBefore: string[] = []
   /** The timeline's activity at the end of the last batch, until the next one begins. */
-  private activityAtGap: number | undefined = undefined
-  private progressAt = 0
-  private nextLook = 0
-  private events = 0
+  #activityAtGap: number | undefined = undefined
+  #progressAt = 0
+  #nextLook = 0
+  #events = 0
 
   constructor(
     options: SimulateOptions,
@@ -74,102 +74,103 @@ class Run implements World {
     this.dice = new Dice(seed)
     this.trace = new Trace(this.timeline, print)
     this.trace.mixText(`${seed}`)
-    this.controls = new Controls(this, seed)
-    this.timeLimit = options.timeLimit
-    this.resolve = resolve
-    this.reject = reject
+    this.#controls = new Controls(this, seed)
+    this.#timeLimit = options.timeLimit
+    this.#resolve = resolve
+    this.#reject = reject
     this.timeline.after(0, () => {
-      this.realWorkBefore = realWork()
-      Promise.resolve(test(this.controls)).then(
-        (value) => this.conclude({ value }),
-        (error) => this.conclude({ error }),
+      this.#realWorkBefore = realWork()
+      Promise.resolve(test(this.#controls)).then(
+        (value) => this.#conclude({ value }),
+        (error) => this.#conclude({ error }),
       )
     })
   }
 
   progress(): void {
-    this.progressAt = Math.max(this.progressAt, this.timeline.now)
+    this.#progressAt = Math.max(this.#progressAt, this.timeline.now)
   }
 
   fail(error: unknown): void {
-    if (this.outcome === undefined || 'value' in this.outcome) {
-      this.outcome = { error: this.explain(error) }
+    if (this.#outcome === undefined || 'value' in this.#outcome) {
+      this.#outcome = { error: this.#explain(error) }
     }
   }
 
   readonly book = (): void => {
-    if (this.phase === 'over') return
-    this.activityAtGap = this.timeline.activity
-    realTurn(this.checkGap)
-    for (let turn = 0; turn < TURNS_PER_BATCH; turn++) realTurn(this.turn)
+    if (this.#phase === 'over') return
+    this.#activityAtGap = this.timeline.activity
+    realTurn(this.#checkGap)
+    for (let turn = 0; turn < TURNS_PER_BATCH; turn++) realTurn(this.#turn)
     realTurn(this.book)
   }
 
-  private conclude(outcome: { value: unknown } | { error: unknown }): void {
+  #conclude(outcome: { value: unknown } | { error: unknown }): void {
     this.timeline.activity++
-    if (this.outcome !== undefined) return
-    if (this.activityAtGap !== undefined)
-      this.failAsWoken('error' in outcome ? outcome.error : null)
+    if (this.#outcome !== undefined) return
+    if (this.#activityAtGap !== undefined)
+      this.#failAsWoken('error' in outcome ? outcome.error : null)
     else if ('error' in outcome) this.fail(outcome.error)
-    else this.outcome = outcome
+    else this.#outcome = outcome
   }
 
-  private readonly checkGap = (): void => {
-    const woken = this.activityAtGap !== this.timeline.activity
-    this.activityAtGap = undefined
-    if (this.outcome !== undefined) return
-    if (woken) this.failAsWoken(null)
-    else if (this.phase === 'stuck') this.failAsWaiting('the test can never finish')
+  readonly #checkGap = (): void => {
+    const woken = this.#activityAtGap !== this.timeline.activity
+    this.#activityAtGap = undefined
+    if (this.#outcome !== undefined) return
+    if (woken) this.#failAsWoken(null)
+    else if (this.#phase === 'stuck') this.#failAsWaiting('the test can never finish')
   }
 
-  private readonly turn = (): void => {
+  readonly #turn = (): void => {
     try {
-      if (this.outcome !== undefined) this.windUp()
-      else if (this.phase === 'running') this.step()
+      if (this.#outcome !== undefined) this.#windUp()
+      else if (this.#phase === 'running') this.#step()
     } catch (error) {
       this.fail(error)
     }
   }
 
-  private step(): void {
+  #step(): void {
     const { timeline } = this
     const event = timeline.peek()
-    if (event === undefined || (event.time >= this.nextLook && this.isQuietUntil(event.time))) {
+    if (event === undefined || (event.time >= this.#nextLook && this.#isQuietUntil(event.time))) {
       // The verdict waits for the gap, in which a real turn may yet wake the test.
-      this.phase = 'stuck'
-    } else if (this.isOverdue(event.time)) {
-      const seconds = Math.round((this.timeLimit ?? timeline.now) / 1000)
+      this.#phase = 'stuck'
+    } else if (this.#isOverdue(event.time)) {
+      const seconds = Math.round((this.#timeLimit ?? timeline.now) / 1000)
       const problem = `the test has not finished in ${seconds} s of virtual time`
-      this.failAsWaiting(`${problem}; if it needs longer, give simulate a timeLimit`)
+      this.#failAsWaiting(`${problem}; if it needs longer, give simulate a timeLimit`)
     } else {
       this.trace.mix(event.time)
       timeline.step(event)
     }
   }
 
-  private isQuietUntil(time: number): boolean {
-    const { controls } = this
-    this.nextLook = time + LOOK_EVERY_MS
-    this.progressAt = Math.max(this.progressAt, controls.advancingTo)
+  #isQuietUntil(time: number): boolean {
+    const controls = this.#controls
+    this.#nextLook = time + LOOK_EVERY_MS
+    this.#progressAt = Math.max(this.#progressAt, controls.advancingTo)
     const ms = Math.min(...[...controls.machines.values()].map((each) => each.untilPlanned()))
-    if (Number.isFinite(ms)) this.progressAt = Math.max(this.progressAt, time)
+    if (Number.isFinite(ms)) this.#progressAt = Math.max(this.#progressAt, time)
     if (ms <= LONGEST_LEAP_MS) controls.leap(ms)
-    return time - this.progressAt > QUIET_LEASES * controls.longestLeaseMs
+    return time - this.#progressAt > QUIET_LEASES * controls.longestLeaseMs
   }
 
-  private isOverdue(time: number): boolean {
-    if (this.timeLimit !== undefined) return time > this.timeLimit
-    if (time > this.controls.leapingTo) this.events++
-    return this.events > USUAL_LIMIT.events && time > USUAL_LIMIT.ms
+  #isOverdue(time: number): boolean {
+    if (this.#timeLimit !== undefined) return time > this.#timeLimit
+    if (time > this.#controls.leapingTo) this.#events++
+    return this.#events > USUAL_LIMIT.events && time > USUAL_LIMIT.ms
   }
 
   /** Kills what is left, and lets it unwind without letting time pass. */
-  private windUp(): void {
-    const { timeline, outcome } = this
-    if (this.phase === 'over' || outcome === undefined) return
-    if (this.phase !== 'dismantling') {
-      this.phase = 'dismantling'
-      for (const machine of this.controls.machines.values()) machine.dismantle()
+  #windUp(): void {
+    const { timeline } = this
+    const outcome = this.#outcome
+    if (this.#phase === 'over' || outcome === undefined) return
+    if (this.#phase !== 'dismantling') {
+      this.#phase = 'dismantling'
+      for (const machine of this.#controls.machines.values()) machine.dismantle()
       return
     }
     const event = timeline.peek()
@@ -177,29 +178,31 @@ class Run implements World {
       timeline.step(event)
       return
     }
-    this.phase = 'over'
-    if ('error' in outcome) this.reject(outcome.error)
-    else this.resolve(outcome.value)
+    this.#phase = 'over'
+    if ('error' in outcome) this.#reject(outcome.error)
+    else this.#resolve(outcome.value)
   }
 
-  private failAsWoken(cause: unknown): void {
+  #failAsWoken(cause: unknown): void {
     const message = `the test awaited a real timer or real I/O. ${REAL_WORK_ADVICE}`
     this.fail(new Error(message, cause === null ? undefined : { cause }))
   }
 
-  private failAsWaiting(problem: string): void {
-    const waits = [...this.controls.machines.values()].flatMap((machine) => machine.describeWaits())
+  #failAsWaiting(problem: string): void {
+    const waits = [...this.#controls.machines.values()].flatMap((machine) =>
+      machine.describeWaits(),
+    )
     if (!waits.some((line) => line.startsWith('the test'))) {
       waits.unshift('the test waits for a promise of its own, a real timer or real I/O')
     }
     this.fail(new Error([`${problem}:`, ...waits].join('\n  ')))
   }
 
-  private explain(error: unknown): Error {
+  #explain(error: unknown): Error {
     const begun = realWork()
-    for (const kind of this.realWorkBefore) {
+    for (const kind of this.#realWorkBefore) {
       if (begun.includes(kind)) begun.splice(begun.indexOf(kind), 1)
     }
-    return explain(error, this.controls.seed, this.trace.lastEvents(), begun)
+    return explain(error, this.#controls.seed, this.trace.lastEvents(), begun)
   }
 }

@@ -35,29 +35,29 @@ export class Controls implements Simulation {
   advancingTo = 0
   leapingTo = 0
   longestLeaseMs = DEFAULT_LEASE_MS
-  private readonly world: World
-  private readonly wires: VirtualNetwork
-  private readonly dice: Dice
-  private readonly homes = new WeakMap<ActorNode, Machine>()
-  private named = 0
-  private idleAdvances = 0
+  readonly #world: World
+  readonly #wires: VirtualNetwork
+  readonly #dice: Dice
+  readonly #homes = new WeakMap<ActorNode, Machine>()
+  #named = 0
+  #idleAdvances = 0
 
   constructor(world: World, seed: number) {
-    this.world = world
+    this.#world = world
     this.seed = seed
-    this.wires = new VirtualNetwork(world)
-    this.dice = world.dice.fork()
+    this.#wires = new VirtualNetwork(world)
+    this.#dice = world.dice.fork()
   }
 
   async startNode(given: NodeOptions = {}): Promise<ActorNode> {
     checkNodeOptions(given)
-    const name = given.name ?? this.nextName()
+    const name = given.name ?? this.#nextName()
     const options = { listen: PORT, ...given, name }
     const listen =
       typeof options.listen === 'number' ? `${name}:${options.listen || PORT}` : options.listen
     const host = name.replaceAll(':', '-')
     const place = listen?.replace(/^(0\.0\.0\.0|\[::\])(?=:)/, host) ?? `${host}:${PORT}`
-    const machine = this.machineAt(options.advertise ?? place)
+    const machine = this.#machineAt(options.advertise ?? place)
     if (machine.busy) {
       const problem = `${quote(machine.name)} is running at ${quote(machine.site.address)}`
       throw new RookeryError('taken', `${problem}; give this node another name or listen address`)
@@ -69,13 +69,13 @@ export class Controls implements Simulation {
       secret: given.secret ?? SECRET,
     }
     this.longestLeaseMs = Math.max(this.longestLeaseMs, given.lease ?? 0)
-    return this.start(machine)
+    return this.#start(machine)
   }
 
   async cluster(size: number, options: NodeOptions = {}): Promise<ActorNode[]> {
     aCount('size', size)
     checkNodeOptions(options)
-    const names = Array.from({ length: size }, () => this.nextName())
+    const names = Array.from({ length: size }, () => this.#nextName())
     const seeds = options.seeds ?? names.map((name) => `${name}:${PORT}`)
     const nodes = await Promise.all(
       names.map((name) => this.startNode({ dataDir: '/data', ...options, seeds, name })),
@@ -96,12 +96,12 @@ export class Controls implements Simulation {
   }
 
   advance(ms: number): Promise<void> {
-    const { timeline } = this.world
+    const { timeline } = this.#world
     return new Promise((resolve) => {
       aRate('ms', ms)
       this.advancingTo = Math.max(this.advancingTo, timeline.now + ms)
       this.leap(ms)
-      timeline.last(ms > 0 || ++this.idleAdvances % IDLE_ADVANCES_PER_MS > 0 ? ms : 1, resolve)
+      timeline.last(ms > 0 || ++this.#idleAdvances % IDLE_ADVANCES_PER_MS > 0 ? ms : 1, resolve)
     })
   }
 
@@ -111,16 +111,16 @@ export class Controls implements Simulation {
   }
 
   elapsed(): number {
-    return this.world.timeline.now
+    return this.#world.timeline.now
   }
 
   partition(...sides: SimulatedNode[][]): void {
     if (sides.length < 2 || !sides.every(Array.isArray)) {
       throw badArgument('the sides', 'two or more arrays of nodes', sides)
     }
-    const groups = sides.map((side) => side.map((node) => this.machineOf(node)))
-    this.record(`partition ${groups.map((side) => side.map(({ name }) => name)).join(' | ')}`)
-    this.wires.heal()
+    const groups = sides.map((side) => side.map((node) => this.#machineOf(node)))
+    this.#record(`partition ${groups.map((side) => side.map(({ name }) => name)).join(' | ')}`)
+    this.#wires.heal()
     const everyone = new Set(groups.flat())
     for (const machine of everyone) {
       const reached = new Set(groups.filter((side) => side.includes(machine)).flat())
@@ -129,119 +129,119 @@ export class Controls implements Simulation {
   }
 
   cut(from: SimulatedNode, to: SimulatedNode): void {
-    const [sender, receiver] = [this.machineOf(from), this.machineOf(to)]
-    this.record(`cut from ${sender.name} to ${receiver.name}`)
+    const [sender, receiver] = [this.#machineOf(from), this.#machineOf(to)]
+    this.#record(`cut from ${sender.name} to ${receiver.name}`)
     sender.site.cutTo.add(receiver.site)
   }
 
   heal(): void {
-    this.record('heal')
-    this.wires.heal()
+    this.#record('heal')
+    this.#wires.heal()
   }
 
   reset(one: SimulatedNode, other: SimulatedNode): void {
-    const { site } = this.machineOf(other)
-    for (const socket of this.machineOf(one).run?.station.sockets ?? []) {
-      if (socket.other.station.site === site) this.wires.reset(socket)
+    const { site } = this.#machineOf(other)
+    for (const socket of this.#machineOf(one).run?.station.sockets ?? []) {
+      if (socket.other.station.site === site) this.#wires.reset(socket)
     }
   }
 
   network(faults: NetworkFaults): void {
     checkFields('the faults', faults, { delay: aRange, resetsPerMinute: aRate })
-    this.record(`network ${quote(faults)}`)
-    if (faults.delay !== undefined) this.wires.delay = wholeRange(faults.delay)
-    if (faults.resetsPerMinute !== undefined) this.wires.resetAtRandom(faults.resetsPerMinute)
+    this.#record(`network ${quote(faults)}`)
+    if (faults.delay !== undefined) this.#wires.delay = wholeRange(faults.delay)
+    if (faults.resetsPerMinute !== undefined) this.#wires.resetAtRandom(faults.resetsPerMinute)
   }
 
   disk(node: SimulatedNode, faults: DiskFaults): void {
     checkFields('the faults', faults, { delay: aRange, free: aSize })
-    const { platter } = this.act(`disk ${quote(faults)} of`, node)
+    const { platter } = this.#act(`disk ${quote(faults)} of`, node)
     if (faults.delay !== undefined) platter.delay = wholeRange(faults.delay)
     if (faults.free !== undefined) platter.freeBytes = faults.free
   }
 
   heap(node: SimulatedNode, bytes: number): void {
     aCount('bytes', bytes)
-    this.machineOf(node).heapBytes = bytes
+    this.#machineOf(node).heapBytes = bytes
   }
 
   crash(node: SimulatedNode): void {
-    this.act('crash', node).halt(true)
+    this.#act('crash', node).halt(true)
   }
 
   kill(node: SimulatedNode): void {
-    this.act('kill', node).halt(false)
+    this.#act('kill', node).halt(false)
   }
 
   async restart(node: SimulatedNode, options: { wipe?: boolean } = {}): Promise<ActorNode> {
     checkFields('the options', options, { wipe: aBoolean })
-    const machine = this.act(options.wipe ? 'wipe and restart' : 'restart', node)
+    const machine = this.#act(options.wipe ? 'wipe and restart' : 'restart', node)
     machine.halt(false)
     if (options.wipe) machine.platter.wipe()
-    return this.start(machine)
+    return this.#start(machine)
   }
 
   pause(node: SimulatedNode, ms: number): void {
     aDuration('ms', ms)
-    this.act(`pause for ${ms} ms`, node).pause(ms)
+    this.#act(`pause for ${ms} ms`, node).pause(ms)
   }
 
   skew(node: SimulatedNode, ms: number): void {
     anOffset('ms', ms)
-    this.act(`skew by ${ms} ms`, node).skewMs += ms
+    this.#act(`skew by ${ms} ms`, node).skewMs += ms
   }
 
   random(): number {
-    return this.dice.random()
+    return this.#dice.random()
   }
 
   fingerprint(): string {
-    return this.world.trace.fingerprint()
+    return this.#world.trace.fingerprint()
   }
 
-  private machineAt(address: string): Machine {
-    const site = this.wires.site(address)
-    const machine = this.machines.get(site) ?? new Machine(this.wires, site)
+  #machineAt(address: string): Machine {
+    const site = this.#wires.site(address)
+    const machine = this.machines.get(site) ?? new Machine(this.#wires, site)
     this.machines.set(site, machine)
     return machine
   }
 
-  private async start(machine: Machine): Promise<ActorNode> {
-    this.world.progress()
+  async #start(machine: Machine): Promise<ActorNode> {
+    this.#world.progress()
     const node = await machine.start()
-    this.homes.set(node, machine)
+    this.#homes.set(node, machine)
     return node
   }
 
-  private nextName(): string {
-    const name = `n${++this.named}`
-    return this.findNamed(name) === undefined ? name : this.nextName()
+  #nextName(): string {
+    const name = `n${++this.#named}`
+    return this.#findNamed(name) === undefined ? name : this.#nextName()
   }
 
-  private findNamed(name: string): Machine | undefined {
+  #findNamed(name: string): Machine | undefined {
     return [...this.machines.values()].findLast((machine) => machine.options.name === name)
   }
 
-  private machineOf(node: SimulatedNode): Machine {
-    if (typeof node === 'string') return this.findNamed(node) ?? this.machineAt(`${node}:${PORT}`)
-    const machine = this.homes.get(node)
+  #machineOf(node: SimulatedNode): Machine {
+    if (typeof node === 'string') return this.#findNamed(node) ?? this.#machineAt(`${node}:${PORT}`)
+    const machine = this.#homes.get(node)
     if (machine === undefined) throw badArgument('node', 'a node of this simulation', node)
     return machine
   }
 
   /** Records a fault of a node that has been started. */
-  private act(what: string, node: SimulatedNode): Machine {
-    const machine = this.machineOf(node)
+  #act(what: string, node: SimulatedNode): Machine {
+    const machine = this.#machineOf(node)
     if (machine.options.name === undefined) {
       throw badArgument('node', 'a node of this simulation', node)
     }
-    this.record(`${what} ${machine.name}`)
+    this.#record(`${what} ${machine.name}`)
     return machine
   }
 
-  private record(what: string): void {
-    this.world.progress()
-    this.world.trace.record('test', what)
+  #record(what: string): void {
+    this.#world.progress()
+    this.#world.trace.record('test', what)
   }
 }
 

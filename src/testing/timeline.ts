@@ -38,21 +38,21 @@ export class Timeline {
   now = 0
   /** Rises whenever simulated code does anything that the simulation can see. */
   activity = 0
-  private readonly heap: Planned[] = []
+  readonly #heap: Planned[] = []
 
   /** An event that is infinitely far off never happens. */
   after(ms: number, action: () => void, owner?: Owner): Planned {
-    return this.add(new Planned(this.now + Math.ceil(ms), this.activity++, action, owner))
+    return this.#add(new Planned(this.now + Math.ceil(ms), this.activity++, action, owner))
   }
 
   /** As `after`, but once all else that is due at that instant has happened. */
   last(ms: number, action: () => void): void {
-    this.add(new Planned(this.now + Math.ceil(ms), LAST + this.activity++, action, undefined))
+    this.#add(new Planned(this.now + Math.ceil(ms), LAST + this.activity++, action, undefined))
   }
 
-  private add(event: Planned): Planned {
+  #add(event: Planned): Planned {
     if (event.time === Number.POSITIVE_INFINITY) return event
-    const { heap } = this
+    const heap = this.#heap
     let index = heap.length
     while (index > 0) {
       const parent = heap[(index - 1) >> 1] as Planned
@@ -66,20 +66,20 @@ export class Timeline {
 
   /** The next event that was not cancelled. */
   peek(): Planned | undefined {
-    const { heap } = this
-    while (heap.length > 0 && (heap[0] as Planned).action === undefined) this.removeFirst()
+    const heap = this.#heap
+    while (heap.length > 0 && (heap[0] as Planned).action === undefined) this.#removeFirst()
     return heap[0]
   }
 
   /** Moves time to the event that `peek` gave, and lets it happen. */
   step(event: Planned): void {
-    this.removeFirst()
+    this.#removeFirst()
     this.now = event.time
     event.happen()
   }
 
-  private removeFirst(): void {
-    const { heap } = this
+  #removeFirst(): void {
+    const heap = this.#heap
     const last = heap.pop() as Planned
     if (heap.length === 0) return
     let index = 0

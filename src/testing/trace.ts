@@ -15,32 +15,32 @@ interface Entry {
 }
 
 export class Trace {
-  private readonly timeline: Timeline
-  private readonly print: ((line: string) => void) | undefined
-  private readonly entries: Entry[] = []
-  private recorded = 0
-  private low = 0
-  private high = 0
+  readonly #timeline: Timeline
+  readonly #print: ((line: string) => void) | undefined
+  readonly #entries: Entry[] = []
+  #recorded = 0
+  #low = 0
+  #high = 0
 
   /** `print` gets each event as it happens. */
   constructor(timeline: Timeline, print: ((line: string) => void) | undefined) {
-    this.timeline = timeline
-    this.print = print
+    this.#timeline = timeline
+    this.#print = print
   }
 
   /** `details` is only called if the event is shown. */
   record(who: string, what: string, details?: () => string): void {
-    const entry = { time: this.timeline.now, who, what, details }
-    this.entries[this.recorded++ % KEPT_EVENTS] = entry
-    this.timeline.activity++
+    const entry = { time: this.#timeline.now, who, what, details }
+    this.#entries[this.#recorded++ % KEPT_EVENTS] = entry
+    this.#timeline.activity++
     this.mixText(who)
     this.mixText(what)
-    this.print?.(format(entry))
+    this.#print?.(format(entry))
   }
 
   mix(value: number): void {
-    this.low = Math.imul(this.low ^ value, 0x01000193) + 1
-    this.high = Math.imul((this.high << 5) | (this.high >>> 27), 0x2c1b3c6d) ^ this.low
+    this.#low = Math.imul(this.#low ^ value, 0x01000193) + 1
+    this.#high = Math.imul((this.#high << 5) | (this.#high >>> 27), 0x2c1b3c6d) ^ this.#low
   }
 
   mixText(text: string): void {
@@ -56,14 +56,14 @@ export class Trace {
   }
 
   fingerprint(): string {
-    return [this.high, this.low]
+    return [this.#high, this.#low]
       .map((half) => scramble(half).toString(16).padStart(8, '0'))
       .join('')
   }
 
   lastEvents(): string[] {
-    const oldest = this.recorded % KEPT_EVENTS
-    return [...this.entries.slice(oldest), ...this.entries.slice(0, oldest)].map(format)
+    const oldest = this.#recorded % KEPT_EVENTS
+    return [...this.#entries.slice(oldest), ...this.#entries.slice(0, oldest)].map(format)
   }
 }
 

@@ -13,41 +13,41 @@ const TURN_MS = 0.02
 const SLICE_MS = 2
 
 export class VirtualClock implements Clock, Owner {
-  private readonly world: World
-  private readonly wallClock: () => number
+  readonly #world: World
+  readonly #wallClock: () => number
   /** Monotonic clocks of different nodes have nothing in common. */
-  private readonly origin: number
-  private work = 0
+  readonly #origin: number
+  #work = 0
   /** The instant at which the node is computing, and how much it had worked before it. */
-  private instant = 0
-  private workBefore = 0
-  private pausing: { readonly held: Planned[]; wake: Planned } | undefined = undefined
-  private timer: Planned | undefined = undefined
+  #instant = 0
+  #workBefore = 0
+  #pausing: { readonly held: Planned[]; wake: Planned } | undefined = undefined
+  #timer: Planned | undefined = undefined
 
   constructor(world: World, wallClock: () => number) {
-    this.world = world
-    this.wallClock = wallClock
-    this.origin = world.timeline.now - world.dice.between(0, 100_000)
+    this.#world = world
+    this.#wallClock = wallClock
+    this.#origin = world.timeline.now - world.dice.between(0, 100_000)
   }
 
   now(): number {
-    return this.wallClock()
+    return this.#wallClock()
   }
 
   monotonic(): number {
-    return this.world.timeline.now - this.origin
+    return this.#world.timeline.now - this.#origin
   }
 
   /** On a paused node each reading ends the slice, so the scheduler waits for a turn. */
   workTime(): number {
-    this.catchUp()
-    this.work += this.pausing === undefined ? READING_MS : 2 * SLICE_MS
-    return this.work
+    this.#catchUp()
+    this.#work += this.#pausing === undefined ? READING_MS : 2 * SLICE_MS
+    return this.#work
   }
 
   setTimer(ms: number, fire: () => void): Planned {
-    this.timer = this.after(ms, fire)
-    return this.timer
+    this.#timer = this.after(ms, fire)
+    return this.#timer
   }
 
   nextTurn(task: () => void): void {
@@ -56,53 +56,54 @@ export class VirtualClock implements Clock, Owner {
 
   /** Plans an event of this node. */
   after(ms: number, action: () => void): Planned {
-    const { timeline } = this.world
+    const { timeline } = this.#world
     if (ms > 0) return timeline.after(ms, action, this)
-    this.catchUp()
-    this.work += TURN_MS
-    if (this.work - this.workBefore >= SLICE_MS) {
-      this.instant += SLICE_MS
-      this.workBefore = this.work
+    this.#catchUp()
+    this.#work += TURN_MS
+    if (this.#work - this.#workBefore >= SLICE_MS) {
+      this.#instant += SLICE_MS
+      this.#workBefore = this.#work
     }
-    return timeline.after(this.instant - timeline.now, action, this)
+    return timeline.after(this.#instant - timeline.now, action, this)
   }
 
   get paused(): boolean {
-    return this.pausing !== undefined
+    return this.#pausing !== undefined
   }
 
   get untilWaking(): number {
-    return this.pausing === undefined ? 0 : this.pausing.wake.time - this.world.timeline.now
+    return this.#pausing === undefined ? 0 : this.#pausing.wake.time - this.#world.timeline.now
   }
 
   pause(ms: number): void {
-    const { timeline } = this.world
-    if (this.pausing !== undefined && this.pausing.wake.time >= timeline.now + ms) return
-    this.pausing?.wake.cancel()
+    const { timeline } = this.#world
+    if (this.#pausing !== undefined && this.#pausing.wake.time >= timeline.now + ms) return
+    this.#pausing?.wake.cancel()
     const wake = timeline.after(ms, () => this.resume())
-    this.pausing = { held: this.pausing?.held ?? [], wake }
+    this.#pausing = { held: this.#pausing?.held ?? [], wake }
   }
 
   holds(event: Planned): boolean {
-    this.pausing?.held.push(event)
-    return this.pausing !== undefined
+    this.#pausing?.held.push(event)
+    return this.#pausing !== undefined
   }
 
   /** A real node that wakes may see its overdue timers before or after what has arrived. */
   resume(): void {
-    const { pausing, timer } = this
+    const pausing = this.#pausing
+    const timer = this.#timer
     if (pausing === undefined) return
-    this.pausing = undefined
+    this.#pausing = undefined
     pausing.wake.cancel()
     const { held } = pausing
-    if (this.world.dice.random() < 0.5) held.sort((a, b) => +(b === timer) - +(a === timer))
-    for (const event of held) this.world.timeline.after(0, () => event.happen())
+    if (this.#world.dice.random() < 0.5) held.sort((a, b) => +(b === timer) - +(a === timer))
+    for (const event of held) this.#world.timeline.after(0, () => event.happen())
   }
 
-  private catchUp(): void {
-    const { now } = this.world.timeline
-    if (now <= this.instant) return
-    this.instant = now
-    this.workBefore = this.work
+  #catchUp(): void {
+    const { now } = this.#world.timeline
+    if (now <= this.#instant) return
+    this.#instant = now
+    this.#workBefore = this.#work
   }
 }

@@ -37,26 +37,26 @@ export class Platter {
 export class VirtualDisk implements Disk {
   readonly platter: Platter
   readonly dice: Dice
-  private readonly clock: VirtualClock
-  private readonly locked = new Set<string>()
+  readonly #clock: VirtualClock
+  readonly #locked = new Set<string>()
   /** For each operation under way, what a crash makes of it. */
-  private readonly underWay = new Set<() => void>()
+  readonly #underWay = new Set<() => void>()
   running = true
 
   constructor(platter: Platter, clock: VirtualClock, dice: Dice) {
     this.platter = platter
-    this.clock = clock
+    this.#clock = clock
     this.dice = dice
   }
 
   open(given: string): Promise<Folder> {
     const path = posix.resolve('/', given)
     return this.perform(() => {
-      if (this.locked.has(path)) throw folderInUse(path)
-      this.locked.add(path)
+      if (this.#locked.has(path)) throw folderInUse(path)
+      this.#locked.add(path)
       const files = this.platter.folders.get(path) ?? new Map()
       this.platter.folders.set(path, files)
-      return new VirtualFolder(this, path, files, () => this.locked.delete(path))
+      return new VirtualFolder(this, path, files, () => this.#locked.delete(path))
     })
   }
 
@@ -68,9 +68,9 @@ export class VirtualDisk implements Disk {
         if (interrupt !== undefined) interrupt()
         else if (this.dice.random() < 0.5) attempt(operation)
       }
-      this.underWay.add(crash)
-      this.clock.after(this.dice.between(...this.platter.delay), () => {
-        if (!this.underWay.delete(crash)) return
+      this.#underWay.add(crash)
+      this.#clock.after(this.dice.between(...this.platter.delay), () => {
+        if (!this.#underWay.delete(crash)) return
         try {
           resolve(operation())
         } catch (error) {
@@ -82,8 +82,8 @@ export class VirtualDisk implements Disk {
 
   halt(): void {
     this.running = false
-    for (const crash of this.underWay) crash()
-    this.underWay.clear()
+    for (const crash of this.#underWay) crash()
+    this.#underWay.clear()
   }
 }
 
@@ -98,68 +98,68 @@ class VirtualFolder implements Folder {
   readonly path: string
   /** No folder is ever copied to another machine. */
   readonly place: string
-  private readonly disk: VirtualDisk
-  private readonly files: Files
-  private readonly tables = new TableTurns()
-  private unlock: (() => void) | undefined
+  readonly #disk: VirtualDisk
+  readonly #files: Files
+  readonly #tables = new TableTurns()
+  #unlock: (() => void) | undefined
 
   constructor(disk: VirtualDisk, path: string, files: Files, unlock: () => void) {
-    this.disk = disk
+    this.#disk = disk
     this.path = path
     this.place = path
-    this.files = files
-    this.unlock = unlock
+    this.#files = files
+    this.#unlock = unlock
   }
 
   list(): Promise<string[]> {
-    return this.perform(() => [...this.files.keys()].sort())
+    return this.#perform(() => [...this.#files.keys()].sort())
   }
 
   read(name: string): Promise<Uint8Array | undefined> {
-    return this.perform(() => {
-      const pieces = this.files.get(name)
+    return this.#perform(() => {
+      const pieces = this.#files.get(name)
       return pieces && Buffer.concat(pieces)
     })
   }
 
   replace(name: string, bytes: Uint8Array): Promise<void> {
-    return this.perform(() => {
-      this.occupy(name, bytes.length)
-      this.discard(name)
-      this.files.set(name, [Buffer.from(bytes)])
+    return this.#perform(() => {
+      this.#occupy(name, bytes.length)
+      this.#discard(name)
+      this.#files.set(name, [Buffer.from(bytes)])
     })
   }
 
   async jot(name: string, bytes: Uint8Array): Promise<void> {
-    if (!this.disk.running) return
-    this.discard(name)
-    this.occupy(name, bytes.length)
-    this.files.set(name, [Buffer.from(bytes)])
+    if (!this.#disk.running) return
+    this.#discard(name)
+    this.#occupy(name, bytes.length)
+    this.#files.set(name, [Buffer.from(bytes)])
   }
 
   remove(name: string): Promise<void> {
-    return this.perform(() => this.discard(name))
+    return this.#perform(() => this.#discard(name))
   }
 
   openLog(name: string, length: number): Promise<LogFile> {
-    return this.perform(() => {
-      const content = Buffer.concat(this.files.get(name) ?? [])
-      if (content.length < length) throw logTooShort(this.pathOf(name), content.length, length)
+    return this.#perform(() => {
+      const content = Buffer.concat(this.#files.get(name) ?? [])
+      if (content.length < length) throw logTooShort(this.#pathOf(name), content.length, length)
       const pieces: Uint8Array[] = [content.subarray(0, length)]
-      this.disk.platter.freeBytes += content.length - length
-      this.files.set(name, pieces)
-      return this.log(name, pieces)
+      this.#disk.platter.freeBytes += content.length - length
+      this.#files.set(name, pieces)
+      return this.#log(name, pieces)
     })
   }
 
   openTextLog(limitBytes: number): TextLog {
-    const { platter } = this.disk
+    const { platter } = this.#disk
     const kept = platter.textLogs.get(this.path) ?? { lines: [], bytes: 0 }
     platter.textLogs.set(this.path, kept)
     return {
       append: (line) => {
-        if (!this.disk.running) return
-        if (line.length > platter.freeBytes) throw diskFull(this.pathOf('log'))
+        if (!this.#disk.running) return
+        if (line.length > platter.freeBytes) throw diskFull(this.#pathOf('log'))
         kept.lines.push(line)
         kept.bytes += line.length
         while (kept.bytes > limitBytes) kept.bytes -= (kept.lines.shift() as string).length
@@ -170,34 +170,34 @@ class VirtualFolder implements Folder {
   }
 
   openTable(name: string): Promise<Table> {
-    const { tables } = this.disk.platter
-    const path = this.pathOf(name)
-    return this.tables.open(name, (closed) =>
-      this.perform(() => {
+    const { tables } = this.#disk.platter
+    const path = this.#pathOf(name)
+    return this.#tables.open(name, (closed) =>
+      this.#perform(() => {
         const rows = tables.get(path) ?? new Rows()
         tables.set(path, rows)
-        return new VirtualTable(this.disk, path, rows, closed)
+        return new VirtualTable(this.#disk, path, rows, closed)
       }),
     )
   }
 
   async close(): Promise<void> {
-    await this.tables.closeAll()
-    this.unlock?.()
-    this.unlock = undefined
+    await this.#tables.closeAll()
+    this.#unlock?.()
+    this.#unlock = undefined
   }
 
-  private log(name: string, pieces: Uint8Array[]): LogFile {
+  #log(name: string, pieces: Uint8Array[]): LogFile {
     let open = true
     const write = (bytes: Uint8Array): void => {
-      this.occupy(name, bytes.length)
+      this.#occupy(name, bytes.length)
       pieces.push(Buffer.from(bytes))
     }
     return {
       append: (bytes) => {
-        if (!open) return Promise.reject(alreadyClosed(this.pathOf(name)))
-        const tear = (): void => attempt(() => write(torn(bytes, this.disk.dice)))
-        return this.perform(() => write(bytes), tear)
+        if (!open) return Promise.reject(alreadyClosed(this.#pathOf(name)))
+        const tear = (): void => attempt(() => write(torn(bytes, this.#disk.dice)))
+        return this.#perform(() => write(bytes), tear)
       },
       close: async () => {
         open = false
@@ -205,23 +205,23 @@ class VirtualFolder implements Folder {
     }
   }
 
-  private perform<T>(operation: () => T, interrupt?: () => void): Promise<T> {
-    if (this.unlock === undefined) return Promise.reject(alreadyClosed(this.path))
-    return this.disk.perform(operation, interrupt)
+  #perform<T>(operation: () => T, interrupt?: () => void): Promise<T> {
+    if (this.#unlock === undefined) return Promise.reject(alreadyClosed(this.path))
+    return this.#disk.perform(operation, interrupt)
   }
 
-  private occupy(name: string, bytes: number): void {
-    const { platter } = this.disk
-    if (bytes > platter.freeBytes) throw diskFull(this.pathOf(name))
+  #occupy(name: string, bytes: number): void {
+    const { platter } = this.#disk
+    if (bytes > platter.freeBytes) throw diskFull(this.#pathOf(name))
     platter.freeBytes -= bytes
   }
 
-  private discard(name: string): void {
-    for (const piece of this.files.get(name) ?? []) this.disk.platter.freeBytes += piece.length
-    this.files.delete(name)
+  #discard(name: string): void {
+    for (const piece of this.#files.get(name) ?? []) this.#disk.platter.freeBytes += piece.length
+    this.#files.delete(name)
   }
 
-  private pathOf(name: string): string {
+  #pathOf(name: string): string {
     return posix.join(this.path, name)
   }
 }

@@ -29,9 +29,9 @@ export class VirtualNetwork {
   readonly world: World
   readonly dice: Dice
   delay: readonly [number, number] = [1, 3]
-  private readonly sites = new Map<string, Site>()
-  private held: { station: Station; retry: () => void }[] = []
-  private nextReset: Planned | undefined = undefined
+  readonly #sites = new Map<string, Site>()
+  #held: { station: Station; retry: () => void }[] = []
+  #nextReset: Planned | undefined = undefined
   readonly stations = new Set<Station>()
 
   constructor(world: World) {
@@ -41,8 +41,8 @@ export class VirtualNetwork {
 
   site(address: string): Site {
     const key = address.toLowerCase()
-    const site = this.sites.get(key) ?? new Site(address)
-    this.sites.set(key, site)
+    const site = this.#sites.get(key) ?? new Site(address)
+    this.#sites.set(key, site)
     return site
   }
 
@@ -59,29 +59,29 @@ export class VirtualNetwork {
   }
 
   whenChanged(station: Station, retry: () => void): void {
-    this.held.push({ station, retry })
+    this.#held.push({ station, retry })
   }
 
   /** A way may have opened. */
   changed(): void {
-    const { held } = this
-    this.held = []
+    const held = this.#held
+    this.#held = []
     for (const { station, retry } of held) {
       station.clock.after(this.dice.between(1, RETRANSMIT_MS), retry)
     }
   }
 
   heal(): void {
-    for (const site of this.sites.values()) site.cutTo.clear()
+    for (const site of this.#sites.values()) site.cutTo.clear()
     this.changed()
   }
 
   /** Resets connections at random times, at this rate over the whole network. */
   resetAtRandom(perMinute: number): void {
-    this.nextReset?.cancel()
+    this.#nextReset?.cancel()
     if (perMinute === 0) return
     const ms = (-Math.log(1 - this.dice.random()) * 60_000) / perMinute
-    this.nextReset = this.world.timeline.after(Math.max(1, ms), () => {
+    this.#nextReset = this.world.timeline.after(Math.max(1, ms), () => {
       const sockets = [...this.stations].flatMap((station) => [...station.sockets])
       const socket = sockets[this.dice.between(0, sockets.length - 1)]
       if (socket !== undefined) this.reset(socket)
@@ -104,10 +104,10 @@ export class Station implements Network {
   readonly clock: VirtualClock
   readonly sockets = new Set<VirtualSocket>()
   running = true
-  private readonly network: VirtualNetwork
+  readonly #network: VirtualNetwork
 
   constructor(network: VirtualNetwork, site: Site, clock: VirtualClock) {
-    this.network = network
+    this.#network = network
     this.site = site
     this.clock = clock
     site.powered = true
@@ -137,7 +137,8 @@ export class Station implements Network {
   }
 
   dial({ host, port }: Address, secret: string, signal: AbortSignal): Promise<Socket> {
-    const { network, clock } = this
+    const { clock } = this
+    const network = this.#network
     const target = network.site(`${host}:${port}`)
     return new Promise((resolve, reject) => {
       signal.throwIfAborted()
@@ -154,7 +155,7 @@ export class Station implements Network {
       }
       const attempt = (left: number): void => {
         if (signal.aborted || !this.running) return
-        const outcome = this.reach(target, secret)
+        const outcome = this.#reach(target, secret)
         if (outcome !== undefined) answer(outcome)
         else if (left === 0) answer(unanswered(target, 'the connection timed out'))
         else clock.after(DIAL_RETRY_MS, () => attempt(left - 1))
@@ -166,7 +167,7 @@ export class Station implements Network {
   /** After a kill the machine closes the node's sockets. After a power cut, nobody does. */
   halt(powerCut: boolean): void {
     this.running = false
-    this.network.stations.delete(this)
+    this.#network.stations.delete(this)
     this.site.listening = undefined
     for (const socket of this.sockets) {
       if (powerCut) socket.vanish()
@@ -176,8 +177,9 @@ export class Station implements Network {
   }
 
   /** Nothing, if the attempt meets with silence. A paused node cannot answer a TLS handshake. */
-  private reach(target: Site, secret: string): VirtualSocket | RookeryError | undefined {
-    const { site, network } = this
+  #reach(target: Site, secret: string): VirtualSocket | RookeryError | undefined {
+    const { site } = this
+    const network = this.#network
     const { listening } = target
     if (!target.powered || site.cutTo.has(target) || target.cutTo.has(site)) return undefined
     if (listening === undefined) return unanswered(target, 'the connection was refused')

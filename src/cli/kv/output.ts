@@ -18,18 +18,18 @@ export function oneLine(value: unknown): string {
 
 /** Results on stdout, as text or as JSON lines, at the pace of whoever reads them. */
 export class Output {
-  private readonly json: boolean
+  readonly #json: boolean
 
   constructor(json: boolean) {
-    this.json = json
+    this.#json = json
   }
 
   async line(text: string, json: () => string): Promise<void> {
-    await this.write(this.json ? json() : text)
+    await this.#write(this.#json ? json() : text)
   }
 
   async heading(text: string): Promise<void> {
-    if (!this.json) await this.write(text)
+    if (!this.#json) await this.#write(text)
   }
 
   /** Resolves with how many there were. */
@@ -37,15 +37,15 @@ export class Output {
     let count = 0
     for await (const [key, value] of entries) {
       count++
-      const text = this.json
+      const text = this.#json
         ? formatRecord(key, value)
         : `${indent}${printable(key)}\t${oneLine(value)}`
-      await this.write(text)
+      await this.#write(text)
     }
     return count
   }
 
-  private async write(line: string): Promise<void> {
+  async #write(line: string): Promise<void> {
     const { stdout } = process
     // The lines of one page of a scan leave in one write.
     if (stdout.writableCorked === 0) {

@@ -4,18 +4,18 @@ const LOG_EVERY_MS = 2000
 /** Counts keys on stderr: in place on a terminal, and a line now and then in a log. */
 export class Progress {
   count = 0
-  private readonly verb: string
-  private shownAt = performance.now()
+  readonly #verb: string
+  #shownAt = performance.now()
 
   constructor(verb: string) {
-    this.verb = verb
+    this.#verb = verb
   }
 
   add(keys: number): void {
     this.count += keys
     const { isTTY } = process.stderr
-    if (performance.now() - this.shownAt < (isTTY ? TERMINAL_EVERY_MS : LOG_EVERY_MS)) return
-    this.shownAt = performance.now()
+    if (performance.now() - this.#shownAt < (isTTY ? TERMINAL_EVERY_MS : LOG_EVERY_MS)) return
+    this.#shownAt = performance.now()
     process.stderr.write(`${this}…${isTTY ? '\r' : '\n'}`)
   }
 
@@ -24,6 +24,6 @@ export class Progress {
   }
 
   toString(): string {
-    return `${this.verb} ${this.count.toLocaleString('en')} ${this.count === 1 ? 'key' : 'keys'}`
+    return `${this.#verb} ${this.count.toLocaleString('en')} ${this.count === 1 ? 'key' : 'keys'}`
   }
 }

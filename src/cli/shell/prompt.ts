@@ -17,27 +17,27 @@ const MOST_OPEN_LINES = 1000
 
 export class Prompt {
   readonly interactive = process.stdin.isTTY === true && process.stdout.isTTY === true
-  private readonly server: REPLServer
+  readonly #server: REPLServer
   /** Typed or pasted, and not run yet. */
-  private readonly lines: string[] = []
-  private readonly runLine: (line: string) => void
+  readonly #lines: string[] = []
+  readonly #runLine: (line: string) => void
   /** The line that is running, or whose promise is awaited. */
-  private current: { readonly text: string } | undefined
+  #current: { readonly text: string } | undefined
   /** Whether the REPL has handed over a line's result, which is not printed yet. */
-  private awaiting = false
-  private closed = false
-  private failed = false
+  #awaiting = false
+  #closed = false
+  #failed = false
   /** How many lines the statement has that is still open. */
-  private openLines = 0
-  private lineDone: () => void = () => this.next()
+  #openLines = 0
+  #lineDone: () => void = () => this.#next()
 
   /** `interrupted` runs when Ctrl-C ends the wait for a line's promise. */
   constructor(prompt: string, interrupted: () => void) {
     const { interactive } = this
-    this.server = start({
+    this.#server = start({
       prompt: interactive ? prompt : '',
       input: interactive ? process.stdin : new PassThrough(),
-      output: interactive ? process.stdout : this.complaints(),
+      output: interactive ? process.stdout : this.#complaints(),
       terminal: interactive,
       // Objects of another realm would not pass for plain ones.
       useGlobal: true,
@@ -48,56 +48,56 @@ export class Prompt {
       breakEvalOnSigint: interactive,
       writer: showError,
     })
-    this.runLine = this.server.listeners('line')[0] as (line: string) => void
-    this.takeOverLines(interrupted)
-    this.awaitResults()
+    this.#runLine = this.#server.listeners('line')[0] as (line: string) => void
+    this.#takeOverLines(interrupted)
+    this.#awaitResults()
   }
 
   keepHistory(file: string): Promise<unknown> {
-    return new Promise((resolve) => this.server.setupHistory(file, resolve))
+    return new Promise((resolve) => this.#server.setupHistory(file, resolve))
   }
 
   /** Says something between lines, and keeps what is being typed. */
   notify(text: string): void {
-    const typing = this.interactive && this.current === undefined && !this.closed
+    const typing = this.interactive && this.#current === undefined && !this.#closed
     if (typing) {
       clearLine(process.stdout, 0)
       cursorTo(process.stdout, 0)
     }
     console.error('%s', text)
-    if (typing) this.server.prompt(true)
+    if (typing) this.#server.prompt(true)
   }
 
   /** Resolves at the end of the input, with whether a piped line failed. */
   async ended(): Promise<boolean> {
     if (this.interactive) {
-      if (!this.closed) await once(this.server, 'exit')
+      if (!this.#closed) await once(this.#server, 'exit')
       return false
     }
     // Should the output be closed meanwhile, the lines after this one are never run.
     process.exitCode = 1
-    await Promise.race([this.runPiped(), once(process, 'beforeExit')])
-    const { current } = this
+    await Promise.race([this.#runPiped(), once(process, 'beforeExit')])
+    const current = this.#current
     // The wait rejects when the shell's process ends, which is no news.
-    this.current = undefined
-    this.closed = true
+    this.#current = undefined
+    this.#closed = true
     if (current !== undefined) {
       throw new Error(`${quote(current.text)} waits for something that can never happen`)
     }
-    if (this.openLines > 0) throw new Error('the input ended in the middle of a statement')
-    return this.failed
+    if (this.#openLines > 0) throw new Error('the input ended in the middle of a statement')
+    return this.#failed
   }
 
-  private async runPiped(): Promise<void> {
+  async #runPiped(): Promise<void> {
     // The REPL's dot commands are for a terminal. Here, one is a line that fails.
-    Object.assign(this.server, { commands: Object.create(null) })
+    Object.assign(this.#server, { commands: Object.create(null) })
     for await (const line of linesOf(process.stdin, LONGEST_LINE)) {
       if (line.trim() === '.exit') return
       await new Promise<void>((resolve) => {
-        this.lineDone = resolve
-        this.run(line)
+        this.#lineDone = resolve
+        this.#run(line)
       })
-      if (this.openLines >= MOST_OPEN_LINES) {
+      if (this.#openLines >= MOST_OPEN_LINES) {
         const advice = 'close its bracket or quote, or put it in a module and import that'
         throw new Error(`a statement is longer than ${count(MOST_OPEN_LINES)} lines; ${advice}`)
       }
@@ -105,83 +105,83 @@ export class Prompt {
   }
 
   /** Results are printed by this class, so whatever the REPL itself has to say is an error. */
-  private complaints(): Writable {
+  #complaints(): Writable {
     return new Writable({
       write: (bytes: Buffer, _encoding, done) => {
-        this.failed ||= bytes.length > 0
-        if (!this.closed) process.stderr.write(bytes)
+        this.#failed ||= bytes.length > 0
+        if (!this.#closed) process.stderr.write(bytes)
         done()
       },
     })
   }
 
-  private takeOverLines(interrupted: () => void): void {
-    const { server } = this
+  #takeOverLines(interrupted: () => void): void {
+    const server = this.#server
     server.removeAllListeners('line')
     server.on('line', (line: string) => {
-      this.lines.push(line)
-      this.next()
+      this.#lines.push(line)
+      this.#next()
     })
     server.prependListener('SIGINT', () => {
-      this.lines.length = 0
-      if (this.current !== undefined) interrupted()
+      this.#lines.length = 0
+      if (this.#current !== undefined) interrupted()
     })
     server.once('exit', () => {
-      this.closed = true
+      this.#closed = true
     })
     // The REPL shows its prompt whenever it is done with a line, however that went.
     const display = server.displayPrompt.bind(server)
     server.displayPrompt = (preserveCursor) => {
       // It also does after an error that an earlier line's timer threw.
-      if (this.awaiting && !this.interactive) return
-      if (this.interactive && !this.closed) display(preserveCursor)
-      this.current = undefined
-      setImmediate(this.lineDone)
+      if (this.#awaiting && !this.interactive) return
+      if (this.interactive && !this.#closed) display(preserveCursor)
+      this.#current = undefined
+      setImmediate(this.#lineDone)
     }
   }
 
-  private next(): void {
-    const line = this.current === undefined ? this.lines.shift() : undefined
-    if (line !== undefined) this.run(line)
+  #next(): void {
+    const line = this.#current === undefined ? this.#lines.shift() : undefined
+    if (line !== undefined) this.#run(line)
   }
 
-  private run(line: string): void {
-    this.current = { text: line }
-    this.runLine.call(this.server, line)
+  #run(line: string): void {
+    this.#current = { text: line }
+    this.#runLine.call(this.#server, line)
   }
 
-  private awaitResults(): void {
-    const { server } = this
+  #awaitResults(): void {
+    const server = this.#server
     const evaluate = server.eval
     const awaiting: REPLEval = (code, context, file, done) => {
-      const line = this.current
-      const open = this.openLines
+      const line = this.#current
+      const open = this.#openLines
       // A line that throws never gets to the callback.
-      if (line !== undefined) this.openLines = 0
+      if (line !== undefined) this.#openLines = 0
       evaluate.call(server, code, context, file, (error, result) => {
-        if (line !== undefined) this.openLines = error instanceof Recoverable ? open + 1 : 0
+        if (line !== undefined) this.#openLines = error instanceof Recoverable ? open + 1 : 0
         // Completion evaluates too, and an error may only mean that the line goes on.
         if (line === undefined || error) return done(error, result)
-        this.print(line, result, () => done(null, undefined))
+        this.#print(line, result, () => done(null, undefined))
       })
     }
     Object.assign(server, { eval: awaiting })
   }
 
-  private async print(line: object, result: unknown, done: () => void): Promise<void> {
+  async #print(line: object, result: unknown, done: () => void): Promise<void> {
     let value: unknown
-    this.awaiting = true
+    this.#awaiting = true
     try {
       value = isThenable(result) ? await result : result
-      if (this.current !== line) return
+      if (this.#current !== line) return
       if (value !== undefined || this.interactive) console.log('%s', show(value, this.interactive))
     } catch (error) {
-      if (this.current !== line) return
-      this.failed = true
+      if (this.#current !== line) return
+      this.#failed = true
       console.error('%s', showError(error))
     }
-    this.awaiting = false
+    this.#awaiting = false
     done()
-    Object.assign(this.server, { last: value })
+    Object.assign(this.#server, { last: value })
   }
 }
