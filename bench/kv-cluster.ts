@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { type ActorNode, startNode } from 'rookery'
 import { KvServer, kvClient } from 'rookery/kv'
-import { type KvStatus, kvStatus } from '#dist/kv/inspection.js'
+import { type KvStatus, kvStatus } from '#dist/apps/kv/status/inspection.js'
 import { type FarNode, secret, startFarNode } from './far-node.js'
 
 /** What each of the far nodes runs. */

@@ -5,8 +5,8 @@ import assert from 'node:assert/strict'
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { test } from 'uvu'
-import { Program, ROOT } from './support/command.js'
-import { userProject } from './support/user-project.js'
+import { Program, ROOT } from './support/real/command.js'
+import { userProject } from './support/real/user-project.js'
 
 const docs = readdirSync(join(ROOT, 'docs'))
   .filter((name) => name.endsWith('.md'))

@@ -5,7 +5,7 @@ import { spawnSync } from 'node:child_process'
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { test } from 'uvu'
-import { ROOT, scratchFolder } from './support/command.js'
+import { ROOT, scratchFolder } from './support/real/command.js'
 
 const BIOME = join(ROOT, 'node_modules/@biomejs/biome/bin/biome')
 
@@ -38,18 +38,18 @@ test('every way to import from a later layer is refused', () => {
     ['actor', "await import('../cluster/a.js')"],
     ['actor', "export type A = import('../cluster/a.js').A"],
     ['actor', "import '../index.js'"],
-    ['coordination/raft', "import '../../leader/a.js'"],
+    ['store/embedded', "import '../../locks/a.js'"],
     ['unlisted', "import '../env/a.js'"],
   ]
   assert.deepEqual(refused('plugin', cases), cases)
 })
 
 test("a folder may import from exactly those above it in the architecture's table", () => {
-  const page = readFileSync(join(ROOT, 'docs/architecture.md'), 'utf8')
+  const page = readFileSync(join(ROOT, 'docs/internals/architecture.md'), 'utf8')
   const [table] = /^\| folder .*?\n\n/ms.exec(page)
   const rows = Array.from(table.matchAll(/^\| (`.*?) \|/gm), ([, cell]) => cell.match(/[a-z-]+/g))
   const folders = rows.flat()
-  const present = readdirSync(join(ROOT, 'src')).filter((name) => name !== 'index.ts')
+  const present = readdirSync(join(ROOT, 'src')).filter((name) => !name.endsWith('.ts'))
   assert.deepEqual(folders.toSorted(), present.toSorted())
 
   const rowOf = (folder) => rows.findIndex((row) => row.includes(folder))
@@ -64,8 +64,8 @@ test("a folder may import from exactly those above it in the architecture's tabl
 test('real time, randomness and I/O are refused outside env/, cli/ and the etcd adapter', () => {
   const sources = ["import 'node:fs'", 'Date.now()', 'Math.random()', 'setTimeout(() => {})']
   const casesIn = (...folders) => folders.flatMap((folder) => sources.map((code) => [folder, code]))
-  const wrong = casesIn('actor', 'coordination/raft')
-  const right = casesIn('env', 'cli', 'coordination/etcd')
+  const wrong = casesIn('actor', 'store/embedded')
+  const right = casesIn('env', 'cli', 'store/etcd')
   assert.deepEqual(refused('lint/', [...wrong, ...right]), wrong)
 })
 

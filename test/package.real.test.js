@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process'
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'uvu'
-import { Program, ROOT, scratchFolder } from './support/command.js'
+import { Program, ROOT, scratchFolder } from './support/real/command.js'
 
 /** Unpacks the tarball beside its declared dependencies alone, without asking a registry. */
 function install(cwd) {

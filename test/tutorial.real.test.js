@@ -4,9 +4,9 @@ import assert from 'node:assert/strict'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'uvu'
-import { Program, ROOT, rookery } from './support/command.js'
-import { freePorts } from './support/free-ports.js'
-import { userProject } from './support/user-project.js'
+import { Program, ROOT, rookery } from './support/real/command.js'
+import { freePorts } from './support/real/free-ports.js'
+import { userProject } from './support/real/user-project.js'
 
 const page = readFileSync(join(ROOT, 'docs/tutorial.md'), 'utf8')
 

@@ -6,12 +6,11 @@
 
 import { inspect } from 'node:util'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
-import { announceEnd, refuseQueuedCalls } from './announce-end.js'
 import { aDuration, checkMessage } from './arguments.js'
-import { Cell } from './cell.js'
+import { Cell } from './collections/linked-list.js'
 import { BaseContext, checkTarget } from './context.js'
-import { describeMessage } from './crash-report.js'
-import { DelayedSend } from './delayed-send.js'
+import { announceEnd, refuseQueuedCalls } from './exits/announce-end.js'
+import { describeMessage } from './exits/crash-report.js'
 import { Mailbox, Notice, type Request, type Source } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { Dispatcher, Guard, Observer } from './ports.js'
@@ -24,10 +23,11 @@ import {
   resolveReceiver,
 } from './receiver.js'
 import type { Runtime } from './runtime.js'
-import type { Task } from './scheduler.js'
+import { DelayedSend } from './scheduling/delayed-send.js'
+import type { Task } from './scheduling/scheduler.js'
+import { ignore, stopped, Wait } from './scheduling/wait.js'
 import { ProcessMonitor, Subscription } from './subscription.js'
 import type { AnyPid, Body, Key, Monitor, Process, SpawnOptions } from './types.js'
-import { ignore, stopped, Wait } from './wait.js'
 
 const DEFAULT_MAILBOX_LIMIT = 5_000_000
 const FIRST_MAILBOX_MARK = 1024

@@ -13,13 +13,14 @@ import {
   SPAWN_CHECKS,
   someText,
 } from './arguments.js'
-import { Cell } from './cell.js'
+import { Cell } from './collections/linked-list.js'
 import { checkBehaviour, checkName, launch } from './launch.js'
 import { Request } from './mailbox.js'
 import type { ActorNode } from './node-types.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { Tie } from './ports.js'
 import type { Runtime } from './runtime.js'
+import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait, type Waiter } from './scheduling/wait.js'
 import type {
   AnyPid,
   Body,
@@ -29,7 +30,6 @@ import type {
   SpawnOptions,
   StartOptions,
 } from './types.js'
-import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait, type Waiter } from './wait.js'
 
 /** After this many waits, an ended process is taken to be in a retry loop, and is slowed down. */
 const PROMPT_REFUSALS = 100

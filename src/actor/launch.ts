@@ -3,14 +3,14 @@
 
 import { badArgument, RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'
-import type { Cell } from './cell.js'
+import type { Cell } from './collections/linked-list.js'
 import type { BaseContext } from './context.js'
 import type { ProcessId } from './pid.js'
 import type { Caller, Tie } from './ports.js'
 import type { Runtime } from './runtime.js'
-import type { Alarm, Timer } from './timers.js'
+import type { Alarm, Timer } from './scheduling/timers.js'
+import { stopped } from './scheduling/wait.js'
 import type { Name } from './types.js'
-import { stopped } from './wait.js'
 
 export const DEFAULT_SHUTDOWN_MS = 5000
 /** How long a start without a timeout may go on once its caller has ended. */

@@ -1,10 +1,10 @@
 // A process's queued messages, and the `receive`s that wait for them.
 
+import { Queue } from './collections/queue.js'
 import type { Caller } from './ports.js'
-import { Queue } from './queue.js'
 import type { Receiver } from './receiver.js'
+import type { Wait } from './scheduling/wait.js'
 import { checkSynchronous } from './synchronous.js'
-import type { Wait } from './wait.js'
 
 // Users cannot make a Request or a Notice, so any other entry is itself the message. The two share
 // no base class, since V8 constructs a derived class several times more slowly.

@@ -1,8 +1,8 @@
 import { inspect } from 'node:util'
 import { badArgument } from '../env/errors.js'
 import type { Actor } from './actor.js'
+import { WeakTable } from './collections/weak-table.js'
 import type { AnyPid } from './types.js'
-import { WeakTable } from './weak-table.js'
 
 /** The one implementation of a pid. Its fields compare, so `deepEqual` tells pids apart. */
 export class ProcessId implements AnyPid {

@@ -4,9 +4,9 @@ import type { Actor } from './actor.js'
 import type { Launcher, LaunchOptions } from './launch.js'
 import type { Request } from './mailbox.js'
 import type { ProcessId } from './pid.js'
+import type { Wait } from './scheduling/wait.js'
 import type { ProcessMonitor, Subscription } from './subscription.js'
 import type { Key, Name } from './types.js'
-import type { Wait } from './wait.js'
 
 /** Something that a process holds, and that is let go of at the moment it ends. */
 export interface Tie {

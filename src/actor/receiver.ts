@@ -1,7 +1,7 @@
 // A `receive` that waits. There is one for most messages, so it is lighter than a Wait, and a
 // literal: V8 builds those quickly even where it has not inlined the function that does it.
 
-import type { Wait } from './wait.js'
+import type { Wait } from './scheduling/wait.js'
 
 export type Match = (message: unknown) => boolean
 

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
 import type { Actor } from './actor.js'
-import type { Cell } from './cell.js'
+import type { Cell } from './collections/linked-list.js'
 import type { Source } from './mailbox.js'
 import type { Observer, Tie } from './ports.js'
 import type { AnyPid, Monitor, Signal } from './types.js'

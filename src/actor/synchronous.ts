@@ -1,5 +1,5 @@
 import { RookeryError } from '../env/errors.js'
-import { ignore } from './wait.js'
+import { ignore } from './scheduling/wait.js'
 
 /** Returns what a user's synchronous callback returned, and throws if that is a promise. */
 export function checkSynchronous<T>(callback: string, result: T): T {

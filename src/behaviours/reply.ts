@@ -1,7 +1,7 @@
 // What a handler can return besides a plain value, and the types that follow from its handlers.
 
+import { ignore } from '../actor/scheduling/wait.js'
 import type { Process } from '../actor/types.js'
-import { ignore } from '../actor/wait.js'
 import { badArgument } from '../env/errors.js'
 
 export interface Deferred<T> {

@@ -1,6 +1,6 @@
 // OTP's rules for whether, when and how often children are restarted. No effects.
 
-import { Queue } from '../actor/queue.js'
+import { Queue } from '../actor/collections/queue.js'
 
 export type Strategy = 'oneForOne' | 'oneForAll' | 'restForOne'
 export type Restart = 'permanent' | 'transient' | 'temporary'

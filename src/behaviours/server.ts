@@ -3,7 +3,7 @@
 
 import { type Actor, isThenable } from '../actor/actor.js'
 import { aFunction, anObject, checkFields, someText } from '../actor/arguments.js'
-import { describeMessage } from '../actor/crash-report.js'
+import { describeMessage } from '../actor/exits/crash-report.js'
 import { Launcher, type Startup } from '../actor/launch.js'
 import { Notice, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'

@@ -3,11 +3,11 @@
 // supervisor answers calls and obeys a shutdown meanwhile.
 
 import type { Actor } from '../actor/actor.js'
-import { isAbnormal } from '../actor/exit-log.js'
+import { isAbnormal } from '../actor/exits/exit-log.js'
+import { shutDown, unwound } from '../actor/exits/shutdown.js'
 import { launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
-import { shutDown, unwound } from '../actor/shutdown.js'
-import { stopped } from '../actor/wait.js'
+import { stopped } from '../actor/scheduling/wait.js'
 import { quote, RookeryError } from '../env/errors.js'
 import type { ChildSpec } from './child.js'
 import {

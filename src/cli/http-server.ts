@@ -1,9 +1,9 @@
 import { once } from 'node:events'
 import type { Server } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { formatAddress } from '../env/address.js'
 import type { Address } from '../env/env.js'
 import { RookeryError } from '../env/errors.js'
+import { formatAddress } from '../env/network/address.js'
 
 /** Resolves with the address, in which port 0 has become a free port. */
 export async function listenOn(server: Server, address: Address): Promise<Address> {

@@ -3,13 +3,13 @@
 // dropped, and cannot reach its successor ahead of the fresh start that follows `up`.
 
 import type { Actor } from '../actor/actor.js'
-import type { Connection } from './connection.js'
-import type { Accept } from './greeting.js'
-import type { Mesh, MeshObserver } from './mesh.js'
-import type { OutLane } from './outbox.js'
+import { damaged } from '../codec/tokens.js'
 import type { Channel, ChannelHandlers, Lane, Peer } from './peers.js'
-import { damaged } from './tokens.js'
-import { Kind } from './wire.js'
+import type { Connection } from './transport/connection.js'
+import type { Accept } from './transport/greeting.js'
+import type { Mesh, MeshObserver } from './transport/mesh.js'
+import type { OutLane } from './transport/outbox.js'
+import { Kind } from './transport/wire.js'
 
 const MOST_CHANNELS = 10_000
 

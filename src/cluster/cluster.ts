@@ -3,13 +3,11 @@
 import type { Actor } from '../actor/actor.js'
 import type { Launcher } from '../actor/launch.js'
 import type { Runtime } from '../actor/runtime.js'
-import { formatAddress, parseAddress } from '../env/address.js'
 import type { Address, Listener, Socket } from '../env/env.js'
+import { formatAddress, parseAddress } from '../env/network/address.js'
 import { Channels } from './channels.js'
-import { Dialer } from './dialer.js'
-import { Gossip } from './gossip.js'
-import { Membership } from './membership.js'
-import { Mesh } from './mesh.js'
+import { Gossip } from './membership/gossip.js'
+import { Membership } from './membership/membership.js'
 import {
   type Channel,
   type ChannelHandlers,
@@ -19,8 +17,10 @@ import {
   Peers,
   type SeedNodes,
 } from './peers.js'
-import { RemoteRouter } from './remote-router.js'
-import { Seed } from './seeds.js'
+import { RemoteRouter } from './remote/router.js'
+import { Dialer } from './transport/dialer.js'
+import { Mesh } from './transport/mesh.js'
+import { Seed } from './transport/seeds.js'
 
 const SETTLE_MS = 1000
 

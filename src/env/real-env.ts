@@ -1,23 +1,24 @@
 import { getHeapStatistics } from 'node:v8'
 import { nanoid } from 'nanoid'
 import type { Env } from './env.js'
+import { realNetwork } from './network/real-network.js'
 import { realClock } from './real-clock.js'
-import { realNetwork } from './real-network.js'
 
 export const realEnv: Env = {
   clock: realClock,
   network: realNetwork,
   // Files are loaded on first use, so that a node which needs none starts sooner.
-  disk: { open: async (path) => (await import('./real-disk.js')).openFolder(path) },
+  disk: { open: async (path) => (await import('./disk/real-disk.js')).openFolder(path) },
   heapBytes: getHeapStatistics().heap_size_limit,
   random: () => Math.random(),
   uniqueId: () => nanoid(),
-  userSecret: async () => (await import('./user-secret.js')).userSecret(),
+  userSecret: async () => (await import('./network/user-secret.js')).userSecret(),
   variable: (name) => process.env[name],
   report: (line) => console.error('%s', line),
   usage() {
     const { user, system } = process.cpuUsage()
     return { memoryBytes: process.memoryUsage.rss(), cpuMs: (user + system) / 1000 }
   },
-  search: async (query, parts) => new (await import('./real-search.js')).RealSearch(query, parts),
+  search: async (query, parts) =>
+    new (await import('./log/real-search.js')).RealSearch(query, parts),
 }

@@ -1,9 +1,9 @@
 import type { Actor } from '../actor/actor.js'
-import { MOST_JOINS } from '../directory/news.js'
-import { Holding } from '../directory/slot.js'
-import { Table } from '../directory/table.js'
-import type { Path } from '../directory/term.js'
 import { RookeryError } from '../env/errors.js'
+import { MOST_JOINS } from '../registry/replication/delta.js'
+import { Holding } from '../registry/table/entry.js'
+import { Table } from '../registry/table/table.js'
+import type { Path } from '../registry/table/term.js'
 
 /** One join, of any group. Rookery's own processes join the reserved groups through this. */
 export function addMember(actor: Actor, group: Path): void {

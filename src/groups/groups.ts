@@ -6,13 +6,13 @@ import { checkPid, type ProcessId } from '../actor/pid.js'
 import { checkNotReserved } from '../actor/reserved-names.js'
 import { Subscription } from '../actor/subscription.js'
 import type { AnyPid, Context, Monitor, Pid, Self, Term } from '../actor/types.js'
-import type { Roster } from '../directory/roster.js'
-import type { Holding, Slot } from '../directory/slot.js'
-import { Table } from '../directory/table.js'
-import { pathOf, textOf } from '../directory/term.js'
 import { badArgument } from '../env/errors.js'
+import type { Holding, Slot } from '../registry/table/entry.js'
+import type { Roster } from '../registry/table/pid-list.js'
+import { Table } from '../registry/table/table.js'
+import { pathOf, textOf } from '../registry/table/term.js'
 import { addMember, joinsOf } from './add-member.js'
-import { Placements } from './placement.js'
+import { Placements } from './hash-pick.js'
 
 /** A term that remembers what its members are. */
 export type Group<P = Pid> = (Term & { readonly __member?: P }) | null

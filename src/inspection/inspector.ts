@@ -4,9 +4,9 @@
 
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
-import { ignore } from '../actor/wait.js'
-import { portable } from '../cluster/codec.js'
+import { ignore } from '../actor/scheduling/wait.js'
 import { type Channel, type Peer, Peers } from '../cluster/peers.js'
+import { portable } from '../codec/codec.js'
 import { quote, RookeryError } from '../env/errors.js'
 import {
   type AnswerOf,

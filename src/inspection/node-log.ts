@@ -2,10 +2,10 @@
 // start may still be refused, and while the disk takes no writes. Memory keeps the latest lines.
 // They become JSON only when they are written or searched, so a plain node never loads pino.
 
-import { Queue } from '../actor/queue.js'
+import { Queue } from '../actor/collections/queue.js'
 import type { Env, TextLog, TextPart } from '../env/env.js'
 import { printable } from '../env/errors.js'
-import { type LogRecord, lineFormatter } from '../env/log-format.js'
+import { type LogRecord, lineFormatter } from '../env/log/log-format.js'
 import { Excerpt } from './excerpt.js'
 import type { Level, Trouble } from './report.js'
 

@@ -1,8 +1,8 @@
 // What is wrong with a cluster, and what mends it.
 
 import type { ProcessId } from '../actor/pid.js'
-import { describeUsage, fullness, NEARLY_FULL, remedyFor } from '../coordination/budget.js'
 import { quote } from '../env/errors.js'
+import { describeUsage, fullness, NEARLY_FULL, remedyFor } from '../store/budget.js'
 import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js'
 
 /** An error in a node's log is a problem for this long. */

@@ -2,10 +2,10 @@
 
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
-import { forEach, inSlices } from '../actor/slices.js'
-import type { Slot } from '../directory/slot.js'
+import { forEach, inSlices } from '../actor/scheduling/slices.js'
 import { quote } from '../env/errors.js'
 import { registryOf } from '../registry/registry.js'
+import type { Slot } from '../registry/table/entry.js'
 import type { RegistryRow } from './report.js'
 
 const HOLDERS_SHOWN = 5

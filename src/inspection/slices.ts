@@ -2,7 +2,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
-import { inSlices, type Steps } from '../actor/slices.js'
+import { inSlices, type Steps } from '../actor/scheduling/slices.js'
 
 const PROCESSES_A_STEP = 256
 

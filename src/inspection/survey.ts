@@ -2,7 +2,7 @@
 
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
-import { ignore } from '../actor/wait.js'
+import { ignore } from '../actor/scheduling/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { Inspector } from './inspector.js'
 import { eachMember, knownMembers } from './members.js'

@@ -4,7 +4,7 @@ import type { Actor } from '../actor/actor.js'
 import type { Request } from '../actor/mailbox.js'
 import type { Tap } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
-import type { Alarm } from '../actor/timers.js'
+import type { Alarm } from '../actor/scheduling/timers.js'
 
 const WINDOW_MS = 1000
 /** Counting stops this long after it was last asked for. */

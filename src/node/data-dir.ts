@@ -2,10 +2,10 @@
 // anything else. Each layer keeps its own files beside it.
 
 import { join } from 'node:path'
-import { isNodeName } from '../cluster/greeting.js'
-import { damaged, isStoreFile, type ReadableFolder } from '../coordination/raft/stored-log.js'
+import { isNodeName } from '../cluster/transport/greeting.js'
 import type { Env, Folder } from '../env/env.js'
 import { printable, RookeryError } from '../env/errors.js'
+import { damaged, isStoreFile, type ReadableFolder } from '../store/embedded/wal/reader.js'
 import type { NodeOptions } from './options.js'
 
 const LABEL = 'node.json'

@@ -1,6 +1,6 @@
 import { isThenable } from '../actor/actor.js'
+import { ignore } from '../actor/scheduling/wait.js'
 import type { Logger } from '../actor/types.js'
-import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
 import { printable, quote } from '../env/errors.js'
 import { type NodeLog, scrub } from '../inspection/node-log.js'

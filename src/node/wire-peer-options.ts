@@ -1,8 +1,8 @@
 import { actorOf } from '../actor/context.js'
 import { child } from '../behaviours/child.js'
 import { defineServer } from '../behaviours/server.js'
-import { PeerOptions } from '../coordination/peer-options.js'
-import { StoreProvider } from '../coordination/store.js'
+import { PeerOptions } from '../store/peer-options.js'
+import { StoreProvider } from '../store/store.js'
 import type { Assembly } from './assembly.js'
 import { DEFAULT_LEASE_MS } from './options.js'
 

@@ -5,13 +5,8 @@ import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import { checkKeyNotReserved } from '../actor/reserved-names.js'
 import type { Key } from '../actor/types.js'
-import { pack } from '../directory/packed.js'
-import type { Replication } from '../directory/replication.js'
-import type { Shelf } from '../directory/shelf.js'
-import { Holding, type Slot } from '../directory/slot.js'
-import type { Table } from '../directory/table.js'
-import { pathOf } from '../directory/term.js'
 import { badArgument } from '../env/errors.js'
+import type { Replication } from './replication/replication.js'
 import {
   checkCount,
   checkCounter,
@@ -23,6 +18,11 @@ import {
   taken,
   valueFor,
 } from './rules.js'
+import { Holding, type Slot } from './table/entry.js'
+import type { Shelf } from './table/key-index.js'
+import { pack } from './table/packed.js'
+import type { Table } from './table/table.js'
+import { pathOf } from './table/term.js'
 
 /** Where a method takes no `actor`, it is about the shared key. */
 export class HeldKeys {

@@ -3,11 +3,11 @@ import { contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { AnyPid, Context, Defined, Key, Pid } from '../actor/types.js'
-import { ANY, Pattern } from '../directory/pattern.js'
-import type { Shelf } from '../directory/shelf.js'
-import type { Holding } from '../directory/slot.js'
-import { KEY_TYPES } from '../directory/table.js'
 import { registryOf } from './registry.js'
+import type { Holding } from './table/entry.js'
+import type { Shelf } from './table/key-index.js'
+import { ANY, Pattern } from './table/pattern.js'
+import { KEY_TYPES } from './table/table.js'
 
 export interface Selection {
   type?: Key[0]

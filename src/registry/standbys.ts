@@ -1,7 +1,7 @@
 import type { Actor } from '../actor/actor.js'
-import { Cell } from '../actor/cell.js'
-import type { Wait } from '../actor/wait.js'
-import { Holding, type Listener, type Slot } from '../directory/slot.js'
+import { Cell } from '../actor/collections/linked-list.js'
+import type { Wait } from '../actor/scheduling/wait.js'
+import { Holding, type Listener, type Slot } from './table/entry.js'
 
 interface Standby {
   readonly place: Cell<Actor>

@@ -9,13 +9,13 @@ import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
 import { type Launcher, launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
-import type { Timer } from '../actor/timers.js'
+import type { Timer } from '../actor/scheduling/timers.js'
+import type { Wait } from '../actor/scheduling/wait.js'
 import type { CallOptions, Name } from '../actor/types.js'
-import type { Wait } from '../actor/wait.js'
-import { blockedBy, isTransient } from '../coordination/limits.js'
-import { parseTerm, textOf } from '../directory/term.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
+import { blockedBy, isTransient } from '../store/deadline.js'
 import type { Registry } from './registry.js'
+import { parseTerm, textOf } from './table/term.js'
 
 /** While the holder's node is down. */
 export const LOOK_AGAIN_MS = 20

@@ -2,6 +2,7 @@ import { actorOf, contextOf } from '../actor/context.js'
 import { checkBehaviour, checkName } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import { checkKeyNotReserved } from '../actor/reserved-names.js'
+import { DEFAULT_TIMEOUT_MS } from '../actor/scheduling/wait.js'
 import { Subscription } from '../actor/subscription.js'
 import type {
   ArgAnd,
@@ -14,10 +15,9 @@ import type {
   Ref,
   Self,
 } from '../actor/types.js'
-import { DEFAULT_TIMEOUT_MS } from '../actor/wait.js'
-import type { Holding } from '../directory/slot.js'
 import { registryOf } from './registry.js'
 import { LOOK_AGAIN_MS } from './starts.js'
+import type { Holding } from './table/entry.js'
 
 /** Resolves with a holder of `key` as soon as there is one whose node this one reaches. */
 export function waitFor<Api>(

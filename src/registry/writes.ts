@@ -3,14 +3,14 @@
 
 import { actorOf, BaseContext, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
+import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/scheduling/wait.js'
 import type { AnyPid, Context, Key, Self } from '../actor/types.js'
-import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/wait.js'
-import { askStore } from '../coordination/ask-store.js'
-import type { Limit } from '../coordination/store.js'
+import { askStore } from '../store/ask-store.js'
+import type { Limit } from '../store/store.js'
+import type { StoredKeys } from './global/stored-keys.js'
 import type { HeldKeys } from './held-keys.js'
 import { registryOf } from './registry.js'
 import { isGlobalName } from './rules.js'
-import type { StoredKeys } from './stored-keys.js'
 
 export type Write<K extends Key, T = void> = K[1] extends 'l'
   ? T

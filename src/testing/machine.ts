@@ -1,11 +1,11 @@
 // A simulated computer with one node on it. Its address, disk and wall clock outlast a restart.
 
 import type { ActorNode } from '../actor/node-types.js'
+import { ignore } from '../actor/scheduling/wait.js'
 import type { Logger } from '../actor/types.js'
-import { ignore } from '../actor/wait.js'
 import type { Env } from '../env/env.js'
 import { printable, quote, RookeryError } from '../env/errors.js'
-import { LineScan } from '../env/line-scan.js'
+import { LineScan } from '../env/log/line-scan.js'
 import { realEnv } from '../env/real-env.js'
 import { scrub } from '../inspection/node-log.js'
 import { nodeLogger } from '../node/logger.js'

@@ -2,9 +2,9 @@
 
 import { aBoolean, aCount, aDuration, checkFields, expecting } from '../actor/arguments.js'
 import type { ActorNode } from '../actor/node-types.js'
-import { MOST_VOTERS } from '../coordination/raft/voter-choice.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { checkNodeOptions, DEFAULT_LEASE_MS, type NodeOptions } from '../node/options.js'
+import { MOST_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'
 import type { Dice } from './dice.js'
 import { Machine, SECRET } from './machine.js'
 import type { DiskFaults, NetworkFaults, SimulatedNode, Simulation } from './types.js'

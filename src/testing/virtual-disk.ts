@@ -2,9 +2,9 @@
 // harms only those that are under way: each is done, not done or, if it is an append, torn.
 
 import { posix } from 'node:path'
-import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk-errors.js'
+import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk/disk-errors.js'
+import { TableTurns } from '../env/disk/table-mutex.js'
 import type { Disk, Folder, LogFile, Table, TextLog } from '../env/env.js'
-import { TableTurns } from '../env/table-turns.js'
 import type { Dice } from './dice.js'
 import type { VirtualClock } from './virtual-clock.js'
 import { Rows, VirtualTable } from './virtual-table.js'

@@ -1,7 +1,7 @@
 // One end of a simulated connection, which behaves as TCP does: what was sent arrives in order,
 // waits for as long as the way is cut, and is lost only from some point on, with the connection.
 
-import { Queue } from '../actor/queue.js'
+import { Queue } from '../actor/collections/queue.js'
 import type { Socket, SocketHandlers } from '../env/env.js'
 import type { Station, VirtualNetwork } from './virtual-network.js'
 

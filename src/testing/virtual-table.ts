@@ -1,6 +1,6 @@
 // A Table on a simulated disk. A crash leaves the commit that is under way whole or undone.
 
-import { alreadyClosed, diskFull } from '../env/disk-errors.js'
+import { alreadyClosed, diskFull } from '../env/disk/disk-errors.js'
 import type { Table } from '../env/env.js'
 import type { VirtualDisk } from './virtual-disk.js'
 

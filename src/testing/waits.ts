@@ -3,7 +3,7 @@
 import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
 import { describeReceiver } from '../actor/receiver.js'
-import { Wait } from '../actor/wait.js'
+import { Wait } from '../actor/scheduling/wait.js'
 import { printable } from '../env/errors.js'
 
 const LISTED_PER_NODE = 20

@@ -8,7 +8,7 @@ import { KvServer, kvClient } from 'rookery/kv'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { all } from '../support/kv.js'
+import { all } from '../support/apps/kv.js'
 import { onNode } from '../support/on-node.js'
 
 const Echo = defineServer({ init: () => null, handlers: { echo: (_state, value) => value } })

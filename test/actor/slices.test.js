@@ -1,7 +1,7 @@
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { forEach, inSlices } from '../../dist/actor/slices.js'
+import { forEach, inSlices } from '../../dist/actor/scheduling/slices.js'
 import { rejection } from '../support/on-node.js'
 import { turnCounter } from '../support/turns.js'
 

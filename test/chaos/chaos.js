@@ -1,8 +1,8 @@
 // One seed's cluster, as its workloads and its faults see it.
 
 import { EventEmitter } from 'node:events'
-import { SHORTEST_LEASE_MS } from '../../dist/coordination/raft/lease-clock.js'
 import { hasCode } from '../../dist/env/errors.js'
+import { SHORTEST_LEASE_MS } from '../../dist/store/embedded/state/lessor.js'
 
 const MOMENT_MS = 2000
 

@@ -3,7 +3,7 @@
 import { fork } from 'node:child_process'
 import { availableParallelism } from 'node:os'
 import { parseArgs } from 'node:util'
-import { withRealCluster } from '../support/real-cluster.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 import { WORKLOADS } from './workloads.js'
 
 const namesWith = (part) => WORKLOADS.filter((each) => each[part]).map(({ name }) => name)

@@ -13,9 +13,9 @@ import { UsageError } from '../../dist/cli/command.js'
 import { commands } from '../../dist/cli/commands.js'
 import { linesOf } from '../../dist/cli/lines.js'
 import { startObserver } from '../../dist/cli/observe/server.js'
-import { LineScan } from '../../dist/env/line-scan.js'
-import { realNetwork } from '../../dist/env/real-network.js'
-import { holdsFor } from '../support/capped.js'
+import { LineScan } from '../../dist/env/log/line-scan.js'
+import { realNetwork } from '../../dist/env/network/real-network.js'
+import { holdsFor } from '../support/real/capped.js'
 
 const oneOf = (words) => fc.constantFrom(...words.split(' '))
 const joined = (pieces, maxLength) =>

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict'
 import { spawnSync } from 'node:child_process'
 import { closeSync, openSync } from 'node:fs'
 import { test } from 'uvu'
-import { runCapped } from '../support/capped.js'
-import { Program, ROOKERY, rookery } from '../support/command.js'
+import { runCapped } from '../support/real/capped.js'
+import { Program, ROOKERY, rookery } from '../support/real/command.js'
 
 const capped = (name) => () => runCapped(new URL('bad-input.js', import.meta.url), name)
 

@@ -4,9 +4,9 @@ import { appendFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { test } from 'uvu'
-import { rookery } from '../support/command.js'
 import { reaching } from '../support/inspection.js'
-import { withRealCluster } from '../support/real-cluster.js'
+import { rookery } from '../support/real/command.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 
 const say = (member, ...messages) =>
   member.evaluate(({ node }, texts) => {

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { Program, ROOKERY, rookery } from '../support/command.js'
 import { reaching } from '../support/inspection.js'
-import { withRealCluster } from '../support/real-cluster.js'
+import { Program, ROOKERY, rookery } from '../support/real/command.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 import { until } from '../support/until.js'
 
 test('the shell looks inside another node, and traces one of its processes', () =>

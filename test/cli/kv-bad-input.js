@@ -9,7 +9,7 @@ import { formatRecord, readBackup } from '../../dist/cli/kv/backup-format.js'
 import { readConfig } from '../../dist/cli/kv/config.js'
 import { parseRequest } from '../../dist/cli/kv/requests.js'
 import { splitWords } from '../../dist/cli/kv/words.js'
-import { holdsFor } from '../support/capped.js'
+import { holdsFor } from '../support/real/capped.js'
 
 const MIB = 2 ** 20
 const PIECES = ['"', "'", '\\', '\\"', ' ', 'a ', '“', '=', '0', '\n', '\u2028', '#', '.', '[', 'A']

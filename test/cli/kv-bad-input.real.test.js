@@ -1,5 +1,5 @@
 import { test } from 'uvu'
-import { runCapped } from '../support/capped.js'
+import { runCapped } from '../support/real/capped.js'
 
 const PROPERTIES = new URL('kv-bad-input.js', import.meta.url)
 

@@ -6,9 +6,9 @@ import { test } from 'uvu'
 import { formatRecord, readBackup } from '../../dist/cli/kv/backup-format.js'
 import { readConfig } from '../../dist/cli/kv/config.js'
 import { splitWords } from '../../dist/cli/kv/words.js'
-import { decodeValue } from '../../dist/cluster/codec.js'
-import { scratchFolder } from '../support/command.js'
-import { all } from '../support/kv.js'
+import { decodeValue } from '../../dist/codec/codec.js'
+import { all } from '../support/apps/kv.js'
+import { scratchFolder } from '../support/real/command.js'
 
 const path = join(scratchFolder(), 'cluster.conf')
 

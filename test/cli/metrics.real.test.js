@@ -4,8 +4,8 @@ import { startNode } from 'rookery'
 import { nodeMetrics, serveMetrics } from 'rookery/metrics'
 import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { scratchFolder } from '../support/command.js'
-import { manage, noting } from '../support/operations.js'
+import { manage, noting } from '../support/apps/operations.js'
+import { scratchFolder } from '../support/real/command.js'
 import { realTime } from '../support/until.js'
 
 /** By name and labels, without the prefix and the node. */

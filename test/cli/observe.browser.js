@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { withPage } from '../support/browser.js'
 import { withExampleCluster } from '../support/example-cluster.js'
 import { reaching } from '../support/inspection.js'
-import { withObserver } from '../support/observer.js'
-import { withRealCluster } from '../support/real-cluster.js'
+import { withPage } from '../support/real/browser.js'
+import { withObserver } from '../support/real/observer.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 import { until } from '../support/until.js'
 
 const observing = (options, body) =>
@@ -111,7 +111,7 @@ test('HTML and escapes in labels, keys, values and log lines are shown as text',
 
 test('the KV ring and the operations are shown', () =>
   withRealCluster(async (real) => {
-    const module = new URL('../support/applications.js', import.meta.url)
+    const module = new URL('../support/apps/applications.js', import.meta.url)
     const nodes = await real.cluster(4, { module })
     await Promise.all(nodes.map((member) => member.evaluate(({ node, serve }) => serve(node))))
     await nodes[0].evaluate(({ node, work }) => work(node))

@@ -3,10 +3,10 @@ import { once } from 'node:events'
 import { request } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { test } from 'uvu'
-import { rookery } from '../support/command.js'
 import { reaching } from '../support/inspection.js'
-import { withObserver } from '../support/observer.js'
-import { withRealCluster } from '../support/real-cluster.js'
+import { rookery } from '../support/real/command.js'
+import { withObserver } from '../support/real/observer.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 
 test('the server answers only reads, with its token, under a loopback name', () =>
   withRealCluster(async (real) => {

@@ -4,7 +4,7 @@ import { connect, createServer } from 'node:net'
 import { pipeline } from 'node:stream'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
-import { Program, ROOKERY, rookery } from '../support/command.js'
+import { Program, ROOKERY, rookery } from '../support/real/command.js'
 import { realTime, until } from '../support/until.js'
 
 async function shell(...lines) {

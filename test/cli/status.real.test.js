@@ -2,10 +2,10 @@ import assert from 'node:assert/strict'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'uvu'
-import { rookery, scratchFolder } from '../support/command.js'
 import { withExampleCluster } from '../support/example-cluster.js'
 import { reaching } from '../support/inspection.js'
-import { withRealCluster } from '../support/real-cluster.js'
+import { rookery, scratchFolder } from '../support/real/command.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 import { realTime, until } from '../support/until.js'
 
 /** Resolves with the first output of `rookery status` that matches. */

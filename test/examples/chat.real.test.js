@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import { join } from 'node:path'
 import { test } from 'uvu'
-import { Program, ROOT } from '../support/command.js'
 import { withExampleCluster } from '../support/example-cluster.js'
+import { Program, ROOT } from '../support/real/command.js'
 import { realTime, until } from '../support/until.js'
 
 const hears = (program, text) => until(realTime, () => program.stdout.includes(text))

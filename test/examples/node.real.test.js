@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { join } from 'node:path'
 import { registry, startNode } from 'rookery'
 import { test } from 'uvu'
-import { Program, ROOT, scratchFolder } from '../support/command.js'
+import { Program, ROOT, scratchFolder } from '../support/real/command.js'
 import { realTime, until } from '../support/until.js'
 
 test('a node whose top supervisor gives up ends with exit code 1', async () => {

@@ -11,8 +11,8 @@ import {
 import { join } from 'node:path'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
-import { Program, ROOT, scratchFolder } from '../support/command.js'
 import { logOf, problemsOf } from '../support/inspection.js'
+import { Program, ROOT, scratchFolder } from '../support/real/command.js'
 import { realTime, untilEqual } from '../support/until.js'
 
 const MIB = 2 ** 20

@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import { problemsOf } from '../support/inspection.js'
-import { onEtcd } from '../support/on-etcd.js'
+import { onEtcd } from '../support/real/on-etcd.js'
 import { until, untilEqual } from '../support/until.js'
 
 const onCluster = await onEtcd(test)

@@ -5,8 +5,8 @@ import { operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { survey } from '../../dist/inspection/survey.js'
+import { manage, noting, throwing } from '../support/apps/operations.js'
 import { logOf, problemsOf } from '../support/inspection.js'
-import { manage, noting, throwing } from '../support/operations.js'
 import { until, untilEqual } from '../support/until.js'
 
 /** `tool()` joins a hidden node through n1, as a command does. */

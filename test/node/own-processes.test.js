@@ -7,9 +7,9 @@ import { KvServer, kvClient } from 'rookery/kv'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
 import { Inspector } from '../../dist/inspection/inspector.js'
+import { kvCluster, replicaOn, untilSettled } from '../support/apps/kv.js'
+import { untilSplit } from '../support/apps/operations.js'
 import { hold, overSeeds } from '../support/embedded-store.js'
-import { kvCluster, replicaOn, untilSettled } from '../support/kv.js'
-import { untilSplit } from '../support/operations.js'
 import { until, untilEqual } from '../support/until.js'
 
 const COUNTER = ['n', 'l', 'counter']

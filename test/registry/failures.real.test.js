@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { withRealCluster } from '../support/real-cluster.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 import { throughout, until, untilEqual } from '../support/until.js'
 
 const ONLINE = ['p', 'g', 'online']

@@ -5,8 +5,8 @@ import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
 import { realEnv } from '../../dist/env/real-env.js'
 import { startNodeOn } from '../../dist/node/start-node.js'
-import { scratchFolder } from '../support/command.js'
-import { startEtcd } from '../support/etcd-server.js'
+import { scratchFolder } from '../support/real/command.js'
+import { startEtcd } from '../support/real/etcd-server.js'
 
 const NAME = ['n', 'g', 'name']
 const SHARED = ['p', 'g', 'shared']

@@ -1,6 +1,6 @@
 import { test } from 'uvu'
-import { namesSuite } from '../support/names-suite.js'
-import { onEtcd } from '../support/on-etcd.js'
+import { onEtcd } from '../support/real/on-etcd.js'
+import { namesSuite } from '../support/suites/names.js'
 
 namesSuite(test, await onEtcd(test))
 

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict'
 import { nodeOf, registry } from 'rookery'
 import { test } from 'uvu'
 import { agents, named, outcome } from '../support/agents.js'
-import { everywhere, NAME, namesSuite, Service } from '../support/names-suite.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
+import { everywhere, NAME, namesSuite, Service } from '../support/suites/names.js'
 import { throughout, until, untilEqual } from '../support/until.js'
 
 const { reg, where, whereOrStart } = registry

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import { child, defineServer, defineSupervisor, nodeOf, registry } from 'rookery'
 import { test } from 'uvu'
-import { everywhere, NAME } from '../support/names-suite.js'
 import { overSeeds } from '../support/on-cluster.js'
+import { everywhere, NAME } from '../support/suites/names.js'
 import { until } from '../support/until.js'
 
 /** Supervises a child for each name on every node. Returns the lives of their instances. */

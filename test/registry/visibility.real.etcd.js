@@ -1,6 +1,6 @@
 import { test } from 'uvu'
-import { onEtcd } from '../support/on-etcd.js'
-import { visibilitySuite } from '../support/visibility-suite.js'
+import { onEtcd } from '../support/real/on-etcd.js'
+import { visibilitySuite } from '../support/suites/visibility.js'
 
 visibilitySuite(test, await onEtcd(test))
 

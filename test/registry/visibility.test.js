@@ -1,6 +1,6 @@
 import { test } from 'uvu'
 import { onCluster } from '../support/on-cluster.js'
-import { visibilitySuite } from '../support/visibility-suite.js'
+import { visibilitySuite } from '../support/suites/visibility.js'
 
 visibilitySuite(test, onCluster)
 

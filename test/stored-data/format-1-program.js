@@ -3,7 +3,7 @@
 import { defineLeader } from 'rookery'
 import { KvServer } from 'rookery/kv'
 import { defineOperation, Manager } from 'rookery/operations'
-import { CONTENT } from '../kv/fixtures/format-1.js'
+import { CONTENT } from '../apps/kv/fixtures/format-1.js'
 
 export { nextId } from 'rookery/ids'
 export { kvClient } from 'rookery/kv'

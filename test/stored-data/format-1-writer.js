@@ -5,8 +5,8 @@
 import { execFileSync } from 'node:child_process'
 import { writeFileSync } from 'node:fs'
 import { join, resolve } from 'node:path'
-import { rookery } from '../support/command.js'
-import { withRealCluster } from '../support/real-cluster.js'
+import { rookery } from '../support/real/command.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
 import { until } from '../support/until.js'
 
 const module = new URL('format-1-program.js', import.meta.url)

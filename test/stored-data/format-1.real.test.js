@@ -8,9 +8,9 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { registry, startNode } from 'rookery'
 import { test } from 'uvu'
-import { rookery, scratchFolder } from '../support/command.js'
-import { freePorts } from '../support/free-ports.js'
-import { all, range } from '../support/kv.js'
+import { all, range } from '../support/apps/kv.js'
+import { rookery, scratchFolder } from '../support/real/command.js'
+import { freePorts } from '../support/real/free-ports.js'
 import { realTime, until, untilEqual } from '../support/until.js'
 import {
   defineOrder,

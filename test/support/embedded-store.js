@@ -2,7 +2,7 @@
 
 import { registry } from 'rookery'
 import { simulate } from 'rookery/testing'
-import { Store } from '../../dist/coordination/store.js'
+import { Store } from '../../dist/store/store.js'
 import { until } from './until.js'
 
 export const storeOf = (node) => node.runtime.service(Store)

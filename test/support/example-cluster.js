@@ -1,7 +1,7 @@
 // The cluster of `npm start`, and what its page of hints tells.
 
 import { join } from 'node:path'
-import { Program, ROOT } from './command.js'
+import { Program, ROOT } from './real/command.js'
 import { realTime, until } from './until.js'
 
 export async function withExampleCluster(body) {

@@ -2,13 +2,13 @@
 // snapshots and change the voters. A member sees another's card as soon as it changes.
 
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { blankCard } from '../../dist/coordination/raft/card.js'
-import { Client } from '../../dist/coordination/raft/client.js'
-import { commandOf, encodeCommands } from '../../dist/coordination/raft/commands.js'
-import { Log } from '../../dist/coordination/raft/log.js'
-import { Member } from '../../dist/coordination/raft/member.js'
-import { emptyContents, Replica } from '../../dist/coordination/raft/replica.js'
-import { Roster } from '../../dist/coordination/raft/roster.js'
+import { Log } from '../../dist/raft/log.js'
+import { Client } from '../../dist/store/embedded/client/client.js'
+import { Member } from '../../dist/store/embedded/member.js'
+import { blankCard } from '../../dist/store/embedded/member-status.js'
+import { Roster } from '../../dist/store/embedded/peer-table.js'
+import { emptyContents, Replica } from '../../dist/store/embedded/replica.js'
+import { commandOf, encodeCommands } from '../../dist/store/embedded/state/commands.js'
 import { BEAT_MS, Bench, raftOptions, votersOf } from './raft-bench.js'
 
 export const CLUSTER = { id: 'cluster', origin: 'cluster', rebuilds: 0, founded: 1 }

@@ -1,8 +1,8 @@
 // Raft without a runtime: the test works the clock, the disks and the connections by hand.
 
 import * as assert from 'uvu/assert'
-import { Log } from '../../dist/coordination/raft/log.js'
-import { Raft } from '../../dist/coordination/raft/raft.js'
+import { Log } from '../../dist/raft/log.js'
+import { Raft } from '../../dist/raft/raft.js'
 
 export const BEAT_MS = 100
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { diskContract } from '../support/disk-contract.js'
+import { diskContract } from '../support/suites/disk-contract.js'
 
 const diskOf = (node) => node.runtime.env.disk
 const bytes = (text) => Buffer.from(text)

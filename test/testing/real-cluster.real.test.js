@@ -4,9 +4,9 @@ import { once } from 'node:events'
 import { existsSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { test } from 'uvu'
-import { LinkProxy } from '../support/link-proxy.js'
-import { withRealCluster } from '../support/real-cluster.js'
-import { withTemporaryFolder } from '../support/temporary-folder.js'
+import { LinkProxy } from '../support/real/link-proxy.js'
+import { withRealCluster } from '../support/real/real-cluster.js'
+import { withTemporaryFolder } from '../support/real/temporary-folder.js'
 import { realTime, throughout, until, untilEqual } from '../support/until.js'
 
 /** A process that has ended and that nobody has collected yet does not count. */
@@ -89,7 +89,7 @@ test('no process or folder is left, not even of a suspended node', async () => {
 
 test('a suspended node ends when the test itself is killed', () =>
   withTemporaryFolder(async (folder) => {
-    const program = `import { withRealCluster } from '${new URL('../support/real-cluster.js', import.meta.url)}'
+    const program = `import { withRealCluster } from '${new URL('../support/real/real-cluster.js', import.meta.url)}'
       await withRealCluster(async (real) => {
         const node = await real.startNode()
         node.suspend()

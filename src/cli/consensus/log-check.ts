@@ -1,5 +1,5 @@
-import type { Entry } from '../../coordination/store.js'
-import { type IdBlock, parseIdBlock } from '../../ids/block.js'
+import { type IdBlock, parseIdBlock } from '../../apps/ids/block.js'
+import type { Entry } from '../../store/store.js'
 import type { Command } from '../command.js'
 import { DATA_USAGE, type OpenedLog, openLog, replay } from './replay.js'
 

@@ -1,5 +1,8 @@
 import { isUtf8 } from 'node:buffer'
 import { once } from 'node:events'
+import { parseIdBlock } from '../../apps/ids/block.js'
+import { printable } from '../../env/errors.js'
+import type { LogEntry } from '../../raft/log.js'
 import {
   CREATED,
   DELETE,
@@ -9,12 +12,9 @@ import {
   REVOKE,
   type Step,
   type Command as StoreCommand,
-} from '../../coordination/raft/commands.js'
-import type { LogEntry } from '../../coordination/raft/log.js'
-import type { Result } from '../../coordination/raft/state.js'
-import type { Lease, Outcome } from '../../coordination/store.js'
-import { printable } from '../../env/errors.js'
-import { parseIdBlock } from '../../ids/block.js'
+} from '../../store/embedded/state/commands.js'
+import type { Result } from '../../store/embedded/state/state.js'
+import type { Lease, Outcome } from '../../store/store.js'
 import type { Command } from '../command.js'
 import { DATA_USAGE, openLog, replay } from './replay.js'
 

@@ -3,14 +3,14 @@
 
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
-import { atOnce } from '../../actor/slices.js'
-import type { LogEntry } from '../../coordination/raft/log.js'
-import { applyEntry, type Contents } from '../../coordination/raft/replica.js'
-import type { Result } from '../../coordination/raft/state.js'
-import { type ReadableFolder, readStoredLog } from '../../coordination/raft/stored-log.js'
+import { atOnce } from '../../actor/scheduling/slices.js'
+import { readIfThere } from '../../env/disk/real-disk.js'
 import { printable, RookeryError } from '../../env/errors.js'
-import { readIfThere } from '../../env/real-disk.js'
 import { readLabel } from '../../node/data-dir.js'
+import type { LogEntry } from '../../raft/log.js'
+import { applyEntry, type Contents } from '../../store/embedded/replica.js'
+import type { Result } from '../../store/embedded/state/state.js'
+import { type ReadableFolder, readStoredLog } from '../../store/embedded/wal/reader.js'
 import { parse, UsageError } from '../command.js'
 
 export const DATA_USAGE = `  --data DIR  a node's dataDir; the node may be running`

@@ -3,9 +3,9 @@
 
 import { isDeepStrictEqual } from 'node:util'
 import type { Runtime } from '../../actor/runtime.js'
-import { decodeValue, encodeValue } from '../../cluster/codec.js'
+import { encodeBackupEntry } from '../../apps/kv/client/client.js'
+import { decodeValue, encodeValue } from '../../codec/codec.js'
 import { printable } from '../../env/errors.js'
-import { encodeBackupEntry } from '../../kv/client.js'
 import { linesOf } from '../lines.js'
 
 /** The largest value fits in base64. One whose JSON would not fit is written that way. */

@@ -1,5 +1,5 @@
+import type { Level } from '../../apps/kv/index.js'
 import { quote } from '../../env/errors.js'
-import type { Level } from '../../kv/index.js'
 import { UsageError } from '../command.js'
 
 const LEVELS: readonly Level[] = ['ONE', 'QUORUM', 'ALL']

@@ -1,9 +1,9 @@
 // What `rookery kv`, its prompt and a server's console understand.
 
 import type { ActorNode } from '../../actor/node-types.js'
+import { kvClient, type Level } from '../../apps/kv/index.js'
+import { kvHistory, kvKeysOn, kvStatus } from '../../apps/kv/status/inspection.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'
-import { kvClient, type Level } from '../../kv/index.js'
-import { kvHistory, kvKeysOn, kvStatus } from '../../kv/inspection.js'
 import { UsageError } from '../command.js'
 import { formatRecord } from './backup-format.js'
 import { nameOfNode } from './config.js'

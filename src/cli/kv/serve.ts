@@ -1,7 +1,7 @@
 import { once } from 'node:events'
+import { KvServer } from '../../apps/kv/index.js'
 import { child } from '../../behaviours/child.js'
 import { defineSupervisor } from '../../behaviours/supervisor.js'
-import { KvServer } from '../../kv/index.js'
 import type { NodeOptions } from '../../node/options.js'
 import { startNode } from '../../node/start-node.js'
 import { NODE_FLAGS, NODE_USAGE, nodeOptionsOf, portOrAddress, seedsOf } from '../cluster-flags.js'

@@ -4,12 +4,12 @@
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
 import type { Ref } from '../../actor/types.js'
-import { isTransient } from '../../coordination/limits.js'
+import { operationsClient } from '../../apps/operations/client/client.js'
+import { MANAGER_GROUP, type ManagerApi } from '../../apps/operations/manager/manager.js'
+import type { OperationsClient } from '../../apps/operations/types.js'
 import { RookeryError } from '../../env/errors.js'
 import { closest } from '../../groups/groups.js'
-import { operationsClient } from '../../operations/client.js'
-import { MANAGER_GROUP, type ManagerApi } from '../../operations/manager.js'
-import type { OperationsClient } from '../../operations/types.js'
+import { isTransient } from '../../store/deadline.js'
 import { asTool, storeOf, type ToolFlags } from '../cluster-flags.js'
 
 const LOOK_MS = 250

@@ -1,5 +1,5 @@
+import { noSuchOperation } from '../../apps/operations/client/result-waiters.js'
 import { RookeryError } from '../../env/errors.js'
-import { noSuchOperation } from '../../operations/endings.js'
 import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { withOperations } from './access.js'

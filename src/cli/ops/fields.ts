@@ -1,7 +1,7 @@
 // What the `rookery ops` commands read and show of an operation.
 
+import type { OperationStatus } from '../../apps/operations/types.js'
 import { quote } from '../../env/errors.js'
-import type { OperationStatus } from '../../operations/types.js'
 import { UsageError } from '../command.js'
 import { printableLines, showError } from '../show.js'
 

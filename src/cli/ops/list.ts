@@ -1,5 +1,5 @@
+import { type OperationState, type OperationStatus, STATES } from '../../apps/operations/types.js'
 import { quote } from '../../env/errors.js'
-import { type OperationState, type OperationStatus, STATES } from '../../operations/types.js'
 import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse, UsageError, wholeNumber } from '../command.js'
 import { table } from '../table.js'

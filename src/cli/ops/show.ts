@@ -1,5 +1,5 @@
-import { noSuchOperation } from '../../operations/endings.js'
-import type { OperationStatus } from '../../operations/types.js'
+import { noSuchOperation } from '../../apps/operations/client/result-waiters.js'
+import type { OperationStatus } from '../../apps/operations/types.js'
 import { TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { table } from '../table.js'

@@ -6,7 +6,7 @@
 import assert from 'node:assert/strict'
 import { inspect } from 'node:util'
 import { crc32 } from 'node:zlib'
-import { decodeCommands } from '../../../dist/coordination/raft/commands.js'
+import { decodeCommands } from '../../../dist/store/embedded/state/commands.js'
 import { commonLeader, contents, put, storeOf, votersOf } from '../../support/embedded-store.js'
 import { until, untilEqual } from '../../support/until.js'
 

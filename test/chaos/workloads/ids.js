@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict'
 import { nextId } from 'rookery/ids'
-import { duplicateKeyExperiment } from '../../support/duplicate-keys.js'
+import { duplicateKeyExperiment } from '../../support/apps/duplicate-keys.js'
 
 const PARTITIONS = [1, 2]
 

@@ -6,12 +6,12 @@
 import assert from 'node:assert/strict'
 import { kvClient } from 'rookery/kv'
 import { actorOf } from '../../../dist/actor/context.js'
-import { collectOnce } from '../../../dist/kv/collector.js'
-import { kvStatus } from '../../../dist/kv/inspection.js'
-import { EVERY_RANGE, rangeOf } from '../../../dist/kv/points.js'
-import { all, holdersOf, replicaOn, untilSettled } from '../../support/kv.js'
-import { KvOperator } from '../../support/kv-operator.js'
-import { isLinearizable } from '../../support/linearizability.js'
+import { collectOnce } from '../../../dist/apps/kv/repair/tombstone-gc.js'
+import { EVERY_RANGE, rangeOf } from '../../../dist/apps/kv/ring/vnodes.js'
+import { kvStatus } from '../../../dist/apps/kv/status/inspection.js'
+import { all, holdersOf, replicaOn, untilSettled } from '../../support/apps/kv.js'
+import { KvOperator } from '../../support/apps/kv-operator.js'
+import { isLinearizable } from '../../support/apps/linearizability.js'
 import { until, untilEqual } from '../../support/until.js'
 
 const KEYS_AT_ONCE = 3

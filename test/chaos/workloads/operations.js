@@ -4,7 +4,7 @@
 
 import assert from 'node:assert/strict'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
-import { overviewOf } from '../../../dist/operations/overview.js'
+import { overviewOf } from '../../../dist/apps/operations/status/overview.js'
 import { untilEqual } from '../../support/until.js'
 
 const STEPS = ['a', 'b', 'c']

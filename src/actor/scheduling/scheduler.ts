@@ -1,0 +1,127 @@
+// Runs a node's work in slices of about 2 ms, and gives the event loop a turn between slices.
+//
+// JavaScript resumes an async function from the microtask queue, which starves the event loop for
+// as long as it is refilled. So every resumption is either admitted against a small allowance or
+// waits in the run queue, and the allowance is renewed only between messages, by the clock. That is
+// read once per stride of messages, and the stride falls to one when messages are slow.
+
+import type { Clock } from '../../env/env.js'
+import { Queue } from '../collections/queue.js'
+import type { AsyncContext } from './async-context.js'
+
+const SLICE_MS = 2
+const LONGEST_STRIDE = 32
+/** A stride that took longer than this could overrun the slice next time. */
+const SLOW_STRIDE_MS = 0.25
+
+export interface Task {
+  /** Does at most `budget` messages' worth of work, and returns how much it did or set off. */
+  run(budget: number): number
+}
+
+export class Scheduler {
+  readonly #clock: Clock
+  /** Has `work` run in the node's async context, whoever calls this. */
+  readonly #queueWork: () => void
+  readonly #queue = new Queue<Task>()
+  /** Whether `work` is running or is sure to run. */
+  #awake = false
+  #stride = 1
+  /** What the run queue may still do before the clock is read. */
+  #budget = 0
+  /** How many resumptions may still bypass the run queue before the clock is read. */
+  #allowance = 0
+  #sliceStart: number
+  #lastReading: number
+
+  constructor(clock: Clock, asyncContext: AsyncContext) {
+    this.#clock = clock
+    this.#queueWork = asyncContext.bindMicrotask(this.#work)
+    this.#sliceStart = clock.workTime()
+    this.#lastReading = this.#sliceStart
+  }
+
+  /** Whether the caller may resume a process now. If not, it must `schedule` that. */
+  admit(): boolean {
+    if (this.#allowance <= 0) return false
+    this.#allowance--
+    return true
+  }
+
+  /**
+   * A process has finished a message. With nothing queued, this is as good a moment to read the
+   * clock as `work` would be, and it saves the next message a trip through the run queue.
+   */
+  rest(): void {
+    if (this.#allowance <= 0 && !this.#awake) this.#renew()
+  }
+
+  /** Tasks run in order, and never from within this call. */
+  schedule(task: Task): void {
+    this.#queue.push(task)
+    if (!this.#awake) {
+      this.#awake = true
+      this.#queueWork()
+    }
+  }
+
+  /** Runs `action` in its turn, as one message's worth of work. */
+  defer(action: () => void): void {
+    this.schedule(new Action(action))
+  }
+
+  /** Nothing more runs before the clock has been read. */
+  interrupt(): void {
+    this.#budget = 0
+    this.#allowance = 0
+  }
+
+  readonly #work = (): void => {
+    if ((this.#budget <= 0 || this.#allowance <= 0) && !this.#renew()) {
+      this.#clock.nextTurn(this.#startSlice)
+      return
+    }
+    const queue = this.#queue
+    try {
+      while (this.#budget > 0 && queue.length > 0) {
+        this.#budget -= (queue.shift() as Task).run(this.#budget)
+      }
+    } finally {
+      // Coming back through the microtask queue lets the resumed processes run before the reading.
+      if (queue.length > 0) this.#queueWork()
+      else this.#awake = false
+    }
+  }
+
+  readonly #startSlice = (): void => {
+    this.#sliceStart = this.#clock.workTime()
+    this.#lastReading = this.#sliceStart
+    this.#budget = this.#stride
+    this.#allowance = this.#stride
+    this.#queueWork()
+  }
+
+  #renew(): boolean {
+    const now = this.#clock.workTime()
+    const slow = now - this.#lastReading > SLOW_STRIDE_MS
+    this.#lastReading = now
+    this.#stride = slow ? 1 : Math.min(this.#stride * 2, LONGEST_STRIDE)
+    const granted = now - this.#sliceStart < SLICE_MS ? this.#stride : 0
+    this.#budget = granted
+    this.#allowance = granted
+    return granted > 0
+  }
+}
+
+class Action implements Task {
+  readonly #action: () => void
+
+  constructor(action: () => void) {
+    this.#action = action
+  }
+
+  run(): number {
+    this.#action()
+    return 1
+  }
+}

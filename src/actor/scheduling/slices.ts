@@ -1,0 +1,69 @@
+// Long work that must not hold the event loop. The work is a generator that yields after each step,
+// and its steps run in slices of about a millisecond, as tasks in the scheduler's run queue. So any
+// number of such jobs together take no more of a turn than the scheduler's own slice.
+//
+// Anything else may run at a `yield`, so a generator must leave its data fit to be read there.
+
+import type { Clock } from '../../env/env.js'
+import type { Runtime } from '../runtime.js'
+
+const SLICE_MS = 1
+const LONGEST_STRIDE = 32
+/** A stride that took longer than this could overrun the slice next time. */
+const SLOW_STRIDE_MS = SLICE_MS / 4
+
+export type Steps<T = void> = Generator<void, T, void>
+
+/** Resolves with what `steps` returns. No step runs from within this call. */
+export function inSlices<T>({ scheduler, env }: Runtime, steps: Steps<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const task = {
+      run(budget: number): number {
+        try {
+          const last = runSlice(env.clock, steps)
+          if (last.done) resolve(last.value)
+          else scheduler.schedule(task)
+        } catch (error) {
+          reject(error)
+        }
+        return budget
+      },
+    }
+    scheduler.schedule(task)
+  })
+}
+
+/**
+ * Runs steps until they are done or the slice is over, and returns the result of the last one. The
+ * clock is read once per stride of steps, and the stride falls to one when steps are slow.
+ */
+export function runSlice<T>(clock: Clock, steps: Steps<T>): IteratorResult<void, T> {
+  const start = clock.workTime()
+  let lastReading = start
+  for (let stride = 1, left = 1; ; ) {
+    const step = steps.next()
+    if (step.done) return step
+    if (--left > 0) continue
+    const now = clock.workTime()
+    if (now - start >= SLICE_MS) return step
+    stride = now - lastReading > SLOW_STRIDE_MS ? 1 : Math.min(stride * 2, LONGEST_STRIDE)
+    left = stride
+    lastReading = now
+  }
+}
+
+/** Runs all steps now, for a caller that has no event loop to share. */
+export function atOnce<T>(steps: Steps<T>): T {
+  for (;;) {
+    const step = steps.next()
+    if (step.done) return step.value
+  }
+}
+
+/** One step for each item. Ends early once `visit` returns true. */
+export function* forEach<T>(items: Iterable<T>, visit: (item: T) => unknown): Steps {
+  for (const item of items) {
+    if (visit(item) === true) return
+    yield
+  }
+}

@@ -1,0 +1,56 @@
+// Ids, and the blocks in which they are committed. The store keeps each partition's last block.
+
+import { quote, RookeryError } from '../../env/errors.js'
+import { REBUILDS_KEY } from '../../store/durable-keys.js'
+
+export const COUNTER_BITS = 51n
+export const LAST_PARTITION = 4095
+export const BLOCK_IDS = 100_000
+/** More than the survivor of a rebuild can have missed: eleven million blocks. */
+const IDS_PER_REBUILD = 1n << 40n
+
+export interface IdBlock {
+  readonly partition: number
+  readonly first: bigint
+  readonly last: bigint
+  /** How many rebuilds the counter has been advanced for. */
+  readonly rebuilds: number
+}
+
+export function blockKey(partition: number): string {
+  return `ids/${partition}`
+}
+
+export function encodeIdBlock({ first, last, rebuilds }: IdBlock): Uint8Array {
+  return Buffer.from(JSON.stringify({ first: String(first), last: String(last), rebuilds }))
+}
+
+/** `undefined` if the key is not that of a partition. */
+export function parseIdBlock(key: string, value: Uint8Array): IdBlock | undefined {
+  const partition = /^ids\/(\d+)$/.exec(key)?.[1]
+  if (partition === undefined) return undefined
+  const { first, last, rebuilds } = JSON.parse(Buffer.from(value).toString())
+  return { partition: Number(partition), first: BigInt(first), last: BigInt(last), rebuilds }
+}
+
+/** With etcd, an operator writes this value by hand. */
+export function parseRebuilds(value: Uint8Array | undefined): number {
+  const text = Buffer.from(value ?? []).toString()
+  if (/^\s*\d*\s*$/.test(text)) return Number(text)
+  const message = `the store's key ${REBUILDS_KEY} must hold a whole number, but has ${quote(text)}`
+  throw new RookeryError('refused', message)
+}
+
+export function blockAfter(
+  partition: number,
+  previous: IdBlock | undefined,
+  rebuilds: number,
+): IdBlock {
+  const skipped = BigInt(Math.max(0, rebuilds - (previous?.rebuilds ?? 0))) * IDS_PER_REBUILD
+  const first = (previous?.last ?? BigInt(partition) << COUNTER_BITS) + skipped + 1n
+  const last = first + BigInt(BLOCK_IDS - 1)
+  if (last >> COUNTER_BITS !== BigInt(partition)) {
+    throw new RookeryError('refused', `partition ${partition} has no ids left; use another`)
+  }
+  return { partition, first, last, rebuilds }
+}

@@ -1,0 +1,115 @@
+// Takes a client's request to the right replica, and tries again for as long as it is certain that
+// nothing has happened. A write that may have arrived is never sent twice.
+
+import type { BaseContext } from '../../../actor/context.js'
+import { quote, RookeryError } from '../../../env/errors.js'
+import {
+  type Answer,
+  isRefusal,
+  type Kind,
+  type Level,
+  type Refusal,
+  type Request,
+  refusalFor,
+  shareOf,
+  tryCall,
+} from '../requests.js'
+import type { Card, View } from '../ring/membership.js'
+import { rangeOf } from '../ring/vnodes.js'
+import { describeReach, replicasInReach, routeOf } from './routing.js'
+
+const RETRY_MS = 50
+/** At ONE, a replica that is silent for this long is passed over for the next. */
+const SILENCE_MS = 300
+const SILENT_FOR_MS = 5000
+
+export interface Terms {
+  readonly level: Level
+  readonly timeout: number
+  readonly signal: AbortSignal | undefined
+}
+
+export class Courier {
+  readonly #context: BaseContext
+  readonly #view: View
+
+  constructor(context: BaseContext, view: View) {
+    this.#context = context
+    this.#view = view
+  }
+
+  async carry(
+    kind: Kind,
+    key: string,
+    { level, timeout, signal }: Terms,
+    value?: Buffer,
+    expected?: Buffer,
+  ): Promise<Exclude<Answer, Refusal>> {
+    const context = this.#context
+    const view = this.#view
+    const { clock } = context.runtime.env
+    const range = rangeOf(key)
+    const deadline = clock.monotonic() + timeout
+    for (let left = timeout; ; ) {
+      const heard = view.bell.rings
+      const to = level === 'ONE' ? await this.#nearest(range, left, signal) : routeOf(view, range)
+      if (level === 'ONE') left = Math.max(0, deadline - clock.monotonic())
+      const request: Request = {
+        kind,
+        key,
+        range,
+        level,
+        value,
+        expected,
+        ms: shareOf(left),
+        hops: 0,
+      }
+      let answer: Answer
+      if (to === undefined) answer = { code: 'again', detail: describeReach(view, range) }
+      else {
+        try {
+          answer = (await context.call(to.pid, 'serve', request, {
+            timeout: left,
+            signal,
+          })) as Answer
+        } catch (error) {
+          answer = refusalFor(error, request, to.pid)
+        }
+      }
+      if (!isRefusal(answer)) return answer
+      if (answer.code !== 'again') throw failure(request, answer)
+      left = deadline - clock.monotonic()
+      // Without a route, only news can help.
+      const pause = to === undefined && level !== 'ONE' ? left : Math.min(left, RETRY_MS)
+      await view.bell.waitAsUser(context, heard, Math.max(0, pause), signal)
+      left = deadline - clock.monotonic()
+      // A write that is sent at the last moment would turn a clear failure into an unknown one.
+      if (left <= timeout - shareOf(timeout)) throw failure(request, answer)
+    }
+  }
+
+  /** The first replica that answers now. One that was just cut off still seems to be in reach. */
+  async #nearest(range: number, ms: number, signal: Terms['signal']): Promise<Card | undefined> {
+    const context = this.#context
+    const { silent } = this.#view
+    const { env, origin } = context.runtime
+    const now = env.clock.monotonic()
+    const isSilent = ({ pid }: Card): number => Number(now < (silent.get(pid) ?? 0))
+    const cards = replicasInReach(this.#view, range).sort((a, b) => isSilent(a) - isSilent(b))
+    const options = { timeout: Math.min(SILENCE_MS, ms / (cards.length + 1)), signal }
+    for (const card of cards) {
+      if (card.pid.origin === origin || cards.length === 1) return card
+      if (await tryCall(context, card.pid, 'ping', undefined, options)) return card
+      silent.set(card.pid, now + SILENT_FOR_MS)
+    }
+    return cards[0]
+  }
+}
+
+function failure({ kind, key, level }: Request, { code, detail }: Refusal): RookeryError {
+  const what = `${kind} ${quote(key)} at ${level}`
+  if (code !== 'unknownOutcome') {
+    return new RookeryError(code === 'again' ? 'noQuorum' : code, `cannot ${what}: ${detail}`)
+  }
+  return new RookeryError(code, `${what} may or may not have happened: ${detail}`)
+}

@@ -1,0 +1,168 @@
+// A client's side of a scan. For each page, one replica of each range lists its keys and the others
+// give their digest of it. A range whose digests differ is listed by all of them, and a key on which
+// they disagree is read as `get` does. Enough replicas of every range must have answered. Each page
+// begins after the last, so keys come in order and once, whatever moves meanwhile.
+
+import type { BaseContext } from '../../../actor/context.js'
+import type { CallOptions } from '../../../actor/types.js'
+import { RookeryError } from '../../../env/errors.js'
+import { Bell } from '../../../kit/condition.js'
+import { howManyAnswered, type Level } from '../requests.js'
+import type { View } from '../ring/membership.js'
+import { isQuorum, type Placement, type Ring, votersOf } from '../ring/ring.js'
+import { EVERY_RANGE } from '../ring/vnodes.js'
+import { depthAfter, LEAST_DEPTH, type Listing, type ListingRequest } from '../scan-page.js'
+import { isSameWrite, valueIn } from '../storage/record.js'
+import { inLanes } from '../worker.js'
+import { callMember, describeReach } from './routing.js'
+
+/** How long the slowest members get, once the others are enough. */
+const STRAGGLER_MS = 100
+const RETRY_MS = 50
+const READS_AT_ONCE = 32
+
+export interface Scan {
+  readonly context: BaseContext
+  readonly view: View
+  readonly prefix: string
+  readonly level: Level
+  /** For each page. */
+  readonly timeout: number
+  readonly signal: CallOptions['signal']
+  get(key: string): Promise<Buffer | undefined>
+}
+
+export type Row = [key: string, value: Buffer | undefined]
+
+type Listings = ReadonlyMap<string, Listing>
+type Place = Pick<ListingRequest, 'from' | 'depth'>
+
+interface Page {
+  readonly rows: Row[]
+  readonly next: string | undefined
+}
+
+/** A row without a value is of a key that does not exist. */
+export async function* scanPages(scan: Scan): AsyncGenerator<Row[]> {
+  let coming = readPage(scan, { from: '', depth: LEAST_DEPTH })
+  for (;;) {
+    const { rows, next } = await coming
+    if (next === undefined) return yield rows
+    // The replicas list the next page meanwhile, which the reader may never ask for.
+    coming = readPage(scan, { from: next, depth: depthAfter(rows.length) })
+    coming.catch(() => {})
+    yield rows
+  }
+}
+
+async function readPage(scan: Scan, place: Place): Promise<Page> {
+  const { view, context, timeout } = scan
+  const deadline = context.runtime.env.clock.monotonic() + timeout
+  let listers: (string | undefined)[] = []
+  const first = await gather(scan, place, deadline, (ring) => {
+    listers = EVERY_RANGE.map((range) => ring.orderOf(range).find((one) => view.cards.has(one)))
+    return (member) => EVERY_RANGE.filter((range) => listers[range] === member)
+  })
+  const doubtful = EVERY_RANGE.filter((range) => {
+    const listed = first.listings.get(listers[range] as string)?.digests[range] ?? Number.NaN
+    return votersOf(first.ring.placementOf(range)).some((member) => {
+      const listing = first.listings.get(member)
+      return listing !== undefined && listing.digests[range] !== listed
+    })
+  })
+  const second = doubtful.length > 0 && (await gather(scan, place, deadline, () => () => doubtful))
+  const listings = [...first.listings.values(), ...(second ? second.listings.values() : [])]
+  const [next] = listings.flatMap((listing) => listing.next ?? []).sort()
+  const rows = second ? await reconcile(scan, second.ring, second.listings, next) : []
+  const isDoubtful = new Set(doubtful)
+  for (const { keys, ranges, records } of first.listings.values()) {
+    for (let at = 0; at < keys.length; at++) {
+      const key = keys[at] as string
+      if (next !== undefined && key >= next) break
+      if (!isDoubtful.has(ranges[at] as number)) rows.push([key, valueIn(records[at])])
+    }
+  }
+  return { rows: rows.sort((a, b) => (a[0] < b[0] ? -1 : 1)), next }
+}
+
+/** The rows of ranges that all their replicas have listed. */
+async function reconcile(
+  scan: Scan,
+  ring: Ring,
+  listings: Listings,
+  until: string | undefined,
+): Promise<Row[]> {
+  const copies = new Map<string, { range: number; records: Buffer[] }>()
+  for (const { keys, ranges, records } of listings.values()) {
+    for (const [at, key] of keys.entries()) {
+      if (until !== undefined && key >= until) break
+      if (!copies.has(key)) copies.set(key, { range: ranges[at] as number, records: [] })
+      copies.get(key)?.records.push(records[at] as Buffer)
+    }
+  }
+  const rows: Row[] = []
+  const disputed: Row[] = []
+  for (const [key, { range, records }] of copies) {
+    const [record] = records as [Buffer]
+    const asked = votersOf(ring.placementOf(range)).filter((one) => listings.has(one))
+    const row: Row = [key, valueIn(record)]
+    rows.push(row)
+    if (records.length < asked.length || !records.every((one) => isSameWrite(one, record))) {
+      disputed.push(row)
+    }
+  }
+  await inLanes(READS_AT_ONCE, disputed, async (row) => {
+    row[1] = await scan.get(row[0])
+    return true
+  })
+  return rows
+}
+
+/** Asks every member for the ranges that `share` gives it, until enough have answered. */
+async function gather(
+  scan: Scan,
+  place: Place,
+  deadline: number,
+  share: (ring: Ring) => (member: string) => number[],
+): Promise<{ ring: Ring; listings: Listings }> {
+  const { context, view, level, signal, prefix } = scan
+  const { clock } = context.runtime.env
+  for (;;) {
+    const { ring } = view
+    const heard = view.bell.rings
+    const listings = new Map<string, Listing>()
+    const short = (): Placement | undefined =>
+      ring?.state.placements.find((placement) => !isEnough(level, placement, [...listings.keys()]))
+    const arrivals = new Bell()
+    const options = { timeout: Math.max(0, deadline - clock.monotonic()), signal }
+    const rangesOf = ring && share(ring)
+    const calls = Object.keys(ring?.state.members ?? {}).map(async (member) => {
+      const arg = { ...place, prefix, ranges: rangesOf?.(member) }
+      const call = callMember(context, view, { member, method: 'list', arg }, options)
+      const listing = (await call?.catch(() => {})) as Listing | undefined
+      if (listing && listing.version === ring?.state.version) listings.set(member, listing)
+      arrivals.ring()
+    })
+    while (arrivals.rings < calls.length && short()) await arrivals.wait(context, arrivals.rings)
+    const patience = clock.monotonic() + STRAGGLER_MS
+    while (arrivals.rings < calls.length && clock.monotonic() < patience) {
+      await arrivals.wait(context, arrivals.rings, patience - clock.monotonic())
+    }
+    const lacking = short()?.replicas
+    if (ring !== undefined && lacking === undefined) return { ring, listings: new Map(listings) }
+    const left = deadline - clock.monotonic()
+    // A try without time for the answers would only misreport how many there are.
+    if (left <= 2 * RETRY_MS) {
+      const answered = lacking?.filter((member) => listings.has(member)).length ?? 0
+      const detail = lacking ? howManyAnswered(answered, lacking.length) : describeReach(view, 0)
+      throw new RookeryError('noQuorum', `cannot scan at ${level}: for some keys, ${detail}`)
+    }
+    await view.bell.waitAsUser(context, heard, RETRY_MS, signal)
+  }
+}
+
+function isEnough(level: Level, placement: Placement, answered: string[]): boolean {
+  const has = (member: string): boolean => answered.includes(member)
+  if (level === 'ONE') return placement.replicas.some(has)
+  return level === 'ALL' ? votersOf(placement).every(has) : isQuorum(placement, answered)
+}

@@ -1,0 +1,200 @@
+// How one replica gets all that another has of a range, for a move, a repair or a collection alike.
+//
+// It first compares digests. Where they differ, it sends the keys and stamps that it has, a page at a
+// time, and gets back the records that it lacks. So a copy that was cut off resumes without fetching
+// anything twice. Both must go by the same version of the placement throughout: the source of a pull
+// has therefore fenced out every coordinator that goes by an earlier one.
+
+import { tryCall } from '../requests.js'
+import type { Placement } from '../ring/ring.js'
+import { FLOOR, HORIZON, PROMISED } from '../storage/range-metadata.js'
+import { epochOf, outranks, timeOf } from '../storage/record.js'
+import type { Storage } from '../storage/storage.js'
+import { inLanes, type Worker } from '../worker.js'
+
+const PAGE_KEYS = 1024
+const PAGE_BYTES = 2 ** 20
+const LANES = 4
+const PATIENCE = { timeout: 30_000 }
+
+/** A range, and the `since` of its placement. */
+export type Scope = readonly [range: number, since: number]
+
+export interface Summary {
+  readonly digest: number
+  readonly promised: number
+  readonly floor: number
+  readonly horizon: number
+  /** The source's clock. */
+  readonly time: number
+}
+
+export interface PageRequest {
+  readonly scope: Scope
+  /** The source's, which the asker is going to take. A higher one may have cost it tombstones. */
+  readonly floor: number
+  readonly from: string
+  /** The keys that the asker has from there on, and an epoch and a time for each. */
+  readonly keys: readonly string[]
+  readonly stamps: readonly number[]
+  /** Where its list ends, unless that is the end of the range. */
+  readonly until: string | undefined
+}
+
+export interface Page {
+  readonly keys: string[]
+  readonly records: Buffer[]
+  readonly next: string | undefined
+}
+
+export function scopesOf({ ranges, since }: Placement): Scope[] {
+  return ranges.map((range) => [range, since])
+}
+
+export function isIn(storage: Storage, [range, since]: Scope): boolean {
+  return storage.holding(range)?.since === since
+}
+
+/** The source's side. It has nothing to say of a range that it holds under another placement. */
+export async function summarize(
+  storage: Storage,
+  scopes: readonly Scope[],
+): Promise<(Summary | null)[] | undefined> {
+  const summaries = scopes.map((scope) => {
+    if (!isIn(storage, scope)) return null
+    const [range] = scope
+    return {
+      digest: storage.tally.digestOf(range),
+      promised: storage.mark(range, PROMISED),
+      floor: storage.mark(range, FLOOR),
+      horizon: storage.mark(range, HORIZON),
+      time: storage.tally.time,
+    }
+  })
+  // Pages list only what is on disk.
+  return (await storage.flushed()) ? summaries : undefined
+}
+
+/** The source's side. */
+export async function pageOf(storage: Storage, request: PageRequest): Promise<Page | undefined> {
+  const { scope, floor, from, keys: known, stamps, until } = request
+  const [range] = scope
+  if (!isIn(storage, scope) || floor !== storage.mark(range, FLOOR)) return undefined
+  const keys: string[] = []
+  const records: Buffer[] = []
+  const unmatched = new Map(known.map((key, index) => [key, index]))
+  const offer = (key: string, record: Buffer): void => {
+    const at = unmatched.get(key)
+    unmatched.delete(key)
+    if (
+      at !== undefined &&
+      !outranks(record, stamps[2 * at] as number, stamps[2 * at + 1] as number)
+    )
+      return
+    keys.push(key)
+    records.push(record)
+  }
+  const next = walk(storage, range, from, until, offer)
+  const absence = storage.absence(range)
+  for (const key of unmatched.keys()) {
+    if (absence !== undefined && storage.record(range, key) === undefined) offer(key, absence)
+  }
+  // A write that this disk goes on to refuse must not live on elsewhere.
+  return (await storage.flushed()) ? { keys, records, next } : undefined
+}
+
+export function summariesOf(
+  { self, replica }: Worker,
+  source: string,
+  scopes: readonly Scope[],
+): Promise<(Summary | null)[] | undefined> {
+  return tryCall(self, replica.pidOf(source), 'summarize', scopes, PATIENCE)
+}
+
+/**
+ * Whether this disk now has all that the source had of these ranges when the call was made, its
+ * promises and floors too. `done` is told of each range that has.
+ */
+export async function pull(
+  worker: Worker,
+  source: string,
+  scopes: readonly Scope[],
+  done?: (range: number) => void,
+): Promise<boolean> {
+  const { storage } = worker.replica
+  const summaries = await summariesOf(worker, source, scopes)
+  if (summaries === undefined) return false
+  const finish = async (index: number): Promise<boolean> => {
+    const scope = scopes[index] as Scope
+    const { promised, floor, horizon, time } = summaries[index] as Summary
+    if (!isIn(storage, scope)) return false
+    storage.raise(scope[0], PROMISED, promised)
+    storage.raiseFloor(scope[0], floor, horizon)
+    storage.tally.observe(time)
+    if (!(await storage.flushed())) return false
+    done?.(scope[0])
+    return true
+  }
+  const outcomes: (boolean | Promise<boolean>)[] = []
+  const differing: number[] = []
+  for (const [index, [range]] of scopes.entries()) {
+    const summary = summaries[index]
+    if (!summary) outcomes.push(false)
+    else if (summary.digest === storage.tally.digestOf(range)) outcomes.push(finish(index))
+    else differing.push(index)
+  }
+  const copied = await inLanes(LANES, differing, async (index) => {
+    const { floor } = summaries[index] as Summary
+    return (await pullPages(worker, source, scopes[index] as Scope, floor)) && finish(index)
+  })
+  return (await Promise.all(outcomes)).every(Boolean) && copied
+}
+
+async function pullPages(
+  { self, replica }: Worker,
+  source: string,
+  scope: Scope,
+  floor: number,
+): Promise<boolean> {
+  const { storage, activity } = replica
+  const [range] = scope
+  for (let from: string | undefined = ''; from !== undefined; ) {
+    const keys: string[] = []
+    const stamps: number[] = []
+    const until = walk(storage, range, from, undefined, (key, record) => {
+      keys.push(key)
+      stamps.push(epochOf(record), timeOf(record))
+    })
+    // The stamps may be of writes that are still under way.
+    const listed = storage.flushed()
+    const request: PageRequest = { scope, floor, from, keys, stamps, until }
+    const page = await tryCall<Page>(self, replica.pidOf(source), 'page', request, PATIENCE)
+    if (!(await listed) || page === undefined || !isIn(storage, scope)) return false
+    for (const [index, key] of page.keys.entries()) {
+      if (storage.merge(range, key, page.records[index] as Buffer)) activity.counters.copied++
+    }
+    if (!(await storage.flushed())) return false
+    from = page.next
+  }
+  return true
+}
+
+/** Visits a page of records. Returns where the next page begins, or `until` if none is left. */
+function walk(
+  storage: Storage,
+  range: number,
+  from: string,
+  until: string | undefined,
+  visit: (key: string, record: Buffer) => void,
+): string | undefined {
+  let bytes = 0
+  for (const [index, key] of storage.keys('records', range, from, PAGE_KEYS + 1).entries()) {
+    if (until !== undefined && key >= until) break
+    if (index === PAGE_KEYS || bytes >= PAGE_BYTES) return key
+    const record = storage.record(range, key)
+    if (record === undefined) continue
+    bytes += record.length
+    visit(key, record)
+  }
+  return until
+}

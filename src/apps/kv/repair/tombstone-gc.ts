@@ -1,0 +1,133 @@
+// Drops tombstones, and leaves a range's floor and horizon in their place. A key without a record
+// counts as having a tombstone of that epoch and that time. So no old copy, late repair or old write
+// at ONE brings a deleted key back, however long its member was away. A range's coordinator:
+//
+//   1. takes an epoch that it writes nothing under, so that no lower one reaches a majority again;
+//   2. pulls from the replicas that promised it, and then has every write that a majority took;
+//   3. makes the epoch its floor. The others take the floor when they have pulled from it.
+//
+// The horizon would also outrank a write at ONE that nobody deleted. So it rises only to a time that
+// every member's clock has passed, and that is before all that their outboxes have for the range.
+// While a member is down, only those tombstones go that reads of absent keys have left, since they
+// are no later than that.
+
+import { rest } from '../../../kit/condition.js'
+import { routeOf } from '../client/routing.js'
+import type { Replica } from '../replica.js'
+import { tryCall } from '../requests.js'
+import { isQuorum, type Placement } from '../ring/ring.js'
+import { EVERY_RANGE } from '../ring/vnodes.js'
+import { TOMBSTONES } from '../storage/range-digest.js'
+import { FLOOR } from '../storage/range-metadata.js'
+import { inLanes, type Worker } from '../worker.js'
+import { agreeOnHorizons } from './gc-watermark.js'
+import { isIn, pull, type Scope, scopesOf } from './range-sync.js'
+
+const ROUNDS_APART_MS = 30_000
+/** So few are not worth a new epoch, unless the horizon can rise. */
+const FEW_TOMBSTONES = 16
+const PAGE_KEYS = 512
+const LANES = 8
+const PATIENCE = { timeout: 600_000 }
+
+export async function collectTombstones(worker: Worker): Promise<never> {
+  const kept = new Map<number, number>()
+  for (;;) {
+    await rest(worker.self, ROUNDS_APART_MS)
+    await collectOnce(worker, kept)
+  }
+}
+
+/** `kept` is how many each range had after its last round. The next waits until they have doubled. */
+export async function collectOnce(worker: Worker, kept: Map<number, number>): Promise<void> {
+  const { storage, view, member } = worker.replica
+  await dropImplied(worker.replica)
+  const { ring } = storage
+  if (ring === undefined) return
+  const countOf = (range: number): number => storage.tally.count(range, TOMBSTONES)
+  const own = EVERY_RANGE.filter(
+    (range) => countOf(range) > 0 && routeOf(view, range)?.member === member,
+  )
+  const horizons = await agreeOnHorizons(worker, ring, own)
+  const horizonOf = (range: number): number => horizons.get(range) ?? 0
+  const crowded = own.filter(
+    (range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES,
+  )
+  const due = new Set([...horizons.keys(), ...crowded])
+  for (const placement of ring.state.placements) {
+    const scopes = scopesOf(placement).filter(([range]) => due.has(range))
+    if (placement.move !== undefined || scopes.length === 0) continue
+    if (!(await collect(worker, placement, scopes, horizonOf))) continue
+    for (const [range] of scopes) kept.set(range, countOf(range))
+  }
+}
+
+async function collect(
+  worker: Worker,
+  placement: Placement,
+  scopes: readonly Scope[],
+  horizonOf: (range: number) => number,
+): Promise<boolean> {
+  const { self, replica } = worker
+  const { storage, view, coordinator, member } = replica
+  const stands = (): boolean => scopes.every((scope) => isIn(storage, scope))
+  if (!stands()) return false
+  const tenures = scopes.map(([range]) => coordinator.burnEpoch(range))
+  await Promise.all(tenures.map(({ heardByAll }) => heardByAll))
+  const fenced = placement.replicas.filter((one) =>
+    tenures.every(({ fence }) => fence.agreed.includes(one)),
+  )
+  if (!fenced.includes(member) || !isQuorum(placement, fenced)) return false
+  for (const other of fenced) {
+    if (other !== member && !(await pull(worker, other, scopes))) return false
+  }
+  if (!stands()) return false
+  for (const { range, epoch } of tenures) storage.raiseFloor(range, epoch, horizonOf(range))
+  const request = { source: member, scopes }
+  const others = placement.replicas.filter((other) => other !== member && view.cards.has(other))
+  const taken = await Promise.all(
+    others.map((other) => tryCall(self, replica.pidOf(other), 'floors', request, PATIENCE)),
+  )
+  if (!taken.every(Boolean)) replica.noteMiss()
+  await dropImplied(replica)
+  return true
+}
+
+export async function takeFloors(
+  replica: Replica,
+  source: string,
+  scopes: readonly Scope[],
+): Promise<boolean> {
+  const pulled = await pull({ self: replica.actor, replica }, source, scopes)
+  await dropImplied(replica)
+  return pulled
+}
+
+async function dropImplied(replica: Replica): Promise<void> {
+  const { storage, clearedFloors } = replica
+  const floors = EVERY_RANGE.map((range) => storage.mark(range, FLOOR))
+  const due = EVERY_RANGE.filter((range) => floors[range] !== (clearedFloors.get(range) ?? 0))
+  // Tombstones are listed from the disk, and none that a floor implies is stored after it.
+  if (due.length === 0 || !(await storage.flushed())) return
+  await inLanes(LANES, due, async (range) => {
+    const cleared = await dropImpliedOf(replica, range)
+    if (cleared) clearedFloors.set(range, floors[range] as number)
+    return cleared
+  })
+}
+
+async function dropImpliedOf(replica: Replica, range: number): Promise<boolean> {
+  const { storage, activity, actor } = replica
+  for (let from: string | undefined = ''; from !== undefined; await rest(actor, 0)) {
+    const keys: string[] = storage.keys('tombstones', range, from, PAGE_KEYS + 1)
+    from = keys[PAGE_KEYS]
+    for (const key of keys) {
+      const record = storage.record(range, key)
+      if (record === undefined || !storage.isImplied(range, record)) continue
+      storage.remove(range, key)
+      activity.counters.collected++
+    }
+    if (!(await storage.flushed())) return false
+  }
+  return true
+}

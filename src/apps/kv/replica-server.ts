@@ -1,0 +1,107 @@
+// The process that other nodes talk to. No handler waits, so none holds up the next.
+
+import { actorOf } from '../../actor/context.js'
+import type { ProcessId } from '../../actor/pid.js'
+import type { Signal } from '../../actor/types.js'
+import { defer } from '../../behaviours/reply.js'
+import { defineServer } from '../../behaviours/server.js'
+import { Peers } from '../../cluster/peers.js'
+import { RookeryError } from '../../env/errors.js'
+import { addMember } from '../../groups/add-member.js'
+import { Reporter } from '../../inspection/reporter.js'
+import { Premises } from '../../node/app-context.js'
+import type { Errand } from './client/routing.js'
+import { answerAll, type Questions } from './paxos/acceptor.js'
+import { limitHorizons, type Proposal } from './repair/gc-watermark.js'
+import { type PageRequest, pageOf, type Scope, summarize } from './repair/range-sync.js'
+import { takeFloors } from './repair/tombstone-gc.js'
+import { Replica, type Settings } from './replica.js'
+import { type Request, tryCall } from './requests.js'
+import { LEADER_NAME, type Review } from './ring/controller.js'
+import { leave } from './ring/decommission.js'
+import { REPLICAS_GROUP, View } from './ring/membership.js'
+import { type ListingRequest, listKeys } from './scan-page.js'
+import { reportOf } from './status/report.js'
+import { kvSection } from './status/section.js'
+import { Storage } from './storage/storage.js'
+
+/** How long a member that stops goes on with the requests that it has begun. */
+const LAST_REQUESTS_MS = 1000
+
+function soon(answer: unknown): unknown {
+  return answer instanceof Promise ? defer(answer) : answer
+}
+
+export const ReplicaServer = defineServer({
+  name: 'kv replica',
+  async init(settings: Settings, self): Promise<Replica> {
+    const actor = actorOf(self)
+    const { runtime } = actor
+    const { folder, handovers } = runtime.service(Premises)
+    if (folder === undefined) {
+      const message = 'the KV keeps its data on disk, but this node has no dataDir: give it one'
+      throw new RookeryError('refused', message)
+    }
+    if (runtime.service(Peers).own.hidden) {
+      throw new RookeryError('refused', 'a hidden node holds no KV data; it can use kvClient')
+    }
+    const view = runtime.demand(View)
+    const storage = await Storage.open(runtime, folder, view.points, (error) => {
+      replica.diskFailed(error)
+    })
+    if (!actor.acting()) {
+      storage.close()
+      await actor.refuse()
+    }
+    const replica = new Replica(actor, storage, settings)
+    const handOver = (): Promise<void> => leave(replica)
+    handovers.add(handOver)
+    view.own = replica
+    actor.tie({
+      release() {
+        view.own = undefined
+        handovers.delete(handOver)
+        storage.close()
+      },
+    })
+    runtime.service(Reporter).plug(actor, 'kv', () => kvSection(runtime))
+    addMember(actor, REPLICAS_GROUP)
+    return replica
+  },
+  handlers: {
+    serve: (replica, request: Request) => soon(replica.serve(request)),
+    vote: ({ storage }, questions: Questions) => soon(answerAll(storage, questions)),
+    ping: () => true,
+    list: ({ storage }, request: ListingRequest) => soon(listKeys(storage, request)),
+    relay: (replica, { member, method, arg }: Errand) =>
+      soon(tryCall(replica.actor, replica.pidOf(member), method, arg)),
+
+    subscribe: (replica, view: ProcessId) => replica.subscribe(view),
+    ring: ({ view }) => view.ring?.text,
+
+    summarize: ({ storage }, scopes: Scope[]) => soon(summarize(storage, scopes)),
+    page(replica, request: PageRequest) {
+      replica.pagesServed++
+      return soon(pageOf(replica.storage, request))
+    },
+    horizons: (replica, proposal: Proposal) => soon(limitHorizons(replica, proposal)),
+    floors: (replica, { source, scopes }: { source: string; scopes: Scope[] }) =>
+      soon(takeFloors(replica, source, scopes)),
+
+    report: (replica) => reportOf(replica),
+    history: ({ activity }) => activity.history,
+    forget({ actor, settings }, forgotten: string[]) {
+      const review: Review = { overdue: [], forgotten, copies: settings.replicas }
+      return soon(actor.call(LEADER_NAME, 'review', review))
+    },
+  },
+  info(replica, message) {
+    const signal = message as Signal
+    if (signal?.type === 'DOWN') replica.unsubscribe(signal.pid as ProcessId)
+  },
+  async terminate({ actor, coordinator }) {
+    for (let waited = 0; !coordinator.idle && waited < LAST_REQUESTS_MS; waited += 5) {
+      await actor.sleep(5)
+    }
+  },
+})

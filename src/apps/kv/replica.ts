@@ -1,0 +1,239 @@
+// One member of the KV while it runs: its storage, its coordinator and its card. The member's other
+// processes work on this same object.
+
+import { isDeepStrictEqual } from 'node:util'
+import type { Actor } from '../../actor/actor.js'
+import { forceSend } from '../../actor/forced.js'
+import type { ProcessId } from '../../actor/pid.js'
+import type { Runtime } from '../../actor/runtime.js'
+import type { Timer } from '../../actor/scheduling/timers.js'
+import { Bell } from '../../kit/condition.js'
+import { awaitedCopies, canCoordinate, describeReach, routeOf } from './client/routing.js'
+import { Coordinator } from './paxos/coordinator.js'
+import { Canvass } from './paxos/replica-batcher.js'
+import { serveAlone } from './repair/hinted-handoff.js'
+import { type Answer, type Request, refusalFor, shareOf } from './requests.js'
+import { type Card, View } from './ring/membership.js'
+import { Ring } from './ring/ring.js'
+import { Activity } from './status/activity.js'
+import type { Storage } from './storage/storage.js'
+
+export interface Settings {
+  readonly replicas: number
+  readonly replaceAfter: number
+}
+
+type News = 'card' | 'progress' | 'miss'
+
+/** To a replica that reaches the coordinator, and on from there. */
+const MOST_HOPS = 2
+/** Changes of the card that come together are sent together. */
+const CARD_DELAY_MS = 2
+const PROGRESS_APART_MS = 500
+const FULL_FOR_MS = 5000
+const HANGS_AFTER_MS = 2000
+const MISSES_APART_MS = 1000
+const STAYS_OUT = 'the dataDir has the KV data of another cluster, so this node stays out of the KV'
+
+export class Replica {
+  readonly actor: Actor
+  readonly runtime: Runtime
+  readonly storage: Storage
+  readonly view: View
+  readonly settings: Settings
+  readonly activity: Activity
+  readonly coordinator: Coordinator
+  /** Rings when something may be left in the outbox. */
+  readonly outboxBell = new Bell()
+  /** Rings when its storage has taken a ring, or has fallen back to the one on disk. */
+  readonly ringBell = new Bell()
+  readonly caughtUp = new Set<string>()
+  /** Of the ranges that are moving here, those that it has copied. */
+  readonly copied = new Set<number>()
+  /** For each range, the floor below which it has no tombstone left. */
+  readonly clearedFloors = new Map<number, number>()
+  intent: Card['intent'] = 'staying'
+  pagesServed = 0
+  /** Whether its disk has another ring than its node's view. */
+  foreign = false
+  readonly #subscribers = new Set<ProcessId>()
+  readonly #due = new Set<News>()
+  #card: Card | undefined = undefined
+  #full: Timer | undefined = undefined
+  #disk: 'unwatched' | 'watched' | 'hanging' = 'unwatched'
+  #misses = 0
+
+  constructor(actor: Actor, storage: Storage, settings: Settings) {
+    const { runtime } = actor
+    this.actor = actor
+    this.runtime = runtime
+    this.storage = storage
+    this.settings = settings
+    this.view = runtime.demand(View)
+    this.activity = new Activity(runtime.origin.name, runtime.env.clock)
+    const canvass = new Canvass(actor, storage, this.view, () => this.noteMiss())
+    this.coordinator = new Coordinator(actor, storage, this.view, canvass, this.activity)
+    this.view.listen(actor, () => this.#followRing())
+    if (storage.ring !== undefined) this.view.offer(storage.ring.text)
+    this.#followRing()
+  }
+
+  get member(): string {
+    return this.storage.member
+  }
+
+  get full(): boolean {
+    return this.#full !== undefined
+  }
+
+  pidOf(member: string): ProcessId | undefined {
+    return this.view.cards.get(member)?.pid
+  }
+
+  serve(request: Request): Answer | Promise<Answer> {
+    const { range, level, hops } = request
+    if (this.storage.suspended)
+      return { code: 'again', detail: 'the KV waits for the ring of its cluster' }
+    if (this.foreign && this.storage.used) return { code: 'again', detail: STAYS_OUT }
+    if (this.#disk === 'unwatched') this.#watchDisk()
+    if (level === 'ONE') return serveAlone(this, request)
+    const route = routeOf(this.view, range)
+    if (route !== undefined && route.member !== this.member && hops < MOST_HOPS) {
+      const passed = { ...request, hops: hops + 1, ms: shareOf(request.ms) }
+      const call = this.actor.call(route.pid, 'serve', passed, { timeout: request.ms })
+      return (call as Promise<Answer>).catch((error) => refusalFor(error, request, route.pid))
+    }
+    if (!canCoordinate(this.view, range, level)) {
+      return { code: 'again', detail: describeReach(this.view, range) }
+    }
+    if (level === 'ALL' && request.kind !== 'get') {
+      const detail = awaitedCopies(this.view, range)
+      if (detail !== undefined) return { code: 'again', detail }
+    }
+    return new Promise((reply) => this.coordinator.submit(request, reply))
+  }
+
+  /** Takes this ring, also in place of another cluster's. */
+  goBy(text: string): void {
+    const ring = new Ring(text, this.view.points)
+    if (ring.state.id !== this.storage.ring?.state.id) this.#adopt(ring)
+    if (ring.state.id !== this.view.ring?.state.id) this.view.take(ring)
+    else this.#followRing()
+  }
+
+  subscribe(view: ProcessId): void {
+    if (!this.#subscribers.has(view)) this.actor.monitor(view)
+    this.#subscribers.add(view)
+    if (this.#card !== undefined) forceSend(this.actor, view, this.#card)
+  }
+
+  unsubscribe(view: ProcessId): void {
+    this.#subscribers.delete(view)
+  }
+
+  /** Sends the card to every view soon, if it has changed. */
+  announce(): void {
+    this.#onceAfter('card', CARD_DELAY_MS, () => {
+      const card = this.#presentCard()
+      if (isDeepStrictEqual(card, this.#card)) return
+      this.#card = card
+      for (const view of this.#subscribers) forceSend(this.actor, view, card)
+    })
+  }
+
+  /** Each stage that is announced costs a version of the ring, so they go out together. */
+  announceProgress(): void {
+    this.#onceAfter('progress', PROGRESS_APART_MS, () => this.announce())
+  }
+
+  /** A replica that is up may lack something. The changed card sets anti-entropy going. */
+  noteMiss(): void {
+    this.#onceAfter('miss', MISSES_APART_MS, () => {
+      this.#misses++
+      this.announce()
+    })
+  }
+
+  /** Storage has fallen back to what is on disk, which may be an earlier ring. */
+  diskFailed(error: Error): void {
+    if (this.#full === undefined) this.runtime.log.error({ err: error }, 'the KV refuses writes')
+    else this.runtime.timers.cancel(this.#full)
+    this.#full = this.#after(FULL_FOR_MS, () => {
+      this.#full = undefined
+      this.outboxBell.ring()
+      this.ringBell.ring()
+      this.announce()
+      this.#followRing()
+    })
+    this.ringBell.ring()
+    this.announce()
+  }
+
+  /** A coordinator waits for its own disk, so the others must take over if that hangs. */
+  #watchDisk(): void {
+    this.#disk = 'watched'
+    const flushed = this.storage.flushed()
+    this.#after(HANGS_AFTER_MS, () => {
+      this.#disk = 'hanging'
+      this.announce()
+      // If it has long been flushed, this is undone before the card goes out.
+      void flushed.then(() => {
+        this.#disk = 'unwatched'
+        this.announce()
+      })
+    })
+  }
+
+  #followRing(): void {
+    const { ring } = this.view
+    const own = this.storage.ring?.state
+    const { cards } = this.view
+    const { reaches = [], version } = this.#card ?? {}
+    const sameReach = reaches.length === cards.size && reaches.every((one) => cards.has(one))
+    if (!sameReach || version !== ring?.state.version || this.foreign) this.announce()
+    if (ring === undefined) return
+    const known = this.foreign
+    this.foreign = own !== undefined && own.id !== ring.state.id
+    if (!this.foreign && ring.state.version > (own?.version ?? 0)) this.#adopt(ring)
+    if (this.foreign && !known && this.storage.used) this.runtime.log.error({}, STAYS_OUT)
+  }
+
+  #adopt(ring: Ring): void {
+    this.storage.adopt(ring)
+    this.ringBell.ring()
+    this.announce()
+  }
+
+  #presentCard(): Card {
+    const { member, view, storage } = this
+    const ring = this.foreign ? storage.ring : view.ring
+    return {
+      type: 'card',
+      member,
+      pid: this.actor.pid,
+      ringId: ring?.state.id,
+      version: ring?.state.version ?? 0,
+      used: storage.used,
+      copies: this.settings.replicas,
+      reaches: [...new Set([member, ...view.cards.keys()])].sort(),
+      ailing: this.full || this.#disk === 'hanging',
+      intent: this.intent,
+      caughtUp: [...this.caughtUp],
+      misses: this.#misses,
+    }
+  }
+
+  /** Does nothing if the same news is already due. */
+  #onceAfter(news: News, ms: number, action: () => void): void {
+    if (this.#due.has(news)) return
+    this.#due.add(news)
+    this.#after(ms, () => {
+      this.#due.delete(news)
+      action()
+    })
+  }
+
+  #after(ms: number, action: () => void): Timer {
+    return this.runtime.timers.after(ms, { ring: () => this.actor.acting() && action() }, false)
+  }
+}

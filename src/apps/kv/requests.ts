@@ -1,0 +1,119 @@
+// What a client asks of a replica, and what each kind of request does to a key.
+
+import type { BaseContext } from '../../actor/context.js'
+import type { ProcessId } from '../../actor/pid.js'
+import type { Runtime } from '../../actor/runtime.js'
+import { decodeValue } from '../../codec/codec.js'
+import { hasCode, RookeryError } from '../../env/errors.js'
+import { NO_VALUE } from './storage/record.js'
+import { isStructurallyEqual } from './structural-equality.js'
+
+export type Level = 'ONE' | 'QUORUM' | 'ALL'
+/** 'share' brings a write at ONE, whose record is the request's value, to a majority. */
+export type Kind = 'get' | 'put' | 'insert' | 'update' | 'delete' | 'share'
+
+export interface Request {
+  readonly kind: Kind
+  readonly key: string
+  readonly range: number
+  readonly level: Level
+  readonly value: Buffer | undefined
+  readonly expected: Buffer | undefined
+  /** How long the receiver has to answer. */
+  readonly ms: number
+  /** How often it has been passed on. */
+  readonly hops: number
+}
+
+/** 'again': nothing happened, and another try may do better. */
+export interface Refusal {
+  readonly code:
+    | 'taken'
+    | 'notFound'
+    | 'mismatch'
+    | 'noQuorum'
+    | 'unknownOutcome'
+    | 'refused'
+    | 'overloaded'
+    | 'again'
+  readonly detail: string
+}
+
+/** A get's value, whether a deleted key existed, or a refusal. */
+export type Answer = Buffer | boolean | undefined | Refusal
+
+export function isRefusal(answer: Answer): answer is Refusal {
+  return typeof answer === 'object' && !(answer instanceof Uint8Array)
+}
+
+export interface Effect {
+  readonly answer: Answer
+  /** The key's new value; `NO_VALUE` deletes it. */
+  readonly write?: Buffer
+}
+
+const TAKEN: Effect = { answer: { code: 'taken', detail: 'the key exists' } }
+const NOT_FOUND: Effect = { answer: { code: 'notFound', detail: 'the key does not exist' } }
+const MISMATCH: Effect = { answer: { code: 'mismatch', detail: 'the key has another value' } }
+
+export function effectOf(request: Request, current: Buffer | undefined, runtime: Runtime): Effect {
+  const written = { answer: undefined, write: request.value }
+  switch (request.kind) {
+    case 'get':
+      return { answer: current }
+    case 'put':
+      return written
+    case 'insert':
+      return current === undefined ? written : TAKEN
+    case 'update':
+      if (current === undefined) return NOT_FOUND
+      return isSameValue(current, request.expected as Buffer, runtime) ? written : MISMATCH
+    case 'delete':
+      return { answer: current !== undefined, write: NO_VALUE }
+    case 'share':
+      return { answer: undefined }
+  }
+}
+
+function isSameValue(one: Buffer, other: Buffer, runtime: Runtime): boolean {
+  if (one.equals(other)) return true
+  return isStructurallyEqual(decodeValue(one, runtime), decodeValue(other, runtime))
+}
+
+/** What is left of `ms` for the receiver, so that its verdict is back before the time is over. */
+export function shareOf(ms: number): number {
+  return ms - Math.min(ms / 10, 100)
+}
+
+/** What it means for a request that its call failed. Any other failure is thrown again. */
+export function refusalFor(error: unknown, { kind }: Request, to: ProcessId): Refusal {
+  const detail = `no replica answered: ${to.node} was asked`
+  if (hasCode(error, 'noproc') || hasCode(error, 'overloaded')) return { code: 'again', detail }
+  if (!isLoss(error)) throw error
+  return { code: kind === 'get' || kind === 'share' ? 'again' : 'unknownOutcome', detail }
+}
+
+/** Whether a call failed because of its server or the way there. */
+function isLoss(error: unknown): boolean {
+  const codes = ['timeout', 'noproc', 'exited', 'noconnection', 'overloaded']
+  return error instanceof RookeryError && codes.includes(error.code)
+}
+
+/** A call's answer, or nothing if it was lost. */
+export function tryCall<T>(
+  context: BaseContext,
+  to: ProcessId | undefined,
+  method: string,
+  arg?: unknown,
+  options?: { timeout?: number; signal?: AbortSignal },
+): Promise<T | undefined> {
+  if (to === undefined) return Promise.resolve(undefined)
+  return (context.call(to, method, arg, options) as Promise<T>).catch((error) => {
+    if (isLoss(error)) return undefined
+    throw error
+  })
+}
+
+export function howManyAnswered(answered: number, of: number): string {
+  return `${answered} of ${of} ${of === 1 ? 'replica' : 'replicas'} answered`
+}

@@ -1,0 +1,113 @@
+// The leader that moves the ring. Its state is the ring, so each version is committed to the store
+// before any member hears of it. Reads and writes go on without it.
+
+import type { Actor } from '../../../actor/actor.js'
+import { contextOf } from '../../../actor/context.js'
+import { ownLocalName } from '../../../actor/reserved-names.js'
+import type { Name, Process } from '../../../actor/types.js'
+import { hasCode } from '../../../env/errors.js'
+import { rest } from '../../../kit/condition.js'
+import { defineOwnLeader, leaderOf } from '../../leader/define-leader.js'
+import type { LeaderProcess } from '../../leader/types.js'
+import type { Worker } from '../worker.js'
+import { View } from './membership.js'
+import { foundRing, planRing, type Situation } from './rebalance-plan.js'
+import type { RingState } from './ring.js'
+
+const LEADER = 'rookery.kv'
+export const LEADER_NAME: Name = ownLocalName('rookery.kv.ring')
+
+/** Members that start together found the ring together. */
+const FOUNDING_MS = 200
+const GATHERING_MS = 20
+const RETRY_MS = 500
+
+export interface Review {
+  readonly overdue: readonly string[]
+  readonly forgotten: readonly string[]
+  readonly copies: number
+}
+
+export const RingLeader = defineOwnLeader({
+  name: LEADER,
+  initial: { ring: '' },
+  leaderHandlers: {
+    review: revise,
+    /** The ring of this cluster. If the store has none, it becomes the one that the leader knows. */
+    settle(draft, _arg: void, self): string {
+      draft.ring ||= viewOf(self).ring?.text ?? ''
+      return draft.ring
+    },
+  },
+  elected: (draft, self) => self.broadcast(draft.ring),
+  fromLeader(_state, ring, self) {
+    const view = viewOf(self)
+    if (ring !== '') view.offer(ring as string)
+    view.bell.ring()
+  },
+})
+
+function viewOf(self: Process): View {
+  return contextOf(self).runtime.demand(View)
+}
+
+/** False if it cannot tell yet. */
+function revise(draft: { ring: string }, review: Review, self: LeaderProcess): boolean {
+  const view = viewOf(self)
+  if (view.behind || view.cards.size === 0) return false
+  const own: RingState | undefined = draft.ring === '' ? undefined : JSON.parse(draft.ring)
+  const heard = view.ring?.state
+  if (own !== undefined && heard !== undefined && own.id !== heard.id) return false
+  // A store that was rebuilt or restored may have lost versions that the members have.
+  const ring = heard !== undefined && heard.version > (own?.version ?? 0) ? heard : own
+  // Tokens rise across a rebuild, so the versions do, also past those of members out of reach.
+  const version = Math.max((ring?.version ?? 0) + 1, Number(self.term.token))
+  const situation = situationOf(view, review, self.now(), version)
+  const { env, log } = contextOf(self).runtime
+  const next = ring
+    ? planRing(ring, situation)
+    : foundRing(env.uniqueId(), review.copies, situation)
+  if (next !== undefined) {
+    draft.ring = JSON.stringify(next)
+    const moving = next.placements.flatMap(({ move, ranges }) => (move ? ranges : [])).length
+    log.info({ members: next.members, moving }, 'the KV ring changes')
+  }
+  self.broadcast(draft.ring)
+  return true
+}
+
+function situationOf(view: View, review: Review, now: number, version: number): Situation {
+  const { overdue, forgotten } = review
+  return { cards: view.cards, points: view.points, overdue, forgotten, now, version }
+}
+
+/** Nothing, if no leader answered. */
+export function askLeader(self: Actor, method: string, arg?: unknown): Promise<unknown> {
+  return self.call(LEADER_NAME, method, arg).catch((error) => {
+    if (hasCode(error, 'stopped') || hasCode(error, 'tooLarge')) throw error
+  })
+}
+
+/** Runs on every member, so that a new leader knows for how long the others have been down. */
+export async function watchMembers({ self, replica }: Worker): Promise<never> {
+  const { view, runtime, settings } = replica
+  const { clock } = runtime.env
+  let deadlines = new Map<string, number>()
+  for (;;) {
+    await rest(self, view.ring === undefined ? FOUNDING_MS : GATHERING_MS)
+    const heard = view.bell.rings
+    const now = clock.monotonic()
+    const ring = view.ring?.state
+    const down = Object.keys(ring?.members ?? {}).filter((member) => !view.cards.has(member))
+    deadlines = new Map(down.map((one) => [one, deadlines.get(one) ?? now + settings.replaceAfter]))
+    const overdue = down.filter((member) => (deadlines.get(member) as number) <= now)
+    const review = { overdue, forgotten: [], copies: settings.replicas }
+    let wake = Math.min(...[...deadlines.values()].filter((deadline) => deadline > now))
+    const leading = leaderOf(self.self, LEADER) === runtime.origin.name
+    if (leading && (!ring || planRing(ring, situationOf(view, review, clock.now(), 0)))) {
+      await askLeader(self, 'review', review)
+      wake = now + RETRY_MS
+    }
+    await view.bell.wait(self, heard, Math.max(0, wake - clock.monotonic()))
+  }
+}

@@ -1,0 +1,231 @@
+// The ring's next version, from the present one and the members' cards. A range moves in three steps:
+//
+//   copying  The newcomers copy it. Majorities are as before.
+//   joint    A majority is one of the old replicas and one of the new. Each new one pulls the rest.
+//   switch   Once the newcomers and a majority of the new replicas have. The others delete it.
+//
+// So every write that a majority of the old replicas took is on a majority of the new ones.
+
+import { isDeepStrictEqual } from 'node:util'
+import type { Card } from './membership.js'
+import {
+  involves,
+  isMajority,
+  type Move,
+  meetsEveryMajority,
+  newcomersOf,
+  type Placement,
+  type RingState,
+  type Standing,
+  stageOf,
+} from './ring.js'
+import { EVERY_RANGE, nameOf, type Points } from './vnodes.js'
+
+export interface Situation {
+  readonly cards: ReadonlyMap<string, Card>
+  readonly points: Points
+  /** The members that have been down for `replaceAfter`. */
+  readonly overdue: readonly string[]
+  /** The members that an operator has given up. */
+  readonly forgotten: readonly string[]
+  /** The wall clock. */
+  readonly now: number
+  /** What the next version is to be called. */
+  readonly version: number
+}
+
+type Members = RingState['members']
+
+export function foundRing(id: string, copies: number, situation: Situation): RingState {
+  const { cards, points, version } = situation
+  const founders = [...cards.keys()].sort()
+  const members = Object.fromEntries(founders.map((one) => [one, { state: 'active' } as const]))
+  const wanted = (range: number): string[] => points.clockwise(range, founders).slice(0, copies)
+  const placements = groupBy(EVERY_RANGE, wanted).map(([replicas, ranges]) => {
+    return { ranges, replicas, since: version, fenced: version }
+  })
+  return { id, version, copies, members, placements }
+}
+
+/** Nothing, if the ring is to stay as it is. */
+export function planRing(ring: RingState, situation: Situation): RingState | undefined {
+  const members = standings(ring, situation)
+  const copies = agreedCopies(members, situation) ?? ring.copies
+  const planner = new Planner(members, copies, situation)
+  const advanced = ring.placements.flatMap((placement) => planner.advance(placement))
+  const placements = advanced.some(({ move }) => move) ? advanced : united(advanced, situation)
+  const listed = Object.entries(members).filter(
+    ([member, { state }]) =>
+      placements.some((placement) => involves(placement, member)) ||
+      !(state === 'gone' || situation.cards.get(member)?.intent === 'emptied'),
+  )
+  const next = { ...ring, copies, members: Object.fromEntries(listed), placements }
+  return isDeepStrictEqual(next, ring) ? undefined : { ...next, version: situation.version }
+}
+
+/** Moves split placements. Those with the same replicas become one again. */
+function united(placements: readonly Placement[], { version }: Situation): Placement[] {
+  return groupBy(placements, ({ replicas }) => replicas).map(([replicas, parts]) => {
+    if (parts.length === 1) return parts[0] as Placement
+    const ranges = parts.flatMap(({ ranges }) => ranges).sort((a, b) => a - b)
+    return {
+      ranges,
+      replicas,
+      since: version,
+      fenced: Math.max(...parts.map(({ fenced }) => fenced)),
+    }
+  })
+}
+
+function standings(ring: RingState, situation: Situation): Members {
+  const { cards, overdue, forgotten, now } = situation
+  const members: Record<string, Standing> = { ...ring.members }
+  const namesUp = new Set([...cards.keys()].map(nameOf))
+  for (const [member, standing] of Object.entries(members)) {
+    if (cards.has(member) || standing.state === 'gone') continue
+    // One whose name is up with another disk is replaced at once, but its own may yet be put back.
+    const replaced = overdue.includes(member) || namesUp.has(nameOf(member))
+    const dispensable =
+      namesUp.has(nameOf(member)) && !ring.placements.some((one) => involves(one, member))
+    if (forgotten.includes(member) || dispensable) members[member] = { state: 'gone' }
+    else if (replaced && standing.state !== 'away') members[member] = { state: 'away', since: now }
+  }
+  for (const { member, intent } of cards.values()) {
+    if (intent === 'staying') members[member] = { state: 'active' }
+    else if (member in members) members[member] = { state: 'leaving' }
+  }
+  return members
+}
+
+/** The number of copies changes once every active member has been started with the new one. */
+function agreedCopies(members: Members, { cards }: Situation): number | undefined {
+  const active = Object.keys(members).filter((member) => members[member]?.state === 'active')
+  const wishes = new Set(active.map((member) => cards.get(member)?.copies))
+  return wishes.size === 1 ? [...wishes][0] : undefined
+}
+
+class Planner {
+  readonly #members: Members
+  readonly #copies: number
+  readonly #situation: Situation
+  readonly #active: string[]
+  readonly #up: string[]
+
+  constructor(members: Members, copies: number, situation: Situation) {
+    this.#members = members
+    this.#copies = copies
+    this.#situation = situation
+    this.#active = Object.keys(members).filter((member) => this.#is(member, 'active'))
+    this.#up = [...situation.cards.keys()]
+  }
+
+  advance(placement: Placement): Placement[] {
+    const { ranges, replicas, move, fenced } = placement
+    const { version: since, cards } = this.#situation
+    const left = replicas.filter((member) => !this.#is(member, 'gone'))
+    if (!meetsEveryMajority(placement, left)) return this.#salvage(placement, left)
+    if (move === undefined) return this.#begin(placement)
+    const newcomers = newcomersOf(placement)
+    const done = move.to.filter((member) =>
+      cards.get(member)?.caughtUp.includes(stageOf(placement)),
+    )
+    const copied = newcomers.every((member) => done.includes(member))
+    const finished = move.pooling ? done.length === move.to.length : isMajority(move.to, done)
+    if (move.joint && copied && finished) {
+      return [{ ranges, replicas: move.to, since, fenced }]
+    }
+    if (this.#isPointless(placement, move)) return [{ ranges, replicas, since, fenced }]
+    if (move.pooling) return [placement]
+    // A joint range needs more replicas to be up, so it is joint only while it can finish.
+    const joint = this.#canFinish(placement, move.to) && (move.joint || copied)
+    if (joint === move.joint) return [placement]
+    return [{ ranges, replicas, since, fenced: joint ? since : fenced, move: { ...move, joint } }]
+  }
+
+  #isPointless(placement: Placement, { to, pooling }: Move): boolean {
+    // Should the replicas that are down be forgotten, a newcomer may have the last copy of a write.
+    if (!meetsEveryMajority(placement, this.#up)) return false
+    if (pooling) return to.some((member) => this.#isLost(member))
+    const remaining = to.filter((member) => !this.#is(member, 'away'))
+    return (
+      !isMajority(to, remaining) ||
+      newcomersOf(placement).some((member) => !this.#is(member, 'active')) ||
+      to.some((member) => this.#is(member, 'gone'))
+    )
+  }
+
+  #begin(placement: Placement): Placement[] {
+    const { replicas, fenced } = placement
+    const { version: since } = this.#situation
+    const staying: number[] = []
+    const moving: Placement[] = []
+    for (const [to, ranges] of groupBy(placement.ranges, (range) =>
+      this.#wanted(range, replicas),
+    )) {
+      if (isDeepStrictEqual(to, replicas) || !this.#canFinish(placement, to))
+        staying.push(...ranges)
+      else
+        moving.push({ ranges, replicas, since, fenced, move: { began: since, to, joint: false } })
+    }
+    if (moving.length === 0) return [placement]
+    return staying.length === 0 ? moving : [{ ...placement, ranges: staying }, ...moving]
+  }
+
+  /** What only the forgotten replicas had is lost. The range goes on with what the others have. */
+  #salvage(placement: Placement, left: string[]): Placement[] {
+    const { version: since } = this.#situation
+    const { ranges, move } = placement
+    const to = [...left, ...newcomersOf(placement).filter((one) => !this.#isLost(one))].sort()
+    if (to.length === 1) return [{ ranges, replicas: to, since, fenced: since }]
+    if (to.length > 1) {
+      const replicas = left.length > 0 ? left : to.slice(0, 1)
+      const pool = { began: move?.began ?? since, to, joint: true, pooling: true } as const
+      return [{ ranges, replicas, since, fenced: since, move: pool }]
+    }
+    return groupBy(ranges, (range) => this.#wanted(range, [])).map(([replicas, ranges]) =>
+      replicas.length === 0 ? { ...placement, ranges } : { ranges, replicas, since, fenced: since },
+    )
+  }
+
+  /** A replica that is away stays one unless another node can take its place. */
+  #wanted(range: number, replicas: readonly string[]): string[] {
+    const wanted = this.#situation.points.clockwise(range, this.#active).slice(0, this.#copies)
+    for (const member of replicas) {
+      if (wanted.length === this.#copies || !this.#is(member, 'away')) continue
+      if (!wanted.some((other) => nameOf(other) === nameOf(member))) wanted.push(member)
+    }
+    return wanted
+  }
+
+  #canFinish(placement: Placement, to: readonly string[]): boolean {
+    const up = this.#up
+    return (
+      meetsEveryMajority(placement, up) &&
+      isMajority(to, up) &&
+      to.every((member) => placement.replicas.includes(member) || up.includes(member))
+    )
+  }
+
+  #isLost(member: string): boolean {
+    return this.#is(member, 'away') || this.#is(member, 'gone')
+  }
+
+  #is(member: string, state: Standing['state']): boolean {
+    return this.#members[member]?.state === state
+  }
+}
+
+/** The items by their set of members, which is sorted. */
+function groupBy<T>(
+  items: readonly T[],
+  membersOf: (item: T) => readonly string[],
+): [members: string[], items: T[]][] {
+  const groups = new Map<string, [string[], T[]]>()
+  for (const item of items) {
+    const members = membersOf(item).toSorted()
+    const group = groups.get(members.join('\n'))
+    if (group === undefined) groups.set(members.join('\n'), [members, [item]])
+    else group[1].push(item)
+  }
+  return [...groups.values()]
+}

@@ -1,0 +1,60 @@
+// Two clusters that meet may each have founded a ring. They merge only if at most one has had a write,
+// and the ring in the store of the one that stays counts. A member that has never had a write goes
+// over to that ring. From the moment that its node changes clusters until then, it takes none.
+// That may also have been while the member was not running, so its disk names the ring's cluster.
+//
+// A dataDir that has KV data and no log, as after `decommission`, can be brought into any cluster.
+// If the ring in the store has data too, its member gives way, and keeps its own data untouched.
+
+import { Store } from '../../../store/store.js'
+import type { Worker } from '../worker.js'
+import { askLeader } from './controller.js'
+import { Ring } from './ring.js'
+
+const RETRY_MS = 100
+const DIVIDED_MS = 1000
+
+export async function followMerges({ self, replica }: Worker): Promise<never> {
+  const { storage, view, runtime } = replica
+  const store = runtime.service(Store)
+  let moves = 0
+  const release = store.observe({
+    moved() {
+      moves++
+      storage.suspended = !storage.used && storage.ring !== undefined
+      view.bell.ring()
+    },
+    expiring() {},
+  })
+  self.tie({ release })
+  for (;;) {
+    const heard = view.bell.rings
+    const movesBefore = moves
+    const { cluster } = store.status()
+    const atHome = moves === 0 && cluster !== undefined && cluster === storage.cluster
+    if (atHome) storage.suspended = false
+    const unproven = storage.ring !== undefined && storage.cluster === undefined
+    let inDoubt =
+      !storage.used && (unproven || storage.suspended || replica.foreign || view.divided)
+    const ring = inDoubt ? await askLeader(self, 'settle') : undefined
+    if (ring && moves === movesBefore && cluster !== undefined) {
+      inDoubt = false
+      storage.suspended = false
+      if (!storage.used) {
+        replica.goBy(ring as string)
+        storage.noteCluster(cluster)
+      }
+    }
+    if (view.divided) await giveWay({ self, replica })
+    await view.bell.wait(self, heard, inDoubt ? RETRY_MS : view.divided ? DIVIDED_MS : undefined)
+  }
+}
+
+async function giveWay({ self, replica }: Worker): Promise<void> {
+  const { storage, view } = replica
+  replica.announce()
+  if (!storage.used || replica.foreign || view.rivals.length === 0) return
+  const text = await askLeader(self, 'settle')
+  const ring = text ? new Ring(text as string, view.points) : undefined
+  if (ring !== undefined && view.rivals.includes(ring.state.id)) view.take(ring)
+}

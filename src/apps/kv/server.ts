@@ -1,0 +1,67 @@
+// The KV's supervision tree. The replica comes first, and all after it work on its state.
+
+import type { Actor } from '../../actor/actor.js'
+import { aCount, aDuration, checkFields } from '../../actor/arguments.js'
+import { checkBehaviour, Launcher, type Startup } from '../../actor/launch.js'
+import { ownLocalName } from '../../actor/reserved-names.js'
+import type { Behaviour } from '../../actor/types.js'
+import { child } from '../../behaviours/child.js'
+import { defineSupervisor } from '../../behaviours/supervisor.js'
+import { repair } from './repair/anti-entropy.js'
+import { emptyOutbox } from './repair/hinted-handoff.js'
+import { collectTombstones } from './repair/tombstone-gc.js'
+import type { Settings } from './replica.js'
+import { ReplicaServer } from './replica-server.js'
+import { LEADER_NAME, RingLeader, watchMembers } from './ring/controller.js'
+import { sweep, takePartInMoves } from './ring/range-transfer.js'
+import { followMerges } from './ring/ring-adoption.js'
+import { workerChild } from './worker.js'
+
+export interface KvServerOptions {
+  /** How many nodes keep each key. Default 3. */
+  replicas?: number
+  /** How long a node may be down before others take its keys. Default 30,000. */
+  replaceAfter?: number
+}
+
+const NAME = 'kv'
+const MOST_RESTARTS = 20
+
+function treeOf(settings: Settings): Behaviour<void, unknown> {
+  return defineSupervisor({
+    name: NAME,
+    strategy: 'restForOne',
+    maxRestarts: MOST_RESTARTS,
+    children: [
+      child(ReplicaServer, settings, { name: ownLocalName('rookery.kv') }),
+      child(RingLeader, undefined, { name: LEADER_NAME as never }),
+      workerChild('kv membership', watchMembers),
+      workerChild('kv merger', followMerges),
+      workerChild('kv mover', takePartInMoves),
+      workerChild('kv sweeper', sweep),
+      workerChild('kv outbox', emptyOutbox),
+      workerChild('kv anti-entropy', repair),
+      workerChild('kv collector', collectTombstones),
+    ],
+  })
+}
+
+/** A supervisor whose children depend on its argument. */
+class KvBehaviour extends Launcher {
+  readonly answers = true
+  override readonly shutdownMs = Number.POSITIVE_INFINITY
+
+  launch(actor: Actor, options: unknown = {}, startup: Startup): void {
+    try {
+      checkFields("KvServer's options", options, { replicas: aCount, replaceAfter: aDuration })
+    } catch (error) {
+      startup.fail(error)
+      return
+    }
+    const { replicas = 3, replaceAfter = 30_000 } = options as KvServerOptions
+    checkBehaviour(NAME, treeOf({ replicas, replaceAfter })).launch(actor, undefined, startup)
+  }
+}
+
+/** The supervised application. Start it on every node that is to hold data. */
+export const KvServer: Behaviour<KvServerOptions | void, unknown> = new KvBehaviour(NAME)

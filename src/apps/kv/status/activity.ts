@@ -1,0 +1,68 @@
+// What a member has done lately, for operators. It keeps no values.
+
+import type { Clock } from '../../../env/env.js'
+import { type Answer, isRefusal, type Kind, type Level, type Request } from '../requests.js'
+
+export const HISTORY_LENGTH = 10
+
+export interface HistoryEntry {
+  readonly node: string
+  readonly operation: Kind
+  readonly key: string
+  readonly level: Level
+  /** On the node's wall clock. */
+  readonly time: number
+  /** 'ok', or an error's code. */
+  readonly outcome: string
+}
+
+export type Counters = Activity['counters']
+
+const ANSWERS: readonly string[] = ['ok', 'taken', 'notFound', 'mismatch']
+
+export class Activity {
+  /** Since the member started. */
+  readonly counters = {
+    reads: 0,
+    writes: 0,
+    /** Reads and writes that did not reach their level. */
+    failures: 0,
+    /** Epochs that it has taken as a coordinator. */
+    epochs: 0,
+    /** Records that it has fetched from other replicas. */
+    copied: 0,
+    /** Tombstones that it has dropped. */
+    collected: 0,
+  }
+  readonly #node: string
+  readonly #clock: Clock
+  readonly #history: HistoryEntry[] = []
+
+  constructor(node: string, clock: Clock) {
+    this.#node = node
+    this.#clock = clock
+  }
+
+  /** Oldest first. */
+  get history(): HistoryEntry[] {
+    return [...this.#history]
+  }
+
+  record({ kind, key, level }: Request, answer: Answer): void {
+    if (kind === 'share') return
+    const outcome = isRefusal(answer) ? answer.code : 'ok'
+    if (kind === 'get') this.counters.reads++
+    else this.counters.writes++
+    if (!ANSWERS.includes(outcome)) this.counters.failures++
+    const time = this.#clock.now()
+    const length = this.#history.push({
+      node: this.#node,
+      operation: kind,
+      key,
+      level,
+      time,
+      outcome,
+    })
+    if (length > HISTORY_LENGTH) this.#history.shift()
+  }
+}

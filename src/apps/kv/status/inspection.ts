@@ -1,0 +1,179 @@
+// What the commands show of the KV. It works on any node, and needs no majority unless it says so.
+
+import { type BaseContext, contextOf } from '../../../actor/context.js'
+import type { Runtime } from '../../../actor/runtime.js'
+import type { CallOptions, Context } from '../../../actor/types.js'
+import { decodeValue } from '../../../codec/codec.js'
+import { quote, RookeryError } from '../../../env/errors.js'
+import { Coordination } from '../../../locks/coordination.js'
+import { tryCall } from '../requests.js'
+import { type Card, View } from '../ring/membership.js'
+import { isQuorum, newcomersOf, type Ring, type Standing } from '../ring/ring.js'
+import { EVERY_RANGE, nameOf, RANGES } from '../ring/vnodes.js'
+import { depthAfter, LEAST_DEPTH, type Listing } from '../scan-page.js'
+import { valueIn } from '../storage/record.js'
+import { HISTORY_LENGTH, type HistoryEntry } from './activity.js'
+import { type MemberReport, reportOf } from './report.js'
+
+const PATIENCE_MS = 1000
+const RETRY_MS = 100
+
+export interface KvStatus {
+  readonly copies: number
+  /** Only those that answered have a report. */
+  readonly members: readonly (Partial<MemberReport> & {
+    readonly name: string
+    readonly up: boolean
+    readonly state: Standing['state']
+    /** The part of all keys that it has a copy of. */
+    readonly share: number
+  })[]
+  /** The ring's equal arcs in order, each with its nodes. */
+  readonly ranges: readonly string[][]
+  readonly moves: readonly { to: string; ranges: number; done: number; keys: number }[]
+  /** The ranges that lack a majority, and the nodes that they wait for. */
+  readonly stranded: { readonly ranges: number; readonly missing: readonly string[] }
+}
+
+/** Nothing, if no KvServer is in reach. */
+export async function kvStatus(ctx: Context, options?: CallOptions): Promise<KvStatus | undefined> {
+  const context = contextOf(ctx)
+  const view = await filledView(context)
+  const reports = new Map<string, MemberReport | undefined>()
+  const terms = { timeout: PATIENCE_MS, ...options }
+  await Promise.all(
+    [...view.cards.values()].map(async ({ member, pid }) => {
+      reports.set(member, await tryCall(context, pid, 'report', undefined, terms))
+    }),
+  )
+  return view.ring && statusOf(view.ring, view.reached, reports)
+}
+
+/** As this node's member sees it, with no report but its own. Nothing, if none runs here. */
+export function localKvStatus(runtime: Runtime): KvStatus | undefined {
+  const view = runtime.lookUp(View)
+  if (view?.own === undefined || view.ring === undefined) return undefined
+  return statusOf(view.ring, view.reached, new Map([[view.own.member, reportOf(view.own)]]))
+}
+
+/** The keys on one node's disk, in order. */
+export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[string, unknown]> {
+  const context = contextOf(ctx)
+  const { pid } = cardOf(await filledView(context), node)
+  let depth = LEAST_DEPTH
+  for (let from: string | undefined = ''; from !== undefined; ) {
+    const request = { prefix: '', from, ranges: EVERY_RANGE, depth }
+    const listing = (await context.call(pid, 'list', request)) as Listing | undefined
+    if (listing === undefined) {
+      throw new RookeryError('refused', `${node} cannot list its keys just now; try again`)
+    }
+    for (const [index, key] of listing.keys.entries()) {
+      const bytes = valueIn(listing.records[index])
+      if (bytes !== undefined) yield [key, decodeValue(bytes, context.runtime)]
+    }
+    from = listing.next
+    depth = depthAfter(listing.keys.length)
+  }
+}
+
+/** The last ten reads and writes that the node carried out, or that any did. Oldest first. */
+export async function kvHistory(ctx: Context, node?: string): Promise<HistoryEntry[]> {
+  const context = contextOf(ctx)
+  const view = await filledView(context)
+  const cards = node === undefined ? [...view.cards.values()] : [cardOf(view, node)]
+  const histories = await Promise.all(cards.map(({ pid }) => context.call(pid, 'history')))
+  const entries = (histories as HistoryEntry[][]).flat()
+  if (node === undefined) entries.sort((a, b) => a.time - b.time)
+  return entries.slice(-HISTORY_LENGTH)
+}
+
+/** Of these nodes, the ones that the ring lists with a disk that is out of reach. */
+export async function absentKvNodes(ctx: Context, names: readonly string[]): Promise<string[]> {
+  return [...new Set(absentMembers(await filledView(contextOf(ctx)), names).map(nameOf))]
+}
+
+/** Gives up the disks of those of the nodes that are absent, and returns their names. Needs a majority. */
+export async function forgetKvNodes(
+  ctx: Context,
+  names: readonly string[],
+  options?: CallOptions,
+): Promise<string[]> {
+  const context = contextOf(ctx)
+  const { runtime } = context
+  const view = await filledView(context)
+  const forgotten = [...new Set(absentMembers(view, names).map(nameOf))]
+  const ms = options?.timeout ?? 2 * runtime.service(Coordination).failoverMs
+  const deadline = runtime.env.clock.monotonic() + ms
+  for (let members = absentMembers(view, names); members.length > 0; ) {
+    const timeout = deadline - runtime.env.clock.monotonic()
+    if (timeout <= 0) {
+      const message = `the KV ring could not be changed in time; it takes a majority of the cluster`
+      throw new RookeryError('noQuorum', message)
+    }
+    const pid = [...view.cards.values()][0]?.pid
+    await tryCall(context, pid, 'forget', members, { timeout }).catch(() => {})
+    await view.bell.waitAsUser(context, view.bell.rings, RETRY_MS, options?.signal)
+    members = absentMembers(view, names)
+  }
+  return forgotten
+}
+
+function absentMembers({ ring, cards }: View, names: readonly string[]): string[] {
+  return Object.entries(ring?.state.members ?? {})
+    .filter(([member, { state }]) => state !== 'gone' && !cards.has(member))
+    .map(([member]) => member)
+    .filter((member) => names.includes(nameOf(member)))
+}
+
+async function filledView(context: BaseContext): Promise<View> {
+  const view = context.runtime.demand(View)
+  const { clock } = context.runtime.env
+  const deadline = clock.monotonic() + PATIENCE_MS
+  while (!view.complete && clock.monotonic() < deadline) {
+    await view.bell.waitAsUser(context, view.bell.rings, RETRY_MS)
+  }
+  return view
+}
+
+function cardOf({ cards }: View, node: string): Card {
+  const card = [...cards.values()].find(({ member }) => nameOf(member) === node)
+  if (card !== undefined) return card
+  const known = [...cards.keys()].map(nameOf).sort().join(', ')
+  const others = known === '' ? 'nor on any other node in reach' : `but on ${known}`
+  throw new RookeryError('notFound', `no KvServer is up on ${quote(node)}, ${others}`)
+}
+
+function statusOf(
+  ring: Ring,
+  up: readonly string[],
+  reports: ReadonlyMap<string, MemberReport | undefined>,
+): KvStatus {
+  const { copies, members, placements } = ring.state
+  const rangesWhere = (matches: (placement: (typeof placements)[number]) => boolean): number =>
+    placements.filter(matches).reduce((sum, { ranges }) => sum + ranges.length, 0)
+  const listed = Object.keys(members).sort()
+  const stranded = placements.filter((placement) => !isQuorum(placement, up))
+  const missing = stranded.flatMap(({ replicas }) => replicas).filter((one) => !up.includes(one))
+  return {
+    copies,
+    members: listed.map((member) => ({
+      name: nameOf(member),
+      up: up.includes(member),
+      state: (members[member] as Standing).state,
+      share: rangesWhere(({ replicas }) => replicas.includes(member)) / RANGES,
+      ...reports.get(member),
+    })),
+    ranges: EVERY_RANGE.map((range) => ring.orderOf(range).map(nameOf)),
+    moves: listed
+      .map((member) => ({
+        to: nameOf(member),
+        ranges: rangesWhere((placement) => newcomersOf(placement).includes(member)),
+        ...(reports.get(member)?.incoming ?? { done: 0, keys: 0 }),
+      }))
+      .filter(({ ranges }) => ranges > 0),
+    stranded: {
+      ranges: rangesWhere((placement) => stranded.includes(placement)),
+      missing: [...new Set(missing.map(nameOf))].sort(),
+    },
+  }
+}

@@ -1,0 +1,42 @@
+// The processes that work on a replica in the background.
+
+import type { Actor } from '../../actor/actor.js'
+import { actorOf } from '../../actor/context.js'
+import { type Child, child } from '../../behaviours/child.js'
+import { defineProcess } from '../../behaviours/process.js'
+import type { Replica } from './replica.js'
+import { View } from './ring/membership.js'
+
+export interface Worker {
+  readonly self: Actor
+  readonly replica: Replica
+}
+
+export function workerChild(name: string, work: (worker: Worker) => Promise<never>): Child {
+  return child(
+    defineProcess({
+      name,
+      run(_arg: void, process) {
+        const self = actorOf(process)
+        const replica = self.runtime.demand(View).own
+        // Without one, the replica has just ended, and the supervisor is about to start all anew.
+        return replica === undefined ? self.receive() : work({ self, replica })
+      },
+    }),
+  )
+}
+
+/** Runs `job` on each item, a few at a time. Whether all succeeded. */
+export async function inLanes<T>(
+  lanes: number,
+  items: readonly T[],
+  job: (item: T) => Promise<boolean>,
+): Promise<boolean> {
+  let next = 0
+  let succeeded = true
+  const lane = async (): Promise<void> => {
+    while (next < items.length) if (!(await job(items[next++] as T))) succeeded = false
+  }
+  await Promise.all(Array.from({ length: Math.min(lanes, items.length) }, lane))
+  return succeeded
+}

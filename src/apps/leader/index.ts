@@ -1,0 +1,2 @@
+export { defineLeader, leaderOf } from './define-leader.js'
+export type { LeaderProcess } from './types.js'

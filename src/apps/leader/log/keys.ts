@@ -1,0 +1,91 @@
+// A leader's state in the store: a snapshot, and a log of the commits since. A commit is a list of
+// records, one for each handler that changed or sent something. Commits with broadcasts stay in the
+// log for a while after a snapshot has replaced them, for the instances that have yet to hear them.
+
+import { joinLine, splitLine } from '../../../locks/lock-record.js'
+import type { Entry, Listing } from '../../../store/store.js'
+import type { Receipt, Receipts } from '../dedup-table.js'
+import type { Patch } from '../drafts.js'
+
+/** Ends the key of a commit with broadcasts. */
+const BROADCASTS_MARK = '!'
+
+export type LogRecord = readonly [
+  patches: readonly Patch[],
+  broadcasts: readonly unknown[],
+  receipt: Receipt | undefined,
+  members: readonly string[] | undefined,
+]
+
+export interface Snapshot {
+  readonly state: object
+  /** The nodes that the state has been told of, by `memberUp` or as a leader's own. */
+  readonly members: readonly string[]
+  readonly receipts: Receipts
+}
+
+export interface SnapshotHeader {
+  /** Of the last commit in it. */
+  readonly index: number
+  /** The index of the last commit with broadcasts that has left the log. */
+  readonly forgotten: number
+}
+
+export interface StoredCommit {
+  readonly key: string
+  readonly index: number
+  readonly value: Uint8Array
+}
+
+export interface StoredLog {
+  readonly snapshot: SnapshotHeader & { readonly revision: bigint; readonly content: Uint8Array }
+  /** Oldest first. */
+  readonly commits: readonly StoredCommit[]
+}
+
+const NO_SNAPSHOT = { index: 0, forgotten: 0, revision: 0n, content: new Uint8Array() }
+
+export class LogKeys {
+  readonly prefix: string
+  readonly snapshot: string
+  readonly #commits: string
+
+  constructor(name: string) {
+    this.prefix = `state/${JSON.stringify(name)}/`
+    this.snapshot = `${this.prefix}snapshot`
+    this.#commits = `${this.prefix}log/`
+  }
+
+  commit(index: number, broadcasts: boolean): string {
+    return this.#commits + String(index).padStart(16, '0') + (broadcasts ? BROADCASTS_MARK : '')
+  }
+
+  /** While it exists, the commit with this index cannot be written. */
+  gate(index: number): string {
+    return `${this.prefix}gate/${index}`
+  }
+
+  /** `undefined` if the entry is no commit. */
+  readCommit({ key, value }: Entry): StoredCommit | undefined {
+    if (!key.startsWith(this.#commits)) return undefined
+    return { key, index: Number.parseInt(key.slice(this.#commits.length), 10), value }
+  }
+
+  read({ entries }: Listing): StoredLog {
+    const commits = entries.flatMap((entry) => this.readCommit(entry) ?? [])
+    commits.sort((one, other) => one.index - other.index)
+    const entry = entries.find(({ key }) => key === this.snapshot)
+    if (entry === undefined) return { snapshot: NO_SNAPSHOT, commits }
+    const [line, content] = splitLine(entry.value)
+    const [index = 0, forgotten = 0] = line.split(' ').map(Number)
+    return { snapshot: { index, forgotten, revision: entry.modified, content }, commits }
+  }
+}
+
+export function hasBroadcasts({ key }: { key: string }): boolean {
+  return key.endsWith(BROADCASTS_MARK)
+}
+
+export function snapshotValue(header: SnapshotHeader, content: Uint8Array): Uint8Array {
+  return joinLine(`${header.index} ${header.forgotten}`, content)
+}

@@ -1,0 +1,103 @@
+// A leader's state in the memory budget. Measuring a state takes time in proportion to its size, so
+// a change is first taken to add all that its patches hold, and the state is measured only when
+// that estimate is not good enough.
+
+import type { Actor } from '../../actor/actor.js'
+import { Budget } from '../../store/budget.js'
+import { heapBytesOf } from '../../store/heap-size.js'
+import type { Patch } from './drafts.js'
+import type { Journal } from './log/writer.js'
+
+const MEASURE_AFTER_MS = 1000
+/** Beyond the size of the state, how much may be charged for patches before it is measured. */
+const UNMEASURED_BYTES = 16 * 1024
+
+/** A leading instance holds the state twice: as it is committed, and as its handlers have left it. */
+export function bytesOfCopies(value: unknown): number {
+  return 2 * heapBytesOf(value)
+}
+
+/** Charges one instance's copy of the state, until the instance ends. */
+export class StateAccount {
+  readonly #instance: Actor
+  readonly #budget: Budget
+  readonly #copy: { readonly state: object }
+  #charged = 0
+  #measured = 0
+  #measurePending = false
+
+  constructor(instance: Actor, copy: { readonly state: object }) {
+    this.#instance = instance
+    this.#budget = instance.runtime.service(Budget)
+    this.#copy = copy
+    instance.tie({ release: () => this.#budget.charge(-this.#charged) })
+  }
+
+  measure(): void {
+    this.#measured = bytesOfCopies(this.#copy.state)
+    this.#chargeUpTo(this.#measured)
+  }
+
+  /** The copy has taken these patches. */
+  patched(patches: readonly Patch[]): void {
+    if (patches.length === 0) return
+    const estimate = this.#charged + bytesOfCopies(patches)
+    if (estimate > 2 * this.#measured + UNMEASURED_BYTES) this.measure()
+    else this.#chargeUpTo(estimate)
+    if (this.#measurePending) return
+    this.#measurePending = true
+    const ring = (): void => {
+      this.#measurePending = false
+      this.measure()
+    }
+    this.#instance.runtime.timers.after(MEASURE_AFTER_MS, { ring }, false)
+  }
+
+  #chargeUpTo(bytes: number): void {
+    if (this.#instance.ending !== undefined) return
+    this.#budget.charge(bytes - this.#charged)
+    this.#charged = bytes
+  }
+}
+
+/** Admits the changes of one term, and counts their growth as under way until it is committed. */
+export class StateAdmission {
+  readonly #budget: Budget
+  readonly #journal: Journal
+  readonly #sizes = new WeakMap<object, number>()
+  #pending = 0
+
+  constructor(seat: Actor, journal: Journal) {
+    this.#budget = seat.runtime.service(Budget)
+    this.#journal = journal
+    seat.tie({ release: () => this.#addPending(-this.#pending) })
+  }
+
+  /** Throws 'overloaded' if `after` is larger than `before` by more than fits. Returns the growth. */
+  admit(before: object, after: object, patches: readonly Patch[]): number {
+    if (patches.length === 0) return 0
+    const most = bytesOfCopies(patches)
+    if (this.#budget.fits(most)) return most
+    const growth = this.#sizeOf(after) - this.#sizeOf(before)
+    this.#budget.admit(growth)
+    return growth
+  }
+
+  /** For a change that has just been appended to the journal. */
+  appended(growth: number): void {
+    if (growth <= 0) return
+    this.#addPending(growth)
+    this.#journal.whenCommitted(() => this.#addPending(-growth))
+  }
+
+  #addPending(bytes: number): void {
+    this.#pending += bytes
+    this.#budget.addPending(bytes)
+  }
+
+  #sizeOf(state: object): number {
+    const bytes = this.#sizes.get(state) ?? bytesOfCopies(state)
+    this.#sizes.set(state, bytes)
+    return bytes
+  }
+}

@@ -1,0 +1,108 @@
+import { aCount, CALL_CHECKS, checkFields, expecting, someText } from '../../../actor/arguments.js'
+import { contextOf } from '../../../actor/context.js'
+import type { Wait } from '../../../actor/scheduling/wait.js'
+import type { CallOptions, Context } from '../../../actor/types.js'
+import { quote } from '../../../env/errors.js'
+import { Coordination } from '../../../locks/coordination.js'
+import { askStore } from '../../../store/ask-store.js'
+import { unknownOutcome } from '../../../store/deadline.js'
+import { unchanged } from '../../../store/store.js'
+import { checkDefinition } from '../definition.js'
+import { cancelled } from '../manager/progress.js'
+import { statusOf } from '../status/status.js'
+import { RANGES, RESERVATIONS } from '../storage/keys.js'
+import { writesOf } from '../storage/record.js'
+import { type OperationStatus, type OperationsClient, STATES } from '../types.js'
+import { listOperations } from './listing.js'
+import { Endings } from './result-waiters.js'
+import { Inquiry } from './store-session.js'
+import { submit } from './submit.js'
+
+const anId = expecting(
+  'a bigint that submit gave',
+  (id) => typeof id === 'bigint' && id === BigInt.asUintN(64, id),
+)
+const SUBMIT_CHECKS = { ...CALL_CHECKS, once: someText }
+const LIST_CHECKS = {
+  ...CALL_CHECKS,
+  limit: aCount,
+  before: anId,
+  states: expecting(
+    `an array with some of ${STATES.map(quote).join(', ')}`,
+    (states) => Array.isArray(states) && states.every((state) => STATES.includes(state)),
+  ),
+}
+
+/** Works on any node of the cluster, with or without a manager. */
+export function operationsClient(ctx: Context): OperationsClient {
+  const context = contextOf(ctx)
+  const { runtime } = context
+  const coordination = runtime.service(Coordination)
+
+  function ask<T>(
+    action: string,
+    options: CallOptions | undefined,
+    work: (inquiry: Inquiry) => Promise<T>,
+    checks: Parameters<typeof checkFields>[2] = CALL_CHECKS,
+  ): Promise<T> {
+    const given = options && { timeout: options.timeout, signal: options.signal }
+    return askStore(context, action, given, coordination.failoverMs, (limit) => {
+      if (options !== undefined) checkFields('the options', options, checks)
+      return work(new Inquiry(runtime, limit))
+    })
+  }
+
+  return {
+    submit(operation, data, options) {
+      const work = (inquiry: Inquiry): Promise<bigint> =>
+        submit(ctx, inquiry, checkDefinition('operation', operation), data, options?.once)
+      return ask('a submission', options, work, SUBMIT_CHECKS)
+    },
+    result: (id, options) =>
+      context.waitFor<never>('the result of operation', id, (wait) => {
+        wait.obey(options, Number.POSITIVE_INFINITY)
+        runtime.demand(Endings).add(keyOf(id), wait as unknown as Wait)
+      }),
+    status: (id, options) => ask('a status', options, (inquiry) => status(inquiry, keyOf(id))),
+    cancel: (id, options) =>
+      ask('a cancellation', options, (inquiry) => cancel(inquiry, keyOf(id))),
+    list(options) {
+      const work = (inquiry: Inquiry): Promise<OperationStatus[]> =>
+        listOperations(inquiry, options)
+      return ask('the list of operations', options, work, LIST_CHECKS)
+    },
+    managers: (options) =>
+      ask('the list of managers', options, async (inquiry) => {
+        const roster = await inquiry.roster((await inquiry.read([RANGES])).found[0])
+        return roster.describe(await inquiry.claims(RESERVATIONS))
+      }),
+  }
+}
+
+function keyOf(id: unknown): string {
+  anId('id', id)
+  return String(id)
+}
+
+async function status(inquiry: Inquiry, id: string): Promise<OperationStatus | undefined> {
+  const { record, open, reservation } = await inquiry.find(id)
+  const roster = open && !reservation ? await inquiry.roster() : undefined
+  return record && statusOf(inquiry.runtime, id, record, reservation, roster)
+}
+
+async function cancel(inquiry: Inquiry, id: string): Promise<boolean> {
+  for (;;) {
+    const { record, open } = await inquiry.find(id)
+    // The operation has been cleared out, and with it the outcome of the write that was lost.
+    if (record === undefined && inquiry.inDoubt) throw unknownOutcome()
+    if (record?.state !== 'submitted' || open === undefined) {
+      return inquiry.inDoubt && record?.state === 'cancelled'
+    }
+    const ended = { ...cancelled(record), changedAt: inquiry.runtime.env.clock.now() }
+    const { applied } = await inquiry.write({
+      when: [unchanged(open.key, open.modified)],
+      apply: writesOf(id, record, ended, undefined),
+    })
+    if (applied) return true
+  }
+}

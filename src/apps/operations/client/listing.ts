@@ -1,0 +1,102 @@
+// Lists operations. One moves from open to ended to a page, and the store is read in that order, so
+// none is missed, and what is read later is newer.
+
+import { forEach, inSlices, type Steps } from '../../../actor/scheduling/slices.js'
+import { RookeryError } from '../../../env/errors.js'
+import { statusOf } from '../status/status.js'
+import { ENDED, OPEN, PAGE, pageOf, RESERVATIONS, SUMMARY } from '../storage/keys.js'
+import { decodePage, decodeSummary } from '../storage/page.js'
+import { decodeRecord, stateOf } from '../storage/record.js'
+import { type ListOptions, type OperationState, type OperationStatus, STATES } from '../types.js'
+import type { Inquiry } from './store-session.js'
+
+const PAGES_A_READ = 16
+const LONGEST_LIST = 100_000
+const IDS_A_SORT = 4096
+
+/** The newest `limit` of those that match, oldest first. */
+export async function listOperations(
+  inquiry: Inquiry,
+  { states = STATES, limit = Number.POSITIVE_INFINITY, before }: ListOptions = {},
+): Promise<OperationStatus[]> {
+  const { runtime } = inquiry
+  const records = new Map<string, Uint8Array>()
+  const note = (id: string, record: Uint8Array): boolean => {
+    const wanted = states.includes(stateOf(record)) && (before === undefined || BigInt(id) < before)
+    if (wanted) records.set(id, record)
+    else records.delete(id)
+    return wanted
+  }
+  const [open, claims, roster] = await Promise.all([
+    inquiry.list(OPEN),
+    inquiry.claims(RESERVATIONS),
+    inquiry.roster(),
+  ])
+  for (const entries of [open, await inquiry.list(ENDED)]) {
+    await inSlices(
+      runtime,
+      forEach(entries, ([id, { value }]) => void note(id, value)),
+    )
+  }
+  const { pages, count } = await pagesWith(inquiry, states, before)
+  checkLength(Math.min(limit, count))
+  for (let packed = 0; pages.length > 0 && packed < Math.min(limit, LONGEST_LIST + 1); ) {
+    const { found } = await inquiry.read(pages.splice(-PAGES_A_READ))
+    for (const entry of found) {
+      for (const [id, record] of decodePage(runtime, entry)) packed += Number(note(id, record))
+    }
+  }
+  checkLength(Math.min(limit, records.size))
+  const reservations = new Map(claims.map((claim) => [claim.key, claim]))
+  const statuses: OperationStatus[] = []
+  const describe = (id: string): void => {
+    const record = decodeRecord(runtime, records.get(id) as Uint8Array)
+    statuses.push(statusOf(runtime, id, record, reservations.get(id), roster))
+  }
+  const ids = await inSlices(runtime, newest(records.keys(), limit))
+  await inSlices(runtime, forEach(ids, describe))
+  return statuses
+}
+
+/** Oldest first. The ids of one partition have the same number of digits. */
+export function* newest(ids: Iterable<string>, count: number): Steps<string[]> {
+  const kept: string[] = []
+  // What is sorted already costs the sort only one comparison for each id.
+  const trim = (): void => void kept.sort().splice(0, kept.length - count)
+  let seen = 0
+  /** The oldest that is kept, once there are `count`. */
+  let oldest = ''
+  for (const id of ids) {
+    if (id > oldest) kept.push(id)
+    if (++seen % IDS_A_SORT !== 0) continue
+    yield trim()
+    if (kept.length === count) oldest = kept[0] ?? oldest
+  }
+  trim()
+  return kept
+}
+
+function checkLength(length: number): void {
+  if (length <= LONGEST_LIST) return
+  const message = `a list may have ${LONGEST_LIST} operations, and more than that match; narrow it with states or limit, and page through it with before`
+  throw new RookeryError('tooLarge', message)
+}
+
+/** The keys of the pages that may have a match, oldest first, and how many matches are certain. */
+async function pagesWith(
+  inquiry: Inquiry,
+  states: readonly OperationState[],
+  before: bigint | undefined,
+): Promise<{ pages: string[]; count: number }> {
+  const pages: string[] = []
+  const last = before === undefined ? undefined : BigInt(pageOf(String(before)))
+  let count = 0
+  for (const [page, entry] of await inquiry.list(SUMMARY)) {
+    if (last !== undefined && BigInt(page) > last) continue
+    const { counts } = decodeSummary(inquiry.runtime, entry)
+    const matches = [...new Set(states)].reduce((sum, state) => sum + (counts[state] ?? 0), 0)
+    if (matches > 0) pages.push(PAGE + page)
+    if (BigInt(page) !== last) count += matches
+  }
+  return { pages: pages.sort(), count }
+}

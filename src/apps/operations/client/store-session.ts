@@ -1,0 +1,109 @@
+// A client's requests to the store on behalf of one call, all within that call's limit.
+
+import type { Runtime } from '../../../actor/runtime.js'
+import { forEach, inSlices } from '../../../actor/scheduling/slices.js'
+import { hasCode } from '../../../env/errors.js'
+import { type Claim, decodeClaim } from '../../../locks/lock-record.js'
+import { isOver, isTransient, noQuorum, pause, unknownOutcome } from '../../../store/deadline.js'
+import {
+  type Comparison,
+  type Entry,
+  type Limit,
+  type Outcome,
+  Store,
+  type Transaction,
+} from '../../../store/store.js'
+import { Roster } from '../manager/manager-table.js'
+import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from '../storage/keys.js'
+import { decodePage } from '../storage/page.js'
+import { decodeRecord, type OperationRecord } from '../storage/record.js'
+
+/** One operation, at one revision of the store. */
+export interface Finding {
+  readonly revision: bigint
+  readonly record: OperationRecord | undefined
+  readonly open: Entry | undefined
+  readonly page: Entry | undefined
+  readonly reservation: Claim | undefined
+  /** If it is not in the record. */
+  readonly data: Uint8Array | undefined
+}
+
+export class Inquiry {
+  readonly runtime: Runtime
+  readonly limit: Limit
+  readonly #store: Store
+  #inDoubt = false
+
+  constructor(runtime: Runtime, limit: Limit) {
+    this.runtime = runtime
+    this.limit = limit
+    this.#store = runtime.service(Store)
+  }
+
+  /** Whether a write may have applied without this call's knowing. */
+  get inDoubt(): boolean {
+    return this.#inDoubt
+  }
+
+  /**
+   * The transaction may be sent again, so its comparisons must fail once it has applied. Those of
+   * `ifInDoubt` are added to them after an answer has been lost.
+   */
+  write(transaction: Transaction, ifInDoubt: readonly Comparison[] = []): Promise<Outcome> {
+    return this.#persist(async () => {
+      const when = this.#inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
+      return this.#store.transact({ ...transaction, when }, this.limit).catch((error) => {
+        this.#inDoubt ||= hasCode(error, 'unknownOutcome')
+        throw error
+      })
+    })
+  }
+
+  read(keys: readonly string[]): Promise<Outcome> {
+    const apply = keys.map((key) => ({ type: 'get', key }) as const)
+    return this.#persist(() => this.#store.transact({ when: [], apply }, this.limit))
+  }
+
+  /** The entries under `prefix`, by the rest of their keys. */
+  async list(prefix: string): Promise<Map<string, Entry>> {
+    const { entries } = await this.#persist(() => this.#store.list(prefix, this.limit))
+    const byRest = new Map<string, Entry>()
+    const add = (entry: Entry): void => void byRest.set(entry.key.slice(prefix.length), entry)
+    await inSlices(this.runtime, forEach(entries, add))
+    return byRest
+  }
+
+  async claims(prefix: string): Promise<Claim[]> {
+    const entries = await this.list(prefix + HELD)
+    return [...entries].map(([key, entry]) => decodeClaim(this.runtime, key, entry))
+  }
+
+  async roster(split?: Entry): Promise<Roster> {
+    return new Roster(this.runtime, await this.claims(MANAGERS), split)
+  }
+
+  async find(id: string, withData = false): Promise<Finding> {
+    const { runtime } = this
+    const keys = [OPEN + id, ENDED + id, PAGE + pageOf(id), RESERVATIONS + HELD + id]
+    const { revision, found } = await this.read(withData ? [...keys, DATA + id] : keys)
+    const [open, ended, page, reserved, data] = found
+    const bytes = (open ?? ended)?.value ?? decodePage(runtime, page).get(id)
+    const record = bytes && decodeRecord(runtime, bytes)
+    const reservation = reserved && decodeClaim(runtime, id, reserved)
+    return { revision, record, open, page, reservation, data: data?.value }
+  }
+
+  async #persist<T>(request: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await request()
+      } catch (error) {
+        if (!isTransient(error)) throw error
+        if (hasCode(error, 'overloaded') && !this.inDoubt) throw error
+        if (!isOver(this.runtime, this.limit)) await pause(this.runtime)
+        if (isOver(this.runtime, this.limit)) throw this.inDoubt ? unknownOutcome() : noQuorum()
+      }
+    }
+  }
+}

@@ -1,0 +1,110 @@
+// Puts a new operation in the store. The write holds only while its id is nowhere in the store, so
+// it can be sent again after a lost answer, even if the operation has ended meanwhile. An
+// operation that has been cleared out leaves only the mark SWEPT, so a second write depends on that too.
+
+import type { Context } from '../../../actor/types.js'
+import { hasCode, RookeryError } from '../../../env/errors.js'
+import { Budget } from '../../../store/budget.js'
+import { unknownOutcome } from '../../../store/deadline.js'
+import { type Outcome, Store, unchanged } from '../../../store/store.js'
+import { nextId } from '../../ids/index.js'
+import type { Definition } from '../definition.js'
+import { OPEN_BYTES } from '../manager/cache.js'
+import { reviewUnmanaged } from '../storage/capacity.js'
+import { Once } from '../storage/idempotency-keys.js'
+import {
+  ENDED,
+  FULL,
+  highestSwept,
+  ID_PARTITION,
+  OPEN,
+  PAGE,
+  pageOf,
+  SWEPT,
+} from '../storage/keys.js'
+import { costOf, encodeData, type OperationRecord, placeData, writesOf } from '../storage/record.js'
+import type { Inquiry } from './store-session.js'
+
+export async function submit(
+  ctx: Context,
+  inquiry: Inquiry,
+  definition: Definition,
+  value: unknown,
+  onceText: string | undefined,
+): Promise<bigint> {
+  const data = encodeData(value)
+  const once = onceText === undefined ? undefined : new Once(onceText, definition.name, value)
+  const readIndex = async (): Promise<Outcome['found']> =>
+    once ? (await inquiry.read(once.keys)).found : []
+  let [newId, index] = await Promise.all([takeId(ctx, inquiry), readIndex()])
+  const earlier = once?.earlierId(inquiry.runtime, index)
+  if (earlier !== undefined) return earlier
+  const id = String(newId)
+  const writes = writesOf(id, undefined, firstRecord(definition, data, once, ctx.now()), data)
+  await reviewUnmanaged(inquiry, writes[0].value)
+  const absent = [OPEN + id, ENDED + id, FULL].map((key) => unchanged(key))
+  let notSwept = unchanged(SWEPT)
+  const store = async (): Promise<bigint> => {
+    for (let revision = 0n; ; ) {
+      const page = unchanged(PAGE + pageOf(id), revision)
+      const addition = once?.addition(newId, index)
+      const transaction = {
+        when: [...absent, page, ...(addition ? [addition[0]] : [])],
+        apply: addition ? [...writes, addition[1]] : writes,
+      }
+      const { applied } = await inquiry.write(transaction, [notSwept])
+      if (applied) return newId
+      const [marks, finding, now] = await Promise.all([
+        inquiry.read([FULL, SWEPT]),
+        inquiry.find(id),
+        readIndex(),
+      ])
+      const [full, swept] = marks.found
+      const stored = finding.record ? newId : once?.earlierId(inquiry.runtime, now)
+      if (stored !== undefined) return stored
+      if (inquiry.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()
+      if (full) throw new RookeryError('overloaded', Buffer.from(full.value).toString())
+      revision = finding.page?.modified ?? 0n
+      notSwept = unchanged(SWEPT, swept?.modified)
+      index = now
+    }
+  }
+  return inquiry.runtime.service(Budget).spend(OPEN_BYTES + costOf(writes[0].value), store)
+}
+
+async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint> {
+  const timeout = Math.max(0, limit.deadline - runtime.env.clock.monotonic())
+  try {
+    return await nextId(ctx, ID_PARTITION, { timeout })
+  } catch (error) {
+    if (!hasCode(error, 'refused') || runtime.service(Store).durable()) throw error
+    const message =
+      'operations must last, but this cluster keeps nothing on disk: give its nodes a dataDir'
+    throw new RookeryError('refused', message)
+  }
+}
+
+function firstRecord(
+  { name, steps }: Definition,
+  data: Uint8Array,
+  once: Once | undefined,
+  now: number,
+): OperationRecord {
+  const todo = [...steps.keys()]
+  return {
+    state: 'submitted',
+    name,
+    todo,
+    done: [],
+    step: todo[0],
+    attempts: 0,
+    submittedAt: now,
+    changedAt: now,
+    wait: 0,
+    node: undefined,
+    once: once?.bucket,
+    error: undefined,
+    failure: undefined,
+    data: placeData(data),
+  }
+}

@@ -1,0 +1,59 @@
+import { aFunction, anything, checkFields, expecting } from '../../actor/arguments.js'
+import { badArgument, quote, RookeryError } from '../../env/errors.js'
+import type { Operation, Step } from './types.js'
+
+const LONGEST_NAME = 200
+const MOST_STEPS = 500
+
+const aName = expecting(
+  `a string of 1 to ${LONGEST_NAME} characters`,
+  (name) => typeof name === 'string' && name !== '' && name.length <= LONGEST_NAME,
+)
+const someSteps = expecting(
+  `an array of 1 to ${MOST_STEPS} steps`,
+  (steps) => Array.isArray(steps) && steps.length > 0 && steps.length <= MOST_STEPS,
+)
+
+export class Definition {
+  readonly name: string
+  /** In their order. */
+  readonly steps: ReadonlyMap<string, Step<unknown>>
+
+  constructor(name: string, steps: ReadonlyMap<string, Step<unknown>>) {
+    this.name = name
+    this.steps = steps
+  }
+}
+
+/** Work of several steps that either finishes or is undone, whichever nodes die meanwhile. */
+export function defineOperation<D>(operation: {
+  name: string
+  steps: readonly Step<D>[]
+}): Operation<D> {
+  checkFields('an operation', operation, { name: anything, steps: anything })
+  aName('name', operation.name)
+  someSteps('steps', operation.steps)
+  const steps = new Map<string, Step<unknown>>()
+  for (const [index, step] of operation.steps.entries()) {
+    checkStep(`steps[${index}]`, step)
+    if (steps.has(step.name)) {
+      const message = `${quote(operation.name)} has two steps named ${quote(step.name)}; progress is kept by name, so rename one`
+      throw new RookeryError('badArgument', message)
+    }
+    steps.set(step.name, step)
+  }
+  return new Definition(operation.name, steps)
+}
+
+export function checkDefinition(name: string, operation: unknown): Definition {
+  if (operation instanceof Definition) return operation
+  throw badArgument(name, 'an operation, as defineOperation gives', operation)
+}
+
+function checkStep(what: string, step: Step<unknown>): void {
+  const aMethod = (name: string, value: unknown): void => aFunction(`${what}.${name}`, value)
+  const checks = { name: anything, delay: aMethod, run: anything, retry: aMethod, undo: aMethod }
+  checkFields(what, step, checks)
+  aName(`${what}.name`, step.name)
+  aMethod('run', step.run)
+}

@@ -1,0 +1,122 @@
+// What a node that runs managers knows of the operations, from its mirrors. It has the open ones and
+// the last that ended. Of the rest it has one summary a page, so a day's history costs it little.
+
+import type { Runtime } from '../../../actor/runtime.js'
+import { Coordination } from '../../../locks/coordination.js'
+import { Claims } from '../../../locks/locks.js'
+import { Mirror } from '../../../locks/watch-cache.js'
+import { Budget } from '../../../store/budget.js'
+import type { Entry } from '../../../store/store.js'
+import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from '../storage/keys.js'
+import { decodeSummary, type Summary } from '../storage/page.js'
+import { costOf, stateOf } from '../storage/record.js'
+import { type OperationState, STATES } from '../types.js'
+import { Roster } from './manager-table.js'
+
+/** What an open operation takes here and in a manager's backlog, apart from its entry. */
+export const OPEN_BYTES = 1300
+
+export type Counts = Record<OperationState, number>
+
+/** Called from within the store, so it must not throw. */
+export interface LedgerListener {
+  /** Its record or its reservation has changed. */
+  operation?(id: string): void
+  roster(): void
+}
+
+export class Ledger {
+  readonly mirror: Mirror
+  readonly managers: Claims
+  readonly reservations: Claims
+  /** By id. */
+  readonly open = new Map<string, Entry>()
+  readonly ended = new Map<string, Entry>()
+  /** By page. */
+  readonly summaries = new Map<string, Summary>()
+  readonly counts = Object.fromEntries(STATES.map((state) => [state, 0])) as Counts
+  /** About what all operations cost each copy of the store in memory. */
+  bytes = 0
+  /** Rises with every change of the mirror. */
+  changes = 0
+  readonly #runtime: Runtime
+  readonly #listeners = new Set<LedgerListener>()
+  #roster: Roster | undefined = undefined
+
+  constructor(runtime: Runtime) {
+    const { store, lease } = runtime.service(Coordination)
+    this.#runtime = runtime
+    this.mirror = new Mirror(runtime, store, LIVE, (...change) => this.#changed(...change))
+    this.managers = new Claims(runtime, store, lease, { prefix: MANAGERS, reclaims: false })
+    this.reservations = new Claims(runtime, store, lease, { prefix: RESERVATIONS, reclaims: false })
+    this.managers.observe(() => this.#rosterChanged())
+    this.reservations.observe((id) => this.#operationChanged(id))
+  }
+
+  get roster(): Roster {
+    this.#roster ??= new Roster(this.#runtime, [...this.managers.list()], this.mirror.get(RANGES))
+    return this.#roster
+  }
+
+  observe(listener: LedgerListener): () => void {
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
+  }
+
+  #changed(key: string, entry: Entry | undefined, old: Entry | undefined): void {
+    this.changes++
+    if (key.startsWith(OPEN)) {
+      const id = key.slice(OPEN.length)
+      const added = Number(entry !== undefined) - Number(old !== undefined)
+      this.#runtime.service(Budget).charge(added * OPEN_BYTES)
+      this.#replace(this.open, id, entry, old)
+      this.#operationChanged(id)
+    } else if (key.startsWith(ENDED)) this.#replace(this.ended, key.slice(ENDED.length), entry, old)
+    else if (key.startsWith(SUMMARY)) this.#summarize(key.slice(SUMMARY.length), entry)
+    else if (key === RANGES) this.#rosterChanged()
+  }
+
+  #replace(
+    records: Map<string, Entry>,
+    id: string,
+    entry: Entry | undefined,
+    old: Entry | undefined,
+  ): void {
+    if (old !== undefined) this.#countRecord(old, -1)
+    if (entry === undefined) records.delete(id)
+    else {
+      records.set(id, entry)
+      this.#countRecord(entry, 1)
+    }
+  }
+
+  #countRecord({ value }: Entry, sign: 1 | -1): void {
+    this.counts[stateOf(value)] += sign
+    this.bytes += sign * costOf(value)
+  }
+
+  #summarize(page: string, entry: Entry | undefined): void {
+    const old = this.summaries.get(page)
+    if (old !== undefined) this.#countPage(old, -1)
+    if (entry === undefined) this.summaries.delete(page)
+    else {
+      const summary = decodeSummary(this.#runtime, entry)
+      this.summaries.set(page, summary)
+      this.#countPage(summary, 1)
+    }
+  }
+
+  #countPage({ bytes, counts }: Summary, sign: 1 | -1): void {
+    this.bytes += sign * bytes
+    for (const state of STATES) this.counts[state] += sign * (counts[state] ?? 0)
+  }
+
+  #operationChanged(id: string): void {
+    for (const listener of this.#listeners) listener.operation?.(id)
+  }
+
+  #rosterChanged(): void {
+    this.#roster = undefined
+    for (const listener of this.#listeners) listener.roster()
+  }
+}

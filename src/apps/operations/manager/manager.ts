@@ -1,0 +1,186 @@
+// A manager: it is on the roster, stands for primary, and runs what its backlog has ready. All that
+// it holds is held by processes that end with it, so however it ends, its operations are free at once.
+
+import type { Actor } from '../../../actor/actor.js'
+import { aCount, aDuration, anything, checkFields } from '../../../actor/arguments.js'
+import { actorOf } from '../../../actor/context.js'
+import { companion } from '../../../actor/linked-child.js'
+import type { Behaviour } from '../../../actor/types.js'
+import { defer } from '../../../behaviours/reply.js'
+import { defineServer } from '../../../behaviours/server.js'
+import { badArgument, hasCode, quote, RookeryError } from '../../../env/errors.js'
+import { addMember } from '../../../groups/add-member.js'
+import { Reporter } from '../../../inspection/reporter.js'
+import { limitIn, pause, recover } from '../../../store/deadline.js'
+import { operationsClient } from '../client/client.js'
+import { checkDefinition, type Definition } from '../definition.js'
+import { operationsReport } from '../status/report.js'
+import { DEFAULT_CAPACITY } from '../storage/capacity.js'
+import type { OperationRecord } from '../storage/record.js'
+import type { ListOptions, ManagerOptions, OperationStatus } from '../types.js'
+import { Ledger } from './cache.js'
+import { encodeOffer } from './manager-table.js'
+import { definePrimary } from './primary.js'
+import { knowsNextStep } from './progress.js'
+import { Backlog, type Job, type Taker } from './ready-queue.js'
+import { Reservation } from './reservation.js'
+import { Run } from './run.js'
+
+const DEFAULT_CONCURRENCY = 100
+const DEFAULT_KEEP_MS = 24 * 60 * 60 * 1000
+
+/** Through its members, a tool that has no way to the cluster's etcd lists and cancels. */
+export const MANAGER_GROUP = 'rookery/operations'
+
+export interface ManagerApi {
+  list(options: ListOptions): OperationStatus[]
+  status(id: bigint): OperationStatus | undefined
+  cancel(id: bigint): boolean
+}
+
+/** Start it on every node that is to run operations. One becomes primary; all assist. */
+export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
+  name: 'operations',
+  async init(options: ManagerOptions, self) {
+    const checks = { operations: anything, concurrency: aCount, keep: aDuration, capacity: aCount }
+    checkFields("a manager's options", options, checks)
+    const { concurrency = DEFAULT_CONCURRENCY } = options
+    const { keep = DEFAULT_KEEP_MS, capacity = DEFAULT_CAPACITY } = options
+    const actor = actorOf(self)
+    const { key } = new Assistant(actor, byName(options.operations), concurrency)
+    const { runtime } = actor
+    runtime
+      .service(Reporter)
+      .plug(actor, 'operations', (listed) => operationsReport(runtime, listed))
+    addMember(actor, MANAGER_GROUP)
+    await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })
+  },
+  handlers: {
+    list: (_state, options: ListOptions, self) => defer(operationsClient(self).list(options)),
+    status: (_state, id: bigint, self) => defer(operationsClient(self).status(id)),
+    cancel: (_state, id: bigint, self) => defer(operationsClient(self).cancel(id)),
+  },
+})
+
+function byName(operations: unknown): Map<string, Definition> {
+  if (!Array.isArray(operations)) throw badArgument('operations', 'an array', operations)
+  const definitions = new Map<string, Definition>()
+  for (const [index, operation] of operations.entries()) {
+    const definition = checkDefinition(`operations[${index}]`, operation)
+    if ((definitions.get(definition.name) ?? definition) !== definition) {
+      const message = `two operations are named ${quote(definition.name)}; rename one`
+      throw new RookeryError('badArgument', message)
+    }
+    definitions.set(definition.name, definition)
+  }
+  return definitions
+}
+
+class Assistant implements Taker {
+  readonly key: string
+  readonly #manager: Actor
+  readonly #definitions: ReadonlyMap<string, Definition>
+  readonly #concurrency: number
+  readonly #ledger: Ledger
+  readonly #backlog: Backlog
+  readonly #running = new Set<string>()
+  #woken = false
+
+  constructor(manager: Actor, definitions: ReadonlyMap<string, Definition>, concurrency: number) {
+    const { runtime, pid } = manager
+    this.key = `${pid.node}/${runtime.origin.incarnation}/${pid.id}`
+    this.#manager = manager
+    this.#definitions = definitions
+    this.#concurrency = concurrency
+    this.#ledger = runtime.demand(Ledger)
+    this.#backlog = new Backlog(runtime, this.#ledger, this)
+    const unobserve = this.#ledger.observe({
+      operation: (id) => this.#guarded(() => this.#backlog.review(id)),
+      roster: () => {
+        this.#backlog.reviewAll()
+        this.wake()
+      },
+    })
+    manager.tie({
+      release: () => {
+        unobserve()
+        this.#backlog.clear()
+      },
+    })
+    this.#enrol(encodeOffer(definitions.values(), concurrency)).catch(this.#crash)
+    this.#backlog.reviewAll()
+    this.wake()
+  }
+
+  canRun(record: OperationRecord): boolean {
+    return knowsNextStep(record, this.#definitions.get(record.name)?.steps)
+  }
+
+  isRunning(id: string): boolean {
+    return this.#running.has(id)
+  }
+
+  wake(): void {
+    if (this.#woken) return
+    this.#woken = true
+    this.#manager.runtime.scheduler.defer(() => this.#guarded(() => this.#fillSlots()))
+  }
+
+  #fillSlots(): void {
+    this.#woken = false
+    if (this.#backlog.catchUp()) this.#manager.runtime.env.clock.nextTurn(() => this.wake())
+    while (this.#running.size < this.#concurrency && !this.#manager.runtime.stopping) {
+      const job = this.#backlog.take()
+      if (job === undefined) return
+      this.#run(job).catch(this.#crash)
+    }
+  }
+
+  async #run(job: Job): Promise<void> {
+    const holder = companion(this.#manager, 'reservation')
+    const reservation = new Reservation(holder, this.#ledger, job)
+    const definition = this.#definitions.get(job.record.name) as Definition
+    this.#running.add(job.id)
+    try {
+      if (await reservation.acquire(Buffer.from(this.key))) {
+        await new Run(reservation, definition).proceed().catch(this.#crash)
+      }
+      holder.end('normal')
+      await reservation.awaitMirror()
+    } catch (error) {
+      holder.end('normal')
+      // 'stopped' may be of the holder alone, and not of the store.
+      await (hasCode(error, 'stopped') ? pause(holder.runtime) : recover(holder.runtime, error))
+    }
+    this.#running.delete(job.id)
+    this.#guarded(() => this.#backlog.review(job.id))
+    this.wake()
+  }
+
+  /** Its claim ends with the node's lease, and is then made again. */
+  async #enrol(offer: Uint8Array): Promise<void> {
+    const { runtime } = this.#manager
+    while (this.#manager.acting()) {
+      const holder = companion(this.#manager, 'enrolment')
+      const ended = new Promise((down) => holder.observe({ down }))
+      try {
+        if (await this.#ledger.managers.claim(holder, this.key, offer, limitIn(runtime)))
+          await ended
+      } catch (error) {
+        await recover(runtime, error)
+      }
+      holder.end('normal')
+    }
+  }
+
+  /** What goes wrong here ends the manager, and not the store or scheduler that called. */
+  #guarded(work: () => void): void {
+    try {
+      if (this.#manager.acting()) work()
+    } catch (error) {
+      this.#crash(error)
+    }
+  }
+
+  readonly #crash = (error: unknown): void => this.#manager.crash(error)
+}

@@ -1,0 +1,111 @@
+// The primary: the manager that splits the ranges and sweeps. Both are compare-and-swaps that any
+// manager could make without harm, so a deposed primary needs no fence, and work goes on without one.
+
+import { isDeepStrictEqual } from 'node:util'
+import type { Actor } from '../../../actor/actor.js'
+import { actorOf, contextOf } from '../../../actor/context.js'
+import { companion } from '../../../actor/linked-child.js'
+import type { Behaviour } from '../../../actor/types.js'
+import { encodeValue } from '../../../codec/codec.js'
+import { limitIn, recover } from '../../../store/deadline.js'
+import { partitionOf } from '../../ids/partition.js'
+import { defineOwnLeader } from '../../leader/define-leader.js'
+import type { LeaderProcess } from '../../leader/types.js'
+import { ID_PARTITION, RANGES } from '../storage/keys.js'
+import { Ledger } from './cache.js'
+import type { Split } from './manager-table.js'
+import { type Retention, Sweeper } from './sweeper.js'
+
+/** The nodes whose managers the primary reaches. A killed one leaves long before its lease ends. */
+interface Reach {
+  nodes: string[]
+}
+
+/** The candidate of the manager whose key on the roster is `key`. */
+export function definePrimary(key: string, retention: Retention): Behaviour<void, unknown> {
+  let splitter: Splitter | undefined
+  let nodes: readonly string[] = []
+  const note = (reach: Reach, node: string, reached: boolean): void => {
+    reach.nodes = [...reach.nodes.filter((other) => other !== node), ...(reached ? [node] : [])]
+    nodes = [...reach.nodes]
+    splitter?.reach(nodes)
+  }
+  return defineOwnLeader({
+    name: 'rookery/operations',
+    initial: { nodes: [] } as Reach,
+    leaderHandlers: {},
+    elected(reach, self) {
+      keepOffice(self, (office) => {
+        splitter = new Splitter(office, { primary: key, ...retention })
+        splitter.reach(nodes)
+        office.begin(() => new Sweeper(office, retention).run())
+      })
+      note(reach, self.node.name, true)
+      // The first node to ask for an id issues them, and a manager's node outlasts a client's.
+      partitionOf(actorOf(self).runtime, ID_PARTITION).volunteer()
+    },
+    memberUp: (reach, node) => note(reach, node, true),
+    memberDown: (reach, node) => note(reach, node, false),
+  })
+}
+
+/** Gives `begin` a process that ends with the term, and a new one if that is ended sooner. */
+function keepOffice(self: LeaderProcess, begin: (office: Actor) => void): void {
+  const office = companion(actorOf(self), 'office')
+  const tie = contextOf(self).tie({ release: () => office.end('shutdown') })
+  office.observe({
+    down() {
+      tie.remove()
+      if (contextOf(self).acting()) keepOffice(self, begin)
+    },
+  })
+  begin(office)
+}
+
+class Splitter {
+  readonly #office: Actor
+  readonly #own: Omit<Split, 'managers'>
+  readonly #ledger: Ledger
+  #nodes: readonly string[] = []
+  #busy = false
+
+  constructor(office: Actor, own: Omit<Split, 'managers'>) {
+    this.#office = office
+    this.#own = own
+    this.#ledger = office.runtime.demand(Ledger)
+    office.tie({ release: this.#ledger.observe({ roster: () => this.#wake() }) })
+  }
+
+  reach(nodes: readonly string[]): void {
+    this.#nodes = nodes
+    this.#wake()
+  }
+
+  #wake(): void {
+    if (this.#busy) return
+    this.#busy = true
+    this.#office.runtime.scheduler.defer(() => {
+      this.#resplit().catch((error) => this.#office.crash(error))
+    })
+  }
+
+  async #resplit(): Promise<void> {
+    const { runtime } = this.#office
+    const { mirror } = this.#ledger
+    while (this.#office.acting()) {
+      const { members, split } = this.#ledger.roster
+      const reached = members.filter(({ node }) => this.#nodes.includes(node))
+      const wanted: Split = { ...this.#own, managers: reached.map(({ key }) => key) }
+      if (isDeepStrictEqual(split, wanted)) break
+      try {
+        const content = { value: encodeValue(wanted) }
+        const verdict = await mirror.swap(RANGES, mirror.get(RANGES), content, limitIn(runtime))
+        const managers = reached.map(({ node }) => node)
+        if (verdict === 'applied') runtime.log.info({ managers }, 'split the operations anew')
+      } catch (error) {
+        await recover(runtime, error)
+      }
+    }
+    this.#busy = false
+  }
+}

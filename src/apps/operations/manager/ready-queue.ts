@@ -1,0 +1,121 @@
+// The operations that one manager could take, and when. One of its own range is ready when it is
+// due, and any other once it has been due and unreserved for a tenth of a lease. That follows from
+// the ledger and the clock alone, so there is no wake-up to lose, and one that waits costs a timer
+// and no more.
+
+import { Cell } from '../../../actor/collections/linked-list.js'
+import type { Runtime } from '../../../actor/runtime.js'
+import type { Timer } from '../../../actor/scheduling/timers.js'
+import { Coordination } from '../../../locks/coordination.js'
+import type { Entry } from '../../../store/store.js'
+import { decodeRecord, type OperationRecord } from '../storage/record.js'
+import type { Ledger } from './cache.js'
+
+const REVIEWS_A_TURN = 500
+
+export interface Job {
+  readonly id: string
+  readonly entry: Entry
+  readonly record: OperationRecord
+}
+
+interface Waiting extends Job {
+  /** On the monotonic clock. */
+  readonly dueAt: number
+  timer: Timer | undefined
+  place: Cell<Waiting> | undefined
+}
+
+export interface Taker {
+  /** Its key on the roster. */
+  readonly key: string
+  canRun(record: OperationRecord): boolean
+  isRunning(id: string): boolean
+  /** There is something to take. */
+  wake(): void
+}
+
+export class Backlog {
+  readonly #runtime: Runtime
+  readonly #ledger: Ledger
+  readonly #taker: Taker
+  readonly #patienceMs: number
+  readonly #waiting = new Map<string, Waiting>()
+  readonly #own = new Cell<Waiting>()
+  readonly #neglected = new Cell<Waiting>()
+  #unreviewed: Iterator<string> | undefined = undefined
+
+  constructor(runtime: Runtime, ledger: Ledger, taker: Taker) {
+    this.#runtime = runtime
+    this.#ledger = ledger
+    this.#taker = taker
+    this.#patienceMs = runtime.service(Coordination).lease.ms / 10
+  }
+
+  /** Its own come first: while all managers are behind, they would only race for the others. */
+  take(): Job | undefined {
+    const job = this.#own.first ?? this.#neglected.first
+    if (job !== undefined) this.#forget(job)
+    return job
+  }
+
+  review(id: string): void {
+    const { open, reservations } = this.#ledger
+    const known = this.#waiting.get(id)
+    const entry = open.get(id)
+    if (known !== undefined) this.#forget(known)
+    if (entry === undefined || reservations.holder(id) || this.#taker.isRunning(id)) return
+    const waiting = known?.entry === entry ? known : this.#read(id, entry)
+    if (!this.#taker.canRun(waiting.record)) return
+    this.#waiting.set(id, waiting)
+    const preferred = this.#ledger.roster.preferredFor(id, waiting.record) ?? this.#taker.key
+    if (preferred === this.#taker.key) this.#queue(waiting, this.#own, waiting.dueAt)
+    else this.#queue(waiting, this.#neglected, waiting.dueAt + this.#patienceMs)
+  }
+
+  /** For when the roster has changed. `catchUp` does the work. */
+  reviewAll(): void {
+    this.#unreviewed = this.#ledger.open.keys()
+  }
+
+  /** Does one turn's share of `reviewAll`, and says whether there is more. */
+  catchUp(): boolean {
+    for (let left = REVIEWS_A_TURN; left > 0 && this.#unreviewed !== undefined; left--) {
+      const { done, value } = this.#unreviewed.next()
+      if (done) this.#unreviewed = undefined
+      else this.review(value)
+    }
+    return this.#unreviewed !== undefined
+  }
+
+  clear(): void {
+    for (const waiting of this.#waiting.values()) this.#forget(waiting)
+  }
+
+  /** The clock of the node that set the wait may differ, but cannot make the wait longer. */
+  #read(id: string, entry: Entry): Waiting {
+    const { clock } = this.#runtime.env
+    const record = decodeRecord(this.#runtime, entry.value)
+    const passed = Math.max(0, clock.now() - record.changedAt)
+    const dueAt = clock.monotonic() + Math.max(0, record.wait - passed)
+    return { id, entry, record, dueAt, timer: undefined, place: undefined }
+  }
+
+  #queue(waiting: Waiting, queue: Cell<Waiting>, readyAt: number): void {
+    const { env, timers } = this.#runtime
+    const ring = (): void => {
+      waiting.place = queue.add(waiting)
+      this.#taker.wake()
+    }
+    if (readyAt <= env.clock.monotonic()) ring()
+    else waiting.timer = timers.at(readyAt, { ring }, true)
+  }
+
+  #forget(waiting: Waiting): void {
+    this.#waiting.delete(waiting.id)
+    if (waiting.timer !== undefined) this.#runtime.timers.cancel(waiting.timer)
+    waiting.place?.remove()
+    waiting.timer = undefined
+    waiting.place = undefined
+  }
+}

@@ -1,0 +1,144 @@
+// Takes a reserved operation as far as it can go now: to its end, to a wait, or to a step that this
+// manager does not know. An attempt is counted in the store before it is made, which also decides
+// the race with `cancel`. The commit of one step counts the first attempt at the next.
+
+import { checkSynchronous } from '../../../actor/synchronous.js'
+import { decodeValue } from '../../../codec/codec.js'
+import { badArgument } from '../../../env/errors.js'
+import type { Definition } from '../definition.js'
+import {
+  encodeData,
+  encodeError,
+  hasEnded,
+  type OperationRecord,
+  placeData,
+} from '../storage/record.js'
+import type { Running, Step } from '../types.js'
+import { begun, completed, failed, stepFor, undoFailed, undone } from './progress.js'
+import type { Reservation } from './reservation.js'
+import { callStep } from './step-call.js'
+
+/** What to commit next. */
+interface Move {
+  readonly record: OperationRecord
+  /** If it has changed. */
+  readonly data?: Uint8Array
+  /** Whether the record counts an attempt that is to be made now. */
+  readonly begins?: boolean
+}
+
+export class Run {
+  readonly #reservation: Reservation
+  readonly #steps: Definition['steps']
+
+  constructor(reservation: Reservation, { steps }: Definition) {
+    this.#reservation = reservation
+    this.#steps = steps
+  }
+
+  async proceed(): Promise<void> {
+    const reservation = this.#reservation
+    const { runtime } = reservation.holder
+    let move: Move = { record: reservation.record }
+    for (let step = this.#stepOf(move.record); step; step = this.#stepOf(move.record)) {
+      move = await (move.begins ? this.#attempt(step) : this.#prepare(step))
+      // A step may fail only because its node is stopping what it needs. Another manager retries.
+      if (runtime.stopping && move.record.error !== undefined) return
+      if (!(await reservation.commit(move.record, move.data))) return
+    }
+  }
+
+  #stepOf(record: OperationRecord): Step<unknown> | undefined {
+    return hasEnded(record) ? undefined : this.#steps.get(stepFor(record, this.#steps))
+  }
+
+  async #prepare(step: Step<unknown>): Promise<Move> {
+    const { record } = this.#reservation
+    const begin = { record: begun(record, step.name), begins: true }
+    if (!asksFirst(record, step)) return begin
+    const data = this.#data()
+    const outcome = await callStep(this.#reservation, record.attempts + 1, async (op) =>
+      checkWait('delay', await step.delay?.(data as Readonly<unknown>, op)),
+    )
+    if (outcome.threw) {
+      const attempted = { ...begin.record, state: record.state }
+      return this.#onwards(this.#afterThrow(attempted, step, outcome.error, outcome.op))
+    }
+    const wait = outcome.value as number
+    return wait === 0 ? begin : { record: { ...record, step: step.name, wait } }
+  }
+
+  async #attempt(step: Step<unknown>): Promise<Move> {
+    const { record } = this.#reservation
+    const undoing = record.state === 'undoing'
+    const data = this.#data()
+    const outcome = await callStep(this.#reservation, record.attempts, (op) =>
+      undoing ? step.undo?.(data, op) : step.run(data, op),
+    )
+    if (outcome.threw) {
+      if (undoing) return this.#afterUndoThrow(outcome.error)
+      return this.#onwards(this.#afterThrow(record, step, outcome.error, outcome.op))
+    }
+    let bytes: Uint8Array
+    try {
+      bytes = encodeData(data)
+    } catch (error) {
+      if (undoing) return this.#afterUndoThrow(error)
+      // The step has had its effect, so it is undone with the others.
+      return this.#onwards(failed(record, this.#steps, encodeError(error), true))
+    }
+    const next = undoing ? undone(record, this.#steps) : completed(record, this.#steps)
+    if (Buffer.compare(bytes, this.#reservation.data) === 0) return this.#onwards(next)
+    return this.#onwards({ ...next, data: placeData(bytes) }, bytes)
+  }
+
+  #onwards(record: OperationRecord, data?: Uint8Array): Move {
+    const step = record.wait > 0 ? undefined : this.#stepOf(record)
+    if (step === undefined || asksFirst(record, step)) return { record, data }
+    return { record: begun(record, step.name), data, begins: true }
+  }
+
+  #afterThrow(
+    record: OperationRecord,
+    step: Step<unknown>,
+    thrown: unknown,
+    op: Running,
+  ): OperationRecord {
+    const error = encodeError(thrown)
+    try {
+      // The end of the reservation is no failure of the step, and nothing is committed after it.
+      const wait = this.#reservation.holder.acting() ? step.retry?.(thrown, op) : undefined
+      checkSynchronous('retry', wait)
+      if (wait !== undefined) return { ...record, error, wait: checkWait('retry', wait) }
+    } catch (fault) {
+      this.#warn(fault, "a step's retry is faulty, so its operation fails")
+    }
+    return failed(record, this.#steps, error, false)
+  }
+
+  #afterUndoThrow(error: unknown): Move {
+    this.#warn(error, 'an undo threw, and will be tried again')
+    return { record: undoFailed(this.#reservation.record, encodeError(error)) }
+  }
+
+  /** A copy for each call, so that one which throws leaves no change behind. */
+  #data(): unknown {
+    return decodeValue(this.#reservation.data, this.#reservation.holder.runtime)
+  }
+
+  #warn(err: unknown, message: string): void {
+    const { id, holder, record } = this.#reservation
+    const fields = { id, operation: record.name, step: record.step, err }
+    if (holder.acting()) holder.runtime.log.warn(fields, message)
+  }
+}
+
+function asksFirst({ state }: OperationRecord, step: Step<unknown>): boolean {
+  return state !== 'undoing' && step.delay !== undefined
+}
+
+/** A time in the past is no mistake: `data.at - op.self.now()` gives one. */
+function checkWait(method: string, ms: unknown): number {
+  if (Number.isFinite(ms)) return Math.max(0, ms as number)
+  throw badArgument(`what ${method} returns`, 'a finite number of milliseconds', ms)
+}

@@ -1,0 +1,52 @@
+// Calls one of a step's functions in a process of its own, which ends with the call or with the
+// reservation. So a step that is killed, or is linked to a process that crashes, has only failed.
+
+import { Actor } from '../../../actor/actor.js'
+import { RookeryError } from '../../../env/errors.js'
+import { Coordination } from '../../../locks/coordination.js'
+import type { Running } from '../types.js'
+import type { Reservation } from './reservation.js'
+
+export type StepOutcome = { readonly op: Running } & (
+  | { readonly threw: false; readonly value: unknown }
+  | { readonly threw: true; readonly error: unknown }
+)
+
+export function callStep(
+  { id, holder, token, record }: Reservation,
+  attempt: number,
+  call: (op: Running) => unknown,
+): Promise<StepOutcome> {
+  const { runtime } = holder
+  const { lease } = runtime.service(Coordination)
+  const actor = new Actor(runtime, false, { label: `operation ${record.name} ${id}` })
+  const op: Running = { id: BigInt(id), token, attempt, self: actor.self }
+  const tie = holder.tie({ release: (reason) => actor.end(reason) })
+  lease.guard(actor)
+  return new Promise((resolve) => {
+    let outcome: StepOutcome | undefined
+    actor.tie({
+      release(reason) {
+        tie.remove()
+        lease.unguard(actor)
+        resolve(outcome ?? { op, threw: true, error: asError(actor, reason) })
+      },
+    })
+    actor.begin(async () => {
+      try {
+        outcome = { op, threw: false, value: await call(op) }
+        actor.end('normal')
+      } catch (error) {
+        outcome = { op, threw: true, error }
+        actor.endUnlogged(error)
+      }
+    })
+    if (!holder.acting()) actor.end(holder.ending?.reason)
+  })
+}
+
+function asError(actor: Actor, reason: unknown): Error {
+  if (reason instanceof Error) return reason
+  const message = `the step's process ended with ${actor.runtime.exitLog.describe(reason)}`
+  return new RookeryError('exited', message, { cause: reason })
+}

@@ -1,0 +1,200 @@
+// Keeps the store small. It packs ended operations into pages, drops those that have been kept long
+// enough together with their other keys, and holds the rest against the capacity.
+// A page changes in one transaction with the records that move in or out, so none is lost or doubled.
+
+import type { Actor } from '../../../actor/actor.js'
+import { encodeValue } from '../../../codec/codec.js'
+import { limitIn, recover } from '../../../store/deadline.js'
+import {
+  type Entry,
+  MAX_OPERATIONS,
+  type Operation,
+  type Outcome,
+  Store,
+  type Transaction,
+  unchanged,
+} from '../../../store/store.js'
+import { reviewCapacity } from '../storage/capacity.js'
+import { forgetOnces } from '../storage/idempotency-keys.js'
+import {
+  DATA,
+  ENDED,
+  highestSwept,
+  KEY_BYTES,
+  PAGE,
+  pageOf,
+  SUMMARY,
+  SWEPT,
+} from '../storage/keys.js'
+import { decodePage, encodePage, type Page, type Summary } from '../storage/page.js'
+import { decodeRecord, otherBytesOf } from '../storage/record.js'
+import { Ledger } from './cache.js'
+
+const SWEEP_MS = 1000
+/** The newest pages are still filling, and are what an overview shows. */
+const LOOSE_PAGES = 2
+const PAGES_AT_ONCE = 8
+const MOST_PAGES_A_SWEEP = 256
+/** The page and its summary. */
+const WRITES_OF_A_PAGE = 2
+
+export interface Retention {
+  readonly keep: number
+  readonly capacity: number
+}
+
+/** The change to one page. */
+interface Rewrite {
+  readonly transaction: Transaction
+  /** The ids of the operations that it clears out. */
+  readonly dropped: readonly bigint[]
+  /** The `once` fields of those operations, by id. */
+  readonly onces: Map<string, string>
+}
+
+export class Sweeper {
+  readonly #office: Actor
+  readonly #retention: Retention
+  readonly #ledger: Ledger
+
+  constructor(office: Actor, retention: Retention) {
+    this.#office = office
+    this.#retention = retention
+    this.#ledger = office.runtime.demand(Ledger)
+  }
+
+  /** Until its process ends. */
+  async run(): Promise<void> {
+    const office = this.#office
+    let seen: number | undefined
+    let oldest = Number.POSITIVE_INFINITY
+    for (;;) {
+      await office.sleep(SWEEP_MS)
+      if (seen === this.#ledger.changes && !this.#isExpired(oldest)) continue
+      seen = this.#ledger.changes
+      try {
+        await reviewCapacity(office.runtime, this.#ledger, this.#retention.capacity)
+        oldest = await this.#sweep()
+      } catch (error) {
+        seen = undefined
+        await recover(office.runtime, error)
+      }
+    }
+  }
+
+  #isExpired(endedAt: number): boolean {
+    return endedAt + this.#retention.keep <= this.#office.now()
+  }
+
+  /** Resolves with when the oldest of the operations that it saw had ended. */
+  async #sweep(): Promise<number> {
+    const { runtime } = this.#office
+    const loose = new Map<string, Entry[]>()
+    for (const [id, entry] of this.#ledger.ended) {
+      if (loose.get(pageOf(id))?.push(entry) === undefined) loose.set(pageOf(id), [entry])
+    }
+    const pages = [...loose.keys()].sort()
+    const due = new Set(pages.slice(0, -LOOSE_PAGES))
+    const expiry = this.#office.now() - this.#retention.keep
+    let oldest = Number.POSITIVE_INFINITY
+    const consider = (page: string, endedAt: number): void => {
+      oldest = Math.min(oldest, endedAt)
+      if (endedAt <= expiry) due.add(page)
+    }
+    for (const [page, summary] of this.#ledger.summaries) consider(page, summary.oldest)
+    for (const page of pages.slice(-LOOSE_PAGES)) {
+      for (const { value } of loose.get(page) ?? []) {
+        consider(page, decodeRecord(runtime, value).changedAt)
+      }
+    }
+    const queue = [...due].slice(0, MOST_PAGES_A_SWEEP)
+    while (queue.length > 0 && this.#office.acting()) {
+      const some = queue.splice(0, PAGES_AT_ONCE)
+      const rewrites = await Promise.all(
+        some.map((page) => this.#plan(page, loose.get(page) ?? [])),
+      )
+      await this.#markSwept(rewrites.flatMap(({ dropped }) => dropped))
+      await Promise.all(rewrites.map((rewrite) => this.#apply(rewrite)))
+    }
+    return oldest
+  }
+
+  /** What does not fit in the transaction, or fails its comparisons, is left to the next sweep. */
+  async #plan(name: string, loose: readonly Entry[]): Promise<Rewrite> {
+    const { runtime } = this.#office
+    const key = PAGE + name
+    const stored = await this.#read(key)
+    const page = decodePage(runtime, stored)
+    const when = [unchanged(key, stored?.modified)]
+    const doomed: string[] = []
+    for (const { key, value, modified } of loose) {
+      page.set(key.slice(ENDED.length), value)
+      when.push(unchanged(key, modified))
+      doomed.push(key)
+    }
+    const onces = new Map<string, string>()
+    const ids = [...page.keys()]
+    const summary = this.#dropExpired(page, doomed, onces)
+    const dropped = ids.filter((id) => !page.has(id)).map(BigInt)
+    const puts: Operation[] = []
+    if (page.size === 0) doomed.push(key, SUMMARY + name)
+    else {
+      const value = encodePage(page)
+      const bytes = summary.bytes + WRITES_OF_A_PAGE * KEY_BYTES + value.length
+      puts.push({ type: 'put', key, value })
+      puts.push({ type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) })
+    }
+    const deletions = doomed.map((key): Operation => ({ type: 'delete', key }))
+    return { transaction: { when, apply: [...puts, ...deletions] }, dropped, onces }
+  }
+
+  /** Must precede the drop of `ids`, so that a submitter who lost an answer sends none of them again. */
+  async #markSwept(ids: readonly bigint[]): Promise<void> {
+    const [highest] = ids.toSorted((one, other) => Number(other - one))
+    if (highest === undefined) return
+    const apply: Operation[] = [{ type: 'put', key: SWEPT, value: Buffer.from(`${highest}`) }]
+    for (;;) {
+      const mark = await this.#read(SWEPT)
+      if (highestSwept(mark?.value) >= highest) return
+      if ((await this.#transact({ when: [unchanged(SWEPT, mark?.modified)], apply })).applied)
+        return
+    }
+  }
+
+  async #apply({ transaction, onces }: Rewrite): Promise<void> {
+    // First, since only the records lead to these entries.
+    await forgetOnces(this.#office.runtime, onces)
+    await this.#transact(transaction)
+  }
+
+  async #read(key: string): Promise<Entry | undefined> {
+    return (await this.#transact({ when: [], apply: [{ type: 'get', key }] })).found[0]
+  }
+
+  #transact(transaction: Transaction): Promise<Outcome> {
+    const { runtime } = this.#office
+    return runtime.service(Store).transact(transaction, limitIn(runtime))
+  }
+
+  /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */
+  #dropExpired(page: Page, doomed: string[], onces: Map<string, string>): Summary {
+    const counts: Summary['counts'] = {}
+    let oldest = Number.POSITIVE_INFINITY
+    let bytes = 0
+    for (const [id, value] of page) {
+      const { state, changedAt, once, data } = decodeRecord(this.#office.runtime, value)
+      const keys = typeof data === 'number' ? [DATA + id] : []
+      const fits = doomed.length + keys.length + WRITES_OF_A_PAGE <= MAX_OPERATIONS
+      if (fits && this.#isExpired(changedAt)) {
+        page.delete(id)
+        doomed.push(...keys)
+        if (once) onces.set(id, once)
+      } else {
+        counts[state] = (counts[state] ?? 0) + 1
+        oldest = Math.min(oldest, changedAt)
+        bytes += otherBytesOf(value)
+      }
+    }
+    return { oldest, bytes, counts }
+  }
+}

@@ -1,0 +1,45 @@
+import type { Runtime } from '../../../actor/runtime.js'
+import { decodeValue } from '../../../codec/codec.js'
+import { RookeryError } from '../../../env/errors.js'
+import type { Claim } from '../../../locks/lock-record.js'
+import type { Roster } from '../manager/manager-table.js'
+import { hasEnded, type OperationRecord } from '../storage/record.js'
+import type { OperationStatus } from '../types.js'
+
+/** `roster` is needed only for an operation that is open and not reserved. */
+export function statusOf(
+  runtime: Runtime,
+  id: string,
+  record: OperationRecord,
+  reservation: Claim | undefined,
+  roster: Roster | undefined,
+): OperationStatus {
+  const { name, state, step, attempts, submittedAt, changedAt } = record
+  const ended = hasEnded(record)
+  let error = record.error && (decodeValue(record.error, runtime) as Error)
+  let waiting: string | undefined
+  if (!ended && reservation === undefined) {
+    const managed = roster !== undefined && roster.members.length > 0
+    const obstacle = managed ? roster.obstacleTo(record) : 'no manager is running'
+    if (managed && obstacle !== undefined) error ??= new RookeryError('notFound', obstacle)
+    waiting = obstacle ?? turnOf(record, runtime.env.clock.now())
+  }
+  const node = ended ? record.node : reservation?.pid.node
+  return {
+    id: BigInt(id),
+    name,
+    state,
+    step,
+    attempts,
+    node,
+    error,
+    waiting,
+    submittedAt,
+    changedAt,
+  }
+}
+
+function turnOf({ changedAt, wait }: OperationRecord, now: number): string {
+  const left = Math.min(wait, changedAt + wait - now)
+  return left > 0 ? `due in ${Math.ceil(left / 1000)} s` : 'no manager has taken it yet'
+}

@@ -1,0 +1,32 @@
+// Ended operations, packed by the hundred. A key of its own would cost each ten times as much.
+
+import { deflateRawSync, inflateRawSync } from 'node:zlib'
+import type { Runtime } from '../../../actor/runtime.js'
+import { decodeValue, encodeValue } from '../../../codec/codec.js'
+import type { Entry } from '../../../store/store.js'
+import type { OperationState } from '../types.js'
+
+/** Records by id. */
+export type Page = Map<string, Uint8Array>
+
+/** What is known of a page without reading it. */
+export interface Summary {
+  /** When the first of its operations ended. */
+  readonly oldest: number
+  /** What it costs, with the other keys of its operations. */
+  readonly bytes: number
+  readonly counts: Partial<Record<OperationState, number>>
+}
+
+export function encodePage(page: Page): Uint8Array {
+  return deflateRawSync(encodeValue(page))
+}
+
+/** Without an entry, the page is empty. */
+export function decodePage(runtime: Runtime, entry: Entry | undefined): Page {
+  return entry ? (decodeValue(inflateRawSync(entry.value), runtime) as Page) : new Map()
+}
+
+export function decodeSummary(runtime: Runtime, { value }: Entry): Summary {
+  return decodeValue(value, runtime) as Summary
+}

@@ -1,0 +1,139 @@
+// One operation as the store keeps it: a header that is read without decoding, and a list of fields.
+
+import type { Runtime } from '../../../actor/runtime.js'
+import { decodeValue, encodeValue, portable } from '../../../codec/codec.js'
+import { isError } from '../../../codec/value-writer.js'
+import { quote, RookeryError } from '../../../env/errors.js'
+import type { Operation } from '../../../store/store.js'
+import { type OperationState, STATES } from '../types.js'
+import { ONCE_BYTES } from './idempotency-keys.js'
+import { DATA, ENDED, KEY_BYTES, OPEN } from './keys.js'
+
+const LARGEST_DATA = 256 * 1024
+/** Larger data has a key of its own, so that managers do not mirror it and a page stays small. */
+const LARGEST_INLINE_DATA = 1024
+const LARGEST_ERROR = 8 * 1024
+/** Of an error that is too large. A UTF-16 unit takes up to three bytes. */
+const KEPT_TEXT = { name: 100, code: 100, message: 1000, stack: 1400 }
+const HEADER_BYTES = 5
+const FIRST_ENDED = STATES.indexOf('succeeded')
+
+export interface OperationRecord {
+  readonly state: OperationState
+  readonly name: string
+  /** The submitter's steps that have yet to complete. */
+  readonly todo: readonly string[]
+  /** The steps that have completed and are not undone, in that order. */
+  readonly done: readonly string[]
+  readonly step: string | undefined
+  readonly attempts: number
+  readonly submittedAt: number
+  readonly changedAt: number
+  /** How long after `changedAt` it is to be taken up again. */
+  readonly wait: number
+  /** That ended it. */
+  readonly node: string | undefined
+  /** The end of its key under ONCE_BUCKET or ONCE. */
+  readonly once: string | undefined
+  /** The last one of `step`. */
+  readonly error: Uint8Array | undefined
+  /** While it is being undone, the reason. */
+  readonly failure: readonly [step: string, attempts: number, error: Uint8Array] | undefined
+  /** A number is the size of data that is under DATA. */
+  readonly data: Uint8Array | number
+}
+
+/** The stored order. New fields go at the end. */
+const FIELDS = [
+  'name',
+  'todo',
+  'done',
+  'step',
+  'attempts',
+  'submittedAt',
+  'changedAt',
+  'wait',
+  'node',
+  'once',
+  'error',
+  'failure',
+  'data',
+] as const
+
+export function hasEnded({ state }: { state: OperationState }): boolean {
+  return STATES.indexOf(state) >= FIRST_ENDED
+}
+
+function encodeRecord(record: OperationRecord): Uint8Array {
+  const fields = encodeValue(FIELDS.map((field) => record[field]))
+  const { once, data } = record
+  const otherKeys = (once ? ONCE_BYTES : 0) + (typeof data === 'number' ? KEY_BYTES + data : 0)
+  const bytes = Buffer.allocUnsafe(HEADER_BYTES + fields.length)
+  bytes[0] = STATES.indexOf(record.state)
+  bytes.writeUInt32BE(otherKeys, 1)
+  bytes.set(fields, HEADER_BYTES)
+  return bytes
+}
+
+export function decodeRecord(runtime: Runtime, bytes: Uint8Array): OperationRecord {
+  const fields = decodeValue(bytes.subarray(HEADER_BYTES), runtime) as unknown[]
+  const record: Record<string, unknown> = { state: stateOf(bytes) }
+  for (const [index, field] of FIELDS.entries()) record[field] = fields[index]
+  return record as unknown as OperationRecord
+}
+
+export function stateOf(bytes: Uint8Array): OperationState {
+  return STATES[bytes[0] as number] as OperationState
+}
+
+/** What the record's `once` and its key under DATA cost. */
+export function otherBytesOf(bytes: Uint8Array): number {
+  return bytes.subarray(1, HEADER_BYTES).reduce((sum, byte) => sum * 256 + byte, 0)
+}
+
+/** What a record costs under a key of its own, with its other keys. */
+export function costOf(bytes: Uint8Array): number {
+  return KEY_BYTES + bytes.length + otherBytesOf(bytes)
+}
+
+export function encodeData(data: unknown): Uint8Array {
+  const bytes = encodeValue(data, 'data')
+  if (bytes.length <= LARGEST_DATA) return bytes
+  const message = `an operation's data may have ${LARGEST_DATA} bytes (256 KiB), but has ${bytes.length}; keep the bulk elsewhere, and its key here`
+  throw new RookeryError('tooLarge', message)
+}
+
+/** The record's field for this data. */
+export function placeData(data: Uint8Array): Uint8Array | number {
+  return data.length > LARGEST_INLINE_DATA ? data.length : data
+}
+
+/** Whatever was thrown, as an Error of bounded size. Never throws. */
+export function encodeError(thrown: unknown): Uint8Array {
+  const reason = portable(thrown)
+  const text = typeof reason === 'string' ? reason : quote(reason)
+  const error = isError(reason) ? reason : new Error(text, { cause: reason })
+  const whole = encodeValue(error)
+  if (whole.length <= LARGEST_ERROR) return whole
+  const brief = new Error()
+  for (const [field, length] of Object.entries(KEPT_TEXT)) {
+    const value: unknown = Reflect.get(error, field)
+    if (typeof value === 'string') Reflect.set(brief, field, value.slice(0, length))
+  }
+  return encodeValue(brief)
+}
+
+/** What stores `record` in place of `before`. `data` is given if it has changed. */
+export function writesOf(
+  id: string,
+  before: OperationRecord | undefined,
+  record: OperationRecord,
+  data: Uint8Array | undefined,
+): [{ type: 'put'; key: string; value: Uint8Array }, ...Operation[]] {
+  const ended = hasEnded(record)
+  const more: Operation[] = ended ? [{ type: 'delete', key: OPEN + id }] : []
+  if (typeof record.data === 'number') {
+    if (data !== undefined) more.push({ type: 'put', key: DATA + id, value: data })
+  } else if (typeof before?.data === 'number') more.push({ type: 'delete', key: DATA + id })
+  return [{ type: 'put', key: (ended ? ENDED : OPEN) + id, value: encodeRecord(record) }, ...more]
+}

@@ -1,0 +1,226 @@
+// Rebuilds values from tokens (see tokens.ts). Damaged input throws, and what comes out shares no
+// memory with what went in.
+
+import type { Origin, ProcessId } from '../actor/pid.js'
+import { isIncarnation, isNodeName } from '../cluster/transport/greeting.js'
+import { TokenRuns } from './token-runs.js'
+import {
+  BINARY_CLASSES,
+  DEEPEST_VALUE,
+  damaged,
+  ERROR_CLASSES,
+  LARGEST_VALUE_BYTES,
+  LOWEST_TAG,
+  Tag,
+  whole,
+} from './tokens.js'
+
+/** Where the reader gets pids from. A node's `Runtime` is one. */
+export interface Origins {
+  originOf(name: string, incarnation: string): Origin
+}
+
+interface Shape {
+  readonly keys: string[]
+  /** Whether a key is `__proto__`, which an assignment would not make a field. */
+  readonly treacherous: boolean
+}
+
+type Fields = Record<string, unknown>
+
+export class ValueReader {
+  readonly #runs: TokenRuns
+  #tokens: unknown[]
+  readonly #known: Origins
+  readonly #shapes: Shape[] = []
+  readonly #origins: Origin[] = []
+  #position = 0
+
+  constructor(bytes: Uint8Array, known: Origins) {
+    this.#runs = new TokenRuns(bytes)
+    this.#tokens = this.#runs.next()
+    this.#known = known
+  }
+
+  get done(): boolean {
+    return this.#position >= this.#tokens.length && this.#runs.left === 0
+  }
+
+  /** Moves past the next token if it is this one. */
+  skips(token: unknown): boolean {
+    if (this.#next() === token) return true
+    this.#position--
+    return false
+  }
+
+  /** A whole number from 0 up. */
+  whole(): number {
+    return whole(this.#next())
+  }
+
+  read(): unknown {
+    return this.#value(0)
+  }
+
+  #next(): unknown {
+    if (this.#position >= this.#tokens.length) {
+      this.#tokens = this.#runs.next()
+      this.#position = 0
+    }
+    return this.#tokens[this.#position++]
+  }
+
+  #value(depth: number): unknown {
+    const token = this.#next()
+    if (typeof token === 'number') {
+      return token < 0 && token >= LOWEST_TAG ? this.#tagged(token, depth + 1) : token
+    }
+    if (typeof token === 'object' && token !== null) throw damaged('a primitive or a tag')
+    return token
+  }
+
+  #tagged(tag: number, depth: number): unknown {
+    // A tagged primitive or a pid may sit in the deepest container.
+    if (depth > DEEPEST_VALUE + 1) throw damaged(`at most ${DEEPEST_VALUE} levels`)
+    switch (tag) {
+      case Tag.object:
+      case Tag.newObject:
+        return this.#object({}, tag, depth)
+      case Tag.array:
+        return this.#list(depth)
+      case Tag.number:
+        return this.#number()
+      case Tag.negativeZero:
+        return -this.whole()
+      case Tag.bigint:
+        return this.#bigint(depth)
+      case Tag.utf16:
+        return Buffer.from(this.#bytes()).toString('utf16le')
+      case Tag.map:
+        return this.#map(depth)
+      case Tag.set:
+        return new Set(this.#list(depth))
+      case Tag.date:
+        // biome-ignore lint/style/noRestrictedGlobals: this reads no clock
+        return new Date(this.#number())
+      case Tag.binary:
+        return this.#binary()
+      case Tag.pid:
+        return this.#choice(this.#origins).pid(this.whole())
+      case Tag.newPid:
+        return this.#newPid(depth)
+      case Tag.error:
+        return this.#error(depth)
+      case Tag.bare:
+        this.whole()
+        return this.#object(Object.create(null), this.#number(), depth)
+      default:
+        throw damaged('a known tag')
+    }
+  }
+
+  #number(): number {
+    const token = this.#next()
+    if (typeof token !== 'number') throw damaged('a number')
+    return token
+  }
+
+  #string(depth: number): string {
+    const text = this.#value(depth)
+    if (typeof text !== 'string') throw damaged('a string')
+    return text
+  }
+
+  #bytes(): Uint8Array {
+    const token = this.#next()
+    if (!(token instanceof Uint8Array)) throw damaged('bytes')
+    return token
+  }
+
+  /** Of things that take a token each at least, so that no count can ask for much memory. */
+  #count(): number {
+    const count = this.whole()
+    const left = this.#tokens.length - this.#position + this.#runs.left
+    if (count > left || count > LARGEST_VALUE_BYTES) throw damaged('a smaller count')
+    return count
+  }
+
+  #choice<T>(choices: readonly T[]): T {
+    const choice = choices[this.whole()]
+    if (choice === undefined) throw damaged('a known index')
+    return choice
+  }
+
+  #bigint(depth: number): bigint {
+    const digits = this.#string(depth)
+    // BigInt's own error would quote them.
+    if (!/^-?[\da-f]+$/.test(digits)) throw damaged('hexadecimal digits')
+    return digits.startsWith('-') ? -BigInt(`0x${digits.slice(1)}`) : BigInt(`0x${digits}`)
+  }
+
+  #object(object: Fields, tag: number, depth: number): Fields {
+    const { keys, treacherous } =
+      tag === Tag.object ? this.#choice(this.#shapes) : this.#shape(depth)
+    for (let index = 0; index < keys.length; index++) {
+      const key = keys[index] as string
+      if (treacherous) define(object, key, this.#value(depth), true)
+      else object[key] = this.#value(depth)
+    }
+    return object
+  }
+
+  #shape(depth: number): Shape {
+    const keys: string[] = []
+    for (let left = this.#count(); left > 0; left--) keys.push(this.#string(depth))
+    const shape = { keys, treacherous: keys.includes('__proto__') }
+    this.#shapes.push(shape)
+    return shape
+  }
+
+  #list(depth: number): unknown[] {
+    const length = this.#count()
+    const items = new Array<unknown>(length)
+    for (let index = 0; index < length; index++) items[index] = this.#value(depth)
+    return items
+  }
+
+  #map(depth: number): Map<unknown, unknown> {
+    const map = new Map<unknown, unknown>()
+    for (let left = this.#count(); left > 0; left--) map.set(this.#value(depth), this.#value(depth))
+    return map
+  }
+
+  #binary(): unknown {
+    const kind = this.#choice(BINARY_CLASSES)
+    if (kind === Buffer) return Buffer.from(this.#bytes())
+    const copy = new Uint8Array(this.#bytes())
+    if (kind === Uint8Array) return copy
+    if (kind === ArrayBuffer) return copy.buffer
+    const { BYTES_PER_ELEMENT = 1 } = kind as { BYTES_PER_ELEMENT?: number }
+    if (copy.length % BYTES_PER_ELEMENT !== 0) throw damaged('whole elements')
+    return new (kind as new (buffer: ArrayBuffer) => unknown)(copy.buffer)
+  }
+
+  #newPid(depth: number): ProcessId {
+    const name = this.#string(depth)
+    const incarnation = this.#string(depth)
+    if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a node')
+    const origin = this.#known.originOf(name, incarnation)
+    this.#origins.push(origin)
+    return origin.pid(this.whole())
+  }
+
+  #error(depth: number): Error {
+    const error: Error = Reflect.construct(Error, [], this.#choice(ERROR_CLASSES))
+    // Otherwise an error that was sent without a stack would arrive with the reader's.
+    delete error.stack
+    for (let left = this.#count(); left > 0; left--) {
+      define(error, this.#string(depth), this.#value(depth), this.#next() === true)
+    }
+    return error
+  }
+}
+
+function define(object: object, key: string, value: unknown, enumerable: boolean): void {
+  Object.defineProperty(object, key, { value, enumerable, writable: true, configurable: true })
+}

@@ -1,0 +1,217 @@
+// A dataDir on the real disk. Its own files begin with a dot, and are not listed.
+
+import {
+  constants,
+  type FileHandle,
+  open,
+  readdir,
+  readFile,
+  rename,
+  rm,
+  stat,
+} from 'node:fs/promises'
+import { hostname } from 'node:os'
+import { join, resolve } from 'node:path'
+import type { Folder, LogFile, Table, TextLog } from '../env.js'
+import { printable, quote, RookeryError } from '../errors.js'
+import { RotatingLog } from '../log/rotating-log.js'
+import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
+import { type FolderLock, lockFolder } from './folder-lock.js'
+import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './synced-files.js'
+import { TableTurns } from './table-mutex.js'
+
+const DRAFT = '.draft-'
+const READ_WRITE = constants.O_RDWR | constants.O_CREAT
+/** It saves a trip to the thread pool. Only on Linux does it promise as much as `datasync`. */
+const SYNCED_WRITES = process.platform === 'linux' ? constants.O_DSYNC : 0
+
+export async function openFolder(given: string): Promise<Folder> {
+  const path = resolve(given)
+  try {
+    await makeFolder(path)
+    const { dev, ino } = await stat(path, { bigint: true })
+    return new RealFolder(path, `${hostname()} ${dev} ${ino}`, await lockFolder(path))
+  } catch (error) {
+    if (systemCode(error) !== 'EEXIST' && systemCode(error) !== 'ENOTDIR')
+      throw explain(error, path)
+    const message = `the dataDir ${quote(path)} must be a folder, but it is, or lies within, a file`
+    throw new RookeryError('badArgument', message, { cause: error })
+  }
+}
+
+/** Reading a pipe or a device might never end. */
+export async function readIfThere(path: string): Promise<Uint8Array | undefined> {
+  try {
+    if (!(await stat(path)).isFile()) throw new Error('it is no plain file')
+    return await readFile(path)
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return undefined
+    throw explain(error, path)
+  }
+}
+
+class RealFolder implements Folder {
+  readonly path: string
+  readonly place: string
+  readonly #lock: FolderLock
+  readonly #logs = new Set<FileHandle>()
+  readonly #jotters = new Map<string, FileHandle>()
+  readonly #tables = new TableTurns()
+  /** The lock is kept until these are over, so that the next holder is the only writer. */
+  readonly #underWay = new Set<Promise<unknown>>()
+  #tidying: Promise<void> | undefined = undefined
+  #closing: Promise<void> | undefined = undefined
+  #drafts = 0
+
+  constructor(path: string, place: string, lock: FolderLock) {
+    this.path = path
+    this.place = place
+    this.#lock = lock
+  }
+
+  list(): Promise<string[]> {
+    return this.#perform('', async (path) => {
+      const entries = await readdir(path, { withFileTypes: true })
+      const files = entries.filter((entry) => !entry.isDirectory() && !entry.name.startsWith('.'))
+      return files.map((file) => file.name).sort()
+    })
+  }
+
+  read(name: string): Promise<Uint8Array | undefined> {
+    return this.#perform(name, readIfThere)
+  }
+
+  replace(name: string, bytes: Uint8Array): Promise<void> {
+    return this.#change(name, async (path) => {
+      const draft = join(this.path, DRAFT + this.#drafts++)
+      try {
+        await writeSynced(draft, bytes)
+        await rename(draft, path)
+      } catch (error) {
+        await rm(draft, { force: true })
+        throw error
+      }
+    })
+  }
+
+  jot(name: string, bytes: Uint8Array): Promise<void> {
+    return this.#perform(name, async (path) => {
+      const file = this.#jotters.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
+      this.#jotters.set(name, file)
+      await file.write(bytes, 0, bytes.length, 0)
+    })
+  }
+
+  remove(name: string): Promise<void> {
+    return this.#change(name, async (path) => {
+      await this.#jotters.get(name)?.close()
+      this.#jotters.delete(name)
+      await rm(path, { force: true })
+    })
+  }
+
+  openLog(name: string, length: number): Promise<LogFile> {
+    return this.#change(name, async (path) => {
+      const file = await open(path, READ_WRITE | SYNCED_WRITES, OWNER_ONLY)
+      try {
+        const { size } = await file.stat()
+        if (size < length) throw logTooShort(path, size, length)
+        if (size > length) await file.truncate(length)
+        // After a kill, what was read from it may still be in the page cache alone.
+        await file.datasync()
+      } catch (error) {
+        await file.close()
+        throw error
+      }
+      this.#logs.add(file)
+      return this.#log(name, file, length)
+    })
+  }
+
+  openTextLog(limitBytes: number): TextLog {
+    return new RotatingLog(join(this.path, 'log'), limitBytes)
+  }
+
+  openTable(name: string): Promise<Table> {
+    return this.#tables.open(name, (closed) =>
+      this.#change(name, async (path) => (await import('./lmdb-table.js')).openTable(path, closed)),
+    )
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= Promise.allSettled(this.#underWay)
+      .then(() => this.#tables.closeAll())
+      .then(() => [...this.#logs, ...this.#jotters.values()].map((file) => file.close()))
+      .then((closings) => Promise.allSettled(closings))
+      .then(() => this.#lock.release())
+    return this.#closing
+  }
+
+  #log(name: string, file: FileHandle, initialLength: number): LogFile {
+    let length = initialLength
+    return {
+      append: (bytes) =>
+        this.#perform(name, async (path) => {
+          if (!this.#logs.has(file)) throw alreadyClosed(path)
+          try {
+            for (let done = 0; done < bytes.length; ) {
+              done += (await file.write(bytes, done, undefined, length + done)).bytesWritten
+            }
+            if (!SYNCED_WRITES) await file.datasync()
+            length += bytes.length
+          } catch (error) {
+            // A part that stayed would be damage in the middle of the log after the next append.
+            await file.truncate(length)
+            throw error
+          }
+        }),
+      close: () => {
+        this.#logs.delete(file)
+        return file.close()
+      },
+    }
+  }
+
+  /** Leftovers of a kill go with the first change, so a start that is refused changes nothing. */
+  #change<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
+    return this.#perform(name, async (path) => {
+      this.#tidying ??= this.#tidy()
+      await this.#tidying
+      const result = await operation(path)
+      await syncFolder(this.path)
+      return result
+    })
+  }
+
+  async #tidy(): Promise<void> {
+    const drafts = (await readdir(this.path)).filter((name) => name.startsWith(DRAFT))
+    await Promise.allSettled([
+      this.#lock.sweep(),
+      ...drafts.map((name) => rm(join(this.path, name))),
+    ])
+  }
+
+  async #perform<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
+    const path = join(this.path, name)
+    if (this.#closing !== undefined) throw alreadyClosed(this.path)
+    const outcome = operation(path)
+    this.#underWay.add(outcome)
+    try {
+      return await outcome
+    } catch (error) {
+      throw explain(error, path)
+    } finally {
+      this.#underWay.delete(outcome)
+    }
+  }
+}
+
+function explain(error: unknown, path: string): RookeryError {
+  if (error instanceof RookeryError) return error
+  const code = systemCode(error) ?? ''
+  if (['ENOSPC', 'EDQUOT', 'EFBIG'].includes(code)) return diskFull(path, error)
+  const problem = ['EACCES', 'EPERM', 'EROFS'].includes(code)
+    ? `it is not readable and writable by this user (${code})`
+    : printable((error as Error).message)
+  return new RookeryError('refused', `cannot use ${quote(path)}: ${problem}`, { cause: error })
+}

@@ -1,0 +1,34 @@
+import { createRequire } from 'node:module'
+import type Pino from 'pino'
+import { printable } from '../errors.js'
+
+export interface LogRecord {
+  readonly level: 'info' | 'warn' | 'error'
+  readonly time: number
+  readonly fields: Readonly<Record<string, unknown>>
+  readonly message: string
+}
+
+/** Turns records into JSON lines. It loads pino, which takes longer than the rest of a start. */
+export function lineFormatter(): (record: LogRecord) => string {
+  const pino: typeof Pino = createRequire(import.meta.url)('pino')
+  let line = ''
+  const logger = pino(
+    {
+      base: null,
+      timestamp: false,
+      formatters: { level: (level) => ({ level }) },
+      serializers: { err: (error) => error },
+    },
+    {
+      write(text) {
+        line = text
+      },
+    },
+  )
+  return ({ level, time, fields, message }) => {
+    logger[level]({ time: new Date(time).toISOString(), ...fields }, message)
+    // JSON leaves some characters as they are that a terminal obeys. Escaped, they mean the same.
+    return `${printable(line.slice(0, -1))}\n`
+  }
+}

@@ -1,0 +1,110 @@
+// A node's log on the real disk: numbered files in one folder, of which the newest is written.
+// A file is never renamed, so a search that is under way reads each line once. Writes are
+// synchronous and not synced: a line survives a kill of the process, though not a power cut.
+
+import {
+  closeSync,
+  fstatSync,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs'
+import { join } from 'node:path'
+import { OWNER_ONLY, systemCode } from '../disk/synced-files.js'
+import type { TextLog } from '../env.js'
+
+const FILES = 8
+/** Each number has one name. */
+const NAME = /^(?:\d{6}|[1-9]\d{6,14})\.jsonl$/
+const NEWLINE = 10
+
+interface OpenFile {
+  readonly descriptor: number
+  readonly number: number
+  size: number
+}
+
+export class RotatingLog implements TextLog {
+  readonly #folder: string
+  readonly #limitBytes: number
+  readonly #fileBytes: number
+  #file: OpenFile | undefined
+
+  constructor(folder: string, limitBytes: number) {
+    this.#folder = folder
+    this.#limitBytes = limitBytes
+    this.#fileBytes = limitBytes / FILES
+  }
+
+  append(line: string): void {
+    const bytes = Buffer.from(line)
+    let file = this.#file ?? this.#open(this.#numbers().at(-1) ?? 1)
+    if (file.size + bytes.length > this.#fileBytes) file = this.#open(file.number + 1)
+    this.#write(file, bytes)
+  }
+
+  parts(): { path: string }[] {
+    return this.#numbers().map((number) => ({ path: this.#pathOf(number) }))
+  }
+
+  close(): void {
+    const file = this.#file
+    this.#file = undefined
+    if (file !== undefined) closeSync(file.descriptor)
+  }
+
+  #write(file: OpenFile, bytes: Uint8Array): void {
+    try {
+      writeFileSync(file.descriptor, bytes)
+      file.size += bytes.length
+    } catch (error) {
+      ftruncateSync(file.descriptor, file.size)
+      throw error
+    }
+  }
+
+  #open(number: number): OpenFile {
+    this.close()
+    mkdirSync(this.#folder, { recursive: true, mode: 0o700 })
+    this.#makeRoomFor(number)
+    const descriptor = openSync(this.#pathOf(number), 'a+', OWNER_ONLY)
+    const file = { descriptor, number, size: fstatSync(descriptor).size }
+    this.#file = file
+    // A power cut may have left half a line, which must not swallow the next one.
+    const last = Buffer.of(NEWLINE)
+    if (file.size > 0) readSync(descriptor, last, 0, 1, file.size - 1)
+    if (last[0] !== NEWLINE) this.#write(file, Buffer.of(NEWLINE))
+    return file
+  }
+
+  #makeRoomFor(newest: number): void {
+    let bytes = this.#fileBytes
+    for (const number of this.#numbers().reverse()) {
+      if (number === newest) continue
+      bytes += statSync(this.#pathOf(number)).size
+      if (bytes > this.#limitBytes) rmSync(this.#pathOf(number))
+    }
+  }
+
+  /** Of the log's own files, oldest first. A link to another file is none of them. */
+  #numbers(): number[] {
+    try {
+      return readdirSync(this.#folder, { withFileTypes: true })
+        .filter((entry) => entry.isFile() && NAME.test(entry.name))
+        .map((entry) => Number.parseInt(entry.name, 10))
+        .sort((a, b) => a - b)
+    } catch (error) {
+      if (systemCode(error) === 'ENOENT' || systemCode(error) === 'ENOTDIR') return []
+      throw error
+    }
+  }
+
+  #pathOf(number: number): string {
+    return join(this.#folder, `${String(number).padStart(6, '0')}.jsonl`)
+  }
+}

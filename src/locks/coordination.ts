@@ -1,0 +1,58 @@
+import type { Runtime } from '../actor/runtime.js'
+import type { Folder } from '../env/env.js'
+import { blockedBy, within } from '../store/deadline.js'
+import { PeerOptions } from '../store/peer-options.js'
+import type { Limit, Store } from '../store/store.js'
+import { Claims } from './locks.js'
+import { NodeLease } from './node-lease.js'
+import { noteLease, readLeaseNote, revokeNotedLease } from './previous-lease.js'
+import { SharedValues } from './shared-values.js'
+
+/** What is written once on top of the store, whichever store that is. */
+export class Coordination {
+  readonly store: Store
+  readonly lease: NodeLease
+  readonly names: Claims
+  readonly leaders: Claims
+  readonly shared: SharedValues
+  readonly #runtime: Runtime
+  /** Resolves once the names of the node's earlier run are free. */
+  #tidied: Promise<void> | undefined
+
+  constructor(runtime: Runtime, store: Store, leaseMs: number) {
+    this.#runtime = runtime
+    this.store = store
+    this.lease = new NodeLease(runtime, store, leaseMs)
+    this.names = new Claims(runtime, store, this.lease, { prefix: 'names/', reclaims: true })
+    this.leaders = new Claims(runtime, store, this.lease, { prefix: 'leaders/', reclaims: false })
+    this.shared = new SharedValues(runtime, store)
+  }
+
+  /** Ends the lease of the run that had this folder before, and lets the next run do the same. */
+  async resume(folder: Folder): Promise<void> {
+    const note = await readLeaseNote(folder)
+    if (note !== undefined) this.#tidied = revokeNotedLease(this.#runtime, this.store, folder, note)
+    this.lease.granted = (lease) => noteLease(this.#runtime, this.store, folder, lease)
+  }
+
+  /** The default timeout of what must outlast a failover. */
+  get failoverMs(): number {
+    return this.#runtime.service(PeerOptions).failoverMs
+  }
+
+  /** Resolves once the store can commit, and this node knows its names, leaders and values. */
+  async ready(limit: Limit): Promise<void> {
+    await this.store.ready(limit)
+    if (this.#tidied !== undefined) {
+      await within(this.#runtime, limit, this.#tidied, () =>
+        blockedBy(this.#runtime, 'the node is still freeing the names of its earlier run'),
+      )
+    }
+    for (const { mirror } of [this.names, this.leaders, this.shared]) await mirror.filled(limit)
+  }
+
+  close(): Promise<void> {
+    for (const { mirror } of [this.names, this.leaders, this.shared]) mirror.close()
+    return this.lease.close()
+  }
+}

@@ -1,0 +1,103 @@
+import type { Origin } from '../../actor/pid.js'
+import { decodeValue } from '../../codec/codec.js'
+import { damaged, whole } from '../../codec/tokens.js'
+import { Holding } from '../table/entry.js'
+import type { Shelf, ShelfType } from '../table/key-index.js'
+import { Packed } from '../table/packed.js'
+import type { Table } from '../table/table.js'
+import { MOST_JOINS, type News, type WireValue } from './delta.js'
+
+/** What one peer's processes hold, for as long as one connection lasts. Bad news throws. */
+export class Replica {
+  readonly #table: Table
+  readonly #origin: Origin
+  readonly #holdings = new Map<number, Holding>()
+
+  constructor(table: Table, origin: Origin) {
+    this.#table = table
+    this.#origin = origin
+  }
+
+  get size(): number {
+    return this.#holdings.size
+  }
+
+  apply(news: News): void {
+    switch (news?.[0]) {
+      case 'add':
+        this.#add(news)
+        return
+      case 'set': {
+        const holding = this.#holdings.get(news[1])
+        holding?.slot.shelf.setValue(holding, this.#fromWire(holding.slot.shelf, news[2]))
+        return
+      }
+      case 'drop': {
+        const holding = this.#holdings.get(news[1])
+        this.#holdings.delete(news[1])
+        holding?.release()
+        return
+      }
+      case 'ended':
+        this.#table
+          .shelf('n', 'g')
+          .findText(news[2])
+          ?.heldBy(this.#origin.pid(whole(news[3])))
+          ?.release()
+        return
+      case 'gift':
+        this.#receive(news)
+        return
+      default:
+        news satisfies never
+        throw damaged('a known kind of news')
+    }
+  }
+
+  /** Drops one holding a step. */
+  *clear(): Generator<void> {
+    for (const holding of this.#holdings.values()) yield holding.release()
+  }
+
+  #add([, id, type, term, number, wireValue]: News & { 0: 'add' }): void {
+    const shelf = this.#shelfOf(type)
+    const value = this.#fromWire(shelf, wireValue)
+    if (this.#holdings.has(whole(id))) throw damaged('a new holding')
+    const pid = this.#origin.pid(whole(number))
+    const slot = shelf.openText(term)
+    if (slot.heldBy(pid) !== undefined) throw damaged('a new holder')
+    const holding = new Holding(slot, pid, value)
+    this.#holdings.set(id, holding)
+    shelf.add(holding)
+  }
+
+  #receive([, initial, type, term, number, wireValue]: News & { 0: 'gift' }): void {
+    const shelf = this.#shelfOf(type)
+    const value = this.#fromWire(shelf, wireValue)
+    const start = this.#fromWire(shelf, initial)
+    if (whole(number) > shelf.runtime.actorsMade) throw damaged('a known process')
+    const { actor } = shelf.runtime.origin.pid(number)
+    if (!actor?.acting() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
+    const holding = new Holding(shelf.openText(term), actor.pid, value)
+    holding.initial = typeof start === 'number' ? start : undefined
+    shelf.add(holding, actor)
+  }
+
+  #shelfOf(type: ShelfType): Shelf {
+    const shelf = this.#table.replicated.find((candidate) => candidate.type === type)
+    if (shelf === undefined) throw damaged('a known type of key')
+    return shelf
+  }
+
+  #fromWire({ type, runtime }: Shelf, value: WireValue): unknown {
+    if (type === 'c' && !Number.isFinite(value)) throw damaged("a counter's value")
+    if (type === 'group' && (whole(value) === 0 || whole(value) > MOST_JOINS)) {
+      throw damaged('a number of joins')
+    }
+    if (value === undefined || typeof value === 'number') return value
+    if (!(value instanceof Uint8Array)) throw damaged("a key's value")
+    // Damaged bytes must throw here, and not in a process that reads the value.
+    decodeValue(value, runtime)
+    return new Packed(value)
+  }
+}

@@ -1,0 +1,88 @@
+// The files of the log and the snapshot are frames, one after another. A frame is written whole and
+// synced before the next is begun, so a power cut can tear the last one alone.
+//
+//   0  "RKF1"
+//   4  the payload's length
+//   8  the payload's CRC-32
+//  12  the CRC-32 of those 12 bytes, seeded with the frame's offset in its file
+//  16  the payload
+//
+// Numbers are 32 bits, little-endian. The seed keeps a frame that is part of someone's data, or
+// that lies in the wrong place, from passing for one.
+
+import { crc32 } from 'node:zlib'
+import { atOnce, type Steps } from '../../../actor/scheduling/slices.js'
+
+const MAGIC = Buffer.from('RKF1')
+const HEADER_BYTES = 16
+
+export function frame(payload: Uint8Array, offset: number): Uint8Array {
+  const bytes = Buffer.allocUnsafe(HEADER_BYTES + payload.length)
+  bytes.set(MAGIC)
+  bytes.writeUInt32LE(payload.length, 4)
+  bytes.writeUInt32LE(crc32(payload), 8)
+  bytes.writeUInt32LE(crc32(bytes.subarray(0, 12), offset >>> 0), 12)
+  bytes.set(payload, HEADER_BYTES)
+  return bytes
+}
+
+export interface Frames {
+  readonly payloads: Uint8Array[]
+  /** Where the good frames end. */
+  readonly length: number
+  /** What follows them: nothing, a last frame that is incomplete, or damage with more behind it. */
+  readonly rest: 'nothing' | 'torn' | 'damaged'
+}
+
+export function readFrames(file: Uint8Array): Frames {
+  return atOnce(scanFrames(file))
+}
+
+/** Checks one frame a step. */
+export function* scanFrames(file: Uint8Array): Steps<Frames> {
+  const bytes = Buffer.from(file.buffer, file.byteOffset, file.length)
+  const payloads: Uint8Array[] = []
+  let offset = 0
+  while (offset < bytes.length) {
+    const end = endOfFrame(bytes, offset)
+    const payload = bytes.subarray(offset + HEADER_BYTES, end)
+    if (end === undefined || end > bytes.length || crc32(payload) !== crcOf(bytes, offset)) {
+      const followed = end === undefined ? hasFrameAfter(bytes, offset) : end < bytes.length
+      return { payloads, length: offset, rest: followed ? 'damaged' : 'torn' }
+    }
+    payloads.push(payload)
+    offset = end
+    yield
+  }
+  return { payloads, length: offset, rest: 'nothing' }
+}
+
+/** A file of one frame of text. */
+export function note(text: string): Uint8Array {
+  return frame(Buffer.from(text), 0)
+}
+
+/** Nothing, if it is damaged. */
+export function readNote(file: Uint8Array | undefined): string | undefined {
+  const payload = file && readFrames(file).payloads[0]
+  return payload && Buffer.from(payload).toString()
+}
+
+/** Nothing, unless a sound header lies at `offset`. */
+function endOfFrame(bytes: Buffer, offset: number): number | undefined {
+  if (offset + HEADER_BYTES > bytes.length) return undefined
+  const checksum = crc32(bytes.subarray(offset, offset + 12), offset >>> 0)
+  if (checksum !== bytes.readUInt32LE(offset + 12)) return undefined
+  return offset + HEADER_BYTES + bytes.readUInt32LE(offset + 4)
+}
+
+function crcOf(bytes: Buffer, offset: number): number {
+  return bytes.readUInt32LE(offset + 8)
+}
+
+function hasFrameAfter(bytes: Buffer, offset: number): boolean {
+  for (let at = bytes.indexOf(MAGIC, offset + 1); at >= 0; at = bytes.indexOf(MAGIC, at + 1)) {
+    if (endOfFrame(bytes, at) !== undefined) return true
+  }
+  return false
+}

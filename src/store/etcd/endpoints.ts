@@ -1,0 +1,232 @@
+// Which member of etcd is asked, and what may be asked twice.
+//
+// Left alone, etcd3 repeats any request whose connection broke, so that a transaction could apply
+// twice, or report a failed comparison after it applied. Here its policies are switched off. A
+// write is sent once, and only to a member that has just shown that it has a majority: a failure
+// before that is 'noQuorum', and a failure after it 'unknownOutcome'.
+//
+// After a failure all members are asked at once, and the first to answer is used. Asking them in
+// turn would spend a second of the lease on each that hangs, and again in each round of an election.
+
+import {
+  type Etcd3,
+  EtcdAuthenticationFailedError,
+  EtcdLeaseInvalidError,
+  EtcdPermissionDeniedError,
+  GRPCInvalidArgumentError,
+  type IResponseHeader,
+} from 'etcd3'
+import type { Runtime } from '../../actor/runtime.js'
+import { stopped } from '../../actor/scheduling/wait.js'
+import { printable, RookeryError } from '../../env/errors.js'
+import { isOver, pause, unknownOutcome, within } from '../deadline.js'
+import type { Limit } from '../store.js'
+import { MemberClient } from './member-client.js'
+import type { EtcdOptions } from './options.js'
+
+/** A member that answered this recently is trusted with a write. */
+const FRESH_MS = 250
+const PROBE_MS = 1000
+/** etcd drops what was proposed to a leader that died, and says so only after 7 s. */
+const REQUEST_MS = 3000
+/** What etcd 3.4 and its successors say of a signed token from before a change of users or roles. */
+const STALE_TOKEN = /(revision in header|auth store) is old/
+const NO_SPACE = /database space exceeded/
+/** `auth` was given to an etcd that has none, or `lease` is beyond its limit. */
+const MISCONFIGURED = /authentication is not enabled|too large lease TTL/
+const COMPLAINT_MS = 60_000
+
+export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
+
+export interface EndpointEvents {
+  /** A member has been chosen after a failure. It may be the same one. */
+  switched(): void
+  /** etcd's history is not the one that was seen so far: it was replaced, or restored. */
+  replaced(): void
+}
+
+export class Endpoints {
+  cluster: string | undefined = undefined
+  readonly #runtime: Runtime
+  readonly #options: EtcdOptions
+  readonly #clients: Etcd3[]
+  readonly #probeKey: Buffer
+  readonly #events: EndpointEvents
+  /** The member in use. Each choice is a new object, so a late failure does not count against it. */
+  #choice: { readonly member: number; failed: boolean }
+  /** By member, the question of a search that it has yet to answer. */
+  readonly #asking: (Promise<void> | undefined)[] = []
+  #answeredAt = Number.NEGATIVE_INFINITY
+  #probing: Promise<IResponseHeader> | undefined = undefined
+  #quietUntil = 0
+  #revision = 0n
+  #closed = false
+
+  constructor(runtime: Runtime, options: EtcdOptions, probeKey: Buffer, events: EndpointEvents) {
+    this.#runtime = runtime
+    this.#options = options
+    this.#clients = options.hosts.map((host) => new MemberClient(host, options))
+    this.#probeKey = probeKey
+    this.#events = events
+    this.#choice = {
+      member: Math.floor(runtime.env.random() * options.hosts.length),
+      failed: false,
+    }
+  }
+
+  get client(): Etcd3 {
+    return this.#clients[this.#choice.member] as Etcd3
+  }
+
+  /** Resolves once a member has shown that it has a majority. */
+  probe(limit: Limit): Promise<IResponseHeader> {
+    return this.#persist(limit, () => {
+      // A burst of writes after a quiet moment would otherwise send as many probes.
+      this.#probing ??= this.#attempt(this.confirm, PROBE_MS).finally(() => {
+        this.#probing = undefined
+      })
+      return this.#probing
+    })
+  }
+
+  /** A linearizable read, which only a member with a majority answers. */
+  readonly confirm: Call<IResponseHeader> = async (client, options) => {
+    const known = this.#revision
+    const { header } = await client.kv.range({ key: this.#probeKey, count_only: true }, options)
+    const revision = BigInt(header.revision)
+    const replaced = (this.cluster ?? header.cluster_id) !== header.cluster_id || revision < known
+    this.cluster = header.cluster_id
+    if (replaced || revision > this.#revision) this.#revision = revision
+    if (replaced) this.#events.replaced()
+    return header
+  }
+
+  /** For requests that do no harm when they are repeated. */
+  repeat<T>(limit: Limit, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
+    return this.#persist(limit, () => this.#attempt(call, attemptMs))
+  }
+
+  async #persist<T>(limit: Limit, attempt: () => Promise<T>): Promise<T> {
+    let cause: unknown
+    const verdict = (): Error => this.#unreachable(cause)
+    while (!isOver(this.#runtime, limit)) {
+      try {
+        if (this.#choice.failed) await within(this.#runtime, limit, this.#search(), verdict)
+        return await within(this.#runtime, limit, attempt(), verdict)
+      } catch (error) {
+        if (error instanceof RookeryError) throw error
+        cause = error
+        await within(this.#runtime, limit, pause(this.#runtime), verdict)
+      }
+    }
+    throw verdict()
+  }
+
+  async once<T>(limit: Limit, call: Call<T>): Promise<T> {
+    if (performance.now() - this.#answeredAt > FRESH_MS) await this.probe(limit)
+    if (isOver(this.#runtime, limit)) throw this.#unreachable(undefined)
+    try {
+      return await within(this.#runtime, limit, this.#attempt(call, REQUEST_MS), unknownOutcome)
+    } catch (cause) {
+      if (cause instanceof RookeryError) throw cause
+      const message = `etcd did not confirm the change, which may yet happen${because(cause)}`
+      throw new RookeryError('unknownOutcome', message, { cause })
+    }
+  }
+
+  close(): void {
+    this.#closed = true
+    for (const client of this.#clients) client.close()
+  }
+
+  /** Settles with the first answer or failure. The other questions stay open for the next search. */
+  #search(): Promise<void> {
+    const questions = this.#clients.map((_, member) => {
+      this.#asking[member] ??= this.#ask(member).finally(() => {
+        this.#asking[member] = undefined
+      })
+      return this.#asking[member]
+    })
+    return Promise.race(questions)
+  }
+
+  async #ask(member: number): Promise<void> {
+    // The others get a head start, in case this one reads well and fails at something else.
+    if (member === this.#choice.member) await pause(this.#runtime)
+    await this.#send(member, this.confirm, PROBE_MS)
+    if (!this.#choice.failed || this.#closed) return
+    this.#choice = { member, failed: false }
+    this.#events.switched()
+  }
+
+  async #attempt<T>(call: Call<T>, ms: number): Promise<T> {
+    const choice = this.#choice
+    try {
+      const answer = await this.#send(choice.member, call, ms)
+      if (!choice.failed) this.#answeredAt = performance.now()
+      return answer
+    } catch (error) {
+      if (NO_SPACE.test(String(error))) throw this.#outOfSpace(error)
+      if (!choice.failed && !(error instanceof RookeryError)) {
+        choice.failed = true
+        this.#answeredAt = Number.NEGATIVE_INFINITY
+      }
+      throw error
+    }
+  }
+
+  async #send<T>(member: number, call: Call<T>, ms: number): Promise<T> {
+    if (this.#closed) throw stopped('shutdown')
+    const client = this.#clients[member] as Etcd3
+    try {
+      return await call(client, { deadline: Date.now() + ms })
+    } catch (error) {
+      if (!STALE_TOKEN.test(String(error))) throw asRefusal(error) ?? error
+      this.#logInAgain(client)
+      throw error
+    }
+  }
+
+  /** etcd3 does that by itself only when a token has expired. */
+  #logInAgain(client: Etcd3): void {
+    const index = this.#clients.indexOf(client)
+    if (index < 0 || this.#closed) return
+    const host = this.#options.hosts[index] as string
+    this.#clients[index] = new MemberClient(host, this.#options)
+    // Calls that are under way on it still get their answers.
+    client.close()
+  }
+
+  /** It is no refusal: the write that fills the quota is applied, and gets this answer too. */
+  #outOfSpace(cause: unknown): Error {
+    const message = 'etcd is out of space; compact and defragment it, and disarm its alarm'
+    if (performance.now() >= this.#quietUntil) {
+      this.#quietUntil = performance.now() + COMPLAINT_MS
+      this.#runtime.log.error({ hosts: this.#options.hosts }, message)
+    }
+    return new Error(message, { cause })
+  }
+
+  #unreachable(cause: unknown): RookeryError {
+    const message = `no member of etcd at ${this.#options.hosts.join(', ')} answered with a majority`
+    return new RookeryError('noQuorum', message + because(cause), { cause })
+  }
+}
+
+function because(cause: unknown): string {
+  return cause instanceof Error ? ` (${printable(cause.message)})` : ''
+}
+
+/** The errors with which etcd says that it did nothing, and would do nothing the next time. */
+function asRefusal(cause: unknown): RookeryError | undefined {
+  if (cause instanceof EtcdLeaseInvalidError) {
+    return new RookeryError('notFound', 'the lease is gone', { cause })
+  }
+  const refused =
+    cause instanceof EtcdAuthenticationFailedError ||
+    cause instanceof EtcdPermissionDeniedError ||
+    cause instanceof GRPCInvalidArgumentError ||
+    MISCONFIGURED.test(String(cause))
+  if (!refused) return undefined
+  return new RookeryError('refused', `etcd refused the request${because(cause)}`, { cause })
+}

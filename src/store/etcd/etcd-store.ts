@@ -1,0 +1,218 @@
+// The Store on etcd, through etcd3's plain RPC clients.
+
+import type { Etcd3, ILeaseKeepAliveResponse, ITxnResponse } from 'etcd3'
+import type { Runtime } from '../../actor/runtime.js'
+import { ignore } from '../../actor/scheduling/wait.js'
+import { hasCode } from '../../env/errors.js'
+import { isOver, limitIn, noQuorum, pause } from '../deadline.js'
+import {
+  checkTransaction,
+  type Entry,
+  type Lease,
+  type LeaseId,
+  type Limit,
+  type Listing,
+  type Outcome,
+  onlyReads,
+  Store,
+  type StoreObserver,
+  type StoreStatus,
+  type Transaction,
+  type Watcher,
+} from '../store.js'
+import { type Call, Endpoints } from './endpoints.js'
+import { cancel, EtcdWatch } from './etcd-watch.js'
+import { Keyspace } from './keyspace.js'
+import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
+
+/** etcd limits a page by its keys alone, and one value may have a megabyte. */
+const FIRST_PAGE_ENTRIES = 64
+/** A page is decoded in one turn. */
+const MOST_PAGE_ENTRIES = 5000
+const PAGE_BYTES = 16 * 1024 * 1024
+const CHECK_EVERY_MS = 1000
+const RENEWAL_MS = 1000
+
+export class EtcdStore extends Store {
+  readonly #runtime: Runtime
+  readonly #keyspace: Keyspace
+  readonly #endpoints: Endpoints
+  readonly #watches = new Set<EtcdWatch>()
+  readonly #observers = new Set<StoreObserver>()
+  #closed = false
+  /** When the periodic check last found a majority. */
+  #checkedAt = Number.NEGATIVE_INFINITY
+
+  constructor(runtime: Runtime, options: EtcdOptions) {
+    super()
+    this.#runtime = runtime
+    this.#keyspace = new Keyspace(options.prefix ?? DEFAULT_PREFIX)
+    this.#endpoints = new Endpoints(runtime, options, this.#keyspace.key('probe'), {
+      switched: () => {
+        for (const watch of this.#watches) watch.open()
+      },
+      replaced: () => {
+        for (const observer of [...this.#observers]) observer.moved()
+        for (const watch of [...this.#watches]) watch.lose()
+      },
+    })
+    void this.#keepChecking()
+  }
+
+  async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
+    checkTransaction(transaction)
+    const keyspace = this.#keyspace
+    const request = {
+      compare: transaction.when.map((comparison) => keyspace.comparison(comparison)),
+      success: transaction.apply.map((operation) => keyspace.operation(operation)),
+      failure: transaction.otherwise?.map((operation) => keyspace.operation(operation)),
+    }
+    const call: Call<ITxnResponse> = (client, options) => client.kv.txn(request, options)
+    const { succeeded, header, responses } = await (onlyReads(transaction)
+      ? this.#endpoints.repeat(limit, call)
+      : this.#endpoints.once(limit, call))
+    const found = responses
+      .filter((response) => response.response_range)
+      .map(({ response_range: { kvs } }) => kvs[0] && keyspace.entry(kvs[0]))
+    return { applied: succeeded, revision: BigInt(header.revision), found }
+  }
+
+  async list(prefix: string, limit: Limit): Promise<Listing> {
+    const range = this.#keyspace.range(prefix)
+    // The whole listing is one try, since its revision may be compacted between two pages.
+    return this.#endpoints.repeat(limit, async (client, options) => {
+      const pageMs = options.deadline - Date.now()
+      const entries: Entry[] = []
+      let { key } = range
+      let revision: string | undefined
+      for (let count = FIRST_PAGE_ENTRIES; !isOver(this.#runtime, limit); ) {
+        const request = { ...range, key, revision, limit: count }
+        const page = await client.kv.range(request, { deadline: Date.now() + pageMs })
+        revision ??= page.header.revision
+        for (const pair of page.kvs) entries.push(this.#keyspace.entry(pair))
+        const last = page.kvs.at(-1)
+        if (!page.more || last === undefined) return { revision: BigInt(revision), entries }
+        key = Buffer.concat([last.key, Buffer.of(0)])
+        const bytes = page.kvs.reduce((sum, { value }) => sum + value.length, 1)
+        count = Math.min(Math.ceil((count * PAGE_BYTES) / bytes), count * 8, MOST_PAGE_ENTRIES)
+      }
+      throw noQuorum()
+    })
+  }
+
+  watch(prefix: string, revision: bigint, watcher: Watcher): () => void {
+    const from = { prefix, revision }
+    const watch = new EtcdWatch(this.#runtime, this.#endpoints, this.#keyspace, from, {
+      changed: (revision, changes) => watcher.changed(revision, changes),
+      lost: () => {
+        this.#watches.delete(watch)
+        watcher.lost()
+      },
+    })
+    if (this.#closed) return ignore
+    this.#watches.add(watch)
+    watch.open()
+    return () => {
+      this.#watches.delete(watch)
+      watch.close()
+    }
+  }
+
+  /** A grant that is made twice leaves a lease without keys, which expires. */
+  async grant(ms: number, limit: Limit): Promise<Lease> {
+    const { ID, TTL } = await this.#endpoints.repeat(limit, (client, options) =>
+      client.leaseClient.leaseGrant({ TTL: Math.ceil(ms / 1000) }, options),
+    )
+    return { id: BigInt(ID), ms: Number(TTL) * 1000 }
+  }
+
+  renew(id: LeaseId, limit: Limit): Promise<Lease | undefined> {
+    const renewal = async (client: Etcd3, options: { deadline: number }) => {
+      const { TTL, header } = await keepAlive(client, id, options)
+      // A renewal does not pass through etcd's log, and a deposed leader may still answer it.
+      const { raft_term } = await this.#endpoints.confirm(client, options)
+      if (raft_term !== header.raft_term) throw new Error("etcd's leader has changed")
+      return Number(TTL) > 0 ? { id, ms: Number(TTL) * 1000 } : undefined
+    }
+    return this.#endpoints.repeat(limit, renewal, RENEWAL_MS)
+  }
+
+  async revoke(id: LeaseId, limit: Limit): Promise<void> {
+    try {
+      await this.#endpoints.repeat(limit, (client, options) =>
+        client.leaseClient.leaseRevoke({ ID: String(id) }, options),
+      )
+    } catch (error) {
+      if (!hasCode(error, 'notFound')) throw error
+    }
+  }
+
+  indispensableUntil(): number {
+    return Number.NEGATIVE_INFINITY
+  }
+
+  observe(observer: StoreObserver): () => void {
+    this.#observers.add(observer)
+    return () => this.#observers.delete(observer)
+  }
+
+  async ready(limit: Limit): Promise<void> {
+    await this.#endpoints.probe(limit)
+  }
+
+  status(): StoreStatus {
+    const { cluster } = this.#endpoints
+    return { cluster: cluster && `etcd-${cluster}`, leader: undefined, voters: [] }
+  }
+
+  hasQuorum(): boolean {
+    return this.#runtime.env.clock.monotonic() - this.#checkedAt < 2 * CHECK_EVERY_MS
+  }
+
+  durable(): boolean {
+    return true
+  }
+
+  async decommission(): Promise<void> {}
+
+  close(): void {
+    this.#closed = true
+    for (const watch of this.#watches) watch.close()
+    this.#watches.clear()
+    this.#endpoints.close()
+  }
+
+  /** A member that is cut off keeps its watches open and silent. Only a request finds that out. */
+  async #keepChecking(): Promise<void> {
+    const runtime = this.#runtime
+    let reached = true
+    while (!this.#closed) {
+      try {
+        await this.#endpoints.probe(limitIn(runtime))
+        this.#checkedAt = runtime.env.clock.monotonic()
+        reached = true
+      } catch (error) {
+        if (reached && !this.#closed) runtime.log.warn({}, (error as Error).message)
+        reached = false
+      }
+      await pause(runtime, CHECK_EVERY_MS)
+    }
+  }
+}
+
+async function keepAlive(
+  client: Etcd3,
+  id: LeaseId,
+  options: { deadline: number },
+): Promise<ILeaseKeepAliveResponse> {
+  const stream = await client.leaseClient.leaseKeepAlive(options)
+  try {
+    return await new Promise((resolve, reject) => {
+      stream.on('data', resolve).on('error', reject)
+      stream.on('end', () => reject(new Error('etcd did not answer the renewal')))
+      stream.write({ ID: String(id) })
+    })
+  } finally {
+    cancel(stream)
+  }
+}

@@ -1,0 +1,92 @@
+// One watch, on a stream of its own that is opened again whenever it breaks. etcd3's own watcher
+// is not used: it resumes from the revision in a response's header, which can skip events.
+
+import type { IWatchResponse } from 'etcd3'
+import type { Runtime } from '../../actor/runtime.js'
+import { pause } from '../deadline.js'
+import type { Change, Watcher } from '../store.js'
+import type { Endpoints } from './endpoints.js'
+import type { Keyspace } from './keyspace.js'
+
+const REOPEN_MS = 200
+
+export class EtcdWatch {
+  readonly #runtime: Runtime
+  readonly #endpoints: Endpoints
+  readonly #keyspace: Keyspace
+  readonly #prefix: string
+  readonly #watcher: Watcher
+  #revision: bigint
+  /** Stands for the current stream, from before it is open. */
+  #opening: { cancel?(): void } | undefined = undefined
+
+  constructor(
+    runtime: Runtime,
+    endpoints: Endpoints,
+    keyspace: Keyspace,
+    from: { prefix: string; revision: bigint },
+    watcher: Watcher,
+  ) {
+    this.#runtime = runtime
+    this.#endpoints = endpoints
+    this.#keyspace = keyspace
+    this.#prefix = from.prefix
+    this.#revision = from.revision
+    this.#watcher = watcher
+  }
+
+  open(): void {
+    this.close()
+    const opening: { cancel?(): void } = {}
+    this.#opening = opening
+    const broke = async (): Promise<void> => {
+      await pause(this.#runtime, REOPEN_MS)
+      if (this.#opening === opening) this.open()
+    }
+    this.#endpoints.client.watchClient.watch().then((stream) => {
+      stream.on('error', broke).on('end', broke)
+      opening.cancel = () => cancel(stream)
+      if (this.#opening !== opening) return opening.cancel()
+      stream.on('data', (response) => {
+        if (this.#opening !== opening) return
+        if (response.compact_revision !== '0') this.lose()
+        else if (response.canceled) void broke()
+        else this.#deliver(response, opening)
+      })
+      // From the revision that was seen last, and not the next: older etcd forgets the
+      // deletions of the very revision that it compacted to.
+      const start_revision = String(this.#revision || 1n)
+      stream.write({ create_request: { ...this.#keyspace.range(this.#prefix), start_revision } })
+    }, broke)
+  }
+
+  close(): void {
+    this.#opening?.cancel?.()
+    this.#opening = undefined
+  }
+
+  lose(): void {
+    this.close()
+    this.#watcher.lost()
+  }
+
+  /** A response holds one or more revisions, each whole. */
+  #deliver({ events }: IWatchResponse, opening: object): void {
+    let changes: Change[] = []
+    for (const [index, { type, kv }] of events.entries()) {
+      const entry = this.#keyspace.entry(kv)
+      if (entry.modified <= this.#revision || this.#opening !== opening) continue
+      changes.push(type === 'Put' ? { type: 'put', entry } : { type: 'delete', key: entry.key })
+      if (events[index + 1]?.kv.mod_revision === kv.mod_revision) continue
+      this.#revision = entry.modified
+      this.#watcher.changed(entry.modified, changes)
+      changes = []
+    }
+  }
+}
+
+/** Ended first, or etcd3 takes the cancellation for a failure and drops the member's connection. */
+export function cancel(stream: { end(): void; cancel(): void }): void {
+  stream.end()
+  stream.cancel()
+}

@@ -1,0 +1,132 @@
+// Leaders, ids and operations write under a claim. In these tests the claim, or what the write builds
+// on, changes in the store while the write is under way, and the writer's node does not hear of it.
+
+import assert from 'node:assert/strict'
+import { leaderOf } from 'rookery'
+import { decodeId, nextId } from 'rookery/ids'
+import { operationsClient } from 'rookery/operations'
+import { test } from 'uvu'
+import { blockKey } from '../../dist/apps/ids/block.js'
+import { leaderName } from '../../dist/apps/ids/issuer.js'
+import { Ledger } from '../../dist/apps/operations/manager/cache.js'
+import { HELD, OPEN, RESERVATIONS } from '../../dist/apps/operations/storage/keys.js'
+import { Coordination } from '../../dist/locks/coordination.js'
+import { unknownOutcome } from '../../dist/store/deadline.js'
+import { REBUILDS_KEY } from '../../dist/store/durable-keys.js'
+import { agent } from '../support/agents.js'
+import { manage, noting } from '../support/apps/operations.js'
+import { overSeeds, put } from '../support/embedded-store.js'
+import { deleteKey, duplicate, holdUp } from '../support/held-writes.js'
+import { listLeader, startInstances } from '../support/suites/leader.js'
+import { until } from '../support/until.js'
+
+const LOG = 'state/"list"/log/'
+
+const rule = (title, body) =>
+  test(
+    title,
+    overSeeds(1, async (sim) => body(sim, ...(await sim.cluster(2, { logger: false })))),
+  )
+
+function deposeUnheard(node, name) {
+  node.runtime.service(Coordination).leaders.mirror.close()
+  return deleteKey(node, `leaders/held/${name}`)
+}
+
+for (const successor of [false, true]) {
+  const title = `a deposed leader's commit has no effect, ${successor ? 'with' : 'without'} a successor`
+  rule(title, async (sim, node, other) => {
+    const witness = await agent(node)
+    const terms = []
+    const List = listLeader(terms, {
+      leaderHandlers: {
+        tell(draft, item, self) {
+          draft.items.push(item)
+          self.send(witness.pid, self.term.token)
+        },
+      },
+    })
+    const { leader } = await startInstances(sim, [node], List)
+    const held = holdUp(node, LOG, 'write')
+    node.cast(leader.pid, 'tell', 'lost')
+    const letGo = await held
+    await deposeUnheard(node, 'list')
+    if (successor) {
+      await other.call(await other.start(List), 'add', 'kept')
+      assert.equal(leaderOf(other, 'list'), other.name)
+    }
+    letGo()
+    await sim.advance(1000)
+    // A later term may apply the cast.
+    assert.ok(!witness.inbox.includes(terms[0].token))
+  })
+}
+
+rule("a leader's commit that arrives twice applies once", async (sim, node) => {
+  const { leader } = await startInstances(sim, [node], listLeader())
+  const outcomes = duplicate(node, LOG)
+  await leader.call('add', 1)
+  await until(sim, () => outcomes.length > 0)
+  assert.equal(outcomes[0].applied, false)
+})
+
+rule('a deposed issuer commits no block and gives no id', async (_, node) => {
+  const held = holdUp(node, blockKey(1), 'write')
+  const id = nextId(node, 1, { timeout: 2000 })
+  const letGo = await held
+  await deposeUnheard(node, leaderName(1))
+  letGo()
+  await assert.rejects(id, { code: 'noQuorum' })
+})
+
+rule('a block of ids that arrives twice is committed once', async (_, node) => {
+  const outcomes = duplicate(node, blockKey(1))
+  await nextId(node, 1)
+  assert.equal(outcomes[0].applied, false)
+})
+
+rule('a block of ids that was chosen before a rebuild is not used after it', async (_, node) => {
+  const held = holdUp(node, blockKey(1), 'write')
+  const id = nextId(node, 1)
+  const letGo = await held
+  await put(node, REBUILDS_KEY, '1')
+  letGo()
+  const counters = [await id, await nextId(node, 2)].map((id) => decodeId(id).counter)
+  assert.equal(counters[0], counters[1])
+})
+
+/** Submits an operation from `client`, for a manager on `node`. */
+async function managed(sim, node, client) {
+  const calls = []
+  const operation = noting(calls, ['a'])
+  await manage(sim, [node], { operations: [operation] })
+  return { calls, submit: () => operationsClient(client).submit(operation, {}) }
+}
+
+rule("a manager's commit does not overwrite a cancellation", async (sim, node, client) => {
+  const { calls, submit } = await managed(sim, node, client)
+  const held = holdUp(node, OPEN, 'write')
+  const [id, letGo] = await Promise.all([submit(), held])
+  assert.ok(await operationsClient(client).cancel(id))
+  letGo()
+  await sim.advance(1000)
+  assert.deepEqual([calls, (await operationsClient(client).status(id)).state], [[], 'cancelled'])
+})
+
+rule(
+  'a manager that finds its commit, but not its reservation, runs no step',
+  async (sim, node, client) => {
+    const { calls, submit } = await managed(sim, node, client)
+    const held = holdUp(node, OPEN, 'answer')
+    const [id, letGo] = await Promise.all([submit(), held])
+    node.runtime.demand(Ledger).reservations.mirror.close()
+    await deleteKey(client, RESERVATIONS + HELD + id)
+    // The manager may reserve the operation again, which would also run the step.
+    void holdUp(node, RESERVATIONS, 'write')
+    letGo(Promise.reject(unknownOutcome()))
+    await sim.advance(1000)
+    assert.deepEqual(calls, [])
+  },
+)
+
+test.run()

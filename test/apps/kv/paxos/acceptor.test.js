@@ -1,0 +1,191 @@
+// The safety rules of one replica: what it promises, keeps and refuses.
+
+import assert from 'node:assert/strict'
+import { test } from 'uvu'
+import {
+  answerAll,
+  CONFIRM,
+  DISK_FULL,
+  FENCE,
+  READ,
+  WRITE,
+} from '../../../../dist/apps/kv/paxos/acceptor.js'
+import { GroupCommit } from '../../../../dist/apps/kv/storage/group-commit.js'
+import { PROMISED } from '../../../../dist/apps/kv/storage/range-metadata.js'
+import { isSameWrite, timeOf } from '../../../../dist/apps/kv/storage/record.js'
+import { HOUR, place, RANGE, record, withMembers } from '../../../support/apps/kv-members.js'
+
+/** 'yes', or the number with which the member refuses. */
+async function vote({ storage }, step, epoch, since = 1) {
+  const question = [step, RANGE, since, epoch, 'key', record(epoch, 1, 'written')]
+  const [answer] = await answerAll(storage, question)
+  return typeof answer === 'number' ? answer : 'yes'
+}
+
+test(
+  'a replica promises an epoch once, and then refuses every lower one',
+  withMembers(async ({ a }) => {
+    assert.equal(await vote(a, FENCE, 5), 'yes')
+    assert.equal(await vote(a, FENCE, 5), 5)
+    for (const step of [FENCE, CONFIRM, READ, WRITE]) assert.equal(await vote(a, step, 4), 5)
+    assert.equal(a.stored(), undefined)
+    for (const step of [CONFIRM, READ, WRITE]) assert.equal(await vote(a, step, 5), 'yes')
+  }),
+)
+
+test(
+  'a replica that missed a fence refuses lower epochs once it has been read, or has copied a record',
+  withMembers(async ({ a, b }) => {
+    await vote(a, READ, 7)
+    await b.plant(record(7, 1, 'copied'), 'other key')
+    for (const member of [a, b]) assert.equal(await vote(member, WRITE, 6), 7)
+  }),
+)
+
+test(
+  'a replica fences only under its own placement, and votes under none that is later or fenced out',
+  withMembers(async ({ a, b, c }) => {
+    await place([a], { replicas: [a, b, c], since: 5, fenced: 3 })
+    const accepted = async (step) => {
+      const versions = []
+      for (const since of [2, 3, 4, 5, 6]) {
+        if ((await vote(a, step, a.mark(PROMISED) + 1, since)) === 'yes') versions.push(since)
+      }
+      return versions
+    }
+    assert.deepEqual(await accepted(FENCE), [5])
+    for (const step of [CONFIRM, READ, WRITE]) assert.deepEqual(await accepted(step), [3, 4, 5])
+  }),
+)
+
+test(
+  'a vote waits for the disk, and one that the disk refuses leaves only the clock changed',
+  withMembers(async ({ a, staysPending }) => {
+    const ahead = (a.node.now() + HOUR) * 1000
+    a.disk.stall()
+    const votes = answerAll(a.storage, [WRITE, RANGE, 1, 3, 'key', record(3, ahead, 'refused')])
+    await staysPending(votes)
+    a.disk.failures = 1
+    a.disk.resume()
+    assert.deepEqual(await votes, [DISK_FULL])
+    assert.deepEqual(
+      [a.stored(), a.mark(PROMISED), a.storage.tally.digestOf(RANGE)],
+      [undefined, 0, 0],
+    )
+    assert.ok(a.storage.nextTime() > ahead)
+  }),
+)
+
+test(
+  'a replica keeps the record of the highest epoch, and within that of the latest time',
+  withMembers(async ({ a }) => {
+    const arrivals = [
+      record(1, 90, 'first'),
+      record(2, 20, 'kept'),
+      record(2, 10, 'earlier'),
+      record(1, 99, 'lower'),
+    ]
+    for (const one of arrivals) await a.plant(one)
+    assert.equal(a.stored(), 'kept')
+  }),
+)
+
+test('two coordinators that write at the same time have not made the same write', () => {
+  assert.ok(!isSameWrite(record(1, 5, 'value'), record(2, 5, 'value')))
+})
+
+test(
+  'a floor stands for a tombstone of every key that has no record',
+  withMembers(async ({ a }) => {
+    const horizon = a.node.now() + HOUR
+    a.storage.raiseFloor(RANGE, 5, horizon)
+    assert.ok(a.storage.nextTime() > horizon * 1000)
+    await a.plant(record(4, 1, 'deleted long ago'))
+    const votes = await answerAll(a.storage, [READ, RANGE, 1, 6, 'key', undefined])
+    assert.deepEqual(votes, [record(5, horizon * 1000)])
+  }),
+)
+
+test(
+  'a tombstone above the floor or after the horizon is not implied by them',
+  withMembers(async ({ a: { storage } }) => {
+    storage.raiseFloor(RANGE, 5, 10)
+    const tombstones = [record(5, 10_000), record(6, 10_000), record(5, 10_001)]
+    assert.deepEqual(
+      tombstones.map((one) => storage.isImplied(RANGE, one)),
+      [true, false, false],
+    )
+  }),
+)
+
+test(
+  'a write at ONE stays in the outbox when an earlier one of its key has been shared',
+  withMembers(async ({ a: { storage } }) => {
+    storage.addUnshared(RANGE, 'key', record(0, 2, 'later'))
+    storage.removeUnshared(RANGE, 'key', 1)
+    await storage.flushed()
+    assert.equal(timeOf(storage.unshared(RANGE, 'key')), 2)
+  }),
+)
+
+test(
+  'a member does not vote with rows from before it lost the range, or from an earlier move',
+  withMembers(async ({ a, b, c, d }) => {
+    await place([c], { replicas: [a, b, d], since: 2 })
+    await place([d], { replicas: [a, b], since: 2, move: { to: [a, b, d], joint: false } })
+    await place([c, d], { replicas: [a, b], since: 4, move: { to: [c, d], joint: true } })
+    for (const member of [c, d]) assert.equal(await vote(member, FENCE, 1, 4), 0)
+  }),
+)
+
+/** A GroupCommit whose turns and commits the test ends by hand. One commit is under way. */
+function committing() {
+  const commits = []
+  const turns = []
+  const table = {
+    get() {},
+    close() {},
+    commit: () => new Promise((succeed, fail) => commits.push({ succeed, fail })),
+  }
+  const rows = new GroupCommit(
+    table,
+    { nextTurn: (turn) => turns.push(turn) },
+    { sealing() {}, failed() {} },
+  )
+  const settle = async () => {
+    await new Promise(setImmediate)
+    for (const turn of turns.splice(0)) turn()
+  }
+  const outcome = (flushed) => Promise.race([flushed, settle().then(() => 'pending')])
+  rows.set('first', Buffer.of(1))
+  turns.shift()()
+  return { rows, commits, settle, outcome }
+}
+
+test('a commit that is under way can be read, is waited for, and holds back the next', async () => {
+  const { rows, commits, settle, outcome } = committing()
+  assert.deepEqual(rows.get('first'), Buffer.of(1))
+  assert.equal(await outcome(rows.flushed()), 'pending')
+  rows.set('second', Buffer.of(2))
+  await settle()
+  assert.equal(commits.length, 1)
+})
+
+test('a commit that fails takes the changes that were made after it along', async () => {
+  const { rows, commits } = committing()
+  rows.set('second', Buffer.of(2))
+  const flushed = rows.flushed()
+  commits[0].fail(new Error('no room'))
+  assert.equal(await flushed, false)
+  assert.equal(rows.get('second'), undefined)
+})
+
+test('a table that has been closed confirms no commit', async () => {
+  const { rows, commits, outcome } = committing()
+  const flushed = rows.flushed()
+  rows.close()
+  commits[0].succeed()
+  assert.equal(await outcome(flushed), 'pending')
+})
+
+test.run()

@@ -1,8 +1,0 @@
-import { test } from 'uvu'
-import { duplicateKeyExperiment } from '../support/duplicate-keys.js'
-import { withRealCluster } from '../support/real-cluster.js'
-
-test('no id repeats when an idle leader is killed, and the log check agrees', () =>
-  withRealCluster(duplicateKeyExperiment))
-
-test.run()

@@ -1,0 +1,231 @@
+// Each test provokes the schedule in which one safety rule of claims.ts or standbys.ts decides.
+
+import assert from 'node:assert/strict'
+import { registry } from 'rookery'
+import { test } from 'uvu'
+import { Coordination } from '../../dist/locks/coordination.js'
+import { Standbys } from '../../dist/locks/standbys.js'
+import { unknownOutcome } from '../../dist/store/deadline.js'
+import { limitOn, overSeeds, storeOf } from '../support/embedded-store.js'
+import { deleteKey, holdUp } from '../support/held-writes.js'
+import { claimant, holderOn } from '../support/suites/locks.js'
+import { until } from '../support/until.js'
+
+const STORE_KEY = 'names/held/"x"'
+const NO_VALUE = new Uint8Array()
+
+const coordinationOf = (node) => node.runtime.service(Coordination)
+/** From now on the node learns of names only from the answers to its own requests. */
+const stallWatch = (node) => coordinationOf(node).names.mirror.close()
+const shows = (node, holder) => holderOn(node)?.toString() === holder?.name
+
+/** `body` gets a process on each of three nodes. */
+const rule = (title, body) =>
+  test(
+    title,
+    overSeeds(1, async (sim) => {
+      const nodes = await sim.cluster(3, { logger: false })
+      await body(sim, ...nodes.map((node) => claimant(node)))
+    }),
+  )
+
+rule('a claim is not refused by a stale copy of the store', async (sim, holder, next) => {
+  await holder.claim()
+  await until(sim, () => shows(next.node, holder))
+  stallWatch(next.node)
+  await holder.release()
+  assert.ok(await next.claim())
+})
+
+rule('a claim is not refused by an answer that is older than it', async (_, holder, early) => {
+  await holder.claim()
+  stallWatch(early.node)
+  const held = holdUp(early.node, STORE_KEY, 'answer')
+  const refused = early.claim()
+  const letGo = await held
+  await holder.release()
+  const late = claimant(early.node).claim()
+  letGo()
+  assert.deepEqual([await refused, await late], [false, true])
+})
+
+rule('a late heir does not take the name from a later holder', async (sim, giver, heir, third) => {
+  await giver.claim()
+  const held = holdUp(heir.node, STORE_KEY, 'write')
+  giver.giveAway(heir.pid).catch(() => {})
+  const letGo = await held
+  giver.node.exit(giver.pid, 'kill')
+  await until(sim, () => third.claim())
+  letGo()
+  await sim.advance(1000)
+  assert.ok(shows(heir.node, third) && third.ended() === undefined)
+})
+
+rule('a claim whose entry is replaced before its answer comes loses', async (sim, slow, rival) => {
+  const held = holdUp(slow.node, STORE_KEY, 'answer')
+  const claim = slow.claim()
+  const letGo = await held
+  await deleteKey(rival.node, STORE_KEY)
+  assert.ok(await rival.claim())
+  await until(sim, () => shows(slow.node, rival))
+  letGo()
+  assert.equal(await claim, false)
+})
+
+rule('a claim whose lease ends before its answer comes loses', async (sim, slow, rival) => {
+  stallWatch(slow.node)
+  const held = holdUp(slow.node, STORE_KEY, 'answer')
+  const claim = slow.claim()
+  const letGo = await held
+  const { lease } = coordinationOf(slow.node)
+  lease.gone(lease.id)
+  await until(sim, () => rival.claim())
+  letGo()
+  assert.equal(await claim, false)
+})
+
+rule('a standby that ends before its answer comes leaves the name free', async (sim, one, next) => {
+  const held = holdUp(one.node, STORE_KEY, 'answer')
+  one.standby().catch(() => {})
+  const letGo = await held
+  one.node.exit(one.pid, 'kill')
+  letGo()
+  await until(sim, () => next.claim())
+})
+
+rule(
+  'a claim that is withdrawn before its answer comes leaves the name free',
+  async (sim, one, next) => {
+    const withdrawal = new AbortController()
+    const limit = { ...limitOn(one.node), signal: withdrawal.signal }
+    const held = holdUp(one.node, STORE_KEY, 'answer')
+    const claim = coordinationOf(one.node).names.claim(one.pid.actor, '"x"', NO_VALUE, limit)
+    const letGo = await held
+    withdrawal.abort()
+    letGo()
+    await assert.rejects(claim)
+    await until(sim, () => next.claim())
+  },
+)
+
+rule("a process cannot change a name of its node's other processes", async (_, holder) => {
+  const neighbour = claimant(holder.node)
+  await holder.claim()
+  await assert.rejects(neighbour.update(1), { code: 'notFound' })
+  assert.deepEqual(
+    [await neighbour.release(), await neighbour.giveAway(neighbour.pid)],
+    [false, false],
+  )
+  assert.ok(shows(holder.node, holder))
+})
+
+rule('only the holder gets a fence, which fails once it has let go', async (_, holder) => {
+  const { names, store } = coordinationOf(holder.node)
+  const holds = async (fence) =>
+    (await store.transact({ when: [fence], apply: [] }, limitOn(holder.node))).applied
+  await holder.claim()
+  const fence = names.fence(holder.pid.actor, '"x"')
+  assert.equal(names.fence(claimant(holder.node).pid.actor, '"x"'), undefined)
+  assert.ok(await holds(fence))
+  await holder.release()
+  await holder.claim()
+  assert.ok(!(await holds(fence)))
+})
+
+rule('a holder whose release may have applied holds the name no more', async (_, holder) => {
+  await holder.claim()
+  stallWatch(holder.node)
+  storeOf(holder.node).transact = () => Promise.reject(unknownOutcome())
+  await assert.rejects(holder.release(), { code: 'unknownOutcome' })
+  assert.ok(shows(holder.node, undefined))
+})
+
+rule('a holder whose entry leaves the store ends', async (sim, holder, other) => {
+  await holder.claim()
+  await deleteKey(other.node, STORE_KEY)
+  await until(sim, () => holder.ended() === 'nameLost')
+})
+
+rule('a claim under a lease that the store has ended takes a new lease', async (_, one) => {
+  await one.claim()
+  await one.release()
+  const { lease, store } = coordinationOf(one.node)
+  const { id } = lease
+  lease.ring = () => {}
+  await store.revoke(id, limitOn(one.node))
+  assert.ok((await one.claim()) && lease.id !== id)
+})
+
+rule('a standby takes a new ticket when its lease is lost', async (sim, holder, standby) => {
+  const { lease, store } = coordinationOf(standby.node)
+  const hasTicket = async () => {
+    const { entries } = await store.list('names/queue/', limitOn(standby.node))
+    return entries.some((ticket) => ticket.lease === lease.id)
+  }
+  await holder.claim()
+  standby.standby().catch(() => {})
+  await until(sim, hasTicket)
+  await until(sim, () => coordinationOf(standby.node).names.isWanted('"x"'))
+  stallWatch(standby.node)
+  lease.gone(lease.id)
+  await until(sim, hasTicket)
+})
+
+rule('tickets of one transaction keep their order, however they are listed', async (sim, first) => {
+  const { runtime } = first.node
+  const tickets = []
+  const mirror = { get() {}, swap: (ticket) => new Promise(() => tickets.push(ticket)) }
+  const standbys = new Standbys(runtime, mirror, coordinationOf(first.node).lease, 'queue/')
+  for (const { pid } of [first, claimant(first.node)]) standbys.add(pid.actor, 'x', NO_VALUE)
+  await until(sim, () => tickets.length === 2)
+  for (const key of tickets.sort().reverse())
+    standbys.changed(key, { key, value: 'x', created: 1n })
+  assert.ok(standbys.next('x').actor === first.pid.actor)
+})
+
+test(
+  'a value that is set during a merge is not written without a lease',
+  overSeeds(1, async (sim) => {
+    const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
+    const holders = nodes.map((node) => claimant(node))
+    await Promise.all(holders.map((holder) => holder.claim()))
+    const held = nodes.map((node) => holdUp(node, STORE_KEY, 'answer'))
+    const updates = holders.map((holder) => holder.update('new').catch(({ code }) => code))
+    const releases = await Promise.all(held)
+    await nodes[0].connect(nodes[1].address)
+    await sim.advance(100)
+    for (const letGo of releases) letGo()
+    assert.deepEqual((await Promise.all(updates)).sort(), ['unknownOutcome', undefined])
+    await until(sim, () => holders.some((holder) => holder.ended() === 'nameConflict'))
+    const { entries } = await storeOf(nodes[0]).list(STORE_KEY, limitOn(nodes[0]))
+    assert.ok(entries[0].lease !== undefined && registry.getValue(nodes[0], ['n', 'g', 'x']))
+  }),
+)
+
+test(
+  'a leadership ends at once when its node moves to another cluster',
+  overSeeds(1, async (sim) => {
+    const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
+    const holders = nodes.map((node) => claimant(node))
+    for (const { node, pid } of holders) {
+      await coordinationOf(node).leaders.claim(pid.actor, node.name, NO_VALUE, limitOn(node))
+    }
+    await nodes[0].connect(nodes[1].address)
+    assert.deepEqual(holders.map((holder) => holder.ended()).sort(), ['nameLost', undefined])
+  }),
+)
+
+test(
+  "a node does not take its earlier run's claim for its own",
+  overSeeds(1, async (sim) => {
+    const nodes = await sim.cluster(3, { lease: 60_000, logger: false })
+    const holder = claimant(nodes[0])
+    await holder.claim()
+    sim.crash(nodes[0])
+    const again = await sim.restart(nodes[0], { wipe: true })
+    await again.ready({ timeout: 20_000 })
+    assert.equal(await claimant(again).claim(), false)
+  }),
+)
+
+test.run()

@@ -1,0 +1,207 @@
+// Each test gives a Mirror, through a scripted store, the order of answers and changes in which one
+// safety rule of mirror.ts or swaps.ts decides.
+
+import assert from 'node:assert/strict'
+import { test } from 'uvu'
+import { RookeryError } from '../../dist/env/errors.js'
+import { Mirror } from '../../dist/locks/watch-cache.js'
+import { noQuorum, unknownOutcome } from '../../dist/store/deadline.js'
+import { limitOn, overSeeds } from '../support/embedded-store.js'
+import { until } from '../support/until.js'
+
+const value = new Uint8Array()
+const entry = (modified, key = 'k') => ({ key, value, created: modified, modified })
+const put = (modified, key) => ({ type: 'put', entry: entry(modified, key) })
+const found = (revision, ...found) => ({ applied: false, revision, found })
+/** More changes than a mirror takes in within one turn. */
+const many = (revision) => Array.from({ length: 600 }, (_, key) => put(revision, `other ${key}`))
+
+/** The mirror starts at revision 5, with the key 'k' as written then. */
+const rule = (title, body) =>
+  test(
+    title,
+    overSeeds(1, async (sim) => {
+      const node = await sim.startNode({ listen: undefined })
+      const requests = []
+      const t = { sim, requests, limit: limitOn(node), history: [] }
+      let listing = { revision: 5n, entries: [entry(5n)] }
+      const store = {
+        memoryBytes: () => undefined,
+        list: async () => listing,
+        transact: (transaction) =>
+          new Promise((resolve, reject) => requests.push({ transaction, resolve, reject })),
+        watch(_prefix, _from, watcher) {
+          t.watcher = watcher
+          return () => {}
+        },
+        observe(observer) {
+          t.observer = observer
+          return () => {}
+        },
+      }
+      t.nextRequest = () => until(sim, () => requests.shift(), { within: 1000, every: 1 })
+      /** The store's next listing. Without one, it answers no listing. */
+      t.willList = (next = new Promise(() => {})) => {
+        listing = next
+      }
+      t.move = (next) => {
+        t.willList(next)
+        t.observer.moved()
+        return sim.advance(10)
+      }
+      t.fetch = async (outcome) => {
+        const fetched = t.mirror.fetch('k', t.limit)
+        requests.shift().resolve(outcome)
+        await fetched
+      }
+      t.mirror = new Mirror(node.runtime, store, '', (key, now) => {
+        if (key === 'k') t.history.push(now?.modified)
+        t.onChange?.(key)
+      })
+      await t.mirror.filled(t.limit)
+      await body(t)
+    }),
+  )
+
+rule('an answer that is older than the watch is ignored', async (t) => {
+  t.watcher.changed(7n, [put(7n)])
+  await t.fetch(found(6n, entry(6n)))
+  assert.deepEqual(t.history, [5n, 7n])
+})
+
+rule('an answer that is older than another answer is ignored', async (t) => {
+  await t.fetch(found(7n, entry(7n)))
+  await t.fetch(found(6n, entry(6n)))
+  assert.deepEqual(t.history, [5n, 7n])
+})
+
+rule('a change that is older than an answer is ignored', async (t) => {
+  await t.fetch(found(7n, entry(7n)))
+  for (const revision of [6n, 7n, 8n]) t.watcher.changed(revision, [put(revision)])
+  assert.deepEqual(t.history, [5n, 7n, 8n])
+})
+
+rule('a change that waits for its turn overwrites no later change', async (t) => {
+  t.watcher.changed(6n, [...many(6n), put(6n)])
+  t.watcher.changed(7n, [put(7n)])
+  await t.sim.advance(10)
+  assert.equal(t.history.at(-1), 7n)
+})
+
+rule('a change that waits for its turn overwrites no later answer', async (t) => {
+  t.watcher.changed(6n, [...many(6n), put(6n)])
+  await t.fetch(found(7n, entry(7n)))
+  await t.sim.advance(10)
+  assert.equal(t.history.at(-1), 7n)
+})
+
+rule('a new listing removes the keys that it lacks', async (t) => {
+  t.willList({ revision: 9n, entries: [] })
+  t.watcher.lost()
+  await t.sim.advance(10)
+  assert.deepEqual(t.history, [5n, undefined])
+})
+
+rule("after a move, an entry with the old cluster's revision is still news", async (t) => {
+  await t.move({ revision: 5n, entries: [entry(5n)] })
+  assert.deepEqual(t.history, [5n, 5n])
+})
+
+rule("after a move, the old cluster's answers hide no change of the new one", async (t) => {
+  await t.fetch(found(70n, entry(70n)))
+  await t.move({ revision: 3n, entries: [entry(3n)] })
+  assert.deepEqual(t.history, [5n, 70n, 3n])
+})
+
+rule("after a move, the old cluster's waiting changes are dropped", async (t) => {
+  t.watcher.changed(6n, [...many(6n), put(6n)])
+  await t.move()
+  assert.deepEqual(t.history, [5n])
+})
+
+rule('a move in the middle of a large revision hides no answer of the new cluster', async (t) => {
+  t.onChange = (key) => key === 'other 0' && t.move()
+  t.watcher.changed(70n, [put(70n), ...many(70n)])
+  await t.sim.advance(10)
+  await t.fetch(found(3n, entry(3n)))
+  assert.deepEqual(t.history, [5n, 70n, 3n])
+})
+
+rule("after a move, the old cluster's revision is compared with nothing", async (t) => {
+  await t.move()
+  const verdict = t.mirror.swap('k', entry(5n), undefined, t.limit)
+  const { transaction, resolve } = await t.nextRequest()
+  assert.deepEqual(transaction.apply, [{ type: 'get', key: 'k' }])
+  resolve(found(5n, entry(5n)))
+  assert.equal(await verdict, 'refused')
+})
+
+rule('a fetch that the old cluster answers after a move asks the new one', async (t) => {
+  const fetched = t.mirror.fetch('k', t.limit)
+  await t.move()
+  t.requests.shift().resolve(found(70n, entry(70n)))
+  const again = await t.nextRequest()
+  again.resolve(found(3n, entry(3n)))
+  await fetched
+  assert.deepEqual(t.history, [5n, 3n])
+})
+
+rule('a swap that the old cluster answers after a move does not count as applied', async (t) => {
+  const verdict = t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const { resolve } = await t.nextRequest()
+  await t.move()
+  resolve({ applied: true, revision: 6n, found: [] })
+  assert.deepEqual([await verdict, t.history], ['unsure', [5n]])
+})
+
+rule('a swap for the old cluster is not sent to the new one', async (t) => {
+  void t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const { reject } = await t.nextRequest()
+  await t.move()
+  reject(noQuorum())
+  await t.sim.advance(1000)
+  assert.deepEqual(t.requests, [])
+})
+
+rule('a swap that finds a change after its answer was lost is unsure', async (t) => {
+  const verdict = t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const first = await t.nextRequest()
+  first.reject(unknownOutcome())
+  const second = await t.nextRequest()
+  second.resolve(found(6n, entry(6n)))
+  assert.equal(await verdict, 'unsure')
+})
+
+rule("a swap whose answer was lost never ends with 'noQuorum'", async (t) => {
+  const verdict = t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const first = await t.nextRequest()
+  first.reject(unknownOutcome())
+  const second = await t.nextRequest()
+  await t.sim.advance(5000)
+  second.reject(noQuorum())
+  await assert.rejects(verdict, { code: 'unknownOutcome' })
+})
+
+rule("a swap is not refused for another's comparison", async (t) => {
+  const verdicts = ['k', 'free'].map((key) => t.mirror.swap(key, undefined, { value }, t.limit))
+  const both = await t.nextRequest()
+  both.resolve(found(5n, entry(5n), undefined))
+  const alone = await t.nextRequest()
+  alone.resolve({ applied: true, revision: 6n, found: [] })
+  assert.deepEqual(await Promise.all(verdicts), ['refused', 'applied'])
+})
+
+rule("a swap does not fail for another's lease", async (t) => {
+  const [ended, living] = [1n, 2n].map((lease) =>
+    t.mirror.swap(`under ${lease}`, undefined, { value, lease }, t.limit).catch(({ code }) => code),
+  )
+  await until(t.sim, () => t.requests.length > 0)
+  for (const { transaction, resolve, reject } of t.requests) {
+    if (transaction.apply.some(({ lease }) => lease === 1n))
+      reject(new RookeryError('notFound', ''))
+    else resolve({ applied: true, revision: 6n, found: [] })
+  }
+  assert.deepEqual([await ended, await living], ['notFound', 'applied'])
+})
+
+test.run()

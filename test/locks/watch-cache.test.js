@@ -1,0 +1,88 @@
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { follow } from '../../dist/locks/list-watch.js'
+import { Mirror } from '../../dist/locks/watch-cache.js'
+import { limitOn, overSeeds, put, storeOf } from '../support/embedded-store.js'
+import { recordingLogger } from '../support/on-node.js'
+import { untilEqual } from '../support/until.js'
+
+const KEYS = Array.from({ length: 3000 }, (_, index) => `k/${index}`)
+
+test(
+  'a large listing and a large revision are taken in over turns, and an answer goes ahead of them',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined })
+    const store = storeOf(node)
+    const { id: lease } = await store.grant(60_000, limitOn(node))
+    await Promise.all(KEYS.map((key) => put(node, key, 'v', { lease })))
+    const turns = []
+    let turn
+    const mirror = new Mirror(node.runtime, store, 'k/', () => {
+      if (turn === undefined) {
+        turn = turns.push(0) - 1
+        queueMicrotask(() => {
+          turn = undefined
+        })
+      }
+      turns[turn]++
+    })
+    const held = () => KEYS.filter((key) => mirror.get(key)).length
+    await mirror.filled(limitOn(node))
+    assert.is(held(), KEYS.length)
+
+    await store.revoke(lease, limitOn(node))
+    await mirror.fetch(KEYS.at(-1), limitOn(node))
+    assert.ok(held() > 0 && mirror.get(KEYS.at(-1)) === undefined)
+    await put(node, KEYS.at(-2), 'again')
+    await untilEqual(sim, held, 1)
+    assert.ok(Math.max(...turns) <= 1000)
+  }),
+)
+
+test(
+  'no answer and no listing takes a key back in its history while a listing is taken in',
+  overSeeds(1, async (sim) => {
+    const node = await sim.startNode({ listen: undefined })
+    const entryOf = (key, modified) => ({ key, value: Buffer.of(), created: 1n, modified })
+    const [first, last] = [KEYS[0], KEYS.at(-1)]
+    const answers = {
+      [first]: { revision: 4n, found: [entryOf(first, 4n)] },
+      [last]: { revision: 6n, found: [undefined] },
+    }
+    const store = {
+      list: async () => ({ revision: 5n, entries: KEYS.map((key) => entryOf(key, 5n)) }),
+      transact: async ({ apply: [{ key }] }) => answers[key],
+      watch: () => () => {},
+      observe: () => () => {},
+      memoryBytes() {},
+    }
+    const mirror = new Mirror(node.runtime, store, 'k/', (key) => {
+      if (key === KEYS[1]) for (const asked of [first, last]) mirror.fetch(asked, limitOn(node))
+    })
+    await mirror.filled(limitOn(node))
+    assert.equal([mirror.get(first).modified, mirror.get(last)], [5n, undefined])
+  }),
+)
+
+test(
+  'a follower that throws is logged, and gets a new listing',
+  overSeeds(1, async (sim) => {
+    const lines = []
+    const node = await sim.startNode({ listen: undefined, logger: recordingLogger(lines) })
+    const listings = []
+    const fail = () => assert.unreachable('a broken invariant')
+    follow(node.runtime, storeOf(node), 'k', {
+      listed({ entries }) {
+        if (listings.push(entries.length) === 1) fail()
+      },
+      changed: fail,
+      moved() {},
+    })
+    await untilEqual(sim, () => listings, [0, 0])
+    await put(node, 'k', 'v')
+    await untilEqual(sim, () => listings, [0, 0, 1])
+    assert.is(lines.filter(({ level }) => level === 'error').length, 2)
+  }),
+)
+
+test.run()

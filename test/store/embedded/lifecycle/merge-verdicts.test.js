@@ -1,0 +1,41 @@
+import { test } from 'uvu'
+import * as assert from 'uvu/assert'
+import { judgeMeeting } from '../../../../dist/store/embedded/lifecycle/merge.js'
+import { blankCard } from '../../../../dist/store/embedded/member-status.js'
+import { Roster } from '../../../../dist/store/embedded/peer-table.js'
+
+function contactOf(name, { origin = 'first', rebuilds = 0, ...fields }) {
+  const cluster = { id: name, origin, rebuilds, founded: 1 }
+  const card = { ...blankCard({ member: name, former: [] }, true), cluster, ...fields }
+  return { peer: { name, hidden: false }, card }
+}
+
+/** What a node does when it meets a node of another cluster. */
+function verdict(own, stranger) {
+  const roster = new Roster(contactOf('own', own))
+  const contact = contactOf('stranger', stranger)
+  roster.contacts.set(contact.peer, contact)
+  return judgeMeeting(roster).type
+}
+
+const SURVIVOR = { standing: 'leaderless', lasting: true }
+const REBUILT = { standing: 'leading', lasting: true, rebuilds: 1 }
+
+test('a node gives up its data for a later rebuild of its own cluster, and for no other', () => {
+  assert.is(verdict(SURVIVOR, REBUILT), 'leave')
+  assert.is(verdict(SURVIVOR, { ...REBUILT, origin: 'second' }), 'refuse')
+  assert.is(verdict({ ...SURVIVOR, rebuilds: 1 }, REBUILT), 'refuse')
+})
+
+test('a node keeps its data while its own cluster has a leader, or the rebuilt one has none', () => {
+  assert.is(verdict({ ...SURVIVOR, standing: 'following' }, REBUILT), 'refuse')
+  assert.is(verdict(SURVIVOR, { ...REBUILT, standing: 'leaderless' }), 'stay')
+})
+
+test('a follower stays with its leader, which alone knows whether data is about to commit', () => {
+  const stranger = { standing: 'leading', origin: 'second', size: 5 }
+  assert.is(verdict({ standing: 'leading' }, stranger), 'leave')
+  assert.is(verdict({ standing: 'following' }, stranger), 'stay')
+})
+
+test.run()
