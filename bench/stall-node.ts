@@ -57,7 +57,7 @@ function keep(node: ActorNode, work: (self: Process) => unknown): Promise<unknow
 function tasksOn(node: ActorNode) {
   const { runtime } = contextOf(node)
   const store = runtime.service(Store)
-  const limit = { deadline: Number.POSITIVE_INFINITY }
+  const limit = { at: Number.POSITIVE_INFINITY }
   const operations = operationsClient(node)
   const startTable = () => node.start(Table)
   let table: Awaited<ReturnType<typeof startTable>>

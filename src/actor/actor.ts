@@ -7,7 +7,7 @@
 import { inspect } from 'node:util'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { aDuration, checkMessage } from './arguments.js'
-import { Cell } from './collections/linked-list.js'
+import { ListNode } from './collections/linked-list.js'
 import { BaseContext, checkTarget } from './context.js'
 import { announceEnd, refuseQueuedCalls } from './exits/announce-end.js'
 import { describeMessage } from './exits/crash-report.js'
@@ -50,8 +50,8 @@ export class Actor extends BaseContext implements Task {
   behaviour: { readonly answers: boolean; readonly shutdownMs: number } | undefined = undefined
   dispatcher: Dispatcher | undefined = undefined
   links: Set<ProcessId> | undefined = undefined
-  #observers: Cell<Observer> | undefined = undefined
-  readonly #listing: Cell<Actor>
+  #observers: ListNode<Observer> | undefined = undefined
+  readonly #listing: ListNode<Actor>
   readonly #mailboxLimit: number
   /** The length at which the mailbox is next looked at: to be tidied, logged or found full. */
   #mailboxMark: number
@@ -79,7 +79,7 @@ export class Actor extends BaseContext implements Task {
     return this as unknown as Process<never> & Process
   }
 
-  acting(): boolean {
+  isLive(): boolean {
     return this.ending === undefined && (this.guard === undefined || this.guard.permits(this))
   }
 
@@ -90,7 +90,7 @@ export class Actor extends BaseContext implements Task {
 
   get signal(): AbortSignal {
     // After a pause, asking is what ends a holder whose lease has run out.
-    this.acting()
+    this.isLive()
     if (this.#controller === undefined) {
       this.#controller = new AbortController()
       if (this.ending !== undefined) this.#controller.abort(stopped(this.ending.reason))
@@ -101,7 +101,7 @@ export class Actor extends BaseContext implements Task {
   // What the process itself does.
 
   receive(first?: Match | number, second?: number): Promise<unknown> {
-    if (!this.acting()) return this.refuse()
+    if (!this.isLive()) return this.refuse()
     const { scheduler } = this.runtime
     scheduler.rest()
     const mailbox = this.mailbox ?? this.#openMailbox()
@@ -134,7 +134,7 @@ export class Actor extends BaseContext implements Task {
   link(pid: AnyPid): void {
     const { runtime } = this
     const other = runtime.adopt(checkPid('pid', pid))
-    if (!this.acting() || other === this.pid || this.links?.has(other)) return
+    if (!this.isLive() || other === this.pid || this.links?.has(other)) return
     this.addLink(other)
     if (other.origin !== runtime.origin) runtime.router.link(this, other)
     else if (other.actor !== undefined) other.actor.addLink(this.pid)
@@ -143,7 +143,7 @@ export class Actor extends BaseContext implements Task {
 
   unlink(pid: AnyPid): void {
     const other = this.runtime.adopt(checkPid('pid', pid))
-    if (this.acting()) this.dropLink(other)
+    if (this.isLive()) this.dropLink(other)
   }
 
   monitor(pid: AnyPid): Monitor {
@@ -178,7 +178,7 @@ export class Actor extends BaseContext implements Task {
   }
 
   stop(reason: unknown = 'normal'): void {
-    if (!this.acting()) return
+    if (!this.isLive()) return
     if (this.dispatcher !== undefined) this.dispatcher.stop(reason)
     else this.end(reason)
   }
@@ -248,8 +248,8 @@ export class Actor extends BaseContext implements Task {
   }
 
   /** Tells `observer` when this process has ended. Remove the cell to undo that. */
-  observe(observer: Observer): Cell<Observer> {
-    this.#observers ??= new Cell()
+  observe(observer: Observer): ListNode<Observer> {
+    this.#observers ??= new ListNode()
     return this.#observers.add(observer)
   }
 
@@ -317,9 +317,9 @@ export class Actor extends BaseContext implements Task {
     const body = this.#body
     if (body !== undefined) {
       this.#body = undefined
-      if (this.acting()) this.execute(body)
+      if (this.isLive()) this.execute(body)
     }
-    const acting = this.acting()
+    const acting = this.isLive()
     this.#scheduled = false
     if (!acting) return this.#announceEnd()
     const { mailbox } = this
@@ -361,7 +361,7 @@ export class Actor extends BaseContext implements Task {
 
   #limitReceive(receiver: Receiver, timeout: number): void {
     const giveUp = (): void => {
-      if (this.acting()) resolveReceiver(receiver, undefined)
+      if (this.isLive()) resolveReceiver(receiver, undefined)
     }
     try {
       aDuration('timeout', timeout)

@@ -13,12 +13,12 @@ import {
   SPAWN_CHECKS,
   someText,
 } from './arguments.js'
-import { Cell } from './collections/linked-list.js'
+import { ListNode } from './collections/linked-list.js'
 import { checkBehaviour, checkName, launch } from './launch.js'
 import { Request } from './mailbox.js'
 import type { ActorNode } from './node-types.js'
 import { checkPid, ProcessId } from './pid.js'
-import type { Tie } from './ports.js'
+import type { ExitHook } from './ports.js'
 import type { Runtime } from './runtime.js'
 import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait, type Waiter } from './scheduling/wait.js'
 import type {
@@ -48,7 +48,7 @@ export abstract class BaseContext implements Waiter {
   readonly system: boolean
   /** Set, with the reason, at the moment it ends. */
   ending: { readonly reason: unknown; refusals: number } | undefined = undefined
-  #ties: Cell<Tie> | undefined = undefined
+  #exitHooks: ListNode<ExitHook> | undefined = undefined
 
   constructor(runtime: Runtime, system: boolean) {
     this.runtime = runtime
@@ -59,26 +59,26 @@ export abstract class BaseContext implements Waiter {
   abstract get actor(): Actor | undefined
 
   /** Whether what it does now has effect. */
-  abstract acting(): boolean
+  abstract isLive(): boolean
 
   get node(): ActorNode {
     return this.runtime.node
   }
 
   /** Has `tie` released when this context ends. Remove the cell to undo that. */
-  tie(tie: Tie): Cell<Tie> {
-    this.#ties ??= new Cell()
-    return this.#ties.add(tie)
+  addExitHook(tie: ExitHook): ListNode<ExitHook> {
+    this.#exitHooks ??= new ListNode()
+    return this.#exitHooks.add(tie)
   }
 
   /** Has `send` pass a message on. A leader's context holds that back until its commit. */
   emit(message: unknown, send: (message: unknown) => void): void {
-    if (this.acting()) send(message)
+    if (this.isLive()) send(message)
   }
 
   /** What it holds, oldest first. */
-  listTies(): Tie[] {
-    return this.#ties?.items() ?? []
+  listExitHooks(): ExitHook[] {
+    return this.#exitHooks?.items() ?? []
   }
 
   /**
@@ -87,9 +87,9 @@ export abstract class BaseContext implements Waiter {
    * in the node's async context, since what it opens may outlive the caller.
    */
   waitFor<T>(action: string, subject: unknown, begin: (wait: Wait<T>) => void): Promise<T> {
-    if (!this.acting()) return this.refuse()
+    if (!this.isLive()) return this.refuse()
     const wait = new Wait<T>(this, action, subject)
-    wait.tie = this.tie(wait)
+    wait.exitHook = this.addExitHook(wait)
     try {
       this.runtime.asyncContext.runInternal(begin, wait)
     } catch (error) {
@@ -103,7 +103,7 @@ export abstract class BaseContext implements Waiter {
     if (options !== undefined) checkFields('the options', options, SPAWN_CHECKS)
     const parent = this.#parentFor(options)
     if (this.actor === undefined && this.runtime.stopping) throw stopped('shutdown')
-    if (!this.acting()) return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
+    if (!this.isLive()) return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
     const actor = this.runtime.create(this, parent, options)
     actor.begin(body)
     return actor.pid
@@ -125,22 +125,22 @@ export abstract class BaseContext implements Waiter {
 
   send(to: AnyPid | Key, message: unknown): void {
     checkMessage(message)
-    if (!this.acting()) return
+    if (!this.isLive()) return
     if (to instanceof ProcessId) this.runtime.send(to, message)
     else this.#sendToKey(checkTarget(to), message)
   }
 
   cast(to: AnyPid | Key, method: string, arg?: unknown): void {
     if (typeof method !== 'string') someText('method', method)
-    if (!this.acting()) return
+    if (!this.isLive()) return
     if (to instanceof ProcessId) this.castTo(to, method, arg)
     else this.#castToKey(checkTarget(to), method, arg)
   }
 
   call(to: AnyPid | Key, method: string, arg?: unknown, options?: CallOptions): Promise<unknown> {
-    if (!this.acting()) return this.refuse()
+    if (!this.isLive()) return this.refuse()
     const wait = new Wait(this, 'a call of', method, to)
-    wait.tie = this.tie(wait)
+    wait.exitHook = this.addExitHook(wait)
     try {
       if (typeof method !== 'string') someText('method', method)
       wait.obey(options, DEFAULT_TIMEOUT_MS)
@@ -167,7 +167,7 @@ export abstract class BaseContext implements Waiter {
   exit(pid: AnyPid, reason: unknown): void {
     const { runtime, actor } = this
     const to = runtime.adopt(checkPid('pid', pid))
-    if (!this.acting()) return
+    if (!this.isLive()) return
     const from = actor?.pid ?? runtime.pid
     if (to.origin !== runtime.origin) runtime.router.exit(from, to, reason)
     else to.actor?.signalExit(from, reason, false)
@@ -178,14 +178,14 @@ export abstract class BaseContext implements Waiter {
     if (own.node !== this.runtime.origin.name) {
       throw badArgument('pid', 'a pid of this node (monitor a remote one instead)', pid)
     }
-    return own.actor?.acting() ?? false
+    return own.actor?.isLive() ?? false
   }
 
   sleep(ms: number): Promise<void> {
     return this.waitFor('the end of a sleep', undefined, (wait) => {
       aDuration('ms', ms)
       const { timers } = this.runtime
-      const timer = timers.after(ms, { ring: () => wait.resolve() }, !this.system)
+      const timer = timers.after(ms, { fire: () => wait.resolve() }, !this.system)
       wait.onSettled(() => timers.cancel(timer))
     })
   }
@@ -205,7 +205,7 @@ export abstract class BaseContext implements Waiter {
       const ring = (): void => reject(stopped(ending.reason))
       if (++ending.refusals <= PROMPT_REFUSALS) this.runtime.env.clock.nextTurn(ring)
       // An ended process may be left hanging when the program ends. The program's own code may not.
-      else this.runtime.timers.after(SLOW_REFUSAL_MS, { ring }, this.actor === undefined)
+      else this.runtime.timers.after(SLOW_REFUSAL_MS, { fire: ring }, this.actor === undefined)
     })
     promise.catch(ignore)
     return promise
@@ -214,15 +214,15 @@ export abstract class BaseContext implements Waiter {
   /** Ends the context, and lets go of everything that it holds. */
   fence(reason: unknown): void {
     this.ending = { reason, refusals: 0 }
-    const ties = this.#ties
+    const ties = this.#exitHooks
     if (ties?.first !== undefined) this.#releaseTies(ties, reason)
-    this.#ties = undefined
+    this.#exitHooks = undefined
   }
 
   /** In the node's async context, since a tie may run user code, such as an abort listener. */
-  #releaseTies(ties: Cell<Tie>, reason: unknown): void {
+  #releaseTies(ties: ListNode<ExitHook>, reason: unknown): void {
     this.runtime.asyncContext.run(() => {
-      for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.release(reason)
+      for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.onExit(reason)
     })
   }
 

@@ -7,10 +7,10 @@ import type { ProcessId } from './pid.js'
 
 export function forceSend(from: Actor, to: ProcessId, message: unknown): void {
   if (to.origin === from.runtime.origin) from.send(to, message)
-  else if (from.acting()) from.runtime.router.send(to, message, true)
+  else if (from.isLive()) from.runtime.router.send(to, message, true)
 }
 
 export function forceCast(from: Actor, to: ProcessId, method: string, arg: unknown): void {
   if (to.origin === from.runtime.origin) from.cast(to, method, arg)
-  else if (from.acting()) from.runtime.router.cast(to, method, arg, true)
+  else if (from.isLive()) from.runtime.router.cast(to, method, arg, true)
 }

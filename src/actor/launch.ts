@@ -3,12 +3,12 @@
 
 import { badArgument, RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'
-import type { Cell } from './collections/linked-list.js'
+import type { ListNode } from './collections/linked-list.js'
 import type { BaseContext } from './context.js'
 import type { ProcessId } from './pid.js'
-import type { Caller, Tie } from './ports.js'
+import type { Caller, ExitHook } from './ports.js'
 import type { Runtime } from './runtime.js'
-import type { Alarm, Timer } from './scheduling/timers.js'
+import type { Timer, TimerHandler } from './scheduling/timers.js'
 import { stopped } from './scheduling/wait.js'
 import type { Name } from './types.js'
 
@@ -47,9 +47,9 @@ export interface Starter extends Caller<ProcessId> {
   onSettled?(action: () => void): void
 }
 
-export class Startup implements Tie, Alarm {
+export class Startup implements ExitHook, TimerHandler {
   readonly #actor: Actor
-  readonly #tie: Cell<Tie>
+  readonly #tie: ListNode<ExitHook>
   #timer: Timer | undefined = undefined
   #timeoutMs: number
   #orphaned = false
@@ -59,7 +59,7 @@ export class Startup implements Tie, Alarm {
     this.#actor = actor
     this.#caller = caller
     this.#timeoutMs = timeoutMs
-    this.#tie = actor.tie(this)
+    this.#tie = actor.addExitHook(this)
   }
 
   /** Once the name is claimed. A claim has the same limit, and says itself why it ran out. */
@@ -90,13 +90,13 @@ export class Startup implements Tie, Alarm {
     else this.#abandon(error, error)
   }
 
-  release(reason: unknown): void {
+  onExit(reason: unknown): void {
     const { pid, runtime } = this.#actor
     const message = `${pid} ended with ${runtime.exitLog.describe(reason)} while it was starting`
     this.#abandon(new RookeryError('exited', message, { cause: reason }), reason)
   }
 
-  ring(): void {
+  fire(): void {
     const what = this.#actor.label ?? this.#actor.pid
     const message = `the start of ${what} timed out after ${this.#timeoutMs} ms`
     this.#abandon(new RookeryError('timeout', message), 'killed')
@@ -140,7 +140,7 @@ export function launch(
   if (!patient) caller.onSettled?.(() => startup.orphan(timeout !== undefined))
   const begin = (): void =>
     runtime.scheduler.defer(() => {
-      if (!actor.acting()) return
+      if (!actor.isLive()) return
       startup.startTimer()
       behaviour.launch(actor, arg, startup)
     })

@@ -4,6 +4,8 @@ import type { Actor } from './actor.js'
 import { WeakTable } from './collections/weak-table.js'
 import type { AnyPid } from './types.js'
 
+const NODE_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}\p{M}_.@:-]{0,254}$/u
+
 /** The one implementation of a pid. Its fields compare, so `deepEqual` tells pids apart. */
 export class ProcessId implements AnyPid {
   declare readonly __pid: true
@@ -85,4 +87,12 @@ export function isPid(value: unknown): value is AnyPid {
 /** The name of the node that the process runs on. */
 export function nodeOf(pid: AnyPid): string {
   return checkPid('pid', pid).node
+}
+
+export function isNodeName(value: unknown): value is string {
+  return typeof value === 'string' && NODE_NAME.test(value)
+}
+
+export function isIncarnation(value: unknown): value is string {
+  return typeof value === 'string' && value.length > 0 && value.length <= 255
 }

@@ -9,9 +9,9 @@ import type { ProcessMonitor, Subscription } from './subscription.js'
 import type { Key, Name } from './types.js'
 
 /** Something that a process holds, and that is let go of at the moment it ends. */
-export interface Tie {
+export interface ExitHook {
   /** Runs before anyone hears of the end. It must not throw. */
-  release(reason: unknown): void
+  onExit(reason: unknown): void
 }
 
 /** Hears that a process has ended, after everything that the process sent. */

@@ -1,6 +1,6 @@
 import type { Env } from '../env/env.js'
 import { Actor } from './actor.js'
-import { Cell } from './collections/linked-list.js'
+import { ListNode } from './collections/linked-list.js'
 import { WeakTable } from './collections/weak-table.js'
 import type { BaseContext } from './context.js'
 import { ExitLog } from './exits/exit-log.js'
@@ -28,7 +28,7 @@ export class Runtime {
   readonly timers: Timers
   readonly aborts = new Aborts()
   /** The living processes, oldest first. */
-  readonly actors = new Cell<Actor>()
+  readonly actors = new ListNode<Actor>()
   actorsMade = 0
   subscriptionsMade = 0
   crashes = 0

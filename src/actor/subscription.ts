@@ -1,24 +1,24 @@
 import { inspect } from 'node:util'
 import type { Actor } from './actor.js'
-import type { Cell } from './collections/linked-list.js'
+import type { ListNode } from './collections/linked-list.js'
 import type { Source } from './mailbox.js'
-import type { Observer, Tie } from './ports.js'
+import type { ExitHook, Observer } from './ports.js'
 import type { AnyPid, Monitor, Signal } from './types.js'
 
 /** The one implementation of a Monitor: signals for one process, until `demonitor` or its end. */
-export class Subscription implements Monitor, Source, Tie {
+export class Subscription implements Monitor, Source, ExitHook {
   declare readonly __monitor: true
   readonly id: number
   cancelled = false
   readonly #watcher: Actor
-  #tie: Cell<Tie> | undefined
-  #onEnd: (() => void) | Cell<unknown> | undefined = undefined
+  #tie: ListNode<ExitHook> | undefined
+  #onEnd: (() => void) | ListNode<unknown> | undefined = undefined
 
   /** That of an ended process is inactive from the start. */
   constructor(watcher: Actor) {
     this.id = ++watcher.runtime.subscriptionsMade
     this.#watcher = watcher
-    this.#tie = watcher.acting() ? watcher.tie(this) : undefined
+    this.#tie = watcher.isLive() ? watcher.addExitHook(this) : undefined
   }
 
   get watcher(): Actor {
@@ -30,7 +30,7 @@ export class Subscription implements Monitor, Source, Tie {
   }
 
   /** How the source forgets this subscription: a function to call, or a cell to remove. */
-  onEnd(forget: (() => void) | Cell<unknown>): void {
+  onEnd(forget: (() => void) | ListNode<unknown>): void {
     this.#onEnd = forget
   }
 
@@ -41,10 +41,10 @@ export class Subscription implements Monitor, Source, Tie {
   /** Also takes back what is queued. */
   cancel(): void {
     this.cancelled = true
-    this.release()
+    this.onExit()
   }
 
-  release(): void {
+  onExit(): void {
     const forget = this.#onEnd
     this.#tie?.remove()
     this.#tie = undefined
@@ -69,6 +69,6 @@ export class ProcessMonitor extends Subscription implements Observer {
 
   down(reason: unknown): void {
     this.notify({ type: 'DOWN', ref: this, pid: this.#pid, reason })
-    this.release()
+    this.onExit()
   }
 }

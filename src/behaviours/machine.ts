@@ -94,8 +94,8 @@ export class RunningMachine {
       },
     })
     // An initial assignment may have ended the process, and then no tie would stop the machine.
-    if (!actor.acting()) return
-    actor.tie({ release: () => this.#machine.stop() })
+    if (!actor.isLive()) return
+    actor.addExitHook({ onExit: () => this.#machine.stop() })
     this.#step(() => this.#machine.start())
   }
 

@@ -7,7 +7,7 @@ import { describeMessage } from '../actor/exits/crash-report.js'
 import { Launcher, type Startup } from '../actor/launch.js'
 import { Notice, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
-import type { Caller, Dispatcher, Tie } from '../actor/ports.js'
+import type { Caller, Dispatcher, ExitHook } from '../actor/ports.js'
 import type { Behaviour, Process } from '../actor/types.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { type ApiOf, Failure, type Handlers, Later } from './reply.js'
@@ -101,6 +101,11 @@ export class Server implements Dispatcher {
     actor.dispatcher = this
   }
 
+  /** The state that tools show. A behaviour that is built on a server shows its user's part. */
+  userState(): unknown {
+    return this.state
+  }
+
   init(arg: unknown, startup: Startup): void {
     const { actor } = this
     const started = (state: unknown): void => {
@@ -123,7 +128,7 @@ export class Server implements Dispatcher {
     const { actor } = this
     const { mailbox } = actor
     let handled = 0
-    while (!this.#busy && mailbox !== undefined && mailbox.length > 0 && actor.acting()) {
+    while (!this.#busy && mailbox !== undefined && mailbox.length > 0 && actor.isLive()) {
       if (handled++ === budget) {
         actor.wake()
         break
@@ -217,7 +222,7 @@ export class Server implements Dispatcher {
   ): void {
     const { actor } = this
     actor.running = Promise.resolve(result).then((value) => {
-      if (!actor.acting()) return
+      if (!actor.isLive()) return
       actor.running = undefined
       fulfilled(value)
       this.#stopping ??= this.#hurried
@@ -235,7 +240,7 @@ export class Server implements Dispatcher {
 
   #reply(result: unknown): void {
     // A holder whose lease ran out during the handler ends here, and its caller is told so.
-    if (this.#caller === undefined || !this.actor.acting()) return
+    if (this.#caller === undefined || !this.actor.isLive()) return
     const caller = this.#caller
     this.#caller = undefined
     if (typeof result !== 'object') caller.resolve(result)
@@ -246,7 +251,7 @@ export class Server implements Dispatcher {
 
   #crash(error: unknown, entry: unknown): void {
     const { actor } = this
-    if (!actor.acting()) return
+    if (!actor.isLive()) return
     const message = entry instanceof Notice ? entry.message : entry
     actor.runtime.exitLog.crashed(actor, error, describeMessage(message))
     this.#terminate(error)
@@ -255,14 +260,14 @@ export class Server implements Dispatcher {
   /** The reason is logged before `terminate` runs, which may replace it by throwing or hanging. */
   #obey({ reason }: Shutdown): void {
     const { actor } = this
-    if (!actor.acting()) return
+    if (!actor.isLive()) return
     actor.runtime.exitLog.exited(actor, reason)
     this.#terminate(reason)
   }
 
   #terminate(reason: unknown): void {
     const { actor } = this
-    if (!actor.acting()) return
+    if (!actor.isLive()) return
     this.#busy = true
     try {
       const result = this.#behaviour.definition.terminate?.(this.state, reason, actor.self)
@@ -280,7 +285,7 @@ export class Server implements Dispatcher {
 }
 
 /** A deferred reply. If the server ends first, the caller is told that instead. */
-class PendingReply implements Tie {
+class PendingReply implements ExitHook {
   readonly #actor: Actor
   readonly #caller: Caller
 
@@ -290,9 +295,9 @@ class PendingReply implements Tie {
   }
 
   follow(promise: PromiseLike<unknown>): void {
-    const tie = this.#actor.tie(this)
+    const tie = this.#actor.addExitHook(this)
     const answer = (): Caller | undefined => {
-      const acting = this.#actor.acting()
+      const acting = this.#actor.isLive()
       tie.remove()
       return acting ? this.#caller : undefined
     }
@@ -302,7 +307,7 @@ class PendingReply implements Tie {
     )
   }
 
-  release(): void {
+  onExit(): void {
     abandonCall(this.#actor, this.#caller)
   }
 }

@@ -232,7 +232,8 @@ export class Supervision {
     if (actor === undefined) return
     this.#running.delete(actor.pid)
     // Its EXIT would be no news, and those of 100,000 children would look like a flood.
-    if (actor.ending === undefined) actor.tie({ release: () => actor.dropLink(this.#self.pid) })
+    if (actor.ending === undefined)
+      actor.addExitHook({ onExit: () => actor.dropLink(this.#self.pid) })
     await unwound(actor, await shutDown(actor, this.#self.pid, spec.shutdownMs))
     if (slot.actor === actor) slot.actor = undefined
   }

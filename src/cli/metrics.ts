@@ -148,7 +148,7 @@ export async function serveMetrics(ctx: Context, listen: number | string): Promi
   collectDefaultMetrics({ register: registry })
   const close = (): Promise<void> => closeServer(server)
   const node = contextOf(ctx.node)
-  if (node.acting()) node.tie({ release: () => void close() })
+  if (node.isLive()) node.addExitHook({ onExit: () => void close() })
   else await close()
   return { address, close }
 }

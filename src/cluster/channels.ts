@@ -123,7 +123,7 @@ export class Channels implements MeshObserver {
       }
       this.#ends.set(name, end)
       this.#endsById.set(end.id, end)
-      owner.tie({ release: () => this.#close(end) })
+      owner.addExitHook({ onExit: () => this.#close(end) })
       for (const connection of this.#remotes.keys()) end.announce(connection, Kind.open)
       for (const [connection, theirs] of this.#remotes) end.join(connection, theirs.get(name))
     }

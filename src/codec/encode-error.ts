@@ -3,7 +3,7 @@ import { type ErrorCode, printable, quote, RookeryError } from '../env/errors.js
 const LONGEST_PATH = 12
 
 /** What keeps a value from travelling. It collects the way to the field as it is thrown upwards. */
-export class Obstacle {
+export class EncodeError {
   readonly #code: ErrorCode
   readonly #problem: string
   /** Outermost first. */
@@ -14,15 +14,15 @@ export class Obstacle {
     this.#problem = problem
   }
 
-  static unsupported(what: string): Obstacle {
+  static unsupported(what: string): EncodeError {
     const advice =
       'use primitives, plain objects, arrays, Map, Set, Date, typed arrays, pids and errors'
-    return new Obstacle('badArgument', `is ${what}, which cannot be sent or stored; ${advice}`)
+    return new EncodeError('badArgument', `is ${what}, which cannot be sent or stored; ${advice}`)
   }
 
   /** Notes where `thrown` came from, if it is an obstacle, and returns it. */
   static within(thrown: unknown, container: object, key: unknown): unknown {
-    if (thrown instanceof Obstacle)
+    if (thrown instanceof EncodeError)
       thrown.#steps.unshift({ container, step: stepTo(container, key) })
     return thrown
   }

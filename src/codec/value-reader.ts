@@ -2,7 +2,7 @@
 // memory with what went in.
 
 import type { Origin, ProcessId } from '../actor/pid.js'
-import { isIncarnation, isNodeName } from '../cluster/transport/greeting.js'
+import { isIncarnation, isNodeName } from '../actor/pid.js'
 import { TokenRuns } from './token-runs.js'
 import {
   BINARY_CLASSES,

@@ -2,7 +2,7 @@
 
 import { types } from 'node:util'
 import { type Origin, ProcessId } from '../actor/pid.js'
-import { Obstacle } from './encode-error.js'
+import { EncodeError } from './encode-error.js'
 import {
   BINARY_CLASSES,
   DEEPEST_VALUE,
@@ -51,7 +51,7 @@ export class ValueWriter {
     try {
       this.#value(value, 0)
     } catch (thrown) {
-      throw thrown instanceof Obstacle ? thrown.toError(name) : thrown
+      throw thrown instanceof EncodeError ? thrown.toError(name) : thrown
     }
   }
 
@@ -72,7 +72,7 @@ export class ValueWriter {
     else if (typeof value === 'object' && value !== null) this.#composite(value, depth + 1)
     else if (typeof value === 'bigint') this.#bigint(value)
     else if (typeof value === 'function' || typeof value === 'symbol') {
-      throw Obstacle.unsupported(`a ${typeof value}`)
+      throw EncodeError.unsupported(`a ${typeof value}`)
     } else {
       this.tokens.push(value)
       this.#grow(1)
@@ -82,7 +82,7 @@ export class ValueWriter {
   #grow(bytes: number): void {
     this.size += bytes
     if (this.size > this.#sizeLimit) {
-      throw new Obstacle('tooLarge', `is larger than ${LARGEST_VALUE_BYTES / 2 ** 20} MiB`)
+      throw new EncodeError('tooLarge', `is larger than ${LARGEST_VALUE_BYTES / 2 ** 20} MiB`)
     }
   }
 
@@ -90,7 +90,7 @@ export class ValueWriter {
   #count(parts: number): void {
     this.#partsLeft -= parts
     if (this.#partsLeft < 0) {
-      throw new Obstacle('tooLarge', `has more than ${MOST_VALUE_PARTS} parts`)
+      throw new EncodeError('tooLarge', `has more than ${MOST_VALUE_PARTS} parts`)
     }
   }
 
@@ -141,7 +141,7 @@ export class ValueWriter {
 
   #composite(value: object, depth: number): void {
     if (depth > DEEPEST_VALUE && !(value instanceof ProcessId)) {
-      throw new Obstacle('tooLarge', `is more than ${DEEPEST_VALUE} levels deep`)
+      throw new EncodeError('tooLarge', `is more than ${DEEPEST_VALUE} levels deep`)
     }
     const prototype = Object.getPrototypeOf(value)
     if (prototype === Object.prototype) this.#object(value as Fields, depth)
@@ -174,7 +174,7 @@ export class ValueWriter {
     else if (isError(value)) this.#error(value, depth)
     else if (name === 'Object' && Object.getPrototypeOf(prototype) === null) {
       this.#object(value as Fields, depth)
-    } else throw Obstacle.unsupported(`an instance of ${name || 'a class'}`)
+    } else throw EncodeError.unsupported(`an instance of ${name || 'a class'}`)
   }
 
   #object(object: Fields, depth: number): void {
@@ -186,7 +186,7 @@ export class ValueWriter {
     try {
       for (; index < keys.length; index++) this.#value(values[index], depth)
     } catch (thrown) {
-      throw Obstacle.within(thrown, object, keys[index])
+      throw EncodeError.within(thrown, object, keys[index])
     }
   }
 
@@ -215,7 +215,7 @@ export class ValueWriter {
     try {
       for (; index < length; index++) this.#value(items[index], depth)
     } catch (thrown) {
-      throw Obstacle.within(thrown, items, index)
+      throw EncodeError.within(thrown, items, index)
     }
   }
 
@@ -227,7 +227,7 @@ export class ValueWriter {
         this.#value(key, depth)
         this.#value(value, depth)
       } catch (thrown) {
-        throw Obstacle.within(thrown, map, key)
+        throw EncodeError.within(thrown, map, key)
       }
     }
   }
@@ -268,7 +268,7 @@ export class ValueWriter {
         this.#value((error as unknown as Fields)[key], depth)
         this.tokens.push(index++ < listed.length)
       } catch (thrown) {
-        throw Obstacle.within(thrown, error, key)
+        throw EncodeError.within(thrown, error, key)
       }
     }
   }

@@ -7,9 +7,9 @@ import { checkNotReserved } from '../actor/reserved-names.js'
 import { Subscription } from '../actor/subscription.js'
 import type { AnyPid, Context, Monitor, Pid, Self, Term } from '../actor/types.js'
 import { badArgument } from '../env/errors.js'
-import type { Holding, Slot } from '../registry/table/entry.js'
-import type { Roster } from '../registry/table/pid-list.js'
-import { Table } from '../registry/table/table.js'
+import type { KeyEntry, Registration } from '../registry/table/entry.js'
+import type { PidList } from '../registry/table/pid-list.js'
+import { RegistryTable } from '../registry/table/table.js'
 import { pathOf, textOf } from '../registry/table/term.js'
 import { addMember, joinsOf } from './add-member.js'
 import { Placements } from './hash-pick.js'
@@ -26,8 +26,8 @@ export function join(ctx: Context, group: Term, ...pid: AnyPid[]): void {
   const { actor } = memberOf(ctx, pid)
   const path = pathOf(runtime, group)
   checkNotReserved('group', path)
-  if (!context.acting() || !actor?.acting()) return
-  const shelf = runtime.service(Table).groups
+  if (!context.isLive() || !actor?.isLive()) return
+  const shelf = runtime.service(RegistryTable).groups
   if (shelf.slots.get(path)?.heldBy(actor.pid) === undefined) shelf.admit(path, 1)
   addMember(actor, path)
 }
@@ -36,12 +36,12 @@ export function join(ctx: Context, group: Term, ...pid: AnyPid[]): void {
 export function leave(self: Self, group: Term): boolean
 export function leave(ctx: Context, group: Term, pid: AnyPid): boolean
 export function leave(ctx: Context, group: Term, ...pid: AnyPid[]): boolean {
-  const acting = contextOf(ctx).acting()
+  const acting = contextOf(ctx).isLive()
   const member = memberOf(ctx, pid)
   const holding = find(ctx, group)?.heldBy(member)
   checkNotReserved('group', group)
   if (holding === undefined || !acting) return false
-  if (joinsOf(holding) === 1) holding.release()
+  if (joinsOf(holding) === 1) holding.onExit()
   else holding.slot.shelf.setValue(holding, joinsOf(holding) - 1)
   return true
 }
@@ -80,7 +80,7 @@ export function pick<P = Pid>(
 
 /** The groups that have members. */
 export function which(ctx: Context): Term[] {
-  const slots = contextOf(ctx).runtime.service(Table).groups.slots.values()
+  const slots = contextOf(ctx).runtime.service(RegistryTable).groups.slots.values()
   return slots.filter((slot) => slot.size > 0).map((slot) => slot.term)
 }
 
@@ -99,9 +99,9 @@ export function watch(self: Self, group: Term): Monitor {
   const path = pathOf(actor.runtime, group)
   const ref = new Subscription(actor)
   if (!ref.active) return ref
-  const shelf = actor.runtime.service(Table).groups
+  const shelf = actor.runtime.service(RegistryTable).groups
   const slot = shelf.open(path)
-  const tell = ({ pid }: Holding, joins: number): void => {
+  const tell = ({ pid }: Registration, joins: number): void => {
     const pids = new Array<AnyPid>(Math.abs(joins)).fill(pid as ProcessId)
     if (joins !== 0)
       ref.notify({ type: joins > 0 ? 'JOINED' : 'LEFT', ref, group: slot.term, pids })
@@ -117,9 +117,9 @@ export function watch(self: Self, group: Term): Monitor {
   return ref
 }
 
-function find(ctx: Context, group: Term): Slot | undefined {
+function find(ctx: Context, group: Term): KeyEntry | undefined {
   const { runtime } = contextOf(ctx)
-  return runtime.service(Table).groups.slots.get(pathOf(runtime, group))
+  return runtime.service(RegistryTable).groups.slots.get(pathOf(runtime, group))
 }
 
 /** Only a pid that is left out means the caller: `undefined` is a lookup that found nothing. */
@@ -132,7 +132,7 @@ function memberOf(ctx: Context, given: readonly AnyPid[]): ProcessId {
   throw badArgument('pid', 'a pid of this node (a process joins on its own node)', pid)
 }
 
-function oncePerJoin(slot: Slot, roster: Roster): ProcessId[] {
+function oncePerJoin(slot: KeyEntry, roster: PidList): ProcessId[] {
   if (slot.total() === slot.size) return roster.copy()
   return roster.list().flatMap((pid) => new Array<ProcessId>(joinsOf(slot.heldBy(pid))).fill(pid))
 }

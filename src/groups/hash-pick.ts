@@ -7,7 +7,7 @@
 // one walks the order: either takes at most the square root of the number of cells in steps.
 
 import type { ProcessId } from '../actor/pid.js'
-import type { Holding, Listener, Slot } from '../registry/table/entry.js'
+import type { KeyEntry, Listener, Registration } from '../registry/table/entry.js'
 
 const HALF_BITS = 9
 const HALF_MASK = (1 << HALF_BITS) - 1
@@ -19,7 +19,7 @@ class Placement implements Listener {
   readonly #cells = new Map<number, ProcessId[]>()
   readonly #close: () => void
 
-  constructor(slot: Slot, closed: () => void) {
+  constructor(slot: KeyEntry, closed: () => void) {
     const stopListening = slot.shelf.listen(slot, this)
     this.#close = () => {
       stopListening()
@@ -28,13 +28,13 @@ class Placement implements Listener {
     for (const holding of slot.holdings()) this.added(holding)
   }
 
-  added(holding: Holding): void {
+  added(holding: Registration): void {
     const pid = holding.pid as ProcessId
     const cell = hashPid(pid) & CELL_MASK
     this.#cells.set(cell, [...(this.#cells.get(cell) ?? []), pid])
   }
 
-  removed({ pid, slot }: Holding): void {
+  removed({ pid, slot }: Registration): void {
     const cell = hashPid(pid as ProcessId) & CELL_MASK
     const others = this.#cells.get(cell)?.filter((other) => other !== pid) ?? []
     if (others.length > 0) this.#cells.set(cell, others)
@@ -58,9 +58,9 @@ class Placement implements Listener {
 }
 
 export class Placements {
-  readonly #groups = new Map<Slot, Placement>()
+  readonly #groups = new Map<KeyEntry, Placement>()
 
-  memberFor(slot: Slot, text: string): ProcessId | undefined {
+  memberFor(slot: KeyEntry, text: string): ProcessId | undefined {
     if (slot.size === 0) return undefined
     const placement = this.#groups.get(slot) ?? new Placement(slot, () => this.#groups.delete(slot))
     this.#groups.set(slot, placement)

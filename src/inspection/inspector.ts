@@ -62,8 +62,8 @@ export class Inspector {
       down: (peer) => this.#down(peer),
       message: (peer, message) => this.#receive(peer, message),
     })
-    owner.tie({
-      release: () => {
+    owner.addExitHook({
+      onExit: () => {
         for (const peer of this.#peers.values()) this.#down(peer)
         for (const id of this.#feeds.keys()) this.#closeFeed(id)
       },
@@ -104,7 +104,7 @@ export class Inspector {
       const cause = this.#pending.get(id)?.unsent ? 'cannot be reached' : 'did not answer'
       this.#pending.get(id)?.reject(new RookeryError('timeout', `${node} ${cause}`))
     }
-    const timer = timers.after(timeoutMs, { ring }, true)
+    const timer = timers.after(timeoutMs, { fire: ring }, true)
     return new Promise<T>((resolve, reject) => {
       const pending = { node, unsent: request, resolve, reject }
       this.#pending.set(id, pending)

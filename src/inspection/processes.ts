@@ -9,7 +9,6 @@ import { describeReceiver } from '../actor/receiver.js'
 import type { Runtime } from '../actor/runtime.js'
 import { Wait } from '../actor/scheduling/wait.js'
 import type { Key } from '../actor/types.js'
-import { Instance } from '../apps/leader/instance.js'
 import { RunningMachine } from '../behaviours/machine.js'
 import { Server } from '../behaviours/server.js'
 import { Supervision } from '../behaviours/supervision.js'
@@ -89,7 +88,9 @@ export function rowOf(actor: Actor): ProcessRow<ProcessId> {
 
 export function detailsOf(actor: Actor): ProcessDetails<ProcessId, Key> {
   const { mailbox, runtime } = actor
-  const waits = actor.listTies().filter((tie): tie is Wait => tie instanceof Wait && !tie.settled)
+  const waits = actor
+    .listExitHooks()
+    .filter((tie): tie is Wait => tie instanceof Wait && !tie.settled)
   const waitsFor = firstOf(waits).map((wait) => wait.describe())
   if (mailbox?.receiver?.settled === false) waitsFor.push(describeReceiver(mailbox.receiver))
   if (waitsFor.length === 0 && actor.running !== undefined) waitsFor.push('a promise of its own')
@@ -110,10 +111,9 @@ export function stateOf(actor: Actor): unknown {
     const message = `${actor.pid} is no server: its state is in its variables, which cannot be read`
     throw new RookeryError('badArgument', message)
   }
-  let { state } = actor.dispatcher
+  let state = actor.dispatcher.userState()
   if (state instanceof Supervision) state = firstOf(state.children())
   else if (state instanceof RunningMachine) state = state.snapshot()
-  else if (state instanceof Instance) state = state.replica.state
   return new Excerpt({ size: STATE_SIZE }).of(state)
 }
 

@@ -5,7 +5,7 @@ import type { Runtime } from '../actor/runtime.js'
 import { forEach, inSlices } from '../actor/scheduling/slices.js'
 import { quote } from '../env/errors.js'
 import { registryOf } from '../registry/registry.js'
-import type { Slot } from '../registry/table/entry.js'
+import type { KeyEntry } from '../registry/table/entry.js'
 import type { RegistryRow } from './report.js'
 
 const HOLDERS_SHOWN = 5
@@ -22,7 +22,7 @@ export async function searchRegistry(
 ): Promise<{ rows: RegistryRow<ProcessId>[]; more: boolean }> {
   const { table } = registryOf(runtime)
   const words = text.toLowerCase().split(/[\s,[\]'"]+/)
-  const found: Slot[] = []
+  const found: KeyEntry[] = []
   for (const shelf of [...table.global, table.groups, ...table.local]) {
     const search = forEach(shelf.slots, (slot) => {
       if (found.length > limit) return true
@@ -35,7 +35,7 @@ export async function searchRegistry(
   return { rows: found.slice(0, limit).map(rowOf), more: found.length > limit }
 }
 
-function rowOf(slot: Slot): RegistryRow<ProcessId> {
+function rowOf(slot: KeyEntry): RegistryRow<ProcessId> {
   const { type, scope, runtime } = slot.shelf
   const holders = [undefined, ...slot.pids().slice(0, HOLDERS_SHOWN)]
   const first = holders.flatMap((pid) => {

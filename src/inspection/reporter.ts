@@ -6,7 +6,7 @@ import type { Runtime } from '../actor/runtime.js'
 import { Peers } from '../cluster/peers.js'
 import { Coordination } from '../locks/coordination.js'
 import { Budget } from '../store/budget.js'
-import { limitIn } from '../store/deadline.js'
+import { deadlineIn } from '../store/deadline.js'
 import { EmbeddedStore } from '../store/embedded/embedded-store.js'
 import { NodeLog } from './node-log.js'
 import { rowOf } from './processes.js'
@@ -40,9 +40,9 @@ export class Reporter {
     name: K,
     read: (listed: boolean) => Sections[K],
   ): void {
-    const plug = { name, read, release: () => this.#plugs.delete(plug) }
+    const plug = { name, read, onExit: () => this.#plugs.delete(plug) }
     this.#plugs.add(plug)
-    owner.tie(plug)
+    owner.addExitHook(plug)
   }
 
   sections(listed: boolean): Sections {
@@ -108,7 +108,7 @@ export class Reporter {
     if (store instanceof EmbeddedStore) {
       return { kind: 'embedded', cluster, ...store.diagnose(), raft: store.progress() }
     }
-    const majority = await store.ready(limitIn(this.#runtime, PROBE_MS)).then(
+    const majority = await store.ready(deadlineIn(this.#runtime, PROBE_MS)).then(
       () => true,
       () => false,
     )

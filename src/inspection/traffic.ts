@@ -4,7 +4,7 @@ import type { Actor } from '../actor/actor.js'
 import type { Request } from '../actor/mailbox.js'
 import type { Tap } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
-import type { Alarm } from '../actor/scheduling/timers.js'
+import type { TimerHandler } from '../actor/scheduling/timers.js'
 
 const WINDOW_MS = 1000
 /** Counting stops this long after it was last asked for. */
@@ -23,7 +23,7 @@ class Window {
   }
 }
 
-export class Traffic implements Tap, Alarm {
+export class Traffic implements Tap, TimerHandler {
   readonly #runtime: Runtime
   readonly #tracers = new Map<Actor, Set<Tracer>>()
   /** The tap that was there before, as a simulation's is. */
@@ -79,7 +79,7 @@ export class Traffic implements Tap, Alarm {
     for (const tracer of this.#tracers.get(by) ?? []) tracer(value, request)
   }
 
-  ring(): void {
+  fire(): void {
     const now = this.#runtime.env.clock.monotonic()
     const window = this.#current as Window
     window.seconds = (now - window.start) / 1000

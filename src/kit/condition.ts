@@ -39,6 +39,6 @@ export function rest(context: BaseContext, ms: number): Promise<void> {
 
 function endAfter({ runtime }: BaseContext, wait: Wait<void>, ms: number): void {
   if (!Number.isFinite(ms)) return
-  const timer = runtime.timers.after(ms, { ring: () => wait.resolve() }, false)
+  const timer = runtime.timers.after(ms, { fire: () => wait.resolve() }, false)
   wait.onSettled(() => runtime.timers.cancel(timer))
 }

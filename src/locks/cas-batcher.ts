@@ -5,16 +5,16 @@
 
 import type { Runtime } from '../actor/runtime.js'
 import { hasCode } from '../env/errors.js'
-import { isOver, isTransient, limitIn, pause, unknownOutcome } from '../store/deadline.js'
+import { deadlineIn, hasPassed, isTransient, pause, unknownOutcome } from '../store/deadline.js'
 import {
+  type Deadline,
   type Entry,
   type LeaseId,
-  type Limit,
   MAX_OPERATIONS,
   MAX_TRANSACTION_BYTES,
-  type Outcome,
   type Store,
   type Transaction,
+  type TransactionResult,
   unchanged,
 } from '../store/store.js'
 
@@ -33,14 +33,14 @@ interface Swap {
   readonly key: string
   readonly expected: Entry | undefined
   readonly content: Content | undefined
-  readonly limit: Limit
+  readonly limit: Deadline
   readonly resolve: (verdict: Verdict) => void
   readonly reject: (error: unknown) => void
   /** Whether a try may have applied. */
   sent: boolean
 }
 
-export class Swaps {
+export class CasBatcher {
   /** The node has left the cluster that these swaps were meant for. */
   abandoned = false
   readonly #runtime: Runtime
@@ -58,7 +58,7 @@ export class Swaps {
     key: string,
     expected: Entry | undefined,
     content: Content | undefined,
-    limit: Limit,
+    limit: Deadline,
   ): Promise<Verdict> {
     if (this.#fresh.length === 0) this.#runtime.env.clock.nextTurn(() => this.#flush())
     return new Promise((resolve, reject) => {
@@ -89,11 +89,11 @@ export class Swaps {
     const runtime = this.#runtime
     let swaps = batch
     while (swaps.length > 0 && !this.abandoned) {
-      const deadlines = swaps.map(({ limit }) => limit.deadline)
-      const deadline = Math.min(limitIn(runtime).deadline, ...deadlines)
-      let outcome: Outcome
+      const deadlines = swaps.map(({ limit }) => limit.at)
+      const deadline = Math.min(deadlineIn(runtime).at, ...deadlines)
+      let outcome: TransactionResult
       try {
-        outcome = await this.#store.transact(transactionOf(swaps), { deadline })
+        outcome = await this.#store.transact(transactionOf(swaps), { at: deadline })
       } catch (error) {
         swaps = swaps.filter((swap) => this.#survives(swap, error))
         if (swaps.length > 0) await pause(runtime)
@@ -109,7 +109,7 @@ export class Swaps {
   #survives(swap: Swap, error: unknown): boolean {
     swap.sent ||= hasCode(error, 'unknownOutcome')
     const spent = swap.sent && swap.expected === undefined && swap.content?.lease === undefined
-    if (isTransient(error) && !spent && !isOver(this.#runtime, swap.limit)) return true
+    if (isTransient(error) && !spent && !hasPassed(this.#runtime, swap.limit)) return true
     swap.reject(swap.sent && isTransient(error) ? unknownOutcome() : error)
     return false
   }
@@ -128,7 +128,7 @@ function transactionOf(swaps: readonly Swap[]): Transaction {
 }
 
 /** Whether the outcome decides this swap. */
-function settle(swap: Swap, index: number, outcome: Outcome, learn: Learn): boolean {
+function settle(swap: Swap, index: number, outcome: TransactionResult, learn: Learn): boolean {
   const { key, expected, content } = swap
   const { applied, revision, found } = outcome
   const created = expected?.created ?? revision

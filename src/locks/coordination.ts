@@ -2,8 +2,8 @@ import type { Runtime } from '../actor/runtime.js'
 import type { Folder } from '../env/env.js'
 import { blockedBy, within } from '../store/deadline.js'
 import { PeerOptions } from '../store/peer-options.js'
-import type { Limit, Store } from '../store/store.js'
-import { Claims } from './locks.js'
+import type { Deadline, Store } from '../store/store.js'
+import { Locks } from './locks.js'
 import { NodeLease } from './node-lease.js'
 import { noteLease, readLeaseNote, revokeNotedLease } from './previous-lease.js'
 import { SharedValues } from './shared-values.js'
@@ -12,8 +12,8 @@ import { SharedValues } from './shared-values.js'
 export class Coordination {
   readonly store: Store
   readonly lease: NodeLease
-  readonly names: Claims
-  readonly leaders: Claims
+  readonly names: Locks
+  readonly leaders: Locks
   readonly shared: SharedValues
   readonly #runtime: Runtime
   /** Resolves once the names of the node's earlier run are free. */
@@ -23,8 +23,8 @@ export class Coordination {
     this.#runtime = runtime
     this.store = store
     this.lease = new NodeLease(runtime, store, leaseMs)
-    this.names = new Claims(runtime, store, this.lease, { prefix: 'names/', reclaims: true })
-    this.leaders = new Claims(runtime, store, this.lease, { prefix: 'leaders/', reclaims: false })
+    this.names = new Locks(runtime, store, this.lease, { prefix: 'names/', reclaims: true })
+    this.leaders = new Locks(runtime, store, this.lease, { prefix: 'leaders/', reclaims: false })
     this.shared = new SharedValues(runtime, store)
   }
 
@@ -41,18 +41,19 @@ export class Coordination {
   }
 
   /** Resolves once the store can commit, and this node knows its names, leaders and values. */
-  async ready(limit: Limit): Promise<void> {
+  async ready(limit: Deadline): Promise<void> {
     await this.store.ready(limit)
     if (this.#tidied !== undefined) {
       await within(this.#runtime, limit, this.#tidied, () =>
         blockedBy(this.#runtime, 'the node is still freeing the names of its earlier run'),
       )
     }
-    for (const { mirror } of [this.names, this.leaders, this.shared]) await mirror.filled(limit)
+    for (const { cache: mirror } of [this.names, this.leaders, this.shared])
+      await mirror.filled(limit)
   }
 
   close(): Promise<void> {
-    for (const { mirror } of [this.names, this.leaders, this.shared]) mirror.close()
+    for (const { cache: mirror } of [this.names, this.leaders, this.shared]) mirror.close()
     return this.lease.close()
   }
 }

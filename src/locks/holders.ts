@@ -3,28 +3,28 @@
 // its claim is confirmed until it ends or lets go, whatever the store still says or says already.
 
 import type { Actor } from '../actor/actor.js'
-import type { Cell } from '../actor/collections/linked-list.js'
-import type { Tie } from '../actor/ports.js'
+import type { ListNode } from '../actor/collections/linked-list.js'
+import type { ExitHook } from '../actor/ports.js'
 import type { LeaseId } from '../store/store.js'
-import type { Claim } from './lock-record.js'
+import type { LockRecord } from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 
-export interface Holding {
+export interface HeldLock {
   readonly actor: Actor
-  readonly tie: Cell<Tie>
-  claim: Claim
+  readonly tie: ListNode<ExitHook>
+  claim: LockRecord
   /** None between a merge of clusters and the claim's renewal in the new one. */
   lease: LeaseId | undefined
   /** While its holder is letting go of it, so that a change in the store is no loss. */
   parting: boolean
 }
 
-export type ClaimListener = (key: string, claim: Claim | undefined) => void
+export type LockListener = (key: string, claim: LockRecord | undefined) => void
 
-export class Holdings {
-  readonly own = new Map<string, Holding>()
-  readonly shown = new Map<string, Claim>()
-  readonly listeners = new Set<ClaimListener>()
+export class Holders {
+  readonly own = new Map<string, HeldLock>()
+  readonly shown = new Map<string, LockRecord>()
+  readonly listeners = new Set<LockListener>()
   readonly #lease: NodeLease
   readonly #dropped: (key: string) => void
 
@@ -34,41 +34,41 @@ export class Holdings {
   }
 
   /** Takes the place of an earlier holding of the key, with no moment between them. */
-  hold(actor: Actor, claim: Claim, lease: LeaseId): void {
+  hold(actor: Actor, claim: LockRecord, lease: LeaseId): void {
     const earlier = this.own.get(claim.key)
-    const tie = actor.tie({ release: () => this.drop(holding) })
-    const holding: Holding = { actor, tie, claim, lease, parting: false }
+    const tie = actor.addExitHook({ onExit: () => this.drop(holding) })
+    const holding: HeldLock = { actor, tie, claim, lease, parting: false }
     this.#lease.guard(actor)
     if (earlier !== undefined) this.#untie(earlier)
     this.own.set(claim.key, holding)
     this.show(claim.key, claim)
   }
 
-  isCurrent(holding: Holding): boolean {
+  isCurrent(holding: HeldLock): boolean {
     return this.own.get(holding.claim.key) === holding
   }
 
-  drop(holding: Holding): void {
+  drop(holding: HeldLock): void {
     if (!this.isCurrent(holding)) return
     this.#untie(holding)
     this.own.delete(holding.claim.key)
     this.#dropped(holding.claim.key)
   }
 
-  show(key: string, claim: Claim | undefined): void {
+  show(key: string, claim: LockRecord | undefined): void {
     const old = this.shown.get(key)
     if (claim === undefined) this.shown.delete(key)
     else this.shown.set(key, claim)
     if (!isSame(old, claim)) for (const listener of this.listeners) listener(key, claim)
   }
 
-  #untie({ actor, tie }: Holding): void {
+  #untie({ actor, tie }: HeldLock): void {
     tie.remove()
     this.#lease.unguard(actor)
   }
 }
 
-function isSame(one: Claim | undefined, other: Claim | undefined): boolean {
+function isSame(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
   if (one === undefined || other === undefined) return one === other
   const sameHolder = one.pid === other.pid && one.token === other.token
   return sameHolder && Buffer.compare(one.payload, other.payload) === 0

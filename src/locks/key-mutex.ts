@@ -1,9 +1,9 @@
 import type { Runtime } from '../actor/runtime.js'
 import { blockedBy, within } from '../store/deadline.js'
-import type { Limit } from '../store/store.js'
+import type { Deadline } from '../store/store.js'
 
 /** Runs the jobs of one key one after another, in the order in which they were asked for. */
-export class KeyTurns {
+export class KeyMutex {
   readonly #runtime: Runtime
   readonly #idle: (key: string) => void
   /** For each key with a running job, what starts those that wait. */
@@ -20,7 +20,7 @@ export class KeyTurns {
   }
 
   /** Rejects, without running the job, if the job's turn has not come by the limit. */
-  async run<T>(key: string, limit: Limit, job: () => T | Promise<T>): Promise<T> {
+  async run<T>(key: string, limit: Deadline, job: () => T | Promise<T>): Promise<T> {
     if (this.busy(key)) await this.#awaitTurn(key, limit)
     else this.#waiting.set(key, undefined)
     try {
@@ -30,7 +30,7 @@ export class KeyTurns {
     }
   }
 
-  async #awaitTurn(key: string, limit: Limit): Promise<void> {
+  async #awaitTurn(key: string, limit: Deadline): Promise<void> {
     const waiting = this.#waiting.get(key) ?? new Set()
     this.#waiting.set(key, waiting)
     let start!: () => void

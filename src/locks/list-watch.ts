@@ -2,7 +2,7 @@ import { Queue } from '../actor/collections/queue.js'
 import type { Runtime } from '../actor/runtime.js'
 import { inSlices, type Steps } from '../actor/scheduling/slices.js'
 import { ignore } from '../actor/scheduling/wait.js'
-import { ATTEMPT_MS, limitIn, pause, recover } from '../store/deadline.js'
+import { ATTEMPT_MS, deadlineIn, pause, recover } from '../store/deadline.js'
 import type { Change, Listing, Store } from '../store/store.js'
 
 const RESTART_MS = 1000
@@ -11,7 +11,7 @@ const RESTART_MS = 1000
  * Work that may be too long for one turn is returned as steps. They run in slices, and what the
  * store says next waits for them. When the node moves, the steps that are left never run.
  */
-export interface Follower {
+export interface ListWatcher {
   /** Everything under the prefix: at first, and again whenever changes were missed. */
   listed(listing: Listing): Steps | void
   changed(revision: bigint, changes: readonly Change[]): Steps | void
@@ -25,11 +25,11 @@ type Job = () => Steps | void
  * Lists a prefix and watches it, for as long as it takes. A follower that throws gets a new listing.
  * Returns the way to end that.
  */
-export function follow(
+export function listWatch(
   runtime: Runtime,
   store: Store,
   prefix: string,
-  follower: Follower,
+  follower: ListWatcher,
 ): () => void {
   let round = 0
   let endWatch = ignore
@@ -115,7 +115,7 @@ export async function listPatiently(
 ): Promise<Listing | undefined> {
   for (let tries = 1; wanted(); tries++) {
     try {
-      return await store.list(prefix, limitIn(runtime, tries * ATTEMPT_MS))
+      return await store.list(prefix, deadlineIn(runtime, tries * ATTEMPT_MS))
     } catch (error) {
       await recover(runtime, error)
     }

@@ -12,14 +12,14 @@ const NEWLINE = 10
 
 export const NO_PAYLOAD = new Uint8Array(0)
 
-export interface Claim {
+export interface LockRecord {
   readonly key: string
   readonly pid: ProcessId
   /** The revision at which this holder acquired the key. */
   readonly token: bigint
   readonly payload: Uint8Array
   /** The process on another node that the holder is giving it to. */
-  readonly heir?: ProcessId
+  readonly successor?: ProcessId
 }
 
 export function checkPayload({ length }: Uint8Array): void {
@@ -29,19 +29,28 @@ export function checkPayload({ length }: Uint8Array): void {
 }
 
 /** A write that acquires cannot know its own revision. Its token is 0, which stands for that. */
-export function encodeClaim({ pid, token, payload, heir }: Omit<Claim, 'key'>): Uint8Array {
+export function encodeLockRecord({
+  pid,
+  token,
+  payload,
+  successor: heir,
+}: Omit<LockRecord, 'key'>): Uint8Array {
   pid.origin.share(pid)
   const line = `${words(pid)} ${token}${heir === undefined ? '' : ` ${words(heir)}`}`
   return joinLine(line, payload)
 }
 
-export function decodeClaim(runtime: Runtime, key: string, { value, modified }: Entry): Claim {
+export function decodeLockRecord(
+  runtime: Runtime,
+  key: string,
+  { value, modified }: Entry,
+): LockRecord {
   const [line, payload] = splitLine(value)
   const parts = line.split(' ')
   const pidAt = (at: number): ProcessId =>
     runtime.originOf(parts[at] as string, parts[at + 1] as string).pid(Number(parts[at + 2]))
   const token = parts[3] === '0' ? modified : BigInt(parts[3] as string)
-  return { key, pid: pidAt(0), token, payload, heir: parts.length > 4 ? pidAt(4) : undefined }
+  return { key, pid: pidAt(0), token, payload, successor: parts.length > 4 ? pidAt(4) : undefined }
 }
 
 export function joinLine(line: string, payload: Uint8Array): Uint8Array {

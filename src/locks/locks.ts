@@ -16,23 +16,29 @@ import { Peers } from '../cluster/peers.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import {
   blockedBy,
-  isOver,
-  limitIn,
+  deadlineIn,
+  hasPassed,
   noQuorum,
   pause,
   recover,
   unknownOutcome,
 } from '../store/deadline.js'
-import { type Comparison, type Entry, type Limit, type Store, unchanged } from '../store/store.js'
+import {
+  type Comparison,
+  type Deadline,
+  type Entry,
+  type Store,
+  unchanged,
+} from '../store/store.js'
 import type { Content } from './cas-batcher.js'
-import { type ClaimListener, type Holding, Holdings } from './holders.js'
-import { KeyTurns } from './key-mutex.js'
-import { type Claim, checkPayload, decodeClaim, encodeClaim } from './lock-record.js'
+import { type HeldLock, Holders, type LockListener } from './holders.js'
+import { KeyMutex } from './key-mutex.js'
+import { checkPayload, decodeLockRecord, encodeLockRecord, type LockRecord } from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
-import { Mirror } from './watch-cache.js'
+import { WatchCache } from './watch-cache.js'
 
-export type { Claim }
+export type { LockRecord as Claim }
 
 /** How often a request looks again while it waits for another node's move. */
 const LOOK_AGAIN_MS = 5
@@ -45,45 +51,45 @@ export const RESERVED_FOR_STANDBY =
   "the name is reserved for a standby that has not taken it; if the standby's node is down, " +
   "the reservation ends with that node's lease"
 
-export interface ClaimRules {
+export interface LockRules {
   readonly prefix: string
   /** Whether holders claim their keys again when their node joins another cluster, or else end. */
   readonly reclaims: boolean
 }
 
-export class Claims {
-  readonly mirror: Mirror
+export class Locks {
+  readonly cache: WatchCache
   readonly #runtime: Runtime
   readonly #lease: NodeLease
   readonly #heldPrefix: string
-  readonly #holdings: Holdings
+  readonly #holdings: Holders
   readonly #standbys: Standbys
-  readonly #turns: KeyTurns
+  readonly #turns: KeyMutex
   readonly #queueListeners = new Set<(key: string) => void>()
   #postponed: string[] = []
   #claimsMade = 0
   /** For a key with waiting jobs: `#claimsMade` when the store was last asked and refused a claim. */
   readonly #refusedUpTo = new Map<string, number>()
 
-  constructor(runtime: Runtime, store: Store, lease: NodeLease, { prefix, reclaims }: ClaimRules) {
+  constructor(runtime: Runtime, store: Store, lease: NodeLease, { prefix, reclaims }: LockRules) {
     this.#runtime = runtime
     this.#lease = lease
     this.#heldPrefix = `${prefix}held/`
-    this.mirror = new Mirror(runtime, store, prefix, (...change) => this.#changed(...change))
-    this.#holdings = new Holdings(lease, (key) => this.#dropped(key))
-    this.#standbys = new Standbys(runtime, this.mirror, lease, `${prefix}queue/`)
-    this.#turns = new KeyTurns(runtime, (key) => {
+    this.cache = new WatchCache(runtime, store, prefix, (...change) => this.#changed(...change))
+    this.#holdings = new Holders(lease, (key) => this.#dropped(key))
+    this.#standbys = new Standbys(runtime, this.cache, lease, `${prefix}queue/`)
+    this.#turns = new KeyMutex(runtime, (key) => {
       this.#refusedUpTo.delete(key)
       if (!this.#holdings.own.has(key)) this.#review(key)
     })
     lease.observe({ lost() {}, moved: (limit) => this.#moved(reclaims, limit) })
   }
 
-  holder(key: string): Claim | undefined {
+  holder(key: string): LockRecord | undefined {
     return this.#holdings.shown.get(key)
   }
 
-  list(): Iterable<Claim> {
+  list(): Iterable<LockRecord> {
     return this.#holdings.shown.values()
   }
 
@@ -100,7 +106,7 @@ export class Claims {
   }
 
   /** `listener` hears of each change at once, before the request that made it resolves. */
-  observe(listener: ClaimListener): () => void {
+  observe(listener: LockListener): () => void {
     this.#holdings.listeners.add(listener)
     return () => this.#holdings.listeners.delete(listener)
   }
@@ -111,13 +117,18 @@ export class Claims {
   }
 
   /** False if the key is taken; `holder` then says by whom. */
-  async claim(actor: Actor, key: string, payload: Uint8Array, limit: Limit): Promise<boolean> {
+  async tryAcquire(
+    actor: Actor,
+    key: string,
+    payload: Uint8Array,
+    limit: Deadline,
+  ): Promise<boolean> {
     checkPayload(payload)
     const runtime = this.#runtime
     const number = ++this.#claimsMade
     for (;;) {
       const won = await this.#turns.run(key, limit, async () => {
-        if (this.#holdings.own.get(key)?.actor.acting()) return false
+        if (this.#holdings.own.get(key)?.actor.isLive()) return false
         const reserved = this.isWanted(key)
         // One refusal answers every claim that was made before the store was asked.
         const answered = number <= (this.#refusedUpTo.get(key) ?? 0)
@@ -125,56 +136,56 @@ export class Claims {
         const made = this.#claimsMade
         // A free key is the oldest standby's.
         if (reserved) await this.refresh(key, limit)
-        else if (await this.#acquire(actor, key, payload, undefined, limit)) return true
+        else if (await this.#write(actor, key, payload, undefined, limit)) return true
         this.#refusedUpTo.set(key, made)
         return false
       })
       if (won || this.holder(key) !== undefined) return won
       do {
         await pause(runtime, LOOK_AGAIN_MS)
-        if (isOver(runtime, limit)) throw blockedBy(runtime, RESERVED_FOR_STANDBY)
+        if (hasPassed(runtime, limit)) throw blockedBy(runtime, RESERVED_FOR_STANDBY)
       } while (this.isWanted(key) && this.holder(key) === undefined)
     }
   }
 
   /** Brings `holder(key)` up to the store's present. */
-  refresh(key: string, limit: Limit): Promise<void> {
-    return this.mirror.fetch(this.#heldPrefix + key, limit)
+  refresh(key: string, limit: Deadline): Promise<void> {
+    return this.cache.fetch(this.#heldPrefix + key, limit)
   }
 
   /** Resolves when `actor` holds the key, and never if it ends first. */
   async standby(actor: Actor, key: string, payload: Uint8Array): Promise<void> {
     checkPayload(payload)
     await new Promise<void>((served) => {
-      if (!actor.acting()) return
+      if (!actor.isLive()) return
       if (this.#holdings.own.get(key)?.actor === actor) served()
       else this.#standbys.add(actor, key, payload, served)
     })
   }
 
   /** False if `actor` does not hold the key, as for `release` and `giveAway`. */
-  async update(actor: Actor, key: string, payload: Uint8Array, limit: Limit): Promise<boolean> {
+  async update(actor: Actor, key: string, payload: Uint8Array, limit: Deadline): Promise<boolean> {
     checkPayload(payload)
     return this.#asHolder(actor, key, limit, (holding) =>
       this.#rewrite(holding, { ...holding.claim, payload }, limit),
     )
   }
 
-  release(actor: Actor, key: string, limit: Limit): Promise<boolean> {
+  release(actor: Actor, key: string, limit: Deadline): Promise<boolean> {
     return this.#part(actor, key, limit, (holding) => this.#rewrite(holding, undefined, limit))
   }
 
   /** To a process that has ended or whose node is not connected, this is `release`. */
-  giveAway(actor: Actor, key: string, to: ProcessId, limit: Limit): Promise<boolean> {
+  transfer(actor: Actor, key: string, to: ProcessId, limit: Deadline): Promise<boolean> {
     const runtime = this.#runtime
     const heir = runtime.adopt(to)
     if (heir === actor.pid) return this.#asHolder(actor, key, limit, async () => {})
     return this.#part(actor, key, limit, async (holding) => {
       const peers = runtime.service(Peers).list()
       if (peers.some(({ origin }) => origin === heir.origin)) {
-        await this.#rewrite(holding, { ...holding.claim, heir }, limit)
+        await this.#rewrite(holding, { ...holding.claim, successor: heir }, limit)
         while (this.#holdings.isCurrent(holding)) {
-          if (isOver(runtime, limit)) {
+          if (hasPassed(runtime, limit)) {
             const message = `the name was offered to ${heir}, whose node has not taken it in time; it may yet`
             throw new RookeryError('unknownOutcome', message)
           }
@@ -187,11 +198,11 @@ export class Claims {
   }
 
   #entry(key: string): Entry | undefined {
-    return this.mirror.get(this.#heldPrefix + key)
+    return this.cache.get(this.#heldPrefix + key)
   }
 
-  #decode(key: string, entry: Entry | undefined): Claim | undefined {
-    return entry && decodeClaim(this.#runtime, key, entry)
+  #decode(key: string, entry: Entry | undefined): LockRecord | undefined {
+    return entry && decodeLockRecord(this.#runtime, key, entry)
   }
 
   #isLocal(pid: ProcessId | undefined): boolean {
@@ -203,10 +214,10 @@ export class Claims {
     storeKey: string,
     expected: Entry | undefined,
     content: Content | undefined,
-    limit: Limit,
+    limit: Deadline,
   ): Promise<boolean> {
     try {
-      const verdict = await this.mirror.swap(storeKey, expected, content, limit)
+      const verdict = await this.cache.swap(storeKey, expected, content, limit)
       return verdict === 'applied'
     } catch (error) {
       if (content?.lease === undefined || !hasCode(error, 'notFound')) throw error
@@ -219,28 +230,28 @@ export class Claims {
    * Takes a key that is free or a stray, or with `gift`, the claim that has that token. False if
    * the store has something else.
    */
-  async #acquire(
+  async #write(
     actor: Actor,
     key: string,
     payload: Uint8Array,
     gift: bigint | undefined,
-    limit: Limit,
+    limit: Deadline,
   ): Promise<boolean> {
     const storeKey = this.#heldPrefix + key
-    const value = encodeClaim({ pid: actor.pid, token: 0n, payload })
+    const value = encodeLockRecord({ pid: actor.pid, token: 0n, payload })
     for (let tried = false; ; tried = true) {
       const lease = this.#lease.current ?? (await this.#lease.acquire(limit))
-      const found = this.mirror.get(storeKey)
+      const found = this.cache.get(storeKey)
       const stored = this.#decode(key, found)
       const ours = stored !== undefined && (this.#isLocal(stored.pid) || stored.token === gift)
       // Only the store can say that a key is taken: the mirror may be behind.
       if (!ours && (gift !== undefined || (tried && stored !== undefined))) return false
       if (actor.ending !== undefined) throw stopped(actor.ending.reason)
-      if (isOver(this.#runtime, limit)) throw tried ? unknownOutcome() : noQuorum()
+      if (hasPassed(this.#runtime, limit)) throw tried ? unknownOutcome() : noQuorum()
       if (!(await this.#swap(storeKey, ours ? found : undefined, { value, lease }, limit))) continue
-      const entry = this.mirror.get(storeKey)
+      const entry = this.cache.get(storeKey)
       const confirmed = entry?.lease === lease && lease === this.#lease.current
-      if (!confirmed || limit.signal?.aborted || !actor.acting()) continue
+      if (!confirmed || limit.signal?.aborted || !actor.isLive()) continue
       this.#holdings.hold(actor, { key, pid: actor.pid, token: entry.modified, payload }, lease)
       this.#standbys.serve(key, actor)
       return true
@@ -251,10 +262,10 @@ export class Claims {
   async #inherit(
     { actor }: ProcessId,
     { key, payload, token }: { key: string; payload: Uint8Array; token?: bigint },
-    limit: Limit,
+    limit: Deadline,
   ): Promise<boolean> {
     try {
-      return actor !== undefined && (await this.#acquire(actor, key, payload, token, limit))
+      return actor !== undefined && (await this.#write(actor, key, payload, token, limit))
     } catch (error) {
       if (actor?.ending === undefined) throw error
       return false
@@ -264,12 +275,12 @@ export class Claims {
   #asHolder(
     actor: Actor,
     key: string,
-    limit: Limit,
-    job: (holding: Holding) => Promise<void>,
+    limit: Deadline,
+    job: (holding: HeldLock) => Promise<void>,
   ): Promise<boolean> {
     return this.#turns.run(key, limit, async () => {
       const holding = this.#holdings.own.get(key)
-      if (holding?.actor !== actor || !actor.acting()) return false
+      if (holding?.actor !== actor || !actor.isLive()) return false
       await job(holding)
       return true
     })
@@ -279,8 +290,8 @@ export class Claims {
   #part(
     actor: Actor,
     key: string,
-    limit: Limit,
-    job: (holding: Holding) => Promise<void>,
+    limit: Deadline,
+    job: (holding: HeldLock) => Promise<void>,
   ): Promise<boolean> {
     return this.#asHolder(actor, key, limit, async (holding) => {
       holding.parting = true
@@ -297,12 +308,12 @@ export class Claims {
   }
 
   /** Overwrites the holding's entry, or without a claim deletes it. */
-  async #rewrite(holding: Holding, claim: Claim | undefined, limit: Limit): Promise<void> {
+  async #rewrite(holding: HeldLock, claim: LockRecord | undefined, limit: Deadline): Promise<void> {
     const { key } = holding.claim
     while (this.#holdings.isCurrent(holding)) {
       const { lease } = holding
       if (lease === undefined) throw unknownOutcome()
-      const content = claim && { value: encodeClaim(claim), lease }
+      const content = claim && { value: encodeLockRecord(claim), lease }
       if (await this.#swap(this.#heldPrefix + key, this.#entry(key), content, limit)) return
     }
   }
@@ -359,22 +370,22 @@ export class Claims {
     const chore = this.#choreFor(key, entry, stored)
     if (chore === undefined || this.#turns.busy(key) || this.#holdings.own.has(key)) return
     const runtime = this.#runtime
-    const limit = limitIn(runtime)
+    const limit = deadlineIn(runtime)
     void this.#turns.run(key, limit, () => chore(limit).catch((error) => recover(runtime, error)))
   }
 
   #choreFor(
     key: string,
     entry: Entry | undefined,
-    stored: Claim | undefined,
-  ): ((limit: Limit) => Promise<unknown>) | undefined {
+    stored: LockRecord | undefined,
+  ): ((limit: Deadline) => Promise<unknown>) | undefined {
     if (entry === undefined || stored === undefined) {
       const next = this.#standbys.next(key)
       return next && ((limit) => this.#inherit(next.actor.pid, next, limit))
     }
-    const remove = (limit: Limit): Promise<boolean> =>
+    const remove = (limit: Deadline): Promise<boolean> =>
       this.#swap(entry.key, entry, undefined, limit)
-    const { pid, heir } = stored
+    const { pid, successor: heir } = stored
     if (heir !== undefined && this.#isLocal(heir)) {
       return async (limit) => (await this.#inherit(heir, stored, limit)) || remove(limit)
     }
@@ -382,7 +393,7 @@ export class Claims {
     return this.#isLocal(pid) && entry.lease === this.#lease.id ? remove : undefined
   }
 
-  #moved(reclaims: boolean, limit: Limit): void {
+  #moved(reclaims: boolean, limit: Deadline): void {
     for (const holding of [...this.#holdings.own.values()]) {
       holding.lease = undefined
       if (reclaims) void this.#reclaim(holding, limit)
@@ -390,7 +401,7 @@ export class Claims {
     }
   }
 
-  async #reclaim(holding: Holding, limit: Limit): Promise<void> {
+  async #reclaim(holding: HeldLock, limit: Deadline): Promise<void> {
     const { actor, claim } = holding
     const { key } = claim
     const needed = (): boolean => this.#holdings.isCurrent(holding)
@@ -399,7 +410,7 @@ export class Claims {
       await this.#turns.run(key, limit, async () => {
         // Not before the store has turned to the new cluster.
         await undefined
-        if (needed()) await this.#acquire(actor, key, claim.payload, undefined, limit)
+        if (needed()) await this.#write(actor, key, claim.payload, undefined, limit)
       })
     } catch {
       reason = 'nameLost'

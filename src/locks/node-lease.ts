@@ -9,10 +9,10 @@ import type { Actor } from '../actor/actor.js'
 import type { Guard } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
 import { forEach, inSlices } from '../actor/scheduling/slices.js'
-import type { Alarm, Timer } from '../actor/scheduling/timers.js'
+import type { Timer, TimerHandler } from '../actor/scheduling/timers.js'
 import { ignore, stopped } from '../actor/scheduling/wait.js'
-import { isTransient, limitIn, pause, recover, within } from '../store/deadline.js'
-import type { Lease, LeaseId, Limit, Store } from '../store/store.js'
+import { deadlineIn, isTransient, pause, recover, within } from '../store/deadline.js'
+import type { Deadline, Lease, LeaseId, Store } from '../store/store.js'
 
 const HOLDERS_LOGGED = 20
 const ENDED_AT_ONCE = 1000
@@ -29,10 +29,10 @@ export interface LeaseObserver {
   /** The lease is gone, and its holders can act no more. */
   lost(): void
   /** The lease is void in the node's new cluster. Holders may act until `limit`. */
-  moved(limit: Limit): void
+  moved(limit: Deadline): void
 }
 
-export class NodeLease implements Alarm {
+export class NodeLease implements TimerHandler {
   /** The `lease` option. */
   readonly ms: number
   /** Called with each new lease. */
@@ -68,7 +68,7 @@ export class NodeLease implements Alarm {
     return this.#lease !== undefined && this.permits() ? this.#lease.id : undefined
   }
 
-  async acquire(limit: Limit): Promise<LeaseId> {
+  async acquire(limit: Deadline): Promise<LeaseId> {
     for (;;) {
       const { current } = this
       if (current !== undefined) return current
@@ -115,10 +115,10 @@ export class NodeLease implements Alarm {
     this.#closed = true
     const lease = this.#drop()
     if (lease === undefined) return
-    await this.#store.revoke(lease.id, limitIn(this.#runtime, FAREWELL_MS)).catch(ignore)
+    await this.#store.revoke(lease.id, deadlineIn(this.#runtime, FAREWELL_MS)).catch(ignore)
   }
 
-  ring(): void {
+  fire(): void {
     const lease = this.#lease
     if (!this.permits() || lease === undefined) return
     void this.#renew(lease)
@@ -146,7 +146,7 @@ export class NodeLease implements Alarm {
     const moves = this.#moves
     const sentAt = runtime.env.clock.monotonic()
     try {
-      const limit = limitIn(runtime, Math.max(this.ms / 2, SHORTEST_GRANT_LIMIT_MS))
+      const limit = deadlineIn(runtime, Math.max(this.ms / 2, SHORTEST_GRANT_LIMIT_MS))
       const lease = await this.#store.grant(this.ms, limit)
       // Holders that were carried over from another cluster must not outlast their time.
       this.permits()
@@ -167,7 +167,7 @@ export class NodeLease implements Alarm {
   async #renew({ id, ms }: Lease): Promise<void> {
     const sentAt = this.#runtime.env.clock.monotonic()
     try {
-      const renewed = await this.#store.renew(id, { deadline: sentAt + ms / 2 })
+      const renewed = await this.#store.renew(id, { at: sentAt + ms / 2 })
       if (renewed === undefined) this.gone(id)
       else if (id === this.#lease?.id) {
         this.#validUntil = Math.max(this.#validUntil, sentAt + renewed.ms * TRUSTED_SHARE)
@@ -198,11 +198,11 @@ export class NodeLease implements Alarm {
     if (!valid) return
     // The cluster that it left cannot free the names sooner; without this node's vote, not at all.
     const limit = this.#indispensable()
-      ? limitIn(this.#runtime, this.ms)
-      : { deadline: this.#validUntil }
+      ? deadlineIn(this.#runtime, this.ms)
+      : { at: this.#validUntil }
     this.#lease = undefined
-    this.#validUntil = limit.deadline
-    this.#ringAt(limit.deadline)
+    this.#validUntil = limit.at
+    this.#ringAt(limit.at)
     for (const observer of this.#observers) observer.moved(limit)
   }
 
@@ -247,7 +247,7 @@ export class NodeLease implements Alarm {
     await undefined
     while (moves === this.#moves && !this.#closed) {
       try {
-        return await this.#store.revoke(id, limitIn(runtime))
+        return await this.#store.revoke(id, deadlineIn(runtime))
       } catch (error) {
         await recover(runtime, error)
       }

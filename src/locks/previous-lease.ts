@@ -5,7 +5,7 @@
 import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { Folder } from '../env/env.js'
-import { limitIn, recover } from '../store/deadline.js'
+import { deadlineIn, recover } from '../store/deadline.js'
 import { note, readNote } from '../store/embedded/wal/frame.js'
 import type { LeaseId, Store } from '../store/store.js'
 
@@ -28,10 +28,10 @@ export async function revokeNotedLease(
 ): Promise<void> {
   for (;;) {
     try {
-      await store.ready(limitIn(runtime))
+      await store.ready(deadlineIn(runtime))
       const owner = ownerOf(runtime, store, folder)
       if (!noted.startsWith(owner)) return
-      return await store.revoke(BigInt(noted.slice(owner.length)), limitIn(runtime))
+      return await store.revoke(BigInt(noted.slice(owner.length)), deadlineIn(runtime))
     } catch (error) {
       await recover(runtime, error)
     }

@@ -13,17 +13,17 @@ import { ignore } from '../actor/scheduling/wait.js'
 import { hasCode } from '../env/errors.js'
 import {
   blockedBy,
-  isOver,
+  deadlineIn,
+  hasPassed,
   isTransient,
-  limitIn,
   noQuorum,
   pause,
   unknownOutcome,
 } from '../store/deadline.js'
-import type { Entry, Limit, Store } from '../store/store.js'
+import type { Deadline, Entry, Store } from '../store/store.js'
 import type { Verdict } from './cas-batcher.js'
 import { checkPayload, joinLine, splitLine } from './lock-record.js'
-import { Mirror } from './watch-cache.js'
+import { WatchCache } from './watch-cache.js'
 
 const VALUES = 'shared/value/'
 const MARKS = 'shared/mark/'
@@ -39,7 +39,7 @@ type Failure = { readonly error: unknown } | undefined
 
 interface Edit {
   readonly modify: (value: Value) => Value
-  readonly limit: Limit
+  readonly limit: Deadline
   readonly settle: (failure: Failure) => void
   /** While it is part of a write, only the store can say what became of it. */
   writing: boolean
@@ -48,7 +48,7 @@ interface Edit {
 }
 
 export class SharedValues {
-  readonly mirror: Mirror
+  readonly cache: WatchCache
   readonly #runtime: Runtime
   readonly #listeners = new Set<(key: string, value: Value) => void>()
   readonly #edits = new Map<string, Set<Edit>>()
@@ -56,7 +56,7 @@ export class SharedValues {
 
   constructor(runtime: Runtime, store: Store) {
     this.#runtime = runtime
-    this.mirror = new Mirror(runtime, store, 'shared/', (storeKey, entry) => {
+    this.cache = new WatchCache(runtime, store, 'shared/', (storeKey, entry) => {
       if (!storeKey.startsWith(VALUES)) return
       const key = storeKey.slice(VALUES.length)
       for (const listener of this.#listeners) listener(key, payloadOf(entry))
@@ -64,11 +64,11 @@ export class SharedValues {
   }
 
   get(key: string): Value {
-    return payloadOf(this.mirror.get(VALUES + key))
+    return payloadOf(this.cache.get(VALUES + key))
   }
 
   keys(): string[] {
-    const stored = [...this.mirror.keys()].filter((key) => key.startsWith(VALUES))
+    const stored = [...this.cache.keys()].filter((key) => key.startsWith(VALUES))
     return stored.map((key) => key.slice(VALUES.length))
   }
 
@@ -81,7 +81,7 @@ export class SharedValues {
    * `modify` gets the present value, and returns the next; `undefined` stands for none. It may run
    * more than once, and its last run is the one that counts. If that throws, nothing is changed.
    */
-  change(key: string, modify: (value: Value) => Value, limit: Limit): Promise<void> {
+  change(key: string, modify: (value: Value) => Value, limit: Deadline): Promise<void> {
     const { timers } = this.#runtime
     const running = this.#edits.get(key)
     const edits = running ?? new Set()
@@ -89,8 +89,10 @@ export class SharedValues {
       const ring = (): void => {
         if (!edit.writing) edit.settle({ error: this.#contended() })
       }
-      const { deadline } = limit
-      const timer = Number.isFinite(deadline) ? timers.at(deadline, { ring }, false) : undefined
+      const { at: deadline } = limit
+      const timer = Number.isFinite(deadline)
+        ? timers.at(deadline, { fire: ring }, false)
+        : undefined
       const settle = (failure: Failure): void => {
         if (timer !== undefined) timers.cancel(timer)
         edits.delete(edit)
@@ -130,7 +132,7 @@ export class SharedValues {
 
   #withoutExpired(edits: readonly Edit[], verdict: () => Error): Edit[] {
     return edits.filter((edit) => {
-      const over = isOver(this.#runtime, edit.limit)
+      const over = hasPassed(this.#runtime, edit.limit)
       if (over) edit.settle({ error: verdict() })
       return !over
     })
@@ -150,7 +152,7 @@ export class SharedValues {
 
   /** False if another node's write came first. */
   async #write(storeKey: string, batch: readonly Edit[]): Promise<boolean> {
-    const { mirror } = this
+    const { cache: mirror } = this
     const entry = mirror.get(storeKey)
     const before = payloadOf(entry)
     const value = batch.reduce(applyEdit, before)
@@ -185,13 +187,13 @@ export class SharedValues {
     for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
       try {
         if (resend) {
-          const verdict = await this.mirror.swap(storeKey, entry, value && { value }, limitOf(left))
+          const verdict = await this.cache.swap(storeKey, entry, value && { value }, limitOf(left))
           if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
         }
         sent = true
         resend = false
         // After a rebuild the mirror may lack a write that the new cluster has committed.
-        await this.mirror.fetch(storeKey, limitOf(left))
+        await this.cache.fetch(storeKey, limitOf(left))
         return 'unsure'
       } catch (error) {
         sent ||= hasCode(error, 'unknownOutcome')
@@ -203,26 +205,26 @@ export class SharedValues {
   }
 
   async #takeTurn(markKey: string, starving: boolean): Promise<void> {
-    const { mirror } = this
+    const { cache: mirror } = this
     const runtime = this.#runtime
     const mark = mirror.get(markKey)
     if (mark !== undefined && !this.#isOwn(mark)) {
-      const patience = limitIn(runtime, MARK_MS)
-      while (mirror.get(markKey) === mark && !isOver(runtime, patience)) {
+      const patience = deadlineIn(runtime, MARK_MS)
+      while (mirror.get(markKey) === mark && !hasPassed(runtime, patience)) {
         await pause(runtime, LOOK_AGAIN_MS)
       }
       if (mirror.get(markKey) === mark)
-        await mirror.swap(markKey, mark, undefined, limitIn(runtime))
+        await mirror.swap(markKey, mark, undefined, deadlineIn(runtime))
     }
     if (!starving || mirror.get(markKey) !== undefined) return
     const value = Buffer.from(runtime.origin.incarnation)
-    await mirror.swap(markKey, undefined, { value }, limitIn(runtime))
+    await mirror.swap(markKey, undefined, { value }, deadlineIn(runtime))
   }
 
   async #dropMark(markKey: string): Promise<void> {
-    const mark = this.mirror.get(markKey)
+    const mark = this.cache.get(markKey)
     if (mark === undefined || !this.#isOwn(mark)) return
-    await this.mirror.swap(markKey, mark, undefined, limitIn(this.#runtime)).catch(ignore)
+    await this.cache.swap(markKey, mark, undefined, deadlineIn(this.#runtime)).catch(ignore)
   }
 
   #isOwn(mark: Entry): boolean {
@@ -230,9 +232,9 @@ export class SharedValues {
   }
 }
 
-function limitOf(batch: readonly Edit[]): Limit {
-  const earliest = (deadline: number, { limit }: Edit): number => Math.min(deadline, limit.deadline)
-  return { deadline: batch.reduce(earliest, Number.POSITIVE_INFINITY) }
+function limitOf(batch: readonly Edit[]): Deadline {
+  const earliest = (deadline: number, { limit }: Edit): number => Math.min(deadline, limit.at)
+  return { at: batch.reduce(earliest, Number.POSITIVE_INFINITY) }
 }
 
 function applyEdit(value: Value, edit: Edit): Value {

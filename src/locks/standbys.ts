@@ -2,26 +2,26 @@
 // lease, and the oldest ticket is next. A ticket that goes with a lease is written again.
 
 import type { Actor } from '../actor/actor.js'
-import type { Cell } from '../actor/collections/linked-list.js'
-import type { Tie } from '../actor/ports.js'
+import type { ListNode } from '../actor/collections/linked-list.js'
+import type { ExitHook } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
 import { hasCode } from '../env/errors.js'
-import { limitIn, recover } from '../store/deadline.js'
+import { deadlineIn, recover } from '../store/deadline.js'
 import type { Entry } from '../store/store.js'
 import type { NodeLease } from './node-lease.js'
-import type { Mirror } from './watch-cache.js'
+import type { WatchCache } from './watch-cache.js'
 
 export interface Standby {
   readonly key: string
   readonly actor: Actor
   readonly payload: Uint8Array
   readonly served: () => void
-  readonly tie: Cell<Tie>
+  readonly tie: ListNode<ExitHook>
 }
 
 export class Standbys {
   readonly #runtime: Runtime
-  readonly #mirror: Mirror
+  readonly #mirror: WatchCache
   readonly #lease: NodeLease
   readonly #ownPrefix: string
   /** This node's, by ticket. */
@@ -33,7 +33,7 @@ export class Standbys {
   readonly #mending = new Set<string>()
   #ticketsMade = 0
 
-  constructor(runtime: Runtime, mirror: Mirror, lease: NodeLease, prefix: string) {
+  constructor(runtime: Runtime, mirror: WatchCache, lease: NodeLease, prefix: string) {
     this.#runtime = runtime
     this.#mirror = mirror
     this.#lease = lease
@@ -46,7 +46,7 @@ export class Standbys {
 
   add(actor: Actor, key: string, payload: Uint8Array, served: () => void): void {
     const ticket = this.#ownPrefix + String(++this.#ticketsMade).padStart(12, '0')
-    const tie = actor.tie({ release: () => this.#remove(key, actor) })
+    const tie = actor.addExitHook({ onExit: () => this.#remove(key, actor) })
     this.#own.set(ticket, { key, actor, payload, served, tie })
     const waiting = this.#waiting.get(key) ?? new Map<Actor, string[]>()
     this.#waiting.set(key, waiting.set(actor, [...(waiting.get(actor) ?? []), ticket]))
@@ -110,7 +110,7 @@ export class Standbys {
       const lease = this.#lease.current
       const present = entry !== undefined && entry.lease === lease
       if (present === (standby !== undefined)) break
-      const limit = limitIn(this.#runtime)
+      const limit = deadlineIn(this.#runtime)
       try {
         if (lease === undefined) await this.#lease.acquire(limit)
         else {

@@ -12,22 +12,26 @@ import { blockedBy, within } from '../store/deadline.js'
 import { ENTRY_BYTES } from '../store/heap-size.js'
 import {
   type Change,
+  type Deadline,
   type Entry,
-  type Limit,
   type Listing,
   MAX_OPERATIONS,
   type Store,
 } from '../store/store.js'
-import { type Content, Swaps, type Verdict } from './cas-batcher.js'
-import { type Follower, follow } from './list-watch.js'
+import { CasBatcher, type Content, type Verdict } from './cas-batcher.js'
+import { type ListWatcher, listWatch } from './list-watch.js'
 
-export type MirrorListener = (key: string, entry: Entry | undefined, old: Entry | undefined) => void
+export type WatchCacheListener = (
+  key: string,
+  entry: Entry | undefined,
+  old: Entry | undefined,
+) => void
 
-export class Mirror {
+export class WatchCache {
   readonly #runtime: Runtime
   readonly #store: Store
   readonly #budget: Budget
-  readonly #listener: MirrorListener
+  readonly #listener: WatchCacheListener
   readonly #entries = new Map<string, Entry>()
   /** The keys that are known as of a revision which the watch has not reached. */
   readonly #ahead = new Map<string, bigint>()
@@ -37,14 +41,14 @@ export class Mirror {
   #fill!: () => void
   #revision = 0n
   /** One for each cluster, since a revision of one may happen to be a revision of the next. */
-  #swaps: Swaps
+  #swaps: CasBatcher
   /** From a move until the new cluster is listed: the keys whose entries are the new cluster's. */
   #native: Set<string> | undefined
   /** Ends the watch. */
   readonly close: () => void
 
   /** `listener` is called once for each change, and never from within this constructor. */
-  constructor(runtime: Runtime, store: Store, prefix: string, listener: MirrorListener) {
+  constructor(runtime: Runtime, store: Store, prefix: string, listener: WatchCacheListener) {
     this.#runtime = runtime
     this.#store = store
     this.#budget = runtime.service(Budget)
@@ -53,7 +57,7 @@ export class Mirror {
     this.#filled = new Promise((resolve) => {
       this.#fill = resolve
     })
-    const follower: Follower = {
+    const follower: ListWatcher = {
       listed: (listing) => this.#replace(listing),
       changed: (revision, changes) => this.#advance(revision, changes),
       moved: () => {
@@ -65,7 +69,7 @@ export class Mirror {
         this.#intake = undefined
       },
     }
-    this.close = follow(runtime, store, prefix, follower)
+    this.close = listWatch(runtime, store, prefix, follower)
   }
 
   get(key: string): Entry | undefined {
@@ -77,14 +81,14 @@ export class Mirror {
   }
 
   /** Resolves once the prefix has been listed for the first time. */
-  filled(limit: Limit): Promise<void> {
+  filled(limit: Deadline): Promise<void> {
     return within(this.#runtime, limit, this.#filled, () =>
       blockedBy(this.#runtime, "the node is still loading the cluster's keys"),
     )
   }
 
   /** Brings one key up to the store's present. */
-  async fetch(key: string, limit: Limit): Promise<void> {
+  async fetch(key: string, limit: Deadline): Promise<void> {
     const swaps = this.#swaps
     const apply = [{ type: 'get', key } as const]
     const { found, revision } = await this.#store.transact({ when: [], apply }, limit)
@@ -100,7 +104,7 @@ export class Mirror {
     key: string,
     expected: Entry | undefined,
     content: Content | undefined,
-    limit: Limit,
+    limit: Deadline,
   ): Promise<Verdict> {
     if (expected === undefined || !this.#isForeign(key)) {
       return this.#swaps.add(key, expected, content, limit)
@@ -108,8 +112,8 @@ export class Mirror {
     return this.fetch(key, limit).then(() => 'refused')
   }
 
-  #openSwaps(): Swaps {
-    return new Swaps(this.#runtime, this.#store, (...answer) => this.#learn(...answer))
+  #openSwaps(): CasBatcher {
+    return new CasBatcher(this.#runtime, this.#store, (...answer) => this.#learn(...answer))
   }
 
   #learn(key: string, entry: Entry | undefined, revision: bigint): void {

@@ -2,7 +2,7 @@
 // anything else. Each layer keeps its own files beside it.
 
 import { join } from 'node:path'
-import { isNodeName } from '../cluster/transport/greeting.js'
+import { isNodeName } from '../actor/pid.js'
 import type { Env, Folder } from '../env/env.js'
 import { printable, RookeryError } from '../env/errors.js'
 import { damaged, isStoreFile, type ReadableFolder } from '../store/embedded/wal/reader.js'

@@ -12,7 +12,7 @@ import { RookeryError } from '../env/errors.js'
 import { Coordination } from '../locks/coordination.js'
 import { askStore } from '../store/ask-store.js'
 import { Store } from '../store/store.js'
-import { Premises } from './app-context.js'
+import { AppContext } from './app-context.js'
 import type { Networking } from './wire-cluster.js'
 
 const DECOMMISSION_MS = 30_000
@@ -44,7 +44,7 @@ export class Node extends BaseContext {
     return this.runtime.log
   }
 
-  acting(): boolean {
+  isLive(): boolean {
     return this.ending === undefined
   }
 
@@ -59,9 +59,9 @@ export class Node extends BaseContext {
       const pid = this.spawn(async () => {
         try {
           const value = await body(actor.self)
-          if (actor.acting()) answer = () => wait.resolve(value)
+          if (actor.isLive()) answer = () => wait.resolve(value)
         } catch (error) {
-          if (actor.acting()) answer = () => wait.reject(error)
+          if (actor.isLive()) answer = () => wait.reject(error)
           actor.endUnlogged(error)
         }
       })
@@ -118,7 +118,7 @@ export class Node extends BaseContext {
   }
 
   async decommission(): Promise<void> {
-    for (const handOver of this.runtime.service(Premises).handovers) await handOver()
+    for (const handOver of this.runtime.service(AppContext).handovers) await handOver()
     await askStore(this, 'a majority', undefined, DECOMMISSION_MS, (limit) =>
       this.runtime.service(Store).decommission(limit),
     )

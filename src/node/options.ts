@@ -7,8 +7,8 @@ import {
   someText,
 } from '../actor/arguments.js'
 import { checkBehaviour } from '../actor/launch.js'
+import { isNodeName } from '../actor/pid.js'
 import type { AnyBehaviour, Logger } from '../actor/types.js'
-import { isNodeName } from '../cluster/transport/greeting.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 
 export interface Coordinator {

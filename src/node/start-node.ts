@@ -9,7 +9,7 @@ import { defineSupervisor } from '../behaviours/supervisor.js'
 import type { Env } from '../env/env.js'
 import { realEnv } from '../env/real-env.js'
 import { NodeLog } from '../inspection/node-log.js'
-import { Premises } from './app-context.js'
+import { AppContext } from './app-context.js'
 import type { Assembly } from './assembly.js'
 import { openDataDir } from './data-dir.js'
 import { nodeLogger, withLog } from './logger.js'
@@ -30,7 +30,7 @@ class SystemContext extends BaseContext {
     return undefined
   }
 
-  acting(): boolean {
+  isLive(): boolean {
     return true
   }
 }
@@ -47,7 +47,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   log.secret = options.secret
   const runtime = new Runtime(env, name, withLog(log, nodeLogger(env, name, options.logger, log)))
   runtime.provide(NodeLog, log)
-  runtime.provide(Premises, new Premises(folder))
+  runtime.provide(AppContext, new AppContext(folder))
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
   runtime.provide(Services, new Services(system, supervisor.pid))

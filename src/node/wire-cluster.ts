@@ -66,7 +66,9 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
   return {
     address: cluster.own.address,
     connect: (address) =>
-      cluster.connect(address, (node, deadline) => runtime.service(Store).meet(node, { deadline })),
+      cluster.connect(address, (node, deadline) =>
+        runtime.service(Store).meet(node, { at: deadline }),
+      ),
     nodes: () => cluster.router.nodes(),
     begin: () => cluster.begin(),
   }

@@ -6,12 +6,12 @@ import { Placements } from '../groups/hash-pick.js'
 import { Coordination } from '../locks/coordination.js'
 import { Registry } from '../registry/registry.js'
 import { Replication } from '../registry/replication/replication.js'
-import { Table } from '../registry/table/table.js'
+import { RegistryTable } from '../registry/table/table.js'
 import type { Assembly } from './assembly.js'
 
 /** Sets `runtime.names`, and provides what `registry` and `groups` work on. */
 export async function wireRegistry({ runtime, supervise }: Assembly): Promise<void> {
-  const table = runtime.provide(Table, new Table(runtime))
+  const table = runtime.provide(RegistryTable, new RegistryTable(runtime))
   const replication = new Replication(table)
   runtime.provide(Placements, new Placements())
   runtime.names = new Registry(table, replication, runtime.service(Coordination))

@@ -1,6 +1,5 @@
 // The part of the Raft log that is in memory: everything after a base, for which a snapshot stands.
 
-import type { LeaseId } from '../store/store.js'
 import type { Configuration } from './configuration.js'
 
 /** What an entry costs in memory and on disk, apart from its commands. */
@@ -19,7 +18,7 @@ export type Proposal =
   | Batch
   | { readonly type: 'elected'; readonly leader: string }
   | { readonly type: 'voters'; readonly configuration: Configuration }
-  | { readonly type: 'expire'; readonly lease: LeaseId }
+  | { readonly type: 'expire'; readonly lease: bigint }
   | { readonly type: 'rebuild'; readonly revision: bigint }
 
 export type LogEntry = Proposal & { readonly term: number }

@@ -18,18 +18,18 @@ import {
   taken,
   valueFor,
 } from './rules.js'
-import { Holding, type Slot } from './table/entry.js'
-import type { Shelf } from './table/key-index.js'
+import { type KeyEntry, Registration } from './table/entry.js'
+import type { KeyIndex } from './table/key-index.js'
 import { pack } from './table/packed.js'
-import type { Table } from './table/table.js'
+import type { RegistryTable } from './table/table.js'
 import { pathOf } from './table/term.js'
 
 /** Where a method takes no `actor`, it is about the shared key. */
 export class HeldKeys {
-  readonly #table: Table
+  readonly #table: RegistryTable
   readonly #replication: Replication
 
-  constructor(table: Table, replication: Replication) {
+  constructor(table: RegistryTable, replication: Replication) {
     this.#table = table
     this.#replication = replication
   }
@@ -43,7 +43,7 @@ export class HeldKeys {
     const slot = shelf.slots.get(path)
     if (slot !== undefined) checkFree(slot, key, actor?.pid)
     shelf.admit(path, initial)
-    shelf.add(new Holding(slot ?? shelf.create(path), actor?.pid, initial), actor)
+    shelf.add(new Registration(slot ?? shelf.create(path), actor?.pid, initial), actor)
   }
 
   ensureReg(actor: Actor, key: Key, value: unknown): 'new' | 'updated' {
@@ -54,7 +54,7 @@ export class HeldKeys {
   }
 
   unreg(actor: Actor | undefined, key: Key): void {
-    own(this.#table.find(key), key, actor).release()
+    own(this.#table.find(key), key, actor).onExit()
   }
 
   setValue(actor: Actor, key: Key, value: unknown): void {
@@ -85,7 +85,7 @@ export class HeldKeys {
 
   giveAway(actor: Actor, key: Key, to: ProcessId): void {
     // First, since asking may end the heir, and with it whatever it holds.
-    const heir = to.actor?.acting() ? to.actor : undefined
+    const heir = to.actor?.isLive() ? to.actor : undefined
     const holding = own(this.#table.find(key), key, actor)
     const { slot } = holding
     const { shelf } = slot
@@ -100,7 +100,7 @@ export class HeldKeys {
     else shelf.replace(holding, holding.passTo(to), heir)
   }
 
-  #assign(holding: Holding, value: unknown): void {
+  #assign(holding: Registration, value: unknown): void {
     const { shelf } = holding.slot
     const next = kept(shelf, value)
     shelf.account?.admitValue(holding, next)
@@ -108,18 +108,18 @@ export class HeldKeys {
   }
 }
 
-function kept(shelf: Shelf, value: unknown): unknown {
+function kept(shelf: KeyIndex, value: unknown): unknown {
   return shelf.scope === 'l' ? value : pack(value)
 }
 
-function own(slot: Slot | undefined, key: Key, actor: Actor | undefined): Holding {
+function own(slot: KeyEntry | undefined, key: Key, actor: Actor | undefined): Registration {
   const holding = slot?.heldBy(actor?.pid)
   if (holding === undefined) throw notHeld(key, actor?.pid)
   return holding
 }
 
 /** A name has one holder, and an aggregate one on each node. Other keys have any number. */
-function checkFree(slot: Slot, key: Key, pid: ProcessId | undefined): void {
+function checkFree(slot: KeyEntry, key: Key, pid: ProcessId | undefined): void {
   if (slot.heldBy(pid) !== undefined) throw taken(key, pid)
   if (key[0] !== 'n' && !isAggregate(key[0])) return
   const nearest = slot.nearest()

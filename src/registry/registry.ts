@@ -6,27 +6,27 @@ import { DEFAULT_TIMEOUT_MS } from '../actor/scheduling/wait.js'
 import type { Key, Name } from '../actor/types.js'
 import type { Coordination } from '../locks/coordination.js'
 import { askStore } from '../store/ask-store.js'
-import { limitIn } from '../store/deadline.js'
+import { deadlineIn } from '../store/deadline.js'
 import { StoredKeys } from './global/stored-keys.js'
 import { HeldKeys } from './held-keys.js'
 import type { Replication } from './replication/replication.js'
 import { isAggregate, isGlobalName } from './rules.js'
 import { Standbys } from './standbys.js'
 import { Starts } from './starts.js'
-import { Holding, type Slot } from './table/entry.js'
+import { type KeyEntry, Registration } from './table/entry.js'
 import { Packed } from './table/packed.js'
-import type { Table } from './table/table.js'
+import type { RegistryTable } from './table/table.js'
 
 /** One node's registry. */
 export class Registry implements Names {
-  readonly table: Table
+  readonly table: RegistryTable
   readonly replication: Replication
   readonly held: HeldKeys
   readonly stored: StoredKeys
   readonly starts: Starts = new Starts(this)
   readonly standbys = new Standbys()
 
-  constructor(table: Table, replication: Replication, coordination: Coordination) {
+  constructor(table: RegistryTable, replication: Replication, coordination: Coordination) {
     this.table = table
     this.replication = replication
     this.held = new HeldKeys(table, replication)
@@ -37,7 +37,7 @@ export class Registry implements Names {
     for (;;) {
       const pid = this.table.find(key)?.nearest()
       // Asking ends a holder whose lease has run out, if nothing else has yet.
-      if (key[1] !== 'g' || pid?.actor?.acting() !== false) return pid
+      if (key[1] !== 'g' || pid?.actor?.isLive() !== false) return pid
     }
   }
 
@@ -58,7 +58,7 @@ export class Registry implements Names {
   }
 
   refresh(names: readonly Name[], node: string, timeout = DEFAULT_TIMEOUT_MS): Promise<void> {
-    return this.stored.refresh(names, node, limitIn(this.table.runtime, timeout))
+    return this.stored.refresh(names, node, deadlineIn(this.table.runtime, timeout))
   }
 
   keysOf(actor: Actor): Key[] {
@@ -66,18 +66,19 @@ export class Registry implements Names {
   }
 
   /** The keys of a process of this node. */
-  holdingsOf({ actor }: ProcessId): Holding[] {
-    return (actor?.listTies() ?? []).filter(
-      (tie): tie is Holding => tie instanceof Holding && tie.slot.shelf !== this.table.groups,
+  holdingsOf({ actor }: ProcessId): Registration[] {
+    return (actor?.listExitHooks() ?? []).filter(
+      (tie): tie is Registration =>
+        tie instanceof Registration && tie.slot.shelf !== this.table.groups,
     )
   }
 
-  valueOf({ slot, value }: Holding): unknown {
+  valueOf({ slot, value }: Registration): unknown {
     if (value instanceof Packed) return value.unpack(this.table.runtime)
     return isAggregate(slot.shelf.type) ? this.#aggregate(slot) : value
   }
 
-  #aggregate({ shelf, path }: Slot): number {
+  #aggregate({ shelf, path }: KeyEntry): number {
     const sums = shelf.type === 'a'
     const source = this.table.shelf(sums ? 'c' : 'r', shelf.scope).slots.get(path)
     return (sums ? source?.total() : source?.size) ?? 0

@@ -4,8 +4,8 @@ import { checkPid, type ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { AnyPid, Context, Defined, Key, Pid } from '../actor/types.js'
 import { registryOf } from './registry.js'
-import type { Holding } from './table/entry.js'
-import type { Shelf } from './table/key-index.js'
+import type { Registration } from './table/entry.js'
+import type { KeyIndex } from './table/key-index.js'
 import { ANY, Pattern } from './table/pattern.js'
 import { KEY_TYPES } from './table/table.js'
 
@@ -48,16 +48,16 @@ export function select<Given>(
 
 function matching(
   runtime: Runtime,
-  shelves: Shelf[],
+  shelves: KeyIndex[],
   pattern: Pattern,
   pid: ProcessId | undefined,
-): Holding[] {
+): Registration[] {
   if (pid?.origin === runtime.origin && !pattern.exact) {
     return registryOf(runtime)
       .holdingsOf(pid)
       .filter(({ slot }) => shelves.includes(slot.shelf) && pattern.matches(slot.path))
   }
-  const holdings: Holding[] = []
+  const holdings: Registration[] = []
   for (const shelf of shelves) {
     for (const slot of pattern.search(shelf.slots)) {
       for (const holding of pid === undefined ? slot.holdings() : [slot.heldBy(pid)]) {

@@ -1,21 +1,21 @@
 import type { Actor } from '../actor/actor.js'
-import { Cell } from '../actor/collections/linked-list.js'
+import { ListNode } from '../actor/collections/linked-list.js'
 import type { Wait } from '../actor/scheduling/wait.js'
-import { Holding, type Listener, type Slot } from './table/entry.js'
+import { type KeyEntry, type Listener, Registration } from './table/entry.js'
 
 interface Standby {
-  readonly place: Cell<Actor>
+  readonly place: ListNode<Actor>
   readonly all: Wait<void>[]
 }
 
 /** The processes that wait for one local name, oldest first. */
 class Line implements Listener {
-  readonly #slot: Slot
+  readonly #slot: KeyEntry
   readonly #waits = new Map<Actor, Standby>()
-  readonly #queue = new Cell<Actor>()
+  readonly #queue = new ListNode<Actor>()
   readonly #close: () => void
 
-  constructor(slot: Slot, closed: () => void) {
+  constructor(slot: KeyEntry, closed: () => void) {
     const stopListening = slot.shelf.listen(slot, this)
     this.#slot = slot
     this.#close = () => {
@@ -33,7 +33,7 @@ class Line implements Listener {
   }
 
   /** However it came by the name. */
-  added({ pid }: Holding): void {
+  added({ pid }: Registration): void {
     const actor = pid?.actor
     const standby = actor && this.#waits.get(actor)
     if (actor === undefined || standby === undefined) return
@@ -47,7 +47,7 @@ class Line implements Listener {
     while (slot.size === 0) {
       const heir = queue.shift()
       if (heir === undefined) return
-      if (heir.acting()) slot.shelf.add(new Holding(slot, heir.pid, undefined), heir)
+      if (heir.isLive()) slot.shelf.add(new Registration(slot, heir.pid, undefined), heir)
     }
   }
 
@@ -60,10 +60,10 @@ class Line implements Listener {
 }
 
 export class Standbys {
-  readonly #lines = new Map<Slot, Line>()
+  readonly #lines = new Map<KeyEntry, Line>()
 
   /** Resolves `wait` when `actor` holds the name. */
-  enter(slot: Slot, actor: Actor, wait: Wait<void>): void {
+  enter(slot: KeyEntry, actor: Actor, wait: Wait<void>): void {
     if (slot.heldBy(actor.pid) !== undefined) {
       wait.resolveInTurn()
       return

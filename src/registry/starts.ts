@@ -74,7 +74,7 @@ export class Starts {
     else if (this.#registry.replication.reaches(holder)) wait.resolveInTurn(holder)
     else {
       const ring = (): void => this.#serve(id, this.#nameOf(id), request)
-      runtime.timers.after(LOOK_AGAIN_MS, { ring }, false)
+      runtime.timers.after(LOOK_AGAIN_MS, { fire: ring }, false)
     }
   }
 
@@ -119,7 +119,7 @@ export class Starts {
     if (env.clock.monotonic() < attempt.deadline) {
       attempt.timer = timers.at(
         attempt.deadline,
-        { ring: () => this.#enforceDeadline(attempt) },
+        { fire: () => this.#enforceDeadline(attempt) },
         false,
       )
     } else {

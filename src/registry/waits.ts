@@ -17,7 +17,7 @@ import type {
 } from '../actor/types.js'
 import { registryOf } from './registry.js'
 import { LOOK_AGAIN_MS } from './starts.js'
-import type { Holding } from './table/entry.js'
+import type { Registration } from './table/entry.js'
 
 /** Resolves with a holder of `key` as soon as there is one whose node this one reaches. */
 export function waitFor<Api>(
@@ -40,7 +40,7 @@ export function waitFor<Api>(
       const holder = slot.nearest()
       if (holder === undefined) return
       if (registry.replication.reaches(holder)) wait.resolve(holder)
-      else context.runtime.timers.after(LOOK_AGAIN_MS, { ring: look }, false)
+      else context.runtime.timers.after(LOOK_AGAIN_MS, { fire: look }, false)
     }
     wait.onSettled(slot.shelf.listen(slot, { added: look }))
     look()
@@ -71,11 +71,11 @@ export function watch(self: Self, key: Key): Monitor {
   const ref = new Subscription(actor)
   if (!ref.active) return ref
   const slot = registry.table.open(key)
-  const tell = (type: 'REGISTERED' | 'UNREGISTERED', { pid }: Holding): void => {
+  const tell = (type: 'REGISTERED' | 'UNREGISTERED', { pid }: Registration): void => {
     if (pid !== undefined) ref.notify({ type, ref, key: slot.key, pid })
   }
-  const added = (holding: Holding): void => tell('REGISTERED', holding)
-  const removed = (holding: Holding): void => tell('UNREGISTERED', holding)
+  const added = (holding: Registration): void => tell('REGISTERED', holding)
+  const removed = (holding: Registration): void => tell('UNREGISTERED', holding)
   ref.onEnd(slot.shelf.listen(slot, { added, removed }))
   slot.holdings().forEach(added)
   return ref

@@ -6,7 +6,7 @@ import { checkPid, type ProcessId } from '../actor/pid.js'
 import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/scheduling/wait.js'
 import type { AnyPid, Context, Key, Self } from '../actor/types.js'
 import { askStore } from '../store/ask-store.js'
-import type { Limit } from '../store/store.js'
+import type { Deadline } from '../store/store.js'
 import type { StoredKeys } from './global/stored-keys.js'
 import type { HeldKeys } from './held-keys.js'
 import { registryOf } from './registry.js'
@@ -119,7 +119,7 @@ async function roundTrip(self: Self, { origin }: ProcessId): Promise<void> {
 function held<R, T>(ctx: Context, key: Key, fenced: T, change: (keys: HeldKeys) => T): R {
   if (key?.[1] !== 'g') {
     const context = contextOf(ctx)
-    return (context.acting() ? change(registryOf(context.runtime).held) : fenced) as unknown as R
+    return (context.isLive() ? change(registryOf(context.runtime).held) : fenced) as unknown as R
   }
   return promised(ctx, (context) =>
     context.waitFor<T>('a write to', key, (wait) => {
@@ -128,7 +128,10 @@ function held<R, T>(ctx: Context, key: Key, fenced: T, change: (keys: HeldKeys) 
   )
 }
 
-function stored<R>(ctx: Context, change: (keys: StoredKeys, limit: Limit) => Promise<unknown>): R {
+function stored<R>(
+  ctx: Context,
+  change: (keys: StoredKeys, limit: Deadline) => Promise<unknown>,
+): R {
   return promised(ctx, (context) =>
     askStore(context, 'a majority', undefined, DEFAULT_TIMEOUT_MS, (limit) =>
       change(registryOf(context.runtime).stored, limit),

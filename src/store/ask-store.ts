@@ -2,7 +2,7 @@ import { CALL_CHECKS, checkFields } from '../actor/arguments.js'
 import type { BaseContext } from '../actor/context.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { CallOptions } from '../actor/types.js'
-import type { Cancellation, Limit } from './store.js'
+import type { Cancellation, Deadline } from './store.js'
 
 const GRACE_MS = 1000
 
@@ -36,7 +36,7 @@ export function askStore<T>(
   action: string,
   options: CallOptions | undefined,
   defaultTimeoutMs: number,
-  work: (limit: Limit) => Promise<T>,
+  work: (limit: Deadline) => Promise<T>,
 ): Promise<T> {
   return context.waitFor(action, undefined, (wait) => {
     if (options !== undefined) checkFields('the options', options, CALL_CHECKS)
@@ -45,13 +45,13 @@ export function askStore<T>(
     const { env, timers } = context.runtime
     const deadline = env.clock.monotonic() + (options?.timeout ?? defaultTimeoutMs)
     // The store's own timers let the program end. This one keeps it running while it waits.
-    const anchor = timers.at(deadline + GRACE_MS, { ring: ignore }, !context.system)
+    const anchor = timers.at(deadline + GRACE_MS, { fire: ignore }, !context.system)
     let signal: Withdrawal | undefined = new Withdrawal()
     wait.onSettled(() => {
       timers.cancel(anchor)
       signal?.abort()
     })
-    work({ deadline, signal }).then(
+    work({ at: deadline, signal }).then(
       (value) => {
         signal = undefined
         wait.resolveInTurn(value)

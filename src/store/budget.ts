@@ -174,7 +174,7 @@ export class Budget {
     if (!overOwnLimit) return
     // The embedded store shrinks without a call of `charge`.
     const ring = (): void => this.#announce(this.#used > this.#ownLimit)
-    this.#runtime.timers.after(RECHECK_MS, { ring }, false)
+    this.#runtime.timers.after(RECHECK_MS, { fire: ring }, false)
   }
 
   #summarizeReports(): void {
@@ -222,7 +222,7 @@ export class Reserve {
       this.#refunds.delete(id)
       this.#charge(-bytes)
     }
-    const tie = actor.tie({ release })
+    const tie = actor.addExitHook({ onExit: release })
     this.#refunds.set(id, release)
   }
 

@@ -2,7 +2,7 @@
 
 import type { Runtime } from '../actor/runtime.js'
 import { hasCode, RookeryError } from '../env/errors.js'
-import { type Limit, Store } from './store.js'
+import { type Deadline, Store } from './store.js'
 
 /** How long to wait before a request that failed is made again. */
 const RETRY_MS = 50
@@ -10,34 +10,34 @@ const RETRY_MS = 50
 export const ATTEMPT_MS = 5000
 const TRANSIENT_CODES = ['noQuorum', 'unknownOutcome', 'overloaded', 'timeout'] as const
 
-export function limitIn(runtime: Runtime, ms: number = ATTEMPT_MS): Limit {
-  return { deadline: runtime.env.clock.monotonic() + ms }
+export function deadlineIn(runtime: Runtime, ms: number = ATTEMPT_MS): Deadline {
+  return { at: runtime.env.clock.monotonic() + ms }
 }
 
-export function isOver(runtime: Runtime, limit: Limit): boolean {
-  return limit.signal?.aborted === true || runtime.env.clock.monotonic() >= limit.deadline
+export function hasPassed(runtime: Runtime, limit: Deadline): boolean {
+  return limit.signal?.aborted === true || runtime.env.clock.monotonic() >= limit.at
 }
 
 /** Does not keep the program running. */
 export function pause(runtime: Runtime, ms: number = RETRY_MS): Promise<void> {
-  return new Promise((ring) => runtime.timers.after(ms, { ring }, false))
+  return new Promise((ring) => runtime.timers.after(ms, { fire: ring }, false))
 }
 
 /** Settles as `promise` does, or rejects with `verdict` at the limit. */
 export function within<T>(
   runtime: Runtime,
-  limit: Limit,
+  limit: Deadline,
   promise: Promise<T>,
   verdict: () => Error = noQuorum,
 ): Promise<T> {
   const { timers } = runtime
-  const { deadline, signal } = limit
+  const { at: deadline, signal } = limit
   return new Promise((resolve, reject) => {
     const ring = (): void => {
       close()
       reject(verdict())
     }
-    const timer = Number.isFinite(deadline) ? timers.at(deadline, { ring }, false) : undefined
+    const timer = Number.isFinite(deadline) ? timers.at(deadline, { fire: ring }, false) : undefined
     const close = (): void => {
       if (timer !== undefined) timers.cancel(timer)
       signal?.removeEventListener('abort', ring)

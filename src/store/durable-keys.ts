@@ -16,6 +16,6 @@ const BOOKKEEPING = [
 ]
 
 /** For a key without a lease. */
-export function isLasting(key: string): boolean {
+export function isData(key: string): boolean {
   return !BOOKKEEPING.some((prefix) => key.startsWith(prefix))
 }

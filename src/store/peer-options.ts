@@ -46,8 +46,8 @@ export class PeerOptions {
       down: (peer) => this.#forgetAfterFailover(peer),
       message: (peer, announcement) => this.#receive(peer, announcement),
     })
-    owner.tie({
-      release: () => {
+    owner.addExitHook({
+      onExit: () => {
         for (const peer of peers.list()) this.#forgetAfterFailover(peer)
       },
     })
@@ -92,7 +92,7 @@ export class PeerOptions {
       this.#review()
     }
     if (ms <= this.#own.leaseMs) this.#heard.delete(peer)
-    else this.#runtime.timers.after(LEASES_PER_FAILOVER * ms, { ring }, false)
+    else this.#runtime.timers.after(LEASES_PER_FAILOVER * ms, { fire: ring }, false)
   }
 
   #review(): void {

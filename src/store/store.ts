@@ -36,7 +36,7 @@ export function unchanged(key: string, revision: bigint = 0n): Comparison {
 }
 
 /** One branch may write a key only once. A put under a lease that is gone rejects with 'notFound'. */
-export type Operation =
+export type StoreOperation =
   | {
       readonly type: 'put'
       readonly key: string
@@ -48,11 +48,11 @@ export type Operation =
 
 export interface Transaction {
   readonly when: readonly Comparison[]
-  readonly apply: readonly Operation[]
-  readonly otherwise?: readonly Operation[]
+  readonly apply: readonly StoreOperation[]
+  readonly otherwise?: readonly StoreOperation[]
 }
 
-export interface Outcome {
+export interface TransactionResult {
   /** Whether every comparison held. */
   readonly applied: boolean
   /** The store's revision afterwards. All writes of a transaction share one. */
@@ -85,9 +85,9 @@ export interface Lease {
   readonly ms: number
 }
 
-export interface Limit {
+export interface Deadline {
   /** On the node's monotonic clock. */
-  readonly deadline: number
+  readonly at: number
   /** Brings the deadline forward to now. */
   readonly signal?: Cancellation
 }
@@ -118,17 +118,17 @@ export interface StoreStatus {
 }
 
 export abstract class Store {
-  abstract transact(transaction: Transaction, limit: Limit): Promise<Outcome>
+  abstract transact(transaction: Transaction, limit: Deadline): Promise<TransactionResult>
   /** Every key with this prefix, at one revision. */
-  abstract list(prefix: string, limit: Limit): Promise<Listing>
+  abstract list(prefix: string, limit: Deadline): Promise<Listing>
   /** Every change after `revision`, through any loss of connection. Returns the way to end it. */
   abstract watch(prefix: string, revision: bigint, watcher: Watcher): () => void
 
-  abstract grant(ms: number, limit: Limit): Promise<Lease>
+  abstract grant(ms: number, limit: Deadline): Promise<Lease>
   /** `undefined` if the lease is gone. */
-  abstract renew(lease: LeaseId, limit: Limit): Promise<Lease | undefined>
+  abstract renew(lease: LeaseId, limit: Deadline): Promise<Lease | undefined>
   /** Deletes the lease's keys in one revision, as its expiry does. Harmless if it is gone. */
-  abstract revoke(lease: LeaseId, limit: Limit): Promise<void>
+  abstract revoke(lease: LeaseId, limit: Deadline): Promise<void>
   /**
    * Until when, on the monotonic clock, nothing can commit without this node, so that its leases
    * cannot expire unless `expiring` is called first. Infinity while that lasts; else in the past.
@@ -138,9 +138,9 @@ export abstract class Store {
   abstract observe(observer: StoreObserver): () => void
 
   /** Resolves once the store can commit. */
-  abstract ready(limit: Limit): Promise<void>
+  abstract ready(limit: Deadline): Promise<void>
   /** Resolves once this node and `node` no longer commit to different stores, or at the limit. */
-  async meet(_node: string, _limit: Limit): Promise<void> {}
+  async meet(_node: string, _limit: Deadline): Promise<void> {}
   /**
    * Says that this node is about to keep, or keeps, data of this cluster outside the store. From
    * then on no merge takes the node away, nor, once a majority has heard, its cluster. Never waits.
@@ -161,7 +161,7 @@ export abstract class Store {
   /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */
   abstract durable(): boolean
   /** Gives up this node's vote for good. */
-  abstract decommission(limit: Limit): Promise<void>
+  abstract decommission(limit: Deadline): Promise<void>
 }
 
 /** What `startNode` takes as its `coordinator`: a store that lives outside the cluster. */
@@ -177,7 +177,7 @@ export function onlyReads({ apply, otherwise = [] }: Transaction): boolean {
   return apply.every(isRead) && otherwise.every(isRead)
 }
 
-function isRead({ type }: Operation): boolean {
+function isRead({ type }: StoreOperation): boolean {
   return type === 'get'
 }
 

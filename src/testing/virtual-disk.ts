@@ -3,7 +3,7 @@
 
 import { posix } from 'node:path'
 import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk/disk-errors.js'
-import { TableTurns } from '../env/disk/table-mutex.js'
+import { TableMutex } from '../env/disk/table-mutex.js'
 import type { Disk, Folder, LogFile, Table, TextLog } from '../env/env.js'
 import type { Dice } from './dice.js'
 import type { VirtualClock } from './virtual-clock.js'
@@ -100,7 +100,7 @@ class VirtualFolder implements Folder {
   readonly place: string
   readonly #disk: VirtualDisk
   readonly #files: Files
-  readonly #tables = new TableTurns()
+  readonly #tables = new TableMutex()
   #unlock: (() => void) | undefined
 
   constructor(disk: VirtualDisk, path: string, files: Files, unlock: () => void) {

@@ -13,7 +13,7 @@ export function nameOf(actor: Actor): string {
 }
 
 export function waitsOf(context: BaseContext): Wait[] {
-  return context.listTies().filter((tie) => tie instanceof Wait)
+  return context.listExitHooks().filter((tie) => tie instanceof Wait)
 }
 
 /** One line for each wait of the test on this node, and for each process that is not idle. */

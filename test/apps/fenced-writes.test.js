@@ -29,7 +29,7 @@ const rule = (title, body) =>
   )
 
 function deposeUnheard(node, name) {
-  node.runtime.service(Coordination).leaders.mirror.close()
+  node.runtime.service(Coordination).leaders.cache.close()
   return deleteKey(node, `leaders/held/${name}`)
 }
 
@@ -119,7 +119,7 @@ rule(
     const { calls, submit } = await managed(sim, node, client)
     const held = holdUp(node, OPEN, 'answer')
     const [id, letGo] = await Promise.all([submit(), held])
-    node.runtime.demand(Ledger).reservations.mirror.close()
+    node.runtime.demand(Ledger).reservations.cache.close()
     await deleteKey(client, RESERVATIONS + HELD + id)
     // The manager may reserve the operation again, which would also run the step.
     void holdUp(node, RESERVATIONS, 'write')

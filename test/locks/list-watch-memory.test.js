@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
-import { follow } from '../../dist/locks/list-watch.js'
+import { listWatch } from '../../dist/locks/list-watch.js'
 import { Store } from '../../dist/store/store.js'
 
 test('a follower does not keep its listing for as long as it watches', async () => {
@@ -11,7 +11,7 @@ test('a follower does not keep its listing for as long as it watches', async () 
   await node.ready()
   const listing = await new Promise((resolve) => {
     const listed = (listing) => resolve(new WeakRef(listing))
-    follow(runtime, runtime.service(Store), 'any/', { listed, changed() {}, moved() {} })
+    listWatch(runtime, runtime.service(Store), 'any/', { listed, changed() {}, moved() {} })
   })
   await nextTurn()
   globalThis.gc()

@@ -16,7 +16,7 @@ const NO_VALUE = new Uint8Array()
 
 const coordinationOf = (node) => node.runtime.service(Coordination)
 /** From now on the node learns of names only from the answers to its own requests. */
-const stallWatch = (node) => coordinationOf(node).names.mirror.close()
+const stallWatch = (node) => coordinationOf(node).names.cache.close()
 const shows = (node, holder) => holderOn(node)?.toString() === holder?.name
 
 /** `body` gets a process on each of three nodes. */
@@ -99,7 +99,7 @@ rule(
     const withdrawal = new AbortController()
     const limit = { ...limitOn(one.node), signal: withdrawal.signal }
     const held = holdUp(one.node, STORE_KEY, 'answer')
-    const claim = coordinationOf(one.node).names.claim(one.pid.actor, '"x"', NO_VALUE, limit)
+    const claim = coordinationOf(one.node).names.tryAcquire(one.pid.actor, '"x"', NO_VALUE, limit)
     const letGo = await held
     withdrawal.abort()
     letGo()
@@ -208,7 +208,7 @@ test(
     const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
     const holders = nodes.map((node) => claimant(node))
     for (const { node, pid } of holders) {
-      await coordinationOf(node).leaders.claim(pid.actor, node.name, NO_VALUE, limitOn(node))
+      await coordinationOf(node).leaders.tryAcquire(pid.actor, node.name, NO_VALUE, limitOn(node))
     }
     await nodes[0].connect(nodes[1].address)
     assert.deepEqual(holders.map((holder) => holder.ended()).sort(), ['nameLost', undefined])

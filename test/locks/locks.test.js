@@ -177,7 +177,7 @@ test(
         const outcome = await store.transact(transaction, limit)
         let moment = Promise.resolve()
         for (let left = hops; left > 0; left--) moment = moment.then()
-        moment.then(() => alarms.map((alarm) => alarm.ring()))
+        moment.then(() => alarms.map((alarm) => alarm.fire()))
         return outcome
       }
       const update = increment(node)

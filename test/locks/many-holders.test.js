@@ -17,7 +17,7 @@ test(
     for (let id = 0; id < 3000; id++) {
       node.spawn(async (self) => {
         await registry.reg(self, ['n', 'g', id])
-        self.tie({ release: () => ended.count() })
+        self.addExitHook({ onExit: () => ended.count() })
         holders.push(self)
         await self.receive()
       })
@@ -36,7 +36,7 @@ test(
     assert.equal([signal.aborted, term.aborted], [true, true])
     await lease.acquire(limitOn(node))
     assert.is(waiting.ending, undefined)
-    assert.equal([waiting.acting(), waiting.ending.reason], [false, 'nameLost'])
+    assert.equal([waiting.isLive(), waiting.ending.reason], [false, 'nameLost'])
     await until(sim, () => ended.total === 3000)
     assert.ok(ended.most < 1100, `${ended.most} holders were ended in one turn`)
   }),

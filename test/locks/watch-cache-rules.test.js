@@ -4,7 +4,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
 import { RookeryError } from '../../dist/env/errors.js'
-import { Mirror } from '../../dist/locks/watch-cache.js'
+import { WatchCache } from '../../dist/locks/watch-cache.js'
 import { noQuorum, unknownOutcome } from '../../dist/store/deadline.js'
 import { limitOn, overSeeds } from '../support/embedded-store.js'
 import { until } from '../support/until.js'
@@ -54,7 +54,7 @@ const rule = (title, body) =>
         requests.shift().resolve(outcome)
         await fetched
       }
-      t.mirror = new Mirror(node.runtime, store, '', (key, now) => {
+      t.mirror = new WatchCache(node.runtime, store, '', (key, now) => {
         if (key === 'k') t.history.push(now?.modified)
         t.onChange?.(key)
       })

@@ -1,7 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { follow } from '../../dist/locks/list-watch.js'
-import { Mirror } from '../../dist/locks/watch-cache.js'
+import { listWatch } from '../../dist/locks/list-watch.js'
+import { WatchCache } from '../../dist/locks/watch-cache.js'
 import { limitOn, overSeeds, put, storeOf } from '../support/embedded-store.js'
 import { recordingLogger } from '../support/on-node.js'
 import { untilEqual } from '../support/until.js'
@@ -17,7 +17,7 @@ test(
     await Promise.all(KEYS.map((key) => put(node, key, 'v', { lease })))
     const turns = []
     let turn
-    const mirror = new Mirror(node.runtime, store, 'k/', () => {
+    const mirror = new WatchCache(node.runtime, store, 'k/', () => {
       if (turn === undefined) {
         turn = turns.push(0) - 1
         queueMicrotask(() => {
@@ -56,7 +56,7 @@ test(
       observe: () => () => {},
       memoryBytes() {},
     }
-    const mirror = new Mirror(node.runtime, store, 'k/', (key) => {
+    const mirror = new WatchCache(node.runtime, store, 'k/', (key) => {
       if (key === KEYS[1]) for (const asked of [first, last]) mirror.fetch(asked, limitOn(node))
     })
     await mirror.filled(limitOn(node))
@@ -71,7 +71,7 @@ test(
     const node = await sim.startNode({ listen: undefined, logger: recordingLogger(lines) })
     const listings = []
     const fail = () => assert.unreachable('a broken invariant')
-    follow(node.runtime, storeOf(node), 'k', {
+    listWatch(node.runtime, storeOf(node), 'k', {
       listed({ entries }) {
         if (listings.push(entries.length) === 1) fail()
       },

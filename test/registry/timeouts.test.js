@@ -75,7 +75,7 @@ scenario('a gift to a silent node, and a write behind it, name their causes', as
 scenario('a shared update that loses every race says so', async (_, [loser, winner]) => {
   const counter = ['c', 'g', 'count']
   await registry.regShared(winner, counter)
-  const { mirror } = loser.runtime.service(Coordination).shared
+  const { cache: mirror } = loser.runtime.service(Coordination).shared
   mirror.swap = () => loser.sleep(7).then(() => 'refused')
   const update = registry.updateSharedCounter(loser, counter, 1)
   await assert.rejects(update, { code: 'timeout', message: /other writes/ })
@@ -98,7 +98,7 @@ scenario(
 
 scenario('ready says that the node is still loading keys', async (sim, _, [seed]) => {
   const node = await sim.startNode({ seeds: [seed.address], logger: false })
-  node.runtime.service(Coordination).shared.mirror.close()
+  node.runtime.service(Coordination).shared.cache.close()
   await until(sim, () => node.status().leader)
   await assert.rejects(node.ready(), { code: 'timeout', message: /still loading/ })
 })

@@ -63,7 +63,7 @@ function tally({ entries }) {
 
 export async function sample({ runtime }) {
   const deadline = runtime.env.clock.monotonic() + 30_000
-  const stored = await runtime.service(Store).list('', { deadline }).then(tally)
+  const stored = await runtime.service(Store).list('', { at: deadline }).then(tally)
   // What a finalizer lets go of takes a second collection.
   globalThis.gc()
   await nextTurn()

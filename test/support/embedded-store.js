@@ -7,7 +7,7 @@ import { until } from './until.js'
 
 export const storeOf = (node) => node.runtime.service(Store)
 
-export const limitOn = (node, ms = 5000) => ({ deadline: node.runtime.env.clock.monotonic() + ms })
+export const limitOn = (node, ms = 5000) => ({ at: node.runtime.env.clock.monotonic() + ms })
 
 export function put(node, key, value, { lease, timeout } = {}) {
   const apply = [{ type: 'put', key, value: Buffer.from(value), lease }]

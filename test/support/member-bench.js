@@ -73,14 +73,14 @@ export class MemberBench extends Bench {
   /** Resolves with the write's outcome, or its error's code. */
   write(id, key, { value, signal } = {}) {
     const { proposals } = this.nodes[id].client
-    const limit = { deadline: Infinity, signal }
+    const limit = { at: Infinity, signal }
     return proposals.add(putCommand(key, value), limit).catch(({ code }) => code)
   }
 
   /** Resolves with all the keys, by a linearizable read. */
   read(id) {
     const { questions } = this.nodes[id].client
-    return questions.add({ about: 'index' }, { deadline: Infinity }, keysOf)
+    return questions.add({ about: 'index' }, { at: Infinity }, keysOf)
   }
 
   /** The keys that the member has applied, in order, and how many writes that took. */

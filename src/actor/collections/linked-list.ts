@@ -2,17 +2,17 @@
  * A cell of a circular, doubly linked list. The list itself is a cell without an item. Whoever
  * added an item keeps its cell, and so removes it in constant time, without hashing.
  */
-export class Cell<T> {
-  previous: Cell<T> = this
-  next: Cell<T> = this
+export class ListNode<T> {
+  previous: ListNode<T> = this
+  next: ListNode<T> = this
   readonly item: T | undefined
 
   constructor(item?: T) {
     this.item = item
   }
 
-  add(item: T): Cell<T> {
-    const cell = new Cell(item)
+  add(item: T): ListNode<T> {
+    const cell = new ListNode(item)
     const last = this.previous
     cell.previous = last
     cell.next = this

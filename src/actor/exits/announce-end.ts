@@ -1,6 +1,6 @@
 import { RookeryError } from '../../env/errors.js'
 import type { Actor } from '../actor.js'
-import type { Cell } from '../collections/linked-list.js'
+import type { ListNode } from '../collections/linked-list.js'
 import { type Mailbox, Request } from '../mailbox.js'
 import type { ProcessId } from '../pid.js'
 import type { Observer } from '../ports.js'
@@ -12,7 +12,7 @@ const TOLD_IN_ONE_TURN = 256
 export function announceEnd(
   actor: Actor,
   links: IterableIterator<ProcessId> | undefined,
-  observers: Cell<Observer> | undefined,
+  observers: ListNode<Observer> | undefined,
 ): number {
   const { runtime } = actor
   const reason = actor.ending?.reason

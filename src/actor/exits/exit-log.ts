@@ -96,7 +96,7 @@ export class ExitLog {
       this.#windows.set(message, window)
     }
     if (++window.lines <= LINES_PER_WINDOW) return true
-    window.timer ??= timers.at(window.endsAt, { ring: () => this.#close(message) }, true)
+    window.timer ??= timers.at(window.endsAt, { fire: () => this.#close(message) }, true)
     return false
   }
 

@@ -11,7 +11,7 @@ const UNWIND_MS = 100
 /** Whether `promise` settled within `ms`. The timer belongs to no process, so no fence cancels it. */
 function within(runtime: Runtime, ms: number, promise: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve) => {
-    const timer = runtime.timers.after(ms, { ring: () => resolve(false) }, true)
+    const timer = runtime.timers.after(ms, { fire: () => resolve(false) }, true)
     const settle = (): void => {
       runtime.timers.cancel(timer)
       resolve(true)

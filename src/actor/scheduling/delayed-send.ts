@@ -1,46 +1,46 @@
 import type { Actor } from '../actor.js'
-import type { Cell } from '../collections/linked-list.js'
+import type { ListNode } from '../collections/linked-list.js'
 import type { Source } from '../mailbox.js'
 import { ProcessId } from '../pid.js'
-import type { Tie } from '../ports.js'
+import type { ExitHook } from '../ports.js'
 import type { AnyPid, Key } from '../types.js'
-import type { Alarm, Timer } from './timers.js'
+import type { Timer, TimerHandler } from './timers.js'
 
 /**
  * `sendAfter`. A key is looked up when the time has come. The send is forced, since its sender
  * could not catch 'overloaded'.
  */
-export class DelayedSend implements Alarm, Source, Tie {
+export class DelayedSend implements TimerHandler, Source, ExitHook {
   cancelled = false
   readonly #sender: Actor
   readonly #to: AnyPid | Key
   readonly #message: unknown
   readonly #timer: Timer | undefined
-  readonly #tie: Cell<Tie> | undefined
+  readonly #tie: ListNode<ExitHook> | undefined
 
   constructor(sender: Actor, ms: number, to: AnyPid | Key, message: unknown) {
     this.#sender = sender
     this.#to = to
     this.#message = message
-    if (!sender.acting()) return
+    if (!sender.isLive()) return
     this.#timer = sender.runtime.timers.after(ms, this, !sender.system)
-    this.#tie = sender.tie(this)
+    this.#tie = sender.addExitHook(this)
   }
 
   cancel(): void {
     this.cancelled = true
-    this.release()
+    this.onExit()
   }
 
-  release(): void {
+  onExit(): void {
     this.#tie?.remove()
     if (this.#timer !== undefined) this.#sender.runtime.timers.cancel(this.#timer)
   }
 
-  ring(): void {
-    this.release()
+  fire(): void {
+    this.onExit()
     const sender = this.#sender
-    if (!sender.acting()) return
+    if (!sender.isLive()) return
     try {
       this.#send()
     } catch (error) {

@@ -4,11 +4,11 @@
 
 import type { Clock, ClockTimer } from '../../env/env.js'
 import { Heap, type Ranked } from '../collections/heap.js'
-import { Cell } from '../collections/linked-list.js'
+import { ListNode } from '../collections/linked-list.js'
 import type { Scheduler, Task } from './scheduler.js'
 
-export interface Alarm {
-  ring(): void
+export interface TimerHandler {
+  fire(): void
 }
 
 /** Needs a timer only if it outlives the turn in which it was set. */
@@ -22,7 +22,7 @@ class Batch implements Ranked {
   index = 0
   /** That of its latest timer. */
   deadline: number
-  readonly timers = new Cell<Timer>()
+  readonly timers = new ListNode<Timer>()
 
   constructor(deadline: number) {
     this.rank = Math.floor(deadline)
@@ -33,15 +33,15 @@ class Batch implements Ranked {
 export class Timer {
   readonly order: number
   readonly keepAlive: boolean
-  readonly alarm: Alarm
+  readonly handler: TimerHandler
   /** Until it has fired or was cancelled. */
   batch: Batch | undefined
-  readonly cell: Cell<Timer>
+  readonly cell: ListNode<Timer>
 
-  constructor(batch: Batch, order: number, keepAlive: boolean, alarm: Alarm) {
+  constructor(batch: Batch, order: number, keepAlive: boolean, alarm: TimerHandler) {
     this.order = order
     this.keepAlive = keepAlive
-    this.alarm = alarm
+    this.handler = alarm
     this.batch = batch
     this.cell = batch.timers.add(this)
   }
@@ -60,7 +60,7 @@ export class Timers implements Task {
   /** Timers that were set while firing wait for the clock, so a loop of them lets time pass. */
   #firingBefore = 0
   /** A new list each turn, since V8 writes to a young object faster than to an old one. */
-  #fresh = new Cell<Timeout>()
+  #fresh = new ListNode<Timeout>()
   #turnWatched = false
 
   constructor(clock: Clock, scheduler: Scheduler) {
@@ -69,7 +69,7 @@ export class Timers implements Task {
   }
 
   /** `deadline` is on the monotonic clock. Only a `keepAlive` timer keeps the program running. */
-  at(deadline: number, alarm: Alarm, keepAlive: boolean): Timer {
+  at(deadline: number, alarm: TimerHandler, keepAlive: boolean): Timer {
     const timer = new Timer(this.#batchFor(deadline), this.#timersSet++, keepAlive, alarm)
     if (keepAlive) this.#keepingAlive++
     const armed = this.#armed
@@ -79,12 +79,12 @@ export class Timers implements Task {
     return timer
   }
 
-  after(ms: number, alarm: Alarm, keepAlive: boolean): Timer {
+  after(ms: number, alarm: TimerHandler, keepAlive: boolean): Timer {
     return this.at(this.#clock.monotonic() + ms, alarm, keepAlive)
   }
 
   /** Starts `timeout` when this turn is over, unless its cell is removed before then. */
-  afterTurn(timeout: Timeout): Cell<Timeout> {
+  afterTurn(timeout: Timeout): ListNode<Timeout> {
     this.#watchTurn()
     return this.#fresh.add(timeout)
   }
@@ -116,13 +116,13 @@ export class Timers implements Task {
         return fired + 1
       }
       this.#remove(timer, batch)
-      timer.alarm.ring()
+      timer.handler.fire()
     }
     this.#scheduler.schedule(this)
     return budget
   }
 
-  readonly #fire = (): void => {
+  readonly #onClockTimer = (): void => {
     this.#armed = undefined
     this.#firing = true
     this.#firingBefore = this.#timersSet
@@ -139,7 +139,7 @@ export class Timers implements Task {
     this.#turnWatched = false
     const now = this.#clock.monotonic()
     for (let next = this.#fresh.shift(); next; next = this.#fresh.shift()) next.startTimer(now)
-    this.#fresh = new Cell()
+    this.#fresh = new ListNode()
     if (this.#armedInVain()) this.#arm()
   }
 
@@ -156,7 +156,11 @@ export class Timers implements Task {
     if (deadline === undefined) return
     const keepAlive = this.#keepingAlive > 0
     const ms = Math.max(0, deadline - this.#clock.monotonic())
-    this.#armed = { timer: this.#clock.setTimer(ms, this.#fire, keepAlive), deadline, keepAlive }
+    this.#armed = {
+      timer: this.#clock.setTimer(ms, this.#onClockTimer, keepAlive),
+      deadline,
+      keepAlive,
+    }
   }
 
   #batchFor(deadline: number): Batch {

@@ -1,10 +1,10 @@
 import { quote, RookeryError } from '../../env/errors.js'
 import { CALL_CHECKS, checkFields } from '../arguments.js'
-import { Cell } from '../collections/linked-list.js'
-import type { Caller, Tie } from '../ports.js'
+import { ListNode } from '../collections/linked-list.js'
+import type { Caller, ExitHook } from '../ports.js'
 import type { Runtime } from '../runtime.js'
 import type { CallOptions } from '../types.js'
-import type { Alarm, Timeout, Timer } from './timers.js'
+import type { Timeout, Timer, TimerHandler } from './timers.js'
 
 export const DEFAULT_TIMEOUT_MS = 5000
 
@@ -14,7 +14,7 @@ export interface Waiter {
   /** A system process's timers do not keep the program running. */
   readonly system: boolean
   /** Ends a process that holds a name under a lost lease, which rejects its waits. */
-  acting(): boolean
+  isLive(): boolean
 }
 
 export function ignore(): void {}
@@ -23,11 +23,11 @@ export function ignore(): void {}
  * A promise that a process or a node is waiting for. It settles once: with its outcome, with its
  * timeout or abort signal, or with 'stopped' when the waiter ends.
  */
-export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
+export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Timeout {
   readonly promise: Promise<T>
   settled = false
   /** Its place among the waiter's ties. */
-  tie: Cell<Tie> | undefined = undefined
+  exitHook: ListNode<ExitHook> | undefined = undefined
   readonly #waiter: Waiter
   readonly #action: string
   readonly #subject: unknown
@@ -37,7 +37,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   #timeoutMs = 0
   #timeoutGiven = false
   /** A cell until the turn is over, and a timer from then on. */
-  #timeout: Cell<Timeout> | Timer | undefined = undefined
+  #timeout: ListNode<Timeout> | Timer | undefined = undefined
   #expiry: (() => void) | undefined = undefined
   #cleanUp: (() => void) | undefined = undefined
 
@@ -65,14 +65,14 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
 
   resolve(value: T): void {
     // A holder of a lost lease that has yet to be ended must get 'stopped', and not resume.
-    if (!this.settled) this.#waiter.acting()
+    if (!this.settled) this.#waiter.isLive()
     if (this.#settle()) this.#fulfil(value)
   }
 
   /** It stays tied for this turn, since the same failure may end the waiter before it gets to look. */
   reject(error: unknown): void {
-    const { tie } = this
-    this.tie = undefined
+    const { exitHook: tie } = this
+    this.exitHook = undefined
     if (!this.#settle()) return
     this.#refuse(error)
     if (tie !== undefined) this.#waiter.runtime.env.clock.nextTurn(() => tie.remove())
@@ -91,8 +91,8 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   }
 
   /** The waiter has ended. Whether it still awaits the promise is its own business. */
-  release(reason: unknown): void {
-    this.tie = undefined
+  onExit(reason: unknown): void {
+    this.exitHook = undefined
     this.promise.catch(ignore)
     this.reject(stopped(reason))
   }
@@ -142,7 +142,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
     const timeout = this.#timeout
     const timeoutMs = this.#timeoutMs
     this.#timeoutMs = defaultTimeoutMs
-    if (timeout instanceof Cell || timeout?.batch === undefined) return
+    if (timeout instanceof ListNode || timeout?.batch === undefined) return
     const startedAt = timeout.batch.deadline - timeoutMs
     this.#waiter.runtime.timers.cancel(timeout)
     this.startTimer(startedAt)
@@ -153,7 +153,7 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
     this.#timeout = runtime.timers.at(now + this.#timeoutMs, this, !system)
   }
 
-  ring(): void {
+  fire(): void {
     if (this.#expiry !== undefined) this.#expiry()
     else {
       const message = `${this.describe()} timed out after ${this.#timeoutMs} ms`
@@ -164,9 +164,9 @@ export class Wait<T = unknown> implements Caller<T>, Tie, Alarm, Timeout {
   #settle(): boolean {
     if (this.settled) return false
     this.settled = true
-    this.tie?.remove()
+    this.exitHook?.remove()
     const timeout = this.#timeout
-    if (timeout instanceof Cell) timeout.remove()
+    if (timeout instanceof ListNode) timeout.remove()
     else if (timeout !== undefined) this.#waiter.runtime.timers.cancel(timeout)
     this.#cleanUp?.()
     return true

@@ -8,9 +8,9 @@ import { fail } from '../../behaviours/reply.js'
 import { defineServer } from '../../behaviours/server.js'
 import { Peers } from '../../cluster/peers.js'
 import { Coordination } from '../../locks/coordination.js'
-import { limitIn, noQuorum } from '../../store/deadline.js'
+import { deadlineIn, noQuorum } from '../../store/deadline.js'
 import { REBUILDS_KEY } from '../../store/durable-keys.js'
-import { type Operation, unchanged } from '../../store/store.js'
+import { type StoreOperation, unchanged } from '../../store/store.js'
 import {
   BLOCK_IDS,
   blockAfter,
@@ -43,7 +43,7 @@ export class Issuer {
 
   /** Whether `take` can answer now. It cannot once the lease has run out. */
   get ready(): boolean {
-    return this.#left > 0 && this.actor.acting()
+    return this.#left > 0 && this.actor.isLive()
   }
 
   take(): bigint {
@@ -63,8 +63,8 @@ export class Issuer {
     const { runtime } = this.actor
     const { store, leaders } = runtime.service(Coordination)
     const key = blockKey(this.#partition)
-    const limit = limitIn(runtime)
-    const reads = [key, REBUILDS_KEY].map((key): Operation => ({ type: 'get', key }))
+    const limit = deadlineIn(runtime)
+    const reads = [key, REBUILDS_KEY].map((key): StoreOperation => ({ type: 'get', key }))
     const [last, rebuilds] = (await store.transact({ when: [], apply: reads }, limit)).found
     const block = blockAfter(
       this.#partition,
@@ -114,7 +114,9 @@ export class Issuer {
     const name = leaderName(this.#partition)
     const { leaders } = actor.runtime.service(Coordination)
     this.actor = actor
-    actor.tie({ release: leaders.observeQueues((key) => key === name && this.reviewLater()) })
+    actor.addExitHook({
+      onExit: leaders.observeQueues((key) => key === name && this.reviewLater()),
+    })
     return this
   }
 }

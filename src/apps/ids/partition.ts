@@ -14,7 +14,7 @@ import { Services } from '../../behaviours/services.js'
 import { hasCode, RookeryError } from '../../env/errors.js'
 import { Coordination } from '../../locks/coordination.js'
 import { NO_PAYLOAD } from '../../locks/lock-record.js'
-import { limitIn, pause } from '../../store/deadline.js'
+import { deadlineIn, pause } from '../../store/deadline.js'
 import { Issuer, IssuerServer, leaderName, type Range } from './issuer.js'
 
 const ASK_MS = 1000
@@ -96,7 +96,7 @@ class Partition {
     while (this.#waiting.size > 0 || this.#volunteering) {
       const { client } = this.#runtime.demand(Partitions)
       // The client wakes every partition when it starts.
-      if (!client?.acting()) break
+      if (!client?.isLive()) break
       this.#volunteering = false
       try {
         const leader = this.#coordination.leaders.holder(this.#name)?.pid
@@ -128,8 +128,8 @@ class Partition {
 
   async #claim(client: Actor): Promise<void> {
     const { store, leaders } = this.#coordination
-    const limit = limitIn(this.#runtime, ASK_MS)
-    if (this.#issuer?.actor.acting()) return pause(this.#runtime, ASK_AGAIN_MS)
+    const limit = deadlineIn(this.#runtime, ASK_MS)
+    if (this.#issuer?.actor.isLive()) return pause(this.#runtime, ASK_AGAIN_MS)
     await store.ready(limit)
     if (!store.durable()) {
       // The node has just left its cluster, and knows nothing of the next one yet.
@@ -140,7 +140,7 @@ class Partition {
     }
     const { actor } = await this.#startIssuer(client)
     try {
-      await leaders.claim(actor, this.#name, NO_PAYLOAD, limitIn(this.#runtime))
+      await leaders.tryAcquire(actor, this.#name, NO_PAYLOAD, deadlineIn(this.#runtime))
     } finally {
       this.#withdraw()
     }
@@ -149,7 +149,7 @@ class Partition {
   async #queueUp(client: Actor): Promise<void> {
     const now = this.#runtime.env.clock.monotonic()
     this.#cutOffSince ??= now
-    if (now - this.#cutOffSince < PATIENCE_MS || this.#issuer?.actor.acting()) return
+    if (now - this.#cutOffSince < PATIENCE_MS || this.#issuer?.actor.isLive()) return
     const { actor } = await this.#startIssuer(client)
     void this.#coordination.leaders.standby(actor, this.#name, NO_PAYLOAD)
   }

@@ -9,7 +9,7 @@ import { Peers } from '../../cluster/peers.js'
 import { RookeryError } from '../../env/errors.js'
 import { addMember } from '../../groups/add-member.js'
 import { Reporter } from '../../inspection/reporter.js'
-import { Premises } from '../../node/app-context.js'
+import { AppContext } from '../../node/app-context.js'
 import type { Errand } from './client/routing.js'
 import { answerAll, type Questions } from './paxos/acceptor.js'
 import { limitHorizons, type Proposal } from './repair/gc-watermark.js'
@@ -37,7 +37,7 @@ export const ReplicaServer = defineServer({
   async init(settings: Settings, self): Promise<Replica> {
     const actor = actorOf(self)
     const { runtime } = actor
-    const { folder, handovers } = runtime.service(Premises)
+    const { folder, handovers } = runtime.service(AppContext)
     if (folder === undefined) {
       const message = 'the KV keeps its data on disk, but this node has no dataDir: give it one'
       throw new RookeryError('refused', message)
@@ -49,7 +49,7 @@ export const ReplicaServer = defineServer({
     const storage = await Storage.open(runtime, folder, view.points, (error) => {
       replica.diskFailed(error)
     })
-    if (!actor.acting()) {
+    if (!actor.isLive()) {
       storage.close()
       await actor.refuse()
     }
@@ -57,8 +57,8 @@ export const ReplicaServer = defineServer({
     const handOver = (): Promise<void> => leave(replica)
     handovers.add(handOver)
     view.own = replica
-    actor.tie({
-      release() {
+    actor.addExitHook({
+      onExit() {
         view.own = undefined
         handovers.delete(handOver)
         storage.close()

@@ -234,6 +234,6 @@ export class Replica {
   }
 
   #after(ms: number, action: () => void): Timer {
-    return this.runtime.timers.after(ms, { ring: () => this.actor.acting() && action() }, false)
+    return this.runtime.timers.after(ms, { fire: () => this.actor.isLive() && action() }, false)
   }
 }

@@ -8,7 +8,7 @@
 
 import type { Actor } from '../../actor/actor.js'
 import { forceSend } from '../../actor/forced.js'
-import { companion } from '../../actor/linked-child.js'
+import { createLinkedChild } from '../../actor/linked-child.js'
 import type { Request } from '../../actor/mailbox.js'
 import type { ProcessId } from '../../actor/pid.js'
 import type { Caller } from '../../actor/ports.js'
@@ -54,21 +54,21 @@ export class Courier {
 
   constructor(instance: Actor, name: string, replica: Replica) {
     this.#instance = instance
-    this.#actor = companion(instance, 'courier')
+    this.#actor = createLinkedChild(instance, 'courier')
     this.#name = name
     this.#replica = replica
     this.#coordination = instance.runtime.service(Coordination)
     const endObserving = this.#coordination.leaders.observe((key, claim) => {
       if (key === name && claim?.pid !== this.#seat) this.#greet()
     })
-    instance.tie({
-      release: (reason) => {
+    instance.addExitHook({
+      onExit: (reason) => {
         endObserving()
         this.#abandon(reason)
       },
     })
     const actor = this.#actor
-    actor.tie({ release: (reason) => instance.end(reason) })
+    actor.addExitHook({ onExit: (reason) => instance.end(reason) })
     actor.begin(async () => {
       for (;;) this.#handle((await actor.receive()) as Message)
     })
@@ -105,7 +105,7 @@ export class Courier {
     const ring = (): void => this.#giveUp(pending)
     const { failoverMs } = this.#coordination
     if (caller?.outlast === undefined)
-      pending.timer = runtime.timers.after(failoverMs, { ring }, false)
+      pending.timer = runtime.timers.after(failoverMs, { fire: ring }, false)
     else caller.outlast(failoverMs, ring, () => this.#pending.delete(number))
     this.#pending.set(number, pending)
     if (this.#welcomed) this.#send(pending)

@@ -76,7 +76,7 @@ export function leaderOf(ctx: Context, name: string): string | undefined {
   someText('name', name)
   const pid = leaders.holder(name)?.pid
   // A seat whose lease ran out during a pause ends here.
-  return pid?.actor?.acting() === false ? undefined : pid?.node
+  return pid?.actor?.isLive() === false ? undefined : pid?.node
 }
 
 class LeaderBehaviour extends ServerBehaviour {
@@ -102,6 +102,10 @@ class LeaderServer extends Server {
   constructor(actor: Actor, behaviour: ServerBehaviour, leaderMethods: ReadonlySet<string>) {
     super(actor, behaviour)
     this.#leaderMethods = leaderMethods
+  }
+
+  override userState(): unknown {
+    return (this.state as Instance | undefined)?.replica.state
   }
 
   /** Calls for the leader skip the mailbox, and so do not wait for this instance's handlers. */

@@ -5,11 +5,11 @@
 import { inspect } from 'node:util'
 import type { Actor } from '../../actor/actor.js'
 import { aDuration, checkMessage, someText } from '../../actor/arguments.js'
-import type { Cell } from '../../actor/collections/linked-list.js'
+import type { ListNode } from '../../actor/collections/linked-list.js'
 import { BaseContext, checkTarget } from '../../actor/context.js'
 import { forceCast } from '../../actor/forced.js'
 import { ProcessId } from '../../actor/pid.js'
-import type { Tie } from '../../actor/ports.js'
+import type { ExitHook } from '../../actor/ports.js'
 import type { Match } from '../../actor/receiver.js'
 import type { AnyPid, Key, Monitor } from '../../actor/types.js'
 import { checkValue } from '../../codec/codec.js'
@@ -50,15 +50,15 @@ export class TermContext extends BaseContext {
   }
 
   set trapExits(traps: boolean) {
-    if (this.acting()) this.#instance.trapExits = traps
+    if (this.isLive()) this.#instance.trapExits = traps
   }
 
-  acting(): boolean {
-    return this.#tenure.acting()
+  isLive(): boolean {
+    return this.#tenure.isLive()
   }
 
-  override tie(tie: Tie): Cell<Tie> {
-    return this.#tenure.tie(tie)
+  override addExitHook(tie: ExitHook): ListNode<ExitHook> {
+    return this.#tenure.addExitHook(tie)
   }
 
   override refuse(): Promise<never> {
@@ -106,12 +106,12 @@ export class TermContext extends BaseContext {
       if (cancelled) return
       const ring = (): void => {
         release()
-        if (!this.acting()) return
+        if (!this.isLive()) return
         if (target === this.pid) this.#instance.deliver(copy, source)
         else tenure.post({ ...new Outbox(), effects: [() => this.#forceSend(target, copy)] })
       }
-      const timer = this.runtime.timers.at(deadline, { ring }, !this.system)
-      const tie = this.tie({ release: () => release() })
+      const timer = this.runtime.timers.at(deadline, { fire: ring }, !this.system)
+      const tie = this.addExitHook({ onExit: () => release() })
       release = () => {
         tie.remove()
         this.runtime.timers.cancel(timer)
@@ -126,7 +126,7 @@ export class TermContext extends BaseContext {
   }
 
   receive(first?: Match | number, second?: number): Promise<unknown> {
-    return this.acting() ? this.#instance.receive(first, second) : this.refuse()
+    return this.isLive() ? this.#instance.receive(first, second) : this.refuse()
   }
 
   [Symbol.asyncIterator](): AsyncIterator<unknown> {
@@ -134,11 +134,11 @@ export class TermContext extends BaseContext {
   }
 
   link(pid: AnyPid): void {
-    if (this.acting()) this.#instance.link(pid)
+    if (this.isLive()) this.#instance.link(pid)
   }
 
   unlink(pid: AnyPid): void {
-    if (this.acting()) this.#instance.unlink(pid)
+    if (this.isLive()) this.#instance.unlink(pid)
   }
 
   monitor(pid: AnyPid): Monitor {
@@ -154,7 +154,7 @@ export class TermContext extends BaseContext {
   }
 
   stop(reason?: unknown): void {
-    if (this.acting()) this.#instance.stop(reason)
+    if (this.isLive()) this.#instance.stop(reason)
   }
 
   [inspect.custom](): string {
@@ -168,14 +168,14 @@ export class TermContext extends BaseContext {
   }
 
   #forceSend(to: ProcessId | Key, message: unknown): void {
-    if (!this.acting()) return
+    if (!this.isLive()) return
     const { runtime } = this
     if (to instanceof ProcessId) runtime.send(to, message, true)
     else runtime.sendToHolders(to, runtime.names.holders(to), message, true)
   }
 
   #whileActing(monitor: Monitor): Monitor {
-    if (!this.acting()) this.demonitor(monitor)
+    if (!this.isLive()) this.demonitor(monitor)
     return monitor
   }
 
@@ -192,7 +192,7 @@ export class TermContext extends BaseContext {
   }
 
   #fill(add: (outbox: Outbox) => void): void {
-    if (!this.acting()) return
+    if (!this.isLive()) return
     const running = this.#tenure.outbox
     const outbox = running ?? new Outbox()
     add(outbox)

@@ -8,7 +8,7 @@ import { Request } from '../../actor/mailbox.js'
 import type { Runtime } from '../../actor/runtime.js'
 import { quote, RookeryError } from '../../env/errors.js'
 import { Budget, Reserve } from '../../store/budget.js'
-import { isLasting } from '../../store/durable-keys.js'
+import { isData } from '../../store/durable-keys.js'
 import { Courier } from './client-session.js'
 import { KEPT_BROADCAST_BYTES } from './log/compaction.js'
 import { Replica } from './log/follower.js'
@@ -52,7 +52,7 @@ export class Instance implements Candidate {
     this.actor = actor
     this.definition = definition
     this.keys = new LogKeys(definition.name)
-    if (isLasting(this.keys.prefix)) {
+    if (isData(this.keys.prefix)) {
       const bytes = INSTANCE_BYTES + bytesOfCopies(definition.initial)
       actor.runtime.demand(InstanceReserve).admit(actor, definition.name, bytes)
     }
@@ -96,7 +96,7 @@ export class Instance implements Candidate {
   async terminate(): Promise<void> {
     this.#stopping = true
     await this.#terms[0]?.drain()
-    for (const term of this.#terms) if (this.actor.acting()) await term.surrender()
+    for (const term of this.#terms) if (this.actor.isLive()) await term.surrender()
   }
 
   [inspect.custom](): object {

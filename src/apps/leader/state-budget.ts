@@ -30,7 +30,7 @@ export class StateAccount {
     this.#instance = instance
     this.#budget = instance.runtime.service(Budget)
     this.#copy = copy
-    instance.tie({ release: () => this.#budget.charge(-this.#charged) })
+    instance.addExitHook({ onExit: () => this.#budget.charge(-this.#charged) })
   }
 
   measure(): void {
@@ -50,7 +50,7 @@ export class StateAccount {
       this.#measurePending = false
       this.measure()
     }
-    this.#instance.runtime.timers.after(MEASURE_AFTER_MS, { ring }, false)
+    this.#instance.runtime.timers.after(MEASURE_AFTER_MS, { fire: ring }, false)
   }
 
   #chargeUpTo(bytes: number): void {
@@ -70,7 +70,7 @@ export class StateAdmission {
   constructor(seat: Actor, journal: Journal) {
     this.#budget = seat.runtime.service(Budget)
     this.#journal = journal
-    seat.tie({ release: () => this.#addPending(-this.#pending) })
+    seat.addExitHook({ onExit: () => this.#addPending(-this.#pending) })
   }
 
   /** Throws 'overloaded' if `after` is larger than `before` by more than fits. Returns the growth. */

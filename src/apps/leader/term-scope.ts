@@ -37,17 +37,17 @@ export class Tenure extends BaseContext {
     }
     this.post = post
     this.#seat = seat
-    this.tie({ release: (reason) => controller.abort(stopped(reason)) })
-    seat.tie({ release: (reason) => this.close(reason) })
+    this.addExitHook({ onExit: (reason) => controller.abort(stopped(reason)) })
+    seat.addExitHook({ onExit: (reason) => this.close(reason) })
   }
 
   /** After the term it is the seat, which has ended, so the registry and groups do nothing. */
   get actor(): Actor {
-    return this.acting() ? this.instance : this.#seat
+    return this.isLive() ? this.instance : this.#seat
   }
 
-  acting(): boolean {
-    return this.ending === undefined && this.#seat.acting() && this.instance.acting()
+  isLive(): boolean {
+    return this.ending === undefined && this.#seat.isLive() && this.instance.isLive()
   }
 
   close(reason: unknown): void {

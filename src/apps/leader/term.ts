@@ -4,7 +4,7 @@
 
 import type { Actor } from '../../actor/actor.js'
 import { forceSend } from '../../actor/forced.js'
-import { companion } from '../../actor/linked-child.js'
+import { createLinkedChild } from '../../actor/linked-child.js'
 import type { ProcessId } from '../../actor/pid.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import type { Monitor } from '../../actor/types.js'
@@ -15,8 +15,8 @@ import { quote, RookeryError } from '../../env/errors.js'
 import { Coordination } from '../../locks/coordination.js'
 import { listPatiently } from '../../locks/list-watch.js'
 import { NO_PAYLOAD } from '../../locks/lock-record.js'
-import { limitIn, within } from '../../store/deadline.js'
-import { isLasting } from '../../store/durable-keys.js'
+import { deadlineIn, within } from '../../store/deadline.js'
+import { isData } from '../../store/durable-keys.js'
 import type { Replica } from './log/follower.js'
 import type { LogKeys } from './log/keys.js'
 import { Journal } from './log/writer.js'
@@ -50,12 +50,12 @@ export class Term {
 
   constructor(candidate: Candidate) {
     this.#candidate = candidate
-    this.seat = companion(candidate.actor, 'seat')
+    this.seat = createLinkedChild(candidate.actor, 'seat')
     this.seat.begin(() => this.#serve())
   }
 
   get leading(): boolean {
-    return this.#changes?.tenure.acting() ?? false
+    return this.#changes?.tenure.isLive() ?? false
   }
 
   /** For the instance's handlers, while it is `leading`. */
@@ -80,7 +80,7 @@ export class Term {
     const drained = new Promise<void>((resolve) => {
       this.#journal?.whenCommitted((index) => this.#candidate.replica.reach(index, resolve))
     })
-    await within(runtime, limitIn(runtime, HANDOVER_MS), drained).catch(ignore)
+    await within(runtime, deadlineIn(runtime, HANDOVER_MS), drained).catch(ignore)
   }
 
   async #serve(): Promise<void> {
@@ -90,14 +90,14 @@ export class Term {
     const { leaders, store } = runtime.service(Coordination)
     await leaders.standby(seat, definition.name, NO_PAYLOAD)
     const fence = leaders.fence(seat, definition.name)
-    const listing = await listPatiently(runtime, store, keys.prefix, () => seat.acting())
+    const listing = await listPatiently(runtime, store, keys.prefix, () => seat.isLive())
     if (!listing || fence === undefined) return
     const journal = new Journal(seat, keys, replica, fence, keys.read(listing))
     await new Promise<void>((reached) => replica.reach(journal.index, reached))
     await new Promise<void>((begun) => {
       this.#candidate.enqueue(() => {
         begun()
-        return seat.acting() && this.#begin(journal, fence.revision)
+        return seat.isLive() && this.#begin(journal, fence.revision)
       })
     })
     for (;;) this.#handle((await seat.receive()) as Message)
@@ -124,7 +124,7 @@ export class Term {
 
   /** The memory budget refuses nothing to Rookery's own leaders, whose states are small. */
   get #budgeted(): boolean {
-    return isLasting(this.#candidate.keys.prefix)
+    return isData(this.#candidate.keys.prefix)
   }
 
   get #tracksMembers(): boolean {

@@ -95,11 +95,11 @@ export class Changes {
     const outbox = new Outbox()
     const finish = (result: unknown): void => {
       tenure.outbox = undefined
-      if (tenure.acting()) this.#finish(draft, outbox, result, asker)
+      if (tenure.isLive()) this.#finish(draft, outbox, result, asker)
     }
     const fail = (error: unknown): void => {
       tenure.outbox = undefined
-      if (!tenure.acting()) return
+      if (!tenure.isLive()) return
       // Told so, the courier does not take the call on to crash the next leader.
       const answer = encodeValue(portable(exited(tenure.actor, error)))
       if (asker !== undefined) this.#send(asker, 0, 'rejected', answer)

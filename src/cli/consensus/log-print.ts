@@ -14,7 +14,7 @@ import {
   type Command as StoreCommand,
 } from '../../store/embedded/state/commands.js'
 import type { Result } from '../../store/embedded/state/state.js'
-import type { Lease, Outcome } from '../../store/store.js'
+import type { Lease, TransactionResult } from '../../store/store.js'
 import type { Command } from '../command.js'
 import { DATA_USAGE, openLog, replay } from './replay.js'
 
@@ -61,7 +61,7 @@ function describeCommand(command: StoreCommand, result: Result): object {
   if (command[0] === GRANT) return { type: 'grant', lease: (result as Lease).id, ms: command[1] }
   if (command[0] === REVOKE) return { type: 'revoke', lease: command[1] }
   const [, when, apply, otherwise] = command
-  const { applied, revision } = result as Outcome
+  const { applied, revision } = result as TransactionResult
   return {
     type: 'transaction',
     ...(result === 'leaseGone' ? { applied: false, refused: result } : { applied, revision }),

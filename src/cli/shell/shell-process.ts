@@ -46,7 +46,7 @@ export class ShellProcess {
   #renew(): void {
     const old = this.#actor
     // A 'shutdown' may be the node's, which waits for every process that is started meanwhile.
-    if (this.#closed || old.acting() || contextOf(this.node).runtime.stopping) return
+    if (this.#closed || old.isLive() || contextOf(this.node).runtime.stopping) return
     this.#actor = this.#create()
     this.#announce(old.ending?.reason, old.self, this.#actor.self)
   }

@@ -5,6 +5,7 @@
 // differ. Hidden nodes only listen, so a tool that visits two clusters does not join them.
 
 import type { Actor } from '../../actor/actor.js'
+import { isIncarnation, isNodeName } from '../../actor/pid.js'
 import type { Runtime } from '../../actor/runtime.js'
 import type { Timer } from '../../actor/scheduling/timers.js'
 import { damaged } from '../../codec/tokens.js'
@@ -12,7 +13,6 @@ import { formatAddress, parseAddress } from '../../env/network/address.js'
 import type { Channels } from '../channels.js'
 import { type Channel, isMember, type Peer } from '../peers.js'
 import type { Connection } from '../transport/connection.js'
-import { isIncarnation, isNodeName } from '../transport/greeting.js'
 import type { Mesh, MeshObserver } from '../transport/mesh.js'
 import { type Card, type Membership, MOST_MEMBERS } from './membership.js'
 import { type Interest, Suspicion } from './suspicion.js'
@@ -66,7 +66,7 @@ export class Gossip implements MeshObserver {
       message: (peer, message) => this.#receive(peer, message),
     })
     mesh.observers.add(this)
-    actor.tie({ release: () => mesh.observers.delete(this) })
+    actor.addExitHook({ onExit: () => mesh.observers.delete(this) })
     for (const connection of mesh.connections.values()) this.up(connection)
   }
 
@@ -115,7 +115,7 @@ export class Gossip implements MeshObserver {
         resolve()
       }
       const introduction: Introduction = { peer, missing: undefined, finish }
-      const timer = timers.at(deadline, { ring: finish }, false)
+      const timer = timers.at(deadline, { fire: finish }, false)
       this.#introductions.add(introduction)
       // No list has this digest, so the whole list comes back.
       this.#channel.send(peer, { type: 'digest', digest: '' })
@@ -145,7 +145,7 @@ export class Gossip implements MeshObserver {
         this.#actor.crash(error)
       }
     }
-    return this.#runtime.timers.after(ms, { ring }, false)
+    return this.#runtime.timers.after(ms, { fire: ring }, false)
   }
 
   #awaitTick(now: number): void {

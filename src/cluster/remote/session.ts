@@ -2,7 +2,7 @@
 // links and monitors. All of it ends with the connection, each once, with 'noconnection'.
 
 import type { Actor } from '../../actor/actor.js'
-import type { Cell } from '../../actor/collections/linked-list.js'
+import type { ListNode } from '../../actor/collections/linked-list.js'
 import type { Launcher, LaunchOptions } from '../../actor/launch.js'
 import { Request } from '../../actor/mailbox.js'
 import type { ProcessId } from '../../actor/pid.js'
@@ -29,7 +29,7 @@ export class Session implements Recipient {
   readonly #callers = new RefTable<Caller>()
   readonly #monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
-  readonly #watchers = new Map<number, Cell<Observer>>()
+  readonly #watchers = new Map<number, ListNode<Observer>>()
   readonly #lingering: Lingering = new Map()
   /** The processes that the peer is starting here. Nobody else has their pids yet. */
   readonly #starting = new Set<Actor>()

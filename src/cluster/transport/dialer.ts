@@ -98,7 +98,7 @@ export class Dialer implements MeshObserver {
         if (outcome instanceof RookeryError) reject(outcome)
         else resolve(outcome)
       }
-      const timer = timers.after(HANDSHAKE_MS, { ring: () => settle(silent(address)) }, true)
+      const timer = timers.after(HANDSHAKE_MS, { fire: () => settle(silent(address)) }, true)
       target.waiters.add(settle)
       if (target.reached) settle(target.answer as Peer)
       else this.#attempt(target, settle)
@@ -152,7 +152,7 @@ export class Dialer implements MeshObserver {
     const { timers, env } = this.#runtime
     if (target.timer !== undefined) timers.cancel(target.timer)
     target.nextAttempt = env.clock.monotonic() + ms * (0.75 + env.random() / 4)
-    target.timer = timers.at(target.nextAttempt, { ring: () => this.#attempt(target) }, true)
+    target.timer = timers.at(target.nextAttempt, { fire: () => this.#attempt(target) }, true)
   }
 
   /** A failure goes to `failed` if it is given, and else to the log. */
@@ -183,7 +183,7 @@ export class Dialer implements MeshObserver {
       controller.abort()
       conclude(silent(address))
     }
-    const timer = timers.after(HANDSHAKE_MS, { ring: giveUp }, false)
+    const timer = timers.after(HANDSHAKE_MS, { fire: giveUp }, false)
     target.dials.add(controller)
     try {
       const key = await this.#key()

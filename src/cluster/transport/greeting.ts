@@ -1,11 +1,11 @@
 // The messages of the handshake. They are JSON, so that any two versions can tell that they differ.
 
+import { isIncarnation, isNodeName } from '../../actor/pid.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'
 import { formatAddress, isWildcard, parseAddress } from '../../env/network/address.js'
 import { PROTOCOL_VERSION } from './wire.js'
 
 const LARGEST_GREETING_BYTES = 16 * 1024
-const NODE_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}\p{M}_.@:-]{0,254}$/u
 
 export interface Hello {
   type: 'hello'
@@ -27,14 +27,6 @@ export interface Accept {
 }
 
 export type Greeting = Hello | Accept | { type: 'duplicate' } | { type: 'refuse'; reason: string }
-
-export function isNodeName(value: unknown): value is string {
-  return typeof value === 'string' && NODE_NAME.test(value)
-}
-
-export function isIncarnation(value: unknown): value is string {
-  return typeof value === 'string' && value.length > 0 && value.length <= 255
-}
 
 export function refusal(reason: string): RookeryError {
   return new RookeryError('refused', reason)

@@ -61,7 +61,7 @@ export class Handshake implements SocketHandlers {
     this.#report = report
     this.#begunAt = runtime.env.clock.monotonic()
     const ring = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
-    this.#timer = runtime.timers.after(HANDSHAKE_MS, { ring }, false)
+    this.#timer = runtime.timers.after(HANDSHAKE_MS, { fire: ring }, false)
     const { name, origin, hidden } = host.own
     socket.attach(this)
     this.#say({

@@ -212,9 +212,9 @@ export class Mesh implements Host, ConnectionEvents {
     const ring = (): void => {
       leftMs -= STEP_MS
       if (leftMs <= 0) connection.close('it does not answer')
-      else timer = timers.after(STEP_MS, { ring }, true)
+      else timer = timers.after(STEP_MS, { fire: ring }, true)
     }
-    let timer = timers.after(STEP_MS, { ring }, true)
+    let timer = timers.after(STEP_MS, { fire: ring }, true)
     const settle = (other: Connection, alive: boolean): void => {
       if (other !== connection) return
       timers.cancel(timer)

@@ -101,7 +101,7 @@ export class Seed {
       if (calm && env.clock.monotonic() - this.#lookedAt < CALM_MS) this.#pause()
       else void this.#lookUp()
     }
-    this.#timer = timers.after(this.#pauseMs, { ring }, true)
+    this.#timer = timers.after(this.#pauseMs, { fire: ring }, true)
     this.#pauseMs = Math.min(2 * this.#pauseMs, LONGEST_PAUSE_MS)
   }
 }

@@ -18,7 +18,7 @@ import { RotatingLog } from '../log/rotating-log.js'
 import { alreadyClosed, diskFull, logTooShort } from './disk-errors.js'
 import { type FolderLock, lockFolder } from './folder-lock.js'
 import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './synced-files.js'
-import { TableTurns } from './table-mutex.js'
+import { TableMutex } from './table-mutex.js'
 
 const DRAFT = '.draft-'
 const READ_WRITE = constants.O_RDWR | constants.O_CREAT
@@ -56,7 +56,7 @@ class RealFolder implements Folder {
   readonly #lock: FolderLock
   readonly #logs = new Set<FileHandle>()
   readonly #jotters = new Map<string, FileHandle>()
-  readonly #tables = new TableTurns()
+  readonly #tables = new TableMutex()
   /** The lock is kept until these are over, so that the next holder is the only writer. */
   readonly #underWay = new Set<Promise<unknown>>()
   #tidying: Promise<void> | undefined = undefined

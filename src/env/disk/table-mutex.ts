@@ -1,7 +1,7 @@
 import type { Table } from '../env.js'
 
 /** A folder's tables. Each has one user at a time, so a successor sees its predecessor's last commit. */
-export class TableTurns {
+export class TableMutex {
   readonly #free = new Map<string, Promise<void>>()
   readonly #open = new Set<Table>()
 

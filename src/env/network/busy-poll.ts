@@ -7,7 +7,7 @@ const MOST_LEFT_OUT = 1024
 
 const stopwatch = performance
 
-export class Lookout {
+export class BusyPoll {
   /** The end of the moment, while an answer is awaited. */
   #until: number | undefined = undefined
   #turning = false

@@ -5,7 +5,7 @@ import type { Socket as TcpSocket } from 'node:net'
 import type { WebSocket } from 'ws'
 import type { Socket, SocketHandlers } from '../env.js'
 import { formatAddress } from './address.js'
-import { Lookout } from './busy-poll.js'
+import { BusyPoll } from './busy-poll.js'
 
 // As CommonJS, ws loads in half the time.
 export const ws: typeof import('ws') = createRequire(import.meta.url)('ws')
@@ -28,7 +28,7 @@ export function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocke
 export class TlsSocket implements Socket {
   readonly remote: string
   readonly #webSocket: WebSocket
-  readonly #lookout = new Lookout()
+  readonly #lookout = new BusyPoll()
   #handlers: SocketHandlers | undefined
   #failure: NodeJS.ErrnoException | undefined
   #closed = false

@@ -8,10 +8,10 @@ import { decodeValue } from '../../codec/codec.js'
 import type { Coordination } from '../../locks/coordination.js'
 import { type Claim, RESERVED_FOR_STANDBY } from '../../locks/locks.js'
 import { Budget, Reserve } from '../../store/budget.js'
-import { blockedBy, isOver, noQuorum, pause } from '../../store/deadline.js'
+import { blockedBy, hasPassed, noQuorum, pause } from '../../store/deadline.js'
 import { ENTRY_BYTES } from '../../store/heap-size.js'
 import { PeerOptions } from '../../store/peer-options.js'
-import type { Limit } from '../../store/store.js'
+import type { Deadline } from '../../store/store.js'
 import {
   checkCount,
   checkCounter,
@@ -21,11 +21,11 @@ import {
   taken,
   valueFor,
 } from '../rules.js'
-import { Holding } from '../table/entry.js'
-import type { Shelf } from '../table/key-index.js'
+import { Registration } from '../table/entry.js'
+import type { KeyIndex } from '../table/key-index.js'
 import { keyBytesOf, valueBytesOf } from '../table/key-index-account.js'
 import { Packed } from '../table/packed.js'
-import type { Table } from '../table/table.js'
+import type { RegistryTable } from '../table/table.js'
 import { globalTextOf, pathOf } from '../table/term.js'
 
 const LOOK_AGAIN_MS = 2
@@ -36,12 +36,12 @@ const HOLDER_ENDED =
 
 export class StoredKeys {
   readonly coordination: Coordination
-  readonly #table: Table
-  readonly #names: Shelf
+  readonly #table: RegistryTable
+  readonly #names: KeyIndex
   readonly #budget: Budget
   readonly #singletons: Reserve
 
-  constructor(table: Table, coordination: Coordination) {
+  constructor(table: RegistryTable, coordination: Coordination) {
     this.#table = table
     this.coordination = coordination
     this.#names = table.shelf('n', 'g')
@@ -68,14 +68,14 @@ export class StoredKeys {
   }
 
   /** Brings these names up to the present of the store that `node` commits to, if this node has it. */
-  async refresh(keys: readonly Key[], node: string, limit: Limit): Promise<void> {
+  async refresh(keys: readonly Key[], node: string, limit: Deadline): Promise<void> {
     if (this.#table.runtime.service(PeerOptions).usesOtherStore(node)) return
     const { store, names } = this.coordination
     await store.meet(node, limit)
     await Promise.all(keys.map((key) => names.refresh(this.#textOf(key), limit)))
   }
 
-  async reg(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
+  async reg(actor: Actor, key: Key, value: unknown, limit: Deadline): Promise<void> {
     const holder = await this.#claim(actor, key, this.#textOf(key), payloadOf(value), limit)
     if (holder !== undefined) throw taken(key, holder)
   }
@@ -84,7 +84,7 @@ export class StoredKeys {
     actor: Actor,
     key: Key,
     value: unknown,
-    limit: Limit,
+    limit: Deadline,
   ): Promise<'new' | 'updated'> {
     const text = this.#textOf(key)
     const payload = payloadOf(value)
@@ -96,21 +96,21 @@ export class StoredKeys {
     }
   }
 
-  async unreg(actor: Actor, key: Key, limit: Limit): Promise<void> {
+  async unreg(actor: Actor, key: Key, limit: Deadline): Promise<void> {
     const text = this.#textOf(key)
     const held = await this.coordination.names.release(actor, text, limit)
     if (!held) throw notHeld(key, actor.pid)
     this.#singletons.refund(actor, text)
   }
 
-  async setValue(actor: Actor, key: Key, value: unknown, limit: Limit): Promise<void> {
+  async setValue(actor: Actor, key: Key, value: unknown, limit: Deadline): Promise<void> {
     const held = await this.#update(actor, this.#textOf(key), payloadOf(value), limit)
     if (!held) throw notHeld(key, actor.pid)
   }
 
-  async giveAway(actor: Actor, key: Key, to: ProcessId, limit: Limit): Promise<void> {
+  async giveAway(actor: Actor, key: Key, to: ProcessId, limit: Deadline): Promise<void> {
     const text = this.#textOf(key)
-    const held = await this.coordination.names.giveAway(actor, text, to, limit)
+    const held = await this.coordination.names.transfer(actor, text, to, limit)
     if (!held) throw notHeld(key, actor.pid)
     this.#singletons.refund(actor, text)
   }
@@ -122,7 +122,7 @@ export class StoredKeys {
     return this.coordination.names.standby(actor, text, NO_VALUE)
   }
 
-  regShared(key: Key, value: unknown, limit: Limit): Promise<void> {
+  regShared(key: Key, value: unknown, limit: Deadline): Promise<void> {
     const id = this.#sharedIdOf(key)
     checkShareable(key)
     const payload = payloadOf(valueFor(key, value))
@@ -135,14 +135,14 @@ export class StoredKeys {
     return this.#budget.spend(growth, () => shared.change(id, create, limit))
   }
 
-  unregShared(key: Key, limit: Limit): Promise<void> {
+  unregShared(key: Key, limit: Deadline): Promise<void> {
     const remove = (old: Uint8Array | undefined): undefined => {
       if (old === undefined) throw notHeld(key, undefined)
     }
     return this.coordination.shared.change(this.#sharedIdOf(key), remove, limit)
   }
 
-  async updateSharedCounter(key: Key, by: number, limit: Limit): Promise<number> {
+  async updateSharedCounter(key: Key, by: number, limit: Deadline): Promise<number> {
     const id = this.#sharedIdOf(key)
     checkCounter(key)
     checkCount('by', by)
@@ -162,11 +162,11 @@ export class StoredKeys {
     key: Key,
     text: string,
     value: Payload,
-    limit: Limit,
+    limit: Deadline,
   ): Promise<ProcessId | undefined> {
     const { runtime } = this.#table
     const { names } = this.coordination
-    const claim = (): Promise<boolean> => names.claim(actor, text, value.bytes, limit)
+    const claim = (): Promise<boolean> => names.tryAcquire(actor, text, value.bytes, limit)
     const growth = (): number => (names.holder(text) ? 0 : this.#bytesOfNew(key, text, value))
     while (!(await this.#budget.spend(growth(), claim))) {
       while (names.holder(text) !== undefined) {
@@ -174,14 +174,14 @@ export class StoredKeys {
         if (holder !== undefined) return holder
         // The holder's node has said that it ended, and the store has yet to free the name.
         await pause(runtime, LOOK_AGAIN_MS)
-        if (isOver(runtime, limit)) throw blockedBy(runtime, HOLDER_ENDED)
+        if (hasPassed(runtime, limit)) throw blockedBy(runtime, HOLDER_ENDED)
       }
     }
     return undefined
   }
 
   /** False if `actor` does not hold the name. */
-  #update(actor: Actor, text: string, value: Payload, limit: Limit): Promise<boolean> {
+  #update(actor: Actor, text: string, value: Payload, limit: Deadline): Promise<boolean> {
     const holding = this.#names.findText(text)?.heldBy(actor.pid)
     const growth = holding === undefined ? 0 : value.tableBytes - valueBytesOf(holding.value)
     // The store's copy grows by about as much as the table's.
@@ -216,7 +216,7 @@ export class StoredKeys {
   }
 
   #show(
-    shelf: Shelf,
+    shelf: KeyIndex,
     text: string,
     pid: ProcessId | undefined,
     bytes: Uint8Array | undefined,
@@ -224,14 +224,14 @@ export class StoredKeys {
     const slot = bytes === undefined ? shelf.findText(text) : shelf.openText(text)
     const old = slot?.heldBy(shelf === this.#names ? slot.nearest() : undefined)
     if (slot === undefined || bytes === undefined) {
-      old?.release()
+      old?.onExit()
       return
     }
     const decoded = bytes.length === 0 ? undefined : decodeValue(bytes, shelf.runtime)
     const value = typeof decoded === 'object' ? new Packed(bytes) : decoded
-    if (old === undefined) shelf.add(new Holding(slot, pid, value), pid?.actor)
+    if (old === undefined) shelf.add(new Registration(slot, pid, value), pid?.actor)
     else if (old.pid === pid) shelf.setValue(old, value)
-    else shelf.replace(old, new Holding(slot, pid, value), pid?.actor)
+    else shelf.replace(old, new Registration(slot, pid, value), pid?.actor)
   }
 }
 

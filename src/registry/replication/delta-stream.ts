@@ -10,21 +10,21 @@
 
 import type { Channel, Peer } from '../../cluster/peers.js'
 import type { Clock } from '../../env/env.js'
-import type { Holding } from '../table/entry.js'
-import { addition, bytesOf, type News } from './delta.js'
+import type { Registration } from '../table/entry.js'
+import { addition, bytesOf, type Delta } from './delta.js'
 
 const PIECE_BYTES = 32 * 1024
 /** Nothing cancels the end of a name, but the store tells of it too. */
 const MOST_WITH_ENDINGS = 100_000
 
-export class Feed {
+export class DeltaStream {
   readonly #clock: Clock
-  readonly #channel: Channel<News[]>
+  readonly #channel: Channel<Delta[]>
   readonly #peer: Peer
   /** By `placeOf`, in the order in which they happened. */
-  readonly #waiting = new Map<number, News>()
+  readonly #waiting = new Map<number, Delta>()
   #waitingBytes = 0
-  #backlog: Iterator<[Holding, number]> | undefined
+  #backlog: Iterator<[Registration, number]> | undefined
   readonly #lastOfBacklog: number
   #pumpDue = false
   #flushDue = false
@@ -33,9 +33,9 @@ export class Feed {
   /** `own` is live, and in the order of its ids, of which `lastId` is the highest so far. */
   constructor(
     clock: Clock,
-    channel: Channel<News[]>,
+    channel: Channel<Delta[]>,
     peer: Peer,
-    own: ReadonlyMap<Holding, number>,
+    own: ReadonlyMap<Registration, number>,
     lastId: number,
   ) {
     this.#clock = clock
@@ -46,7 +46,7 @@ export class Feed {
     this.#pump()
   }
 
-  tell(news: News): void {
+  tell(news: Delta): void {
     const channel = this.#channel
     const peer = this.#peer
     const waiting = this.#waiting
@@ -68,7 +68,7 @@ export class Feed {
   }
 
   /** For news that nothing replaces. */
-  tellNow(news: News): void {
+  tellNow(news: Delta): void {
     this.#flush()
     this.#channel.send(this.#peer, [news])
   }
@@ -90,7 +90,7 @@ export class Feed {
     let start = 0
     let bytes = 0
     for (let end = 1; end <= all.length; end++) {
-      bytes += bytesOf(all[end - 1] as News)
+      bytes += bytesOf(all[end - 1] as Delta)
       if (bytes < PIECE_BYTES && end < all.length) continue
       this.#channel.send(this.#peer, all.slice(start, end))
       start = end
@@ -116,8 +116,8 @@ export class Feed {
     if (this.#backlog !== undefined) this.#pumpNextTurn()
   }
 
-  #sendPiece(backlog: Iterator<[Holding, number]>): void {
-    const piece: News[] = []
+  #sendPiece(backlog: Iterator<[Registration, number]>): void {
+    const piece: Delta[] = []
     for (let bytes = 0; bytes < PIECE_BYTES; ) {
       const next = backlog.next()
       if (next.done || next.value[1] > this.#lastOfBacklog) {
@@ -133,6 +133,6 @@ export class Feed {
 }
 
 /** A holding has one place for each kind of news. */
-function placeOf(kind: News[0], id: number): number {
+function placeOf(kind: Delta[0], id: number): number {
   return id * 3 + (kind === 'add' ? 0 : kind === 'set' ? 1 : 2)
 }

@@ -1,19 +1,19 @@
 import type { Origin } from '../../actor/pid.js'
 import { decodeValue } from '../../codec/codec.js'
 import { damaged, whole } from '../../codec/tokens.js'
-import { Holding } from '../table/entry.js'
-import type { Shelf, ShelfType } from '../table/key-index.js'
+import { Registration } from '../table/entry.js'
+import type { KeyIndex, KeyIndexType } from '../table/key-index.js'
 import { Packed } from '../table/packed.js'
-import type { Table } from '../table/table.js'
-import { MOST_JOINS, type News, type WireValue } from './delta.js'
+import type { RegistryTable } from '../table/table.js'
+import { type Delta, MOST_JOINS, type WireValue } from './delta.js'
 
 /** What one peer's processes hold, for as long as one connection lasts. Bad news throws. */
-export class Replica {
-  readonly #table: Table
+export class PeerRegistrations {
+  readonly #table: RegistryTable
   readonly #origin: Origin
-  readonly #holdings = new Map<number, Holding>()
+  readonly #holdings = new Map<number, Registration>()
 
-  constructor(table: Table, origin: Origin) {
+  constructor(table: RegistryTable, origin: Origin) {
     this.#table = table
     this.#origin = origin
   }
@@ -22,7 +22,7 @@ export class Replica {
     return this.#holdings.size
   }
 
-  apply(news: News): void {
+  apply(news: Delta): void {
     switch (news?.[0]) {
       case 'add':
         this.#add(news)
@@ -35,7 +35,7 @@ export class Replica {
       case 'drop': {
         const holding = this.#holdings.get(news[1])
         this.#holdings.delete(news[1])
-        holding?.release()
+        holding?.onExit()
         return
       }
       case 'ended':
@@ -43,7 +43,7 @@ export class Replica {
           .shelf('n', 'g')
           .findText(news[2])
           ?.heldBy(this.#origin.pid(whole(news[3])))
-          ?.release()
+          ?.onExit()
         return
       case 'gift':
         this.#receive(news)
@@ -56,40 +56,40 @@ export class Replica {
 
   /** Drops one holding a step. */
   *clear(): Generator<void> {
-    for (const holding of this.#holdings.values()) yield holding.release()
+    for (const holding of this.#holdings.values()) yield holding.onExit()
   }
 
-  #add([, id, type, term, number, wireValue]: News & { 0: 'add' }): void {
+  #add([, id, type, term, number, wireValue]: Delta & { 0: 'add' }): void {
     const shelf = this.#shelfOf(type)
     const value = this.#fromWire(shelf, wireValue)
     if (this.#holdings.has(whole(id))) throw damaged('a new holding')
     const pid = this.#origin.pid(whole(number))
     const slot = shelf.openText(term)
     if (slot.heldBy(pid) !== undefined) throw damaged('a new holder')
-    const holding = new Holding(slot, pid, value)
+    const holding = new Registration(slot, pid, value)
     this.#holdings.set(id, holding)
     shelf.add(holding)
   }
 
-  #receive([, initial, type, term, number, wireValue]: News & { 0: 'gift' }): void {
+  #receive([, initial, type, term, number, wireValue]: Delta & { 0: 'gift' }): void {
     const shelf = this.#shelfOf(type)
     const value = this.#fromWire(shelf, wireValue)
     const start = this.#fromWire(shelf, initial)
     if (whole(number) > shelf.runtime.actorsMade) throw damaged('a known process')
     const { actor } = shelf.runtime.origin.pid(number)
-    if (!actor?.acting() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
-    const holding = new Holding(shelf.openText(term), actor.pid, value)
+    if (!actor?.isLive() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
+    const holding = new Registration(shelf.openText(term), actor.pid, value)
     holding.initial = typeof start === 'number' ? start : undefined
     shelf.add(holding, actor)
   }
 
-  #shelfOf(type: ShelfType): Shelf {
+  #shelfOf(type: KeyIndexType): KeyIndex {
     const shelf = this.#table.replicated.find((candidate) => candidate.type === type)
     if (shelf === undefined) throw damaged('a known type of key')
     return shelf
   }
 
-  #fromWire({ type, runtime }: Shelf, value: WireValue): unknown {
+  #fromWire({ type, runtime }: KeyIndex, value: WireValue): unknown {
     if (type === 'c' && !Number.isFinite(value)) throw damaged("a counter's value")
     if (type === 'group' && (whole(value) === 0 || whole(value) > MOST_JOINS)) {
       throw damaged('a number of joins')

@@ -9,20 +9,20 @@ import type { Origin, ProcessId } from '../../actor/pid.js'
 import type { Channel, Peer, Peers } from '../../cluster/peers.js'
 import { damaged } from '../../codec/tokens.js'
 import { RookeryError } from '../../env/errors.js'
-import type { Holding, Listener } from '../table/entry.js'
-import type { Table } from '../table/table.js'
-import { addition, type News, toWire } from './delta.js'
-import { Feed } from './delta-stream.js'
-import { Replica } from './peer-registrations.js'
+import type { Listener, Registration } from '../table/entry.js'
+import type { RegistryTable } from '../table/table.js'
+import { addition, type Delta, toWire } from './delta.js'
+import { DeltaStream } from './delta-stream.js'
+import { PeerRegistrations } from './peer-registrations.js'
 
 export class Replication implements Listener {
-  readonly #table: Table
+  readonly #table: RegistryTable
   /** The holdings of this node's processes, with their ids. */
-  readonly #own = new Map<Holding, number>()
+  readonly #own = new Map<Registration, number>()
   #lastId = 0
-  readonly #links = new Map<Origin, { feed: Feed; replica: Replica }>()
+  readonly #links = new Map<Origin, { feed: DeltaStream; replica: PeerRegistrations }>()
 
-  constructor(table: Table) {
+  constructor(table: RegistryTable) {
     this.#table = table
     for (const shelf of table.replicated) shelf.observer = this
     table.shelf('n', 'g').observer = { removed: (holding) => this.#nameRemoved(holding) }
@@ -30,7 +30,7 @@ export class Replication implements Listener {
 
   /** Replicates until `owner` ends. */
   open(owner: Actor, peers: Peers): void {
-    const channel: Channel<News[]> = peers.open(owner, 'directory', 'data', {
+    const channel: Channel<Delta[]> = peers.open(owner, 'directory', 'data', {
       up: (peer) => this.#connect(channel, peer),
       down: ({ origin }, inSteps) => inSteps(this.#disconnect(origin)),
       message: ({ origin }, batch) => {
@@ -39,8 +39,8 @@ export class Replication implements Listener {
       },
       showsKeysOf: ({ origin }) => (this.#links.get(origin)?.replica.size ?? 0) > 0,
     })
-    owner.tie({
-      release: () => {
+    owner.addExitHook({
+      onExit: () => {
         for (const origin of this.#links.keys()) Array.from(this.#disconnect(origin))
       },
     })
@@ -51,18 +51,18 @@ export class Replication implements Listener {
   }
 
   /** Moves a holding to a process of another node, at most once, as a message would go. */
-  giveAway(holding: Holding, to: ProcessId): void {
+  giveAway(holding: Registration, to: ProcessId): void {
     const link = this.#links.get(to.origin)
     if (link === undefined) {
       throw new RookeryError('noconnection', `the node of ${to} is not connected; the key stays`)
     }
     const { slot, value, initial } = holding
     const start = typeof initial === 'number' ? initial : 0
-    holding.release()
+    holding.onExit()
     link.feed.tellNow(['gift', start, slot.shelf.type, slot.text, to.id, toWire(value)])
   }
 
-  added(holding: Holding): void {
+  added(holding: Registration): void {
     const { pid, tie } = holding
     if (pid === undefined || tie === undefined) return
     pid.origin.share(pid)
@@ -70,12 +70,12 @@ export class Replication implements Listener {
     this.#tell(addition(this.#lastId, holding))
   }
 
-  changed(holding: Holding): void {
+  changed(holding: Registration): void {
     const id = this.#own.get(holding)
     if (id !== undefined) this.#tell(['set', id, toWire(holding.value)])
   }
 
-  removed(holding: Holding): void {
+  removed(holding: Registration): void {
     const id = this.#own.get(holding)
     if (id === undefined) return
     this.#own.delete(holding)
@@ -83,21 +83,21 @@ export class Replication implements Listener {
   }
 
   /** The store frees the name too, but possibly after the holder's DOWN has arrived. */
-  #nameRemoved({ pid, tie, slot }: Holding): void {
+  #nameRemoved({ pid, tie, slot }: Registration): void {
     if (pid === undefined || tie === undefined || pid.actor !== undefined) return
     this.#tell(['ended', ++this.#lastId, slot.text, pid.id])
   }
 
-  #tell(news: News): void {
+  #tell(news: Delta): void {
     for (const { feed } of this.#links.values()) feed.tell(news)
   }
 
-  #connect(channel: Channel<News[]>, peer: Peer): void {
+  #connect(channel: Channel<Delta[]>, peer: Peer): void {
     const table = this.#table
     const own = this.#own
     const lastId = this.#lastId
-    const feed = new Feed(table.runtime.env.clock, channel, peer, own, lastId)
-    this.#links.set(peer.origin, { feed, replica: new Replica(table, peer.origin) })
+    const feed = new DeltaStream(table.runtime.env.clock, channel, peer, own, lastId)
+    this.#links.set(peer.origin, { feed, replica: new PeerRegistrations(table, peer.origin) })
   }
 
   /** Returns the steps that drop the peer's keys. */

@@ -1,24 +1,24 @@
-import type { Cell } from '../../actor/collections/linked-list.js'
+import type { ListNode } from '../../actor/collections/linked-list.js'
 import type { ProcessId } from '../../actor/pid.js'
-import type { Tie } from '../../actor/ports.js'
+import type { ExitHook } from '../../actor/ports.js'
 import type { Key, Term } from '../../actor/types.js'
 import { ExactSum } from './exact-sum.js'
-import type { Shelf } from './key-index.js'
-import { Roster } from './pid-list.js'
+import type { KeyIndex } from './key-index.js'
+import { PidList } from './pid-list.js'
 import { type Path, termOf } from './term.js'
 
 /** One holder's share of a key, or one member's of a group, whose value is how often it joined. */
-export class Holding implements Tie {
-  readonly slot: Slot
+export class Registration implements ExitHook {
+  readonly slot: KeyEntry
   /** A shared key has none. */
   readonly pid: ProcessId | undefined
   value: unknown
   /** Its place among its holder's ties, if that is a process of this node. */
-  tie: Cell<Tie> | undefined = undefined
+  tie: ListNode<ExitHook> | undefined = undefined
   /** What `resetCounter` goes back to. */
   initial: number | undefined
 
-  constructor(slot: Slot, pid: ProcessId | undefined, value: unknown) {
+  constructor(slot: KeyEntry, pid: ProcessId | undefined, value: unknown) {
     this.slot = slot
     this.pid = pid
     this.value = value
@@ -26,48 +26,48 @@ export class Holding implements Tie {
   }
 
   /** The same share, for another holder. */
-  passTo(pid: ProcessId): Holding {
-    const next = new Holding(this.slot, pid, this.value)
+  passTo(pid: ProcessId): Registration {
+    const next = new Registration(this.slot, pid, this.value)
     next.initial = this.initial
     return next
   }
 
-  release(): void {
+  onExit(): void {
     this.slot.shelf.remove(this)
   }
 }
 
 /** Hears of a slot's holders, after each change. */
 export interface Listener {
-  added?(holding: Holding): void
-  removed?(holding: Holding): void
-  changed?(holding: Holding, before: unknown): void
+  added?(holding: Registration): void
+  removed?(holding: Registration): void
+  changed?(holding: Registration, before: unknown): void
   /** After every listener has heard of a removal. */
   settled?(): void
 }
 
 /** What most slots never need. */
-class Crowd {
-  readonly holdings = new Map<ProcessId, Holding>()
+class HolderSet {
+  readonly holdings = new Map<ProcessId, Registration>()
   // Each of these is made when it is first asked for, and kept up to date from then on.
-  everyone: Roster | undefined = undefined
-  locals: Roster | undefined = undefined
+  everyone: PidList | undefined = undefined
+  locals: PidList | undefined = undefined
   total: ExactSum | undefined = undefined
-  shared: Holding | undefined = undefined
+  shared: Registration | undefined = undefined
 }
 
 /** A key or a group, with its holders. It exists while it has a holder or a listener. */
-export class Slot {
-  readonly shelf: Shelf
+export class KeyEntry {
+  readonly shelf: KeyIndex
   readonly path: Path
   /** The term as other nodes get it. Empty for a local key. */
   readonly text: string
   listeners: Set<Listener> | undefined = undefined
   /** The holder, as long as there is no crowd. */
-  #sole: Holding | undefined = undefined
-  #crowd: Crowd | undefined = undefined
+  #sole: Registration | undefined = undefined
+  #crowd: HolderSet | undefined = undefined
 
-  constructor(shelf: Shelf, path: Path, text: string) {
+  constructor(shelf: KeyIndex, path: Path, text: string) {
     this.shelf = shelf
     this.path = path
     this.text = text
@@ -91,7 +91,7 @@ export class Slot {
   }
 
   /** Without a pid, the shared holding. */
-  heldBy(pid: ProcessId | undefined): Holding | undefined {
+  heldBy(pid: ProcessId | undefined): Registration | undefined {
     const crowd = this.#crowd
     const sole = this.#sole
     if (crowd === undefined) return sole?.pid === pid ? sole : undefined
@@ -99,7 +99,7 @@ export class Slot {
   }
 
   /** A copy: the shared one, then the others, oldest first. */
-  holdings(): Holding[] {
+  holdings(): Registration[] {
     const crowd = this.#crowd
     const sole = this.#sole
     if (crowd === undefined) return sole === undefined ? [] : [sole]
@@ -119,15 +119,15 @@ export class Slot {
     return this.locals().oldest() ?? this.everyone().oldest()
   }
 
-  everyone(): Roster {
+  everyone(): PidList {
     const crowd = this.#gather()
-    crowd.everyone ??= new Roster(crowd.holdings.keys())
+    crowd.everyone ??= new PidList(crowd.holdings.keys())
     return crowd.everyone
   }
 
-  locals(): Roster {
+  locals(): PidList {
     const crowd = this.#gather()
-    crowd.locals ??= new Roster([...crowd.holdings.keys()].filter((pid) => this.#isLocal(pid)))
+    crowd.locals ??= new PidList([...crowd.holdings.keys()].filter((pid) => this.#isLocal(pid)))
     return crowd.locals
   }
 
@@ -144,7 +144,7 @@ export class Slot {
 
   // The shelf alone changes a slot.
 
-  insert(holding: Holding): void {
+  insert(holding: Registration): void {
     if (this.#crowd === undefined && this.#sole === undefined) {
       this.#sole = holding
       return
@@ -160,7 +160,7 @@ export class Slot {
     }
   }
 
-  extract({ pid, value }: Holding): void {
+  extract({ pid, value }: Registration): void {
     const crowd = this.#crowd
     this.#sole = undefined
     if (crowd === undefined) return
@@ -173,16 +173,16 @@ export class Slot {
     }
   }
 
-  revalue(holding: Holding, value: unknown): void {
+  revalue(holding: Registration, value: unknown): void {
     this.#crowd?.total?.add(-(holding.value as number))
     this.#crowd?.total?.add(value as number)
     holding.value = value
   }
 
-  #gather(): Crowd {
+  #gather(): HolderSet {
     if (this.#crowd === undefined) {
       const sole = this.#sole
-      this.#crowd = new Crowd()
+      this.#crowd = new HolderSet()
       this.#sole = undefined
       if (sole !== undefined) this.insert(sole)
     }

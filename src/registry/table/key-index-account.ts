@@ -2,7 +2,7 @@
 
 import type { Budget } from '../../store/budget.js'
 import { heapBytesOf } from '../../store/heap-size.js'
-import type { Holding, Slot } from './entry.js'
+import type { KeyEntry, Registration } from './entry.js'
 import { Packed } from './packed.js'
 import type { Path } from './term.js'
 
@@ -14,7 +14,7 @@ const GROUP_BYTES = 800
 /** With its pid, and its places in the rosters and in the replication. */
 const HOLDING_BYTES = 300
 
-export class ShelfAccount {
+export class KeyIndexAccount {
   readonly #budget: Budget
   /** Of the holdings of this node's processes, each as if it had a slot of its own. */
   #ownBytes = 0
@@ -29,17 +29,17 @@ export class ShelfAccount {
   }
 
   /** Throws 'overloaded' unless a holding of this node may have this value. */
-  admitValue(holding: Holding, value: unknown): void {
+  admitValue(holding: Registration, value: unknown): void {
     this.#budget.admitWithReserve(valueBytesOf(value) - valueBytesOf(holding.value), this.#ownBytes)
   }
 
-  chargeSlot({ shelf, path, text }: Slot, sign: 1 | -1): void {
+  chargeSlot({ shelf, path, text }: KeyEntry, sign: 1 | -1): void {
     this.#budget.charge(
       sign * (slotBytesOf(path, text) + (shelf.type === 'group' ? GROUP_BYTES : 0)),
     )
   }
 
-  chargeHolding(holding: Holding, sign: 1 | -1): void {
+  chargeHolding(holding: Registration, sign: 1 | -1): void {
     const bytes = HOLDING_BYTES + valueBytesOf(holding.value)
     this.#budget.charge(sign * bytes)
     if (holding.tie === undefined) return

@@ -3,8 +3,8 @@ import type { Runtime } from '../../actor/runtime.js'
 import type { Key } from '../../actor/types.js'
 import { damaged } from '../../codec/tokens.js'
 import { Budget } from '../../store/budget.js'
-import { type Holding, type Listener, Slot } from './entry.js'
-import { ShelfAccount } from './key-index-account.js'
+import { KeyEntry, type Listener, type Registration } from './entry.js'
+import { KeyIndexAccount } from './key-index-account.js'
 import { PathMap } from './path-map.js'
 import {
   copyOf,
@@ -16,46 +16,46 @@ import {
   termOf,
 } from './term.js'
 
-export type ShelfType = Key[0] | 'group'
+export type KeyIndexType = Key[0] | 'group'
 
 /**
  * The keys of one type and scope, or the groups. Every change is complete before a listener hears
  * of it, since a listener may end a process and so change the shelf again.
  */
-export class Shelf {
+export class KeyIndex {
   readonly runtime: Runtime
-  readonly type: ShelfType
+  readonly type: KeyIndexType
   readonly scope: Key[1]
-  readonly slots = new PathMap<Slot>()
+  readonly slots = new PathMap<KeyEntry>()
   /** Local keys have none. */
-  readonly account: ShelfAccount | undefined
+  readonly account: KeyIndexAccount | undefined
   /** Hears of every slot, before the slot's own listeners do. */
   observer: Listener | undefined = undefined
 
-  constructor(runtime: Runtime, type: ShelfType, scope: Key[1]) {
+  constructor(runtime: Runtime, type: KeyIndexType, scope: Key[1]) {
     this.runtime = runtime
     this.type = type
     this.scope = scope
-    this.account = scope === 'g' ? new ShelfAccount(runtime.service(Budget)) : undefined
+    this.account = scope === 'g' ? new KeyIndexAccount(runtime.service(Budget)) : undefined
   }
 
   /** The slot, made if need be. The caller must give a new one a holding or a listener. */
-  open(path: Path): Slot {
+  open(path: Path): KeyEntry {
     return this.slots.get(path) ?? this.create(path)
   }
 
   /** `open`, for a term that came from another node. */
-  openText(text: string): Slot {
+  openText(text: string): KeyEntry {
     const path = this.#pathOfText(text)
     return this.slots.get(path) ?? this.create(path, text)
   }
 
-  findText(text: string): Slot | undefined {
+  findText(text: string): KeyEntry | undefined {
     return this.slots.get(this.#pathOfText(text))
   }
 
-  create(path: Path, text: string = this.#textOfPath(path)): Slot {
-    const slot = new Slot(this, copyOf(path), text)
+  create(path: Path, text: string = this.#textOfPath(path)): KeyEntry {
+    const slot = new KeyEntry(this, copyOf(path), text)
     this.slots.add(slot)
     this.account?.chargeSlot(slot, 1)
     return slot
@@ -67,17 +67,17 @@ export class Shelf {
   }
 
   /** It lasts until it is removed or `holder` ends. */
-  add(holding: Holding, holder?: Actor): void {
+  add(holding: Registration, holder?: Actor): void {
     this.#insert(holding, holder)
     this.#announce(holding)
   }
 
-  remove(holding: Holding): void {
+  remove(holding: Registration): void {
     this.replace(holding, undefined)
   }
 
   /** There is no moment at which the slot has neither. */
-  replace(old: Holding, next: Holding | undefined, holder?: Actor): void {
+  replace(old: Registration, next: Registration | undefined, holder?: Actor): void {
     const { slot } = old
     this.account?.chargeHolding(old, -1)
     old.tie?.remove()
@@ -91,7 +91,7 @@ export class Shelf {
     if (listeners !== undefined) for (const listener of listeners) listener.settled?.()
   }
 
-  setValue(holding: Holding, value: unknown): void {
+  setValue(holding: Registration, value: unknown): void {
     const { slot, value: before } = holding
     this.account?.chargeHolding(holding, -1)
     slot.revalue(holding, value)
@@ -102,7 +102,7 @@ export class Shelf {
   }
 
   /** Returns the way to stop listening. */
-  listen(slot: Slot, listener: Listener): () => void {
+  listen(slot: KeyEntry, listener: Listener): () => void {
     slot.listeners ??= new Set()
     slot.listeners.add(listener)
     return () => {
@@ -126,13 +126,13 @@ export class Shelf {
     return this.scope === 'l' ? '' : globalTextOf(this.runtime, termOf(this.runtime, path))
   }
 
-  #insert(holding: Holding, holder: Actor | undefined): void {
-    holding.tie = holder?.tie(holding)
+  #insert(holding: Registration, holder: Actor | undefined): void {
+    holding.tie = holder?.addExitHook(holding)
     holding.slot.insert(holding)
     this.account?.chargeHolding(holding, 1)
   }
 
-  #announce(holding: Holding): void {
+  #announce(holding: Registration): void {
     const { slot, pid } = holding
     // The holder may have been ended by the news of its predecessor.
     if (slot.heldBy(pid) !== holding) return
@@ -143,7 +143,7 @@ export class Shelf {
     }
   }
 
-  #sweep(slot: Slot): void {
+  #sweep(slot: KeyEntry): void {
     if (slot.size > 0 || slot.listeners !== undefined) return
     this.slots.delete(slot)
     this.account?.chargeSlot(slot, -1)

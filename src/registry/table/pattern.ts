@@ -1,5 +1,5 @@
 import type { Runtime } from '../../actor/runtime.js'
-import type { Slot } from './entry.js'
+import type { KeyEntry } from './entry.js'
 import type { PathMap } from './path-map.js'
 import { atomOf, isPlainObject, isTuple, type Path, pathOf, termOf, textOf } from './term.js'
 
@@ -30,7 +30,7 @@ export class Pattern {
   }
 
   /** Looks only at the tuples that agree with the pattern's fixed elements. */
-  search(slots: PathMap<Slot>): Slot[] {
+  search(slots: PathMap<KeyEntry>): KeyEntry[] {
     const runtime = this.#runtime
     const term = this.#term
     if (this.exact) {

@@ -1,7 +1,7 @@
 import type { ProcessId } from '../../actor/pid.js'
 
 /** Distinct pids, oldest first. Adding, removing and choosing one take constant time. */
-export class Roster {
+export class PidList {
   /** Where a pid has left there is a gap, until half of the places are gaps. */
   #places: (ProcessId | undefined)[] = []
   readonly #placeOf = new Map<ProcessId, number>()

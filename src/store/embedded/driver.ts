@@ -5,7 +5,7 @@
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
 import type { Task } from '../../actor/scheduling/scheduler.js'
-import type { Alarm, Timer } from '../../actor/scheduling/timers.js'
+import type { Timer, TimerHandler } from '../../actor/scheduling/timers.js'
 import { type Channel, type Peer, Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
 import type { Client } from './client/client.js'
@@ -27,7 +27,7 @@ export interface Disk {
   readonly stored: StoredLog | undefined
 }
 
-export class Driver implements Task, Alarm, Subject, Resident {
+export class Driver implements Task, TimerHandler, Subject, Resident {
   identity: Identity
   member: Member | undefined
   leaving: Card['leaving'] = null
@@ -94,7 +94,7 @@ export class Driver implements Task, Alarm, Subject, Resident {
     this.#runtime.scheduler.schedule(this)
   }
 
-  ring(): void {
+  fire(): void {
     this.#wakeAt = Number.POSITIVE_INFINITY
     this.wake()
   }

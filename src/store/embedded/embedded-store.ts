@@ -8,19 +8,19 @@ import { Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
 import { RookeryError } from '../../env/errors.js'
 import { votes } from '../../raft/configuration.js'
-import { isOver, limitIn, noQuorum, unknownOutcome, within } from '../deadline.js'
+import { deadlineIn, hasPassed, noQuorum, unknownOutcome, within } from '../deadline.js'
 import {
   checkTransaction,
+  type Deadline,
   type Lease,
   type LeaseId,
-  type Limit,
   type Listing,
-  type Outcome,
   onlyReads,
   Store,
   type StoreObserver,
   type StoreStatus,
   type Transaction,
+  type TransactionResult,
   type Watcher,
 } from '../store.js'
 import { Client, type Witness } from './client/client.js'
@@ -75,8 +75,8 @@ export class EmbeddedStore extends Store {
       const fields = { dataDir: disk.folder.path, bytes: disk.stored.tornBytes }
       this.#runtime.log.info(fields, 'dropped a torn write at the end of the log')
     }
-    actor.tie({
-      release: () => {
+    actor.addExitHook({
+      onExit: () => {
         if (this.#stopped) return
         this.#driver = undefined
         this.#released = driver.close(false, false)
@@ -91,8 +91,8 @@ export class EmbeddedStore extends Store {
     if (driver === undefined) return
     const leaving = this.#folder === undefined || this.#decommissioned ? 'vote' : 'lead'
     const hopeless = (): boolean => !driver.replica?.raft.reachesMajority()
-    await this.#handOver(driver, leaving, limitIn(this.#runtime, HANDOVER_MS), hopeless).catch(() =>
-      this.#runtime.log.info({}, 'stops without having handed over'),
+    await this.#handOver(driver, leaving, deadlineIn(this.#runtime, HANDOVER_MS), hopeless).catch(
+      () => this.#runtime.log.info({}, 'stops without having handed over'),
     )
     this.#stopped = true
     this.#client.close()
@@ -102,17 +102,17 @@ export class EmbeddedStore extends Store {
     await this.#dataMark?.saving?.catch(ignore)
   }
 
-  async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
+  async transact(transaction: Transaction, limit: Deadline): Promise<TransactionResult> {
     checkTransaction(transaction)
     const command = commandOf(transaction)
     const result = await (onlyReads(transaction)
       ? this.#ask({ about: 'index' }, limit, (state) => state.transact(command))
       : this.#propose(command, limit))
     if (result === 'leaseGone') throw new RookeryError('notFound', 'the lease has ended')
-    return result as Outcome
+    return result as TransactionResult
   }
 
-  async list(prefix: string, limit: Limit): Promise<Listing> {
+  async list(prefix: string, limit: Deadline): Promise<Listing> {
     return this.#ask({ about: 'index' }, limit, (state) => this.#client.list(state, prefix))
   }
 
@@ -120,16 +120,16 @@ export class EmbeddedStore extends Store {
     return this.#client.watches.add(prefix, revision, watcher)
   }
 
-  async grant(ms: number, limit: Limit): Promise<Lease> {
+  async grant(ms: number, limit: Deadline): Promise<Lease> {
     return (await this.#propose([GRANT, Math.max(SHORTEST_LEASE_MS, ms)], limit)) as Lease
   }
 
-  async renew(id: LeaseId, limit: Limit): Promise<Lease | undefined> {
+  async renew(id: LeaseId, limit: Deadline): Promise<Lease | undefined> {
     const question = { about: 'lease', lease: id } as const
     return this.#ask(question, limit, (_state, ms) => (ms === 0 ? undefined : { id, ms }))
   }
 
-  async revoke(lease: LeaseId, limit: Limit): Promise<void> {
+  async revoke(lease: LeaseId, limit: Deadline): Promise<void> {
     await this.#propose([REVOKE, lease], limit)
   }
 
@@ -142,12 +142,12 @@ export class EmbeddedStore extends Store {
     return () => this.#client.observers.delete(observer)
   }
 
-  async ready(limit: Limit): Promise<void> {
+  async ready(limit: Deadline): Promise<void> {
     this.#settings.onlooker = false
     await this.#ask({ about: 'readiness' }, limit, () => undefined)
   }
 
-  override async meet(node: string, limit: Limit): Promise<void> {
+  override async meet(node: string, limit: Deadline): Promise<void> {
     const driver = this.#driver
     if (driver === undefined || this.#stopped) return
     const peers = this.#runtime.service(Peers)
@@ -200,7 +200,7 @@ export class EmbeddedStore extends Store {
     return this.#driver?.replica?.durable ?? false
   }
 
-  async decommission(limit: Limit): Promise<void> {
+  async decommission(limit: Deadline): Promise<void> {
     const driver = this.#running()
     try {
       await this.#handOver(driver, 'vote', limit, () => false)
@@ -229,7 +229,7 @@ export class EmbeddedStore extends Store {
   }
 
   /** Drops voters that are down. With `force`, also if they are needed for a majority. */
-  async forget(names: readonly string[], force: boolean, limit: Limit): Promise<void> {
+  async forget(names: readonly string[], force: boolean, limit: Deadline): Promise<void> {
     const driver = this.#running()
     await this.#until(driver, limit, () => authority(driver.roster) !== undefined)
     const peer = authority(driver.roster)?.peer
@@ -260,7 +260,7 @@ export class EmbeddedStore extends Store {
   #handOver(
     driver: Driver,
     leaving: 'lead' | 'vote',
-    limit: Limit,
+    limit: Deadline,
     hopeless: () => boolean,
   ): Promise<void> {
     const led = driver.member?.leadership !== undefined
@@ -284,7 +284,7 @@ export class EmbeddedStore extends Store {
 
   #until(
     driver: Driver,
-    limit: Limit,
+    limit: Deadline,
     condition: () => boolean,
     verdict: () => Error = noQuorum,
   ): Promise<void> {
@@ -299,14 +299,14 @@ export class EmbeddedStore extends Store {
     return within(this.#runtime, limit, met, verdict).finally(() => driver.watchers.delete(watcher))
   }
 
-  #propose(command: Command, limit: Limit): Promise<Result> {
+  #propose(command: Command, limit: Deadline): Promise<Result> {
     this.#admit(limit)
     return this.#client.proposals.add(command, limit)
   }
 
   #ask<T>(
     question: Question,
-    limit: Limit,
+    limit: Deadline,
     finish: (state: StoreState, value: number) => T,
   ): Promise<T> {
     this.#admit(limit)
@@ -314,9 +314,9 @@ export class EmbeddedStore extends Store {
   }
 
   /** The driver waits for the end of the turn, so that one batch takes all that comes until then. */
-  #admit(limit: Limit): void {
+  #admit(limit: Deadline): void {
     if (this.#stopped) throw stopped()
-    if (isOver(this.#runtime, limit)) throw noQuorum()
+    if (hasPassed(this.#runtime, limit)) throw noQuorum()
     if (this.#turnPending) return
     this.#turnPending = true
     this.#runtime.env.clock.nextTurn(this.#endTurn)

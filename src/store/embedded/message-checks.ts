@@ -1,14 +1,10 @@
 // A peer that sends a malformed message loses its connection, before the message has any effect.
 
 import {
-  BATCH_FIELDS,
   big,
   by,
   bytes,
-  cluster,
-  configuration,
   count,
-  entries,
   finite,
   flag,
   having,
@@ -16,12 +12,12 @@ import {
   oneOf,
   or,
   type Shape,
-  snapshotHead,
   text,
 } from '../../codec/schema.js'
 import { RookeryError } from '../../env/errors.js'
 import type { Card } from './member-status.js'
 import type { Message } from './messages.js'
+import { BATCH_FIELDS, cluster, configuration, entries, snapshotHead } from './schemas.js'
 
 const cardFields = having({
   member: text,

@@ -19,8 +19,8 @@ import {
 import type { Runtime } from '../../actor/runtime.js'
 import { stopped } from '../../actor/scheduling/wait.js'
 import { printable, RookeryError } from '../../env/errors.js'
-import { isOver, pause, unknownOutcome, within } from '../deadline.js'
-import type { Limit } from '../store.js'
+import { hasPassed, pause, unknownOutcome, within } from '../deadline.js'
+import type { Deadline } from '../store.js'
 import { MemberClient } from './member-client.js'
 import type { EtcdOptions } from './options.js'
 
@@ -79,7 +79,7 @@ export class Endpoints {
   }
 
   /** Resolves once a member has shown that it has a majority. */
-  probe(limit: Limit): Promise<IResponseHeader> {
+  probe(limit: Deadline): Promise<IResponseHeader> {
     return this.#persist(limit, () => {
       // A burst of writes after a quiet moment would otherwise send as many probes.
       this.#probing ??= this.#attempt(this.confirm, PROBE_MS).finally(() => {
@@ -102,14 +102,14 @@ export class Endpoints {
   }
 
   /** For requests that do no harm when they are repeated. */
-  repeat<T>(limit: Limit, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
+  repeat<T>(limit: Deadline, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
     return this.#persist(limit, () => this.#attempt(call, attemptMs))
   }
 
-  async #persist<T>(limit: Limit, attempt: () => Promise<T>): Promise<T> {
+  async #persist<T>(limit: Deadline, attempt: () => Promise<T>): Promise<T> {
     let cause: unknown
     const verdict = (): Error => this.#unreachable(cause)
-    while (!isOver(this.#runtime, limit)) {
+    while (!hasPassed(this.#runtime, limit)) {
       try {
         if (this.#choice.failed) await within(this.#runtime, limit, this.#search(), verdict)
         return await within(this.#runtime, limit, attempt(), verdict)
@@ -122,9 +122,9 @@ export class Endpoints {
     throw verdict()
   }
 
-  async once<T>(limit: Limit, call: Call<T>): Promise<T> {
+  async once<T>(limit: Deadline, call: Call<T>): Promise<T> {
     if (performance.now() - this.#answeredAt > FRESH_MS) await this.probe(limit)
-    if (isOver(this.#runtime, limit)) throw this.#unreachable(undefined)
+    if (hasPassed(this.#runtime, limit)) throw this.#unreachable(undefined)
     try {
       return await within(this.#runtime, limit, this.#attempt(call, REQUEST_MS), unknownOutcome)
     } catch (cause) {

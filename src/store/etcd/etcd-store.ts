@@ -4,20 +4,20 @@ import type { Etcd3, ILeaseKeepAliveResponse, ITxnResponse } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import { hasCode } from '../../env/errors.js'
-import { isOver, limitIn, noQuorum, pause } from '../deadline.js'
+import { deadlineIn, hasPassed, noQuorum, pause } from '../deadline.js'
 import {
   checkTransaction,
+  type Deadline,
   type Entry,
   type Lease,
   type LeaseId,
-  type Limit,
   type Listing,
-  type Outcome,
   onlyReads,
   Store,
   type StoreObserver,
   type StoreStatus,
   type Transaction,
+  type TransactionResult,
   type Watcher,
 } from '../store.js'
 import { type Call, Endpoints } from './endpoints.js'
@@ -59,7 +59,7 @@ export class EtcdStore extends Store {
     void this.#keepChecking()
   }
 
-  async transact(transaction: Transaction, limit: Limit): Promise<Outcome> {
+  async transact(transaction: Transaction, limit: Deadline): Promise<TransactionResult> {
     checkTransaction(transaction)
     const keyspace = this.#keyspace
     const request = {
@@ -77,7 +77,7 @@ export class EtcdStore extends Store {
     return { applied: succeeded, revision: BigInt(header.revision), found }
   }
 
-  async list(prefix: string, limit: Limit): Promise<Listing> {
+  async list(prefix: string, limit: Deadline): Promise<Listing> {
     const range = this.#keyspace.range(prefix)
     // The whole listing is one try, since its revision may be compacted between two pages.
     return this.#endpoints.repeat(limit, async (client, options) => {
@@ -85,7 +85,7 @@ export class EtcdStore extends Store {
       const entries: Entry[] = []
       let { key } = range
       let revision: string | undefined
-      for (let count = FIRST_PAGE_ENTRIES; !isOver(this.#runtime, limit); ) {
+      for (let count = FIRST_PAGE_ENTRIES; !hasPassed(this.#runtime, limit); ) {
         const request = { ...range, key, revision, limit: count }
         const page = await client.kv.range(request, { deadline: Date.now() + pageMs })
         revision ??= page.header.revision
@@ -119,14 +119,14 @@ export class EtcdStore extends Store {
   }
 
   /** A grant that is made twice leaves a lease without keys, which expires. */
-  async grant(ms: number, limit: Limit): Promise<Lease> {
+  async grant(ms: number, limit: Deadline): Promise<Lease> {
     const { ID, TTL } = await this.#endpoints.repeat(limit, (client, options) =>
       client.leaseClient.leaseGrant({ TTL: Math.ceil(ms / 1000) }, options),
     )
     return { id: BigInt(ID), ms: Number(TTL) * 1000 }
   }
 
-  renew(id: LeaseId, limit: Limit): Promise<Lease | undefined> {
+  renew(id: LeaseId, limit: Deadline): Promise<Lease | undefined> {
     const renewal = async (client: Etcd3, options: { deadline: number }) => {
       const { TTL, header } = await keepAlive(client, id, options)
       // A renewal does not pass through etcd's log, and a deposed leader may still answer it.
@@ -137,7 +137,7 @@ export class EtcdStore extends Store {
     return this.#endpoints.repeat(limit, renewal, RENEWAL_MS)
   }
 
-  async revoke(id: LeaseId, limit: Limit): Promise<void> {
+  async revoke(id: LeaseId, limit: Deadline): Promise<void> {
     try {
       await this.#endpoints.repeat(limit, (client, options) =>
         client.leaseClient.leaseRevoke({ ID: String(id) }, options),
@@ -156,7 +156,7 @@ export class EtcdStore extends Store {
     return () => this.#observers.delete(observer)
   }
 
-  async ready(limit: Limit): Promise<void> {
+  async ready(limit: Deadline): Promise<void> {
     await this.#endpoints.probe(limit)
   }
 
@@ -188,7 +188,7 @@ export class EtcdStore extends Store {
     let reached = true
     while (!this.#closed) {
       try {
-        await this.#endpoints.probe(limitIn(runtime))
+        await this.#endpoints.probe(deadlineIn(runtime))
         this.#checkedAt = runtime.env.clock.monotonic()
         reached = true
       } catch (error) {

@@ -1,7 +1,7 @@
 // Translates between the Store's keys and entries and etcd's messages.
 
 import type { ICompare, IKeyValue, IRequestOp } from 'etcd3'
-import type { Comparison, Entry, Operation } from '../store.js'
+import type { Comparison, Entry, StoreOperation } from '../store.js'
 
 export class Keyspace {
   readonly #prefix: string
@@ -40,7 +40,7 @@ export class Keyspace {
       : { ...common, target: 'Mod', mod_revision: String(revision) }
   }
 
-  operation(operation: Operation): IRequestOp {
+  operation(operation: StoreOperation): IRequestOp {
     const key = this.key(operation.key)
     switch (operation.type) {
       case 'get':

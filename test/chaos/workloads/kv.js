@@ -77,7 +77,7 @@ function create(chaos) {
     const kept = new Map(EVERY_RANGE.map((range) => [range, -Infinity]))
     const round = chaos.outcome(collectOnce({ self: actorOf(self), replica }, kept), 'stopped')
     // The server's own collector ends with its replica, whose last waits never settle.
-    const ended = new Promise((release) => replica.actor.tie({ release }))
+    const ended = new Promise((release) => replica.actor.addExitHook({ onExit: release }))
     return Promise.race([round, ended])
   }
 

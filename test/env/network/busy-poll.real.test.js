@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Lookout } from '../../../dist/env/network/busy-poll.js'
+import { BusyPoll } from '../../../dist/env/network/busy-poll.js'
 
 const isTurning = () => process.getActiveResourcesInfo().includes('Immediate')
 
@@ -20,11 +20,11 @@ async function turnsAfter(lookout, sends, answered) {
 }
 
 test('the event loop turns after a send while answers come at once, and then sleeps', async () => {
-  assert.is(await turnsAfter(new Lookout(), 50, true), 50)
+  assert.is(await turnsAfter(new BusyPoll(), 50, true), 50)
 })
 
 test('it seldom turns for a peer that does not answer in time, and again once it does', async () => {
-  const lookout = new Lookout()
+  const lookout = new BusyPoll()
   assert.ok((await turnsAfter(lookout, 100, false)) < 10)
   assert.ok((await turnsAfter(lookout, 100, true)) > 50)
 })

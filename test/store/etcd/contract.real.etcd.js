@@ -16,7 +16,7 @@ storeContract(test, async (body) => {
   try {
     await body({
       stores: nodes.map((node) => node.runtime.service(Store)),
-      limit: (ms = 5000) => ({ deadline: now() + ms }),
+      limit: (ms = 5000) => ({ at: now() + ms }),
       sleep: (ms) => nodes[0].sleep(ms),
       now,
     })

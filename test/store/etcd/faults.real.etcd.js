@@ -39,7 +39,7 @@ function withEtcd(size, body) {
 function write(node, key, ms) {
   const apply = [{ type: 'put', key, value: new Uint8Array(1) }]
   const deadline = node.runtime.env.clock.monotonic() + ms
-  return node.runtime.service(Store).transact({ when: [], apply }, { deadline })
+  return node.runtime.service(Store).transact({ when: [], apply }, { at: deadline })
 }
 
 test(

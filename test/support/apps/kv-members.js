@@ -16,7 +16,7 @@ import { Storage } from '../../../dist/apps/kv/storage/storage.js'
 import { decodeValue, encodeValue } from '../../../dist/codec/codec.js'
 import { RookeryError } from '../../../dist/env/errors.js'
 import { Bell } from '../../../dist/kit/condition.js'
-import { Premises } from '../../../dist/node/app-context.js'
+import { AppContext } from '../../../dist/node/app-context.js'
 import { overSeeds } from '../embedded-store.js'
 import { until } from '../until.js'
 
@@ -169,7 +169,7 @@ class Disk {
 
 async function startMember(sim, name, network) {
   const node = await sim.startNode({ name, dataDir: name })
-  const { folder } = node.runtime.service(Premises)
+  const { folder } = node.runtime.service(AppContext)
   const disk = new Disk()
   const openTable = async (file) => disk.control(await folder.openTable(file))
   const storage = await Storage.open(node.runtime, { openTable }, points, () => {})
@@ -188,7 +188,7 @@ class Member {
     const { runtime } = node
     const { actor } = node.spawn((self) => self.receive())
     actor.call = (to, method, arg) => network.call(this, to, method, arg)
-    actor.tie({ release: () => storage.close() })
+    actor.addExitHook({ onExit: () => storage.close() })
     const cards = new Map()
     const view = { cards, points, lostAt: new Map(), wayTo: (id) => cards.get(id) }
     const activity = new Activity(node.name, runtime.env.clock)

@@ -132,7 +132,7 @@ export function claimsSuite(test, onCluster) {
     await holder.claim()
     standby.standby().catch(() => {})
     await until(t.time, () => namesOn(holder.node).isWanted('"x"'))
-    namesOn(standby.node).mirror.close()
+    namesOn(standby.node).cache.close()
     await holder.release()
     const options = { name: nameOf(), timeout: 1000 }
     const error = await rejection(holder.node.start(defineProcess({ run() {} }), 0, options))

@@ -28,7 +28,7 @@ async function hostAndCaller(t, options) {
   const caller = await t.join(options)
   await Promise.all([host.ready(), caller.ready()])
   await until(t.time, () => caller.nodes().includes(host.name))
-  caller.runtime.service(Coordination).names.mirror.close()
+  caller.runtime.service(Coordination).names.cache.close()
   return { host, caller, on: host.name }
 }
 

@@ -97,12 +97,12 @@ export class Coordinator {
   later(ms: number, action: () => void): void {
     const ring = (): void => {
       try {
-        if (this.#actor.acting()) action()
+        if (this.#actor.isLive()) action()
       } catch (error) {
         this.#actor.crash(error)
       }
     }
-    this.runtime.timers.after((ms * (1 + this.runtime.env.random())) / 2, { ring }, false)
+    this.runtime.timers.after((ms * (1 + this.runtime.env.random())) / 2, { fire: ring }, false)
   }
 
   #renew(range: number): Tenure {

@@ -1,4 +1,4 @@
-import type { Alarm, Timer } from '../../../actor/scheduling/timers.js'
+import type { Timer, TimerHandler } from '../../../actor/scheduling/timers.js'
 import { type Answer, howManyAnswered, type Request } from '../requests.js'
 import { nameOf } from '../ring/vnodes.js'
 import { DISK_FULL } from './acceptor.js'
@@ -6,7 +6,7 @@ import type { Coordinator } from './coordinator.js'
 import type { Poll } from './quorum.js'
 
 /** A request while a coordinator has it. */
-export class Operation implements Alarm {
+export class Operation implements TimerHandler {
   readonly request: Request
   /** What it is told if its turn comes through. */
   answer: Answer = undefined
@@ -45,7 +45,7 @@ export class Operation implements Alarm {
     this.finish({ code: this.wrote ? 'unknownOutcome' : 'refused', detail: describe(poll) })
   }
 
-  ring(): void {
+  fire(): void {
     const poll = this.poll ?? this.#coordinator.pollOf(this.request.key)
     this.giveUp(poll === undefined ? 'no replica answered' : describe(poll))
   }

@@ -108,7 +108,7 @@ export class Canvass {
   }
 
   readonly #alarm = {
-    ring: (): void => {
+    fire: (): void => {
       this.#sparing = false
       const now = this.#actor.runtime.env.clock.monotonic()
       // One that has fallen silent must not go on counting as quick.
@@ -134,12 +134,12 @@ export class Canvass {
     lane.bytes = 0
     lane.writes = false
     lane.urgent = false
-    if (!actor.acting()) return
+    if (!actor.isLive()) return
     const { clock } = actor.runtime.env
     const sentAt = clock.monotonic()
     lane.askedAt ??= sentAt
     const count = (votes: Vote[] | number = UNHEARD): void => {
-      if (!actor.acting()) return
+      if (!actor.isLive()) return
       const refused = typeof votes === 'number' || votes.some((vote) => typeof vote === 'number')
       lane.askedAt = undefined
       lane.tookMs = refused ? Number.POSITIVE_INFINITY : clock.monotonic() - sentAt

@@ -38,7 +38,7 @@ export async function serveAlone(replica: Replica, request: Request): Promise<An
   if (record !== undefined) {
     // Before the answer, so that the client's next request finds it at the coordinator.
     share(replica, range, key, record).catch(
-      (error) => replica.actor.acting() && replica.actor.crash(error),
+      (error) => replica.actor.isLive() && replica.actor.crash(error),
     )
   }
   replica.activity.record(request, answer)
@@ -95,7 +95,7 @@ async function share(
     ms: SHARE_MS,
     hops: 0,
   })
-  if (!replica.actor.acting()) return false
+  if (!replica.actor.isLive()) return false
   if (isRefusal(answer)) replica.outboxBell.ring()
   else replica.storage.removeUnshared(range, key, timeOf(value))
   return !isRefusal(answer)

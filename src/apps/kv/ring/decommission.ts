@@ -30,7 +30,7 @@ export async function leave(replica: Replica): Promise<void> {
     const sign = `${version} ${unshared} ${replica.pagesServed}`
     if (sign !== lastSign) deadline = clock.monotonic() + PATIENCE_MS
     lastSign = sign
-    if (clock.monotonic() > deadline || !actor.acting()) break
+    if (clock.monotonic() > deadline || !actor.isLive()) break
   }
   replica.intent = 'staying'
   replica.announce()

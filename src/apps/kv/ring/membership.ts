@@ -122,7 +122,7 @@ export class View {
   /** `listener` is called synchronously with each change, until `owner` ends. */
   listen(owner: Actor, listener: () => void): void {
     this.#listeners.add(listener)
-    owner.tie({ release: () => this.#listeners.delete(listener) })
+    owner.addExitHook({ onExit: () => this.#listeners.delete(listener) })
   }
 
   /** Takes a ring that was committed, unless it knows a later one or one of another cluster. */
@@ -185,7 +185,7 @@ export class View {
     const actor = this.#actor
     this.#relays.clear()
     for (const { version, pid } of this.cards.values()) {
-      if (!actor?.acting()) break
+      if (!actor?.isLive()) break
       if (version <= Math.max(this.#sought, this.ring?.state.version ?? 0)) continue
       this.#sought = version
       this.#fetch(actor, pid).catch((error) => actor.crash(error))

@@ -26,7 +26,7 @@ export async function followMerges({ self, replica }: Worker): Promise<never> {
     },
     expiring() {},
   })
-  self.tie({ release })
+  self.addExitHook({ onExit: release })
   for (;;) {
     const heard = view.bell.rings
     const movesBefore = moves

@@ -4,7 +4,7 @@ import type { Actor } from '../../../actor/actor.js'
 import type { ProcessId } from '../../../actor/pid.js'
 import type { Steps } from '../../../actor/scheduling/slices.js'
 import { decodeValue } from '../../../codec/codec.js'
-import { type Follower, follow } from '../../../locks/list-watch.js'
+import { type ListWatcher, listWatch } from '../../../locks/list-watch.js'
 import { type Change, type Listing, Store } from '../../../store/store.js'
 import {
   keepReceipt,
@@ -42,7 +42,7 @@ interface Foreseen {
   readonly state: object | undefined
 }
 
-export class Replica implements Follower, Snapshot {
+export class Replica implements ListWatcher, Snapshot {
   members: readonly string[] = []
   receipts: Receipts = noReceipts()
   /** Of the last commit in `state`. */
@@ -72,7 +72,7 @@ export class Replica implements Follower, Snapshot {
     this.#state = frozen(this.#decode<object>(initial))
     this.#blindSpots = new BlindSpots(this.#state)
     this.#account = new StateAccount(instance, this)
-    instance.tie({ release: follow(runtime, runtime.service(Store), keys.prefix, this) })
+    instance.addExitHook({ onExit: listWatch(runtime, runtime.service(Store), keys.prefix, this) })
   }
 
   /** The committed state, whatever its earlier readers did to the binaries and errors in it. */

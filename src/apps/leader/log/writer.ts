@@ -10,8 +10,8 @@ import type { Actor } from '../../../actor/actor.js'
 import { encodeValue } from '../../../codec/codec.js'
 import { NO_PAYLOAD } from '../../../locks/lock-record.js'
 import { Budget } from '../../../store/budget.js'
-import { limitIn, recover } from '../../../store/deadline.js'
-import { type Comparison, type Operation, Store, unchanged } from '../../../store/store.js'
+import { deadlineIn, recover } from '../../../store/deadline.js'
+import { type Comparison, Store, type StoreOperation, unchanged } from '../../../store/store.js'
 import { Compaction } from './compaction.js'
 import type { Replica } from './follower.js'
 import type { LogKeys, LogRecord, StoredLog } from './keys.js'
@@ -95,7 +95,7 @@ export class Journal {
     if (last !== undefined) {
       last.actions.push(action)
       this.#weigh(last, bytes)
-    } else if (this.#seat.acting()) action(this.index)
+    } else if (this.#seat.isLive()) action(this.index)
   }
 
   #weigh(commit: Commit, bytes: number): void {
@@ -123,11 +123,11 @@ export class Journal {
     const seat = this.#seat
     const keys = this.#keys
     const { index, records } = commit
-    if (!seat.acting()) return
+    if (!seat.isLive()) return
     const broadcasts = records.some(([, messages]) => messages.length > 0)
     const key = keys.commit(index, broadcasts)
     const value = encodeValue(records)
-    const apply: Operation[] = [
+    const apply: StoreOperation[] = [
       { type: 'put', key, value },
       { type: 'delete', key: keys.gate(index + 1) },
       { type: 'put', key: keys.gate(index + 2), value: NO_PAYLOAD },
@@ -137,7 +137,7 @@ export class Journal {
     await previous
     // A try that came after its commit had left the log may have put this gate up again.
     revision ??= await this.#transact(key, [unchanged(key)], apply)
-    if (!seat.acting()) return
+    if (!seat.isLive()) return
     if (revision === undefined) throw new Error(`${key} is barred, though its turn has come`)
     this.index = index
     this.#commits.shift()
@@ -145,7 +145,7 @@ export class Journal {
     this.#mostUnderWay = 2
     this.#backlog -= commit.weight
     this.#sendNextTurn()
-    for (const action of commit.actions) if (seat.acting()) action(index)
+    for (const action of commit.actions) if (seat.isLive()) action(index)
     this.#compaction.add({ key, index, value })
     this.#compact().catch(this.#crash)
   }
@@ -155,7 +155,7 @@ export class Journal {
     if (revision === undefined || !this.#compaction.due) return
     const key = this.#keys.snapshot
     const { value, doomed } = this.#compaction.take(LARGEST_COMMIT)
-    const deletions = doomed.map((key): Operation => ({ type: 'delete', key }))
+    const deletions = doomed.map((key): StoreOperation => ({ type: 'delete', key }))
     this.#snapshotRevision = undefined
     this.#snapshotRevision = await this.#transact(
       key,
@@ -168,16 +168,16 @@ export class Journal {
   async #transact(
     key: string,
     when: readonly Comparison[],
-    apply: readonly Operation[],
+    apply: readonly StoreOperation[],
   ): Promise<bigint | undefined> {
     const seat = this.#seat
     const { runtime } = seat
     const fence = this.#fence
-    const otherwise = [fence.key, key].map((key): Operation => ({ type: 'get', key }))
+    const otherwise = [fence.key, key].map((key): StoreOperation => ({ type: 'get', key }))
     const transaction = { when: [fence, ...when], apply, otherwise }
-    while (seat.acting()) {
+    while (seat.isLive()) {
       try {
-        const outcome = await runtime.service(Store).transact(transaction, limitIn(runtime))
+        const outcome = await runtime.service(Store).transact(transaction, deadlineIn(runtime))
         if (outcome.applied) return outcome.revision
         // Nobody else writes while the claim stands, so what is there came from an earlier try.
         const [claim, written] = outcome.found

@@ -7,7 +7,7 @@ import type { Timer } from '../../../actor/scheduling/timers.js'
 import type { Wait } from '../../../actor/scheduling/wait.js'
 import { decodeValue } from '../../../codec/codec.js'
 import { RookeryError } from '../../../env/errors.js'
-import { limitIn, recover } from '../../../store/deadline.js'
+import { deadlineIn, recover } from '../../../store/deadline.js'
 import { type Change, Store } from '../../../store/store.js'
 import { ENDED } from '../storage/keys.js'
 import { decodeRecord, hasEnded, type OperationRecord } from '../storage/record.js'
@@ -44,14 +44,14 @@ export class Endings {
     const { timers } = this.#runtime
     const ring = (): void => (waiting ? this.#setTimer(true) : this.#endWatch())
     if (this.#timer !== undefined) timers.cancel(this.#timer)
-    this.#timer = timers.after(LINGER_MS, { ring }, waiting)
+    this.#timer = timers.after(LINGER_MS, { fire: ring }, waiting)
   }
 
   async #look(id: string): Promise<void> {
     const runtime = this.#runtime
     while (this.#waits.has(id)) {
       try {
-        const { record, data, revision } = await new Inquiry(runtime, limitIn(runtime)).find(
+        const { record, data, revision } = await new Inquiry(runtime, deadlineIn(runtime)).find(
           id,
           true,
         )

@@ -3,15 +3,15 @@
 import type { Runtime } from '../../../actor/runtime.js'
 import { forEach, inSlices } from '../../../actor/scheduling/slices.js'
 import { hasCode } from '../../../env/errors.js'
-import { type Claim, decodeClaim } from '../../../locks/lock-record.js'
-import { isOver, isTransient, noQuorum, pause, unknownOutcome } from '../../../store/deadline.js'
+import { decodeLockRecord, type LockRecord } from '../../../locks/lock-record.js'
+import { hasPassed, isTransient, noQuorum, pause, unknownOutcome } from '../../../store/deadline.js'
 import {
   type Comparison,
+  type Deadline,
   type Entry,
-  type Limit,
-  type Outcome,
   Store,
   type Transaction,
+  type TransactionResult,
 } from '../../../store/store.js'
 import { Roster } from '../manager/manager-table.js'
 import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from '../storage/keys.js'
@@ -24,18 +24,18 @@ export interface Finding {
   readonly record: OperationRecord | undefined
   readonly open: Entry | undefined
   readonly page: Entry | undefined
-  readonly reservation: Claim | undefined
+  readonly reservation: LockRecord | undefined
   /** If it is not in the record. */
   readonly data: Uint8Array | undefined
 }
 
 export class Inquiry {
   readonly runtime: Runtime
-  readonly limit: Limit
+  readonly limit: Deadline
   readonly #store: Store
   #inDoubt = false
 
-  constructor(runtime: Runtime, limit: Limit) {
+  constructor(runtime: Runtime, limit: Deadline) {
     this.runtime = runtime
     this.limit = limit
     this.#store = runtime.service(Store)
@@ -50,7 +50,10 @@ export class Inquiry {
    * The transaction may be sent again, so its comparisons must fail once it has applied. Those of
    * `ifInDoubt` are added to them after an answer has been lost.
    */
-  write(transaction: Transaction, ifInDoubt: readonly Comparison[] = []): Promise<Outcome> {
+  write(
+    transaction: Transaction,
+    ifInDoubt: readonly Comparison[] = [],
+  ): Promise<TransactionResult> {
     return this.#persist(async () => {
       const when = this.#inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
       return this.#store.transact({ ...transaction, when }, this.limit).catch((error) => {
@@ -60,7 +63,7 @@ export class Inquiry {
     })
   }
 
-  read(keys: readonly string[]): Promise<Outcome> {
+  read(keys: readonly string[]): Promise<TransactionResult> {
     const apply = keys.map((key) => ({ type: 'get', key }) as const)
     return this.#persist(() => this.#store.transact({ when: [], apply }, this.limit))
   }
@@ -74,9 +77,9 @@ export class Inquiry {
     return byRest
   }
 
-  async claims(prefix: string): Promise<Claim[]> {
+  async claims(prefix: string): Promise<LockRecord[]> {
     const entries = await this.list(prefix + HELD)
-    return [...entries].map(([key, entry]) => decodeClaim(this.runtime, key, entry))
+    return [...entries].map(([key, entry]) => decodeLockRecord(this.runtime, key, entry))
   }
 
   async roster(split?: Entry): Promise<Roster> {
@@ -90,7 +93,7 @@ export class Inquiry {
     const [open, ended, page, reserved, data] = found
     const bytes = (open ?? ended)?.value ?? decodePage(runtime, page).get(id)
     const record = bytes && decodeRecord(runtime, bytes)
-    const reservation = reserved && decodeClaim(runtime, id, reserved)
+    const reservation = reserved && decodeLockRecord(runtime, id, reserved)
     return { revision, record, open, page, reservation, data: data?.value }
   }
 
@@ -101,8 +104,8 @@ export class Inquiry {
       } catch (error) {
         if (!isTransient(error)) throw error
         if (hasCode(error, 'overloaded') && !this.inDoubt) throw error
-        if (!isOver(this.runtime, this.limit)) await pause(this.runtime)
-        if (isOver(this.runtime, this.limit)) throw this.inDoubt ? unknownOutcome() : noQuorum()
+        if (!hasPassed(this.runtime, this.limit)) await pause(this.runtime)
+        if (hasPassed(this.runtime, this.limit)) throw this.inDoubt ? unknownOutcome() : noQuorum()
       }
     }
   }

@@ -6,7 +6,7 @@ import type { Context } from '../../../actor/types.js'
 import { hasCode, RookeryError } from '../../../env/errors.js'
 import { Budget } from '../../../store/budget.js'
 import { unknownOutcome } from '../../../store/deadline.js'
-import { type Outcome, Store, unchanged } from '../../../store/store.js'
+import { Store, type TransactionResult, unchanged } from '../../../store/store.js'
 import { nextId } from '../../ids/index.js'
 import type { Definition } from '../definition.js'
 import { OPEN_BYTES } from '../manager/cache.js'
@@ -34,7 +34,7 @@ export async function submit(
 ): Promise<bigint> {
   const data = encodeData(value)
   const once = onceText === undefined ? undefined : new Once(onceText, definition.name, value)
-  const readIndex = async (): Promise<Outcome['found']> =>
+  const readIndex = async (): Promise<TransactionResult['found']> =>
     once ? (await inquiry.read(once.keys)).found : []
   let [newId, index] = await Promise.all([takeId(ctx, inquiry), readIndex()])
   const earlier = once?.earlierId(inquiry.runtime, index)
@@ -73,7 +73,7 @@ export async function submit(
 }
 
 async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint> {
-  const timeout = Math.max(0, limit.deadline - runtime.env.clock.monotonic())
+  const timeout = Math.max(0, limit.at - runtime.env.clock.monotonic())
   try {
     return await nextId(ctx, ID_PARTITION, { timeout })
   } catch (error) {

@@ -3,8 +3,8 @@
 
 import type { Runtime } from '../../../actor/runtime.js'
 import { Coordination } from '../../../locks/coordination.js'
-import { Claims } from '../../../locks/locks.js'
-import { Mirror } from '../../../locks/watch-cache.js'
+import { Locks } from '../../../locks/locks.js'
+import { WatchCache } from '../../../locks/watch-cache.js'
 import { Budget } from '../../../store/budget.js'
 import type { Entry } from '../../../store/store.js'
 import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from '../storage/keys.js'
@@ -26,9 +26,9 @@ export interface LedgerListener {
 }
 
 export class Ledger {
-  readonly mirror: Mirror
-  readonly managers: Claims
-  readonly reservations: Claims
+  readonly mirror: WatchCache
+  readonly managers: Locks
+  readonly reservations: Locks
   /** By id. */
   readonly open = new Map<string, Entry>()
   readonly ended = new Map<string, Entry>()
@@ -46,9 +46,9 @@ export class Ledger {
   constructor(runtime: Runtime) {
     const { store, lease } = runtime.service(Coordination)
     this.#runtime = runtime
-    this.mirror = new Mirror(runtime, store, LIVE, (...change) => this.#changed(...change))
-    this.managers = new Claims(runtime, store, lease, { prefix: MANAGERS, reclaims: false })
-    this.reservations = new Claims(runtime, store, lease, { prefix: RESERVATIONS, reclaims: false })
+    this.mirror = new WatchCache(runtime, store, LIVE, (...change) => this.#changed(...change))
+    this.managers = new Locks(runtime, store, lease, { prefix: MANAGERS, reclaims: false })
+    this.reservations = new Locks(runtime, store, lease, { prefix: RESERVATIONS, reclaims: false })
     this.managers.observe(() => this.#rosterChanged())
     this.reservations.observe((id) => this.#operationChanged(id))
   }

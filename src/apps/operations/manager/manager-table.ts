@@ -4,7 +4,7 @@
 import type { Runtime } from '../../../actor/runtime.js'
 import { decodeValue, encodeValue } from '../../../codec/codec.js'
 import { quote } from '../../../env/errors.js'
-import type { Claim } from '../../../locks/lock-record.js'
+import type { LockRecord } from '../../../locks/lock-record.js'
 import type { Entry } from '../../../store/store.js'
 import type { Definition } from '../definition.js'
 import type { OperationRecord } from '../storage/record.js'
@@ -44,9 +44,9 @@ export class Roster {
   readonly members: readonly Member[]
   readonly split: Split | undefined
 
-  constructor(runtime: Runtime, claims: readonly Claim[], split: Entry | undefined) {
+  constructor(runtime: Runtime, claims: readonly LockRecord[], split: Entry | undefined) {
     // A node that has restarted leaves its old claims behind for a lease.
-    const outlived = ({ pid, token }: Claim): boolean =>
+    const outlived = ({ pid, token }: LockRecord): boolean =>
       claims.some(
         (other) =>
           other.pid.node === pid.node && other.pid.origin !== pid.origin && other.token > token,
@@ -82,7 +82,7 @@ export class Roster {
   }
 
   /** The payload of a reservation is the key of its manager. */
-  describe(reservations: Iterable<Claim>): ManagerStatus[] {
+  describe(reservations: Iterable<LockRecord>): ManagerStatus[] {
     const running = new Map<string, number>()
     for (const { payload } of reservations) {
       const key = Buffer.from(payload).toString()

@@ -4,14 +4,14 @@
 import type { Actor } from '../../../actor/actor.js'
 import { aCount, aDuration, anything, checkFields } from '../../../actor/arguments.js'
 import { actorOf } from '../../../actor/context.js'
-import { companion } from '../../../actor/linked-child.js'
+import { createLinkedChild } from '../../../actor/linked-child.js'
 import type { Behaviour } from '../../../actor/types.js'
 import { defer } from '../../../behaviours/reply.js'
 import { defineServer } from '../../../behaviours/server.js'
 import { badArgument, hasCode, quote, RookeryError } from '../../../env/errors.js'
 import { addMember } from '../../../groups/add-member.js'
 import { Reporter } from '../../../inspection/reporter.js'
-import { limitIn, pause, recover } from '../../../store/deadline.js'
+import { deadlineIn, pause, recover } from '../../../store/deadline.js'
 import { operationsClient } from '../client/client.js'
 import { checkDefinition, type Definition } from '../definition.js'
 import { operationsReport } from '../status/report.js'
@@ -101,8 +101,8 @@ class Assistant implements Taker {
         this.wake()
       },
     })
-    manager.tie({
-      release: () => {
+    manager.addExitHook({
+      onExit: () => {
         unobserve()
         this.#backlog.clear()
       },
@@ -137,7 +137,7 @@ class Assistant implements Taker {
   }
 
   async #run(job: Job): Promise<void> {
-    const holder = companion(this.#manager, 'reservation')
+    const holder = createLinkedChild(this.#manager, 'reservation')
     const reservation = new Reservation(holder, this.#ledger, job)
     const definition = this.#definitions.get(job.record.name) as Definition
     this.#running.add(job.id)
@@ -160,11 +160,11 @@ class Assistant implements Taker {
   /** Its claim ends with the node's lease, and is then made again. */
   async #enrol(offer: Uint8Array): Promise<void> {
     const { runtime } = this.#manager
-    while (this.#manager.acting()) {
-      const holder = companion(this.#manager, 'enrolment')
+    while (this.#manager.isLive()) {
+      const holder = createLinkedChild(this.#manager, 'enrolment')
       const ended = new Promise((down) => holder.observe({ down }))
       try {
-        if (await this.#ledger.managers.claim(holder, this.key, offer, limitIn(runtime)))
+        if (await this.#ledger.managers.tryAcquire(holder, this.key, offer, deadlineIn(runtime)))
           await ended
       } catch (error) {
         await recover(runtime, error)
@@ -176,7 +176,7 @@ class Assistant implements Taker {
   /** What goes wrong here ends the manager, and not the store or scheduler that called. */
   #guarded(work: () => void): void {
     try {
-      if (this.#manager.acting()) work()
+      if (this.#manager.isLive()) work()
     } catch (error) {
       this.#crash(error)
     }

@@ -4,10 +4,10 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Actor } from '../../../actor/actor.js'
 import { actorOf, contextOf } from '../../../actor/context.js'
-import { companion } from '../../../actor/linked-child.js'
+import { createLinkedChild } from '../../../actor/linked-child.js'
 import type { Behaviour } from '../../../actor/types.js'
 import { encodeValue } from '../../../codec/codec.js'
-import { limitIn, recover } from '../../../store/deadline.js'
+import { deadlineIn, recover } from '../../../store/deadline.js'
 import { partitionOf } from '../../ids/partition.js'
 import { defineOwnLeader } from '../../leader/define-leader.js'
 import type { LeaderProcess } from '../../leader/types.js'
@@ -51,12 +51,12 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
 
 /** Gives `begin` a process that ends with the term, and a new one if that is ended sooner. */
 function keepOffice(self: LeaderProcess, begin: (office: Actor) => void): void {
-  const office = companion(actorOf(self), 'office')
-  const tie = contextOf(self).tie({ release: () => office.end('shutdown') })
+  const office = createLinkedChild(actorOf(self), 'office')
+  const tie = contextOf(self).addExitHook({ onExit: () => office.end('shutdown') })
   office.observe({
     down() {
       tie.remove()
-      if (contextOf(self).acting()) keepOffice(self, begin)
+      if (contextOf(self).isLive()) keepOffice(self, begin)
     },
   })
   begin(office)
@@ -73,7 +73,7 @@ class Splitter {
     this.#office = office
     this.#own = own
     this.#ledger = office.runtime.demand(Ledger)
-    office.tie({ release: this.#ledger.observe({ roster: () => this.#wake() }) })
+    office.addExitHook({ onExit: this.#ledger.observe({ roster: () => this.#wake() }) })
   }
 
   reach(nodes: readonly string[]): void {
@@ -92,14 +92,14 @@ class Splitter {
   async #resplit(): Promise<void> {
     const { runtime } = this.#office
     const { mirror } = this.#ledger
-    while (this.#office.acting()) {
+    while (this.#office.isLive()) {
       const { members, split } = this.#ledger.roster
       const reached = members.filter(({ node }) => this.#nodes.includes(node))
       const wanted: Split = { ...this.#own, managers: reached.map(({ key }) => key) }
       if (isDeepStrictEqual(split, wanted)) break
       try {
         const content = { value: encodeValue(wanted) }
-        const verdict = await mirror.swap(RANGES, mirror.get(RANGES), content, limitIn(runtime))
+        const verdict = await mirror.swap(RANGES, mirror.get(RANGES), content, deadlineIn(runtime))
         const managers = reached.map(({ node }) => node)
         if (verdict === 'applied') runtime.log.info({ managers }, 'split the operations anew')
       } catch (error) {

@@ -3,7 +3,7 @@
 // the ledger and the clock alone, so there is no wake-up to lose, and one that waits costs a timer
 // and no more.
 
-import { Cell } from '../../../actor/collections/linked-list.js'
+import { ListNode } from '../../../actor/collections/linked-list.js'
 import type { Runtime } from '../../../actor/runtime.js'
 import type { Timer } from '../../../actor/scheduling/timers.js'
 import { Coordination } from '../../../locks/coordination.js'
@@ -23,7 +23,7 @@ interface Waiting extends Job {
   /** On the monotonic clock. */
   readonly dueAt: number
   timer: Timer | undefined
-  place: Cell<Waiting> | undefined
+  place: ListNode<Waiting> | undefined
 }
 
 export interface Taker {
@@ -41,8 +41,8 @@ export class Backlog {
   readonly #taker: Taker
   readonly #patienceMs: number
   readonly #waiting = new Map<string, Waiting>()
-  readonly #own = new Cell<Waiting>()
-  readonly #neglected = new Cell<Waiting>()
+  readonly #own = new ListNode<Waiting>()
+  readonly #neglected = new ListNode<Waiting>()
   #unreviewed: Iterator<string> | undefined = undefined
 
   constructor(runtime: Runtime, ledger: Ledger, taker: Taker) {
@@ -101,14 +101,14 @@ export class Backlog {
     return { id, entry, record, dueAt, timer: undefined, place: undefined }
   }
 
-  #queue(waiting: Waiting, queue: Cell<Waiting>, readyAt: number): void {
+  #queue(waiting: Waiting, queue: ListNode<Waiting>, readyAt: number): void {
     const { env, timers } = this.#runtime
     const ring = (): void => {
       waiting.place = queue.add(waiting)
       this.#taker.wake()
     }
     if (readyAt <= env.clock.monotonic()) ring()
-    else waiting.timer = timers.at(readyAt, { ring }, true)
+    else waiting.timer = timers.at(readyAt, { fire: ring }, true)
   }
 
   #forget(waiting: Waiting): void {

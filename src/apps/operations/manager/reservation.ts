@@ -3,12 +3,12 @@
 // the record that it builds on, so neither a stale mirror nor a race with `cancel` does harm.
 
 import type { Actor } from '../../../actor/actor.js'
-import { limitIn, recover } from '../../../store/deadline.js'
+import { deadlineIn, recover } from '../../../store/deadline.js'
 import {
   type Comparison,
-  type Outcome,
   Store,
   type Transaction,
+  type TransactionResult,
   unchanged,
 } from '../../../store/store.js'
 import { DATA, OPEN } from '../storage/keys.js'
@@ -46,7 +46,7 @@ export class Reservation {
   async acquire(manager: Uint8Array): Promise<boolean> {
     const { holder, id, record } = this
     const { reservations } = this.#ledger
-    await reservations.claim(holder, id, manager, limitIn(holder.runtime))
+    await reservations.tryAcquire(holder, id, manager, deadlineIn(holder.runtime))
     const fence = reservations.fence(holder, id)
     if (fence === undefined) return false
     this.#fence = fence
@@ -84,7 +84,7 @@ export class Reservation {
     const { mirror } = this.#ledger
     const entry = mirror.get(this.#key)
     if (entry === undefined || entry.modified === this.#revision) return
-    await mirror.fetch(this.#key, limitIn(this.holder.runtime))
+    await mirror.fetch(this.#key, deadlineIn(this.holder.runtime))
   }
 
   /** A try whose answer was lost may have written the value already. */
@@ -103,11 +103,11 @@ export class Reservation {
     return outcome?.found[0]?.value
   }
 
-  async #transact(transaction: Transaction): Promise<Outcome | undefined> {
+  async #transact(transaction: Transaction): Promise<TransactionResult | undefined> {
     const { runtime } = this.holder
-    while (this.holder.acting()) {
+    while (this.holder.isLive()) {
       try {
-        return await runtime.service(Store).transact(transaction, limitIn(runtime))
+        return await runtime.service(Store).transact(transaction, deadlineIn(runtime))
       } catch (error) {
         await recover(runtime, error)
       }

@@ -107,7 +107,7 @@ export class Run {
     const error = encodeError(thrown)
     try {
       // The end of the reservation is no failure of the step, and nothing is committed after it.
-      const wait = this.#reservation.holder.acting() ? step.retry?.(thrown, op) : undefined
+      const wait = this.#reservation.holder.isLive() ? step.retry?.(thrown, op) : undefined
       checkSynchronous('retry', wait)
       if (wait !== undefined) return { ...record, error, wait: checkWait('retry', wait) }
     } catch (fault) {
@@ -129,7 +129,7 @@ export class Run {
   #warn(err: unknown, message: string): void {
     const { id, holder, record } = this.#reservation
     const fields = { id, operation: record.name, step: record.step, err }
-    if (holder.acting()) holder.runtime.log.warn(fields, message)
+    if (holder.isLive()) holder.runtime.log.warn(fields, message)
   }
 }
 

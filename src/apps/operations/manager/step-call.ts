@@ -21,12 +21,12 @@ export function callStep(
   const { lease } = runtime.service(Coordination)
   const actor = new Actor(runtime, false, { label: `operation ${record.name} ${id}` })
   const op: Running = { id: BigInt(id), token, attempt, self: actor.self }
-  const tie = holder.tie({ release: (reason) => actor.end(reason) })
+  const tie = holder.addExitHook({ onExit: (reason) => actor.end(reason) })
   lease.guard(actor)
   return new Promise((resolve) => {
     let outcome: StepOutcome | undefined
-    actor.tie({
-      release(reason) {
+    actor.addExitHook({
+      onExit(reason) {
         tie.remove()
         lease.unguard(actor)
         resolve(outcome ?? { op, threw: true, error: asError(actor, reason) })
@@ -41,7 +41,7 @@ export function callStep(
         actor.endUnlogged(error)
       }
     })
-    if (!holder.acting()) actor.end(holder.ending?.reason)
+    if (!holder.isLive()) actor.end(holder.ending?.reason)
   })
 }
 

@@ -4,14 +4,14 @@
 
 import type { Actor } from '../../../actor/actor.js'
 import { encodeValue } from '../../../codec/codec.js'
-import { limitIn, recover } from '../../../store/deadline.js'
+import { deadlineIn, recover } from '../../../store/deadline.js'
 import {
   type Entry,
   MAX_OPERATIONS,
-  type Operation,
-  type Outcome,
   Store,
+  type StoreOperation,
   type Transaction,
+  type TransactionResult,
   unchanged,
 } from '../../../store/store.js'
 import { reviewCapacity } from '../storage/capacity.js'
@@ -108,7 +108,7 @@ export class Sweeper {
       }
     }
     const queue = [...due].slice(0, MOST_PAGES_A_SWEEP)
-    while (queue.length > 0 && this.#office.acting()) {
+    while (queue.length > 0 && this.#office.isLive()) {
       const some = queue.splice(0, PAGES_AT_ONCE)
       const rewrites = await Promise.all(
         some.map((page) => this.#plan(page, loose.get(page) ?? [])),
@@ -136,7 +136,7 @@ export class Sweeper {
     const ids = [...page.keys()]
     const summary = this.#dropExpired(page, doomed, onces)
     const dropped = ids.filter((id) => !page.has(id)).map(BigInt)
-    const puts: Operation[] = []
+    const puts: StoreOperation[] = []
     if (page.size === 0) doomed.push(key, SUMMARY + name)
     else {
       const value = encodePage(page)
@@ -144,7 +144,7 @@ export class Sweeper {
       puts.push({ type: 'put', key, value })
       puts.push({ type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) })
     }
-    const deletions = doomed.map((key): Operation => ({ type: 'delete', key }))
+    const deletions = doomed.map((key): StoreOperation => ({ type: 'delete', key }))
     return { transaction: { when, apply: [...puts, ...deletions] }, dropped, onces }
   }
 
@@ -152,7 +152,7 @@ export class Sweeper {
   async #markSwept(ids: readonly bigint[]): Promise<void> {
     const [highest] = ids.toSorted((one, other) => Number(other - one))
     if (highest === undefined) return
-    const apply: Operation[] = [{ type: 'put', key: SWEPT, value: Buffer.from(`${highest}`) }]
+    const apply: StoreOperation[] = [{ type: 'put', key: SWEPT, value: Buffer.from(`${highest}`) }]
     for (;;) {
       const mark = await this.#read(SWEPT)
       if (highestSwept(mark?.value) >= highest) return
@@ -171,9 +171,9 @@ export class Sweeper {
     return (await this.#transact({ when: [], apply: [{ type: 'get', key }] })).found[0]
   }
 
-  #transact(transaction: Transaction): Promise<Outcome> {
+  #transact(transaction: Transaction): Promise<TransactionResult> {
     const { runtime } = this.#office
-    return runtime.service(Store).transact(transaction, limitIn(runtime))
+    return runtime.service(Store).transact(transaction, deadlineIn(runtime))
   }
 
   /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */

@@ -1,7 +1,7 @@
 import type { Runtime } from '../../../actor/runtime.js'
 import { decodeValue } from '../../../codec/codec.js'
 import { RookeryError } from '../../../env/errors.js'
-import type { Claim } from '../../../locks/lock-record.js'
+import type { LockRecord } from '../../../locks/lock-record.js'
 import type { Roster } from '../manager/manager-table.js'
 import { hasEnded, type OperationRecord } from '../storage/record.js'
 import type { OperationStatus } from '../types.js'
@@ -11,7 +11,7 @@ export function statusOf(
   runtime: Runtime,
   id: string,
   record: OperationRecord,
-  reservation: Claim | undefined,
+  reservation: LockRecord | undefined,
   roster: Roster | undefined,
 ): OperationStatus {
   const { name, state, step, attempts, submittedAt, changedAt } = record

@@ -2,7 +2,7 @@
 // over capacity. While there is no manager, submitters do that, and the next primary lifts the bar.
 
 import type { Runtime } from '../../../actor/runtime.js'
-import { limitIn } from '../../../store/deadline.js'
+import { deadlineIn } from '../../../store/deadline.js'
 import type { Inquiry } from '../client/store-session.js'
 import type { Ledger } from '../manager/cache.js'
 import { FULL, OPEN, RANGES } from './keys.js'
@@ -23,7 +23,7 @@ export async function reviewCapacity(
   if (full === (bar !== undefined)) return
   const reason = reasonOf(capacity, 'give the managers a larger capacity or a shorter keep')
   const content = full ? { value: Buffer.from(reason) } : undefined
-  if ((await mirror.swap(FULL, bar, content, limitIn(runtime))) !== 'applied') return
+  if ((await mirror.swap(FULL, bar, content, deadlineIn(runtime))) !== 'applied') return
   if (full) runtime.log.warn({ bytes }, `submissions are refused: ${reason}`)
   else runtime.log.info({ bytes }, 'operations can be submitted again')
 }

@@ -8,14 +8,14 @@ import type { Runtime } from '../../../actor/runtime.js'
 import { ignore } from '../../../actor/scheduling/wait.js'
 import { decodeValue, encodeValue } from '../../../codec/codec.js'
 import { quote, RookeryError } from '../../../env/errors.js'
-import { Swaps } from '../../../locks/cas-batcher.js'
+import { CasBatcher } from '../../../locks/cas-batcher.js'
 import { isPlainObject } from '../../../registry/table/term.js'
-import { limitIn } from '../../../store/deadline.js'
+import { deadlineIn } from '../../../store/deadline.js'
 import {
   type Comparison,
   type Entry,
-  type Operation,
   Store,
+  type StoreOperation,
   unchanged,
 } from '../../../store/store.js'
 import { ONCE, ONCE_BUCKET } from './keys.js'
@@ -58,7 +58,7 @@ export class Once {
     return this.#checked(entry.readBigUInt64BE(ID_OFFSET), same)
   }
 
-  addition(id: bigint, [bucket]: readonly (Entry | undefined)[]): [Comparison, Operation] {
+  addition(id: bigint, [bucket]: readonly (Entry | undefined)[]): [Comparison, StoreOperation] {
     const [key] = this.keys
     const entry = Buffer.concat([this.#mark, this.#job], ONCE_BYTES)
     entry.writeBigUInt64BE(id, ID_OFFSET)
@@ -78,21 +78,21 @@ export class Once {
 /** Takes operations out of the index. `onces` has the `once` field of at most a page of ids. */
 export async function forgetOnces(runtime: Runtime, onces: Map<string, string>): Promise<void> {
   const store = runtime.service(Store)
-  const swaps = new Swaps(runtime, store, ignore)
+  const swaps = new CasBatcher(runtime, store, ignore)
   const forget = async (key: string, found: Entry | undefined): Promise<boolean> => {
     if (found === undefined) return true
     const left = (key.startsWith(ONCE) ? [] : entriesOf(found)).filter(
       (entry) => !onces.has(String(entry.readBigUInt64BE(ID_OFFSET))),
     )
     const content = left.length > 0 ? { value: Buffer.concat(left) } : undefined
-    return (await swaps.add(key, found, content, limitIn(runtime))) === 'applied'
+    return (await swaps.add(key, found, content, deadlineIn(runtime))) === 'applied'
   }
   let keys = [...new Set(onces.values())].map(
     (once) => (once.length > 2 * BUCKET_BYTES ? ONCE : ONCE_BUCKET) + once,
   )
   while (keys.length > 0) {
-    const apply = keys.map((key): Operation => ({ type: 'get', key }))
-    const { found } = await store.transact({ when: [], apply }, limitIn(runtime))
+    const apply = keys.map((key): StoreOperation => ({ type: 'get', key }))
+    const { found } = await store.transact({ when: [], apply }, deadlineIn(runtime))
     const done = await Promise.all(keys.map((key, index) => forget(key, found[index])))
     keys = keys.filter((_key, index) => !done[index])
   }

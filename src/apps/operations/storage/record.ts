@@ -4,7 +4,7 @@ import type { Runtime } from '../../../actor/runtime.js'
 import { decodeValue, encodeValue, portable } from '../../../codec/codec.js'
 import { isError } from '../../../codec/value-writer.js'
 import { quote, RookeryError } from '../../../env/errors.js'
-import type { Operation } from '../../../store/store.js'
+import type { StoreOperation } from '../../../store/store.js'
 import { type OperationState, STATES } from '../types.js'
 import { ONCE_BYTES } from './idempotency-keys.js'
 import { DATA, ENDED, KEY_BYTES, OPEN } from './keys.js'
@@ -129,9 +129,9 @@ export function writesOf(
   before: OperationRecord | undefined,
   record: OperationRecord,
   data: Uint8Array | undefined,
-): [{ type: 'put'; key: string; value: Uint8Array }, ...Operation[]] {
+): [{ type: 'put'; key: string; value: Uint8Array }, ...StoreOperation[]] {
   const ended = hasEnded(record)
-  const more: Operation[] = ended ? [{ type: 'delete', key: OPEN + id }] : []
+  const more: StoreOperation[] = ended ? [{ type: 'delete', key: OPEN + id }] : []
   if (typeof record.data === 'number') {
     if (data !== undefined) more.push({ type: 'put', key: DATA + id, value: data })
   } else if (typeof before?.data === 'number') more.push({ type: 'delete', key: DATA + id })

@@ -80,7 +80,7 @@ export class Client {
   }
 
   async #putDataKey(): Promise<void> {
-    const limit = { deadline: Number.POSITIVE_INFINITY }
+    const limit = { at: Number.POSITIVE_INFINITY }
     await this.proposals.add([TRANSACT, [], [[PUT, DATA_KEY, new Uint8Array(), null]], []], limit)
   }
 }

@@ -8,7 +8,7 @@
 
 import { RookeryError } from '../../../env/errors.js'
 import type { LogEntry } from '../../../raft/log.js'
-import type { Limit } from '../../store.js'
+import type { Deadline } from '../../store.js'
 import type { MemberMessage } from '../messages.js'
 import { bytesOf, type Command, encodeCommands } from '../state/commands.js'
 import type { Result } from '../state/state.js'
@@ -57,7 +57,7 @@ export class Proposals {
     return this.#queue.size > 0
   }
 
-  add(command: Command, limit: Limit): Promise<Result> {
+  add(command: Command, limit: Deadline): Promise<Result> {
     const bytes = bytesOf(command)
     if (this.#waitingBytes + bytes > QUEUE_BYTES) {
       const message = `${QUEUE_BYTES >> 20} MiB of changes wait for the store; try again later`
@@ -113,13 +113,13 @@ export class Proposals {
   /** The node will not see the part of the log that has, or lacks, what it sent. */
   loseTrack(): void {
     for (const { writes } of this.#flights.splice(0)) {
-      for (const { request } of writes) request.ring()
+      for (const { request } of writes) request.fire()
     }
   }
 
   close(): void {
     this.loseTrack()
-    for (const { request } of this.#queue) request.ring()
+    for (const { request } of this.#queue) request.fire()
   }
 
   #launch(route: Route, writes: Write[], bytes: number): void {

@@ -3,7 +3,7 @@
 // reached the index that the leader named.
 
 import { RookeryError } from '../../../env/errors.js'
-import type { Limit } from '../../store.js'
+import type { Deadline } from '../../store.js'
 import type { Answer, Question } from '../messages.js'
 import type { Replica } from '../replica.js'
 import type { StoreState } from '../state/state.js'
@@ -34,7 +34,7 @@ export class Questions {
 
   add<T>(
     question: Question,
-    limit: Limit,
+    limit: Deadline,
     finish: (state: StoreState, value: number) => T,
   ): Promise<T> {
     if (this.#unsent.size + this.#asked.size + this.#answered.size >= MOST_QUESTIONS) {
@@ -93,6 +93,6 @@ export class Questions {
 
   close(): void {
     this.startOver()
-    for (const { request } of this.#unsent) request.ring()
+    for (const { request } of this.#unsent) request.fire()
   }
 }

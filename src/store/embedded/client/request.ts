@@ -1,32 +1,32 @@
 // A caller's wait for the store, which ends at its limit at the latest.
 
-import type { Alarm, Timer, Timers } from '../../../actor/scheduling/timers.js'
+import type { Timer, TimerHandler, Timers } from '../../../actor/scheduling/timers.js'
 import { noQuorum, unknownOutcome } from '../../deadline.js'
-import type { Cancellation, Limit } from '../../store.js'
+import type { Cancellation, Deadline } from '../../store.js'
 
 /** Times the requests of one node. */
 export class Limits {
   readonly timers: Timers
   /** One listener a signal: Node warns of more than ten, and searches them on every change. */
-  readonly #bySignal = new WeakMap<Cancellation, Set<Alarm>>()
+  readonly #bySignal = new WeakMap<Cancellation, Set<TimerHandler>>()
 
   constructor(timers: Timers) {
     this.timers = timers
   }
 
-  alarmsOf(signal: Cancellation): Set<Alarm> {
+  alarmsOf(signal: Cancellation): Set<TimerHandler> {
     const known = this.#bySignal.get(signal)
     if (known !== undefined) return known
-    const alarms = new Set<Alarm>()
+    const alarms = new Set<TimerHandler>()
     this.#bySignal.set(signal, alarms)
     signal.addEventListener('abort', () => {
-      for (const alarm of alarms) alarm.ring()
+      for (const alarm of alarms) alarm.fire()
     })
     return alarms
   }
 }
 
-export class Request<T> implements Alarm {
+export class Request<T> implements TimerHandler {
   readonly promise: Promise<T>
   settled = false
   /** It may take effect, whatever the caller is told. */
@@ -35,11 +35,11 @@ export class Request<T> implements Alarm {
   #reject!: (error: Error) => void
   readonly #timers: Timers
   readonly #timer: Timer | undefined
-  readonly #siblings: Set<Alarm> | undefined
+  readonly #siblings: Set<TimerHandler> | undefined
   readonly #release: () => void
 
   /** `release` is called once, when it settles. */
-  constructor(limits: Limits, { deadline, signal }: Limit, release: () => void) {
+  constructor(limits: Limits, { at: deadline, signal }: Deadline, release: () => void) {
     this.promise = new Promise((resolve, reject) => {
       this.#resolve = resolve
       this.#reject = reject
@@ -58,7 +58,7 @@ export class Request<T> implements Alarm {
     if (this.#close()) this.#reject(error)
   }
 
-  ring(): void {
+  fire(): void {
     if (!this.settled) this.reject(this.sent ? unknownOutcome() : noQuorum())
   }
 

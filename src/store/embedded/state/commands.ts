@@ -1,8 +1,8 @@
 // The store's commands as they lie in a batch. These shapes are part of the format on disk.
 
 import { packTokens, unpackTokens } from '../../../codec/tokens.js'
-import { isLasting } from '../../durable-keys.js'
-import type { LeaseId, Operation, Transaction } from '../../store.js'
+import { isData } from '../../durable-keys.js'
+import type { LeaseId, StoreOperation, Transaction } from '../../store.js'
 
 export const TRANSACT = 0
 export const GRANT = 1
@@ -38,7 +38,7 @@ export function commandOf({ when, apply, otherwise = [] }: Transaction): Transac
   return [TRANSACT, tests, apply.map(stepOf), otherwise.map(stepOf)]
 }
 
-function stepOf(operation: Operation): Step {
+function stepOf(operation: StoreOperation): Step {
   if (operation.type === 'put') {
     return [PUT, operation.key, operation.value, operation.lease ?? null]
   }
@@ -59,7 +59,7 @@ export function bytesOf(command: Command): number {
 export function mayWriteLastingData(command: Command): boolean {
   if (command[0] !== TRANSACT) return false
   return [...command[2], ...command[3]].some(
-    (step) => step[0] === PUT && step[3] === null && isLasting(step[1]),
+    (step) => step[0] === PUT && step[3] === null && isData(step[1]),
   )
 }
 

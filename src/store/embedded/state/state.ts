@@ -3,9 +3,9 @@
 // decides when a lease is over, and says so in the log.
 
 import type { Steps } from '../../../actor/scheduling/slices.js'
-import { isLasting, REBUILDS_KEY } from '../../durable-keys.js'
+import { isData, REBUILDS_KEY } from '../../durable-keys.js'
 import { ENTRY_BYTES } from '../../heap-size.js'
-import type { Change, Entry, Lease, LeaseId, Listing, Outcome } from '../../store.js'
+import type { Change, Entry, Lease, LeaseId, Listing, TransactionResult } from '../../store.js'
 import {
   type Command,
   CREATED,
@@ -20,7 +20,7 @@ import {
 
 const KEYS_A_STEP = 64
 
-export type Result = Outcome | Lease | 'leaseGone' | undefined
+export type Result = TransactionResult | Lease | 'leaseGone' | undefined
 
 export interface Counters {
   readonly revision: bigint
@@ -74,7 +74,7 @@ export class StoreState {
     }
   }
 
-  transact([, when, apply, otherwise]: TransactCommand): Outcome | 'leaseGone' {
+  transact([, when, apply, otherwise]: TransactCommand): TransactionResult | 'leaseGone' {
     const applied = when.every(([key, field, revision]) => {
       const entry = this.#entries.get(key)
       return ((field === CREATED ? entry?.created : entry?.modified) ?? 0n) === revision
@@ -139,13 +139,13 @@ export class StoreState {
   #attach({ key, value, lease }: Entry): void {
     this.bytes += ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
-    else if (isLasting(key)) this.lastingKeys++
+    else if (isData(key)) this.lastingKeys++
   }
 
   #detach({ key, value, lease }: Entry): void {
     this.bytes -= ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)
-    else if (isLasting(key)) this.lastingKeys--
+    else if (isData(key)) this.lastingKeys--
   }
 
   #publish(revision: bigint, changes: Change[]): void {

@@ -18,6 +18,7 @@ import { Log, type LogEntry } from '../../../raft/log.js'
 import type { Ballot } from '../../../raft/raft.js'
 import type { Cluster, Identity } from '../member-status.js'
 import type { Contents } from '../replica.js'
+import * as schemas from '../schemas.js'
 import { frame, readNote, scanFrames } from './frame.js'
 import { type SnapshotHead, SnapshotReader } from './snapshot.js'
 
@@ -41,7 +42,7 @@ const { count, having, or, text } = shapes
 const manifestShape = having({
   member: text,
   former: shapes.listOf(text),
-  cluster: or(null, shapes.cluster),
+  cluster: or(null, schemas.cluster),
   number: count,
 })
 const recordShape = having({
@@ -49,7 +50,7 @@ const recordShape = having({
   vote: or(null, text),
   commit: count,
   after: count,
-  entries: shapes.entries,
+  entries: schemas.entries,
 })
 
 export interface StoredLog {
@@ -160,7 +161,7 @@ function* readManifest([first]: Uint8Array[]): Steps<Manifest> {
 }
 
 function* readSnapshot([head, ...pieces]: Uint8Array[]): Steps<SnapshotReader> {
-  const reader = new SnapshotReader(recordOf(head, shapes.snapshotHead))
+  const reader = new SnapshotReader(recordOf(head, schemas.snapshotHead))
   for (const piece of pieces) yield reader.add(piece)
   if (!reader.done) throw new Error(`it does not have its ${reader.head.keys} keys`)
   return reader

@@ -2,10 +2,10 @@
 // encoded and read back a piece at a time, so that no node stalls on a large one. The same pieces
 // go to the disk and over the wire.
 
-import { snapshotRows } from '../../../codec/schema.js'
 import { damaged, packTokens, unpackTokens } from '../../../codec/tokens.js'
 import type { Base } from '../../../raft/log.js'
 import type { Entry, LeaseId } from '../../store.js'
+import { snapshotRows } from '../schemas.js'
 import { type Counters, StoreState } from '../state/state.js'
 
 const PIECE_BYTES = 256 * 1024
