@@ -2,7 +2,7 @@
 // than the tool is not slowed down: what does not fit is counted instead.
 
 import type { Actor } from '../actor/actor.js'
-import { pause } from '../store/deadline.js'
+import { pause } from '../actor/scheduling/deadline.js'
 import { Excerpt } from './excerpt.js'
 import { Traffic } from './traffic.js'
 

@@ -4,10 +4,11 @@
 // one that creates a key without a lease: after someone's delete, its comparison would hold again.
 
 import type { Runtime } from '../actor/runtime.js'
+import { type Deadline, deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
 import { hasCode } from '../env/errors.js'
-import { deadlineIn, hasPassed, isTransient, pause, unknownOutcome } from '../store/deadline.js'
+import { isTransient, unknownOutcome } from '../store/errors.js'
+import { RETRY_MS } from '../store/retry.js'
 import {
-  type Deadline,
   type Entry,
   type LeaseId,
   MAX_OPERATIONS,
@@ -96,7 +97,7 @@ export class CasBatcher {
         outcome = await this.#store.transact(transactionOf(swaps), { at: deadline })
       } catch (error) {
         swaps = swaps.filter((swap) => this.#survives(swap, error))
-        if (swaps.length > 0) await pause(runtime)
+        if (swaps.length > 0) await pause(runtime, RETRY_MS)
         swaps = swaps.filter((swap) => this.#survives(swap, error))
         continue
       }

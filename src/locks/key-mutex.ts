@@ -1,6 +1,7 @@
 import type { Runtime } from '../actor/runtime.js'
-import { blockedBy, within } from '../store/deadline.js'
-import type { Deadline } from '../store/store.js'
+import type { Deadline } from '../actor/scheduling/deadline.js'
+import { within } from '../actor/scheduling/deadline.js'
+import { blockedBy } from '../store/errors.js'
 
 /** Runs the jobs of one key one after another, in the order in which they were asked for. */
 export class KeyMutex {

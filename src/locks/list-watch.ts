@@ -1,8 +1,9 @@
 import { Queue } from '../actor/collections/queue.js'
 import type { Runtime } from '../actor/runtime.js'
+import { deadlineIn, pause } from '../actor/scheduling/deadline.js'
 import { inSlices, type Steps } from '../actor/scheduling/slices.js'
-import { ignore } from '../actor/scheduling/wait.js'
-import { ATTEMPT_MS, deadlineIn, pause, recover } from '../store/deadline.js'
+import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/scheduling/wait.js'
+import { recover } from '../store/retry.js'
 import type { Change, Listing, Store } from '../store/store.js'
 
 const RESTART_MS = 1000
@@ -115,7 +116,7 @@ export async function listPatiently(
 ): Promise<Listing | undefined> {
   for (let tries = 1; wanted(); tries++) {
     try {
-      return await store.list(prefix, deadlineIn(runtime, tries * ATTEMPT_MS))
+      return await store.list(prefix, deadlineIn(runtime, tries * DEFAULT_TIMEOUT_MS))
     } catch (error) {
       await recover(runtime, error)
     }

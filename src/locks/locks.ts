@@ -11,25 +11,13 @@
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
+import { type Deadline, deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
 import { stopped } from '../actor/scheduling/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { hasCode, RookeryError } from '../env/errors.js'
-import {
-  blockedBy,
-  deadlineIn,
-  hasPassed,
-  noQuorum,
-  pause,
-  recover,
-  unknownOutcome,
-} from '../store/deadline.js'
-import {
-  type Comparison,
-  type Deadline,
-  type Entry,
-  type Store,
-  unchanged,
-} from '../store/store.js'
+import { blockedBy, noQuorum, unknownOutcome } from '../store/errors.js'
+import { recover } from '../store/retry.js'
+import { type Comparison, type Entry, type Store, unchanged } from '../store/store.js'
 import type { Content } from './cas-batcher.js'
 import { type HeldLock, Holders, type LockListener } from './holders.js'
 import { KeyMutex } from './key-mutex.js'

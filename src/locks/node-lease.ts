@@ -8,11 +8,14 @@
 import type { Actor } from '../actor/actor.js'
 import type { Guard } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
+import type { Deadline } from '../actor/scheduling/deadline.js'
+import { deadlineIn, pause, within } from '../actor/scheduling/deadline.js'
 import { forEach, inSlices } from '../actor/scheduling/slices.js'
 import type { Timer, TimerHandler } from '../actor/scheduling/timers.js'
 import { ignore, stopped } from '../actor/scheduling/wait.js'
-import { deadlineIn, isTransient, pause, recover, within } from '../store/deadline.js'
-import type { Deadline, Lease, LeaseId, Store } from '../store/store.js'
+import { isTransient, noQuorum } from '../store/errors.js'
+import { RETRY_MS, recover } from '../store/retry.js'
+import type { Lease, LeaseId, Store } from '../store/store.js'
 
 const HOLDERS_LOGGED = 20
 const ENDED_AT_ONCE = 1000
@@ -76,7 +79,7 @@ export class NodeLease implements TimerHandler {
       this.#granting ??= this.#grant().finally(() => {
         this.#granting = undefined
       })
-      await within(this.#runtime, limit, this.#granting)
+      await within(this.#runtime, limit, this.#granting, noQuorum)
     }
   }
 
@@ -159,7 +162,7 @@ export class NodeLease implements TimerHandler {
       if (late) void this.#renew(lease)
     } catch (error) {
       if (!isTransient(error)) throw error
-      await pause(runtime)
+      await pause(runtime, RETRY_MS)
     }
   }
 

@@ -3,10 +3,11 @@
 // The lock of a copy proves nothing of the original, so the note says where it was made.
 
 import type { Runtime } from '../actor/runtime.js'
+import { deadlineIn } from '../actor/scheduling/deadline.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { Folder } from '../env/env.js'
-import { deadlineIn, recover } from '../store/deadline.js'
 import { note, readNote } from '../store/embedded/wal/frame.js'
+import { recover } from '../store/retry.js'
 import type { LeaseId, Store } from '../store/store.js'
 
 const FILE = 'lease'

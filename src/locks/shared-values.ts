@@ -9,18 +9,12 @@
 // up a mark, and the others let it go first.
 
 import type { Runtime } from '../actor/runtime.js'
+import type { Deadline } from '../actor/scheduling/deadline.js'
+import { deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import { hasCode } from '../env/errors.js'
-import {
-  blockedBy,
-  deadlineIn,
-  hasPassed,
-  isTransient,
-  noQuorum,
-  pause,
-  unknownOutcome,
-} from '../store/deadline.js'
-import type { Deadline, Entry, Store } from '../store/store.js'
+import { blockedBy, isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
+import type { Entry, Store } from '../store/store.js'
 import type { Verdict } from './cas-batcher.js'
 import { checkPayload, joinLine, splitLine } from './lock-record.js'
 import { WatchCache } from './watch-cache.js'

@@ -6,13 +6,13 @@
 // A large listing or revision is taken in one key a step, so that the node does not stall.
 
 import type { Runtime } from '../actor/runtime.js'
+import { type Deadline, within } from '../actor/scheduling/deadline.js'
 import type { Steps } from '../actor/scheduling/slices.js'
 import { Budget } from '../store/budget.js'
-import { blockedBy, within } from '../store/deadline.js'
+import { blockedBy } from '../store/errors.js'
 import { ENTRY_BYTES } from '../store/heap-size.js'
 import {
   type Change,
-  type Deadline,
   type Entry,
   type Listing,
   MAX_OPERATIONS,

@@ -13,7 +13,7 @@ import type { Timer } from '../actor/scheduling/timers.js'
 import type { Wait } from '../actor/scheduling/wait.js'
 import type { CallOptions, Name } from '../actor/types.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
-import { blockedBy, isTransient } from '../store/deadline.js'
+import { blockedBy, isTransient } from '../store/errors.js'
 import type { Registry } from './registry.js'
 import { parseTerm, textOf } from './table/term.js'
 

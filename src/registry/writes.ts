@@ -3,10 +3,10 @@
 
 import { actorOf, BaseContext, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
+import type { Deadline } from '../actor/scheduling/deadline.js'
 import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/scheduling/wait.js'
 import type { AnyPid, Context, Key, Self } from '../actor/types.js'
 import { askStore } from '../store/ask-store.js'
-import type { Deadline } from '../store/store.js'
 import type { StoredKeys } from './global/stored-keys.js'
 import type { HeldKeys } from './held-keys.js'
 import { registryOf } from './registry.js'

@@ -1,8 +1,9 @@
 import { CALL_CHECKS, checkFields } from '../actor/arguments.js'
 import type { BaseContext } from '../actor/context.js'
+import type { Cancellation } from '../actor/scheduling/aborts.js'
+import type { Deadline } from '../actor/scheduling/deadline.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { CallOptions } from '../actor/types.js'
-import type { Cancellation, Deadline } from './store.js'
 
 const GRACE_MS = 1000
 

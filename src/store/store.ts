@@ -6,6 +6,7 @@
 // loses track of a transaction may say 'unknownOutcome' sooner. It never applies one twice.
 
 import type { Runtime } from '../actor/runtime.js'
+import type { Deadline } from '../actor/scheduling/deadline.js'
 import { RookeryError } from '../env/errors.js'
 
 /** Comparisons and operations are counted apart, as etcd does. */
@@ -83,20 +84,6 @@ export interface Lease {
   readonly id: LeaseId
   /** At least what was asked for. It counts from when the request was sent. */
   readonly ms: number
-}
-
-export interface Deadline {
-  /** On the node's monotonic clock. */
-  readonly at: number
-  /** Brings the deadline forward to now. */
-  readonly signal?: Cancellation
-}
-
-/** The part of an AbortSignal that a limit needs. */
-export interface Cancellation {
-  readonly aborted: boolean
-  addEventListener(type: 'abort', listener: () => void): void
-  removeEventListener(type: 'abort', listener: () => void): void
 }
 
 export interface StoreObserver {

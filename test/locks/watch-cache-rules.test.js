@@ -5,7 +5,7 @@ import assert from 'node:assert/strict'
 import { test } from 'uvu'
 import { RookeryError } from '../../dist/env/errors.js'
 import { WatchCache } from '../../dist/locks/watch-cache.js'
-import { noQuorum, unknownOutcome } from '../../dist/store/deadline.js'
+import { noQuorum, unknownOutcome } from '../../dist/store/errors.js'
 import { limitOn, overSeeds } from '../support/embedded-store.js'
 import { until } from '../support/until.js'
 

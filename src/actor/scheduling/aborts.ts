@@ -1,27 +1,46 @@
-import type { Wait } from './wait.js'
+/** The part of an AbortSignal that a deadline needs. */
+export interface Cancellation {
+  readonly aborted: boolean
+  addEventListener(type: 'abort', listener: () => void): void
+  removeEventListener(type: 'abort', listener: () => void): void
+}
+
+export interface AbortHandler {
+  fire(): void
+}
+
+interface Registration {
+  readonly handlers: Set<AbortHandler>
+  readonly listener: () => void
+}
 
 /**
- * The waits that users' signals can abort. A signal gets one listener however many waits share it,
- * since Node warns of the eleventh and searches them all to add another.
+ * Gives a signal one listener however many handlers share it. Node warns of a signal's eleventh
+ * listener, and searches them all to add another.
  */
 export class Aborts {
-  readonly #waits = new WeakMap<AbortSignal, Set<Wait>>()
+  readonly #bySignal = new WeakMap<Cancellation, Registration>()
 
-  /** Throws if the signal is aborted already. */
-  add(signal: AbortSignal, wait: Wait): void {
-    signal.throwIfAborted()
-    const waits = this.#waits.get(signal) ?? new Set()
-    this.#waits.set(signal, waits)
-    if (waits.size === 0) signal.addEventListener('abort', this.#abort)
-    waits.add(wait)
-    wait.onSettled(() => {
-      waits.delete(wait)
-      if (waits.size === 0) signal.removeEventListener('abort', this.#abort)
-    })
+  add(signal: Cancellation, handler: AbortHandler): void {
+    const { handlers } = this.#bySignal.get(signal) ?? this.#listen(signal)
+    handlers.add(handler)
   }
 
-  readonly #abort = ({ target }: Event): void => {
-    const signal = target as AbortSignal
-    for (const wait of this.#waits.get(signal) ?? []) wait.reject(signal.reason)
+  remove(signal: Cancellation, handler: AbortHandler): void {
+    const registration = this.#bySignal.get(signal)
+    if (!registration?.handlers.delete(handler) || registration.handlers.size > 0) return
+    signal.removeEventListener('abort', registration.listener)
+    this.#bySignal.delete(signal)
+  }
+
+  #listen(signal: Cancellation): Registration {
+    const handlers = new Set<AbortHandler>()
+    const listener = (): void => {
+      for (const handler of handlers) handler.fire()
+    }
+    const registration = { handlers, listener }
+    signal.addEventListener('abort', listener)
+    this.#bySignal.set(signal, registration)
+    return registration
   }
 }

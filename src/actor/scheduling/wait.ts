@@ -114,8 +114,7 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
     if (options !== undefined) {
       checkFields('the options', options, CALL_CHECKS)
       this.#timeoutGiven = options.timeout !== undefined
-      if (options.signal !== undefined)
-        this.#waiter.runtime.aborts.add(options.signal, this as Wait)
+      if (options.signal !== undefined) this.#rejectOnAbort(options.signal)
     }
     this.limit(options?.timeout ?? defaultTimeoutMs, expiry)
   }
@@ -159,6 +158,14 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
       const message = `${this.describe()} timed out after ${this.#timeoutMs} ms`
       this.reject(new RookeryError('timeout', message))
     }
+  }
+
+  #rejectOnAbort(signal: AbortSignal): void {
+    signal.throwIfAborted()
+    const { aborts } = this.#waiter.runtime
+    const handler = { fire: () => this.reject(signal.reason) }
+    aborts.add(signal, handler)
+    this.onSettled(() => aborts.remove(signal, handler))
   }
 
   #settle(): boolean {

@@ -4,12 +4,13 @@
 
 import type { Actor } from '../../actor/actor.js'
 import { actorOf } from '../../actor/context.js'
+import { deadlineIn } from '../../actor/scheduling/deadline.js'
 import { fail } from '../../behaviours/reply.js'
 import { defineServer } from '../../behaviours/server.js'
 import { Peers } from '../../cluster/peers.js'
 import { Coordination } from '../../locks/coordination.js'
-import { deadlineIn, noQuorum } from '../../store/deadline.js'
 import { REBUILDS_KEY } from '../../store/durable-keys.js'
+import { noQuorum } from '../../store/errors.js'
 import { type StoreOperation, unchanged } from '../../store/store.js'
 import {
   BLOCK_IDS,

@@ -6,6 +6,7 @@ import type { Actor } from '../../actor/actor.js'
 import { forceSend } from '../../actor/forced.js'
 import { createLinkedChild } from '../../actor/linked-child.js'
 import type { ProcessId } from '../../actor/pid.js'
+import { deadlineIn, within } from '../../actor/scheduling/deadline.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import type { Monitor } from '../../actor/types.js'
 import { fail } from '../../behaviours/reply.js'
@@ -15,8 +16,8 @@ import { quote, RookeryError } from '../../env/errors.js'
 import { Coordination } from '../../locks/coordination.js'
 import { listPatiently } from '../../locks/list-watch.js'
 import { NO_PAYLOAD } from '../../locks/lock-record.js'
-import { deadlineIn, within } from '../../store/deadline.js'
 import { isData } from '../../store/durable-keys.js'
+import { noQuorum } from '../../store/errors.js'
 import type { Replica } from './log/follower.js'
 import type { LogKeys } from './log/keys.js'
 import { Journal } from './log/writer.js'
@@ -80,7 +81,7 @@ export class Term {
     const drained = new Promise<void>((resolve) => {
       this.#journal?.whenCommitted((index) => this.#candidate.replica.reach(index, resolve))
     })
-    await within(runtime, deadlineIn(runtime, HANDOVER_MS), drained).catch(ignore)
+    await within(runtime, deadlineIn(runtime, HANDOVER_MS), drained, noQuorum).catch(ignore)
   }
 
   async #serve(): Promise<void> {

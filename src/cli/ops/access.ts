@@ -9,7 +9,7 @@ import { MANAGER_GROUP, type ManagerApi } from '../../apps/operations/manager/ma
 import type { OperationsClient } from '../../apps/operations/types.js'
 import { RookeryError } from '../../env/errors.js'
 import { closest } from '../../groups/groups.js'
-import { isTransient } from '../../store/deadline.js'
+import { isTransient } from '../../store/errors.js'
 import { asTool, storeOf, type ToolFlags } from '../cluster-flags.js'
 
 const LOOK_MS = 250

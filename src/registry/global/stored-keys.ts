@@ -3,15 +3,16 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { ProcessId } from '../../actor/pid.js'
+import type { Deadline } from '../../actor/scheduling/deadline.js'
+import { hasPassed, pause } from '../../actor/scheduling/deadline.js'
 import type { Key } from '../../actor/types.js'
 import { decodeValue } from '../../codec/codec.js'
 import type { Coordination } from '../../locks/coordination.js'
 import { type Claim, RESERVED_FOR_STANDBY } from '../../locks/locks.js'
 import { Budget, Reserve } from '../../store/budget.js'
-import { blockedBy, hasPassed, noQuorum, pause } from '../../store/deadline.js'
+import { blockedBy, noQuorum } from '../../store/errors.js'
 import { ENTRY_BYTES } from '../../store/heap-size.js'
 import { PeerOptions } from '../../store/peer-options.js'
-import type { Deadline } from '../../store/store.js'
 import {
   checkCount,
   checkCounter,

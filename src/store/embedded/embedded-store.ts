@@ -2,16 +2,16 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
+import { type Deadline, deadlineIn, hasPassed, within } from '../../actor/scheduling/deadline.js'
 import { inSlices } from '../../actor/scheduling/slices.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import { Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
 import { RookeryError } from '../../env/errors.js'
 import { votes } from '../../raft/configuration.js'
-import { deadlineIn, hasPassed, noQuorum, unknownOutcome, within } from '../deadline.js'
+import { noQuorum, unknownOutcome } from '../errors.js'
 import {
   checkTransaction,
-  type Deadline,
   type Lease,
   type LeaseId,
   type Listing,

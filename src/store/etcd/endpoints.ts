@@ -17,10 +17,12 @@ import {
   type IResponseHeader,
 } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
+import type { Deadline } from '../../actor/scheduling/deadline.js'
+import { hasPassed, pause, within } from '../../actor/scheduling/deadline.js'
 import { stopped } from '../../actor/scheduling/wait.js'
 import { printable, RookeryError } from '../../env/errors.js'
-import { hasPassed, pause, unknownOutcome, within } from '../deadline.js'
-import type { Deadline } from '../store.js'
+import { unknownOutcome } from '../errors.js'
+import { RETRY_MS } from '../retry.js'
 import { MemberClient } from './member-client.js'
 import type { EtcdOptions } from './options.js'
 
@@ -116,7 +118,7 @@ export class Endpoints {
       } catch (error) {
         if (error instanceof RookeryError) throw error
         cause = error
-        await within(this.#runtime, limit, pause(this.#runtime), verdict)
+        await within(this.#runtime, limit, pause(this.#runtime, RETRY_MS), verdict)
       }
     }
     throw verdict()
@@ -152,7 +154,7 @@ export class Endpoints {
 
   async #ask(member: number): Promise<void> {
     // The others get a head start, in case this one reads well and fails at something else.
-    if (member === this.#choice.member) await pause(this.#runtime)
+    if (member === this.#choice.member) await pause(this.#runtime, RETRY_MS)
     await this.#send(member, this.confirm, PROBE_MS)
     if (!this.#choice.failed || this.#closed) return
     this.#choice = { member, failed: false }

@@ -2,12 +2,12 @@
 
 import type { Etcd3, ILeaseKeepAliveResponse, ITxnResponse } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
+import { type Deadline, deadlineIn, hasPassed, pause } from '../../actor/scheduling/deadline.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import { hasCode } from '../../env/errors.js'
-import { deadlineIn, hasPassed, noQuorum, pause } from '../deadline.js'
+import { noQuorum } from '../errors.js'
 import {
   checkTransaction,
-  type Deadline,
   type Entry,
   type Lease,
   type LeaseId,

@@ -3,7 +3,7 @@
 
 import type { IWatchResponse } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
-import { pause } from '../deadline.js'
+import { pause } from '../../actor/scheduling/deadline.js'
 import type { Change, Watcher } from '../store.js'
 import type { Endpoints } from './endpoints.js'
 import type { Keyspace } from './keyspace.js'

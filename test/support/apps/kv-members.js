@@ -3,6 +3,7 @@
 // it, so nothing repairs what a schedule has set up.
 
 import assert from 'node:assert/strict'
+import { Bell } from '../../../dist/apps/kv/bell.js'
 import { CONFIRM, FENCE, READ, WRITE } from '../../../dist/apps/kv/paxos/acceptor.js'
 import { Coordinator } from '../../../dist/apps/kv/paxos/coordinator.js'
 import { Canvass } from '../../../dist/apps/kv/paxos/replica-batcher.js'
@@ -15,7 +16,6 @@ import { makeRecord, NO_VALUE, valueIn } from '../../../dist/apps/kv/storage/rec
 import { Storage } from '../../../dist/apps/kv/storage/storage.js'
 import { decodeValue, encodeValue } from '../../../dist/codec/codec.js'
 import { RookeryError } from '../../../dist/env/errors.js'
-import { Bell } from '../../../dist/kit/condition.js'
 import { AppContext } from '../../../dist/node/app-context.js'
 import { overSeeds } from '../embedded-store.js'
 import { until } from '../until.js'

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict'
 import { child, defineServer, defineSupervisor, groups, registry } from 'rookery'
 import { Coordination } from '../../../dist/locks/coordination.js'
-import { noQuorum } from '../../../dist/store/deadline.js'
+import { noQuorum } from '../../../dist/store/errors.js'
 import { agents, outcome } from '../agents.js'
 import { storeOf } from '../embedded-store.js'
 import { until } from '../until.js'

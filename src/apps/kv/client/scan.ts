@@ -6,7 +6,7 @@
 import type { BaseContext } from '../../../actor/context.js'
 import type { CallOptions } from '../../../actor/types.js'
 import { RookeryError } from '../../../env/errors.js'
-import { Bell } from '../../../kit/condition.js'
+import { Bell } from '../bell.js'
 import { howManyAnswered, type Level } from '../requests.js'
 import type { View } from '../ring/membership.js'
 import { isQuorum, type Placement, type Ring, votersOf } from '../ring/ring.js'

@@ -2,7 +2,7 @@
 // comes or goes, the ring changes or a write misses a replica, and all of that shows on the cards. So
 // a member compares its digests with the others' after each change of its view, and rarely otherwise.
 
-import { rest } from '../../../kit/condition.js'
+import { rest } from '../bell.js'
 import { votersOf } from '../ring/ring.js'
 import { FLOOR } from '../storage/range-metadata.js'
 import type { Worker } from '../worker.js'

@@ -1,7 +1,7 @@
 // How far a range's horizon may rise without outranking a write at ONE that is still to be shared.
 // Every member moves its clock past the proposed time, and lowers it to before what its outbox has.
 
-import { rest } from '../../../kit/condition.js'
+import { rest } from '../bell.js'
 import type { Replica } from '../replica.js'
 import { tryCall } from '../requests.js'
 import type { Ring } from '../ring/ring.js'

@@ -4,7 +4,7 @@
 // it to a majority, also if the replica has been replaced meanwhile. It has a time but no epoch, and
 // wins over what was written earlier by that time. So it is not lost to a mere change of coordinator.
 
-import { rest } from '../../../kit/condition.js'
+import { rest } from '../bell.js'
 import { routeOf } from '../client/routing.js'
 import type { Replica } from '../replica.js'
 import { type Answer, effectOf, isRefusal, type Request } from '../requests.js'

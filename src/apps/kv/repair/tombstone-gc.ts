@@ -11,7 +11,7 @@
 // While a member is down, only those tombstones go that reads of absent keys have left, since they
 // are no later than that.
 
-import { rest } from '../../../kit/condition.js'
+import { rest } from '../bell.js'
 import { routeOf } from '../client/routing.js'
 import type { Replica } from '../replica.js'
 import { tryCall } from '../requests.js'

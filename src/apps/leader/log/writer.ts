@@ -7,10 +7,11 @@
 // its gate is down. The log that a term finds may have no gate, so its first commit goes alone.
 
 import type { Actor } from '../../../actor/actor.js'
+import { deadlineIn } from '../../../actor/scheduling/deadline.js'
 import { encodeValue } from '../../../codec/codec.js'
 import { NO_PAYLOAD } from '../../../locks/lock-record.js'
 import { Budget } from '../../../store/budget.js'
-import { deadlineIn, recover } from '../../../store/deadline.js'
+import { recover } from '../../../store/retry.js'
 import { type Comparison, Store, type StoreOperation, unchanged } from '../../../store/store.js'
 import { Compaction } from './compaction.js'
 import type { Replica } from './follower.js'

@@ -1,13 +1,14 @@
 // A client's requests to the store on behalf of one call, all within that call's limit.
 
 import type { Runtime } from '../../../actor/runtime.js'
+import { type Deadline, hasPassed, pause } from '../../../actor/scheduling/deadline.js'
 import { forEach, inSlices } from '../../../actor/scheduling/slices.js'
 import { hasCode } from '../../../env/errors.js'
 import { decodeLockRecord, type LockRecord } from '../../../locks/lock-record.js'
-import { hasPassed, isTransient, noQuorum, pause, unknownOutcome } from '../../../store/deadline.js'
+import { isTransient, noQuorum, unknownOutcome } from '../../../store/errors.js'
+import { RETRY_MS } from '../../../store/retry.js'
 import {
   type Comparison,
-  type Deadline,
   type Entry,
   Store,
   type Transaction,
@@ -104,7 +105,7 @@ export class Inquiry {
       } catch (error) {
         if (!isTransient(error)) throw error
         if (hasCode(error, 'overloaded') && !this.inDoubt) throw error
-        if (!hasPassed(this.runtime, this.limit)) await pause(this.runtime)
+        if (!hasPassed(this.runtime, this.limit)) await pause(this.runtime, RETRY_MS)
         if (hasPassed(this.runtime, this.limit)) throw this.inDoubt ? unknownOutcome() : noQuorum()
       }
     }

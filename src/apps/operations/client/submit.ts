@@ -5,7 +5,7 @@
 import type { Context } from '../../../actor/types.js'
 import { hasCode, RookeryError } from '../../../env/errors.js'
 import { Budget } from '../../../store/budget.js'
-import { unknownOutcome } from '../../../store/deadline.js'
+import { unknownOutcome } from '../../../store/errors.js'
 import { Store, type TransactionResult, unchanged } from '../../../store/store.js'
 import { nextId } from '../../ids/index.js'
 import type { Definition } from '../definition.js'

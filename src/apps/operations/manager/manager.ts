@@ -5,13 +5,14 @@ import type { Actor } from '../../../actor/actor.js'
 import { aCount, aDuration, anything, checkFields } from '../../../actor/arguments.js'
 import { actorOf } from '../../../actor/context.js'
 import { createLinkedChild } from '../../../actor/linked-child.js'
+import { deadlineIn, pause } from '../../../actor/scheduling/deadline.js'
 import type { Behaviour } from '../../../actor/types.js'
 import { defer } from '../../../behaviours/reply.js'
 import { defineServer } from '../../../behaviours/server.js'
 import { badArgument, hasCode, quote, RookeryError } from '../../../env/errors.js'
 import { addMember } from '../../../groups/add-member.js'
 import { Reporter } from '../../../inspection/reporter.js'
-import { deadlineIn, pause, recover } from '../../../store/deadline.js'
+import { RETRY_MS, recover } from '../../../store/retry.js'
 import { operationsClient } from '../client/client.js'
 import { checkDefinition, type Definition } from '../definition.js'
 import { operationsReport } from '../status/report.js'
@@ -150,7 +151,9 @@ class Assistant implements Taker {
     } catch (error) {
       holder.end('normal')
       // 'stopped' may be of the holder alone, and not of the store.
-      await (hasCode(error, 'stopped') ? pause(holder.runtime) : recover(holder.runtime, error))
+      await (hasCode(error, 'stopped')
+        ? pause(holder.runtime, RETRY_MS)
+        : recover(holder.runtime, error))
     }
     this.#running.delete(job.id)
     this.#guarded(() => this.#backlog.review(job.id))

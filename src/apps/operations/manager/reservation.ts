@@ -3,7 +3,8 @@
 // the record that it builds on, so neither a stale mirror nor a race with `cancel` does harm.
 
 import type { Actor } from '../../../actor/actor.js'
-import { deadlineIn, recover } from '../../../store/deadline.js'
+import { deadlineIn } from '../../../actor/scheduling/deadline.js'
+import { recover } from '../../../store/retry.js'
 import {
   type Comparison,
   Store,

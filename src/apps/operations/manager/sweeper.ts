@@ -3,8 +3,9 @@
 // A page changes in one transaction with the records that move in or out, so none is lost or doubled.
 
 import type { Actor } from '../../../actor/actor.js'
+import { deadlineIn } from '../../../actor/scheduling/deadline.js'
 import { encodeValue } from '../../../codec/codec.js'
-import { deadlineIn, recover } from '../../../store/deadline.js'
+import { recover } from '../../../store/retry.js'
 import {
   type Entry,
   MAX_OPERATIONS,

@@ -2,7 +2,7 @@
 // over capacity. While there is no manager, submitters do that, and the next primary lifts the bar.
 
 import type { Runtime } from '../../../actor/runtime.js'
-import { deadlineIn } from '../../../store/deadline.js'
+import { deadlineIn } from '../../../actor/scheduling/deadline.js'
 import type { Inquiry } from '../client/store-session.js'
 import type { Ledger } from '../manager/cache.js'
 import { FULL, OPEN, RANGES } from './keys.js'

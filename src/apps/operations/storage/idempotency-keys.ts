@@ -5,12 +5,12 @@
 import { createHash } from 'node:crypto'
 import { types } from 'node:util'
 import type { Runtime } from '../../../actor/runtime.js'
+import { deadlineIn } from '../../../actor/scheduling/deadline.js'
 import { ignore } from '../../../actor/scheduling/wait.js'
 import { decodeValue, encodeValue } from '../../../codec/codec.js'
 import { quote, RookeryError } from '../../../env/errors.js'
 import { CasBatcher } from '../../../locks/cas-batcher.js'
 import { isPlainObject } from '../../../registry/table/term.js'
-import { deadlineIn } from '../../../store/deadline.js'
 import {
   type Comparison,
   type Entry,

@@ -4,8 +4,8 @@ import type { Runtime } from '../../../actor/runtime.js'
 import { inSlices } from '../../../actor/scheduling/slices.js'
 import type { MemberId } from '../../../raft/configuration.js'
 import type { LogEntry } from '../../../raft/log.js'
-import { recover } from '../../deadline.js'
 import { DATA_KEY } from '../../durable-keys.js'
+import { recover } from '../../retry.js'
 import type { LeaseId, Listing, StoreObserver } from '../../store.js'
 import type { Cluster } from '../member-status.js'
 import type { MemberMessage } from '../messages.js'
@@ -13,7 +13,6 @@ import { PUT, TRANSACT } from '../state/commands.js'
 import type { StoreState } from '../state/state.js'
 import { Proposals } from './proposals.js'
 import { Questions } from './read-index.js'
-import { Limits } from './request.js'
 import { Watches } from './watches.js'
 
 /** Sees what Raft's invariants are about, so that a test can check them across nodes. */
@@ -24,7 +23,6 @@ export interface Witness {
 }
 
 export class Client {
-  readonly limits: Limits
   readonly proposals: Proposals
   readonly questions: Questions
   readonly watches: Watches
@@ -35,11 +33,9 @@ export class Client {
   readonly #runtime: Runtime
 
   constructor(runtime: Runtime) {
-    const { timers, origin } = runtime
     this.#runtime = runtime
-    this.limits = new Limits(timers)
-    this.proposals = new Proposals(this.limits, origin.incarnation)
-    this.questions = new Questions(this.limits)
+    this.proposals = new Proposals(runtime, runtime.origin.incarnation)
+    this.questions = new Questions(runtime)
     this.watches = new Watches(runtime)
   }
 

@@ -6,13 +6,14 @@
 // having met it, the batch is lost for good and its commands are sent again. After a reconnect
 // within a term, an empty batch is sent to find that out.
 
+import type { Runtime } from '../../../actor/runtime.js'
+import type { Deadline } from '../../../actor/scheduling/deadline.js'
 import { RookeryError } from '../../../env/errors.js'
 import type { LogEntry } from '../../../raft/log.js'
-import type { Deadline } from '../../store.js'
 import type { MemberMessage } from '../messages.js'
 import { bytesOf, type Command, encodeCommands } from '../state/commands.js'
 import type { Result } from '../state/state.js'
-import { type Limits, Request } from './request.js'
+import { Request } from './request.js'
 
 const BATCH_BYTES = 128 * 1024
 /** What may be sent and not yet applied. */
@@ -41,15 +42,15 @@ interface Flight {
 }
 
 export class Proposals {
-  readonly #limits: Limits
+  readonly #runtime: Runtime
   readonly #incarnation: string
   #queue = new Set<Write>()
   #flights: Flight[] = []
   #sequence = 0
   #waitingBytes = 0
 
-  constructor(limits: Limits, incarnation: string) {
-    this.#limits = limits
+  constructor(runtime: Runtime, incarnation: string) {
+    this.#runtime = runtime
     this.#incarnation = incarnation
   }
 
@@ -63,7 +64,7 @@ export class Proposals {
       const message = `${QUEUE_BYTES >> 20} MiB of changes wait for the store; try again later`
       throw new RookeryError('overloaded', message)
     }
-    const request = new Request<Result>(this.#limits, limit, () => {
+    const request = new Request<Result>(this.#runtime, limit, () => {
       this.#waitingBytes -= bytes + REQUEST_BYTES
       if (!request.sent) this.#queue.delete(write)
     })

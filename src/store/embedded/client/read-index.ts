@@ -2,13 +2,14 @@
 // every new leader until one answers. A read is then made on this node's own state, once that has
 // reached the index that the leader named.
 
+import type { Runtime } from '../../../actor/runtime.js'
+import type { Deadline } from '../../../actor/scheduling/deadline.js'
 import { RookeryError } from '../../../env/errors.js'
-import type { Deadline } from '../../store.js'
 import type { Answer, Question } from '../messages.js'
 import type { Replica } from '../replica.js'
 import type { StoreState } from '../state/state.js'
 import type { Route } from './proposals.js'
-import { type Limits, Request } from './request.js'
+import { Request } from './request.js'
 
 const MOST_QUESTIONS = 500_000
 
@@ -21,15 +22,15 @@ interface Pending {
 }
 
 export class Questions {
-  readonly #limits: Limits
+  readonly #runtime: Runtime
   readonly #unsent = new Set<Pending>()
   readonly #asked = new Map<number, Pending>()
   readonly #answered = new Set<Pending>()
   #route: Route | undefined
   #lastId = 0
 
-  constructor(limits: Limits) {
-    this.#limits = limits
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime
   }
 
   add<T>(
@@ -42,7 +43,7 @@ export class Questions {
       throw new RookeryError('overloaded', message)
     }
     const id = ++this.#lastId
-    const request = new Request<unknown>(this.#limits, limit, () => {
+    const request = new Request<unknown>(this.#runtime, limit, () => {
       this.#unsent.delete(pending)
       this.#asked.delete(id)
       this.#answered.delete(pending)

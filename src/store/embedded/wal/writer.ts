@@ -13,10 +13,10 @@
 // A write that fails is tried again until it succeeds, and nothing counts as saved meanwhile.
 
 import type { Runtime } from '../../../actor/runtime.js'
+import { pause } from '../../../actor/scheduling/deadline.js'
 import { inSlices, type Steps } from '../../../actor/scheduling/slices.js'
 import type { Folder, LogFile } from '../../../env/env.js'
 import type { Raft } from '../../../raft/raft.js'
-import { pause } from '../../deadline.js'
 import type { Cluster, Identity } from '../member-status.js'
 import type { Replica } from '../replica.js'
 import type { StoreState } from '../state/state.js'

@@ -1,5 +1,5 @@
-import type { BaseContext } from '../actor/context.js'
-import type { Wait } from '../actor/scheduling/wait.js'
+import type { BaseContext } from '../../actor/context.js'
+import type { Wait } from '../../actor/scheduling/wait.js'
 
 /** Wakes those that wait for something to change. */
 export class Bell {
