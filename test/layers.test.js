@@ -12,7 +12,7 @@ const BIOME = join(ROOT, 'node_modules/@biomejs/biome/bin/biome')
 /** Lints each `[folder, source]` as a file of src/, and gives those that `rule` refuses. */
 function refused(rule, cases) {
   const cwd = scratchFolder()
-  for (const file of ['biome.json', 'layers.grit', '.gitignore']) {
+  for (const file of ['biome.json', 'layers.grit', 'applications.grit', '.gitignore']) {
     copyFileSync(join(ROOT, file), join(cwd, file))
   }
   const paths = cases.map(([folder], index) => `src/${folder}/case-${index}.ts`)
@@ -56,9 +56,29 @@ test("a folder may import from exactly those above it in the architecture's tabl
   const pairs = folders.flatMap((from) =>
     folders.filter((to) => to !== from).map((to) => [from, to]),
   )
-  const asCase = ([from, to]) => [from, `import '../${to}/a.js'`]
-  const wrong = pairs.filter(([from, to]) => rowOf(to) >= rowOf(from))
+  const asCase = ([from, to]) => [from, `import '../${to}/index.js'`]
+  const wrong = pairs.filter(
+    ([from, to]) => rowOf(to) >= rowOf(from) || (from === 'apps' && to !== 'kit'),
+  )
   assert.deepEqual(refused('plugin', pairs.map(asCase)), wrong.map(asCase))
+})
+
+test("an application imports only the public API, the kit and another one's index", () => {
+  const casesOf = (...paths) => paths.map((path) => ['apps/kv/ring', `import '${path}.js'`])
+  const wrong = casesOf(
+    '../../../actor/actor',
+    '../../../kit/lock',
+    '../../../index',
+    '../../leader/term',
+    '../../leader/log/writer',
+  )
+  const right = casesOf(
+    '../../../api',
+    '../../../kit/index',
+    '../../leader/index',
+    '../storage/record',
+  )
+  assert.deepEqual(refused('plugin', [...wrong, ...right]), wrong)
 })
 
 test('real time, randomness and I/O are refused outside env/, cli/ and the etcd adapter', () => {

@@ -2,6 +2,8 @@
 // snapshots and change the voters. A member sees another's card as soon as it changes.
 
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { Aborts } from '../../dist/actor/scheduling/aborts.js'
+import { atOnce } from '../../dist/actor/scheduling/slices.js'
 import { Log } from '../../dist/raft/log.js'
 import { Client } from '../../dist/store/embedded/client/client.js'
 import { Member } from '../../dist/store/embedded/member.js'
@@ -22,9 +24,10 @@ export const outcomeOf = (request) => Promise.race([request, nextTurn('pending')
 export class MemberBench extends Bench {
   createCore(id, log, send, random) {
     const runtime = {
-      env: { clock: { monotonic: () => this.now }, random },
+      env: { clock: { monotonic: () => this.now, workTime: () => 0 }, random },
       origin: { incarnation: id },
       log: { info() {} },
+      aborts: new Aborts(),
     }
     const card = { ...blankCard({ member: id, former: [] }, true), cluster: CLUSTER }
     const roster = new Roster({ peer: { name: id, address: id, hidden: false }, card })
@@ -91,7 +94,7 @@ export class MemberBench extends Bench {
 }
 
 export function keysOf(state) {
-  return state.list('').entries.map(({ key }) => key)
+  return atOnce(state.list('')).entries.map(({ key }) => key)
 }
 
 /** A log entry that puts `key`. */
@@ -108,7 +111,7 @@ export function replicaOf(entries, commit = entries.length) {
   const contents = { ...emptyContents(CLUSTER), log, ballot, commit }
   const listener = { changed() {}, applied() {}, expiring() {}, restored() {} }
   const replica = new Replica(contents, raftOptions('a'), listener, 0)
-  while (replica.applied.index < commit) replica.apply()
+  while (replica.applied.index < commit) replica.apply({ workTime: () => 0 })
   return replica
 }
 

@@ -1,7 +1,7 @@
 // Ids, and the blocks in which they are committed. The store keeps each partition's last block.
 
-import { quote, RookeryError } from '../../env/errors.js'
-import { REBUILDS_KEY } from '../../store/durable-keys.js'
+import { RookeryError } from '../../api.js'
+import { quote, REBUILDS_KEY } from '../../kit/index.js'
 
 export const COUNTER_BITS = 51n
 export const LAST_PARTITION = 4095

@@ -2,16 +2,18 @@
 // takes the next block from what the store has then, never from what it remembers. So a successor
 // starts after every id that may have been issued.
 
-import type { Actor } from '../../actor/actor.js'
-import { actorOf } from '../../actor/context.js'
-import { deadlineIn } from '../../actor/scheduling/deadline.js'
-import { fail } from '../../behaviours/reply.js'
-import { defineServer } from '../../behaviours/server.js'
-import { Peers } from '../../cluster/peers.js'
-import { Coordination } from '../../locks/coordination.js'
-import { REBUILDS_KEY } from '../../store/durable-keys.js'
-import { noQuorum } from '../../store/errors.js'
-import { type StoreOperation, unchanged } from '../../store/store.js'
+import { defineServer, fail } from '../../api.js'
+import {
+  type Actor,
+  actorOf,
+  Coordination,
+  deadlineIn,
+  noQuorum,
+  Peers,
+  REBUILDS_KEY,
+  type StoreOperation,
+  unchanged,
+} from '../../kit/index.js'
 import {
   BLOCK_IDS,
   blockAfter,

@@ -2,19 +2,21 @@
 // are callers waiting, and keeps none, so ids rise in the order of time across the cluster. If
 // nobody leads, this node does.
 
-import type { Actor } from '../../actor/actor.js'
-import { actorOf, type BaseContext } from '../../actor/context.js'
-import type { ProcessId } from '../../actor/pid.js'
-import type { Runtime } from '../../actor/runtime.js'
-import { deadlineIn, pause } from '../../actor/scheduling/deadline.js'
-import type { Wait } from '../../actor/scheduling/wait.js'
-import type { CallOptions } from '../../actor/types.js'
-import { child } from '../../behaviours/child.js'
-import { defineServer } from '../../behaviours/server.js'
-import { Services } from '../../behaviours/services.js'
-import { hasCode, RookeryError } from '../../env/errors.js'
-import { Coordination } from '../../locks/coordination.js'
-import { NO_PAYLOAD } from '../../locks/lock-record.js'
+import { type CallOptions, child, defineServer, RookeryError } from '../../api.js'
+import {
+  type Actor,
+  actorOf,
+  type BaseContext,
+  Coordination,
+  deadlineIn,
+  hasCode,
+  NO_PAYLOAD,
+  type ProcessId,
+  pause,
+  type Runtime,
+  Services,
+  type Wait,
+} from '../../kit/index.js'
 import { Issuer, IssuerServer, leaderName, type Range } from './issuer.js'
 
 const ASK_MS = 1000

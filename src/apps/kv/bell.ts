@@ -1,5 +1,4 @@
-import type { BaseContext } from '../../actor/context.js'
-import type { Wait } from '../../actor/scheduling/wait.js'
+import type { BaseContext, Wait } from '../../kit/index.js'
 
 /** Wakes those that wait for something to change. */
 export class Bell {

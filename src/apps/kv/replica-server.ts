@@ -1,15 +1,7 @@
 // The process that other nodes talk to. No handler waits, so none holds up the next.
 
-import { actorOf } from '../../actor/context.js'
-import type { ProcessId } from '../../actor/pid.js'
-import type { Signal } from '../../actor/types.js'
-import { defer } from '../../behaviours/reply.js'
-import { defineServer } from '../../behaviours/server.js'
-import { Peers } from '../../cluster/peers.js'
-import { RookeryError } from '../../env/errors.js'
-import { addMember } from '../../groups/add-member.js'
-import { Reporter } from '../../inspection/reporter.js'
-import { AppContext } from '../../node/app-context.js'
+import { defer, defineServer, RookeryError, type Signal } from '../../api.js'
+import { AppContext, actorOf, addMember, Peers, type ProcessId, Reporter } from '../../kit/index.js'
 import type { Errand } from './client/routing.js'
 import { answerAll, type Questions } from './paxos/acceptor.js'
 import { limitHorizons, type Proposal } from './repair/gc-watermark.js'

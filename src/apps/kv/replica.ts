@@ -2,11 +2,7 @@
 // processes work on this same object.
 
 import { isDeepStrictEqual } from 'node:util'
-import type { Actor } from '../../actor/actor.js'
-import { forceSend } from '../../actor/forced.js'
-import type { ProcessId } from '../../actor/pid.js'
-import type { Runtime } from '../../actor/runtime.js'
-import type { Timer } from '../../actor/scheduling/timers.js'
+import { type Actor, forceSend, type ProcessId, type Runtime, type Timer } from '../../kit/index.js'
 import { Bell } from './bell.js'
 import { awaitedCopies, canCoordinate, describeReach, routeOf } from './client/routing.js'
 import { Coordinator } from './paxos/coordinator.js'

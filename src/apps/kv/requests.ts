@@ -1,10 +1,13 @@
 // What a client asks of a replica, and what each kind of request does to a key.
 
-import type { BaseContext } from '../../actor/context.js'
-import type { ProcessId } from '../../actor/pid.js'
-import type { Runtime } from '../../actor/runtime.js'
-import { decodeValue } from '../../codec/codec.js'
-import { hasCode, RookeryError } from '../../env/errors.js'
+import { RookeryError } from '../../api.js'
+import {
+  type BaseContext,
+  decodeValue,
+  hasCode,
+  type ProcessId,
+  type Runtime,
+} from '../../kit/index.js'
 import { NO_VALUE } from './storage/record.js'
 import { isStructurallyEqual } from './structural-equality.js'
 

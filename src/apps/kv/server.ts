@@ -1,12 +1,16 @@
 // The KV's supervision tree. The replica comes first, and all after it work on its state.
 
-import type { Actor } from '../../actor/actor.js'
-import { aCount, aDuration, checkFields } from '../../actor/arguments.js'
-import { checkBehaviour, Launcher, type Startup } from '../../actor/launch.js'
-import { ownLocalName } from '../../actor/reserved-names.js'
-import type { Behaviour } from '../../actor/types.js'
-import { child } from '../../behaviours/child.js'
-import { defineSupervisor } from '../../behaviours/supervisor.js'
+import { type Behaviour, child, defineSupervisor } from '../../api.js'
+import {
+  type Actor,
+  aCount,
+  aDuration,
+  checkBehaviour,
+  checkFields,
+  Launcher,
+  ownLocalName,
+  type Startup,
+} from '../../kit/index.js'
 import { repair } from './repair/anti-entropy.js'
 import { emptyOutbox } from './repair/hinted-handoff.js'
 import { collectTombstones } from './repair/tombstone-gc.js'

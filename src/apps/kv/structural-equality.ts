@@ -4,7 +4,7 @@
 
 import { createHash } from 'node:crypto'
 import { types } from 'node:util'
-import { ProcessId } from '../../actor/pid.js'
+import { ProcessId } from '../../kit/index.js'
 
 /** A shorter description is its own digest. */
 const SHORTEST_HASHED = 128

@@ -1,9 +1,7 @@
 // The processes that work on a replica in the background.
 
-import type { Actor } from '../../actor/actor.js'
-import { actorOf } from '../../actor/context.js'
-import { type Child, child } from '../../behaviours/child.js'
-import { defineProcess } from '../../behaviours/process.js'
+import { type Child, child, defineProcess } from '../../api.js'
+import { type Actor, actorOf } from '../../kit/index.js'
 import type { Replica } from './replica.js'
 import { View } from './ring/membership.js'
 

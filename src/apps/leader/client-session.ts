@@ -6,18 +6,21 @@
 // how far the log goes. Once the instance has read that far, a call without a receipt was never
 // applied and never will be, so it is sent again.
 
-import type { Actor } from '../../actor/actor.js'
-import { forceSend } from '../../actor/forced.js'
-import { createLinkedChild } from '../../actor/linked-child.js'
-import type { Request } from '../../actor/mailbox.js'
-import type { ProcessId } from '../../actor/pid.js'
-import type { Caller } from '../../actor/ports.js'
-import type { Timer } from '../../actor/scheduling/timers.js'
-import type { Monitor } from '../../actor/types.js'
-import { exited } from '../../behaviours/server.js'
-import { decodeValue, encodeValue } from '../../codec/codec.js'
-import { quote, RookeryError } from '../../env/errors.js'
-import { Coordination } from '../../locks/coordination.js'
+import { type Monitor, RookeryError } from '../../api.js'
+import {
+  type Actor,
+  type Caller,
+  Coordination,
+  createLinkedChild,
+  decodeValue,
+  encodeValue,
+  exited,
+  forceSend,
+  type ProcessId,
+  quote,
+  type Request,
+  type Timer,
+} from '../../kit/index.js'
 import type { Receipt } from './dedup-table.js'
 import type { Replica } from './log/follower.js'
 import type { Answer, Call, Down, Hello, Outcome, Welcome } from './messages.js'

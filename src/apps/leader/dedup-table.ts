@@ -4,8 +4,7 @@
 // Each call says how far its instance had read the log, which retires the receipts up to there.
 // What does not fit into a snapshot is dropped, and the snapshot says whose receipts those were.
 
-import type { ProcessId } from '../../actor/pid.js'
-import { encodeValue } from '../../codec/codec.js'
+import { encodeValue, type ProcessId } from '../../kit/index.js'
 import type { Outcome } from './messages.js'
 
 const KEPT_BYTES = 64 * 1024

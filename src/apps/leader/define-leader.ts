@@ -1,25 +1,34 @@
 // gen_leader: any number of instances, of which one candidate at a time leads and changes a
 // replicated state.
 
-import type { Actor } from '../../actor/actor.js'
 import {
+  type ApiOf,
+  type Behaviour,
+  type Context,
+  type Handlers,
+  type Process,
+  RookeryError,
+} from '../../api.js'
+import {
+  type Actor,
+  actorOf,
   aFunction,
   anObject,
+  Coordination,
   checkFields,
+  checkLeaderNotReserved,
+  contextOf,
+  encodeValue,
   expecting,
   oneOf,
+  quote,
+  Request,
+  Server,
+  ServerBehaviour,
+  type ServerDefinition,
+  type Startup,
   someText,
-} from '../../actor/arguments.js'
-import { actorOf, contextOf } from '../../actor/context.js'
-import type { Startup } from '../../actor/launch.js'
-import { Request } from '../../actor/mailbox.js'
-import { checkLeaderNotReserved } from '../../actor/reserved-names.js'
-import type { Behaviour, Context, Process } from '../../actor/types.js'
-import type { ApiOf, Handlers } from '../../behaviours/reply.js'
-import { Server, ServerBehaviour, type ServerDefinition } from '../../behaviours/server.js'
-import { encodeValue } from '../../codec/codec.js'
-import { quote, RookeryError } from '../../env/errors.js'
-import { Coordination } from '../../locks/coordination.js'
+} from '../../kit/index.js'
 import { isDraftable } from './drafts.js'
 import { CALLBACK, Instance, Step } from './instance.js'
 import { checkStateSize } from './transaction.js'

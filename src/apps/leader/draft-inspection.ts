@@ -4,8 +4,8 @@
 // Immer's public API can only walk a whole draft, through proxies, which would cost every change
 // many times its time. So this file reads Immer's own records, and package.json pins its version.
 
-import { RookeryError } from '../../env/errors.js'
-import { isPlainObject } from '../../registry/table/term.js'
+import { RookeryError } from '../../api.js'
+import { isPlainObject } from '../../kit/index.js'
 
 /** A hole takes three bytes, so no state has room for more. */
 const MOST_HOLES = 350_000

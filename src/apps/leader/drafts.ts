@@ -4,7 +4,7 @@
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import type * as Library from 'immer'
-import { ProcessId } from '../../actor/pid.js'
+import { ProcessId } from '../../kit/index.js'
 import { clearSetMemberKeys, inspectDraft } from './draft-inspection.js'
 
 export type Patch = Library.Patch

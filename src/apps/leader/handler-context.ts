@@ -3,16 +3,21 @@
 // Those sends are forced, since the handler could not catch 'overloaded' by then.
 
 import { inspect } from 'node:util'
-import type { Actor } from '../../actor/actor.js'
-import { aDuration, checkMessage, someText } from '../../actor/arguments.js'
-import type { ListNode } from '../../actor/collections/linked-list.js'
-import { BaseContext, checkTarget } from '../../actor/context.js'
-import { forceCast } from '../../actor/forced.js'
-import { ProcessId } from '../../actor/pid.js'
-import type { ExitHook } from '../../actor/ports.js'
-import type { Match } from '../../actor/receiver.js'
-import type { AnyPid, Key, Monitor } from '../../actor/types.js'
-import { checkValue } from '../../codec/codec.js'
+import type { AnyPid, Key, Monitor } from '../../api.js'
+import {
+  type Actor,
+  aDuration,
+  BaseContext,
+  checkMessage,
+  checkTarget,
+  checkValue,
+  type ExitHook,
+  forceCast,
+  type ListNode,
+  type Match,
+  ProcessId,
+  someText,
+} from '../../kit/index.js'
 import { detach } from './drafts.js'
 import { Outbox, type Tenure } from './term-scope.js'
 import type { LeaderProcess } from './types.js'

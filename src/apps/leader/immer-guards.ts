@@ -5,9 +5,8 @@
 // its patches. A state without such values costs next to nothing here.
 
 import { types } from 'node:util'
-import { ProcessId } from '../../actor/pid.js'
-import { isError } from '../../codec/value-writer.js'
-import { RookeryError } from '../../env/errors.js'
+import { RookeryError } from '../../api.js'
+import { isError, ProcessId } from '../../kit/index.js'
 import { frozen, type Patch } from './drafts.js'
 
 /** To compare this many bytes takes about as long as to visit one value. */

@@ -1,2 +1,2 @@
-export { defineLeader, leaderOf } from './define-leader.js'
+export { defineLeader, defineOwnLeader, leaderOf } from './define-leader.js'
 export type { LeaderProcess } from './types.js'

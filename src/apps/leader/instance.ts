@@ -3,12 +3,16 @@
 // server's handlers, so no two overlap, and `surrendered` comes before the next `elected`.
 
 import { inspect } from 'node:util'
-import type { Actor } from '../../actor/actor.js'
-import { Request } from '../../actor/mailbox.js'
-import type { Runtime } from '../../actor/runtime.js'
-import { quote, RookeryError } from '../../env/errors.js'
-import { Budget, Reserve } from '../../store/budget.js'
-import { isData } from '../../store/durable-keys.js'
+import { RookeryError } from '../../api.js'
+import {
+  type Actor,
+  Budget,
+  isData,
+  quote,
+  Request,
+  Reserve,
+  type Runtime,
+} from '../../kit/index.js'
 import { Courier } from './client-session.js'
 import { KEPT_BROADCAST_BYTES } from './log/compaction.js'
 import { Replica } from './log/follower.js'

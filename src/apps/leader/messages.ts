@@ -1,8 +1,8 @@
 // What an instance's courier and the leader's seat say to each other. A round is one unbroken
 // conversation: it begins with 'hello', and ends with the term or the connection.
 
-import type { ProcessId } from '../../actor/pid.js'
-import type { Signal } from '../../actor/types.js'
+import type { Signal } from '../../api.js'
+import type { ProcessId } from '../../kit/index.js'
 
 /** 'deferred': the call was applied, and its answer comes later from the leader itself. */
 export type Outcome = 'resolved' | 'rejected' | 'deferred'

@@ -2,9 +2,7 @@
 // a change is first taken to add all that its patches hold, and the state is measured only when
 // that estimate is not good enough.
 
-import type { Actor } from '../../actor/actor.js'
-import { Budget } from '../../store/budget.js'
-import { heapBytesOf } from '../../store/heap-size.js'
+import { type Actor, Budget, heapBytesOf } from '../../kit/index.js'
 import type { Patch } from './drafts.js'
 import type { Journal } from './log/writer.js'
 

@@ -1,8 +1,6 @@
 // What the handlers of one term share. Their waits and timers are tied to it, and end with the term.
 
-import type { Actor } from '../../actor/actor.js'
-import { BaseContext } from '../../actor/context.js'
-import { stopped } from '../../actor/scheduling/wait.js'
+import { type Actor, BaseContext, stopped } from '../../kit/index.js'
 import type { LeaderProcess } from './types.js'
 
 /** What is to leave once a change is committed. */

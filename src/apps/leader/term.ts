@@ -2,22 +2,24 @@
 // for a name, then holds it under the node's lease, and is where couriers send their calls. The
 // term is over when the seat ends, for whatever reason.
 
-import type { Actor } from '../../actor/actor.js'
-import { forceSend } from '../../actor/forced.js'
-import { createLinkedChild } from '../../actor/linked-child.js'
-import type { ProcessId } from '../../actor/pid.js'
-import { deadlineIn, within } from '../../actor/scheduling/deadline.js'
-import { ignore } from '../../actor/scheduling/wait.js'
-import type { Monitor } from '../../actor/types.js'
-import { fail } from '../../behaviours/reply.js'
-import { Peers } from '../../cluster/peers.js'
-import { decodeValue } from '../../codec/codec.js'
-import { quote, RookeryError } from '../../env/errors.js'
-import { Coordination } from '../../locks/coordination.js'
-import { listPatiently } from '../../locks/list-watch.js'
-import { NO_PAYLOAD } from '../../locks/lock-record.js'
-import { isData } from '../../store/durable-keys.js'
-import { noQuorum } from '../../store/errors.js'
+import { fail, type Monitor, RookeryError } from '../../api.js'
+import {
+  type Actor,
+  Coordination,
+  createLinkedChild,
+  deadlineIn,
+  decodeValue,
+  forceSend,
+  ignore,
+  isData,
+  listPatiently,
+  NO_PAYLOAD,
+  noQuorum,
+  Peers,
+  type ProcessId,
+  quote,
+  within,
+} from '../../kit/index.js'
 import type { Replica } from './log/follower.js'
 import type { LogKeys } from './log/keys.js'
 import { Journal } from './log/writer.js'

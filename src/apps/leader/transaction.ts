@@ -3,14 +3,21 @@
 // or send is seen before all of that is committed. What a handler assigns enters the state as every
 // other copy will decode it, so the state shares nothing mutable with the handler or the journal.
 
-import { type Actor, isThenable } from '../../actor/actor.js'
-import { forceSend } from '../../actor/forced.js'
-import type { ProcessId } from '../../actor/pid.js'
-import { ignore } from '../../actor/scheduling/wait.js'
-import { Failure, Later } from '../../behaviours/reply.js'
-import { exited } from '../../behaviours/server.js'
-import { checkValue, decodeValue, encodeValue, portable } from '../../codec/codec.js'
-import { RookeryError } from '../../env/errors.js'
+import { RookeryError } from '../../api.js'
+import {
+  type Actor,
+  checkValue,
+  decodeValue,
+  encodeValue,
+  exited,
+  Failure,
+  forceSend,
+  ignore,
+  isThenable,
+  Later,
+  type ProcessId,
+  portable,
+} from '../../kit/index.js'
 import type { Receipt } from './dedup-table.js'
 import {
   applyPatches,

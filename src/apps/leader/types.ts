@@ -1,4 +1,4 @@
-import type { Process } from '../../actor/types.js'
+import type { Process } from '../../api.js'
 
 export interface LeaderProcess extends Process {
   /** `token` is higher than every earlier leader's; `signal` aborts when leadership ends. */

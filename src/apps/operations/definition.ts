@@ -1,5 +1,5 @@
-import { aFunction, anything, checkFields, expecting } from '../../actor/arguments.js'
-import { badArgument, quote, RookeryError } from '../../env/errors.js'
+import { RookeryError } from '../../api.js'
+import { aFunction, anything, badArgument, checkFields, expecting, quote } from '../../kit/index.js'
 import type { Operation, Step } from './types.js'
 
 const LONGEST_NAME = 200

@@ -1,4 +1,4 @@
-import type { CallOptions, Process } from '../../actor/types.js'
+import type { CallOptions, Process } from '../../api.js'
 
 export interface Step<D> {
   /** Progress is kept under this name, so it must stay while operations still need the step. */

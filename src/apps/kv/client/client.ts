@@ -1,10 +1,15 @@
-import { CALL_CHECKS, checkFields, oneOf } from '../../../actor/arguments.js'
-import { contextOf } from '../../../actor/context.js'
-import { DEFAULT_TIMEOUT_MS } from '../../../actor/scheduling/wait.js'
-import type { CallOptions, Context } from '../../../actor/types.js'
-import { decodeValue, encodeValue } from '../../../codec/codec.js'
-import { badArgument, RookeryError } from '../../../env/errors.js'
-import { isTooLargeToPrint } from '../../../env/inspect-depth.js'
+import { type CallOptions, type Context, RookeryError } from '../../../api.js'
+import {
+  badArgument,
+  CALL_CHECKS,
+  checkFields,
+  contextOf,
+  DEFAULT_TIMEOUT_MS,
+  decodeValue,
+  encodeValue,
+  isTooLargeToPrint,
+  oneOf,
+} from '../../../kit/index.js'
 import type { Level } from '../requests.js'
 import { View } from '../ring/membership.js'
 import { nameOf, rangeOf } from '../ring/vnodes.js'

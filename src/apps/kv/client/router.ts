@@ -1,8 +1,8 @@
 // Takes a client's request to the right replica, and tries again for as long as it is certain that
 // nothing has happened. A write that may have arrived is never sent twice.
 
-import type { BaseContext } from '../../../actor/context.js'
-import { quote, RookeryError } from '../../../env/errors.js'
+import { RookeryError } from '../../../api.js'
+import { type BaseContext, quote } from '../../../kit/index.js'
 import {
   type Answer,
   isRefusal,

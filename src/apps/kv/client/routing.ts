@@ -1,8 +1,8 @@
 // Which member a request goes to. Safety never depends on it: two coordinators of one range only
 // slow each other down. So that there is one, every node goes by what the replicas say they reach.
 
-import type { BaseContext } from '../../../actor/context.js'
-import type { CallOptions } from '../../../actor/types.js'
+import type { CallOptions } from '../../../api.js'
+import type { BaseContext } from '../../../kit/index.js'
 import { howManyAnswered, type Level } from '../requests.js'
 import type { Card, View } from '../ring/membership.js'
 import { isQuorum, type Ring, votersOf } from '../ring/ring.js'

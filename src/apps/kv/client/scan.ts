@@ -3,9 +3,8 @@
 // they disagree is read as `get` does. Enough replicas of every range must have answered. Each page
 // begins after the last, so keys come in order and once, whatever moves meanwhile.
 
-import type { BaseContext } from '../../../actor/context.js'
-import type { CallOptions } from '../../../actor/types.js'
-import { RookeryError } from '../../../env/errors.js'
+import { type CallOptions, RookeryError } from '../../../api.js'
+import type { BaseContext } from '../../../kit/index.js'
 import { Bell } from '../bell.js'
 import { howManyAnswered, type Level } from '../requests.js'
 import type { View } from '../ring/membership.js'

@@ -3,8 +3,7 @@
 // (turn.ts). So they are linearizable whoever else believes that it coordinates, and whatever the
 // clocks say.
 
-import type { Actor } from '../../../actor/actor.js'
-import type { Runtime } from '../../../actor/runtime.js'
+import type { Actor, Runtime } from '../../../kit/index.js'
 import type { Answer, Request } from '../requests.js'
 import type { View } from '../ring/membership.js'
 import type { Ring } from '../ring/ring.js'

@@ -1,4 +1,4 @@
-import type { Timer, TimerHandler } from '../../../actor/scheduling/timers.js'
+import type { Timer, TimerHandler } from '../../../kit/index.js'
 import { type Answer, howManyAnswered, type Request } from '../requests.js'
 import { nameOf } from '../ring/vnodes.js'
 import { DISK_FULL } from './acceptor.js'

@@ -4,7 +4,7 @@
 // The others are asked a few milliseconds later, or as soon as anyone refuses, so that they get many
 // questions for one call and one sync. Each replica gets its writes and fences in the order asked.
 
-import type { Actor } from '../../../actor/actor.js'
+import type { Actor } from '../../../kit/index.js'
 import { callMember } from '../client/routing.js'
 import type { View } from '../ring/membership.js'
 import type { Storage } from '../storage/storage.js'

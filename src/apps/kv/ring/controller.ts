@@ -1,13 +1,9 @@
 // The leader that moves the ring. Its state is the ring, so each version is committed to the store
 // before any member hears of it. Reads and writes go on without it.
 
-import type { Actor } from '../../../actor/actor.js'
-import { contextOf } from '../../../actor/context.js'
-import { ownLocalName } from '../../../actor/reserved-names.js'
-import type { Name, Process } from '../../../actor/types.js'
-import { hasCode } from '../../../env/errors.js'
-import { defineOwnLeader, leaderOf } from '../../leader/define-leader.js'
-import type { LeaderProcess } from '../../leader/types.js'
+import type { Name, Process } from '../../../api.js'
+import { type Actor, contextOf, hasCode, ownLocalName } from '../../../kit/index.js'
+import { defineOwnLeader, type LeaderProcess, leaderOf } from '../../leader/index.js'
 import { rest } from '../bell.js'
 import type { Worker } from '../worker.js'
 import { View } from './membership.js'

@@ -1,7 +1,7 @@
 // `decommission`: the member's ranges move to the others, and its outbox is shared, before it stops.
 
-import { contextOf } from '../../../actor/context.js'
-import { RookeryError } from '../../../env/errors.js'
+import { RookeryError } from '../../../api.js'
+import { contextOf } from '../../../kit/index.js'
 import type { Replica } from '../replica.js'
 import { UNSHARED } from '../storage/range-digest.js'
 import { involves } from './ring.js'

@@ -2,16 +2,15 @@
 // that it reaches. Members are found through a group, and send their card whenever it changes, so a
 // view needs no majority of anything, and causes no traffic while nothing changes.
 
-import type { Actor } from '../../../actor/actor.js'
-import { actorOf } from '../../../actor/context.js'
-import { forceCast } from '../../../actor/forced.js'
-import type { ProcessId } from '../../../actor/pid.js'
-import type { Runtime } from '../../../actor/runtime.js'
-import type { Pid, Process, Signal } from '../../../actor/types.js'
-import { child } from '../../../behaviours/child.js'
-import { defineProcess } from '../../../behaviours/process.js'
-import { Services } from '../../../behaviours/services.js'
-import * as groups from '../../../groups/groups.js'
+import { child, defineProcess, groups, type Pid, type Process, type Signal } from '../../../api.js'
+import {
+  type Actor,
+  actorOf,
+  forceCast,
+  type ProcessId,
+  type Runtime,
+  Services,
+} from '../../../kit/index.js'
 import { Bell, rest } from '../bell.js'
 import type { Replica } from '../replica.js'
 import { Ring } from './ring.js'

@@ -6,7 +6,7 @@
 // A dataDir that has KV data and no log, as after `decommission`, can be brought into any cluster.
 // If the ring in the store has data too, its member gives way, and keeps its own data untouched.
 
-import { Store } from '../../../store/store.js'
+import { Store } from '../../../kit/index.js'
 import type { Worker } from '../worker.js'
 import { askLeader } from './controller.js'
 import { Ring } from './ring.js'

@@ -1,6 +1,6 @@
 // What a member has done lately, for operators. It keeps no values.
 
-import type { Clock } from '../../../env/env.js'
+import type { Clock } from '../../../kit/index.js'
 import { type Answer, isRefusal, type Kind, type Level, type Request } from '../requests.js'
 
 export const HISTORY_LENGTH = 10

@@ -1,11 +1,14 @@
 // What the commands show of the KV. It works on any node, and needs no majority unless it says so.
 
-import { type BaseContext, contextOf } from '../../../actor/context.js'
-import type { Runtime } from '../../../actor/runtime.js'
-import type { CallOptions, Context } from '../../../actor/types.js'
-import { decodeValue } from '../../../codec/codec.js'
-import { quote, RookeryError } from '../../../env/errors.js'
-import { Coordination } from '../../../locks/coordination.js'
+import { type CallOptions, type Context, RookeryError } from '../../../api.js'
+import {
+  type BaseContext,
+  Coordination,
+  contextOf,
+  decodeValue,
+  quote,
+  type Runtime,
+} from '../../../kit/index.js'
 import { tryCall } from '../requests.js'
 import { type Card, View } from '../ring/membership.js'
 import { isQuorum, newcomersOf, type Ring, type Standing } from '../ring/ring.js'

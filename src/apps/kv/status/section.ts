@@ -1,5 +1,4 @@
-import type { Runtime } from '../../../actor/runtime.js'
-import type { KvReport } from '../../../inspection/report.js'
+import type { KvReport, Runtime } from '../../../kit/index.js'
 import { localKvStatus } from './inspection.js'
 
 /** The KV's section of a node's report. */

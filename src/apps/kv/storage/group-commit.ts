@@ -1,7 +1,7 @@
 // Writes to a table, gathered into one commit for as long as the one before it takes. They can be
 // read back at once. If a commit fails, so does the next, which may rest on it.
 
-import type { Clock, Table } from '../../../env/env.js'
+import type { Clock, Table } from '../../../kit/index.js'
 
 const MOST_PENDING_BYTES = 256 * 2 ** 20
 

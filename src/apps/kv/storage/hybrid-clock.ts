@@ -4,7 +4,7 @@
 // that has seen one goes on from it at the pace of real time. Were it only to count its writes, the
 // busier side of a split would win, and not the later write.
 
-import type { Clock } from '../../../env/env.js'
+import type { Clock } from '../../../kit/index.js'
 
 /** The year 2200. Not long after it, a double no longer tells one microsecond from the next. */
 const LATEST_MS = 7_258_118_400_000

@@ -4,10 +4,8 @@
 // the disk in order. After a failed commit, memory is again what the disk has.
 
 import { join } from 'node:path'
-import type { Runtime } from '../../../actor/runtime.js'
-import type { Folder, Table } from '../../../env/env.js'
-import { printable, RookeryError } from '../../../env/errors.js'
-import { Store } from '../../../store/store.js'
+import { RookeryError } from '../../../api.js'
+import { type Folder, printable, type Runtime, Store, type Table } from '../../../kit/index.js'
 import { involves, type Placement, Ring } from '../ring/ring.js'
 import { EVERY_RANGE, type Points } from '../ring/vnodes.js'
 import { GroupCommit } from './group-commit.js'

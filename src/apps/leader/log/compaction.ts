@@ -1,10 +1,7 @@
 // Decides when a term writes a snapshot, and which commits leave the log with it. Those with
 // broadcasts stay until newer ones need their room, and the snapshot names the last that has gone.
 
-import { Queue } from '../../../actor/collections/queue.js'
-import { encodeValue } from '../../../codec/codec.js'
-import type { Budget } from '../../../store/budget.js'
-import { MAX_OPERATIONS } from '../../../store/store.js'
+import { type Budget, encodeValue, MAX_OPERATIONS, Queue } from '../../../kit/index.js'
 import { trimReceipts } from '../dedup-table.js'
 import type { Replica } from './follower.js'
 import { hasBroadcasts, type StoredCommit, type StoredLog, snapshotValue } from './keys.js'

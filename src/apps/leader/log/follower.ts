@@ -1,11 +1,16 @@
 // An instance's copy of the committed state. It follows the log in the store, on the leader too.
 
-import type { Actor } from '../../../actor/actor.js'
-import type { ProcessId } from '../../../actor/pid.js'
-import type { Steps } from '../../../actor/scheduling/slices.js'
-import { decodeValue } from '../../../codec/codec.js'
-import { type ListWatcher, listWatch } from '../../../locks/list-watch.js'
-import { type Change, type Listing, Store } from '../../../store/store.js'
+import {
+  type Actor,
+  type Change,
+  decodeValue,
+  type Listing,
+  type ListWatcher,
+  listWatch,
+  type ProcessId,
+  type Steps,
+  Store,
+} from '../../../kit/index.js'
 import {
   keepReceipt,
   noReceipts,

@@ -2,8 +2,7 @@
 // records, one for each handler that changed or sent something. Commits with broadcasts stay in the
 // log for a while after a snapshot has replaced them, for the instances that have yet to hear them.
 
-import { joinLine, splitLine } from '../../../locks/lock-record.js'
-import type { Entry, Listing } from '../../../store/store.js'
+import { type Entry, joinLine, type Listing, splitLine } from '../../../kit/index.js'
 import type { Receipt, Receipts } from '../dedup-table.js'
 import type { Patch } from '../drafts.js'
 

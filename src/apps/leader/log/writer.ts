@@ -6,13 +6,18 @@
 // n + 2 and takes down that of n + 1, and a commit that is sent before its turn applies only if
 // its gate is down. The log that a term finds may have no gate, so its first commit goes alone.
 
-import type { Actor } from '../../../actor/actor.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
-import { encodeValue } from '../../../codec/codec.js'
-import { NO_PAYLOAD } from '../../../locks/lock-record.js'
-import { Budget } from '../../../store/budget.js'
-import { recover } from '../../../store/retry.js'
-import { type Comparison, Store, type StoreOperation, unchanged } from '../../../store/store.js'
+import {
+  type Actor,
+  Budget,
+  type Comparison,
+  deadlineIn,
+  encodeValue,
+  NO_PAYLOAD,
+  recover,
+  Store,
+  type StoreOperation,
+  unchanged,
+} from '../../../kit/index.js'
 import { Compaction } from './compaction.js'
 import type { Replica } from './follower.js'
 import type { LogKeys, LogRecord, StoredLog } from './keys.js'

@@ -1,12 +1,18 @@
-import { aCount, CALL_CHECKS, checkFields, expecting, someText } from '../../../actor/arguments.js'
-import { contextOf } from '../../../actor/context.js'
-import type { Wait } from '../../../actor/scheduling/wait.js'
-import type { CallOptions, Context } from '../../../actor/types.js'
-import { quote } from '../../../env/errors.js'
-import { Coordination } from '../../../locks/coordination.js'
-import { askStore } from '../../../store/ask-store.js'
-import { unknownOutcome } from '../../../store/errors.js'
-import { unchanged } from '../../../store/store.js'
+import type { CallOptions, Context } from '../../../api.js'
+import {
+  aCount,
+  askStore,
+  CALL_CHECKS,
+  Coordination,
+  checkFields,
+  contextOf,
+  expecting,
+  quote,
+  someText,
+  unchanged,
+  unknownOutcome,
+  type Wait,
+} from '../../../kit/index.js'
 import { checkDefinition } from '../definition.js'
 import { cancelled } from '../manager/progress.js'
 import { statusOf } from '../status/status.js'

@@ -1,8 +1,8 @@
 // Lists operations. One moves from open to ended to a page, and the store is read in that order, so
 // none is missed, and what is read later is newer.
 
-import { forEach, inSlices, type Steps } from '../../../actor/scheduling/slices.js'
-import { RookeryError } from '../../../env/errors.js'
+import { RookeryError } from '../../../api.js'
+import { forEach, inSlices, type Steps } from '../../../kit/index.js'
 import { statusOf } from '../status/status.js'
 import { ENDED, OPEN, PAGE, pageOf, RESERVATIONS, SUMMARY } from '../storage/keys.js'
 import { decodePage, decodeSummary } from '../storage/page.js'

@@ -2,14 +2,17 @@
 // nothing. A waiter reads its operation once; the watch began no later than that read, so it brings
 // the end if the read did not. Whenever the watch is lost, every waiter reads again.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
-import type { Timer } from '../../../actor/scheduling/timers.js'
-import type { Wait } from '../../../actor/scheduling/wait.js'
-import { decodeValue } from '../../../codec/codec.js'
-import { RookeryError } from '../../../env/errors.js'
-import { recover } from '../../../store/retry.js'
-import { type Change, Store } from '../../../store/store.js'
+import { RookeryError } from '../../../api.js'
+import {
+  type Change,
+  deadlineIn,
+  decodeValue,
+  type Runtime,
+  recover,
+  Store,
+  type Timer,
+  type Wait,
+} from '../../../kit/index.js'
 import { ENDED } from '../storage/keys.js'
 import { decodeRecord, hasEnded, type OperationRecord } from '../storage/record.js'
 import { Inquiry } from './store-session.js'

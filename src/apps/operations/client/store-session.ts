@@ -1,19 +1,25 @@
 // A client's requests to the store on behalf of one call, all within that call's limit.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { type Deadline, hasPassed, pause } from '../../../actor/scheduling/deadline.js'
-import { forEach, inSlices } from '../../../actor/scheduling/slices.js'
-import { hasCode } from '../../../env/errors.js'
-import { decodeLockRecord, type LockRecord } from '../../../locks/lock-record.js'
-import { isTransient, noQuorum, unknownOutcome } from '../../../store/errors.js'
-import { RETRY_MS } from '../../../store/retry.js'
 import {
   type Comparison,
+  type Deadline,
+  decodeLockRecord,
   type Entry,
+  forEach,
+  hasCode,
+  hasPassed,
+  inSlices,
+  isTransient,
+  type LockRecord,
+  noQuorum,
+  pause,
+  RETRY_MS,
+  type Runtime,
   Store,
   type Transaction,
   type TransactionResult,
-} from '../../../store/store.js'
+  unknownOutcome,
+} from '../../../kit/index.js'
 import { Roster } from '../manager/manager-table.js'
 import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from '../storage/keys.js'
 import { decodePage } from '../storage/page.js'

@@ -2,11 +2,15 @@
 // it can be sent again after a lost answer, even if the operation has ended meanwhile. An
 // operation that has been cleared out leaves only the mark SWEPT, so a second write depends on that too.
 
-import type { Context } from '../../../actor/types.js'
-import { hasCode, RookeryError } from '../../../env/errors.js'
-import { Budget } from '../../../store/budget.js'
-import { unknownOutcome } from '../../../store/errors.js'
-import { Store, type TransactionResult, unchanged } from '../../../store/store.js'
+import { type Context, RookeryError } from '../../../api.js'
+import {
+  Budget,
+  hasCode,
+  Store,
+  type TransactionResult,
+  unchanged,
+  unknownOutcome,
+} from '../../../kit/index.js'
 import { nextId } from '../../ids/index.js'
 import type { Definition } from '../definition.js'
 import { OPEN_BYTES } from '../manager/cache.js'

@@ -1,12 +1,14 @@
 // What a node that runs managers knows of the operations, from its mirrors. It has the open ones and
 // the last that ended. Of the rest it has one summary a page, so a day's history costs it little.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { Coordination } from '../../../locks/coordination.js'
-import { Locks } from '../../../locks/locks.js'
-import { WatchCache } from '../../../locks/watch-cache.js'
-import { Budget } from '../../../store/budget.js'
-import type { Entry } from '../../../store/store.js'
+import {
+  Budget,
+  Coordination,
+  type Entry,
+  Locks,
+  type Runtime,
+  WatchCache,
+} from '../../../kit/index.js'
 import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from '../storage/keys.js'
 import { decodeSummary, type Summary } from '../storage/page.js'
 import { costOf, stateOf } from '../storage/record.js'

@@ -1,11 +1,14 @@
 // The managers, what each knows, and whose range an operation is in. A manager is on the roster
 // while it holds a claim under its node's lease.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { decodeValue, encodeValue } from '../../../codec/codec.js'
-import { quote } from '../../../env/errors.js'
-import type { LockRecord } from '../../../locks/lock-record.js'
-import type { Entry } from '../../../store/store.js'
+import {
+  decodeValue,
+  type Entry,
+  encodeValue,
+  type LockRecord,
+  quote,
+  type Runtime,
+} from '../../../kit/index.js'
 import type { Definition } from '../definition.js'
 import type { OperationRecord } from '../storage/record.js'
 import type { ManagerStatus } from '../types.js'

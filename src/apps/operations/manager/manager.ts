@@ -1,18 +1,25 @@
 // A manager: it is on the roster, stands for primary, and runs what its backlog has ready. All that
 // it holds is held by processes that end with it, so however it ends, its operations are free at once.
 
-import type { Actor } from '../../../actor/actor.js'
-import { aCount, aDuration, anything, checkFields } from '../../../actor/arguments.js'
-import { actorOf } from '../../../actor/context.js'
-import { createLinkedChild } from '../../../actor/linked-child.js'
-import { deadlineIn, pause } from '../../../actor/scheduling/deadline.js'
-import type { Behaviour } from '../../../actor/types.js'
-import { defer } from '../../../behaviours/reply.js'
-import { defineServer } from '../../../behaviours/server.js'
-import { badArgument, hasCode, quote, RookeryError } from '../../../env/errors.js'
-import { addMember } from '../../../groups/add-member.js'
-import { Reporter } from '../../../inspection/reporter.js'
-import { RETRY_MS, recover } from '../../../store/retry.js'
+import { type Behaviour, defer, defineServer, RookeryError } from '../../../api.js'
+import {
+  type Actor,
+  aCount,
+  actorOf,
+  aDuration,
+  addMember,
+  anything,
+  badArgument,
+  checkFields,
+  createLinkedChild,
+  deadlineIn,
+  hasCode,
+  pause,
+  quote,
+  RETRY_MS,
+  Reporter,
+  recover,
+} from '../../../kit/index.js'
 import { operationsClient } from '../client/client.js'
 import { checkDefinition, type Definition } from '../definition.js'
 import { operationsReport } from '../status/report.js'

@@ -2,16 +2,19 @@
 // manager could make without harm, so a deposed primary needs no fence, and work goes on without one.
 
 import { isDeepStrictEqual } from 'node:util'
-import type { Actor } from '../../../actor/actor.js'
-import { actorOf, contextOf } from '../../../actor/context.js'
-import { createLinkedChild } from '../../../actor/linked-child.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
-import type { Behaviour } from '../../../actor/types.js'
-import { encodeValue } from '../../../codec/codec.js'
-import { recover } from '../../../store/retry.js'
-import { partitionOf } from '../../ids/partition.js'
-import { defineOwnLeader } from '../../leader/define-leader.js'
-import type { LeaderProcess } from '../../leader/types.js'
+import type { Behaviour } from '../../../api.js'
+import {
+  type Actor,
+  actorOf,
+  contextOf,
+  createLinkedChild,
+  deadlineIn,
+  encodeValue,
+  recover,
+} from '../../../kit/index.js'
+import { partitionOf } from '../../ids/index.js'
+import type { LeaderProcess } from '../../leader/index.js'
+import { defineOwnLeader } from '../../leader/index.js'
 import { ID_PARTITION, RANGES } from '../storage/keys.js'
 import { Ledger } from './cache.js'
 import type { Split } from './manager-table.js'

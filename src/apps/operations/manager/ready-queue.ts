@@ -3,11 +3,7 @@
 // the ledger and the clock alone, so there is no wake-up to lose, and one that waits costs a timer
 // and no more.
 
-import { ListNode } from '../../../actor/collections/linked-list.js'
-import type { Runtime } from '../../../actor/runtime.js'
-import type { Timer } from '../../../actor/scheduling/timers.js'
-import { Coordination } from '../../../locks/coordination.js'
-import type { Entry } from '../../../store/store.js'
+import { Coordination, type Entry, ListNode, type Runtime, type Timer } from '../../../kit/index.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
 import type { Ledger } from './cache.js'
 

@@ -2,16 +2,16 @@
 // Each commit is conditional on that claim, so a manager that was replaced commits nothing, and on
 // the record that it builds on, so neither a stale mirror nor a race with `cancel` does harm.
 
-import type { Actor } from '../../../actor/actor.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
-import { recover } from '../../../store/retry.js'
 import {
+  type Actor,
   type Comparison,
+  deadlineIn,
+  recover,
   Store,
   type Transaction,
   type TransactionResult,
   unchanged,
-} from '../../../store/store.js'
+} from '../../../kit/index.js'
 import { DATA, OPEN } from '../storage/keys.js'
 import { hasEnded, type OperationRecord, writesOf } from '../storage/record.js'
 import type { Ledger } from './cache.js'

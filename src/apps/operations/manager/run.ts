@@ -2,9 +2,7 @@
 // manager does not know. An attempt is counted in the store before it is made, which also decides
 // the race with `cancel`. The commit of one step counts the first attempt at the next.
 
-import { checkSynchronous } from '../../../actor/synchronous.js'
-import { decodeValue } from '../../../codec/codec.js'
-import { badArgument } from '../../../env/errors.js'
+import { badArgument, checkSynchronous, decodeValue } from '../../../kit/index.js'
 import type { Definition } from '../definition.js'
 import {
   encodeData,

@@ -1,9 +1,8 @@
 // Calls one of a step's functions in a process of its own, which ends with the call or with the
 // reservation. So a step that is killed, or is linked to a process that crashes, has only failed.
 
-import { Actor } from '../../../actor/actor.js'
-import { RookeryError } from '../../../env/errors.js'
-import { Coordination } from '../../../locks/coordination.js'
+import { RookeryError } from '../../../api.js'
+import { Actor, Coordination } from '../../../kit/index.js'
 import type { Running } from '../types.js'
 import type { Reservation } from './reservation.js'
 

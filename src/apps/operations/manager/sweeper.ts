@@ -2,19 +2,19 @@
 // enough together with their other keys, and holds the rest against the capacity.
 // A page changes in one transaction with the records that move in or out, so none is lost or doubled.
 
-import type { Actor } from '../../../actor/actor.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
-import { encodeValue } from '../../../codec/codec.js'
-import { recover } from '../../../store/retry.js'
 import {
+  type Actor,
+  deadlineIn,
   type Entry,
+  encodeValue,
   MAX_OPERATIONS,
+  recover,
   Store,
   type StoreOperation,
   type Transaction,
   type TransactionResult,
   unchanged,
-} from '../../../store/store.js'
+} from '../../../kit/index.js'
 import { reviewCapacity } from '../storage/capacity.js'
 import { forgetOnces } from '../storage/idempotency-keys.js'
 import {

@@ -1,8 +1,6 @@
 // What tools show of the operations. It comes from one node's mirrors, and needs no majority.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { atOnce } from '../../../actor/scheduling/slices.js'
-import type { Entry } from '../../../store/store.js'
+import { atOnce, type Entry, type Runtime } from '../../../kit/index.js'
 import { newest } from '../client/listing.js'
 import { type Counts, Ledger } from '../manager/cache.js'
 import { FULL } from '../storage/keys.js'

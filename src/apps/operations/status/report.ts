@@ -1,6 +1,4 @@
-import type { Runtime } from '../../../actor/runtime.js'
-import { quote } from '../../../env/errors.js'
-import type { OperationsReport } from '../../../inspection/report.js'
+import { type OperationsReport, quote, type Runtime } from '../../../kit/index.js'
 import { Ledger } from '../manager/cache.js'
 import { decodeRecord } from '../storage/record.js'
 import { overviewOf } from './overview.js'

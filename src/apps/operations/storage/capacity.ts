@@ -1,8 +1,7 @@
 // The bound on what operations take. The primary knows their size, and bars submissions while it is
 // over capacity. While there is no manager, submitters do that, and the next primary lifts the bar.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
+import { deadlineIn, type Runtime } from '../../../kit/index.js'
 import type { Inquiry } from '../client/store-session.js'
 import type { Ledger } from '../manager/cache.js'
 import { FULL, OPEN, RANGES } from './keys.js'

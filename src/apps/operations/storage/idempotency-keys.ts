@@ -4,20 +4,22 @@
 
 import { createHash } from 'node:crypto'
 import { types } from 'node:util'
-import type { Runtime } from '../../../actor/runtime.js'
-import { deadlineIn } from '../../../actor/scheduling/deadline.js'
-import { ignore } from '../../../actor/scheduling/wait.js'
-import { decodeValue, encodeValue } from '../../../codec/codec.js'
-import { quote, RookeryError } from '../../../env/errors.js'
-import { CasBatcher } from '../../../locks/cas-batcher.js'
-import { isPlainObject } from '../../../registry/table/term.js'
+import { RookeryError } from '../../../api.js'
 import {
+  CasBatcher,
   type Comparison,
+  deadlineIn,
+  decodeValue,
   type Entry,
+  encodeValue,
+  ignore,
+  isPlainObject,
+  quote,
+  type Runtime,
   Store,
   type StoreOperation,
   unchanged,
-} from '../../../store/store.js'
+} from '../../../kit/index.js'
 import { ONCE, ONCE_BUCKET } from './keys.js'
 
 const BUCKET_BYTES = 2

@@ -1,9 +1,7 @@
 // Ended operations, packed by the hundred. A key of its own would cost each ten times as much.
 
 import { deflateRawSync, inflateRawSync } from 'node:zlib'
-import type { Runtime } from '../../../actor/runtime.js'
-import { decodeValue, encodeValue } from '../../../codec/codec.js'
-import type { Entry } from '../../../store/store.js'
+import { decodeValue, type Entry, encodeValue, type Runtime } from '../../../kit/index.js'
 import type { OperationState } from '../types.js'
 
 /** Records by id. */

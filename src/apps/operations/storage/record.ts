@@ -1,10 +1,15 @@
 // One operation as the store keeps it: a header that is read without decoding, and a list of fields.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import { decodeValue, encodeValue, portable } from '../../../codec/codec.js'
-import { isError } from '../../../codec/value-writer.js'
-import { quote, RookeryError } from '../../../env/errors.js'
-import type { StoreOperation } from '../../../store/store.js'
+import { RookeryError } from '../../../api.js'
+import {
+  decodeValue,
+  encodeValue,
+  isError,
+  portable,
+  quote,
+  type Runtime,
+  type StoreOperation,
+} from '../../../kit/index.js'
 import { type OperationState, STATES } from '../types.js'
 import { ONCE_BYTES } from './idempotency-keys.js'
 import { DATA, ENDED, KEY_BYTES, OPEN } from './keys.js'

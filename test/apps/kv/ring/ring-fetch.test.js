@@ -1,16 +1,17 @@
 import assert from 'node:assert/strict'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { defineServer, fail, groups } from 'rookery'
+import { defineServer, fail } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { REPLICAS_GROUP } from '../../../../dist/apps/kv/ring/membership.js'
+import { addMember } from '../../../../dist/groups/add-member.js'
 import { until } from '../../../support/until.js'
 
 /** A KV member that announces a ring, and answers every request for it with an error. */
 const Withholder = defineServer({
   init(asked, self) {
-    groups.join(self, REPLICAS_GROUP)
+    addMember(self, REPLICAS_GROUP)
     return asked
   },
   handlers: {

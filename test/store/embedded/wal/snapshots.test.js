@@ -26,7 +26,7 @@ test('a snapshot from before the commit index changes nothing', () => {
 test('a snapshot whose last entry is in the log commits it, and keeps the entries after it', () => {
   const replica = replicaOf(puts(1, 'xyz'), 0)
   installSnapshot(replica, replicaOf(puts(1, 'xy')))
-  replica.apply()
+  replica.apply({ workTime: () => 0 })
   assert.equal(summaryOf(replica), { keys: 'xy', applied: 2, commit: 2, last: 3 })
 })
 
@@ -34,7 +34,7 @@ test('a snapshot whose last entry conflicts with the log replaces the whole log'
   const replica = replicaOf(puts(1, 'xyz'), 0)
   replica.raft.step('b', { type: 'outdated', term: 2 }, 0)
   installSnapshot(replica, replicaOf(puts(2, 'vw')))
-  replica.apply()
+  replica.apply({ workTime: () => 0 })
   assert.equal(summaryOf(replica), { keys: 'vw', applied: 2, commit: 2, last: 2 })
 })
 

@@ -15,7 +15,7 @@ class Follower {
   replica = replicaOf(puts(1, 'xyz'), 1)
   raft = this.replica.raft
   #sim
-  #folder
+  #files
   #journal
 
   static async start(sim) {
@@ -23,8 +23,10 @@ class Follower {
     sim.disk(node, { delay: [2, 2] })
     const follower = new Follower()
     follower.#sim = sim
-    follower.#folder = await node.runtime.env.disk.open('/journal')
-    follower.#journal = new Journal(node.runtime, follower.#folder, undefined, follower)
+    const { disk } = node.runtime.env
+    const folder = await disk.open('/journal')
+    follower.#files = disk.platter.folders.get('/journal')
+    follower.#journal = new Journal(node.runtime, folder, undefined, follower)
     await follower.untilSaved()
     return follower
   }
@@ -46,10 +48,10 @@ class Follower {
 
   /** What a restart would find at this instant. */
   async stored() {
-    const { path, files } = this.#folder
+    const files = this.#files
     const list = async () => [...files.keys()]
     const read = async (name) => (files.has(name) ? Buffer.concat(files.get(name)) : undefined)
-    return (await readStoredLog({ path, list, read }))?.contents
+    return (await readStoredLog({ path: '/journal', list, read }))?.contents
   }
 
   /** Fails if the core counts anything as saved, at any moment, that a restart would not find. */

@@ -1,0 +1,87 @@
+// All that an application in apps/ may use beyond the public API.
+
+export { Actor, isThenable } from '../actor/actor.js'
+export {
+  aCount,
+  aDuration,
+  aFunction,
+  anObject,
+  anything,
+  CALL_CHECKS,
+  checkFields,
+  checkMessage,
+  expecting,
+  oneOf,
+  someText,
+} from '../actor/arguments.js'
+export { after, runAs } from '../actor/callbacks.js'
+export { ListNode } from '../actor/collections/linked-list.js'
+export { Queue } from '../actor/collections/queue.js'
+export { actorOf, BaseContext, checkTarget, contextOf } from '../actor/context.js'
+export { forceCast, forceSend } from '../actor/forced.js'
+export { checkBehaviour, Launcher, type Startup } from '../actor/launch.js'
+export { createLinkedChild } from '../actor/linked-child.js'
+export { Request } from '../actor/mailbox.js'
+export { ProcessId } from '../actor/pid.js'
+export type { Caller, ExitHook } from '../actor/ports.js'
+export type { Match } from '../actor/receiver.js'
+export { checkLeaderNotReserved, ownLocalName } from '../actor/reserved-names.js'
+export type { Runtime } from '../actor/runtime.js'
+export { coalesce } from '../actor/scheduling/coalesce.js'
+export { Condition } from '../actor/scheduling/condition.js'
+export {
+  type Deadline,
+  deadlineIn,
+  hasPassed,
+  pause,
+  within,
+} from '../actor/scheduling/deadline.js'
+export { atOnce, forEach, inSlices, type Steps } from '../actor/scheduling/slices.js'
+export type { Timer, TimerHandler } from '../actor/scheduling/timers.js'
+export { DEFAULT_TIMEOUT_MS, ignore, stopped, type Wait } from '../actor/scheduling/wait.js'
+export { checkSynchronous } from '../actor/synchronous.js'
+export { Failure, Later } from '../behaviours/reply.js'
+export { exited, Server, ServerBehaviour, type ServerDefinition } from '../behaviours/server.js'
+export { Services } from '../behaviours/services.js'
+export { Peers } from '../cluster/peers.js'
+export { checkValue, decodeValue, encodeValue, portable } from '../codec/codec.js'
+export { isError } from '../codec/value-writer.js'
+export type { Clock, Folder, Table } from '../env/env.js'
+export { badArgument, hasCode, printable, quote } from '../env/errors.js'
+export { isTooLargeToPrint } from '../env/inspect-depth.js'
+export { addMember } from '../groups/add-member.js'
+export type { KvReport, OperationsReport } from '../inspection/report.js'
+export { Reporter } from '../inspection/reporter.js'
+export { CasBatcher } from '../locks/cas-batcher.js'
+export { Coordination } from '../locks/coordination.js'
+export { type ListWatcher, listPatiently, listWatch } from '../locks/list-watch.js'
+export {
+  decodeLockRecord,
+  joinLine,
+  type LockRecord,
+  NO_PAYLOAD,
+  splitLine,
+} from '../locks/lock-record.js'
+export { Locks } from '../locks/locks.js'
+export { WatchCache } from '../locks/watch-cache.js'
+export { AppContext } from '../node/app-context.js'
+export { isPlainObject } from '../registry/table/term.js'
+export { askStore } from '../store/ask-store.js'
+export { Budget, Reserve } from '../store/budget.js'
+export { isData, REBUILDS_KEY } from '../store/durable-keys.js'
+export { isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
+export { heapBytesOf } from '../store/heap-size.js'
+export { RETRY_MS, recover, retry } from '../store/retry.js'
+export {
+  type Change,
+  type Comparison,
+  type Entry,
+  type Listing,
+  MAX_OPERATIONS,
+  Store,
+  type StoreOperation,
+  type Transaction,
+  type TransactionResult,
+  unchanged,
+} from '../store/store.js'
+export { Lock, type Put } from './lock.js'
