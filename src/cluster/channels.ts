@@ -4,11 +4,11 @@
 
 import type { Actor } from '../actor/actor.js'
 import { damaged } from '../codec/tokens.js'
-import type { Channel, ChannelHandlers, Lane, Peer } from './peers.js'
+import type { Channel, ChannelHandlers, LaneName, Peer } from './peers.js'
 import type { Connection } from './transport/connection.js'
 import type { Accept } from './transport/greeting.js'
 import type { Mesh, MeshObserver } from './transport/mesh.js'
-import type { OutLane } from './transport/outbox.js'
+import type { OutLane } from './transport/send-buffer.js'
 import { Kind } from './transport/wire.js'
 
 const MOST_CHANNELS = 10_000
@@ -16,7 +16,7 @@ const MOST_CHANNELS = 10_000
 class End implements Channel<unknown> {
   readonly id: number
   readonly name: string
-  readonly lane: Lane
+  readonly lane: LaneName
   readonly handlers: ChannelHandlers<unknown>
   /** The peers that are up, and the numbers of their ends. */
   readonly routes = new Map<Peer, { connection: Connection; id: number }>()
@@ -26,7 +26,7 @@ class End implements Channel<unknown> {
     id: number,
     owner: Actor,
     name: string,
-    lane: Lane,
+    lane: LaneName,
     handlers: ChannelHandlers<unknown>,
   ) {
     this.id = id
@@ -112,7 +112,7 @@ export class Channels implements MeshObserver {
     mesh.listChannels = () => [...this.#ends.values()].map(({ name, id }) => [name, id])
   }
 
-  open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M> {
+  open<M>(owner: Actor, name: string, lane: LaneName, handlers: ChannelHandlers<M>): Channel<M> {
     const end = new End(++this.#endsMade, owner, name, lane, handlers)
     if (owner.ending !== undefined) return end
     const activate = (): void => {
@@ -134,7 +134,7 @@ export class Channels implements MeshObserver {
   }
 
   showKeysOf(peer: Peer): boolean {
-    return [...this.#ends.values()].some(({ handlers }) => handlers.showsKeysOf?.(peer))
+    return [...this.#ends.values()].some(({ handlers }) => handlers.hasRegistrationsOf?.(peer))
   }
 
   up(connection: Connection, ours: Accept, theirs: Accept): void {

@@ -11,8 +11,8 @@ import { Membership } from './membership/membership.js'
 import {
   type Channel,
   type ChannelHandlers,
-  type Lane,
-  type Member,
+  type ClusterMember,
+  type LaneName,
   type Peer,
   Peers,
   type SeedNodes,
@@ -82,7 +82,7 @@ export class Cluster extends Peers {
   }
 
   /** Runs gossip for as long as `actor` lives. */
-  gossipIn(actor: Actor): void {
+  runGossip(actor: Actor): void {
     this.#gossip = new Gossip(actor, this.#mesh, this.#channels, this.#membership)
   }
 
@@ -118,8 +118,8 @@ export class Cluster extends Peers {
     return [...this.#mesh.connections.values()].map(({ peer }) => peer)
   }
 
-  members(): Member[] {
-    const members = new Map<string, Member>()
+  members(): ClusterMember[] {
+    const members = new Map<string, ClusterMember>()
     for (const { name, address } of this.#membership.all()) {
       members.set(name, { name, address, state: 'down', left: this.#membership.hasLeft(name) })
     }
@@ -134,7 +134,7 @@ export class Cluster extends Peers {
     return new Map([...this.#seedList].map(([address, seed]) => [address, seed.nodes()]))
   }
 
-  seek(address: string): () => void {
+  keepDialling(address: string): () => void {
     return this.#dialer.seek(address)
   }
 
@@ -146,7 +146,7 @@ export class Cluster extends Peers {
     this.#gossip?.forget(names)
   }
 
-  open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M> {
+  open<M>(owner: Actor, name: string, lane: LaneName, handlers: ChannelHandlers<M>): Channel<M> {
     return this.#channels.open(owner, name, lane, handlers)
   }
 }

@@ -22,7 +22,7 @@ export function isMember({ hidden, address }: Peer): boolean {
  * 'data' keeps its order with the signals between processes, so a name that was registered before
  * a send is known when the message arrives. 'control' never queues behind either.
  */
-export type Lane = 'data' | 'control'
+export type LaneName = 'data' | 'control'
 
 /**
  * Called synchronously, in the order of events. Between a peer's `up` and its `down`, messages
@@ -35,7 +35,7 @@ export interface ChannelHandlers<M> {
   down(peer: Peer, inSteps: (steps: Iterable<void>) => void): void
   message(peer: Peer, message: M): void
   /** Whether this node shows something that must go when `peer` is lost. It is then probed more. */
-  showsKeysOf?(peer: Peer): boolean
+  hasRegistrationsOf?(peer: Peer): boolean
 }
 
 export interface Channel<M> {
@@ -52,7 +52,7 @@ export interface Channel<M> {
   beforeNext(peer: Peer, flush: () => void): void
 }
 
-export interface Member {
+export interface ClusterMember {
   readonly name: string
   /** Empty if it does not listen. */
   readonly address: string
@@ -76,11 +76,11 @@ export abstract class Peers {
   /** The connected nodes, hidden ones too. */
   abstract list(): Peer[]
   /** The visible nodes that gossip knows of, this one too. */
-  abstract members(): Member[]
+  abstract members(): ClusterMember[]
   /** By the entries of the seed list. */
   abstract seeds(): ReadonlyMap<string, SeedNodes>
   /** Keeps dialling `address` as if a member were there, until the returned function is called. */
-  abstract seek(address: string): () => void
+  abstract keepDialling(address: string): () => void
   /** Drops the peer and forgets it. Until it restarts, its handshakes are refused with `reason`. */
   abstract refuse(peer: Peer, reason: string): void
   /** Makes this node, and those it is connected to, drop these members if they are down. */
@@ -89,7 +89,12 @@ export abstract class Peers {
    * Opens this node's end of a protocol, until `owner` ends. It gets `up` for each peer whose end
    * is open too, now and later, and `down` when that end closes or its connection does.
    */
-  abstract open<M>(owner: Actor, name: string, lane: Lane, handlers: ChannelHandlers<M>): Channel<M>
+  abstract open<M>(
+    owner: Actor,
+    name: string,
+    lane: LaneName,
+    handlers: ChannelHandlers<M>,
+  ): Channel<M>
 }
 
 export function shareAddress(one: Peer, other: Peer): boolean {

@@ -113,7 +113,7 @@ export function unpackTokens(bytes: Uint8Array): unknown[] {
 }
 
 /** Returns a token that is a whole number from 0 up, and throws on any other. */
-export function whole(token: unknown): number {
+export function expectCount(token: unknown): number {
   if (Number.isSafeInteger(token) && (token as number) >= 0) return token as number
   throw damaged('a whole number')
 }

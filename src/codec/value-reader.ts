@@ -9,10 +9,10 @@ import {
   DEEPEST_VALUE,
   damaged,
   ERROR_CLASSES,
+  expectCount,
   LARGEST_VALUE_BYTES,
   LOWEST_TAG,
   Tag,
-  whole,
 } from './tokens.js'
 
 /** Where the reader gets pids from. A node's `Runtime` is one. */
@@ -55,7 +55,7 @@ export class ValueReader {
 
   /** A whole number from 0 up. */
   whole(): number {
-    return whole(this.#next())
+    return expectCount(this.#next())
   }
 
   read(): unknown {

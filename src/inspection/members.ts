@@ -1,12 +1,12 @@
 import type { Runtime } from '../actor/runtime.js'
-import { type Member, Peers } from '../cluster/peers.js'
+import { type ClusterMember, Peers } from '../cluster/peers.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { Inspector } from './inspector.js'
 
 const ANSWER_MS = 2000
 
 /** The visible nodes that this one knows of or is connected to. One may be there twice. */
-export function knownMembers(runtime: Runtime): Member[] {
+export function knownMembers(runtime: Runtime): ClusterMember[] {
   const peers = runtime.service(Peers)
   const connected = [peers.own, ...peers.list()].filter(({ hidden }) => !hidden)
   return [
@@ -30,14 +30,14 @@ export function checkMember(runtime: Runtime, name: string): string {
  */
 export async function eachMember(
   runtime: Runtime,
-  visit: (node: string) => Promise<readonly Member[] | void>,
-): Promise<Member[]> {
+  visit: (node: string) => Promise<readonly ClusterMember[] | void>,
+): Promise<ClusterMember[]> {
   const inspector = runtime.service(Inspector)
-  const leftOut = new Map<string, Member>()
+  const leftOut = new Map<string, ClusterMember>()
   const visited = new Set<string>()
   const isConnected = (name: string): boolean =>
     knownMembers(runtime).some((known) => known.name === name && known.state !== 'down')
-  const meet = (members: readonly Member[] | void): Promise<unknown[]> => {
+  const meet = (members: readonly ClusterMember[] | void): Promise<unknown[]> => {
     const work: Promise<unknown>[] = []
     for (const member of members ?? []) {
       const { name, address, state } = member

@@ -29,7 +29,7 @@ const Connections = defineClosingServer({
 
 const Gossip = defineServer({
   name: 'gossip',
-  init: (cluster: Cluster, self) => cluster.gossipIn(actorOf(self)),
+  init: (cluster: Cluster, self) => cluster.runGossip(actorOf(self)),
   handlers: {},
 })
 

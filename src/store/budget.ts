@@ -10,7 +10,7 @@
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
 import { type Channel, type Peer, Peers } from '../cluster/peers.js'
-import { whole } from '../codec/tokens.js'
+import { expectCount } from '../codec/tokens.js'
 import { RookeryError } from '../env/errors.js'
 import type { Store } from './store.js'
 
@@ -78,7 +78,10 @@ export class Budget {
           this.#summarizeReports()
         },
         message: (peer, { heapBytes, usedBytes }) => {
-          reports.set(peer, { heapBytes: whole(heapBytes), usedBytes: whole(usedBytes) })
+          reports.set(peer, {
+            heapBytes: expectCount(heapBytes),
+            usedBytes: expectCount(usedBytes),
+          })
           this.#summarizeReports()
           // Before this node has loaded the data, which may abort it.
           if (usedBytes > this.#ownLimit) this.#warn(usageOf(this.#ownHeap(), usedBytes))

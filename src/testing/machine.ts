@@ -12,10 +12,10 @@ import { nodeLogger } from '../node/logger.js'
 import type { Node } from '../node/node.js'
 import type { NodeOptions } from '../node/options.js'
 import { startNodeOn } from '../node/start-node.js'
-import { MessageWatch } from './message-watch.js'
+import { MessageWatch } from './mutation-detector.js'
 import { VirtualClock } from './virtual-clock.js'
 import { Platter, VirtualDisk } from './virtual-disk.js'
-import { type Site, Station, type VirtualNetwork } from './virtual-network.js'
+import { NodeNetwork, type Site, type VirtualNetwork } from './virtual-network.js'
 import { describeWaits, waitsOf } from './waits.js'
 import type { World } from './world.js'
 
@@ -26,7 +26,7 @@ export const SECRET = 'the secret of a simulation'
 /** One run of a node. */
 interface Run {
   readonly clock: VirtualClock
-  readonly station: Station
+  readonly station: NodeNetwork
   readonly disk: VirtualDisk
   node: Node | undefined
   /** Tells whoever waits for its start that it will never finish. */
@@ -63,7 +63,7 @@ export class Machine {
     const world = this.#world
     const dice = world.dice.fork()
     const clock = new VirtualClock(world, () => EPOCH_MS + world.timeline.now + this.skewMs)
-    const station = new Station(this.#network, this.site, clock)
+    const station = new NodeNetwork(this.#network, this.site, clock)
     const disk = new VirtualDisk(this.platter, clock, dice.fork())
     this.run = { clock, station, disk, node: undefined, abandon: ignore }
     return {

@@ -9,11 +9,11 @@ import { aDuration, aFunction, checkFields, expecting } from '../actor/arguments
 import { badArgument } from '../env/errors.js'
 import { realEnv } from '../env/real-env.js'
 import { randomSeed, realTurn, realWork } from '../env/test-host.js'
-import { Dice } from './dice.js'
+import { Trace } from './event-trace.js'
 import { explain, REAL_WORK_ADVICE } from './failure.js'
+import { Random } from './random.js'
 import { Controls } from './simulation.js'
 import { Timeline } from './timeline.js'
-import { Trace } from './trace.js'
 import type { SimulateOptions, Simulation } from './types.js'
 import type { World } from './world.js'
 
@@ -49,7 +49,7 @@ function chooseSeed(): number {
 class Run implements World {
   readonly timeline = new Timeline()
   readonly trace: Trace
-  readonly dice: Dice
+  readonly dice: Random
   readonly #controls: Controls
   readonly #timeLimit: number | undefined
   readonly #resolve: (value: unknown) => void
@@ -71,7 +71,7 @@ class Run implements World {
   ) {
     const seed = options.seed ?? chooseSeed()
     const print = realEnv.variable('ROOKERY_TRACE') ? realEnv.report : undefined
-    this.dice = new Dice(seed)
+    this.dice = new Random(seed)
     this.trace = new Trace(this.timeline, print)
     this.trace.mixText(`${seed}`)
     this.#controls = new Controls(this, seed)

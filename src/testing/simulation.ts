@@ -5,8 +5,8 @@ import type { ActorNode } from '../actor/node-types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { checkNodeOptions, DEFAULT_LEASE_MS, type NodeOptions } from '../node/options.js'
 import { MOST_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'
-import type { Dice } from './dice.js'
 import { Machine, SECRET } from './machine.js'
+import type { Random } from './random.js'
 import type { DiskFaults, NetworkFaults, SimulatedNode, Simulation } from './types.js'
 import { type Site, VirtualNetwork } from './virtual-network.js'
 import type { World } from './world.js'
@@ -37,7 +37,7 @@ export class Controls implements Simulation {
   longestLeaseMs = DEFAULT_LEASE_MS
   readonly #world: World
   readonly #wires: VirtualNetwork
-  readonly #dice: Dice
+  readonly #dice: Random
   readonly #homes = new WeakMap<ActorNode, Machine>()
   #named = 0
   #idleAdvances = 0

@@ -5,7 +5,7 @@ import { posix } from 'node:path'
 import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk/disk-errors.js'
 import { TableMutex } from '../env/disk/table-mutex.js'
 import type { Disk, Folder, LogFile, Table, TextLog } from '../env/env.js'
-import type { Dice } from './dice.js'
+import type { Random } from './random.js'
 import type { VirtualClock } from './virtual-clock.js'
 import { Rows, VirtualTable } from './virtual-table.js'
 
@@ -36,14 +36,14 @@ export class Platter {
 /** The disk as one run of a node has it. */
 export class VirtualDisk implements Disk {
   readonly platter: Platter
-  readonly dice: Dice
+  readonly dice: Random
   readonly #clock: VirtualClock
   readonly #locked = new Set<string>()
   /** For each operation under way, what a crash makes of it. */
   readonly #underWay = new Set<() => void>()
   running = true
 
-  constructor(platter: Platter, clock: VirtualClock, dice: Dice) {
+  constructor(platter: Platter, clock: VirtualClock, dice: Random) {
     this.platter = platter
     this.#clock = clock
     this.dice = dice
@@ -227,7 +227,7 @@ class VirtualFolder implements Folder {
 }
 
 /** Nothing, everything, a start, or everything with a stretch of zeros or noise in it. */
-function torn(bytes: Uint8Array, dice: Dice): Uint8Array {
+function torn(bytes: Uint8Array, dice: Random): Uint8Array {
   const from = dice.between(0, bytes.length)
   const to = dice.random() < 0.5 ? bytes.length : dice.between(from, bytes.length)
   switch (dice.between(0, 4)) {

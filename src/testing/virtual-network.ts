@@ -2,7 +2,7 @@
 
 import type { Address, Listener, ListenHandlers, Network, Socket } from '../env/env.js'
 import { RookeryError } from '../env/errors.js'
-import type { Dice } from './dice.js'
+import type { Random } from './random.js'
 import type { Planned } from './timeline.js'
 import type { VirtualClock } from './virtual-clock.js'
 import { VirtualSocket } from './virtual-socket.js'
@@ -18,7 +18,8 @@ export class Site {
   readonly address: string
   readonly cutTo = new Set<Site>()
   powered = true
-  listening: { station: Station; secret: string; handlers: ListenHandlers } | undefined = undefined
+  listening: { station: NodeNetwork; secret: string; handlers: ListenHandlers } | undefined =
+    undefined
 
   constructor(address: string) {
     this.address = address
@@ -27,12 +28,12 @@ export class Site {
 
 export class VirtualNetwork {
   readonly world: World
-  readonly dice: Dice
+  readonly dice: Random
   delay: readonly [number, number] = [1, 3]
   readonly #sites = new Map<string, Site>()
-  #held: { station: Station; retry: () => void }[] = []
+  #held: { station: NodeNetwork; retry: () => void }[] = []
   #nextReset: Planned | undefined = undefined
-  readonly stations = new Set<Station>()
+  readonly stations = new Set<NodeNetwork>()
 
   constructor(world: World) {
     this.world = world
@@ -46,7 +47,7 @@ export class VirtualNetwork {
     return site
   }
 
-  carries(from: Station, to: Station): boolean {
+  carries(from: NodeNetwork, to: NodeNetwork): boolean {
     return to.site.powered && !from.site.cutTo.has(to.site)
   }
 
@@ -58,7 +59,7 @@ export class VirtualNetwork {
     return this.world.timeline.now + this.latency()
   }
 
-  whenChanged(station: Station, retry: () => void): void {
+  whenChanged(station: NodeNetwork, retry: () => void): void {
     this.#held.push({ station, retry })
   }
 
@@ -99,7 +100,7 @@ export class VirtualNetwork {
 }
 
 /** The network as one run of a node has it. */
-export class Station implements Network {
+export class NodeNetwork implements Network {
   readonly site: Site
   readonly clock: VirtualClock
   readonly sockets = new Set<VirtualSocket>()

@@ -3,7 +3,7 @@
 
 import { Queue } from '../actor/collections/queue.js'
 import type { Socket, SocketHandlers } from '../env/env.js'
-import type { Station, VirtualNetwork } from './virtual-network.js'
+import type { NodeNetwork, VirtualNetwork } from './virtual-network.js'
 
 /** What the two kernels take off a sender's hands while the receiver is not reading. */
 const WINDOW_BYTES = 1024 * 1024
@@ -16,7 +16,7 @@ interface Packet {
 
 export class VirtualSocket implements Socket {
   readonly remote: string
-  readonly station: Station
+  readonly station: NodeNetwork
   other!: VirtualSocket
   readonly #network: VirtualNetwork
   #handlers: SocketHandlers | undefined = undefined
@@ -30,7 +30,7 @@ export class VirtualSocket implements Socket {
   /** Its machine lost power, so the other end has not been told. */
   #vanished = false
 
-  constructor(network: VirtualNetwork, station: Station, remote: string) {
+  constructor(network: VirtualNetwork, station: NodeNetwork, remote: string) {
     this.#network = network
     this.station = station
     this.remote = remote

@@ -10,7 +10,7 @@
 
 import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Dice } from '../../dist/testing/dice.js'
+import { Random } from '../../dist/testing/random.js'
 import { startEtcd } from '../support/real/etcd-server.js'
 import { withRealCluster } from '../support/real/real-cluster.js'
 import { dealFaults } from './faults.js'
@@ -63,7 +63,7 @@ class Run {
     this.real = real
     this.fleet = fleet
     this.etcd = etcd
-    this.#faultDice = new Dice(seed)
+    this.#faultDice = new Random(seed)
     this.dice = this.#faultDice.fork()
     this.#workloads = Object.entries(WORKLOADS).map(([name, make]) => ({ name, ...make(this) }))
   }

@@ -11,8 +11,8 @@ import { damaged } from '../../codec/tokens.js'
 import type { Socket, SocketHandlers } from '../../env/env.js'
 import { printable } from '../../env/errors.js'
 import type { Peer } from '../peers.js'
-import { Inbox, type Recipient } from './inbox.js'
-import { Outbox, type OutLane } from './outbox.js'
+import { Inbox, type Recipient } from './receive-buffer.js'
+import { Outbox, type OutLane } from './send-buffer.js'
 import { CREDIT_BYTES, Frame, Kind } from './wire.js'
 
 /** With this much unsent, a user's send throws. */

@@ -1,6 +1,6 @@
 import type { Origin } from '../../actor/pid.js'
 import { decodeValue } from '../../codec/codec.js'
-import { damaged, whole } from '../../codec/tokens.js'
+import { damaged, expectCount } from '../../codec/tokens.js'
 import { Registration } from '../table/entry.js'
 import type { KeyIndex, KeyIndexType } from '../table/key-index.js'
 import { Packed } from '../table/packed.js'
@@ -42,7 +42,7 @@ export class PeerRegistrations {
         this.#table
           .shelf('n', 'g')
           .findText(news[2])
-          ?.heldBy(this.#origin.pid(whole(news[3])))
+          ?.heldBy(this.#origin.pid(expectCount(news[3])))
           ?.onExit()
         return
       case 'gift':
@@ -62,8 +62,8 @@ export class PeerRegistrations {
   #add([, id, type, term, number, wireValue]: Delta & { 0: 'add' }): void {
     const shelf = this.#shelfOf(type)
     const value = this.#fromWire(shelf, wireValue)
-    if (this.#holdings.has(whole(id))) throw damaged('a new holding')
-    const pid = this.#origin.pid(whole(number))
+    if (this.#holdings.has(expectCount(id))) throw damaged('a new holding')
+    const pid = this.#origin.pid(expectCount(number))
     const slot = shelf.openText(term)
     if (slot.heldBy(pid) !== undefined) throw damaged('a new holder')
     const holding = new Registration(slot, pid, value)
@@ -75,7 +75,7 @@ export class PeerRegistrations {
     const shelf = this.#shelfOf(type)
     const value = this.#fromWire(shelf, wireValue)
     const start = this.#fromWire(shelf, initial)
-    if (whole(number) > shelf.runtime.actorsMade) throw damaged('a known process')
+    if (expectCount(number) > shelf.runtime.actorsMade) throw damaged('a known process')
     const { actor } = shelf.runtime.origin.pid(number)
     if (!actor?.isLive() || shelf.findText(term)?.heldBy(actor.pid) !== undefined) return
     const holding = new Registration(shelf.openText(term), actor.pid, value)
@@ -91,7 +91,7 @@ export class PeerRegistrations {
 
   #fromWire({ type, runtime }: KeyIndex, value: WireValue): unknown {
     if (type === 'c' && !Number.isFinite(value)) throw damaged("a counter's value")
-    if (type === 'group' && (whole(value) === 0 || whole(value) > MOST_JOINS)) {
+    if (type === 'group' && (expectCount(value) === 0 || expectCount(value) > MOST_JOINS)) {
       throw damaged('a number of joins')
     }
     if (value === undefined || typeof value === 'number') return value

@@ -37,7 +37,7 @@ export class Replication implements Listener {
         if (!Array.isArray(batch)) throw damaged('a list of news')
         for (const news of batch) this.#links.get(origin)?.replica.apply(news)
       },
-      showsKeysOf: ({ origin }) => (this.#links.get(origin)?.replica.size ?? 0) > 0,
+      hasRegistrationsOf: ({ origin }) => (this.#links.get(origin)?.replica.size ?? 0) > 0,
     })
     owner.addExitHook({
       onExit: () => {

@@ -1,39 +1,39 @@
 // A peer that sends a malformed message loses its connection, before the message has any effect.
 
 import {
-  big,
-  by,
-  bytes,
-  count,
-  finite,
-  flag,
-  having,
-  listOf,
+  arrayOf,
+  isBigint,
+  isBoolean,
+  isBytes,
+  isCount,
+  isFiniteNumber,
+  isString,
+  objectOf,
   oneOf,
-  or,
   type Shape,
-  text,
+  taggedUnion,
+  valueOr,
 } from '../../codec/schema.js'
 import { RookeryError } from '../../env/errors.js'
 import type { Card } from './member-status.js'
 import type { Message } from './messages.js'
 import { BATCH_FIELDS, cluster, configuration, entries, snapshotHead } from './schemas.js'
 
-const cardFields = having({
-  member: text,
-  former: listOf(text),
-  disk: flag,
-  cluster: or(null, cluster),
+const cardFields = objectOf({
+  member: isString,
+  former: arrayOf(isString),
+  disk: isBoolean,
+  cluster: valueOr(null, cluster),
   standing: oneOf('alone', 'joining', 'leaderless', 'following', 'leading'),
-  founding: flag,
-  lasting: flag,
+  founding: isBoolean,
+  lasting: isBoolean,
   leaving: oneOf('lead', 'vote', null),
-  size: count,
-  configuration: or(null, configuration),
-  index: count,
-  term: count,
-  indispensable: flag,
-  rebuilding: flag,
+  size: isCount,
+  configuration: valueOr(null, configuration),
+  index: isCount,
+  term: isCount,
+  indispensable: isBoolean,
+  rebuilding: isBoolean,
 } satisfies Record<keyof Card, Shape>)
 
 function isCard(value: unknown): boolean {
@@ -41,39 +41,43 @@ function isCard(value: unknown): boolean {
   return cardFields(card) && (card.cluster !== null || (card.standing === 'alone' && !card.lasting))
 }
 
-const plain = having({})
-const question = by('about', { index: plain, readiness: plain, lease: having({ lease: big }) })
-const term = count
-const round = finite
-const notice = having({ term })
+const plain = objectOf({})
+const question = taggedUnion('about', {
+  index: plain,
+  readiness: plain,
+  lease: objectOf({ lease: isBigint }),
+})
+const term = isCount
+const round = isFiniteNumber
+const notice = objectOf({ term })
 
-const isSound = by('type', {
-  card: having({ card: isCard }),
-  append: having({
+const isSound = taggedUnion('type', {
+  card: objectOf({ card: isCard }),
+  append: objectOf({
     term,
     round,
-    previousIndex: count,
-    previousTerm: count,
+    previousIndex: isCount,
+    previousTerm: isCount,
     entries,
-    commit: count,
-    beatMs: finite,
-    heartbeatMs: or(undefined, finite),
-    probe: flag,
+    commit: isCount,
+    beatMs: isFiniteNumber,
+    heartbeatMs: valueOr(undefined, isFiniteNumber),
+    probe: isBoolean,
   }),
-  accepted: having({ term, round, matched: count, synced: count }),
-  rejected: having({ term, round, previousIndex: count, hint: count }),
-  canvass: having({ term, trial: flag, last: having({ index: count, term }) }),
-  vote: having({ term, trial: flag, renewalsMs: finite }),
+  accepted: objectOf({ term, round, matched: isCount, synced: isCount }),
+  rejected: objectOf({ term, round, previousIndex: isCount, hint: isCount }),
+  canvass: objectOf({ term, trial: isBoolean, last: objectOf({ index: isCount, term }) }),
+  vote: objectOf({ term, trial: isBoolean, renewalsMs: isFiniteNumber }),
   outdated: notice,
   succeed: notice,
-  snapshot: having({ term, head: snapshotHead }),
-  piece: having({ term, piece: bytes }),
+  snapshot: objectOf({ term, head: snapshotHead }),
+  piece: objectOf({ term, piece: isBytes }),
   more: notice,
-  propose: having({ term, batch: having(BATCH_FIELDS) }),
-  ask: having({ term, id: count, question }),
-  answer: having({ id: count, value: finite }),
-  forget: having({ names: listOf(text), force: flag }),
-  forgot: having({ refusal: or(null, text) }),
+  propose: objectOf({ term, batch: objectOf(BATCH_FIELDS) }),
+  ask: objectOf({ term, id: isCount, question }),
+  answer: objectOf({ id: isCount, value: isFiniteNumber }),
+  forget: objectOf({ names: arrayOf(isString), force: isBoolean }),
+  forgot: objectOf({ refusal: valueOr(null, isString) }),
 } satisfies Record<Message['type'], Shape>)
 
 /** Throws if it is malformed. */

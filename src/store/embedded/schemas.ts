@@ -2,70 +2,83 @@
 // longer be blamed on its source. A bad batch in the log would stop every node, at every start.
 
 import {
-  big,
-  by,
-  bytes,
-  count,
-  finite,
-  flag,
-  having,
-  listOf,
+  arrayOf,
+  isBigint,
+  isBoolean,
+  isBytes,
+  isCount,
+  isFiniteNumber,
+  isString,
+  objectOf,
   oneOf,
-  or,
   type Shape,
-  text,
+  taggedUnion,
+  valueOr,
 } from '../../codec/schema.js'
 import { unpackTokens } from '../../codec/tokens.js'
 import { CREATED, DELETE, GET, GRANT, MODIFIED, PUT, REVOKE, TRANSACT } from './state/commands.js'
 
-const voters = listOf(having({ id: text, name: text, address: or(null, text), disk: flag }))
+const voters = arrayOf(
+  objectOf({ id: isString, name: isString, address: valueOr(null, isString), disk: isBoolean }),
+)
 
-export const configuration = having({
+export const configuration = objectOf({
   voters,
-  outgoing: or(undefined, voters),
-  founders: or(undefined, count),
+  outgoing: valueOr(undefined, voters),
+  founders: valueOr(undefined, isCount),
 })
 
-export const cluster = having({ id: text, origin: text, rebuilds: count, founded: finite })
+export const cluster = objectOf({
+  id: isString,
+  origin: isString,
+  rebuilds: isCount,
+  founded: isFiniteNumber,
+})
 
-const keyed = having({ 1: text })
-const steps = listOf(
-  by(0, { [PUT]: having({ 1: text, 2: bytes, 3: or(null, big) }), [DELETE]: keyed, [GET]: keyed }),
+const keyed = objectOf({ 1: isString })
+const steps = arrayOf(
+  taggedUnion(0, {
+    [PUT]: objectOf({ 1: isString, 2: isBytes, 3: valueOr(null, isBigint) }),
+    [DELETE]: keyed,
+    [GET]: keyed,
+  }),
 )
-const tests = listOf(having([text, oneOf(CREATED, MODIFIED), big]))
-const commands = listOf(
-  by(0, {
-    [TRANSACT]: having({ 1: tests, 2: steps, 3: steps }),
-    [GRANT]: having({ 1: finite }),
-    [REVOKE]: having({ 1: big }),
+const tests = arrayOf(objectOf([isString, oneOf(CREATED, MODIFIED), isBigint]))
+const commands = arrayOf(
+  taggedUnion(0, {
+    [TRANSACT]: objectOf({ 1: tests, 2: steps, 3: steps }),
+    [GRANT]: objectOf({ 1: isFiniteNumber }),
+    [REVOKE]: objectOf({ 1: isBigint }),
   }),
 )
 
 export const BATCH_FIELDS: Record<string, Shape> = {
   type: oneOf('batch'),
-  from: text,
-  sequence: count,
-  commands: (value) => bytes(value) && commands(unpackTokens(value as Uint8Array)),
+  from: isString,
+  sequence: isCount,
+  commands: (value) => isBytes(value) && commands(unpackTokens(value as Uint8Array)),
 }
 
-export const entries = listOf(
-  by('type', {
-    batch: having({ term: count, ...BATCH_FIELDS }),
-    elected: having({ term: count, leader: text }),
-    voters: having({ term: count, configuration }),
-    expire: having({ term: count, lease: big }),
-    rebuild: having({ term: count, revision: big }),
+export const entries = arrayOf(
+  taggedUnion('type', {
+    batch: objectOf({ term: isCount, ...BATCH_FIELDS }),
+    elected: objectOf({ term: isCount, leader: isString }),
+    voters: objectOf({ term: isCount, configuration }),
+    expire: objectOf({ term: isCount, lease: isBigint }),
+    rebuild: objectOf({ term: isCount, revision: isBigint }),
   }),
 )
 
-export const snapshotHead = having({
-  index: count,
-  term: count,
+export const snapshotHead = objectOf({
+  index: isCount,
+  term: isCount,
   configuration,
-  revision: big,
-  lastLease: big,
-  leases: listOf(having([big, finite])),
-  keys: count,
+  revision: isBigint,
+  lastLease: isBigint,
+  leases: arrayOf(objectOf([isBigint, isFiniteNumber])),
+  keys: isCount,
 })
 
-export const snapshotRows = listOf(having([text, bytes, big, big, or(null, big)]))
+export const snapshotRows = arrayOf(
+  objectOf([isString, isBytes, isBigint, isBigint, valueOr(null, isBigint)]),
+)

@@ -2,19 +2,19 @@
 
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { Station } from '../../../dist/testing/virtual-network.js'
+import { NodeNetwork } from '../../../dist/testing/virtual-network.js'
 import { overSeeds, untilLed } from '../../support/embedded-store.js'
 import { recordingLogger } from '../../support/on-node.js'
 import { throughout, until, untilEqual } from '../../support/until.js'
 
-const { resolve } = Station.prototype
+const { resolve } = NodeNetwork.prototype
 const options = { seeds: ['app:7000'], dataDir: '/data', logger: false }
 const clusters = (nodes) => new Set(nodes.flatMap((node) => node.status().cluster ?? []))
 const start = (sim, names) => Promise.all(names.map((name) => sim.startNode({ ...options, name })))
 
 /** `answer` gives the hosts of 'app', as the node that asks sees them. */
 function serveName(answer) {
-  Station.prototype.resolve = async function (host) {
+  NodeNetwork.prototype.resolve = async function (host) {
     if (host !== 'app') return [host]
     const hosts = answer(this.site.address.split(':')[0])
     if (hosts.length === 0) throw new Error('cannot reach app (ENOTFOUND)')
@@ -23,7 +23,7 @@ function serveName(answer) {
 }
 
 test.after.each(() => {
-  Station.prototype.resolve = resolve
+  NodeNetwork.prototype.resolve = resolve
 })
 
 test(

@@ -212,7 +212,7 @@ export class Placement {
       giveUp()
     }
     for (const address of addresses) {
-      if (!this.#sought.has(address)) this.#sought.set(address, this.#peers.seek(address))
+      if (!this.#sought.has(address)) this.#sought.set(address, this.#peers.keepDialling(address))
     }
   }
 }

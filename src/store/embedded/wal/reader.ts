@@ -38,10 +38,10 @@ export interface LogRecord extends Ballot {
   readonly entries: readonly LogEntry[]
 }
 
-const { count, having, or, text } = shapes
+const { isCount: count, objectOf: having, valueOr: or, isString: text } = shapes
 const manifestShape = having({
   member: text,
-  former: shapes.listOf(text),
+  former: shapes.arrayOf(text),
   cluster: or(null, schemas.cluster),
   number: count,
 })

@@ -1,6 +1,6 @@
 // What has happened so far: a hash of everything, and the last events that a person can follow.
 
-import { scramble } from './dice.js'
+import { scramble } from './random.js'
 import type { Timeline } from './timeline.js'
 
 const KEPT_EVENTS = 40

@@ -6,7 +6,7 @@ export function scramble(value: number): number {
 }
 
 /** Seeded random numbers: two counters with odd steps, scrambled together. */
-export class Dice {
+export class Random {
   #low: number
   #high: number
 
@@ -28,7 +28,7 @@ export class Dice {
   }
 
   /** Dice of their own for one part, so that its throws do not shift those of the others. */
-  fork(): Dice {
-    return new Dice(this.between(0, 2 ** 20) * 2 ** 32 + this.between(0, 2 ** 32 - 1))
+  fork(): Random {
+    return new Random(this.between(0, 2 ** 20) * 2 ** 32 + this.between(0, 2 ** 32 - 1))
   }
 }
