@@ -11,9 +11,9 @@ import { ListNode } from './collections/linked-list.js'
 import { BaseContext, checkTarget } from './context.js'
 import { announceEnd, refuseQueuedCalls } from './exits/announce-end.js'
 import { describeMessage } from './exits/crash-report.js'
-import { Mailbox, Notice, type Request, type Source } from './mailbox.js'
+import { CancellableMessage, Mailbox, type MessageSource, type Request } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
-import type { Dispatcher, Guard, Observer } from './ports.js'
+import type { Dispatcher, ExitObserver, Guard } from './ports.js'
 import {
   createReceiver,
   describeReceiver,
@@ -47,10 +47,10 @@ export class Actor extends BaseContext implements Task {
   /** Whether code outside any process started it. */
   topLevel = false
   /** The behaviour that it was started from, if it was. */
-  behaviour: { readonly answers: boolean; readonly shutdownMs: number } | undefined = undefined
+  behaviour: { readonly acceptsCalls: boolean; readonly shutdownMs: number } | undefined = undefined
   dispatcher: Dispatcher | undefined = undefined
   links: Set<ProcessId> | undefined = undefined
-  #observers: ListNode<Observer> | undefined = undefined
+  #observers: ListNode<ExitObserver> | undefined = undefined
   readonly #listing: ListNode<Actor>
   readonly #mailboxLimit: number
   /** The length at which the mailbox is next looked at: to be tidied, logged or found full. */
@@ -101,7 +101,7 @@ export class Actor extends BaseContext implements Task {
   // What the process itself does.
 
   receive(first?: Match | number, second?: number): Promise<unknown> {
-    if (!this.isLive()) return this.refuse()
+    if (!this.isLive()) return this.rejectStopped()
     const { scheduler } = this.runtime
     scheduler.rest()
     const mailbox = this.mailbox ?? this.#openMailbox()
@@ -207,7 +207,7 @@ export class Actor extends BaseContext implements Task {
     }
   }
 
-  deliver(message: unknown, source?: Source): void {
+  deliver(message: unknown, source?: MessageSource): void {
     if (this.ending !== undefined) return
     const { runtime } = this
     runtime.tap?.sent(this, message)
@@ -217,11 +217,11 @@ export class Actor extends BaseContext implements Task {
     if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
       mailbox.receiver = receiver.next
       resolveReceiver(receiver, this.#received(mailbox, message))
-    } else this.enqueue(source === undefined ? message : new Notice(source, message))
+    } else this.enqueue(source === undefined ? message : new CancellableMessage(source, message))
   }
 
   request(request: Request): void {
-    if (this.behaviour?.answers) {
+    if (this.behaviour?.acceptsCalls) {
       this.runtime.tap?.sent(this, request.arg)
       if (!this.dispatcher?.divert?.(request)) this.enqueue(request)
     } else this.#refuseInTurn(request)
@@ -248,7 +248,7 @@ export class Actor extends BaseContext implements Task {
   }
 
   /** Tells `observer` when this process has ended. Remove the cell to undo that. */
-  observe(observer: Observer): ListNode<Observer> {
+  observe(observer: ExitObserver): ListNode<ExitObserver> {
     this.#observers ??= new ListNode()
     return this.#observers.add(observer)
   }
@@ -372,7 +372,7 @@ export class Actor extends BaseContext implements Task {
     if (timeout === 0) this.runtime.scheduler.defer(giveUp)
     else {
       receiver.timeout = new Wait(this, describeReceiver(receiver))
-      receiver.timeout.limit(timeout, giveUp)
+      receiver.timeout.expireAfter(timeout, giveUp)
     }
   }
 

@@ -87,13 +87,13 @@ export abstract class BaseContext implements Waiter {
    * in the node's async context, since what it opens may outlive the caller.
    */
   waitFor<T>(action: string, subject: unknown, begin: (wait: Wait<T>) => void): Promise<T> {
-    if (!this.isLive()) return this.refuse()
+    if (!this.isLive()) return this.rejectStopped()
     const wait = new Wait<T>(this, action, subject)
     wait.exitHook = this.addExitHook(wait)
     try {
       this.runtime.asyncContext.runInternal(begin, wait)
     } catch (error) {
-      wait.rejectInTurn(error)
+      wait.scheduleReject(error)
     }
     return wait.promise
   }
@@ -138,15 +138,15 @@ export abstract class BaseContext implements Waiter {
   }
 
   call(to: AnyPid | Key, method: string, arg?: unknown, options?: CallOptions): Promise<unknown> {
-    if (!this.isLive()) return this.refuse()
+    if (!this.isLive()) return this.rejectStopped()
     const wait = new Wait(this, 'a call of', method, to)
     wait.exitHook = this.addExitHook(wait)
     try {
       if (typeof method !== 'string') someText('method', method)
-      wait.obey(options, DEFAULT_TIMEOUT_MS)
+      wait.applyOptions(options, DEFAULT_TIMEOUT_MS)
       this.#callOn(to, method, arg, wait)
     } catch (error) {
-      wait.rejectInTurn(error)
+      wait.scheduleReject(error)
     }
     return wait.promise
   }
@@ -199,11 +199,11 @@ export abstract class BaseContext implements Waiter {
   }
 
   /** What an ended context gets for a wait. It rejects on a later turn, so no loop can spin on it. */
-  refuse(): Promise<never> {
+  rejectStopped(): Promise<never> {
     const ending = this.ending ?? { reason: undefined, refusals: 0 }
     const promise = new Promise<never>((_resolve, reject) => {
       const ring = (): void => reject(stopped(ending.reason))
-      if (++ending.refusals <= PROMPT_REFUSALS) this.runtime.env.clock.nextTurn(ring)
+      if (++ending.refusals <= PROMPT_REFUSALS) this.runtime.env.clock.setImmediate(ring)
       // An ended process may be left hanging when the program ends. The program's own code may not.
       else this.runtime.timers.after(SLOW_REFUSAL_MS, { fire: ring }, this.actor === undefined)
     })

@@ -17,10 +17,10 @@ export const DEFAULT_SHUTDOWN_MS = 5000
 const ORPHAN_MS = 5000
 
 /** The one implementation of a Behaviour: its own way to launch. */
-export abstract class Launcher {
+export abstract class BaseBehaviour {
   readonly name: string | undefined
   /** Whether it takes calls and casts. */
-  abstract readonly answers: boolean
+  abstract readonly acceptsCalls: boolean
   /** How long it gets to stop, unless its supervisor says otherwise. */
   readonly shutdownMs: number = DEFAULT_SHUTDOWN_MS
 
@@ -38,7 +38,7 @@ export interface LaunchOptions {
   mailboxLimit?: number
   timeout?: number
   /** Waits for a global name, and counts as started meanwhile. */
-  patient?: boolean
+  standby?: boolean
 }
 
 /** Whoever waits for a start. */
@@ -126,13 +126,13 @@ export class Startup implements ExitHook, TimerHandler {
 export function launch(
   runtime: Runtime,
   creator: BaseContext | undefined,
-  behaviour: Launcher,
+  behaviour: BaseBehaviour,
   arg: unknown,
   options: LaunchOptions,
   parent: Actor | undefined,
   caller: Starter,
 ): Actor {
-  const { name, label = behaviour.name, mailboxLimit, timeout, patient = false } = options
+  const { name, label = behaviour.name, mailboxLimit, timeout, standby: patient = false } = options
   const actor = runtime.create(creator, parent, { label, mailboxLimit })
   actor.behaviour = behaviour
   const startup = new Startup(actor, caller, timeout ?? Number.POSITIVE_INFINITY)
@@ -147,7 +147,7 @@ export function launch(
   try {
     if (actor.topLevel && runtime.stopping) throw stopped('shutdown')
     const claim =
-      name === undefined ? undefined : runtime.names.claim(actor, name, patient, timeout)
+      name === undefined ? undefined : runtime.names.registerAtStart(actor, name, patient, timeout)
     if (claim === undefined) begin()
     else {
       claim.then(begin, (error) => startup.fail(error))
@@ -159,8 +159,8 @@ export function launch(
   return actor
 }
 
-export function checkBehaviour(name: string, value: unknown): Launcher {
-  if (value instanceof Launcher) return value
+export function checkBehaviour(name: string, value: unknown): BaseBehaviour {
+  if (value instanceof BaseBehaviour) return value
   throw badArgument(name, 'a behaviour, as defineServer or defineProcess gives', value)
 }
 

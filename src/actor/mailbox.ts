@@ -23,16 +23,16 @@ export class Request {
 }
 
 /** What sent a message that can be taken back: a monitor or a timer. */
-export interface Source {
+export interface MessageSource {
   readonly cancelled: boolean
 }
 
 /** Dropped when its turn comes if its source was cancelled, so cancelling searches nothing. */
-export class Notice {
-  readonly source: Source
+export class CancellableMessage {
+  readonly source: MessageSource
   readonly message: unknown
 
-  constructor(source: Source, message: unknown) {
+  constructor(source: MessageSource, message: unknown) {
     this.source = source
     this.message = message
   }
@@ -58,7 +58,7 @@ export class Mailbox extends Queue<unknown> {
     let index = receiver === undefined ? 0 : receiver.skipped
     while (index < this.length) {
       const entry = this.at(index)
-      const notice = entry instanceof Notice
+      const notice = entry instanceof CancellableMessage
       if (notice && entry.source.cancelled) {
         this.#remove(index)
         continue
@@ -79,7 +79,8 @@ export class Mailbox extends Queue<unknown> {
 
   /** A process that does not receive would otherwise keep each notice that it has taken back. */
   dropCancelled(): void {
-    if (!this.removeAll((entry) => entry instanceof Notice && entry.source.cancelled)) return
+    if (!this.removeAll((entry) => entry instanceof CancellableMessage && entry.source.cancelled))
+      return
     for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
       receiver.skipped = 0
     }

@@ -1,7 +1,7 @@
 // What processes need from later layers. `node/` plugs the implementations in.
 
 import type { Actor } from './actor.js'
-import type { Launcher, LaunchOptions } from './launch.js'
+import type { BaseBehaviour, LaunchOptions } from './launch.js'
 import type { Request } from './mailbox.js'
 import type { ProcessId } from './pid.js'
 import type { Wait } from './scheduling/wait.js'
@@ -15,7 +15,7 @@ export interface ExitHook {
 }
 
 /** Hears that a process has ended, after everything that the process sent. */
-export interface Observer {
+export interface ExitObserver {
   down(reason: unknown): void
 }
 
@@ -27,7 +27,7 @@ export interface Caller<T = unknown> {
    * For a call that turns out to need a majority: a longer default timeout, and `expiry` to give
    * the verdict when that runs out. `over` is called once the caller waits no more.
    */
-  outlast?(defaultTimeoutMs: number, expiry: () => void, over: () => void): void
+  extendTimeout?(defaultTimeoutMs: number, expiry: () => void, over: () => void): void
 }
 
 /** Asked whenever a process is about to act. One that says no has ended the process. */
@@ -61,7 +61,12 @@ export interface Names {
    * Registers a process that is starting. Returns a promise only if that takes time. A `patient`
    * claim to a global name waits, without limit, until it is this process's turn.
    */
-  claim(actor: Actor, name: Name, patient: boolean, timeout?: number): Promise<void> | undefined
+  registerAtStart(
+    actor: Actor,
+    name: Name,
+    patient: boolean,
+    timeout?: number,
+  ): Promise<void> | undefined
   /** Resolves once `where` is current for these global names, of which `node` has told this one. */
   refresh(names: readonly Name[], node: string, timeout?: number): Promise<void>
   keysOf(actor: Actor): Key[]
@@ -82,7 +87,7 @@ export interface Router {
   /** `parent` is the process to link the new one to. */
   start(
     node: string,
-    behaviour: Launcher,
+    behaviour: BaseBehaviour,
     arg: unknown,
     options: LaunchOptions,
     parent: Actor | undefined,

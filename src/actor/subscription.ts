@@ -1,12 +1,12 @@
 import { inspect } from 'node:util'
 import type { Actor } from './actor.js'
 import type { ListNode } from './collections/linked-list.js'
-import type { Source } from './mailbox.js'
-import type { ExitHook, Observer } from './ports.js'
+import type { MessageSource } from './mailbox.js'
+import type { ExitHook, ExitObserver } from './ports.js'
 import type { AnyPid, Monitor, Signal } from './types.js'
 
 /** The one implementation of a Monitor: signals for one process, until `demonitor` or its end. */
-export class Subscription implements Monitor, Source, ExitHook {
+export class Subscription implements Monitor, MessageSource, ExitHook {
   declare readonly __monitor: true
   readonly id: number
   cancelled = false
@@ -58,7 +58,7 @@ export class Subscription implements Monitor, Source, ExitHook {
   }
 }
 
-export class ProcessMonitor extends Subscription implements Observer {
+export class ProcessMonitor extends Subscription implements ExitObserver {
   /** As the watcher gave it, so that the DOWN's pid is the same object. */
   readonly #pid: AnyPid
 

@@ -1,5 +1,5 @@
 import { aDuration, checkFields, oneOf, someText } from '../actor/arguments.js'
-import { checkBehaviour, checkName, type Launcher } from '../actor/launch.js'
+import { type BaseBehaviour, checkBehaviour, checkName } from '../actor/launch.js'
 import type { ArgAnd, Behaviour, Name } from '../actor/types.js'
 import { badArgument } from '../env/errors.js'
 import type { Restart } from './restart-policy.js'
@@ -24,14 +24,14 @@ export interface ChildOptions<Api = unknown> {
 
 export class ChildSpec implements Child {
   declare readonly __child: true
-  readonly behaviour: Launcher
+  readonly behaviour: BaseBehaviour
   readonly arg: unknown
   readonly id: string | undefined
   readonly name: Name | undefined
   readonly restart: Restart
   readonly shutdownMs: number
 
-  constructor(behaviour: Launcher, arg: unknown, options: ChildOptions) {
+  constructor(behaviour: BaseBehaviour, arg: unknown, options: ChildOptions) {
     this.behaviour = behaviour
     this.arg = arg
     this.id = options.id

@@ -1,6 +1,6 @@
 import type { Actor } from '../actor/actor.js'
 import { aFunction, checkFields, someText } from '../actor/arguments.js'
-import { Launcher, type Startup } from '../actor/launch.js'
+import { BaseBehaviour, type Startup } from '../actor/launch.js'
 import type { Behaviour, Process } from '../actor/types.js'
 
 export interface ProcessDefinition<A, M> {
@@ -17,8 +17,8 @@ export function defineProcess<A = void, M = unknown>(
   return new ProcessBehaviour(definition as ProcessDefinition<unknown, unknown>)
 }
 
-class ProcessBehaviour extends Launcher {
-  readonly answers = false
+class ProcessBehaviour extends BaseBehaviour {
+  readonly acceptsCalls = false
   readonly #definition: ProcessDefinition<unknown, unknown>
 
   constructor(definition: ProcessDefinition<unknown, unknown>) {

@@ -16,7 +16,7 @@ export type ApiOf<H> = {
     : never
 }
 
-export class Later<T> implements Deferred<T> {
+export class DeferredReply<T> implements Deferred<T> {
   declare readonly __deferred: T
   readonly promise: PromiseLike<T>
 
@@ -25,7 +25,7 @@ export class Later<T> implements Deferred<T> {
   }
 }
 
-export class Failure implements Deferred<never> {
+export class ErrorReply implements Deferred<never> {
   declare readonly __deferred: never
   readonly error: unknown
 
@@ -39,10 +39,10 @@ export function defer<T>(promise: Promise<T>): Deferred<T> {
   if (typeof promise?.then !== 'function') throw badArgument('promise', 'a promise', promise)
   // The server may end before it looks at the promise.
   promise.then(undefined, ignore)
-  return new Later(promise)
+  return new DeferredReply(promise)
 }
 
 /** Return it from a handler: the caller's promise rejects, and the server lives. */
 export function fail(error: Error): Deferred<never> {
-  return new Failure(error)
+  return new ErrorReply(error)
 }

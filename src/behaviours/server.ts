@@ -4,13 +4,13 @@
 import { type Actor, isThenable } from '../actor/actor.js'
 import { aFunction, anObject, checkFields, someText } from '../actor/arguments.js'
 import { describeMessage } from '../actor/exits/crash-report.js'
-import { Launcher, type Startup } from '../actor/launch.js'
-import { Notice, Request } from '../actor/mailbox.js'
+import { BaseBehaviour, type Startup } from '../actor/launch.js'
+import { CancellableMessage, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Caller, Dispatcher, ExitHook } from '../actor/ports.js'
 import type { Behaviour, Process } from '../actor/types.js'
 import { quote, RookeryError } from '../env/errors.js'
-import { type ApiOf, Failure, type Handlers, Later } from './reply.js'
+import { type ApiOf, DeferredReply, ErrorReply, type Handlers } from './reply.js'
 
 type Handler = (state: unknown, arg: unknown, self: Process) => unknown
 
@@ -40,8 +40,8 @@ export function defineServer<S, H, A = void>(
   return new ServerBehaviour(server as ServerDefinition<unknown, unknown, unknown>)
 }
 
-export class ServerBehaviour extends Launcher {
-  readonly answers = true
+export class ServerBehaviour extends BaseBehaviour {
+  readonly acceptsCalls = true
   readonly definition: ServerDefinition<unknown, unknown, unknown>
   readonly handlers = new Map<string, Handler>()
   // Runs of one method are common, and comparing a string is cheaper than hashing it.
@@ -201,8 +201,8 @@ export class Server implements Dispatcher {
 
   #inform(entry: unknown): unknown {
     const { actor } = this
-    if (entry instanceof Notice && entry.source.cancelled) return undefined
-    const message = entry instanceof Notice ? entry.message : entry
+    if (entry instanceof CancellableMessage && entry.source.cancelled) return undefined
+    const message = entry instanceof CancellableMessage ? entry.message : entry
     actor.runtime.tap?.received(actor, message)
     return this.#behaviour.definition.info?.(this.state, message, actor.self)
   }
@@ -244,15 +244,16 @@ export class Server implements Dispatcher {
     const caller = this.#caller
     this.#caller = undefined
     if (typeof result !== 'object') caller.resolve(result)
-    else if (result instanceof Later) new PendingReply(this.actor, caller).follow(result.promise)
-    else if (result instanceof Failure) caller.reject(result.error)
+    else if (result instanceof DeferredReply)
+      new PendingReply(this.actor, caller).follow(result.promise)
+    else if (result instanceof ErrorReply) caller.reject(result.error)
     else caller.resolve(result)
   }
 
   #crash(error: unknown, entry: unknown): void {
     const { actor } = this
     if (!actor.isLive()) return
-    const message = entry instanceof Notice ? entry.message : entry
+    const message = entry instanceof CancellableMessage ? entry.message : entry
     actor.runtime.exitLog.crashed(actor, error, describeMessage(message))
     this.#terminate(error)
   }

@@ -4,7 +4,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import { isAbnormal } from '../actor/exits/exit-log.js'
-import { shutDown, unwound } from '../actor/exits/shutdown.js'
+import { shutDown, waitForUnwind } from '../actor/exits/shutdown.js'
 import { launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import { stopped } from '../actor/scheduling/wait.js'
@@ -234,7 +234,7 @@ export class Supervision {
     // Its EXIT would be no news, and those of 100,000 children would look like a flood.
     if (actor.ending === undefined)
       actor.addExitHook({ onExit: () => actor.dropLink(this.#self.pid) })
-    await unwound(actor, await shutDown(actor, this.#self.pid, spec.shutdownMs))
+    await waitForUnwind(actor, await shutDown(actor, this.#self.pid, spec.shutdownMs))
     if (slot.actor === actor) slot.actor = undefined
   }
 

@@ -2,12 +2,12 @@
 
 import type { Actor } from '../actor/actor.js'
 import { aDuration, checkFields, expecting, oneOf, someText } from '../actor/arguments.js'
-import { Launcher, type Startup } from '../actor/launch.js'
+import { BaseBehaviour, type Startup } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { AnyPid, Behaviour } from '../actor/types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { type Child, type ChildSpec, checkChild } from './child.js'
-import { Failure } from './reply.js'
+import { ErrorReply } from './reply.js'
 import type { Strategy } from './restart-policy.js'
 import { Server, ServerBehaviour } from './server.js'
 import { PendingRestart, type Rules, Supervision } from './supervision.js'
@@ -79,7 +79,7 @@ function refusing<A>(
     try {
       return await handle(supervision as Supervision, arg)
     } catch (error) {
-      return new Failure(error)
+      return new ErrorReply(error)
     }
   }
 }
@@ -106,8 +106,8 @@ const SERVER = new ServerBehaviour({
   terminate: (supervision) => (supervision as Supervision).stopAll(),
 })
 
-class SupervisorBehaviour extends Launcher {
-  readonly answers = true
+class SupervisorBehaviour extends BaseBehaviour {
+  readonly acceptsCalls = true
   override readonly shutdownMs = Number.POSITIVE_INFINITY
   readonly #rules: Rules
   readonly #specs: readonly ChildSpec[]

@@ -1,7 +1,7 @@
 // The parts of the cluster layer, put together.
 
 import type { Actor } from '../actor/actor.js'
-import type { Launcher } from '../actor/launch.js'
+import type { BaseBehaviour } from '../actor/launch.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Address, Listener, Socket } from '../env/env.js'
 import { formatAddress, parseAddress } from '../env/network/address.js'
@@ -29,7 +29,7 @@ type Settle = (node: string, deadline: number) => Promise<void>
 export interface ClusterSettings {
   readonly hidden: boolean
   readonly seeds: string[]
-  readonly exposes: readonly Launcher[]
+  readonly exposes: readonly BaseBehaviour[]
   /** Derives it on the first call. */
   key(): Promise<string>
 }

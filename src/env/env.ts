@@ -33,7 +33,7 @@ export interface Clock {
   /** May fire a little early or very late. One that is not `keepAlive` lets the program end. */
   setTimer(ms: number, fire: () => void, keepAlive: boolean): ClockTimer
   /** Runs `task` once the event loop has had a turn. */
-  nextTurn(task: () => void): void
+  setImmediate(task: () => void): void
 }
 
 export interface ClockTimer {
@@ -105,13 +105,13 @@ export interface Disk {
 export interface Folder {
   readonly path: string
   /** Tells this folder from a copy of it, on this machine or another. It may change at a reboot. */
-  readonly place: string
+  readonly identity: string
   list(): Promise<string[]>
   read(name: string): Promise<Uint8Array | undefined>
   /** Synced when it resolves. A power cut leaves the old content or the new, whole. */
   replace(name: string, bytes: Uint8Array): Promise<void>
   /** Writes over the start of a small file. It survives a kill; a power cut may lose or tear it. */
-  jot(name: string, bytes: Uint8Array): Promise<void>
+  overwrite(name: string, bytes: Uint8Array): Promise<void>
   remove(name: string): Promise<void>
   /** Makes the file if needed, and cuts it to its first `length` bytes, for good. */
   openLog(name: string, length: number): Promise<LogFile>
@@ -174,11 +174,11 @@ export interface LineQuery {
 
 export interface LineSearch {
   /** One at a time. Rejects with 'timeout' if the pattern takes too long. */
-  next(): Promise<Found>
+  next(): Promise<SearchResult>
   close(): void
 }
 
-export interface Found {
+export interface SearchResult {
   /** The next matching lines, compressed with Brotli. There may be none. */
   readonly lines: Uint8Array | undefined
   /** How many lines have matched so far. */

@@ -15,7 +15,7 @@ export const realClock: Clock = {
     if (!keepAlive) timeout.unref()
     return { cancel: () => clearTimeout(timeout) }
   },
-  nextTurn(task) {
+  setImmediate(task) {
     setImmediate(task)
   },
 }

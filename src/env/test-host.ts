@@ -5,14 +5,14 @@ import { relative } from 'node:path'
 import timers from 'node:timers'
 
 /** Kept from the start, so that a test runner's fake timers do not stop a simulation. */
-export const realTurn: (task: () => void) => void = timers.setImmediate
+export const realSetImmediate: (task: () => void) => void = timers.setImmediate
 
 export function randomSeed(): number {
   return randomInt(2 ** 31)
 }
 
 /** The real timers and I/O that are under way, apart from turns and the standard streams. */
-export function realWork(): string[] {
+export function activeResources(): string[] {
   return process.getActiveResourcesInfo().filter((kind) => !/^(Immediate|Pipe|TTY)/.test(kind))
 }
 

@@ -5,7 +5,7 @@
 import { Queue } from '../actor/collections/queue.js'
 import type { Env, TextLog, TextPart } from '../env/env.js'
 import { printable } from '../env/errors.js'
-import { type LogRecord, lineFormatter } from '../env/log/log-format.js'
+import { type LogEvent, lineFormatter } from '../env/log/log-format.js'
 import { Excerpt } from './excerpt.js'
 import type { Level, Trouble } from './report.js'
 
@@ -55,11 +55,11 @@ export class NodeLog {
   secret: string | undefined
   readonly #env: Env
   readonly #node: string
-  readonly #memory = new Queue<{ record: LogRecord; size: number }>()
+  readonly #memory = new Queue<{ record: LogEvent; size: number }>()
   #memorySize = 0
   #files: TextLog | undefined
   #retryAt = 0
-  #formatter: ((record: LogRecord) => string) | undefined
+  #formatter: ((record: LogEvent) => string) | undefined
 
   constructor(env: Env, node: string) {
     this.#env = env
@@ -118,7 +118,7 @@ export class NodeLog {
     this.#files = undefined
   }
 
-  #format(record: LogRecord): string {
+  #format(record: LogEvent): string {
     this.#formatter ??= lineFormatter()
     return this.#formatter(record)
   }
@@ -127,7 +127,7 @@ export class NodeLog {
     this.#memorySize -= this.#memory.shift()?.size ?? 0
   }
 
-  #remember({ level, time, fields, message }: LogRecord): void {
+  #remember({ level, time, fields, message }: LogEvent): void {
     const cause = (fields.err as { message?: unknown } | null | undefined)?.message
     const details = [fields.peer, fields.label, fields.pid && `${fields.pid}`, cause]
     const known = details.filter((detail) => typeof detail === 'string').join(', ')

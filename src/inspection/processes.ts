@@ -3,7 +3,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import { describeMessage } from '../actor/exits/crash-report.js'
-import { Notice } from '../actor/mailbox.js'
+import { CancellableMessage } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
 import { describeReceiver } from '../actor/receiver.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -102,7 +102,7 @@ export function detailsOf(actor: Actor): ProcessDetails<ProcessId, Key> {
     links: firstOf(actor.links ?? []),
     keys: firstOf(runtime.names.keysOf(actor)),
     waitsFor,
-    next: describeMessage(oldest instanceof Notice ? oldest.message : oldest),
+    next: describeMessage(oldest instanceof CancellableMessage ? oldest.message : oldest),
   }
 }
 

@@ -61,7 +61,7 @@ export class CasBatcher {
     content: Content | undefined,
     limit: Deadline,
   ): Promise<Verdict> {
-    if (this.#fresh.length === 0) this.#runtime.env.clock.nextTurn(() => this.#flush())
+    if (this.#fresh.length === 0) this.#runtime.env.clock.setImmediate(() => this.#flush())
     return new Promise((resolve, reject) => {
       this.#fresh.push({ key, expected, content, limit, resolve, reject, sent: false })
     })

@@ -40,6 +40,6 @@ export async function revokeNotedLease(
 }
 
 /** In another cluster the lease's number may be anyone's. */
-function ownerOf(runtime: Runtime, store: Store, { place }: Folder): string {
+function ownerOf(runtime: Runtime, store: Store, { identity: place }: Folder): string {
   return `${runtime.origin.name} ${place} ${store.status().cluster} `
 }

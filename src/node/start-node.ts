@@ -1,6 +1,6 @@
 import type { Actor } from '../actor/actor.js'
 import { BaseContext } from '../actor/context.js'
-import { shutDown, unwound } from '../actor/exits/shutdown.js'
+import { shutDown, waitForUnwind } from '../actor/exits/shutdown.js'
 import type { ActorNode } from '../actor/node-types.js'
 import type { ProcessId } from '../actor/pid.js'
 import { Runtime } from '../actor/runtime.js'
@@ -54,7 +54,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   const dismantle = async (): Promise<void> => {
     await shutDown(supervisor, runtime.pid, Number.POSITIVE_INFINITY)
     // If the supervisor was killed, its children are still stopping.
-    await unwound(supervisor, Number.POSITIVE_INFINITY)
+    await waitForUnwind(supervisor, Number.POSITIVE_INFINITY)
     if (runtime.stopping) runtime.log.info({}, 'the node has stopped')
     log.close()
     await folder?.close()

@@ -1,5 +1,5 @@
 import { actorOf } from '../actor/context.js'
-import type { Launcher } from '../actor/launch.js'
+import type { BaseBehaviour } from '../actor/launch.js'
 import { child } from '../behaviours/child.js'
 import { defineServer } from '../behaviours/server.js'
 import { Cluster } from '../cluster/cluster.js'
@@ -54,7 +54,7 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
   const cluster = new Cluster(runtime, {
     hidden: options.hidden ?? false,
     seeds,
-    exposes: (options.exposes ?? []) as readonly Launcher[],
+    exposes: (options.exposes ?? []) as readonly BaseBehaviour[],
     key: findKey,
   })
   runtime.router = cluster.router

@@ -49,7 +49,12 @@ export class Registry implements Names {
     this.table.find(key as Key)
   }
 
-  claim(actor: Actor, name: Name, patient: boolean, timeout?: number): Promise<void> | undefined {
+  registerAtStart(
+    actor: Actor,
+    name: Name,
+    patient: boolean,
+    timeout?: number,
+  ): Promise<void> | undefined {
     if (!isGlobalName(name)) return void this.held.reg(actor, name, undefined)
     if (patient) return this.stored.standby(actor, name)
     return askStore(actor, 'a majority', undefined, timeout ?? DEFAULT_TIMEOUT_MS, (limit) =>

@@ -38,7 +38,7 @@ class Line implements Listener {
     const standby = actor && this.#waits.get(actor)
     if (actor === undefined || standby === undefined) return
     this.#leave(actor, standby)
-    for (const wait of standby.all) wait.resolveInTurn()
+    for (const wait of standby.all) wait.scheduleResolve()
   }
 
   settled(): void {
@@ -65,7 +65,7 @@ export class Standbys {
   /** Resolves `wait` when `actor` holds the name. */
   enter(slot: KeyEntry, actor: Actor, wait: Wait<void>): void {
     if (slot.heldBy(actor.pid) !== undefined) {
-      wait.resolveInTurn()
+      wait.scheduleResolve()
       return
     }
     const line = this.#lines.get(slot) ?? new Line(slot, () => this.#lines.delete(slot))

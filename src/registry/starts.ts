@@ -7,7 +7,7 @@
 
 import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
-import { type Launcher, launch } from '../actor/launch.js'
+import { type BaseBehaviour, launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Timer } from '../actor/scheduling/timers.js'
 import type { Wait } from '../actor/scheduling/wait.js'
@@ -22,7 +22,7 @@ export const LOOK_AGAIN_MS = 20
 
 export interface StartRequest {
   readonly context: BaseContext
-  readonly behaviour: Launcher
+  readonly behaviour: BaseBehaviour
   readonly arg: unknown
   readonly wait: Wait<ProcessId>
   readonly timeoutMs: number
@@ -59,7 +59,7 @@ export class Starts {
     const { context, wait } = request
     const id = name[1] + textOf(context.runtime, name[2])
     const { failoverMs } = this.#registry.stored.coordination
-    wait.obey(options, failoverMs, () => wait.reject(this.#verdict(this.#nameOf(id))))
+    wait.applyOptions(options, failoverMs, () => wait.reject(this.#verdict(this.#nameOf(id))))
     this.#serve(id, name, { ...request, timeoutMs: options?.timeout ?? failoverMs })
   }
 
@@ -71,7 +71,7 @@ export class Starts {
     const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
     if (wait.settled) return
     if (holder === undefined || starting) this.#follow(id, attempt, request)
-    else if (this.#registry.replication.reaches(holder)) wait.resolveInTurn(holder)
+    else if (this.#registry.replication.reaches(holder)) wait.scheduleResolve(holder)
     else {
       const ring = (): void => this.#serve(id, this.#nameOf(id), request)
       runtime.timers.after(LOOK_AGAIN_MS, { fire: ring }, false)

@@ -28,10 +28,10 @@ export function waitFor<Api>(
   const context = contextOf(ctx)
   const registry = registryOf(context.runtime)
   return context.waitFor<ProcessId>('a wait for a holder of', key, (wait) => {
-    wait.obey(options, DEFAULT_TIMEOUT_MS)
+    wait.applyOptions(options, DEFAULT_TIMEOUT_MS)
     const holder = registry.where(key)
     if (holder !== undefined && registry.replication.reaches(holder)) {
-      wait.resolveInTurn(holder)
+      wait.scheduleResolve(holder)
       return
     }
     const slot = registry.table.open(key)
@@ -89,6 +89,6 @@ export function standby(self: Self, key: Name): Promise<void> {
     checkName('key', key)
     checkKeyNotReserved(key)
     if (key[1] === 'l') registry.standbys.enter(registry.table.open(key), actor, wait)
-    else void registry.stored.standby(actor, key).then(() => wait.resolveInTurn())
+    else void registry.stored.standby(actor, key).then(() => wait.scheduleResolve())
   })
 }

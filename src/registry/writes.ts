@@ -123,7 +123,7 @@ function held<R, T>(ctx: Context, key: Key, fenced: T, change: (keys: HeldKeys) 
   }
   return promised(ctx, (context) =>
     context.waitFor<T>('a write to', key, (wait) => {
-      wait.resolveInTurn(change(registryOf(context.runtime).held))
+      wait.scheduleResolve(change(registryOf(context.runtime).held))
     }),
   )
 }

@@ -42,7 +42,7 @@ export function askStore<T>(
   return context.waitFor(action, undefined, (wait) => {
     if (options !== undefined) checkFields('the options', options, CALL_CHECKS)
     if (options?.signal !== undefined)
-      wait.obey({ signal: options.signal }, Number.POSITIVE_INFINITY)
+      wait.applyOptions({ signal: options.signal }, Number.POSITIVE_INFINITY)
     const { env, timers } = context.runtime
     const deadline = env.clock.monotonic() + (options?.timeout ?? defaultTimeoutMs)
     // The store's own timers let the program end. This one keeps it running while it waits.
@@ -55,11 +55,11 @@ export function askStore<T>(
     work({ at: deadline, signal }).then(
       (value) => {
         signal = undefined
-        wait.resolveInTurn(value)
+        wait.scheduleResolve(value)
       },
       (error) => {
         signal = undefined
-        wait.rejectInTurn(error)
+        wait.scheduleReject(error)
       },
     )
   })

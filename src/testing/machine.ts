@@ -136,7 +136,7 @@ export class Machine {
   untilPlanned(): number {
     const { run } = this
     if (run?.clock.paused) return run.clock.untilWaking
-    return run?.node?.runtime.timers.untilAwaited() ?? Number.POSITIVE_INFINITY
+    return run?.node?.runtime.timers.msUntilKeepAliveTimer() ?? Number.POSITIVE_INFINITY
   }
 
   describeWaits(): string[] {

@@ -8,7 +8,7 @@
 import { aDuration, aFunction, checkFields, expecting } from '../actor/arguments.js'
 import { badArgument } from '../env/errors.js'
 import { realEnv } from '../env/real-env.js'
-import { randomSeed, realTurn, realWork } from '../env/test-host.js'
+import { activeResources, randomSeed, realSetImmediate } from '../env/test-host.js'
 import { Trace } from './event-trace.js'
 import { explain, REAL_WORK_ADVICE } from './failure.js'
 import { Random } from './random.js'
@@ -79,7 +79,7 @@ class Run implements World {
     this.#resolve = resolve
     this.#reject = reject
     this.timeline.after(0, () => {
-      this.#realWorkBefore = realWork()
+      this.#realWorkBefore = activeResources()
       Promise.resolve(test(this.#controls)).then(
         (value) => this.#conclude({ value }),
         (error) => this.#conclude({ error }),
@@ -100,9 +100,9 @@ class Run implements World {
   readonly book = (): void => {
     if (this.#phase === 'over') return
     this.#activityAtGap = this.timeline.activity
-    realTurn(this.#checkGap)
-    for (let turn = 0; turn < TURNS_PER_BATCH; turn++) realTurn(this.#turn)
-    realTurn(this.book)
+    realSetImmediate(this.#checkGap)
+    for (let turn = 0; turn < TURNS_PER_BATCH; turn++) realSetImmediate(this.#turn)
+    realSetImmediate(this.book)
   }
 
   #conclude(outcome: { value: unknown } | { error: unknown }): void {
@@ -199,7 +199,7 @@ class Run implements World {
   }
 
   #explain(error: unknown): Error {
-    const begun = realWork()
+    const begun = activeResources()
     for (const kind of this.#realWorkBefore) {
       if (begun.includes(kind)) begun.splice(begun.indexOf(kind), 1)
     }

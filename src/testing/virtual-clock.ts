@@ -50,7 +50,7 @@ export class VirtualClock implements Clock, Owner {
     return this.#timer
   }
 
-  nextTurn(task: () => void): void {
+  setImmediate(task: () => void): void {
     this.after(0, task)
   }
 

@@ -97,7 +97,7 @@ function attempt(operation: () => unknown): void {
 class VirtualFolder implements Folder {
   readonly path: string
   /** No folder is ever copied to another machine. */
-  readonly place: string
+  readonly identity: string
   readonly #disk: VirtualDisk
   readonly #files: Files
   readonly #tables = new TableMutex()
@@ -106,7 +106,7 @@ class VirtualFolder implements Folder {
   constructor(disk: VirtualDisk, path: string, files: Files, unlock: () => void) {
     this.#disk = disk
     this.path = path
-    this.place = path
+    this.identity = path
     this.#files = files
     this.#unlock = unlock
   }
@@ -130,7 +130,7 @@ class VirtualFolder implements Folder {
     })
   }
 
-  async jot(name: string, bytes: Uint8Array): Promise<void> {
+  async overwrite(name: string, bytes: Uint8Array): Promise<void> {
     if (!this.#disk.running) return
     this.#discard(name)
     this.#occupy(name, bytes.length)

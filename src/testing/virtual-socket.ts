@@ -131,7 +131,7 @@ export class VirtualSocket implements Socket {
   #relieve(bytes: number): void {
     const backedUp = this.other.unsent > 0
     this.#incomingBytes -= bytes
-    if (backedUp) this.other.station.clock.nextTurn(this.other.#drained)
+    if (backedUp) this.other.station.clock.setImmediate(this.other.#drained)
   }
 
   readonly #drained = (): void => {
@@ -155,7 +155,7 @@ export class VirtualSocket implements Socket {
 
   #announceClose(): void {
     const { station } = this
-    station.clock.nextTurn(() => {
+    station.clock.setImmediate(() => {
       if (station.running) this.#handlers?.closed(this.#closedBy as string)
     })
   }

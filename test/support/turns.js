@@ -19,7 +19,7 @@ export function turnCounter({ runtime: { env } }) {
     most: 0,
     count(amount = 1) {
       if (inTurn === 0) {
-        env.clock.nextTurn(() => {
+        env.clock.setImmediate(() => {
           inTurn = 0
         })
       }
@@ -37,7 +37,7 @@ export async function eachTurnUntil({ runtime: { env } }, promise, see) {
   const look = () => {
     if (settled) return
     see()
-    env.clock.nextTurn(look)
+    env.clock.setImmediate(look)
   }
   look()
   try {

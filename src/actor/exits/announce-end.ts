@@ -3,7 +3,7 @@ import type { Actor } from '../actor.js'
 import type { ListNode } from '../collections/linked-list.js'
 import { type Mailbox, Request } from '../mailbox.js'
 import type { ProcessId } from '../pid.js'
-import type { Observer } from '../ports.js'
+import type { ExitObserver } from '../ports.js'
 
 /** Each link may end a process, so a great many in one turn would stall the node. */
 const TOLD_IN_ONE_TURN = 256
@@ -12,7 +12,7 @@ const TOLD_IN_ONE_TURN = 256
 export function announceEnd(
   actor: Actor,
   links: IterableIterator<ProcessId> | undefined,
-  observers: ListNode<Observer> | undefined,
+  observers: ListNode<ExitObserver> | undefined,
 ): number {
   const { runtime } = actor
   const reason = actor.ending?.reason

@@ -21,7 +21,7 @@ function within(runtime: Runtime, ms: number, promise: Promise<unknown>): Promis
 }
 
 /** Resolves once the code of an ended process has run to its end, or after `ms`. */
-export async function unwound(actor: Actor, ms: number): Promise<void> {
+export async function waitForUnwind(actor: Actor, ms: number): Promise<void> {
   if (actor.running !== undefined) await within(actor.runtime, ms, actor.running)
 }
 
@@ -58,7 +58,7 @@ export async function shutDownAll(runtime: Runtime): Promise<void> {
       else await shutDown(actor, runtime.pid, behaviour?.shutdownMs ?? DEFAULT_SHUTDOWN_MS)
       if (unwindMs <= 0 || actor.running === undefined) continue
       const before = clock.monotonic()
-      await unwound(actor, unwindMs)
+      await waitForUnwind(actor, unwindMs)
       unwindMs -= clock.monotonic() - before
     }
   }

@@ -46,7 +46,7 @@ export class AsyncContext {
       workTime: clock.workTime.bind(clock),
       setTimer: (ms, fire, keepAlive) =>
         resource.runInAsyncScope(clock.setTimer, clock, ms, fire, keepAlive),
-      nextTurn: (task) => resource.runInAsyncScope(clock.nextTurn, clock, task),
+      setImmediate: (task) => resource.runInAsyncScope(clock.setImmediate, clock, task),
     }
   }
 

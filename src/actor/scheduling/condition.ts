@@ -34,7 +34,7 @@ export class Condition<K = void> {
   ): Promise<boolean> {
     return context.waitFor('a condition', undefined, (wait) => {
       const met = predicate()
-      if (met || deadline.signal?.aborted) return wait.resolveInTurn(met)
+      if (met || deadline.signal?.aborted) return wait.scheduleResolve(met)
       const settle = (met: boolean): void => wait.resolve(met)
       wait.onSettled(this.#subscribe(context.runtime, key, predicate, deadline, settle))
     })

@@ -1,6 +1,6 @@
 import type { Actor } from '../actor.js'
 import type { ListNode } from '../collections/linked-list.js'
-import type { Source } from '../mailbox.js'
+import type { MessageSource } from '../mailbox.js'
 import { ProcessId } from '../pid.js'
 import type { ExitHook } from '../ports.js'
 import type { AnyPid, Key } from '../types.js'
@@ -10,7 +10,7 @@ import type { Timer, TimerHandler } from './timers.js'
  * `sendAfter`. A key is looked up when the time has come. The send is forced, since its sender
  * could not catch 'overloaded'.
  */
-export class DelayedSend implements TimerHandler, Source, ExitHook {
+export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
   cancelled = false
   readonly #sender: Actor
   readonly #to: AnyPid | Key

@@ -78,7 +78,7 @@ export class Scheduler {
 
   readonly #work = (): void => {
     if ((this.#budget <= 0 || this.#allowance <= 0) && !this.#renew()) {
-      this.#clock.nextTurn(this.#startSlice)
+      this.#clock.setImmediate(this.#startSlice)
       return
     }
     const queue = this.#queue

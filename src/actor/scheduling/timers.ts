@@ -97,7 +97,7 @@ export class Timers implements Task {
   }
 
   /** How long it is until a timer that keeps the program running fires. It may be `Infinity`. */
-  untilAwaited(): number {
+  msUntilKeepAliveTimer(): number {
     let first = Number.POSITIVE_INFINITY
     for (const [deadline, { timers }] of this.#batches) {
       if (deadline < first && timers.items().some((timer) => timer.keepAlive)) first = deadline
@@ -132,7 +132,7 @@ export class Timers implements Task {
   #watchTurn(): void {
     if (this.#turnWatched) return
     this.#turnWatched = true
-    this.#clock.nextTurn(this.#endTurn)
+    this.#clock.setImmediate(this.#endTurn)
   }
 
   readonly #endTurn = (): void => {

@@ -75,18 +75,18 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
     this.exitHook = undefined
     if (!this.#settle()) return
     this.#refuse(error)
-    if (tie !== undefined) this.#waiter.runtime.env.clock.nextTurn(() => tie.remove())
+    if (tie !== undefined) this.#waiter.runtime.env.clock.setImmediate(() => tie.remove())
   }
 
   /** For an answer that may be known at once: a loop that asks again and again lets others run. */
-  resolveInTurn(value: T): void {
+  scheduleResolve(value: T): void {
     const { scheduler } = this.#waiter.runtime
     if (scheduler.admit()) this.resolve(value)
     else scheduler.defer(() => this.resolve(value))
   }
 
   /** Through the run queue, so that a loop which retries at once cannot starve the node. */
-  rejectInTurn(error: unknown): void {
+  scheduleReject(error: unknown): void {
     this.#waiter.runtime.scheduler.defer(() => this.reject(error))
   }
 
@@ -110,27 +110,31 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
   }
 
   /** Applies a user's timeout and signal. Throws if they are wrong or the signal is aborted. */
-  obey(options: CallOptions | undefined, defaultTimeoutMs: number, expiry?: () => void): void {
+  applyOptions(
+    options: CallOptions | undefined,
+    defaultTimeoutMs: number,
+    expiry?: () => void,
+  ): void {
     if (options !== undefined) {
       checkFields('the options', options, CALL_CHECKS)
       this.#timeoutGiven = options.timeout !== undefined
       if (options.signal !== undefined) this.#rejectOnAbort(options.signal)
     }
-    this.limit(options?.timeout ?? defaultTimeoutMs, expiry)
+    this.expireAfter(options?.timeout ?? defaultTimeoutMs, expiry)
   }
 
   /**
    * After `ms`, runs `expiry`, or else rejects with 'timeout'. Most waits are over within their
    * turn, so the time only starts to count at the end of the turn.
    */
-  limit(ms: number, expiry?: () => void): void {
+  expireAfter(ms: number, expiry?: () => void): void {
     if (ms === Number.POSITIVE_INFINITY) return
     this.#timeoutMs = ms
     this.#expiry = expiry
     this.#timeout = this.#waiter.runtime.timers.afterTurn(this)
   }
 
-  outlast(defaultTimeoutMs: number, expiry: () => void, over: () => void): void {
+  extendTimeout(defaultTimeoutMs: number, expiry: () => void, over: () => void): void {
     if (this.settled) {
       this.#waiter.runtime.scheduler.defer(over)
       return

@@ -70,9 +70,11 @@ class Partition {
 
   next(context: BaseContext, options: CallOptions | undefined): Promise<bigint> {
     return context.waitFor('an id of partition', this.#number, (wait) => {
-      wait.obey(options, this.#coordination.failoverMs, () => wait.reject(this.#unreachable()))
+      wait.applyOptions(options, this.#coordination.failoverMs, () =>
+        wait.reject(this.#unreachable()),
+      )
       if (this.#waiting.size === 0 && this.#issuer?.ready) {
-        wait.resolveInTurn(this.#issuer.take())
+        wait.scheduleResolve(this.#issuer.take())
         return
       }
       this.#waiting.add(wait)

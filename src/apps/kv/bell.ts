@@ -18,7 +18,9 @@ export class Bell {
 
   /** As `wait`, but it keeps the program running, and rejects when `signal` aborts. */
   waitAsUser(context: BaseContext, heard: number, ms: number, signal?: AbortSignal): Promise<void> {
-    return this.#listen(context, heard, (wait) => wait.obey({ signal }, ms, () => wait.resolve()))
+    return this.#listen(context, heard, (wait) =>
+      wait.applyOptions({ signal }, ms, () => wait.resolve()),
+    )
   }
 
   #listen(context: BaseContext, heard: number, limit: (wait: Wait<void>) => void): Promise<void> {
@@ -26,7 +28,7 @@ export class Bell {
       limit(wait)
       this.#waits.add(wait)
       wait.onSettled(() => this.#waits.delete(wait))
-      if (this.rings !== heard) wait.resolveInTurn()
+      if (this.rings !== heard) wait.scheduleResolve()
     })
   }
 }

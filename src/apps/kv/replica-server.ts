@@ -43,7 +43,7 @@ export const ReplicaServer = defineServer({
     })
     if (!actor.isLive()) {
       storage.close()
-      await actor.refuse()
+      await actor.rejectStopped()
     }
     const replica = new Replica(actor, storage, settings)
     const handOver = (): Promise<void> => leave(replica)

@@ -5,9 +5,9 @@ import {
   type Actor,
   aCount,
   aDuration,
+  BaseBehaviour,
   checkBehaviour,
   checkFields,
-  Launcher,
   ownLocalName,
   type Startup,
 } from '../../kit/index.js'
@@ -51,8 +51,8 @@ function treeOf(settings: Settings): Behaviour<void, unknown> {
 }
 
 /** A supervisor whose children depend on its argument. */
-class KvBehaviour extends Launcher {
-  readonly answers = true
+class KvBehaviour extends BaseBehaviour {
+  readonly acceptsCalls = true
   override readonly shutdownMs = Number.POSITIVE_INFINITY
 
   launch(actor: Actor, options: unknown = {}, startup: Startup): void {

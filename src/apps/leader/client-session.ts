@@ -107,9 +107,9 @@ export class Courier {
     }
     const ring = (): void => this.#giveUp(pending)
     const { failoverMs } = this.#coordination
-    if (caller?.outlast === undefined)
+    if (caller?.extendTimeout === undefined)
       pending.timer = runtime.timers.after(failoverMs, { fire: ring }, false)
-    else caller.outlast(failoverMs, ring, () => this.#pending.delete(number))
+    else caller.extendTimeout(failoverMs, ring, () => this.#pending.delete(number))
     this.#pending.set(number, pending)
     if (this.#welcomed) this.#send(pending)
   }

@@ -66,8 +66,8 @@ export class TermContext extends BaseContext {
     return this.#tenure.addExitHook(tie)
   }
 
-  override refuse(): Promise<never> {
-    return this.#tenure.refuse()
+  override rejectStopped(): Promise<never> {
+    return this.#tenure.rejectStopped()
   }
 
   broadcast(message: unknown): void {
@@ -131,7 +131,7 @@ export class TermContext extends BaseContext {
   }
 
   receive(first?: Match | number, second?: number): Promise<unknown> {
-    return this.isLive() ? this.#instance.receive(first, second) : this.refuse()
+    return this.isLive() ? this.#instance.receive(first, second) : this.rejectStopped()
   }
 
   [Symbol.asyncIterator](): AsyncIterator<unknown> {

@@ -7,14 +7,14 @@ import { RookeryError } from '../../api.js'
 import {
   type Actor,
   checkValue,
+  DeferredReply,
   decodeValue,
+  ErrorReply,
   encodeValue,
   exited,
-  Failure,
   forceSend,
   ignore,
   isThenable,
-  Later,
   type ProcessId,
   portable,
 } from '../../kit/index.js'
@@ -135,13 +135,13 @@ export class Changes {
     try {
       if (draft !== undefined) this.#blindSpots.checkUnchanged()
       if (journal.full) throw new RookeryError('overloaded', BACKLOG)
-      if (asker !== undefined && result instanceof Failure) throw result.error
+      if (asker !== undefined && result instanceof ErrorReply) throw result.error
       const [outcome, value] = outcomeOf(asker?.cast === false ? result : undefined)
       const receipt = asker && ([asker.courier, asker.number, outcome, value, asker.read] as const)
       const recorded = this.#record(draft, outbox, receipt)
       if (outbox.effects.length > 0) journal.whenCommitted(() => this.#perform(outbox))
       if (asker === undefined) return
-      if (outcome === 'deferred') this.#follow(asker, (result as Later<unknown>).promise)
+      if (outcome === 'deferred') this.#follow(asker, (result as DeferredReply<unknown>).promise)
       else if (!recorded) this.#answerInTurn(asker, outcome, value)
     } catch (error) {
       const { runtime, pid, label } = this.tenure.actor
@@ -240,6 +240,6 @@ function mostBytesOf(record: LogRecord): number {
 }
 
 function outcomeOf(result: unknown): [Outcome, unknown] {
-  if (result instanceof Later) return ['deferred', undefined]
+  if (result instanceof DeferredReply) return ['deferred', undefined]
   return ['resolved', detach(result)]
 }

@@ -41,7 +41,7 @@ export class RemoteCaller implements Caller {
   }
 
   /** The verdict is the caller's own, since its timeout cannot wait for one from here. */
-  outlast(defaultTimeoutMs: number, _expiry: () => void, over: () => void): void {
+  extendTimeout(defaultTimeoutMs: number, _expiry: () => void, over: () => void): void {
     this.onWithdrawn(over)
     this.#connection.send(Kind.outlast, 0, this.#ref, undefined, defaultTimeoutMs)
   }
@@ -71,5 +71,5 @@ export function outlastCall(
     caller?.reject(new RookeryError('unknownOutcome', message))
   }
   if (caller === undefined) withdraw()
-  else caller.outlast?.(defaultTimeoutMs as number, expiry, withdraw)
+  else caller.extendTimeout?.(defaultTimeoutMs as number, expiry, withdraw)
 }

@@ -2,7 +2,7 @@
 // an earlier incarnation never reaches a process of a later one.
 
 import type { Actor } from '../../actor/actor.js'
-import type { Launcher, LaunchOptions } from '../../actor/launch.js'
+import type { BaseBehaviour, LaunchOptions } from '../../actor/launch.js'
 import type { Origin, ProcessId } from '../../actor/pid.js'
 import type { Router } from '../../actor/ports.js'
 import type { Runtime } from '../../actor/runtime.js'
@@ -22,7 +22,7 @@ const ENDED_IN_ONE_TURN = 256
 export class RemoteRouter implements Router, MeshObserver {
   readonly #runtime: Runtime
   readonly #mesh: Mesh
-  readonly #exposed: ReadonlyMap<string, Launcher>
+  readonly #exposed: ReadonlyMap<string, BaseBehaviour>
   readonly #sessions = new Map<Origin, Session>()
   /** What is still to be ended of the connections that were lost, by the name of the node. */
   readonly #remains = new Map<string, Generator<void>>()
@@ -30,7 +30,7 @@ export class RemoteRouter implements Router, MeshObserver {
   readonly #former = new Set<string>()
   readonly #subscriptions = new Set<Subscription>()
 
-  constructor(runtime: Runtime, mesh: Mesh, exposes: readonly Launcher[]) {
+  constructor(runtime: Runtime, mesh: Mesh, exposes: readonly BaseBehaviour[]) {
     this.#runtime = runtime
     this.#mesh = mesh
     this.#exposed = new Map(exposes.map((behaviour) => [behaviour.name as string, behaviour]))
@@ -84,7 +84,7 @@ export class RemoteRouter implements Router, MeshObserver {
 
   start(
     node: string,
-    behaviour: Launcher,
+    behaviour: BaseBehaviour,
     arg: unknown,
     options: LaunchOptions,
     parent: Actor | undefined,

@@ -3,10 +3,10 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { ListNode } from '../../actor/collections/linked-list.js'
-import type { Launcher, LaunchOptions } from '../../actor/launch.js'
+import type { BaseBehaviour, LaunchOptions } from '../../actor/launch.js'
 import { Request } from '../../actor/mailbox.js'
 import type { ProcessId } from '../../actor/pid.js'
-import type { Caller, Observer } from '../../actor/ports.js'
+import type { Caller, ExitObserver } from '../../actor/ports.js'
 import type { Runtime } from '../../actor/runtime.js'
 import type { Wait } from '../../actor/scheduling/wait.js'
 import type { ProcessMonitor } from '../../actor/subscription.js'
@@ -25,18 +25,22 @@ export class Session implements Recipient {
   readonly connection: Connection
   readonly links: RemoteLinks
   readonly #runtime: Runtime
-  readonly #exposed: ReadonlyMap<string, Launcher>
+  readonly #exposed: ReadonlyMap<string, BaseBehaviour>
   readonly #callers = new RefTable<Caller>()
   readonly #monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
-  readonly #watchers = new Map<number, ListNode<Observer>>()
+  readonly #watchers = new Map<number, ListNode<ExitObserver>>()
   readonly #lingering: Lingering = new Map()
   /** The processes that the peer is starting here. Nobody else has their pids yet. */
   readonly #starting = new Set<Actor>()
   /** Runs of messages to one process are common, and finding a pid by its number is slow. */
   #lastTarget: ProcessId
 
-  constructor(runtime: Runtime, connection: Connection, exposed: ReadonlyMap<string, Launcher>) {
+  constructor(
+    runtime: Runtime,
+    connection: Connection,
+    exposed: ReadonlyMap<string, BaseBehaviour>,
+  ) {
     this.#runtime = runtime
     this.connection = connection
     this.#exposed = exposed
@@ -56,7 +60,7 @@ export class Session implements Recipient {
   }
 
   start(
-    behaviour: Launcher,
+    behaviour: BaseBehaviour,
     arg: unknown,
     options: LaunchOptions,
     parent: Actor | undefined,

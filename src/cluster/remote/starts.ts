@@ -8,8 +8,8 @@
 import type { Actor } from '../../actor/actor.js'
 import { aCount, aDuration, checkFields, someText } from '../../actor/arguments.js'
 import {
+  type BaseBehaviour,
   checkName,
-  type Launcher,
   type LaunchOptions,
   launch,
   type Starter,
@@ -61,7 +61,7 @@ export class PendingStart implements Caller {
     this.#wait = wait
   }
 
-  ask(ref: number, behaviour: Launcher, arg: unknown, options: LaunchOptions): void {
+  ask(ref: number, behaviour: BaseBehaviour, arg: unknown, options: LaunchOptions): void {
     if (behaviour.name === undefined) {
       const message = 'a behaviour needs a name to be started on another node, which `exposes` it'
       throw new RookeryError('badArgument', message)
@@ -70,7 +70,7 @@ export class PendingStart implements Caller {
     const request = { behaviour: behaviour.name, name, label, mailboxLimit, timeout }
     this.#connection.send(Kind.start, this.#parent?.pid.id ?? 0, ref, request, arg, 'arg')
     this.#options = options
-    if (timeout !== undefined) this.#wait.limit(timeout, () => this.#expire('timed out'))
+    if (timeout !== undefined) this.#wait.expireAfter(timeout, () => this.#expire('timed out'))
     this.#wait.onSettled(() => {
       if (!this.#answered) this.#connection.send(Kind.withdraw, 0, ref)
     })
@@ -133,7 +133,7 @@ export class PendingStart implements Caller {
  */
 export function serveStart(
   runtime: Runtime,
-  exposed: ReadonlyMap<string, Launcher>,
+  exposed: ReadonlyMap<string, BaseBehaviour>,
   request: unknown,
   arg: unknown,
   caller: RemoteCaller,

@@ -105,7 +105,7 @@ export class Outbox implements Task {
     } else if (!this.#flushDue) {
       this.#flushDue = true
       if (prompt) this.#runtime.scheduler.schedule(this)
-      else this.#runtime.env.clock.nextTurn(this.#flush)
+      else this.#runtime.env.clock.setImmediate(this.#flush)
     }
   }
 

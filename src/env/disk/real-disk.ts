@@ -52,7 +52,7 @@ export async function readIfThere(path: string): Promise<Uint8Array | undefined>
 
 class RealFolder implements Folder {
   readonly path: string
-  readonly place: string
+  readonly identity: string
   readonly #lock: FolderLock
   readonly #logs = new Set<FileHandle>()
   readonly #jotters = new Map<string, FileHandle>()
@@ -65,7 +65,7 @@ class RealFolder implements Folder {
 
   constructor(path: string, place: string, lock: FolderLock) {
     this.path = path
-    this.place = place
+    this.identity = place
     this.#lock = lock
   }
 
@@ -94,7 +94,7 @@ class RealFolder implements Folder {
     })
   }
 
-  jot(name: string, bytes: Uint8Array): Promise<void> {
+  overwrite(name: string, bytes: Uint8Array): Promise<void> {
     return this.#perform(name, async (path) => {
       const file = this.#jotters.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
       this.#jotters.set(name, file)

@@ -4,7 +4,7 @@ import { isAscii } from 'node:buffer'
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs'
 import { brotliCompressSync, constants as zlib } from 'node:zlib'
 import { systemCode } from '../disk/synced-files.js'
-import type { Found, LineQuery, TextPart } from '../env.js'
+import type { LineQuery, SearchResult, TextPart } from '../env.js'
 import { compilePattern, type LinePattern } from './line-pattern.js'
 
 /** Longer than any line of a log, and small enough to stay in the processor's cache. */
@@ -26,7 +26,7 @@ export class LineScan {
   }
 
   /** `goesOn` hears the size of each block that has been searched, and may end the step. */
-  next(goesOn: (bytes: number) => boolean = () => true): Found {
+  next(goesOn: (bytes: number) => boolean = () => true): SearchResult {
     const output: Buffer[] = []
     let done = false
     for (let written = 0; !done && written < STEP_OUTPUT_BYTES; ) {

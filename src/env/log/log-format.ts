@@ -2,7 +2,7 @@ import { createRequire } from 'node:module'
 import type Pino from 'pino'
 import { printable } from '../errors.js'
 
-export interface LogRecord {
+export interface LogEvent {
   readonly level: 'info' | 'warn' | 'error'
   readonly time: number
   readonly fields: Readonly<Record<string, unknown>>
@@ -10,7 +10,7 @@ export interface LogRecord {
 }
 
 /** Turns records into JSON lines. It loads pino, which takes longer than the rest of a start. */
-export function lineFormatter(): (record: LogRecord) => string {
+export function lineFormatter(): (record: LogEvent) => string {
   const pino: typeof Pino = createRequire(import.meta.url)('pino')
   let line = ''
   const logger = pino(

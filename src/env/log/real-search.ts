@@ -1,7 +1,7 @@
 // A search in a thread of its own, since a regular expression can be stopped only from outside.
 
 import { Worker } from 'node:worker_threads'
-import type { Found, LineQuery, LineSearch, TextPart } from '../env.js'
+import type { LineQuery, LineSearch, SearchResult, TextPart } from '../env.js'
 import { printable, RookeryError } from '../errors.js'
 import { causeOf } from './line-pattern.js'
 
@@ -19,7 +19,7 @@ export interface Assignment {
 export class RealSearch implements LineSearch {
   readonly #searchedKiB = new Int32Array(new SharedArrayBuffer(4))
   readonly #worker: Worker
-  #step: { resolve(found: Found): void; reject(error: Error): void } | undefined
+  #step: { resolve(found: SearchResult): void; reject(error: Error): void } | undefined
   #failure: Error | undefined
 
   constructor(query: LineQuery, parts: readonly TextPart[]) {
@@ -27,7 +27,7 @@ export class RealSearch implements LineSearch {
     // The program's own flags, such as --input-type or --inspect, are not meant for this thread.
     const options = { workerData, execArgv: [] }
     this.#worker = new Worker(new URL('search-worker.js', import.meta.url), options)
-    this.#worker.on('message', (found: Found) => this.#step?.resolve(found))
+    this.#worker.on('message', (found: SearchResult) => this.#step?.resolve(found))
     this.#worker.on('error', (error) => {
       // V8 finds out that an expression is too large only when it first runs it.
       const cause = error instanceof SyntaxError ? causeOf(error) : error.message
@@ -35,7 +35,7 @@ export class RealSearch implements LineSearch {
     })
   }
 
-  next(): Promise<Found> {
+  next(): Promise<SearchResult> {
     if (this.#failure !== undefined) return Promise.reject(this.#failure)
     Atomics.store(this.#searchedKiB, 0, 0)
     const watchdog = setInterval(() => {
@@ -43,7 +43,7 @@ export class RealSearch implements LineSearch {
       const message = 'the pattern takes too long, and was stopped; simplify it, or use -F'
       this.#end(new RookeryError('timeout', message))
     }, LOOK_MS)
-    return new Promise<Found>((resolve, reject) => {
+    return new Promise<SearchResult>((resolve, reject) => {
       this.#step = { resolve, reject }
       this.#worker.postMessage('next')
     }).finally(() => clearInterval(watchdog))

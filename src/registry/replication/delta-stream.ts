@@ -101,14 +101,14 @@ export class DeltaStream {
   #pumpNextTurn(): void {
     if (this.#pumpDue) return
     this.#pumpDue = true
-    this.#clock.nextTurn(this.#pump)
+    this.#clock.setImmediate(this.#pump)
   }
 
   readonly #pump = (): void => {
     if (this.#closed) return
     this.#pumpDue = !this.#channel.hasRoom(this.#peer)
     if (this.#pumpDue) {
-      void this.#channel.drain(this.#peer).then(() => this.#clock.nextTurn(this.#pump))
+      void this.#channel.drain(this.#peer).then(() => this.#clock.setImmediate(this.#pump))
       return
     }
     this.#flush()

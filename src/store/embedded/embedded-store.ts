@@ -319,7 +319,7 @@ export class EmbeddedStore extends Store {
     if (hasPassed(this.#runtime, limit)) throw noQuorum()
     if (this.#turnPending) return
     this.#turnPending = true
-    this.#runtime.env.clock.nextTurn(this.#endTurn)
+    this.#runtime.env.clock.setImmediate(this.#endTurn)
   }
 
   readonly #endTurn = (): void => {

@@ -13,7 +13,7 @@ const RECORD_MS = 0.001
 /** Two ends of a wire. The far one's clock moves by `costOf` each message that it takes in. */
 function wired(costOf) {
   const far = { received: 0, work: 0, closedAt: undefined, frames: 0 }
-  const clock = { workTime: () => far.work, nextTurn: setImmediate }
+  const clock = { workTime: () => far.work, setImmediate }
   const runtime = { env: { clock }, scheduler: new Scheduler(clock, new AsyncContext()) }
   const ends = [0, 1].map((side) => {
     const send = (frame) => {

@@ -28,20 +28,20 @@ export function diskContract(test, withDisk) {
       await folder.remove('missing')
     }))
 
-  test('a folder has the same place after a reopening, and another folder has another', () =>
+  test('a folder has the same identity after a reopening, and another folder has another', () =>
     withFolder(async (folder, reopen, disk) => {
       await folder.replace('a', bytes('a'))
       const other = await disk.open(`${folder.path}/other`)
       await other.close()
-      assert.equal((await reopen()).place, folder.place)
-      assert.notEqual(other.place, folder.place)
+      assert.equal((await reopen()).identity, folder.identity)
+      assert.notEqual(other.identity, folder.identity)
     }))
 
-  test('what was jotted last is there after a reopening, also in a file that was removed before', () =>
+  test('what overwrite wrote last is there after a reopening, also in a file that was removed before', () =>
     withFolder(async (folder, reopen) => {
-      await folder.jot('a', bytes('gone'))
+      await folder.overwrite('a', bytes('gone'))
       await folder.remove('a')
-      for (const text of ['9', '10']) await folder.jot('a', bytes(text))
+      for (const text of ['9', '10']) await folder.overwrite('a', bytes(text))
       assert.equal(await textOf(await reopen(), 'a'), '10')
     }))
 

@@ -55,7 +55,7 @@ export class GroupCommit {
   set(row: string, value: Buffer | undefined): void {
     if (this.#open === undefined) {
       this.#open = new Batch()
-      if (this.#sealed === undefined) this.#clock.nextTurn(this.#commit)
+      if (this.#sealed === undefined) this.#clock.setImmediate(this.#commit)
     }
     this.#open.changes.set(row, value)
     this.#open.bytes += row.length + (value?.length ?? 0)
@@ -89,7 +89,7 @@ export class GroupCommit {
     if (this.#closed) return
     this.#sealed?.settle(true)
     this.#sealed = undefined
-    if (this.#open !== undefined) this.#clock.nextTurn(this.#commit)
+    if (this.#open !== undefined) this.#clock.setImmediate(this.#commit)
   }
 
   readonly #failed = (error: Error): void => {

@@ -112,7 +112,7 @@ export class Journal {
   #sendNextTurn(): void {
     if (this.#turnPending || this.#commits.length === this.#underWay) return
     this.#turnPending = true
-    this.#seat.runtime.env.clock.nextTurn(this.#send)
+    this.#seat.runtime.env.clock.setImmediate(this.#send)
   }
 
   readonly #send = (): void => {

@@ -66,7 +66,7 @@ export function operationsClient(ctx: Context): OperationsClient {
     },
     result: (id, options) =>
       context.waitFor<never>('the result of operation', id, (wait) => {
-        wait.obey(options, Number.POSITIVE_INFINITY)
+        wait.applyOptions(options, Number.POSITIVE_INFINITY)
         runtime.demand(Endings).add(keyOf(id), wait as unknown as Wait)
       }),
     status: (id, options) => ask('a status', options, (inquiry) => status(inquiry, keyOf(id))),

@@ -136,7 +136,7 @@ class Assistant implements Taker {
 
   #fillSlots(): void {
     this.#woken = false
-    if (this.#backlog.catchUp()) this.#manager.runtime.env.clock.nextTurn(() => this.wake())
+    if (this.#backlog.catchUp()) this.#manager.runtime.env.clock.setImmediate(() => this.wake())
     while (this.#running.size < this.#concurrency && !this.#manager.runtime.stopping) {
       const job = this.#backlog.take()
       if (job === undefined) return

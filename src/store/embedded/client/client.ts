@@ -43,7 +43,7 @@ export class Client {
   list(state: StoreState, prefix: string): Promise<Listing> {
     const release = this.watches.retain(state.revision)
     const listing = inSlices(this.#runtime, state.list(prefix))
-    return listing.finally(() => this.#runtime.env.clock.nextTurn(release))
+    return listing.finally(() => this.#runtime.env.clock.setImmediate(release))
   }
 
   noteData(): void {

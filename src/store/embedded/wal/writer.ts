@@ -205,7 +205,7 @@ export class Journal {
 
   async #noteLength(): Promise<void> {
     const name = lengthFile((this.#manifest as Manifest).number)
-    await this.#insist(name, () => this.#folder.jot(name, note(`${this.#logBytes}`)))
+    await this.#insist(name, () => this.#folder.overwrite(name, note(`${this.#logBytes}`)))
     this.#sealAt = this.#runtime.env.clock.monotonic() + QUIET_MS
   }
 

@@ -149,7 +149,7 @@ function committing() {
   }
   const rows = new GroupCommit(
     table,
-    { nextTurn: (turn) => turns.push(turn) },
+    { setImmediate: (turn) => turns.push(turn) },
     { sealing() {}, failed() {} },
   )
   const settle = async () => {

@@ -80,7 +80,7 @@ test(
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined })
     const revoke = (lease) => storeOf(node).revoke(lease, limitOn(node))
-    const nextTurn = () => new Promise((resolve) => node.runtime.env.clock.nextTurn(resolve))
+    const nextTurn = () => new Promise((resolve) => node.runtime.env.clock.setImmediate(resolve))
     const [first, second] = [await fill(node), await fill(node)]
     const state = await stateOf(node)
     slowDown(node)
