@@ -147,7 +147,7 @@ export async function asTool<T>(
     throw new UsageError('say where the cluster is, with --config, --seeds or ROOKERY_SEEDS')
   }
   const node = await startNode({ hidden: true, seeds, logger: false })
-  storeOf(contextOf(node).runtime).lookOn()
+  storeOf(contextOf(node).runtime).deferJoin()
   try {
     await reach(node, seeds)
     return await tool(node)

@@ -6,7 +6,7 @@ import type { Runtime } from '../actor/runtime.js'
 import { deadlineIn } from '../actor/scheduling/deadline.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { Folder } from '../env/env.js'
-import { note, readNote } from '../store/embedded/wal/frame.js'
+import { readTextFrame, textFrame } from '../store/embedded/wal/frame.js'
 import { recover } from '../store/retry.js'
 import type { LeaseId, Store } from '../store/store.js'
 
@@ -14,11 +14,11 @@ const FILE = 'lease'
 
 /** A note that fails costs the next run only time. */
 export function noteLease(runtime: Runtime, store: Store, folder: Folder, lease: LeaseId): void {
-  folder.replace(FILE, note(ownerOf(runtime, store, folder) + lease)).catch(ignore)
+  folder.replace(FILE, textFrame(ownerOf(runtime, store, folder) + lease)).catch(ignore)
 }
 
 export async function readLeaseNote(folder: Folder): Promise<string | undefined> {
-  return readNote(await folder.read(FILE))
+  return readTextFrame(await folder.read(FILE))
 }
 
 export async function revokeNotedLease(

@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { isNodeName } from '../actor/pid.js'
 import type { Env, Folder } from '../env/env.js'
 import { printable, RookeryError } from '../env/errors.js'
-import { damaged, isStoreFile, type ReadableFolder } from '../store/embedded/wal/reader.js'
+import { damagedFile, isStoreFile, type ReadableFolder } from '../store/embedded/wal/reader.js'
 import type { NodeOptions } from './options.js'
 
 const LABEL = 'node.json'
@@ -38,14 +38,14 @@ export async function openDataDir(
 export async function readLabel(folder: ReadableFolder): Promise<{ name: string } | undefined> {
   const bytes = await folder.read(LABEL)
   if (bytes === undefined) {
-    if ((await folder.list()).some(isStoreFile)) throw damaged(folder, LABEL, 'it is missing')
+    if ((await folder.list()).some(isStoreFile)) throw damagedFile(folder, LABEL, 'it is missing')
     return undefined
   }
   let label: { format?: unknown; name?: unknown } | null
   try {
     label = JSON.parse(new TextDecoder().decode(bytes))
   } catch {
-    throw damaged(folder, LABEL, 'it is not JSON')
+    throw damagedFile(folder, LABEL, 'it is not JSON')
   }
   if (typeof label?.format === 'number' && label.format > FORMAT) {
     throw new RookeryError(
@@ -55,7 +55,7 @@ export async function readLabel(folder: ReadableFolder): Promise<{ name: string 
     )
   }
   if (label?.format !== FORMAT || !isNodeName(label.name)) {
-    throw damaged(folder, LABEL, "it lacks the format or the node's name")
+    throw damagedFile(folder, LABEL, "it lacks the format or the node's name")
   }
   return { name: label.name }
 }

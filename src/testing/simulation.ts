@@ -4,7 +4,7 @@ import { aBoolean, aCount, aDuration, checkFields, expecting } from '../actor/ar
 import type { ActorNode } from '../actor/node-types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { checkNodeOptions, DEFAULT_LEASE_MS, type NodeOptions } from '../node/options.js'
-import { MOST_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'
+import { MAX_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'
 import { Machine, SECRET } from './machine.js'
 import type { Random } from './random.js'
 import type { DiskFaults, NetworkFaults, SimulatedNode, Simulation } from './types.js'
@@ -81,7 +81,7 @@ export class Controls implements Simulation {
       names.map((name) => this.startNode({ dataDir: '/data', ...options, seeds, name })),
     )
     // Nodes that join other seeds may find the seats taken.
-    const voters = options.seeds === undefined ? Math.min(size, MOST_VOTERS) : 0
+    const voters = options.seeds === undefined ? Math.min(size, MAX_VOTERS) : 0
     const members = options.hidden ? [] : names
     const deadline = this.elapsed() + FORMING_MS
     while (!nodes.every((node) => sees(node, members, voters))) {

@@ -2,7 +2,7 @@
 
 import { EventEmitter } from 'node:events'
 import { hasCode } from '../../dist/env/errors.js'
-import { SHORTEST_LEASE_MS } from '../../dist/store/embedded/state/lessor.js'
+import { MIN_LEASE_MS } from '../../dist/store/embedded/state/lessor.js'
 
 const MOMENT_MS = 2000
 
@@ -45,7 +45,7 @@ export class Chaos {
 
   /** The longest lease that a node of this seed may be granted. */
   get longestLease() {
-    return Math.max(SHORTEST_LEASE_MS, ...this.leases)
+    return Math.max(MIN_LEASE_MS, ...this.leases)
   }
 
   /** The nodes that are running now, paused ones too. */

@@ -31,7 +31,7 @@ import { authority, type Diagnosis, diagnose } from './lifecycle/remove-member.j
 import type { Question } from './messages.js'
 import { examineLog } from './replica.js'
 import { type Command, commandOf, GRANT, REVOKE } from './state/commands.js'
-import { SHORTEST_LEASE_MS } from './state/lessor.js'
+import { MIN_LEASE_MS } from './state/lessor.js'
 import type { Result, StoreState } from './state/state.js'
 import { readStoredLog, type StoredLog } from './wal/reader.js'
 
@@ -56,7 +56,7 @@ export class EmbeddedStore extends Store {
     this.#runtime = runtime
     this.#folder = folder
     this.#dataMark = folder && new DataMark(folder)
-    const leaseMs = Math.max(SHORTEST_LEASE_MS, settings.leaseMs)
+    const leaseMs = Math.max(MIN_LEASE_MS, settings.leaseMs)
     this.#settings = { ...settings, leaseMs, onlooker: false }
     this.#client = new Client(runtime)
   }
@@ -121,7 +121,7 @@ export class EmbeddedStore extends Store {
   }
 
   async grant(ms: number, limit: Deadline): Promise<Lease> {
-    return (await this.#propose([GRANT, Math.max(SHORTEST_LEASE_MS, ms)], limit)) as Lease
+    return (await this.#propose([GRANT, Math.max(MIN_LEASE_MS, ms)], limit)) as Lease
   }
 
   async renew(id: LeaseId, limit: Deadline): Promise<Lease | undefined> {
@@ -213,7 +213,7 @@ export class EmbeddedStore extends Store {
   }
 
   /** For a tool that has met no node yet: it fetches no copy of the store until `ready` is called. */
-  lookOn(): void {
+  deferJoin(): void {
     this.#settings.onlooker = true
   }
 

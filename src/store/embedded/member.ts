@@ -14,11 +14,11 @@ import type { Card } from './member-status.js'
 import type { MemberMessage } from './messages.js'
 import type { Contact, Roster } from './peer-table.js'
 import { type Contents, Replica } from './replica.js'
-import { SHORTEST_LEASE_MS } from './state/lessor.js'
+import { MIN_LEASE_MS } from './state/lessor.js'
 import type { Result } from './state/state.js'
 
 /** Within the shortest grace, even if clocks run at different rates. */
-const REPRIEVE_MS = 0.9 * SHORTEST_LEASE_MS
+const REPRIEVE_MS = 0.9 * MIN_LEASE_MS
 
 export interface Surroundings {
   readonly runtime: Runtime

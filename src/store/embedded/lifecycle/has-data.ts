@@ -4,7 +4,7 @@
 
 import type { Folder } from '../../../env/env.js'
 import type { Cluster } from '../member-status.js'
-import { note, readNote } from '../wal/frame.js'
+import { readTextFrame, textFrame } from '../wal/frame.js'
 
 const FILE = 'has-data'
 
@@ -20,7 +20,7 @@ export class DataMark {
   }
 
   async load(): Promise<void> {
-    this.#origin ??= readNote(await this.#folder.read(FILE))
+    this.#origin ??= readTextFrame(await this.#folder.read(FILE))
   }
 
   names(cluster: Cluster | undefined): boolean {
@@ -37,7 +37,7 @@ export class DataMark {
   }
 
   async #write({ origin }: Cluster): Promise<void> {
-    await this.#folder.replace(FILE, note(origin))
+    await this.#folder.replace(FILE, textFrame(origin))
     this.#origin = origin
   }
 }

@@ -3,7 +3,7 @@
 
 import { includes, isMajority, type MemberId, type Voter } from '../../../raft/configuration.js'
 
-export const MOST_VOTERS = 5
+export const MAX_VOTERS = 5
 
 export interface Field {
   readonly voters: readonly Voter[]
@@ -32,7 +32,7 @@ export function chooseVoters({ voters, present, excused }: Field): Voter[] {
   const promoted = applicants.filter((voter) => fitness(voter) === best)
   // One that is down keeps its seat until another can take it: it may be back for the next failure.
   if (promoted.length === 0 && isMajority({ voters: kept }, isPresent)) return kept
-  return [...kept.filter(({ id }) => isPresent(id)), ...promoted].slice(0, MOST_VOTERS)
+  return [...kept.filter(({ id }) => isPresent(id)), ...promoted].slice(0, MAX_VOTERS)
 }
 
 export function sameVoters(a: readonly Voter[], b: readonly Voter[]): boolean {

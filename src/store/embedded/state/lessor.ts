@@ -8,7 +8,7 @@ import type { StoreState } from './state.js'
 /** After an election or a stall, a holder gets this long to reach the leader. */
 const GRACE_MS = 2000
 /** A shorter lease would not outlast an election. */
-export const SHORTEST_LEASE_MS = 500
+export const MIN_LEASE_MS = 500
 
 export class LeaseClock {
   /** No lease ends before this. */

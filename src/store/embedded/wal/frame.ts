@@ -58,12 +58,12 @@ export function* scanFrames(file: Uint8Array): Steps<Frames> {
 }
 
 /** A file of one frame of text. */
-export function note(text: string): Uint8Array {
+export function textFrame(text: string): Uint8Array {
   return frame(Buffer.from(text), 0)
 }
 
 /** Nothing, if it is damaged. */
-export function readNote(file: Uint8Array | undefined): string | undefined {
+export function readTextFrame(file: Uint8Array | undefined): string | undefined {
   const payload = file && readFrames(file).payloads[0]
   return payload && Buffer.from(payload).toString()
 }

@@ -19,7 +19,7 @@ import type { Ballot } from '../../../raft/raft.js'
 import type { Cluster, Identity } from '../member-status.js'
 import type { Contents } from '../replica.js'
 import * as schemas from '../schemas.js'
-import { frame, readNote, scanFrames } from './frame.js'
+import { frame, readTextFrame, scanFrames } from './frame.js'
 import { type SnapshotHead, SnapshotReader } from './snapshot.js'
 
 export const MANIFEST = 'raft.manifest'
@@ -84,7 +84,7 @@ export function frameOf(record: Manifest | SnapshotHead | LogRecord, offset: num
   return frame(packTokens([record]), offset)
 }
 
-export function damaged(folder: ReadableFolder, file: string, cause: string): RookeryError {
+export function damagedFile(folder: ReadableFolder, file: string, cause: string): RookeryError {
   return new RookeryError(
     'refused',
     `${printable(join(folder.path, file))} is damaged: ${cause}. Nothing was changed. If the ` +
@@ -109,13 +109,13 @@ export async function readStoredLog(
   const snapshot = await readFile(snapshotFile(number), false, readSnapshot)
   const { head, state } = snapshot.value
   // Before the log, which a running node writes first. A power cut may leave less, or garbage.
-  const synced = Number(readNote(await folder.read(lengthFile(number))) ?? 0)
+  const synced = Number(readTextFrame(await folder.read(lengthFile(number))) ?? 0)
   const log = await readFile(logFile(number), true, (frames) => readLog(head, frames))
   if (log.length < synced) {
     const cause =
       `it is cut short or fails its checksum at byte ${log.length}, but ${synced} bytes were ` +
       `synced (to start without the rest, delete ${lengthFile(number)})`
-    throw damaged(folder, logFile(number), cause)
+    throw damagedFile(folder, logFile(number), cause)
   }
   return {
     manifest,
@@ -136,16 +136,20 @@ function* parseFile<T>(
   mayBeTorn: boolean,
   parse: Parser<T>,
 ): Steps<{ value: T; length: number; tornBytes: number }> {
-  if (bytes === undefined) throw damaged(folder, file, 'it is missing')
+  if (bytes === undefined) throw damagedFile(folder, file, 'it is missing')
   const { payloads, length, rest } = yield* scanFrames(bytes)
   // A first frame was synced before the manifest named its file, so no power cut has torn it.
   if (payloads.length === 0 || rest === 'damaged' || (rest === 'torn' && !mayBeTorn)) {
-    throw damaged(folder, file, `the record at byte ${length} is cut short or fails its checksum`)
+    throw damagedFile(
+      folder,
+      file,
+      `the record at byte ${length} is cut short or fails its checksum`,
+    )
   }
   try {
     return { value: yield* parse(payloads), length, tornBytes: bytes.length - length }
   } catch (error) {
-    throw damaged(folder, file, printable((error as Error).message))
+    throw damagedFile(folder, file, printable((error as Error).message))
   }
 }
 

@@ -20,7 +20,7 @@ import type { Raft } from '../../../raft/raft.js'
 import type { Cluster, Identity } from '../member-status.js'
 import type { Replica } from '../replica.js'
 import type { StoreState } from '../state/state.js'
-import { frame, note } from './frame.js'
+import { frame, textFrame } from './frame.js'
 import {
   frameOf,
   type LogRecord,
@@ -205,7 +205,7 @@ export class Journal {
 
   async #noteLength(): Promise<void> {
     const name = lengthFile((this.#manifest as Manifest).number)
-    await this.#insist(name, () => this.#folder.overwrite(name, note(`${this.#logBytes}`)))
+    await this.#insist(name, () => this.#folder.overwrite(name, textFrame(`${this.#logBytes}`)))
     this.#sealAt = this.#runtime.env.clock.monotonic() + QUIET_MS
   }
 

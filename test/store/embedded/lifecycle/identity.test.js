@@ -19,7 +19,7 @@ const identityOf = ({ name }) => drivers.get(name).identity
 /** Has a tool show `cards` to `node` and name a later term. Resolves with whether that counted. */
 async function heeds(sim, node, cards) {
   const tool = await sim.startNode({ hidden: true, logger: false })
-  storeOf(tool).lookOn()
+  storeOf(tool).deferJoin()
   await tool.connect(node.address)
   const driver = drivers.get(tool.name)
   const { own, contacts } = driver.roster

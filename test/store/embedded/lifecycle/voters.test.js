@@ -200,7 +200,7 @@ test(
     await put(nodes[0], 'k', 'v')
     const tool = await sim.startNode({ hidden: true, seeds: [nodes[0].address] })
     const store = storeOf(tool)
-    store.lookOn()
+    store.deferJoin()
     await sim.advance(10_000)
     assert.equal([store.diagnose().leader, store.progress()], [nodes[0].status().leader, undefined])
     await tool.ready({ timeout: 100 })
