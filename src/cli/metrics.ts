@@ -10,8 +10,9 @@ import { formatAddress, parseAddress } from '../env/network/address.js'
 import { Inspector } from '../inspection/inspector.js'
 import type { NodeReport } from '../inspection/report.js'
 import { closeServer, listenOn } from './http-server.js'
+import type { Sections } from './sections.js'
 
-type Report = NodeReport<ProcessId>
+type Report = NodeReport<ProcessId> & Sections
 
 /** A name that ends in `_total` is a counter. With a label, `read` gives a value for each. */
 type Metric = readonly [

@@ -1,14 +1,15 @@
 import { contextOf } from '../actor/context.js'
 import type { ProcessId } from '../actor/pid.js'
 import { printable } from '../env/errors.js'
-import type { Problem, StoreReport, Survey } from '../inspection/report.js'
-import { survey } from '../inspection/survey.js'
+import type { Problem, StoreReport } from '../inspection/report.js'
 import { asArguments, asTool, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
+import { clusterStatus } from './cluster-status.js'
 import { type Command, parse } from './command.js'
 import { bytes, count, duration, percent, progress } from './figures.js'
+import type { ClusterStatus } from './sections.js'
 import { table } from './table.js'
 
-type Cluster = Survey<ProcessId>
+type Cluster = ClusterStatus<ProcessId>
 
 export const command: Command = {
   usage: `usage: rookery status [--seeds A,B | --config FILE] [--json] [--check]
@@ -23,7 +24,7 @@ ${TOOL_USAGE}
   async run(args) {
     const flags = { ...TOOL_FLAGS, json: { type: 'boolean' }, check: { type: 'boolean' } } as const
     const { values } = parse(args, flags)
-    const found = await asTool(values, (node) => survey(contextOf(node).runtime))
+    const found = await asTool(values, (node) => clusterStatus(contextOf(node).runtime))
     // The advice is pasted into the same terminal, and must find the same cluster.
     const problems = found.problems.map(({ command, ...rest }) => ({
       ...rest,

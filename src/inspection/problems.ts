@@ -1,6 +1,5 @@
 // What is wrong with a cluster, and what mends it.
 
-import type { ProcessId } from '../actor/pid.js'
 import { quote } from '../env/errors.js'
 import { describeUsage, fullness, NEARLY_FULL, remedyFor } from '../store/budget.js'
 import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js'
@@ -16,28 +15,38 @@ const WAITING = {
   etcd: 'Check that etcd is up, has a majority, and can be reached from the nodes.',
 }
 
-type Findings = Omit<Survey<ProcessId>, 'problems'>
-type Report = NodeReport<ProcessId>
+type Report = NodeReport<unknown>
+
+/** How an application's section of the reports is checked. `Section` has that one field. */
+export interface Diagnostics<Section> {
+  readonly section: string
+  problems(survey: Survey<unknown, Section>): Iterable<Problem>
+  /** Names the data that the application keeps on a node, as in "take its data away". */
+  dataOn?(survey: Section, node: string): string | undefined
+  /** If so, forgetting the node takes --force, and one of `problems` must say what that loses. */
+  lacksQuorumWithout?(survey: Section, node: string): boolean
+}
 
 const list = new Intl.ListFormat('en')
 const number = new Intl.NumberFormat('en')
-const percent = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 2 })
 
 /** Errors first. */
-export function findProblems(findings: Findings): Problem[] {
-  const reports = findings.nodes.flatMap(({ report }) => report ?? [])
+export function findProblems<Sections>(
+  survey: Survey<unknown, Sections>,
+  applications: readonly Diagnostics<Sections>[],
+): Problem[] {
+  const reports = survey.nodes.flatMap(({ report }) => report ?? [])
   const joining = reports.filter((report) => isJoining(report, reports))
   const settled = reports.filter((report) => !joining.includes(report))
   const problems = [
-    ...ofStore(findings, settled),
+    ...ofStore(survey, settled),
     ...ofJoining(joining),
-    ...ofMembers(findings),
+    ...ofMembers(survey, applications),
     ...ofLinks(settled),
     ...reports.flatMap((report) => [...ofMailboxes(report)]),
     ...ofBudget(reports),
-    ...ofKv(findings),
-    ...ofOperations(findings),
-    ...reports.flatMap((report) => [...ofLog(report, findings.time)]),
+    ...applications.flatMap((application) => [...application.problems(survey)]),
+    ...reports.flatMap((report) => [...ofLog(report, survey.time)]),
   ]
   return problems.sort((a, b) => a.severity.localeCompare(b.severity))
 }
@@ -69,8 +78,8 @@ function* ofJoining(joining: readonly Report[]): Iterable<Problem> {
 }
 
 /** What loses data is not advised while the nodes that seem lost may be starting, or only cut off. */
-function lastResort(
-  { nodes }: Findings,
+export function lastResort(
+  { nodes }: Survey<unknown>,
   advice: string,
   command: string,
 ): Pick<Problem, 'advice' | 'command'> {
@@ -84,8 +93,8 @@ function lastResort(
   return { advice, command }
 }
 
-function* ofStore(findings: Findings, reports: readonly Report[]): Iterable<Problem> {
-  const { store } = findings
+function* ofStore(survey: Survey<unknown>, reports: readonly Report[]): Iterable<Problem> {
+  const { store } = survey
   if (store === undefined) return
   const behind = reports.filter((report) => !report.store.majority)
   const without = behind.map(({ name }) => name)
@@ -99,7 +108,7 @@ function* ofStore(findings: Findings, reports: readonly Report[]): Iterable<Prob
       ...(store.remedy === undefined
         ? { advice: WAITING[store.kind], command: undefined }
         : lastResort(
-            findings,
+            survey,
             `Bring ${list.format(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
             store.remedy,
           )),
@@ -130,7 +139,11 @@ function* ofStore(findings: Findings, reports: readonly Report[]): Iterable<Prob
   }
 }
 
-function* ofMembers({ nodes, store, kv }: Findings): Iterable<Problem> {
+function* ofMembers<Sections>(
+  survey: Survey<unknown, Sections>,
+  applications: readonly Diagnostics<Sections>[],
+): Iterable<Problem> {
+  const { nodes, store } = survey
   for (const { name, address, state, voter } of nodes) {
     const place = address === undefined ? name : `${name} (${address})`
     const history = `rookery grep -F '"peer":"${name}"'`
@@ -144,13 +157,12 @@ function* ofMembers({ nodes, store, kv }: Findings): Iterable<Problem> {
         command: history,
       }
     } else if (state === 'down' || (state === 'stopped' && voter)) {
-      const inRing = kv?.shares.some(({ node }) => node === name)
-      const held = voter ? 'its vote' : 'its KV ranges'
-      // Where ranges are stranded it takes --force, which their own problem explains.
-      const forgettable =
-        (voter || inRing) && store?.majority && !kv?.stranded.missing.includes(name)
+      const [data] = applications.flatMap((each) => each.dataOn?.(survey, name) ?? [])
+      const held = voter ? 'its vote' : data
+      const needsForce = applications.some((each) => each.lacksQuorumWithout?.(survey, name))
+      const forgettable = held !== undefined && store?.majority && !needsForce
       const otherwise =
-        voter || inRing
+        held !== undefined
           ? 'Start it again. What the others saw of it:'
           : 'If it is gone for good, it leaves this list within an hour. What the others saw of it:'
       yield {
@@ -213,81 +225,6 @@ function* ofBudget(reports: readonly Report[]): Iterable<Problem> {
     what: `The memory budget is ${full ? 'used up, and growth is refused' : 'nearly used up'}: ${describeUsage(usage)}.`,
     advice: remedyFor(usage),
     command: undefined,
-  }
-}
-
-function* ofKv(findings: Findings): Iterable<Problem> {
-  const { kv, nodes } = findings
-  if (kv === undefined) return
-  const absent = kv.shares.filter(({ up }) => !up).map(({ node }) => node)
-  const { share, missing } = kv.stranded
-  if (share > 0) {
-    yield {
-      kind: 'kvNoQuorum',
-      severity: 'error',
-      nodes: missing,
-      what: `Without ${list.format(missing)}, ${percent.format(share)} of the KV keys refuse QUORUM.`,
-      ...lastResort(
-        findings,
-        'Bring one of them back. If that cannot be done, this gives up the copies there:',
-        `rookery cluster forget ${missing.join(' ')} --force`,
-      ),
-    }
-  } else if (absent.length > 0) {
-    const short = kv.ranges.filter((replicas) => replicas.some((node) => absent.includes(node)))
-    const part = percent.format(short.length / kv.ranges.length)
-    yield {
-      kind: 'kvShort',
-      severity: 'warning',
-      nodes: absent,
-      what: `Without ${list.format(absent)}, ${part} of the KV keys are a copy short.`,
-      advice: 'They refuse ALL until it is back, or another KV node has taken its place.',
-      command: undefined,
-    }
-  }
-  for (const { name } of nodes.filter(({ report }) => report?.kv?.diskFull)) {
-    yield {
-      kind: 'disk',
-      severity: 'error',
-      nodes: [name],
-      what: `The disk of ${name} takes no KV writes.`,
-      advice: 'Free some space in its dataDir.',
-      command: undefined,
-    }
-  }
-}
-
-function* ofOperations({ operations }: Findings): Iterable<Problem> {
-  if (operations?.full) {
-    yield {
-      kind: 'operationsFull',
-      severity: 'error',
-      nodes: [],
-      what: 'The store has no room for more operations, and refuses them.',
-      advice: "Raise the managers' option capacity, or shorten keep. What takes the room:",
-      command: 'rookery ops list',
-    }
-  }
-  const { unknown, undoing } = operations?.stuck ?? {}
-  if (unknown !== undefined) {
-    yield {
-      kind: 'operationUnknown',
-      severity: 'warning',
-      nodes: [],
-      what: `Operation ${unknown.id} waits, and maybe others: ${unknown.why}.`,
-      advice: 'Start a manager that knows it. One that has not started can be cancelled instead.',
-      command: `rookery ops show ${unknown.id}`,
-    }
-  }
-  if (undoing !== undefined) {
-    yield {
-      kind: 'undoFails',
-      severity: 'warning',
-      nodes: [],
-      what: `Operation ${undoing.id} cannot end, and maybe others: ${undoing.why}.`,
-      advice: 'It is tried for ever, so mend what it fails on. Its last error:',
-      command: `rookery ops show ${undoing.id}`,
-    }
   }
 }
 

@@ -78,65 +78,6 @@ export interface BudgetReport {
   readonly heap: { readonly node: string; readonly bytes: number } | undefined
 }
 
-export interface KvReport {
-  /** The ring as equal arcs, clockwise: the nodes of each, its coordinator first. */
-  readonly ranges: readonly (readonly string[])[]
-  /** The part of all keys that each node keeps a copy of. */
-  readonly shares: readonly {
-    readonly node: string
-    readonly share: number
-    readonly up: boolean
-  }[]
-  /** The part of the ring that lacks a majority of its copies, and the nodes that it waits for. */
-  readonly stranded: { readonly share: number; readonly missing: readonly string[] }
-  /** What is being copied to this node. */
-  readonly copy:
-    | { readonly ranges: number; readonly done: number; readonly keys: number }
-    | undefined
-  /** On this node's disk. */
-  readonly keys: number
-  readonly diskFull: boolean
-  /** Since the start, by what they count. */
-  readonly counters: Readonly<Record<string, number>>
-}
-
-export interface OperationRow {
-  readonly id: string
-  readonly name: string
-  readonly state: string
-  readonly step: string | undefined
-  readonly attempts: number
-  readonly node: string | undefined
-  readonly error: string | undefined
-  /** Why it does not run. */
-  readonly waiting: string | undefined
-  readonly changedAt: number
-}
-
-export interface OperationsReport {
-  readonly managers: readonly {
-    readonly node: string
-    readonly primary: boolean
-    readonly share: number
-    readonly range: readonly [first: number, end: number] | undefined
-    readonly running: number
-  }[]
-  /** In the whole cluster, by state. */
-  readonly counts: Readonly<Record<string, number>>
-  /** Whether new operations are refused. */
-  readonly full: boolean
-  /** The oldest that no manager knows, and the oldest whose undo keeps failing. */
-  readonly stuck: Partial<Record<'unknown' | 'undoing', { id: string; why: string }>>
-  /** Only in a listing. */
-  readonly latest: readonly OperationRow[]
-}
-
-/** What applications add to the report of a node that runs them. */
-export interface Sections {
-  readonly kv?: KvReport | undefined
-  readonly operations?: OperationsReport | undefined
-}
-
 export interface Member {
   readonly name: string
   readonly address: string
@@ -144,7 +85,8 @@ export interface Member {
   readonly left?: boolean
 }
 
-export interface NodeReport<P> extends Sections {
+/** Each application that runs on the node adds a section: one more field, under its own name. */
+export interface NodeReport<P> {
   readonly name: string
   readonly uptimeMs: number
   readonly memoryBytes: number
@@ -182,20 +124,19 @@ export interface Problem {
   readonly command: string | undefined
 }
 
-export interface SurveyedNode<P> {
+export interface SurveyedNode<P, Sections = unknown> {
   readonly name: string
   readonly address: string | undefined
   /** 'silent': the others reach it, but it did not answer. 'stopped': it said goodbye. */
   readonly state: 'up' | 'silent' | 'stopped' | 'down'
   readonly voter: boolean
-  readonly report: NodeReport<P> | undefined
+  readonly report: (NodeReport<P> & Sections) | undefined
 }
 
-/** The reports of all nodes, put together. */
-export interface Survey<P> extends Sections {
+/** The reports of all nodes, with one copy of what they have in common. */
+export type Survey<P, Sections = unknown> = Sections & {
   readonly time: number
   readonly store: StoreReport | undefined
-  readonly nodes: readonly SurveyedNode<P>[]
+  readonly nodes: readonly SurveyedNode<P, Sections>[]
   readonly leaders: NodeReport<P>['leaders']
-  readonly problems: readonly Problem[]
 }

@@ -10,7 +10,7 @@ import { Budget } from '../store/budget.js'
 import { EmbeddedStore } from '../store/embedded/embedded-store.js'
 import { NodeLog } from './node-log.js'
 import { rowOf } from './processes.js'
-import type { NodeReport, Sections, StoreReport } from './report.js'
+import type { NodeReport, StoreReport } from './report.js'
 import { eachProcess, Top } from './slices.js'
 import { Traffic } from './traffic.js'
 
@@ -26,7 +26,7 @@ type Census = Pick<NodeReport<ProcessId>, 'processes' | 'queued' | 'longestMailb
 export class Reporter {
   readonly #runtime: Runtime
   readonly #started: number
-  readonly #plugs = new Set<{ name: keyof Sections; read(listed: boolean): unknown }>()
+  readonly #sections = new Set<{ name: string; read(listings: boolean): unknown }>()
   #census: { result: Promise<Census>; goodUntil: number } | undefined
 
   constructor(runtime: Runtime) {
@@ -34,19 +34,17 @@ export class Reporter {
     this.#started = runtime.env.clock.monotonic()
   }
 
-  /** Adds an application's section, until `owner` ends. Unless it is `listed`, it must be cheap. */
-  plug<K extends keyof Sections>(
-    owner: Actor,
-    name: K,
-    read: (listed: boolean) => Sections[K],
-  ): void {
-    const plug = { name, read, onExit: () => this.#plugs.delete(plug) }
-    this.#plugs.add(plug)
-    owner.addExitHook(plug)
+  /** Adds an application's section, until `owner` ends. */
+  addSection(owner: Actor, name: string, read: (listings: boolean) => unknown): void {
+    const section = { name, read, onExit: () => this.#sections.delete(section) }
+    this.#sections.add(section)
+    owner.addExitHook(section)
   }
 
-  sections(listed: boolean): Sections {
-    return Object.fromEntries(Array.from(this.#plugs, ({ name, read }) => [name, read(listed)]))
+  sections(listings: boolean): object {
+    return Object.fromEntries(
+      Array.from(this.#sections, ({ name, read }) => [name, read(listings)]),
+    )
   }
 
   async report(): Promise<NodeReport<ProcessId>> {

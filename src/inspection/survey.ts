@@ -6,13 +6,19 @@ import { ignore } from '../actor/scheduling/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { Inspector } from './inspector.js'
 import { eachMember, knownMembers } from './members.js'
-import { findProblems } from './problems.js'
 import type { NodeReport, Survey, SurveyedNode } from './report.js'
 
 const REPORT_MS = 2000
 
-/** With `rates`, the nodes count messages for the next few seconds. */
-export async function survey(runtime: Runtime, rates = false): Promise<Survey<ProcessId>> {
+/**
+ * Each of the applications' `sections` is taken from the best informed node that reports it. With
+ * `rates`, the nodes count messages for the next few seconds.
+ */
+export async function survey(
+  runtime: Runtime,
+  sections: readonly string[] = [],
+  rates = false,
+): Promise<Survey<ProcessId>> {
   const inspector = runtime.service(Inspector)
   const reports: NodeReport<ProcessId>[] = []
   await eachMember(runtime, async (name) => {
@@ -42,15 +48,15 @@ export async function survey(runtime: Runtime, rates = false): Promise<Survey<Pr
     const state = report !== undefined || linked ? present : absent
     return { name, address, state, voter: voters.includes(name), report }
   })
-  const findings = {
+  const sectionOf = (name: string): unknown =>
+    informed.map((report) => Reflect.get(report, name)).find((section) => section !== undefined)
+  return {
     time: runtime.env.clock.now(),
     store,
     nodes,
     leaders: informed[0]?.leaders ?? [],
-    kv: informed.find(({ kv }) => kv !== undefined)?.kv,
-    operations: informed.find(({ operations }) => operations !== undefined)?.operations,
+    ...Object.fromEntries(sections.map((name) => [name, sectionOf(name)])),
   }
-  return { ...findings, problems: findProblems(findings) }
 }
 
 function byName(a: string, b: string): number {

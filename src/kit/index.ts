@@ -25,7 +25,7 @@ export { Request } from '../actor/mailbox.js'
 export { ProcessId } from '../actor/pid.js'
 export type { Caller, ExitHook } from '../actor/ports.js'
 export type { Match } from '../actor/receiver.js'
-export { checkLeaderNotReserved, ownLocalName } from '../actor/reserved-names.js'
+export { ownLocalName } from '../actor/reserved-names.js'
 export type { Runtime } from '../actor/runtime.js'
 export { coalesce } from '../actor/scheduling/coalesce.js'
 export { Condition } from '../actor/scheduling/condition.js'
@@ -42,18 +42,15 @@ export { DEFAULT_TIMEOUT_MS, ignore, stopped, type Wait } from '../actor/schedul
 export { checkSynchronous } from '../actor/synchronous.js'
 export { DeferredReply, ErrorReply } from '../behaviours/reply.js'
 export { exited, Server, ServerBehaviour, type ServerDefinition } from '../behaviours/server.js'
-export { Services } from '../behaviours/services.js'
-export { Peers } from '../cluster/peers.js'
 export { checkValue, decodeValue, encodeValue, portable } from '../codec/codec.js'
 export { isError } from '../codec/value-writer.js'
 export type { Clock, Folder, Table } from '../env/env.js'
 export { badArgument, hasCode, printable, quote } from '../env/errors.js'
 export { isTooLargeToPrint } from '../env/inspect-depth.js'
 export { addMember } from '../groups/add-member.js'
-export type { KvReport, OperationsReport } from '../inspection/report.js'
-export { Reporter } from '../inspection/reporter.js'
+export { type Diagnostics, lastResort } from '../inspection/problems.js'
+export type { Problem, Survey } from '../inspection/report.js'
 export { CasBatcher } from '../locks/cas-batcher.js'
-export { Coordination } from '../locks/coordination.js'
 export { type ListWatcher, listPatiently, listWatch } from '../locks/list-watch.js'
 export {
   decodeLockRecord,
@@ -64,10 +61,10 @@ export {
 } from '../locks/lock-record.js'
 export { Locks } from '../locks/locks.js'
 export { WatchCache } from '../locks/watch-cache.js'
-export { AppContext } from '../node/app-context.js'
+export { type AppContext, appContext } from '../node/app-context.js'
 export { isPlainObject } from '../registry/table/term.js'
 export { askStore } from '../store/ask-store.js'
-export { Budget, Reserve } from '../store/budget.js'
+export { type Budget, Reserve } from '../store/budget.js'
 export { isData, REBUILDS_KEY } from '../store/durable-keys.js'
 export { isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
 export { heapBytesOf } from '../store/heap-size.js'
@@ -78,7 +75,7 @@ export {
   type Entry,
   type Listing,
   MAX_OPERATIONS,
-  Store,
+  type Store,
   type StoreOperation,
   type Transaction,
   type TransactionResult,

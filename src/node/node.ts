@@ -12,7 +12,7 @@ import { RookeryError } from '../env/errors.js'
 import { Coordination } from '../locks/coordination.js'
 import { askStore } from '../store/ask-store.js'
 import { Store } from '../store/store.js'
-import { AppContext } from './app-context.js'
+import { appContext } from './app-context.js'
 import type { Networking } from './wire-cluster.js'
 
 const DECOMMISSION_MS = 30_000
@@ -118,7 +118,7 @@ export class Node extends BaseContext {
   }
 
   async decommission(): Promise<void> {
-    for (const handOver of this.runtime.service(AppContext).handovers) await handOver()
+    await appContext(this.runtime).runDecommissionHooks()
     await askStore(this, 'a majority', undefined, DECOMMISSION_MS, (limit) =>
       this.runtime.service(Store).decommission(limit),
     )

@@ -47,7 +47,6 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   log.secret = options.secret
   const runtime = new Runtime(env, name, withLog(log, nodeLogger(env, name, options.logger, log)))
   runtime.provide(NodeLog, log)
-  runtime.provide(AppContext, new AppContext(folder))
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
   runtime.provide(Services, new Services(system, supervisor.pid))
@@ -75,6 +74,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
     await wireCoordination(assembly)
     await wireRegistry(assembly)
     await wireInspection(assembly)
+    runtime.provide(AppContext, new AppContext(runtime, folder))
     const node = new Node(runtime, networking, dismantle)
     runtime.node = node as unknown as ActorNode
     // A node that has lost its own processes must not look alive.

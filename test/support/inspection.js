@@ -1,8 +1,8 @@
 // Asking nodes as the tools do.
 
 import { brotliDecompressSync } from 'node:zlib'
+import { clusterStatus } from '../../dist/cli/cluster-status.js'
 import { Inspector } from '../../dist/inspection/inspector.js'
-import { survey } from '../../dist/inspection/survey.js'
 
 export const inspectorOf = (node) => node.runtime.service(Inspector)
 
@@ -22,7 +22,7 @@ export async function logOf(asker, name = asker.name, text = '') {
 
 /** The problems that `node` finds in its cluster, as 'kind node,node'. */
 export async function problemsOf(node) {
-  const { problems } = await survey(node.runtime)
+  const { problems } = await clusterStatus(node.runtime)
   return problems.map(({ kind, nodes }) => `${kind} ${nodes}`.trim())
 }
 

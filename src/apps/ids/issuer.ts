@@ -6,10 +6,9 @@ import { defineServer, fail } from '../../api.js'
 import {
   type Actor,
   actorOf,
-  Coordination,
+  appContext,
   deadlineIn,
   noQuorum,
-  Peers,
   REBUILDS_KEY,
   type StoreOperation,
   unchanged,
@@ -64,7 +63,7 @@ export class Issuer {
 
   async commitBlock(): Promise<void> {
     const { runtime } = this.actor
-    const { store, leaders } = runtime.service(Coordination)
+    const { store, leaders } = appContext(runtime)
     const key = blockKey(this.#partition)
     const limit = deadlineIn(runtime)
     const reads = [key, REBUILDS_KEY].map((key): StoreOperation => ({ type: 'get', key }))
@@ -102,9 +101,9 @@ export class Issuer {
   review(): void {
     const { actor } = this
     const { runtime } = actor
-    const { leaders } = runtime.service(Coordination)
+    const { leaders } = appContext(runtime)
     const name = leaderName(this.#partition)
-    const { hidden } = runtime.service(Peers).own
+    const { hidden } = appContext(runtime).peers.own
     const idle = this.#next === this.#nextAtReview
     this.#reviewing = false
     this.#nextAtReview = this.#next
@@ -115,7 +114,7 @@ export class Issuer {
 
   begin(actor: Actor): this {
     const name = leaderName(this.#partition)
-    const { leaders } = actor.runtime.service(Coordination)
+    const { leaders } = appContext(actor.runtime)
     this.actor = actor
     actor.addExitHook({
       onExit: leaders.observeQueues((key) => key === name && this.reviewLater()),

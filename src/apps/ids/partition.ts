@@ -5,16 +5,16 @@
 import { type CallOptions, child, defineServer, RookeryError } from '../../api.js'
 import {
   type Actor,
+  type AppContext,
   actorOf,
+  appContext,
   type BaseContext,
-  Coordination,
   deadlineIn,
   hasCode,
   NO_PAYLOAD,
   type ProcessId,
   pause,
   type Runtime,
-  Services,
   type Wait,
 } from '../../kit/index.js'
 import { Issuer, IssuerServer, leaderName, type Range } from './issuer.js'
@@ -30,7 +30,7 @@ class Partitions {
   client: Actor | undefined = undefined
 
   constructor(runtime: Runtime) {
-    runtime.service(Services).start(child(IdsClient, this))
+    appContext(runtime).startService(child(IdsClient, this))
   }
 }
 
@@ -53,7 +53,7 @@ class Partition {
   readonly #runtime: Runtime
   readonly #number: number
   readonly #name: string
-  readonly #coordination: Coordination
+  readonly #app: AppContext
   readonly #waiting = new Set<Wait<bigint>>()
   /** This node's, while it leads or asks to. */
   #issuer: Issuer | undefined = undefined
@@ -65,14 +65,12 @@ class Partition {
     this.#runtime = runtime
     this.#number = number
     this.#name = leaderName(number)
-    this.#coordination = runtime.service(Coordination)
+    this.#app = appContext(runtime)
   }
 
   next(context: BaseContext, options: CallOptions | undefined): Promise<bigint> {
     return context.waitFor('an id of partition', this.#number, (wait) => {
-      wait.applyOptions(options, this.#coordination.failoverMs, () =>
-        wait.reject(this.#unreachable()),
-      )
+      wait.applyOptions(options, this.#app.failoverMs, () => wait.reject(this.#unreachable()))
       if (this.#waiting.size === 0 && this.#issuer?.ready) {
         wait.scheduleResolve(this.#issuer.take())
         return
@@ -103,7 +101,7 @@ class Partition {
       if (!client?.isLive()) break
       this.#volunteering = false
       try {
-        const leader = this.#coordination.leaders.holder(this.#name)?.pid
+        const leader = this.#app.leaders.holder(this.#name)?.pid
         if (leader === undefined) await this.#claim(client)
         else if (this.#waiting.size > 0) await this.#ask(client, leader)
       } catch (error) {
@@ -131,7 +129,7 @@ class Partition {
   }
 
   async #claim(client: Actor): Promise<void> {
-    const { store, leaders } = this.#coordination
+    const { store, leaders } = this.#app
     const limit = deadlineIn(this.#runtime, ASK_MS)
     if (this.#issuer?.actor.isLive()) return pause(this.#runtime, ASK_AGAIN_MS)
     await store.ready(limit)
@@ -155,7 +153,7 @@ class Partition {
     this.#cutOffSince ??= now
     if (now - this.#cutOffSince < PATIENCE_MS || this.#issuer?.actor.isLive()) return
     const { actor } = await this.#startIssuer(client)
-    void this.#coordination.leaders.standby(actor, this.#name, NO_PAYLOAD)
+    void this.#app.leaders.standby(actor, this.#name, NO_PAYLOAD)
   }
 
   async #startIssuer(client: Actor): Promise<Issuer> {
@@ -169,13 +167,13 @@ class Partition {
   #withdraw(): void {
     const actor = this.#issuer?.actor
     this.#cutOffSince = undefined
-    if (this.#coordination.leaders.holder(this.#name)?.pid === actor?.pid) return
+    if (this.#app.leaders.holder(this.#name)?.pid === actor?.pid) return
     actor?.end('normal')
     this.#issuer = undefined
   }
 
   #unreachable(): RookeryError {
-    const { store, leaders } = this.#coordination
+    const { store, leaders } = this.#app
     const leader = leaders.holder(this.#name)?.pid
     const cause =
       leader !== undefined && store.hasQuorum()

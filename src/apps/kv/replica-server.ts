@@ -1,7 +1,7 @@
 // The process that other nodes talk to. No handler waits, so none holds up the next.
 
 import { defer, defineServer, RookeryError, type Signal } from '../../api.js'
-import { AppContext, actorOf, addMember, Peers, type ProcessId, Reporter } from '../../kit/index.js'
+import { actorOf, addMember, appContext, type ProcessId } from '../../kit/index.js'
 import type { Errand } from './client/routing.js'
 import { answerAll, type Questions } from './paxos/acceptor.js'
 import { limitHorizons, type Proposal } from './repair/gc-watermark.js'
@@ -29,12 +29,12 @@ export const ReplicaServer = defineServer({
   async init(settings: Settings, self): Promise<Replica> {
     const actor = actorOf(self)
     const { runtime } = actor
-    const { folder, handovers } = runtime.service(AppContext)
+    const { folder } = appContext(runtime)
     if (folder === undefined) {
       const message = 'the KV keeps its data on disk, but this node has no dataDir: give it one'
       throw new RookeryError('refused', message)
     }
-    if (runtime.service(Peers).own.hidden) {
+    if (appContext(runtime).peers.own.hidden) {
       throw new RookeryError('refused', 'a hidden node holds no KV data; it can use kvClient')
     }
     const view = runtime.demand(View)
@@ -46,17 +46,15 @@ export const ReplicaServer = defineServer({
       await actor.rejectStopped()
     }
     const replica = new Replica(actor, storage, settings)
-    const handOver = (): Promise<void> => leave(replica)
-    handovers.add(handOver)
+    appContext(runtime).onDecommission(actor, () => leave(replica))
     view.own = replica
     actor.addExitHook({
       onExit() {
         view.own = undefined
-        handovers.delete(handOver)
         storage.close()
       },
     })
-    runtime.service(Reporter).plug(actor, 'kv', () => kvSection(runtime))
+    appContext(runtime).addStatusSection(actor, 'kv', () => kvSection(runtime))
     addMember(actor, REPLICAS_GROUP)
     return replica
   },

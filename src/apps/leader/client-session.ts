@@ -9,8 +9,9 @@
 import { type Monitor, RookeryError } from '../../api.js'
 import {
   type Actor,
+  type AppContext,
+  appContext,
   type Caller,
-  Coordination,
   createLinkedChild,
   decodeValue,
   encodeValue,
@@ -47,7 +48,7 @@ export class Courier {
   readonly #actor: Actor
   readonly #name: string
   readonly #replica: Replica
-  readonly #coordination: Coordination
+  readonly #app: AppContext
   readonly #pending = new Map<number, Pending>()
   #callsMade = 0
   #round = 0
@@ -60,8 +61,8 @@ export class Courier {
     this.#actor = createLinkedChild(instance, 'courier')
     this.#name = name
     this.#replica = replica
-    this.#coordination = instance.runtime.service(Coordination)
-    const endObserving = this.#coordination.leaders.observe((key, claim) => {
+    this.#app = appContext(instance.runtime)
+    const endObserving = this.#app.leaders.observe((key, claim) => {
       if (key === name && claim?.pid !== this.#seat) this.#greet()
     })
     instance.addExitHook({
@@ -106,7 +107,7 @@ export class Courier {
       timer: undefined,
     }
     const ring = (): void => this.#giveUp(pending)
-    const { failoverMs } = this.#coordination
+    const { failoverMs } = this.#app
     if (caller?.extendTimeout === undefined)
       pending.timer = runtime.timers.after(failoverMs, { fire: ring }, false)
     else caller.extendTimeout(failoverMs, ring, () => this.#pending.delete(number))
@@ -148,7 +149,7 @@ export class Courier {
   #greet(): void {
     const actor = this.#actor
     const round = this.#nextRound()
-    const seat = this.#coordination.leaders.holder(this.#name)?.pid
+    const seat = this.#app.leaders.holder(this.#name)?.pid
     this.#seat = seat
     if (seat === undefined) return
     this.#monitor = actor.monitor(seat)
@@ -225,7 +226,7 @@ export class Courier {
   }
 
   #obstacle(): string {
-    if (!this.#coordination.store.hasQuorum()) return 'this node reaches no majority'
+    if (!this.#app.store.hasQuorum()) return 'this node reaches no majority'
     if (this.#seat === undefined) return 'the cluster has a majority, but no candidate leads'
     return `the cluster has a majority, but the leader on ${this.#seat.node} has not answered`
   }

@@ -14,9 +14,8 @@ import {
   actorOf,
   aFunction,
   anObject,
-  Coordination,
+  appContext,
   checkFields,
-  checkLeaderNotReserved,
   contextOf,
   encodeValue,
   expecting,
@@ -31,6 +30,7 @@ import {
 } from '../../kit/index.js'
 import { isDraftable } from './drafts.js'
 import { CALLBACK, Instance, Step } from './instance.js'
+import { checkLeaderNotReserved } from './reserved-names.js'
 import { checkStateSize } from './transaction.js'
 import type { AnyLeader, LeaderDefinition, LeaderOptions, LeaderProcess } from './types.js'
 
@@ -81,7 +81,7 @@ export const defineOwnLeader: typeof defineLeader = (leader) => {
 
 /** The node that leads `name`, as far as this node knows. Never waits. */
 export function leaderOf(ctx: Context, name: string): string | undefined {
-  const { leaders } = contextOf(ctx).runtime.service(Coordination)
+  const { leaders } = appContext(contextOf(ctx).runtime)
   someText('name', name)
   const pid = leaders.holder(name)?.pid
   // A seat whose lease ran out during a pause ends here.

@@ -6,7 +6,7 @@ import { inspect } from 'node:util'
 import { RookeryError } from '../../api.js'
 import {
   type Actor,
-  Budget,
+  appContext,
   isData,
   quote,
   Request,
@@ -29,7 +29,7 @@ const INSTANCE_BYTES = 16 * 1024
 
 class InstanceReserve extends Reserve {
   constructor(runtime: Runtime) {
-    super(runtime.service(Budget))
+    super(appContext(runtime).budget)
   }
 }
 

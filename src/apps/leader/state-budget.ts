@@ -2,7 +2,7 @@
 // a change is first taken to add all that its patches hold, and the state is measured only when
 // that estimate is not good enough.
 
-import { type Actor, Budget, heapBytesOf } from '../../kit/index.js'
+import { type Actor, appContext, type Budget, heapBytesOf } from '../../kit/index.js'
 import type { Patch } from './drafts.js'
 import type { Journal } from './log/writer.js'
 
@@ -26,7 +26,7 @@ export class StateAccount {
 
   constructor(instance: Actor, copy: { readonly state: object }) {
     this.#instance = instance
-    this.#budget = instance.runtime.service(Budget)
+    this.#budget = appContext(instance.runtime).budget
     this.#copy = copy
     instance.addExitHook({ onExit: () => this.#budget.charge(-this.#charged) })
   }
@@ -66,7 +66,7 @@ export class StateAdmission {
   #pending = 0
 
   constructor(seat: Actor, journal: Journal) {
-    this.#budget = seat.runtime.service(Budget)
+    this.#budget = appContext(seat.runtime).budget
     this.#journal = journal
     seat.addExitHook({ onExit: () => this.#addPending(-this.#pending) })
   }

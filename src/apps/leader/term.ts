@@ -5,7 +5,7 @@
 import { fail, type Monitor, RookeryError } from '../../api.js'
 import {
   type Actor,
-  Coordination,
+  appContext,
   createLinkedChild,
   deadlineIn,
   decodeValue,
@@ -15,7 +15,6 @@ import {
   listPatiently,
   NO_PAYLOAD,
   noQuorum,
-  Peers,
   type ProcessId,
   quote,
   within,
@@ -90,7 +89,7 @@ export class Term {
     const { seat } = this
     const { runtime } = seat
     const { definition, keys, replica } = this.#candidate
-    const { leaders, store } = runtime.service(Coordination)
+    const { leaders, store } = appContext(runtime)
     await leaders.standby(seat, definition.name, NO_PAYLOAD)
     const fence = leaders.fence(seat, definition.name)
     const listing = await listPatiently(runtime, store, keys.prefix, () => seat.isLive())
@@ -116,7 +115,7 @@ export class Term {
     if (this.#tracksMembers && !changes.members.includes(name)) {
       changes.members = [...changes.members, name]
     }
-    const connected = actor.runtime.service(Peers).list()
+    const connected = appContext(actor.runtime).peers.list()
     for (const node of changes.members) {
       if (!connected.some((peer) => peer.name === node)) this.#reviewMember(node)
     }

@@ -8,8 +8,8 @@ import { badArgument, quote } from '../../env/errors.js'
 import { Inspector } from '../../inspection/inspector.js'
 import { checkMember } from '../../inspection/members.js'
 import { locate } from '../../inspection/pid-text.js'
-import type { Survey } from '../../inspection/report.js'
-import { survey } from '../../inspection/survey.js'
+import { clusterStatus } from '../cluster-status.js'
+import type { ClusterStatus } from '../sections.js'
 import { HISTORY_MS, type Sample, type ViewsOf } from './page/protocol.js'
 
 const ROWS = 50
@@ -25,8 +25,8 @@ export class Views {
   readonly #runtime: Runtime
   readonly #inspector: Inspector
   #history: Sample[] = []
-  #latest: Survey<ProcessId> | undefined
-  #surveying: Promise<Survey<ProcessId>> | undefined
+  #latest: ClusterStatus<ProcessId> | undefined
+  #surveying: Promise<ClusterStatus<ProcessId>> | undefined
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
@@ -72,8 +72,8 @@ export class Views {
     return { cluster, samples: this.#history.filter(({ time }) => time > since) }
   }
 
-  async #survey(): Promise<Survey<ProcessId>> {
-    const cluster = await survey(this.#runtime, true)
+  async #survey(): Promise<ClusterStatus<ProcessId>> {
+    const cluster = await clusterStatus(this.#runtime, true)
     const { time } = cluster
     const nodes = cluster.nodes.flatMap(({ name, report }) => {
       if (report === undefined) return []

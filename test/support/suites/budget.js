@@ -13,7 +13,7 @@ import {
 import { nextId } from 'rookery/ids'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import * as assert from 'uvu/assert'
-import { survey } from '../../../dist/inspection/survey.js'
+import { clusterStatus } from '../../../dist/cli/cluster-status.js'
 import { Budget } from '../../../dist/store/budget.js'
 import { idle, rejection } from '../on-node.js'
 import { until, untilEqual } from '../until.js'
@@ -63,7 +63,7 @@ export async function fill(node) {
 }
 
 async function budgetProblems(node) {
-  const { problems } = await survey(node.runtime)
+  const { problems } = await clusterStatus(node.runtime)
   return problems.filter(({ kind }) => kind === 'memoryBudget')
 }
 

@@ -6,10 +6,10 @@ import { child, defineProcess, groups, type Pid, type Process, type Signal } fro
 import {
   type Actor,
   actorOf,
+  appContext,
   forceCast,
   type ProcessId,
   type Runtime,
-  Services,
 } from '../../../kit/index.js'
 import { Bell, rest } from '../bell.js'
 import type { Replica } from '../replica.js'
@@ -67,7 +67,7 @@ export class View {
   constructor(runtime: Runtime) {
     this.#runtime = runtime
     const run = (_arg: void, self: Process): Promise<never> => this.#run(actorOf(self))
-    runtime.service(Services).start(child(defineProcess({ name: 'kv view', run })))
+    appContext(runtime).startService(child(defineProcess({ name: 'kv view', run })))
   }
 
   /** Sorted. */

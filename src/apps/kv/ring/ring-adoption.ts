@@ -6,7 +6,7 @@
 // A dataDir that has KV data and no log, as after `decommission`, can be brought into any cluster.
 // If the ring in the store has data too, its member gives way, and keeps its own data untouched.
 
-import { Store } from '../../../kit/index.js'
+import { appContext } from '../../../kit/index.js'
 import type { Worker } from '../worker.js'
 import { askLeader } from './controller.js'
 import { Ring } from './ring.js'
@@ -16,7 +16,7 @@ const DIVIDED_MS = 1000
 
 export async function followMerges({ self, replica }: Worker): Promise<never> {
   const { storage, view, runtime } = replica
-  const store = runtime.service(Store)
+  const store = appContext(runtime).store
   let moves = 0
   const release = store.observe({
     moved() {

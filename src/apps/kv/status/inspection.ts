@@ -2,8 +2,8 @@
 
 import { type CallOptions, type Context, RookeryError } from '../../../api.js'
 import {
+  appContext,
   type BaseContext,
-  Coordination,
   contextOf,
   decodeValue,
   quote,
@@ -105,7 +105,7 @@ export async function forgetKvNodes(
   const { runtime } = context
   const view = await filledView(context)
   const forgotten = [...new Set(absentMembers(view, names).map(nameOf))]
-  const ms = options?.timeout ?? 2 * runtime.service(Coordination).failoverMs
+  const ms = options?.timeout ?? 2 * appContext(runtime).failoverMs
   const deadline = runtime.env.clock.monotonic() + ms
   for (let members = absentMembers(view, names); members.length > 0; ) {
     const timeout = deadline - runtime.env.clock.monotonic()

@@ -1,5 +1,6 @@
-import type { KvReport, Runtime } from '../../../kit/index.js'
+import type { Runtime } from '../../../kit/index.js'
 import { localKvStatus } from './inspection.js'
+import type { KvReport } from './kv-report.js'
 
 /** The KV's section of a node's report. */
 export function kvSection(runtime: Runtime): KvReport | undefined {

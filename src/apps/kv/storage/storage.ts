@@ -5,7 +5,7 @@
 
 import { join } from 'node:path'
 import { RookeryError } from '../../../api.js'
-import { type Folder, printable, type Runtime, Store, type Table } from '../../../kit/index.js'
+import { appContext, type Folder, printable, type Runtime, type Table } from '../../../kit/index.js'
 import { involves, type Placement, Ring } from '../ring/ring.js'
 import { EVERY_RANGE, type Points } from '../ring/vnodes.js'
 import { GroupCommit } from './group-commit.js'
@@ -96,7 +96,7 @@ export class Storage {
       sealing: () => {
         this.#clock.keepUpWith(this.tally.time)
         this.#rows.set('tally', Buffer.from(this.tally.bytes))
-        return this.used ? runtime.service(Store).keepDataNote() : undefined
+        return this.used ? appContext(runtime).store.keepDataNote() : undefined
       },
       failed: (error) => {
         // The other replicas may have taken writes with these times, so the clock must not go back.
@@ -272,7 +272,7 @@ export class Storage {
   }
 
   #use(): void {
-    if (!this.used) this.#runtime.service(Store).noteData()
+    if (!this.used) appContext(this.#runtime).store.noteData()
     this.used = true
   }
 

@@ -2,6 +2,7 @@
 
 import {
   type Actor,
+  appContext,
   type Change,
   decodeValue,
   type Listing,
@@ -9,7 +10,6 @@ import {
   listWatch,
   type ProcessId,
   type Steps,
-  Store,
 } from '../../../kit/index.js'
 import {
   keepReceipt,
@@ -77,7 +77,9 @@ export class Replica implements ListWatcher, Snapshot {
     this.#state = frozen(this.#decode<object>(initial))
     this.#blindSpots = new BlindSpots(this.#state)
     this.#account = new StateAccount(instance, this)
-    instance.addExitHook({ onExit: listWatch(runtime, runtime.service(Store), keys.prefix, this) })
+    instance.addExitHook({
+      onExit: listWatch(runtime, appContext(runtime).store, keys.prefix, this),
+    })
   }
 
   /** The committed state, whatever its earlier readers did to the binaries and errors in it. */

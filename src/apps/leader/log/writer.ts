@@ -8,13 +8,12 @@
 
 import {
   type Actor,
-  Budget,
+  appContext,
   type Comparison,
   deadlineIn,
   encodeValue,
   NO_PAYLOAD,
   recover,
-  Store,
   type StoreOperation,
   unchanged,
 } from '../../../kit/index.js'
@@ -64,7 +63,7 @@ export class Journal {
     this.#keys = keys
     this.#replica = replica
     this.#fence = fence
-    this.#compaction = new Compaction(replica, seat.runtime.service(Budget), log)
+    this.#compaction = new Compaction(replica, appContext(seat.runtime).budget, log)
     this.#snapshotRevision = log.snapshot.revision
     this.index = Math.max(log.snapshot.index, log.commits.at(-1)?.index ?? 0)
   }
@@ -183,7 +182,7 @@ export class Journal {
     const transaction = { when: [fence, ...when], apply, otherwise }
     while (seat.isLive()) {
       try {
-        const outcome = await runtime.service(Store).transact(transaction, deadlineIn(runtime))
+        const outcome = await appContext(runtime).store.transact(transaction, deadlineIn(runtime))
         if (outcome.applied) return outcome.revision
         // Nobody else writes while the claim stands, so what is there came from an earlier try.
         const [claim, written] = outcome.found

@@ -1,9 +1,9 @@
 import type { CallOptions, Context } from '../../../api.js'
 import {
   aCount,
+  appContext,
   askStore,
   CALL_CHECKS,
-  Coordination,
   checkFields,
   contextOf,
   expecting,
@@ -43,7 +43,7 @@ const LIST_CHECKS = {
 export function operationsClient(ctx: Context): OperationsClient {
   const context = contextOf(ctx)
   const { runtime } = context
-  const coordination = runtime.service(Coordination)
+  const app = appContext(runtime)
 
   function ask<T>(
     action: string,
@@ -52,7 +52,7 @@ export function operationsClient(ctx: Context): OperationsClient {
     checks: Parameters<typeof checkFields>[2] = CALL_CHECKS,
   ): Promise<T> {
     const given = options && { timeout: options.timeout, signal: options.signal }
-    return askStore(context, action, given, coordination.failoverMs, (limit) => {
+    return askStore(context, action, given, app.failoverMs, (limit) => {
       if (options !== undefined) checkFields('the options', options, checks)
       return work(new Inquiry(runtime, limit))
     })

@@ -4,12 +4,12 @@
 
 import { RookeryError } from '../../../api.js'
 import {
+  appContext,
   type Change,
   deadlineIn,
   decodeValue,
   type Runtime,
   recover,
-  Store,
   type Timer,
   type Wait,
 } from '../../../kit/index.js'
@@ -70,7 +70,7 @@ export class Endings {
   #isWatchedAfter(revision: bigint): boolean {
     this.#watch ??= {
       from: revision,
-      end: this.#runtime.service(Store).watch(ENDED, revision, {
+      end: appContext(this.#runtime).store.watch(ENDED, revision, {
         changed: (_revision, changes) => this.#changed(changes),
         lost: () => {
           this.#watch = undefined

@@ -1,6 +1,7 @@
 // A client's requests to the store on behalf of one call, all within that call's limit.
 
 import {
+  appContext,
   type Comparison,
   type Deadline,
   decodeLockRecord,
@@ -15,7 +16,7 @@ import {
   pause,
   RETRY_MS,
   type Runtime,
-  Store,
+  type Store,
   type Transaction,
   type TransactionResult,
   unknownOutcome,
@@ -45,7 +46,7 @@ export class Inquiry {
   constructor(runtime: Runtime, limit: Deadline) {
     this.runtime = runtime
     this.limit = limit
-    this.#store = runtime.service(Store)
+    this.#store = appContext(runtime).store
   }
 
   /** Whether a write may have applied without this call's knowing. */

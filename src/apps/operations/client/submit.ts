@@ -4,9 +4,8 @@
 
 import { type Context, RookeryError } from '../../../api.js'
 import {
-  Budget,
+  appContext,
   hasCode,
-  Store,
   type TransactionResult,
   unchanged,
   unknownOutcome,
@@ -73,7 +72,7 @@ export async function submit(
       index = now
     }
   }
-  return inquiry.runtime.service(Budget).spend(OPEN_BYTES + costOf(writes[0].value), store)
+  return appContext(inquiry.runtime).budget.spend(OPEN_BYTES + costOf(writes[0].value), store)
 }
 
 async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint> {
@@ -81,7 +80,7 @@ async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint
   try {
     return await nextId(ctx, ID_PARTITION, { timeout })
   } catch (error) {
-    if (!hasCode(error, 'refused') || runtime.service(Store).durable()) throw error
+    if (!hasCode(error, 'refused') || appContext(runtime).store.durable()) throw error
     const message =
       'operations must last, but this cluster keeps nothing on disk: give its nodes a dataDir'
     throw new RookeryError('refused', message)

@@ -1,14 +1,7 @@
 // What a node that runs managers knows of the operations, from its mirrors. It has the open ones and
 // the last that ended. Of the rest it has one summary a page, so a day's history costs it little.
 
-import {
-  Budget,
-  Coordination,
-  type Entry,
-  Locks,
-  type Runtime,
-  WatchCache,
-} from '../../../kit/index.js'
+import { appContext, type Entry, Locks, type Runtime, WatchCache } from '../../../kit/index.js'
 import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from '../storage/keys.js'
 import { decodeSummary, type Summary } from '../storage/page.js'
 import { costOf, stateOf } from '../storage/record.js'
@@ -46,7 +39,7 @@ export class Ledger {
   #roster: Roster | undefined = undefined
 
   constructor(runtime: Runtime) {
-    const { store, lease } = runtime.service(Coordination)
+    const { store, lease } = appContext(runtime)
     this.#runtime = runtime
     this.mirror = new WatchCache(runtime, store, LIVE, (...change) => this.#changed(...change))
     this.managers = new Locks(runtime, store, lease, { prefix: MANAGERS, reclaims: false })
@@ -70,7 +63,7 @@ export class Ledger {
     if (key.startsWith(OPEN)) {
       const id = key.slice(OPEN.length)
       const added = Number(entry !== undefined) - Number(old !== undefined)
-      this.#runtime.service(Budget).charge(added * OPEN_BYTES)
+      appContext(this.#runtime).budget.charge(added * OPEN_BYTES)
       this.#replace(this.open, id, entry, old)
       this.#operationChanged(id)
     } else if (key.startsWith(ENDED)) this.#replace(this.ended, key.slice(ENDED.length), entry, old)

@@ -9,6 +9,7 @@ import {
   aDuration,
   addMember,
   anything,
+  appContext,
   badArgument,
   checkFields,
   createLinkedChild,
@@ -17,7 +18,6 @@ import {
   pause,
   quote,
   RETRY_MS,
-  Reporter,
   recover,
 } from '../../../kit/index.js'
 import { operationsClient } from '../client/client.js'
@@ -57,9 +57,9 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     const actor = actorOf(self)
     const { key } = new Assistant(actor, byName(options.operations), concurrency)
     const { runtime } = actor
-    runtime
-      .service(Reporter)
-      .plug(actor, 'operations', (listed) => operationsReport(runtime, listed))
+    appContext(runtime).addStatusSection(actor, 'operations', (listed) =>
+      operationsReport(runtime, listed),
+    )
     addMember(actor, MANAGER_GROUP)
     await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })
   },

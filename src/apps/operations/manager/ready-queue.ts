@@ -3,7 +3,7 @@
 // the ledger and the clock alone, so there is no wake-up to lose, and one that waits costs a timer
 // and no more.
 
-import { Coordination, type Entry, ListNode, type Runtime, type Timer } from '../../../kit/index.js'
+import { appContext, type Entry, ListNode, type Runtime, type Timer } from '../../../kit/index.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
 import type { Ledger } from './cache.js'
 
@@ -45,7 +45,7 @@ export class Backlog {
     this.#runtime = runtime
     this.#ledger = ledger
     this.#taker = taker
-    this.#patienceMs = runtime.service(Coordination).lease.ms / 10
+    this.#patienceMs = appContext(runtime).lease.ms / 10
   }
 
   /** Its own come first: while all managers are behind, they would only race for the others. */

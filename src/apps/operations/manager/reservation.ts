@@ -4,10 +4,10 @@
 
 import {
   type Actor,
+  appContext,
   type Comparison,
   deadlineIn,
   recover,
-  Store,
   type Transaction,
   type TransactionResult,
   unchanged,
@@ -108,7 +108,7 @@ export class Reservation {
     const { runtime } = this.holder
     while (this.holder.isLive()) {
       try {
-        return await runtime.service(Store).transact(transaction, deadlineIn(runtime))
+        return await appContext(runtime).store.transact(transaction, deadlineIn(runtime))
       } catch (error) {
         await recover(runtime, error)
       }

@@ -2,7 +2,7 @@
 // reservation. So a step that is killed, or is linked to a process that crashes, has only failed.
 
 import { RookeryError } from '../../../api.js'
-import { Actor, Coordination } from '../../../kit/index.js'
+import { Actor, appContext } from '../../../kit/index.js'
 import type { Running } from '../types.js'
 import type { Reservation } from './reservation.js'
 
@@ -17,7 +17,7 @@ export function callStep(
   call: (op: Running) => unknown,
 ): Promise<StepOutcome> {
   const { runtime } = holder
-  const { lease } = runtime.service(Coordination)
+  const { lease } = appContext(runtime)
   const actor = new Actor(runtime, false, { label: `operation ${record.name} ${id}` })
   const op: Running = { id: BigInt(id), token, attempt, self: actor.self }
   const tie = holder.addExitHook({ onExit: (reason) => actor.end(reason) })

@@ -4,12 +4,12 @@
 
 import {
   type Actor,
+  appContext,
   deadlineIn,
   type Entry,
   encodeValue,
   MAX_OPERATIONS,
   recover,
-  Store,
   type StoreOperation,
   type Transaction,
   type TransactionResult,
@@ -174,7 +174,7 @@ export class Sweeper {
 
   #transact(transaction: Transaction): Promise<TransactionResult> {
     const { runtime } = this.#office
-    return runtime.service(Store).transact(transaction, deadlineIn(runtime))
+    return appContext(runtime).store.transact(transaction, deadlineIn(runtime))
   }
 
   /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */

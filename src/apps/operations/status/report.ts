@@ -1,6 +1,7 @@
-import { type OperationsReport, quote, type Runtime } from '../../../kit/index.js'
+import { quote, type Runtime } from '../../../kit/index.js'
 import { Ledger } from '../manager/cache.js'
 import { decodeRecord } from '../storage/record.js'
+import type { OperationsReport } from './operations-report.js'
 import { overviewOf } from './overview.js'
 
 const LISTED = 50

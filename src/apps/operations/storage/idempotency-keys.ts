@@ -6,6 +6,7 @@ import { createHash } from 'node:crypto'
 import { types } from 'node:util'
 import { RookeryError } from '../../../api.js'
 import {
+  appContext,
   CasBatcher,
   type Comparison,
   deadlineIn,
@@ -16,7 +17,6 @@ import {
   isPlainObject,
   quote,
   type Runtime,
-  Store,
   type StoreOperation,
   unchanged,
 } from '../../../kit/index.js'
@@ -79,7 +79,7 @@ export class Once {
 
 /** Takes operations out of the index. `onces` has the `once` field of at most a page of ids. */
 export async function forgetOnces(runtime: Runtime, onces: Map<string, string>): Promise<void> {
-  const store = runtime.service(Store)
+  const store = appContext(runtime).store
   const swaps = new CasBatcher(runtime, store, ignore)
   const forget = async (key: string, found: Entry | undefined): Promise<boolean> => {
     if (found === undefined) return true

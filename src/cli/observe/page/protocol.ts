@@ -1,13 +1,7 @@
 // What the page and its server agree on.
 
-import type {
-  ProcessDetails,
-  ProcessRow,
-  RegistryRow,
-  Sections,
-  Survey,
-  Tree,
-} from '../../../inspection/report.js'
+import type { ProcessDetails, ProcessRow, RegistryRow, Tree } from '../../../inspection/report.js'
+import type { ClusterStatus, Sections } from '../../sections.js'
 
 export const HISTORY_MS = 5 * 60_000
 
@@ -28,7 +22,7 @@ export interface Sample {
 
 /** The answers, by their path under /api/. */
 export interface ViewsOf<P> {
-  cluster: { cluster: Survey<P>; samples: readonly Sample[] }
+  cluster: { cluster: ClusterStatus<P>; samples: readonly Sample[] }
   processes: { rows: readonly ProcessRow<P>[]; total: number; silent: readonly string[] }
   process: ProcessDetails<P, string>
   listings: Sections
@@ -36,4 +30,4 @@ export interface ViewsOf<P> {
   registry: { rows: readonly RegistryRow<P>[]; more: boolean }
 }
 
-export type Cluster = Survey<string>
+export type Cluster = ClusterStatus<string>
