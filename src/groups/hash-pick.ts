@@ -1,77 +1,79 @@
 // Which member a term belongs to. Nodes that see the same members agree, terms spread evenly, and a
 // member that comes or goes moves only the terms that it gains or had.
 //
-// This is rendezvous hashing in two steps. A member's pid hashes to a cell, and a term to an order
-// of all cells; the first cell in that order that has members wins, and they draw lots. The order
-// is a permutation that can be run both ways, so a small group ranks its members' cells and a large
-// one walks the order: either takes at most the square root of the number of cells in steps.
+// This is rendezvous hashing in two steps. A member's pid hashes to a bucket, and a term hashes to a
+// permutation of all buckets. The first bucket in that order that has members is chosen, and then
+// its member with the highest weight. The permutation can be inverted, so a small group ranks its
+// members' buckets, while a large one walks the order. Either takes about the square root of the
+// number of buckets in steps, at most.
 
 import type { ProcessId } from '../actor/pid.js'
-import type { KeyEntry, Listener, Registration } from '../registry/table/entry.js'
+import type { KeyEntry, KeyListener, Registration } from '../registry/table/key-entry.js'
 
 const HALF_BITS = 9
 const HALF_MASK = (1 << HALF_BITS) - 1
-const CELL_MASK = (1 << (2 * HALF_BITS)) - 1
+const BUCKET_MASK = (1 << (2 * HALF_BITS)) - 1
 const ROUNDS = 4
 
-/** Made at a group's first `pick` by hash, and kept until the group is empty. */
-class Placement implements Listener {
-  readonly #cells = new Map<number, ProcessId[]>()
+/** Made at a group's first `pick` by hash, and stored until the group is empty. */
+class HashPicker implements KeyListener {
+  readonly #buckets = new Map<number, ProcessId[]>()
   readonly #close: () => void
 
-  constructor(slot: KeyEntry, closed: () => void) {
-    const stopListening = slot.shelf.listen(slot, this)
+  constructor(entry: KeyEntry, closed: () => void) {
+    const stopListening = entry.index.listen(entry, this)
     this.#close = () => {
       stopListening()
       closed()
     }
-    for (const holding of slot.holdings()) this.added(holding)
+    for (const registration of entry.registrations()) this.added(registration)
   }
 
-  added(holding: Registration): void {
-    const pid = holding.pid as ProcessId
-    const cell = hashPid(pid) & CELL_MASK
-    this.#cells.set(cell, [...(this.#cells.get(cell) ?? []), pid])
+  added(registration: Registration): void {
+    const pid = registration.pid as ProcessId
+    const bucket = hashPid(pid) & BUCKET_MASK
+    this.#buckets.set(bucket, [...(this.#buckets.get(bucket) ?? []), pid])
   }
 
-  removed({ pid, slot }: Registration): void {
-    const cell = hashPid(pid as ProcessId) & CELL_MASK
-    const others = this.#cells.get(cell)?.filter((other) => other !== pid) ?? []
-    if (others.length > 0) this.#cells.set(cell, others)
-    else this.#cells.delete(cell)
-    if (slot.size > 0) return
+  removed({ pid, entry }: Registration): void {
+    const bucket = hashPid(pid as ProcessId) & BUCKET_MASK
+    const others = this.#buckets.get(bucket)?.filter((other) => other !== pid) ?? []
+    if (others.length > 0) this.#buckets.set(bucket, others)
+    else this.#buckets.delete(bucket)
+    if (entry.size > 0) return
     this.#close()
   }
 
   memberFor(seed: number): ProcessId {
-    const cells = this.#cells
+    const buckets = this.#buckets
     let rank = 0
-    if (cells.size > HALF_MASK) while (!cells.has(cellAt(rank, seed))) rank++
+    if (buckets.size > HALF_MASK) while (!buckets.has(bucketAt(rank, seed))) rank++
     else {
-      rank = CELL_MASK
-      for (const cell of cells.keys()) rank = Math.min(rank, rankOf(cell, seed))
+      rank = BUCKET_MASK
+      for (const bucket of buckets.keys()) rank = Math.min(rank, rankOf(bucket, seed))
     }
-    const lot = (pid: ProcessId): number => mix(hashPid(pid) ^ seed)
-    const rivals = cells.get(cellAt(rank, seed)) as ProcessId[]
-    return rivals.reduce((best, pid) => (lot(pid) > lot(best) ? pid : best))
+    const weight = (pid: ProcessId): number => mix(hashPid(pid) ^ seed)
+    const candidates = buckets.get(bucketAt(rank, seed)) as ProcessId[]
+    return candidates.reduce((best, pid) => (weight(pid) > weight(best) ? pid : best))
   }
 }
 
-export class Placements {
-  readonly #groups = new Map<KeyEntry, Placement>()
+export class HashPickers {
+  readonly #groups = new Map<KeyEntry, HashPicker>()
 
-  memberFor(slot: KeyEntry, text: string): ProcessId | undefined {
-    if (slot.size === 0) return undefined
-    const placement = this.#groups.get(slot) ?? new Placement(slot, () => this.#groups.delete(slot))
-    this.#groups.set(slot, placement)
-    return placement.memberFor(hashText(text))
+  memberFor(entry: KeyEntry, text: string): ProcessId | undefined {
+    if (entry.size === 0) return undefined
+    const picker =
+      this.#groups.get(entry) ?? new HashPicker(entry, () => this.#groups.delete(entry))
+    this.#groups.set(entry, picker)
+    return picker.memberFor(hashText(text))
   }
 }
 
-/** A Feistel network, and so a permutation of the cells. */
-function rankOf(cell: number, seed: number): number {
-  let left = cell >> HALF_BITS
-  let right = cell & HALF_MASK
+/** A Feistel network, and so a permutation of the buckets. */
+function rankOf(bucket: number, seed: number): number {
+  let left = bucket >> HALF_BITS
+  let right = bucket & HALF_MASK
   for (let round = 0; round < ROUNDS; round++) {
     const mixed = left ^ scramble(right, seed, round)
     left = right
@@ -81,7 +83,7 @@ function rankOf(cell: number, seed: number): number {
 }
 
 /** The inverse of `rankOf`. */
-function cellAt(rank: number, seed: number): number {
+function bucketAt(rank: number, seed: number): number {
   let left = rank >> HALF_BITS
   let right = rank & HALF_MASK
   for (let round = ROUNDS - 1; round >= 0; round--) {

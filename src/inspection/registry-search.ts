@@ -5,7 +5,7 @@ import type { Runtime } from '../actor/runtime.js'
 import { forEach, inSlices } from '../actor/scheduling/slices.js'
 import { quote } from '../env/errors.js'
 import { registryOf } from '../registry/registry.js'
-import type { KeyEntry } from '../registry/table/entry.js'
+import type { KeyEntry } from '../registry/table/key-entry.js'
 import type { RegistryRow } from './report.js'
 
 const HOLDERS_SHOWN = 5
@@ -23,11 +23,11 @@ export async function searchRegistry(
   const { table } = registryOf(runtime)
   const words = text.toLowerCase().split(/[\s,[\]'"]+/)
   const found: KeyEntry[] = []
-  for (const shelf of [...table.global, table.groups, ...table.local]) {
-    const search = forEach(shelf.slots, (slot) => {
+  for (const index of [...table.global, table.groups, ...table.local]) {
+    const search = forEach(index.entries, (entry) => {
       if (found.length > limit) return true
-      const term = String(slot.path).toLowerCase()
-      if (slot.size > 0 && words.every((word) => term.includes(word))) found.push(slot)
+      const term = String(entry.path).toLowerCase()
+      if (entry.size > 0 && words.every((word) => term.includes(word))) found.push(entry)
       return false
     })
     await inSlices(runtime, search)
@@ -35,14 +35,14 @@ export async function searchRegistry(
   return { rows: found.slice(0, limit).map(rowOf), more: found.length > limit }
 }
 
-function rowOf(slot: KeyEntry): RegistryRow<ProcessId> {
-  const { type, scope, runtime } = slot.shelf
-  const holders = [undefined, ...slot.pids().slice(0, HOLDERS_SHOWN)]
+function rowOf(entry: KeyEntry): RegistryRow<ProcessId> {
+  const { type, scope, runtime } = entry.index
+  const holders = [undefined, ...entry.pids().slice(0, HOLDERS_SHOWN)]
   const first = holders.flatMap((pid) => {
-    const holding = slot.heldBy(pid)
-    if (holding === undefined) return []
-    const value = type === 'group' ? undefined : registryOf(runtime).valueOf(holding)
+    const registration = entry.heldBy(pid)
+    if (registration === undefined) return []
+    const value = type === 'group' ? undefined : registryOf(runtime).valueOf(registration)
     return [{ pid, value: value === undefined ? undefined : quote(value) }]
   })
-  return { type, scope, term: quote(slot.term), holders: slot.size, first }
+  return { type, scope, term: quote(entry.term), holders: entry.size, first }
 }

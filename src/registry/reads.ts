@@ -6,7 +6,7 @@ import type { AnyPid, Context, Key, Pid, Ref } from '../actor/types.js'
 import { registryOf } from './registry.js'
 import { isAggregate, isGlobalName } from './rules.js'
 
-/** The holder of a name. Of several holders, the oldest, and one of this node before any other. */
+/** The key's holder. Of several holders, the oldest on this node, or else the oldest. */
 export function where<Api>(ctx: Context, key: Key<Api>): Ref<Api> | undefined {
   return registryOf(contextOf(ctx).runtime).where(key)
 }
@@ -20,9 +20,9 @@ export function lookupPids<Api>(ctx: Context, key: Key<Api>): readonly Ref<Api>[
 export function lookupValues(ctx: Context, key: Key): { pid: Pid; value: unknown }[] {
   const registry = registryOf(contextOf(ctx).runtime)
   const values = []
-  for (const holding of registry.table.find(key)?.holdings() ?? []) {
-    if (holding.pid !== undefined)
-      values.push({ pid: holding.pid, value: registry.valueOf(holding) })
+  for (const registration of registry.table.find(key)?.registrations() ?? []) {
+    if (registration.pid !== undefined)
+      values.push({ pid: registration.pid, value: registry.valueOf(registration) })
   }
   return values
 }
@@ -34,18 +34,18 @@ export function lookupValues(ctx: Context, key: Key): { pid: Pid; value: unknown
 export function getValue(ctx: Context, key: Key, ...pid: [] | [pid: AnyPid]): unknown {
   const { runtime, actor } = contextOf(ctx)
   const registry = registryOf(runtime)
-  const slot = registry.table.find(key)
+  const entry = registry.table.find(key)
   let holder = pid.length === 0 ? undefined : runtime.adopt(checkPid('pid', pid[0]))
-  if (holder === undefined && slot?.heldBy(undefined) === undefined) {
-    holder = key[0] === 'n' || isAggregate(key[0]) ? slot?.nearest() : actor?.pid
+  if (holder === undefined && entry?.heldBy(undefined) === undefined) {
+    holder = key[0] === 'n' || isAggregate(key[0]) ? entry?.nearest() : actor?.pid
   }
-  const holding = slot?.heldBy(holder)
-  return holding && registry.valueOf(holding)
+  const registration = entry?.heldBy(holder)
+  return registration && registry.valueOf(registration)
 }
 
 /** A global name's fencing token: higher for every later holder. */
 export function tokenOf(ctx: Context, key: Key): bigint | undefined {
   const registry = registryOf(contextOf(ctx).runtime)
   const held = registry.where(key) !== undefined
-  return held && isGlobalName(key) ? registry.stored.tokenOf(key) : undefined
+  return held && isGlobalName(key) ? registry.storeKeys.tokenOf(key) : undefined
 }

@@ -7,36 +7,36 @@ import { DEFAULT_TIMEOUT_MS } from '../actor/scheduling/wait.js'
 import type { Key, Name } from '../actor/types.js'
 import type { Coordination } from '../locks/coordination.js'
 import { askStore } from '../store/ask-store.js'
-import { StoredKeys } from './global/stored-keys.js'
-import { HeldKeys } from './held-keys.js'
-import type { Replication } from './replication/replication.js'
+import { StoreKeys } from './global/store-keys.js'
+import { LocalStandbys } from './local-standbys.js'
+import { NodeKeys } from './node-keys.js'
+import type { RegistryReplication } from './replication/replication.js'
 import { isAggregate, isGlobalName } from './rules.js'
-import { Standbys } from './standbys.js'
-import { Starts } from './starts.js'
-import { type KeyEntry, Registration } from './table/entry.js'
-import { Packed } from './table/packed.js'
+import { EncodedValue } from './table/encoded-value.js'
+import { type KeyEntry, Registration } from './table/key-entry.js'
 import type { RegistryTable } from './table/table.js'
+import { WhereOrStart } from './where-or-start.js'
 
 /** One node's registry. */
 export class Registry implements Names {
   readonly table: RegistryTable
-  readonly replication: Replication
-  readonly held: HeldKeys
-  readonly stored: StoredKeys
-  readonly starts: Starts = new Starts(this)
-  readonly standbys = new Standbys()
+  readonly replication: RegistryReplication
+  readonly nodeKeys: NodeKeys
+  readonly storeKeys: StoreKeys
+  readonly whereOrStart: WhereOrStart = new WhereOrStart(this)
+  readonly standbys = new LocalStandbys()
 
-  constructor(table: RegistryTable, replication: Replication, coordination: Coordination) {
+  constructor(table: RegistryTable, replication: RegistryReplication, coordination: Coordination) {
     this.table = table
     this.replication = replication
-    this.held = new HeldKeys(table, replication)
-    this.stored = new StoredKeys(table, coordination)
+    this.nodeKeys = new NodeKeys(table, replication)
+    this.storeKeys = new StoreKeys(table, coordination)
   }
 
   where(key: Key): ProcessId | undefined {
     for (;;) {
       const pid = this.table.find(key)?.nearest()
-      // Asking ends a holder whose lease has run out, if nothing else has yet.
+      // `isLive` ends a holder whose lease has run out, which removes it from the table.
       if (key[1] !== 'g' || pid?.actor?.isLive() !== false) return pid
     }
   }
@@ -52,40 +52,55 @@ export class Registry implements Names {
   registerAtStart(
     actor: Actor,
     name: Name,
-    patient: boolean,
+    asStandby: boolean,
     timeout?: number,
   ): Promise<void> | undefined {
-    if (!isGlobalName(name)) return void this.held.reg(actor, name, undefined)
-    if (patient) return this.stored.standby(actor, name)
-    return askStore(actor, 'a majority', undefined, timeout ?? DEFAULT_TIMEOUT_MS, (limit) =>
-      this.stored.reg(actor, name, undefined, limit),
+    if (!isGlobalName(name)) return void this.nodeKeys.reg(actor, name, undefined)
+    if (asStandby) return this.storeKeys.standby(actor, name)
+    return askStore(actor, 'a majority', undefined, timeout ?? DEFAULT_TIMEOUT_MS, (deadline) =>
+      this.storeKeys.reg(actor, name, undefined, deadline),
     )
   }
 
   refresh(names: readonly Name[], node: string, timeout = DEFAULT_TIMEOUT_MS): Promise<void> {
-    return this.stored.refresh(names, node, deadlineIn(this.table.runtime, timeout))
+    return this.storeKeys.refresh(names, node, deadlineIn(this.table.runtime, timeout))
+  }
+
+  /**
+   * Calls `listener` whenever the key may have got a holder that this node can reach: a holder has
+   * come or gone, or a node has connected. Returns the function that removes the listener.
+   */
+  onReachabilityChange(key: Key, listener: () => void): () => void {
+    const { connectListeners } = this.replication
+    const entry = this.table.open(key)
+    const stopListening = entry.index.listen(entry, { added: listener, settled: listener })
+    connectListeners.add(listener)
+    return () => {
+      stopListening()
+      connectListeners.delete(listener)
+    }
   }
 
   keysOf(actor: Actor): Key[] {
-    return this.holdingsOf(actor.pid).map(({ slot }) => slot.key)
+    return this.registrationsOf(actor.pid).map(({ entry }) => entry.key)
   }
 
-  /** The keys of a process of this node. */
-  holdingsOf({ actor }: ProcessId): Registration[] {
+  /** The registrations of a process of this node, without its groups. */
+  registrationsOf({ actor }: ProcessId): Registration[] {
     return (actor?.listExitHooks() ?? []).filter(
-      (tie): tie is Registration =>
-        tie instanceof Registration && tie.slot.shelf !== this.table.groups,
+      (exitHook): exitHook is Registration =>
+        exitHook instanceof Registration && exitHook.entry.index !== this.table.groups,
     )
   }
 
-  valueOf({ slot, value }: Registration): unknown {
-    if (value instanceof Packed) return value.unpack(this.table.runtime)
-    return isAggregate(slot.shelf.type) ? this.#aggregate(slot) : value
+  valueOf({ entry, value }: Registration): unknown {
+    if (value instanceof EncodedValue) return value.decode(this.table.runtime)
+    return isAggregate(entry.index.type) ? this.#aggregate(entry) : value
   }
 
-  #aggregate({ shelf, path }: KeyEntry): number {
-    const sums = shelf.type === 'a'
-    const source = this.table.shelf(sums ? 'c' : 'r', shelf.scope).slots.get(path)
+  #aggregate({ index, path }: KeyEntry): number {
+    const sums = index.type === 'a'
+    const source = this.table.index(sums ? 'c' : 'r', index.scope).entries.get(path)
     return (sums ? source?.total() : source?.size) ?? 0
   }
 }

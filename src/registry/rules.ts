@@ -1,11 +1,11 @@
-// gproc's rules for what a key may hold, wherever the key is kept.
+// gproc's rules for what a key may hold, wherever the key is stored.
 
 import type { ProcessId } from '../actor/pid.js'
 import type { Key } from '../actor/types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 
 /** Leaves room for any number of counters to be summed without overflow. */
-const LARGEST_COUNT = 1e290
+const MAX_COUNT = 1e290
 
 export function isGlobalName(key: Key): boolean {
   return Array.isArray(key) && key[1] === 'g' && key[0] === 'n'
@@ -15,7 +15,7 @@ export function isAggregate(type: string): boolean {
   return type === 'a' || type === 'rc'
 }
 
-/** The value that `key` is to have when it is given `value`. */
+/** Checks `value` for this type of key, and returns it or the type's default. */
 export function valueFor(key: Key, value: unknown): unknown {
   if (key[0] === 'c') return checkCount("a counter's value", value === undefined ? 0 : value)
   if (value !== undefined) checkWritable(key)
@@ -34,8 +34,8 @@ export function checkCounter(key: Key): void {
 }
 
 export function checkCount(name: string, value: unknown): number {
-  if (typeof value === 'number' && Math.abs(value) <= LARGEST_COUNT) return value + 0
-  throw badArgument(name, `a number within ±${LARGEST_COUNT}`, value)
+  if (typeof value === 'number' && Math.abs(value) <= MAX_COUNT) return value + 0
+  throw badArgument(name, `a number within ±${MAX_COUNT}`, value)
 }
 
 export function stepped(value: unknown, by: number): number {
@@ -48,13 +48,13 @@ export function checkShareable(key: Key): void {
   }
 }
 
-/** Without a holder, of a shared key. */
+/** `holder` is `undefined` for a shared key. */
 export function taken(key: Key, holder: ProcessId | undefined): RookeryError {
   const how = holder === undefined ? 'is already registered' : `is already held by ${holder}`
   return new RookeryError('taken', `${quote(key)} ${how}`)
 }
 
-/** Without a pid, of a shared key. */
+/** `pid` is `undefined` for a shared key. */
 export function notHeld(key: Key, pid: ProcessId | undefined): RookeryError {
   const what = pid === undefined ? 'there is no shared key' : `${pid} does not hold`
   return new RookeryError('notFound', `${what} ${quote(key)}`)

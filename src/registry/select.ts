@@ -4,7 +4,7 @@ import { checkPid, type ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { AnyPid, Context, Defined, Key, Pid } from '../actor/types.js'
 import { registryOf } from './registry.js'
-import type { Registration } from './table/entry.js'
+import type { Registration } from './table/key-entry.js'
 import type { KeyIndex } from './table/key-index.js'
 import { ANY, Pattern } from './table/pattern.js'
 import { KEY_TYPES } from './table/table.js'
@@ -18,14 +18,14 @@ export interface Selection {
 
 export interface Selected {
   key: Key
-  /** A shared key has none. */
+  /** `undefined` for a shared key. */
   pid: Pid | undefined
   value: unknown
 }
 
 const CHECKS = { type: oneOf(...KEY_TYPES), scope: oneOf('l', 'g'), term: anything, pid: checkPid }
 
-/** What matches at the moment of the call. `ANY` in the term matches anything at that place. */
+/** The registrations that match at the moment of the call. `ANY` in the term is a wildcard. */
 export function select<Given>(
   ctx: Context,
   pattern: Selection & Defined<Given, keyof Selection, 'term' | 'pid'>,
@@ -35,35 +35,35 @@ export function select<Given>(
   checkFields('the pattern', pattern, CHECKS)
   checkDefined(pattern, ['term', 'pid'])
   const { type, scope, term = ANY, pid } = pattern
-  const shelves = [...registry.table.local, ...registry.table.global].filter(
-    (shelf) => shelf.type === (type ?? shelf.type) && shelf.scope === (scope ?? shelf.scope),
+  const indexes = [...registry.table.local, ...registry.table.global].filter(
+    (index) => index.type === (type ?? index.type) && index.scope === (scope ?? index.scope),
   )
   const holder = pid && runtime.adopt(pid as ProcessId)
-  return matching(runtime, shelves, new Pattern(runtime, term), holder).map((holding) => ({
-    key: holding.slot.key,
-    pid: holding.pid,
-    value: registry.valueOf(holding),
+  return matching(runtime, indexes, new Pattern(runtime, term), holder).map((registration) => ({
+    key: registration.entry.key,
+    pid: registration.pid,
+    value: registry.valueOf(registration),
   }))
 }
 
 function matching(
   runtime: Runtime,
-  shelves: KeyIndex[],
+  indexes: KeyIndex[],
   pattern: Pattern,
   pid: ProcessId | undefined,
 ): Registration[] {
   if (pid?.origin === runtime.origin && !pattern.exact) {
     return registryOf(runtime)
-      .holdingsOf(pid)
-      .filter(({ slot }) => shelves.includes(slot.shelf) && pattern.matches(slot.path))
+      .registrationsOf(pid)
+      .filter(({ entry }) => indexes.includes(entry.index) && pattern.matches(entry.path))
   }
-  const holdings: Registration[] = []
-  for (const shelf of shelves) {
-    for (const slot of pattern.search(shelf.slots)) {
-      for (const holding of pid === undefined ? slot.holdings() : [slot.heldBy(pid)]) {
-        if (holding !== undefined) holdings.push(holding)
+  const registrations: Registration[] = []
+  for (const index of indexes) {
+    for (const entry of pattern.search(index.entries)) {
+      for (const registration of pid === undefined ? entry.registrations() : [entry.heldBy(pid)]) {
+        if (registration !== undefined) registrations.push(registration)
       }
     }
   }
-  return holdings
+  return registrations
 }

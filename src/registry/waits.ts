@@ -16,10 +16,9 @@ import type {
   Self,
 } from '../actor/types.js'
 import { registryOf } from './registry.js'
-import { LOOK_AGAIN_MS } from './starts.js'
-import type { Registration } from './table/entry.js'
+import type { Registration } from './table/key-entry.js'
 
-/** Resolves with a holder of `key` as soon as there is one whose node this one reaches. */
+/** Resolves with a holder of `key` as soon as there is one whose node is connected. */
 export function waitFor<Api>(
   ctx: Context,
   key: Key<Api>,
@@ -34,16 +33,12 @@ export function waitFor<Api>(
       wait.scheduleResolve(holder)
       return
     }
-    const slot = registry.table.open(key)
-    const look = (): void => {
-      if (wait.settled) return
-      const holder = slot.nearest()
-      if (holder === undefined) return
-      if (registry.replication.reaches(holder)) wait.resolve(holder)
-      else context.runtime.timers.after(LOOK_AGAIN_MS, { fire: look }, false)
+    const entry = registry.table.open(key)
+    const check = (): void => {
+      const holder = entry.nearest()
+      if (holder !== undefined && registry.replication.reaches(holder)) wait.resolve(holder)
     }
-    wait.onSettled(slot.shelf.listen(slot, { added: look }))
-    look()
+    wait.onSettled(registry.onReachabilityChange(key, check))
   })
 }
 
@@ -55,33 +50,33 @@ export function whereOrStart<A, Api, M>(
   ...[arg, options]: ArgAnd<A, CallOptions>
 ): Promise<Ref<Api, M>> {
   const context = contextOf(ctx)
-  const { starts } = registryOf(context.runtime)
+  const registry = registryOf(context.runtime)
   return context.waitFor<ProcessId>('a holder of', key, (wait) => {
     checkName('key', key)
     const launcher = checkBehaviour('behaviour', behaviour)
-    starts.request(key, { context, behaviour: launcher, arg, wait }, options)
+    registry.whereOrStart.request(key, { context, behaviour: launcher, arg, wait }, options)
   })
 }
 
-/** REGISTERED for each holder now, then REGISTERED and UNREGISTERED as they happen. */
+/** Sends REGISTERED for each holder now, then REGISTERED and UNREGISTERED as holders change. */
 export function watch(self: Self, key: Key): Monitor {
   const actor = actorOf(self)
   const registry = registryOf(actor.runtime)
   registry.check(key)
   const ref = new Subscription(actor)
   if (!ref.active) return ref
-  const slot = registry.table.open(key)
-  const tell = (type: 'REGISTERED' | 'UNREGISTERED', { pid }: Registration): void => {
-    if (pid !== undefined) ref.notify({ type, ref, key: slot.key, pid })
+  const entry = registry.table.open(key)
+  const notify = (type: 'REGISTERED' | 'UNREGISTERED', { pid }: Registration): void => {
+    if (pid !== undefined) ref.notify({ type, ref, key: entry.key, pid })
   }
-  const added = (holding: Registration): void => tell('REGISTERED', holding)
-  const removed = (holding: Registration): void => tell('UNREGISTERED', holding)
-  ref.onEnd(slot.shelf.listen(slot, { added, removed }))
-  slot.holdings().forEach(added)
+  const added = (registration: Registration): void => notify('REGISTERED', registration)
+  const removed = (registration: Registration): void => notify('UNREGISTERED', registration)
+  ref.onEnd(entry.index.listen(entry, { added, removed }))
+  entry.registrations().forEach(added)
   return ref
 }
 
-/** Resolves when this process holds the name: now if it is free, else in its turn. */
+/** Resolves when this process holds the name: now if it is free, else after older standbys. */
 export function standby(self: Self, key: Name): Promise<void> {
   const actor = actorOf(self)
   const registry = registryOf(actor.runtime)
@@ -89,6 +84,6 @@ export function standby(self: Self, key: Name): Promise<void> {
     checkName('key', key)
     checkKeyNotReserved(key)
     if (key[1] === 'l') registry.standbys.enter(registry.table.open(key), actor, wait)
-    else void registry.stored.standby(actor, key).then(() => wait.scheduleResolve())
+    else void registry.storeKeys.standby(actor, key).then(() => wait.scheduleResolve())
   })
 }

@@ -2,9 +2,10 @@
 
 import { readdirSync } from 'node:fs'
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import { getHeapCodeStatistics } from 'node:v8'
+import { getHeapCodeStatistics, queryObjects } from 'node:v8'
 import { child, defineProcess, defineSupervisor, groups, registry } from 'rookery'
 import { examples } from '../../build/examples/tree.js'
+import { Timer } from '../../dist/actor/scheduling/timers.js'
 import { hasBroadcasts } from '../../dist/apps/leader/log/keys.js'
 import { Store } from '../../dist/store/store.js'
 
@@ -72,7 +73,6 @@ export async function sample({ runtime }) {
   // V8 goes on compiling for as long as rare paths grow warm, and that is no leak.
   const compiled = getHeapCodeStatistics()
   const code = compiled.code_and_metadata_size + compiled.bytecode_and_metadata_size
-  const timers = [...runtime.timers.batches.values()].flatMap((batch) => batch.timers.items())
   return {
     heap: heapUsed - code,
     code,
@@ -81,7 +81,7 @@ export async function sample({ runtime }) {
     handles: process.getActiveResourcesInfo().length,
     descriptors: readdirSync('/dev/fd').length,
     processes: runtime.actors.items().length,
-    timers: timers.length,
+    timers: queryObjects(Timer),
     ...stored,
   }
 }

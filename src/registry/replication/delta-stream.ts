@@ -1,36 +1,38 @@
-// The news for one peer, from the moment it is connected.
+// Sends one peer the deltas of this node's registrations, for as long as one connection lasts.
 //
-// Changes wait until the end of the turn, or until anything else is sent to that peer, and then go
-// as one message. So they are batched, and yet no signal overtakes them. What was there before the
-// connection follows in pieces, one a turn, with the values of that moment; until a holding's piece
-// has come, the peer ignores news of it.
+// Deltas are batched until the end of the tick, or until anything else is sent to that peer, so no
+// message or signal overtakes them. The registrations from before the connection follow as an
+// initial sync, one chunk a tick, with their values at that moment. The peer ignores a delta for a
+// registration whose chunk has yet to arrive.
 //
-// While the peer does not read, changes stay here, where a later one replaces or cancels an earlier
-// one. What waits is then bounded by the size of the table, however long that goes on.
+// While the connection is full, deltas stay here, and a later one replaces or cancels an earlier
+// one. So the memory that they take is bounded by the size of the table.
 
 import type { Channel, Peer } from '../../cluster/peers.js'
 import type { Clock } from '../../env/env.js'
-import type { Registration } from '../table/entry.js'
+import type { Registration } from '../table/key-entry.js'
 import { addition, bytesOf, type Delta } from './delta.js'
 
-const PIECE_BYTES = 32 * 1024
-/** Nothing cancels the end of a name, but the store tells of it too. */
-const MOST_WITH_ENDINGS = 100_000
+const CHUNK_BYTES = 32 * 1024
+/**
+ * No later delta cancels an 'ended', so these are dropped past a limit. The store reports them too.
+ */
+const MAX_PENDING_EXITS = 100_000
 
 export class DeltaStream {
   readonly #clock: Clock
   readonly #channel: Channel<Delta[]>
   readonly #peer: Peer
-  /** By `placeOf`, in the order in which they happened. */
-  readonly #waiting = new Map<number, Delta>()
-  #waitingBytes = 0
-  #backlog: Iterator<[Registration, number]> | undefined
-  readonly #lastOfBacklog: number
+  /** The unsent deltas by `slotOf`, in the order in which they happened. */
+  readonly #pending = new Map<number, Delta>()
+  #pendingBytes = 0
+  #initialSync: Iterator<[Registration, number]> | undefined
+  readonly #lastInitialId: number
   #pumpDue = false
   #flushDue = false
   #closed = false
 
-  /** `own` is live, and in the order of its ids, of which `lastId` is the highest so far. */
+  /** `own` keeps changing. It is ordered by id, and `lastId` is its highest id so far. */
   constructor(
     clock: Clock,
     channel: Channel<Delta[]>,
@@ -41,64 +43,64 @@ export class DeltaStream {
     this.#clock = clock
     this.#channel = channel
     this.#peer = peer
-    this.#backlog = own.entries()
-    this.#lastOfBacklog = lastId
+    this.#initialSync = own.entries()
+    this.#lastInitialId = lastId
     this.#pump()
   }
 
-  tell(news: Delta): void {
+  push(delta: Delta): void {
     const channel = this.#channel
     const peer = this.#peer
-    const waiting = this.#waiting
-    const [kind, id] = news
-    const roomy = channel.hasRoom(peer)
-    if (kind === 'ended' && waiting.size >= MOST_WITH_ENDINGS) return
-    if (!roomy && kind === 'drop') {
-      waiting.delete(placeOf('set', id))
-      if (waiting.delete(placeOf('add', id))) return
+    const pending = this.#pending
+    const [kind, id] = delta
+    const hasRoom = channel.hasRoom(peer)
+    if (kind === 'ended' && pending.size >= MAX_PENDING_EXITS) return
+    if (!hasRoom && kind === 'drop') {
+      pending.delete(slotOf('set', id))
+      if (pending.delete(slotOf('add', id))) return
     }
-    waiting.set(placeOf(kind, id), news)
-    this.#waitingBytes += bytesOf(news)
-    if (roomy && this.#waitingBytes >= PIECE_BYTES) this.#flush()
+    pending.set(slotOf(kind, id), delta)
+    this.#pendingBytes += bytesOf(delta)
+    if (hasRoom && this.#pendingBytes >= CHUNK_BYTES) this.#flush()
     if (!this.#flushDue) {
       this.#flushDue = true
-      channel.beforeNext(peer, this.#flushInTime)
+      channel.beforeNext(peer, this.#flushBeforeNextSend)
     }
-    this.#pumpNextTurn()
+    this.#pumpNextTick()
   }
 
-  /** For news that nothing replaces. */
-  tellNow(news: Delta): void {
+  /** Sends a delta that no later one may replace. */
+  pushNow(delta: Delta): void {
     this.#flush()
-    this.#channel.send(this.#peer, [news])
+    this.#channel.send(this.#peer, [delta])
   }
 
   close(): void {
     this.#closed = true
-    this.#waiting.clear()
+    this.#pending.clear()
   }
 
-  readonly #flushInTime = (): void => {
+  readonly #flushBeforeNextSend = (): void => {
     this.#flushDue = false
     this.#flush()
   }
 
   #flush(): void {
-    const all = Array.from(this.#waiting.values())
-    this.#waiting.clear()
-    this.#waitingBytes = 0
+    const all = Array.from(this.#pending.values())
+    this.#pending.clear()
+    this.#pendingBytes = 0
     let start = 0
     let bytes = 0
     for (let end = 1; end <= all.length; end++) {
       bytes += bytesOf(all[end - 1] as Delta)
-      if (bytes < PIECE_BYTES && end < all.length) continue
+      if (bytes < CHUNK_BYTES && end < all.length) continue
       this.#channel.send(this.#peer, all.slice(start, end))
       start = end
       bytes = 0
     }
   }
 
-  #pumpNextTurn(): void {
+  #pumpNextTick(): void {
     if (this.#pumpDue) return
     this.#pumpDue = true
     this.#clock.setImmediate(this.#pump)
@@ -112,27 +114,27 @@ export class DeltaStream {
       return
     }
     this.#flush()
-    if (this.#backlog !== undefined) this.#sendPiece(this.#backlog)
-    if (this.#backlog !== undefined) this.#pumpNextTurn()
+    if (this.#initialSync !== undefined) this.#sendChunk(this.#initialSync)
+    if (this.#initialSync !== undefined) this.#pumpNextTick()
   }
 
-  #sendPiece(backlog: Iterator<[Registration, number]>): void {
-    const piece: Delta[] = []
-    for (let bytes = 0; bytes < PIECE_BYTES; ) {
-      const next = backlog.next()
-      if (next.done || next.value[1] > this.#lastOfBacklog) {
-        this.#backlog = undefined
+  #sendChunk(initialSync: Iterator<[Registration, number]>): void {
+    const chunk: Delta[] = []
+    for (let bytes = 0; bytes < CHUNK_BYTES; ) {
+      const next = initialSync.next()
+      if (next.done || next.value[1] > this.#lastInitialId) {
+        this.#initialSync = undefined
         break
       }
-      const news = addition(next.value[1], next.value[0])
-      piece.push(news)
-      bytes += bytesOf(news)
+      const delta = addition(next.value[1], next.value[0])
+      chunk.push(delta)
+      bytes += bytesOf(delta)
     }
-    if (piece.length > 0) this.#channel.send(this.#peer, piece)
+    if (chunk.length > 0) this.#channel.send(this.#peer, chunk)
   }
 }
 
-/** A holding has one place for each kind of news. */
-function placeOf(kind: Delta[0], id: number): number {
+/** The key under which a delta waits: each registration has one for each kind of delta. */
+function slotOf(kind: Delta[0], id: number): number {
   return id * 3 + (kind === 'add' ? 0 : kind === 'set' ? 1 : 2)
 }

@@ -1,31 +1,33 @@
 // Global properties, counters, resources, aggregates and group members, on every connected node.
 //
-// Each holding has one author, its holder's node, which tells each peer directly. A peer keeps what
-// it was told for exactly as long as that connection lasts, and a new connection starts from
-// nothing. So there is nothing to merge: a node shows the union of the nodes that it reaches.
+// Each registration has one writer, its holder's node, which sends deltas to each peer directly. A
+// peer keeps them for exactly as long as that connection lasts, and a new connection starts from
+// nothing. So there are no conflicts: a node shows the union of the nodes that it is connected to.
 
 import type { Actor } from '../../actor/actor.js'
 import type { Origin, ProcessId } from '../../actor/pid.js'
 import type { Channel, Peer, Peers } from '../../cluster/peers.js'
 import { damaged } from '../../codec/tokens.js'
 import { RookeryError } from '../../env/errors.js'
-import type { Listener, Registration } from '../table/entry.js'
+import type { KeyListener, Registration } from '../table/key-entry.js'
 import type { RegistryTable } from '../table/table.js'
 import { addition, type Delta, toWire } from './delta.js'
 import { DeltaStream } from './delta-stream.js'
 import { PeerRegistrations } from './peer-registrations.js'
 
-export class Replication implements Listener {
+export class RegistryReplication implements KeyListener {
+  /** Called whenever a node has connected. */
+  readonly connectListeners = new Set<() => void>()
   readonly #table: RegistryTable
-  /** The holdings of this node's processes, with their ids. */
+  /** The registrations of this node's processes, with their ids. */
   readonly #own = new Map<Registration, number>()
   #lastId = 0
-  readonly #links = new Map<Origin, { feed: DeltaStream; replica: PeerRegistrations }>()
+  readonly #peers = new Map<Origin, { stream: DeltaStream; received: PeerRegistrations }>()
 
   constructor(table: RegistryTable) {
     this.#table = table
-    for (const shelf of table.replicated) shelf.observer = this
-    table.shelf('n', 'g').observer = { removed: (holding) => this.#nameRemoved(holding) }
+    for (const index of table.replicated) index.observer = this
+    table.index('n', 'g').observer = { removed: (registration) => this.#nameRemoved(registration) }
   }
 
   /** Replicates until `owner` ends. */
@@ -34,77 +36,82 @@ export class Replication implements Listener {
       up: (peer) => this.#connect(channel, peer),
       down: ({ origin }, inSteps) => inSteps(this.#disconnect(origin)),
       message: ({ origin }, batch) => {
-        if (!Array.isArray(batch)) throw damaged('a list of news')
-        for (const news of batch) this.#links.get(origin)?.replica.apply(news)
+        if (!Array.isArray(batch)) throw damaged('a list of deltas')
+        for (const delta of batch) this.#peers.get(origin)?.received.apply(delta)
       },
-      hasRegistrationsOf: ({ origin }) => (this.#links.get(origin)?.replica.size ?? 0) > 0,
+      hasRegistrationsOf: ({ origin }) => (this.#peers.get(origin)?.received.size ?? 0) > 0,
     })
     owner.addExitHook({
       onExit: () => {
-        for (const origin of this.#links.keys()) Array.from(this.#disconnect(origin))
+        for (const origin of this.#peers.keys()) Array.from(this.#disconnect(origin))
       },
     })
   }
 
+  /** Whether the process is on this node or on a connected one. */
   reaches({ origin }: ProcessId): boolean {
-    return origin === this.#table.runtime.origin || this.#links.has(origin)
+    return origin === this.#table.runtime.origin || this.#peers.has(origin)
   }
 
-  /** Moves a holding to a process of another node, at most once, as a message would go. */
-  giveAway(holding: Registration, to: ProcessId): void {
-    const link = this.#links.get(to.origin)
-    if (link === undefined) {
+  /** Moves a registration to a process of another node. Like a message, it arrives at most once. */
+  giveAway(registration: Registration, to: ProcessId): void {
+    const peer = this.#peers.get(to.origin)
+    if (peer === undefined) {
       throw new RookeryError('noconnection', `the node of ${to} is not connected; the key stays`)
     }
-    const { slot, value, initial } = holding
+    const { entry, value, initial } = registration
     const start = typeof initial === 'number' ? initial : 0
-    holding.onExit()
-    link.feed.tellNow(['gift', start, slot.shelf.type, slot.text, to.id, toWire(value)])
+    registration.onExit()
+    peer.stream.pushNow(['gift', start, entry.index.type, entry.text, to.id, toWire(value)])
   }
 
-  added(holding: Registration): void {
-    const { pid, tie } = holding
-    if (pid === undefined || tie === undefined) return
+  added(registration: Registration): void {
+    const { pid, exitHook } = registration
+    if (pid === undefined || exitHook === undefined) return
     pid.origin.share(pid)
-    this.#own.set(holding, ++this.#lastId)
-    this.#tell(addition(this.#lastId, holding))
+    this.#own.set(registration, ++this.#lastId)
+    this.#broadcast(addition(this.#lastId, registration))
   }
 
-  changed(holding: Registration): void {
-    const id = this.#own.get(holding)
-    if (id !== undefined) this.#tell(['set', id, toWire(holding.value)])
+  changed(registration: Registration): void {
+    const id = this.#own.get(registration)
+    if (id !== undefined) this.#broadcast(['set', id, toWire(registration.value)])
   }
 
-  removed(holding: Registration): void {
-    const id = this.#own.get(holding)
+  removed(registration: Registration): void {
+    const id = this.#own.get(registration)
     if (id === undefined) return
-    this.#own.delete(holding)
-    this.#tell(['drop', id])
+    this.#own.delete(registration)
+    this.#broadcast(['drop', id])
   }
 
-  /** The store frees the name too, but possibly after the holder's DOWN has arrived. */
-  #nameRemoved({ pid, tie, slot }: Registration): void {
-    if (pid === undefined || tie === undefined || pid.actor !== undefined) return
-    this.#tell(['ended', ++this.#lastId, slot.text, pid.id])
+  /**
+   * Tells peers that a local holder has ended, since the store may free its name only after its
+   * DOWN.
+   */
+  #nameRemoved({ pid, exitHook, entry }: Registration): void {
+    if (pid === undefined || exitHook === undefined || pid.actor !== undefined) return
+    this.#broadcast(['ended', ++this.#lastId, entry.text, pid.id])
   }
 
-  #tell(news: Delta): void {
-    for (const { feed } of this.#links.values()) feed.tell(news)
+  #broadcast(delta: Delta): void {
+    for (const { stream } of this.#peers.values()) stream.push(delta)
   }
 
   #connect(channel: Channel<Delta[]>, peer: Peer): void {
     const table = this.#table
     const own = this.#own
     const lastId = this.#lastId
-    const feed = new DeltaStream(table.runtime.env.clock, channel, peer, own, lastId)
-    this.#links.set(peer.origin, { feed, replica: new PeerRegistrations(table, peer.origin) })
+    const stream = new DeltaStream(table.runtime.env.clock, channel, peer, own, lastId)
+    this.#peers.set(peer.origin, { stream, received: new PeerRegistrations(table, peer.origin) })
+    for (const listener of this.connectListeners) listener()
   }
 
   /** Returns the steps that drop the peer's keys. */
   #disconnect(origin: Origin): Iterable<void> {
-    const link = this.#links.get(origin)
-    this.#links.delete(origin)
-    link?.feed.close()
-    return link?.replica.clear() ?? []
+    const peer = this.#peers.get(origin)
+    this.#peers.delete(origin)
+    peer?.stream.close()
+    return peer?.received.clear() ?? []
   }
 }

@@ -30,7 +30,7 @@ export class ExactSum {
       const error = part - (rounded - sum)
       sum = rounded
       if (error === 0) continue
-      // What looked like a tie between two doubles is none if the smaller parts lean the same way.
+      // An apparent tie between two doubles is broken by the sign of the next smaller part.
       const beyond = sum + 2 * error
       const leaning = Math.sign(parts[index - 1] ?? 0) === Math.sign(error)
       return leaning && beyond - sum === 2 * error ? beyond : sum

@@ -1,22 +1,22 @@
-// What the keys of one global shelf, or the groups, are charged to the memory budget.
+// Charges the keys of one global key index, or the groups, to the memory budget.
 
 import type { Budget } from '../../store/budget.js'
 import { heapBytesOf } from '../../store/heap-size.js'
-import type { KeyEntry, Registration } from './entry.js'
-import { Packed } from './packed.js'
+import { EncodedValue } from './encoded-value.js'
+import type { KeyEntry, Registration } from './key-entry.js'
 import type { Path } from './term.js'
 
-const SLOT_BYTES = 160
+const KEY_ENTRY_BYTES = 160
 /** For each element of a tuple: its atom, and its share of the Maps of the trie. */
 const ATOM_BYTES = 100
-/** The rosters that a group gets once it is read. */
+/** The pid lists that a group gets when it is first read. */
 const GROUP_BYTES = 800
-/** With its pid, and its places in the rosters and in the replication. */
-const HOLDING_BYTES = 300
+/** A registration with its pid, and its items in the pid lists and in the replication's maps. */
+const REGISTRATION_BYTES = 300
 
 export class KeyIndexAccount {
   readonly #budget: Budget
-  /** Of the holdings of this node's processes, each as if it had a slot of its own. */
+  /** The bytes of this node's own registrations, each counted with a whole key entry. */
   #ownBytes = 0
 
   constructor(budget: Budget) {
@@ -24,39 +24,43 @@ export class KeyIndexAccount {
   }
 
   /** Throws 'overloaded' unless a process of this node may take this key. */
-  admitHolding(path: Path, text: string, value: unknown): void {
+  admitKey(path: Path, text: string, value: unknown): void {
     this.#budget.admitWithReserve(keyBytesOf(path, text) + valueBytesOf(value), this.#ownBytes)
   }
 
-  /** Throws 'overloaded' unless a holding of this node may have this value. */
-  admitValue(holding: Registration, value: unknown): void {
-    this.#budget.admitWithReserve(valueBytesOf(value) - valueBytesOf(holding.value), this.#ownBytes)
-  }
-
-  chargeSlot({ shelf, path, text }: KeyEntry, sign: 1 | -1): void {
-    this.#budget.charge(
-      sign * (slotBytesOf(path, text) + (shelf.type === 'group' ? GROUP_BYTES : 0)),
+  /** Throws 'overloaded' unless a registration of this node may have this value. */
+  admitValue(registration: Registration, value: unknown): void {
+    this.#budget.admitWithReserve(
+      valueBytesOf(value) - valueBytesOf(registration.value),
+      this.#ownBytes,
     )
   }
 
-  chargeHolding(holding: Registration, sign: 1 | -1): void {
-    const bytes = HOLDING_BYTES + valueBytesOf(holding.value)
+  chargeEntry({ index, path, text }: KeyEntry, sign: 1 | -1): void {
+    this.#budget.charge(
+      sign * (entryBytesOf(path, text) + (index.type === 'group' ? GROUP_BYTES : 0)),
+    )
+  }
+
+  chargeRegistration(registration: Registration, sign: 1 | -1): void {
+    const bytes = REGISTRATION_BYTES + valueBytesOf(registration.value)
     this.#budget.charge(sign * bytes)
-    if (holding.tie === undefined) return
-    this.#ownBytes += sign * (bytes + slotBytesOf(holding.slot.path, holding.slot.text))
+    if (registration.exitHook === undefined) return
+    this.#ownBytes +=
+      sign * (bytes + entryBytesOf(registration.entry.path, registration.entry.text))
   }
 }
 
-/** What the table takes for a key with one holder, apart from its value. */
+/** The memory that a key with one holder takes in the table, without its value. */
 export function keyBytesOf(path: Path, text: string): number {
-  return slotBytesOf(path, text) + HOLDING_BYTES
+  return entryBytesOf(path, text) + REGISTRATION_BYTES
 }
 
 export function valueBytesOf(value: unknown): number {
-  return heapBytesOf(value instanceof Packed ? value.bytes : value)
+  return heapBytesOf(value instanceof EncodedValue ? value.bytes : value)
 }
 
 /** The term is held as its text and as its atoms, at up to two bytes a character. */
-function slotBytesOf(path: Path, text: string): number {
-  return SLOT_BYTES + ATOM_BYTES * (Array.isArray(path) ? path.length : 1) + 4 * text.length
+function entryBytesOf(path: Path, text: string): number {
+  return KEY_ENTRY_BYTES + ATOM_BYTES * (Array.isArray(path) ? path.length : 1) + 4 * text.length
 }

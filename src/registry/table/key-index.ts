@@ -3,13 +3,13 @@ import type { Runtime } from '../../actor/runtime.js'
 import type { Key } from '../../actor/types.js'
 import { damaged } from '../../codec/tokens.js'
 import { Budget } from '../../store/budget.js'
-import { KeyEntry, type Listener, type Registration } from './entry.js'
+import { KeyEntry, type KeyListener, type Registration } from './key-entry.js'
 import { KeyIndexAccount } from './key-index-account.js'
 import { PathMap } from './path-map.js'
 import {
   copyOf,
   globalTextOf,
-  LONGEST_GLOBAL_TEXT,
+  MAX_GLOBAL_TEXT,
   type Path,
   parseTerm,
   pathOf,
@@ -19,18 +19,18 @@ import {
 export type KeyIndexType = Key[0] | 'group'
 
 /**
- * The keys of one type and scope, or the groups. Every change is complete before a listener hears
- * of it, since a listener may end a process and so change the shelf again.
+ * The keys of one type and scope, or all groups. Every change is complete before a listener is
+ * told of it, because a listener may end a process and so change the index again.
  */
 export class KeyIndex {
   readonly runtime: Runtime
   readonly type: KeyIndexType
   readonly scope: Key[1]
-  readonly slots = new PathMap<KeyEntry>()
-  /** Local keys have none. */
+  readonly entries = new PathMap<KeyEntry>()
+  /** `undefined` for local keys, which the memory budget does not count. */
   readonly account: KeyIndexAccount | undefined
-  /** Hears of every slot, before the slot's own listeners do. */
-  observer: Listener | undefined = undefined
+  /** Is told of changes to every key, before the key's own listeners. */
+  observer: KeyListener | undefined = undefined
 
   constructor(runtime: Runtime, type: KeyIndexType, scope: Key[1]) {
     this.runtime = runtime
@@ -39,85 +39,84 @@ export class KeyIndex {
     this.account = scope === 'g' ? new KeyIndexAccount(runtime.service(Budget)) : undefined
   }
 
-  /** The slot, made if need be. The caller must give a new one a holding or a listener. */
+  /** Finds or creates the entry. The caller must give a new entry a registration or a listener. */
   open(path: Path): KeyEntry {
-    return this.slots.get(path) ?? this.create(path)
+    return this.entries.get(path) ?? this.create(path)
   }
 
-  /** `open`, for a term that came from another node. */
+  /** As `open`, for the text of a term that came from another node. */
   openText(text: string): KeyEntry {
     const path = this.#pathOfText(text)
-    return this.slots.get(path) ?? this.create(path, text)
+    return this.entries.get(path) ?? this.create(path, text)
   }
 
   findText(text: string): KeyEntry | undefined {
-    return this.slots.get(this.#pathOfText(text))
+    return this.entries.get(this.#pathOfText(text))
   }
 
   create(path: Path, text: string = this.#textOfPath(path)): KeyEntry {
-    const slot = new KeyEntry(this, copyOf(path), text)
-    this.slots.add(slot)
-    this.account?.chargeSlot(slot, 1)
-    return slot
+    const entry = new KeyEntry(this, copyOf(path), text)
+    this.entries.add(entry)
+    this.account?.chargeEntry(entry, 1)
+    return entry
   }
 
   /** Throws 'overloaded' unless the memory budget lets a process of this node take this key. */
   admit(path: Path, value: unknown): void {
-    this.account?.admitHolding(path, this.slots.get(path)?.text ?? this.#textOfPath(path), value)
+    this.account?.admitKey(path, this.entries.get(path)?.text ?? this.#textOfPath(path), value)
   }
 
-  /** It lasts until it is removed or `holder` ends. */
-  add(holding: Registration, holder?: Actor): void {
-    this.#insert(holding, holder)
-    this.#announce(holding)
+  /** The registration lasts until it is removed or `holder` ends. */
+  add(registration: Registration, holder?: Actor): void {
+    this.#insert(registration, holder)
+    this.#announce(registration)
   }
 
-  remove(holding: Registration): void {
-    this.replace(holding, undefined)
+  remove(registration: Registration): void {
+    this.replace(registration, undefined)
   }
 
-  /** There is no moment at which the slot has neither. */
+  /** Replaces `old` atomically: no listener sees the key free between the two holders. */
   replace(old: Registration, next: Registration | undefined, holder?: Actor): void {
-    const { slot } = old
-    this.account?.chargeHolding(old, -1)
-    old.tie?.remove()
-    slot.extract(old)
+    const { entry } = old
+    this.account?.chargeRegistration(old, -1)
+    old.exitHook?.remove()
+    entry.delete(old)
     if (next !== undefined) this.#insert(next, holder)
-    else this.#sweep(slot)
+    else this.#deleteIfUnused(entry)
     this.observer?.removed?.(old)
-    const { listeners } = slot
+    const { listeners } = entry
     if (listeners !== undefined) for (const listener of listeners) listener.removed?.(old)
     if (next !== undefined) this.#announce(next)
     if (listeners !== undefined) for (const listener of listeners) listener.settled?.()
   }
 
-  setValue(holding: Registration, value: unknown): void {
-    const { slot, value: before } = holding
-    this.account?.chargeHolding(holding, -1)
-    slot.revalue(holding, value)
-    this.account?.chargeHolding(holding, 1)
-    this.observer?.changed?.(holding, before)
-    if (slot.listeners === undefined) return
-    for (const listener of slot.listeners) listener.changed?.(holding, before)
+  setValue(registration: Registration, value: unknown): void {
+    const { entry, value: before } = registration
+    this.account?.chargeRegistration(registration, -1)
+    entry.setValue(registration, value)
+    this.account?.chargeRegistration(registration, 1)
+    this.observer?.changed?.(registration, before)
+    if (entry.listeners === undefined) return
+    for (const listener of entry.listeners) listener.changed?.(registration, before)
   }
 
-  /** Returns the way to stop listening. */
-  listen(slot: KeyEntry, listener: Listener): () => void {
-    slot.listeners ??= new Set()
-    slot.listeners.add(listener)
+  /** Returns the function that removes the listener. */
+  listen(entry: KeyEntry, listener: KeyListener): () => void {
+    entry.listeners ??= new Set()
+    entry.listeners.add(listener)
     return () => {
-      if (!slot.listeners?.delete(listener) || slot.listeners.size > 0) return
-      slot.listeners = undefined
-      this.#sweep(slot)
+      if (!entry.listeners?.delete(listener) || entry.listeners.size > 0) return
+      entry.listeners = undefined
+      this.#deleteIfUnused(entry)
     }
   }
 
   #pathOfText(text: string): Path {
     try {
-      if (text.length <= LONGEST_GLOBAL_TEXT)
-        return pathOf(this.runtime, parseTerm(this.runtime, text))
+      if (text.length <= MAX_GLOBAL_TEXT) return pathOf(this.runtime, parseTerm(this.runtime, text))
     } catch {
-      // The parser's own error would quote the text.
+      // The parser's error is dropped because it would quote the peer's text.
     }
     throw damaged('a term')
   }
@@ -126,26 +125,26 @@ export class KeyIndex {
     return this.scope === 'l' ? '' : globalTextOf(this.runtime, termOf(this.runtime, path))
   }
 
-  #insert(holding: Registration, holder: Actor | undefined): void {
-    holding.tie = holder?.addExitHook(holding)
-    holding.slot.insert(holding)
-    this.account?.chargeHolding(holding, 1)
+  #insert(registration: Registration, holder: Actor | undefined): void {
+    registration.exitHook = holder?.addExitHook(registration)
+    registration.entry.insert(registration)
+    this.account?.chargeRegistration(registration, 1)
   }
 
-  #announce(holding: Registration): void {
-    const { slot, pid } = holding
-    // The holder may have been ended by the news of its predecessor.
-    if (slot.heldBy(pid) !== holding) return
-    this.observer?.added?.(holding)
-    if (slot.listeners === undefined) return
-    for (const listener of slot.listeners) {
-      if (slot.heldBy(pid) === holding) listener.added?.(holding)
+  #announce(registration: Registration): void {
+    const { entry, pid } = registration
+    // A listener that was told of the previous holder's removal may have ended the new holder.
+    if (entry.heldBy(pid) !== registration) return
+    this.observer?.added?.(registration)
+    if (entry.listeners === undefined) return
+    for (const listener of entry.listeners) {
+      if (entry.heldBy(pid) === registration) listener.added?.(registration)
     }
   }
 
-  #sweep(slot: KeyEntry): void {
-    if (slot.size > 0 || slot.listeners !== undefined) return
-    this.slots.delete(slot)
-    this.account?.chargeSlot(slot, -1)
+  #deleteIfUnused(entry: KeyEntry): void {
+    if (entry.size > 0 || entry.listeners !== undefined) return
+    this.entries.delete(entry)
+    this.account?.chargeEntry(entry, -1)
   }
 }

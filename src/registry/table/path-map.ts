@@ -1,6 +1,6 @@
 import type { Atom, Path } from './term.js'
 
-interface Placed {
+interface HasPath {
   readonly path: Path
 }
 
@@ -10,8 +10,8 @@ type Branch<T> = Map<Atom, Branch<T> | T>
  * Items by their path. Tuples of one length form a trie, which branches only as deep as two of them
  * agree: ['user', 7, 'cart'] costs no Map of its own unless there is another ['user', 7, …].
  */
-export class PathMap<T extends Placed> {
-  /** By the length of the tuple; 0 is for single atoms. */
+export class PathMap<T extends HasPath> {
+  /** A trie for each length of tuple. Index 0 has the paths that are a single atom. */
   readonly #roots: (Branch<T> | undefined)[] = []
 
   get(path: Path): T | undefined {
@@ -26,7 +26,7 @@ export class PathMap<T extends Placed> {
     return found
   }
 
-  /** No item may have its path yet. */
+  /** The map must not have an item with the same path. */
   add(item: T): void {
     const { path } = item
     const length = lengthOf(path)
@@ -47,7 +47,7 @@ export class PathMap<T extends Placed> {
     }
   }
 
-  /** It must be there. */
+  /** The item must be in the map. */
   delete({ path }: T): void {
     removeFrom(this.#roots[lengthOf(path)] as Branch<T>, path, 0)
   }
@@ -58,7 +58,7 @@ export class PathMap<T extends Placed> {
     return items
   }
 
-  /** Copies nothing. An item that comes or goes meanwhile may or may not be met. */
+  /** Iterates without copying. An item that is added or deleted meanwhile may or may not appear. */
   *[Symbol.iterator](): Iterator<T> {
     const open: Iterator<Branch<T> | T | undefined>[] = [this.#roots.values()]
     for (let branch = open.at(-1); branch !== undefined; branch = open.at(-1)) {
@@ -69,7 +69,7 @@ export class PathMap<T extends Placed> {
     }
   }
 
-  /** At least the tuples that have these atoms, where `undefined` stands for any. */
+  /** A superset of the tuples that match `atoms`, in which `undefined` matches any atom. */
   candidates(atoms: readonly (Atom | undefined)[]): T[] {
     const items: T[] = []
     collect(this.#roots[atoms.length], atoms, 0, items)

@@ -1,5 +1,5 @@
 import type { Runtime } from '../../actor/runtime.js'
-import type { KeyEntry } from './entry.js'
+import type { KeyEntry } from './key-entry.js'
 import type { PathMap } from './path-map.js'
 import { atomOf, isPlainObject, isTuple, type Path, pathOf, termOf, textOf } from './term.js'
 
@@ -10,18 +10,18 @@ type Test = (term: unknown) => boolean
 
 /** A term with `ANY` in any of its places. */
 export class Pattern {
-  /** Whether it has no `ANY`. */
+  /** Whether the pattern has no `ANY`. */
   readonly exact: boolean
   readonly #runtime: Runtime
   readonly #term: unknown
   readonly #test: Test
 
   constructor(runtime: Runtime, term: unknown) {
-    // Refuses what is cyclic or no term, before anything else walks it.
+    // `textOf` throws for a cyclic or invalid term, on which the recursion below would not end.
     textOf(runtime, term, ANY)
     this.#runtime = runtime
     this.#term = term
-    this.exact = !isOpen(term)
+    this.exact = !hasWildcard(term)
     this.#test = compile(runtime, term)
   }
 
@@ -30,29 +30,29 @@ export class Pattern {
   }
 
   /** Looks only at the tuples that agree with the pattern's fixed elements. */
-  search(slots: PathMap<KeyEntry>): KeyEntry[] {
+  search(entries: PathMap<KeyEntry>): KeyEntry[] {
     const runtime = this.#runtime
     const term = this.#term
     if (this.exact) {
-      const slot = slots.get(pathOf(runtime, term))
-      return slot === undefined ? [] : [slot]
+      const entry = entries.get(pathOf(runtime, term))
+      return entry === undefined ? [] : [entry]
     }
     const fixed = isTuple(term)
-      ? term.map((part) => (isOpen(part) ? undefined : atomOf(runtime, part)))
+      ? term.map((part) => (hasWildcard(part) ? undefined : atomOf(runtime, part)))
       : []
-    const candidates = term === ANY ? slots.values() : slots.candidates(fixed)
-    return candidates.filter((slot) => this.matches(slot.path))
+    const candidates = term === ANY ? entries.values() : entries.candidates(fixed)
+    return candidates.filter((entry) => this.matches(entry.path))
   }
 }
 
-function isOpen(pattern: unknown): boolean {
-  if (Array.isArray(pattern)) return pattern.some(isOpen)
-  return pattern === ANY || (isPlainObject(pattern) && Object.values(pattern).some(isOpen))
+function hasWildcard(pattern: unknown): boolean {
+  if (Array.isArray(pattern)) return pattern.some(hasWildcard)
+  return pattern === ANY || (isPlainObject(pattern) && Object.values(pattern).some(hasWildcard))
 }
 
 function compile(runtime: Runtime, pattern: unknown): Test {
   if (pattern === ANY) return () => true
-  if (!isOpen(pattern)) {
+  if (!hasWildcard(pattern)) {
     const atom = atomOf(runtime, pattern)
     return (term) => atomOf(runtime, term) === atom
   }

@@ -2,84 +2,86 @@ import type { ProcessId } from '../../actor/pid.js'
 
 /** Distinct pids, oldest first. Adding, removing and choosing one take constant time. */
 export class PidList {
-  /** Where a pid has left there is a gap, until half of the places are gaps. */
-  #places: (ProcessId | undefined)[] = []
-  readonly #placeOf = new Map<ProcessId, number>()
+  /**
+   * A deleted pid leaves an empty slot. The array is compacted once half of its slots are empty.
+   */
+  #slots: (ProcessId | undefined)[] = []
+  readonly #positionOf = new Map<ProcessId, number>()
   #front = 0
-  #turn = 0
-  #listed: readonly ProcessId[] | undefined = undefined
+  #cursor = 0
+  #snapshot: readonly ProcessId[] | undefined = undefined
 
   constructor(pids: Iterable<ProcessId>) {
     for (const pid of pids) this.add(pid)
   }
 
   get size(): number {
-    return this.#placeOf.size
+    return this.#positionOf.size
   }
 
   add(pid: ProcessId): void {
-    this.#placeOf.set(pid, this.#places.length)
-    this.#places.push(pid)
-    this.#listed = undefined
+    this.#positionOf.set(pid, this.#slots.length)
+    this.#slots.push(pid)
+    this.#snapshot = undefined
   }
 
   delete(pid: ProcessId): void {
-    this.#places[this.#placeOf.get(pid) as number] = undefined
-    this.#placeOf.delete(pid)
-    this.#listed = undefined
-    if (this.#places.length > 2 * this.size) this.#closeGaps()
+    this.#slots[this.#positionOf.get(pid) as number] = undefined
+    this.#positionOf.delete(pid)
+    this.#snapshot = undefined
+    if (this.#slots.length > 2 * this.size) this.#compact()
   }
 
-  /** Later changes leave the list as it is. */
+  /** A cached snapshot, which later changes do not alter. */
   list(): readonly ProcessId[] {
-    this.#listed ??= this.copy()
-    return this.#listed
+    this.#snapshot ??= this.copy()
+    return this.#snapshot
   }
 
   copy(): ProcessId[] {
     const { size } = this
-    const places = this.#places
-    const listed = this.#listed
-    if (listed !== undefined) return listed.slice()
-    if (places.length === size) return places.slice() as ProcessId[]
+    const slots = this.#slots
+    const snapshot = this.#snapshot
+    if (snapshot !== undefined) return snapshot.slice()
+    if (slots.length === size) return slots.slice() as ProcessId[]
     const pids = new Array<ProcessId>(size)
     let length = 0
-    for (let place = this.#front; place < places.length; place++) {
-      const pid = places[place]
+    for (let position = this.#front; position < slots.length; position++) {
+      const pid = slots[position]
       if (pid !== undefined) pids[length++] = pid
     }
     return pids
   }
 
   oldest(): ProcessId | undefined {
-    const places = this.#places
-    while (this.#front < places.length && places[this.#front] === undefined) this.#front++
-    return places[this.#front]
+    const slots = this.#slots
+    while (this.#front < slots.length && slots[this.#front] === undefined) this.#front++
+    return slots[this.#front]
   }
 
-  /** Each in its turn, also while others come and go. */
+  /** Round-robin. No pid is skipped when others are added or deleted. */
   next(): ProcessId | undefined {
     let pid: ProcessId | undefined
     while (pid === undefined && this.size > 0) {
-      if (this.#turn >= this.#places.length) this.#turn = 0
-      pid = this.#places[this.#turn++]
+      if (this.#cursor >= this.#slots.length) this.#cursor = 0
+      pid = this.#slots[this.#cursor++]
     }
     return pid
   }
 
-  any(dice: { random(): number }): ProcessId | undefined {
+  random(source: { random(): number }): ProcessId | undefined {
     let pid: ProcessId | undefined
     while (pid === undefined && this.size > 0) {
-      pid = this.#places[Math.floor(dice.random() * this.#places.length)]
+      pid = this.#slots[Math.floor(source.random() * this.#slots.length)]
     }
     return pid
   }
 
-  #closeGaps(): void {
+  #compact(): void {
     const pids = this.copy()
-    this.#turn = this.#places.slice(0, this.#turn).filter((pid) => pid !== undefined).length
+    this.#cursor = this.#slots.slice(0, this.#cursor).filter((pid) => pid !== undefined).length
     this.#front = 0
-    this.#places = pids
-    for (const [place, pid] of pids.entries()) this.#placeOf.set(pid, place)
+    this.#slots = pids
+    for (const [position, pid] of pids.entries()) this.#positionOf.set(pid, position)
   }
 }

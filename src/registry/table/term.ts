@@ -1,7 +1,7 @@
 // Terms, in a form that a Map can compare and that no user can change afterwards.
 //
 // An atom is a string, number, bigint, boolean, null or pid as it is, and any other term as its
-// canonical JSON behind a mark. A path is a short tuple's atoms, or else the term's one atom. A
+// canonical JSON after a NUL. A path is a short tuple's atoms, or else the term's one atom. A
 // tuple of plain atoms is its own path, so looking it up allocates nothing.
 
 import { Buffer } from 'node:buffer'
@@ -17,15 +17,15 @@ export type Path = Atom | readonly Atom[]
 
 const MAX_DEPTH = 64
 const MAX_PARTS = 100_000
-/** Of a term's strings, field names, bytes and the digits of its bigints, together. */
+/** The most characters and bytes in a term's strings, field names, byte arrays and bigints. */
 const MAX_LENGTH = 4 * 1024 * 1024
-export const LONGEST_GLOBAL_TEXT = 64 * 1024
-const LONGEST_TUPLE = 16
-const MARK = '\0'
+export const MAX_GLOBAL_TEXT = 64 * 1024
+const MAX_TUPLE_LENGTH = 16
+const JSON_PREFIX = '\0'
 const KINDS =
   'made of strings, numbers, bigints, booleans, null, pids, bytes, arrays and plain objects'
 
-/** How JSON holds what it has no form for. */
+/** The JSON form of the values that JSON cannot express. */
 type Tagged =
   | { number: string }
   | { bigint: string }
@@ -40,17 +40,19 @@ interface Walk {
 }
 
 export function isTuple(term: unknown): term is readonly unknown[] {
-  return Array.isArray(term) && term.length > 0 && term.length <= LONGEST_TUPLE
+  return Array.isArray(term) && term.length > 0 && term.length <= MAX_TUPLE_LENGTH
 }
 
-/** Of any realm: a REPL has its own `Object`. */
+/** Also true for an object of another realm, such as a REPL's, which has its own `Object`. */
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== 'object' || value === null) return false
   const prototype = Object.getPrototypeOf(value)
   return prototype === null || Object.getPrototypeOf(prototype) === null
 }
 
-/** Throws `badArgument` unless `term` is one. The result may be `term` itself: copy it to keep it. */
+/**
+ * Throws `badArgument` for an invalid term. The result may be `term` itself: copy it to keep it.
+ */
 export function pathOf(runtime: Runtime, term: unknown): Path {
   if (!isTuple(term)) return atomOf(runtime, term)
   for (let index = 0; index < term.length; index++) {
@@ -59,7 +61,7 @@ export function pathOf(runtime: Runtime, term: unknown): Path {
   return term as readonly Atom[]
 }
 
-/** Unlike `slice`, this lets V8 learn that the copies last, and spare them its young generation. */
+/** Avoids `slice`: V8 can pretenure the arrays of this allocation site, since they live long. */
 export function copyOf(path: Path): Path {
   if (!Array.isArray(path)) return path
   const copy = new Array<Atom>(path.length)
@@ -69,29 +71,29 @@ export function copyOf(path: Path): Path {
 
 export function atomOf(runtime: Runtime, term: unknown): Atom {
   if (isOwnAtom(term)) return term
-  return term instanceof ProcessId ? runtime.adopt(term) : MARK + textOf(runtime, term)
+  return term instanceof ProcessId ? runtime.adopt(term) : JSON_PREFIX + textOf(runtime, term)
 }
 
 /** A new copy of the term that has this path. */
 export function termOf(runtime: Runtime, path: Path): Term {
   if (Array.isArray(path)) return path.map((atom) => termOf(runtime, atom))
-  if (typeof path === 'string' && path[0] === MARK) return parseTerm(runtime, path.slice(1))
+  if (typeof path === 'string' && path[0] === JSON_PREFIX) return parseTerm(runtime, path.slice(1))
   return path as Term
 }
 
 /**
- * Equal on every node for equal terms, and only for them. It is well-formed Unicode. A pattern's
- * `wildcard` passes for a term.
+ * The term's canonical text: well-formed Unicode, and the same on every node exactly for equal
+ * terms. A pattern passes its `wildcard`, which is then accepted as a term.
  */
 export function textOf(runtime: Runtime, term: unknown, wildcard?: symbol): string {
   return JSON.stringify(canonical(runtime, term, 0, { parts: 0, length: 0, wildcard }))
 }
 
-/** `textOf`, for a term that other nodes get to see. */
+/** As `textOf`, with the size limit of a term that is sent to other nodes. */
 export function globalTextOf(runtime: Runtime, term: unknown): string {
   const text = textOf(runtime, term)
-  if (text.length <= LONGEST_GLOBAL_TEXT) return text
-  const sizes = `${LONGEST_GLOBAL_TEXT} characters as JSON, but has ${text.length}`
+  if (text.length <= MAX_GLOBAL_TEXT) return text
+  const sizes = `${MAX_GLOBAL_TEXT} characters as JSON, but has ${text.length}`
   throw new RookeryError('tooLarge', `the term of a global key or a group may have ${sizes}`)
 }
 

@@ -1,5 +1,5 @@
-// `whereOrStart`. The callers on one node share one attempt at a name. Between nodes the name itself
-// decides: a process runs nothing until it holds it, so the loser of a race leaves no trace.
+// `whereOrStart`. The callers on one node share one attempt to start a holder. Between nodes, the
+// name's lock decides: a process runs no code until it holds the name, so a loser has no effect.
 //
 // An attempt may take as long as the longest timeout among its callers, counted from its own
 // beginning, whether or not those callers still wait. Then its process is killed, and the callers
@@ -17,9 +17,6 @@ import { blockedBy, isTransient } from '../store/errors.js'
 import type { Registry } from './registry.js'
 import { parseTerm, textOf } from './table/term.js'
 
-/** While the holder's node is down. */
-export const LOOK_AGAIN_MS = 20
-
 export interface StartRequest {
   readonly context: BaseContext
   readonly behaviour: BaseBehaviour
@@ -31,7 +28,7 @@ export interface StartRequest {
 interface Attempt {
   readonly requests: Set<StartRequest>
   actor: Actor | undefined
-  /** Whether the process got the name. From then on, a failure is its own. */
+  /** Whether the process got the name. A failure after that is the error of its `init`. */
   named: boolean
   readonly begunAt: number
   deadline: number
@@ -42,9 +39,9 @@ interface Attempt {
   expired: boolean
 }
 
-export class Starts {
+export class WhereOrStart {
   readonly #registry: Registry
-  /** By the name's scope and text. */
+  /** The running attempts, by the name's scope and canonical text. */
   readonly #attempts = new Map<string, Attempt>()
 
   constructor(registry: Registry) {
@@ -58,8 +55,8 @@ export class Starts {
   ): void {
     const { context, wait } = request
     const id = name[1] + textOf(context.runtime, name[2])
-    const { failoverMs } = this.#registry.stored.coordination
-    wait.applyOptions(options, failoverMs, () => wait.reject(this.#verdict(this.#nameOf(id))))
+    const { failoverMs } = this.#registry.storeKeys.coordination
+    wait.applyOptions(options, failoverMs, () => wait.reject(this.#timeoutError(this.#nameOf(id))))
     this.#serve(id, name, { ...request, timeoutMs: options?.timeout ?? failoverMs })
   }
 
@@ -70,32 +67,38 @@ export class Starts {
     const attempt = this.#attempts.get(id)
     const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
     if (wait.settled) return
-    if (holder === undefined || starting) this.#follow(id, attempt, request)
+    if (holder === undefined || starting) this.#joinAttempt(id, attempt, request)
     else if (this.#registry.replication.reaches(holder)) wait.scheduleResolve(holder)
     else {
-      const ring = (): void => this.#serve(id, this.#nameOf(id), request)
-      runtime.timers.after(LOOK_AGAIN_MS, { fire: ring }, false)
+      // The holder's node is down.
+      const stopListening = this.#registry.onReachabilityChange(name, () => {
+        stopListening()
+        runtime.scheduler.defer(() => this.#serve(id, this.#nameOf(id), request))
+      })
+      wait.onSettled(stopListening)
     }
   }
 
-  /** Why a caller's time ran out. */
-  #verdict(name: Name): Error {
+  /** The error that says why a caller's time ran out. */
+  #timeoutError(name: Name): Error {
     const holder = this.#registry.where(name)
     if (holder?.actor !== undefined) {
       return new RookeryError('timeout', `the holder of ${quote(name)} is still starting`)
     }
-    const { stored, table } = this.#registry
+    const { storeKeys, table } = this.#registry
     if (holder !== undefined) {
       return blockedBy(table.runtime, `${holder} holds ${quote(name)}, but its node is down`)
     }
-    if (name[1] === 'g') return stored.whyUnclaimed(name)
+    if (name[1] === 'g') return storeKeys.whyNoHolder(name)
     return new RookeryError('timeout', `the start of a holder of ${quote(name)} timed out`)
   }
 
-  #follow(id: string, running: Attempt | undefined, request: StartRequest): void {
+  #joinAttempt(id: string, running: Attempt | undefined, request: StartRequest): void {
     const attempt = running ?? this.#begin(id, request)
     const unlimited = request.timeoutMs === Number.POSITIVE_INFINITY
-    const allowedMs = unlimited ? this.#registry.stored.coordination.failoverMs : request.timeoutMs
+    const allowedMs = unlimited
+      ? this.#registry.storeKeys.coordination.failoverMs
+      : request.timeoutMs
     attempt.deadline = Math.max(attempt.deadline, attempt.begunAt + allowedMs)
     if (unlimited) attempt.unlimited++
     attempt.requests.add(request)
@@ -104,14 +107,14 @@ export class Starts {
       if (unlimited) attempt.unlimited--
       if (attempt.requests.size > 0 || attempt.named) this.#enforceDeadline(attempt)
       else {
-        // Its callers may have been told that nothing happened.
+        // The callers may have been told that nothing happened, so the process must not start later.
         this.#attempts.delete(id)
         attempt.actor?.end('normal')
       }
     })
   }
 
-  /** Kills the attempt's process if the deadline has passed, or else looks again at the deadline. */
+  /** Kills the attempt's process if the deadline has passed, or else sets a timer for it. */
   #enforceDeadline(attempt: Attempt): void {
     const { env, timers } = this.#registry.table.runtime
     if (attempt.timer !== undefined) timers.cancel(attempt.timer)
@@ -142,8 +145,8 @@ export class Starts {
       timer: undefined,
       expired: false,
     }
-    const slot = this.#registry.table.open(name)
-    const stopListening = slot.shelf.listen(slot, {
+    const entry = this.#registry.table.open(name)
+    const stopListening = entry.index.listen(entry, {
       added({ pid }) {
         if (pid === attempt.actor?.pid) attempt.named = true
       },
@@ -163,9 +166,9 @@ export class Starts {
       },
       reject: (error) => {
         const mayRetry = isTransient(error) && !hasCode(error, 'overloaded')
-        const unclaimed = !attempt.named && (hasCode(error, 'taken') || mayRetry)
+        const lostName = !attempt.named && (hasCode(error, 'taken') || mayRetry)
         for (const request of finish()) {
-          if (unclaimed || attempt.expired) this.#serve(id, name, request)
+          if (lostName || attempt.expired) this.#serve(id, name, request)
           else request.wait.reject(error)
         }
       },
@@ -173,7 +176,10 @@ export class Starts {
     return attempt
   }
 
-  /** A copy that no caller can change. */
+  /**
+   * Rebuilds the name from an attempt's id, since a caller may have changed the array that it
+   * passed.
+   */
   #nameOf(id: string): Name {
     return ['n', id[0] as Name[1], parseTerm(this.#registry.table.runtime, id.slice(1))]
   }
