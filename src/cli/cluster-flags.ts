@@ -94,7 +94,7 @@ export function portOrAddress(text: string): number | string {
 }
 
 /** Resolves once one of the seeds has answered. */
-export async function reach(node: ActorNode, seeds: readonly string[]): Promise<void> {
+export async function connectToSeeds(node: ActorNode, seeds: readonly string[]): Promise<void> {
   const causes = new Map(seeds.map((seed) => [seed, `${seed} did not answer`]))
   let timer: NodeJS.Timeout | undefined
   let over = false
@@ -149,7 +149,7 @@ export async function asTool<T>(
   const node = await startNode({ hidden: true, seeds, logger: false })
   storeOf(contextOf(node).runtime).deferJoin()
   try {
-    await reach(node, seeds)
+    await connectToSeeds(node, seeds)
     return await tool(node)
   } finally {
     await node.stop()

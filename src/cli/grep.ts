@@ -11,7 +11,7 @@ import { Inspector } from '../inspection/inspector.js'
 import { eachMember } from '../inspection/members.js'
 import { asTool, storeOf, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
 import { type Command, parse, UsageError, wholeNumber, withValuesJoined } from './command.js'
-import { complain, printableLines } from './show.js'
+import { printableLines, printError } from './show.js'
 
 const OPEN_MS = 2500
 const TROUBLE = 2
@@ -87,7 +87,7 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
   let failed = false
   const fail = (node: string, cause: string): void => {
     failed = true
-    complain('rookery grep', `${node} was not searched: ${cause}`)
+    printError('rookery grep', `${node} was not searched: ${cause}`)
   }
   const wanted = (node: string): boolean => flags.node?.includes(node) ?? true
   const met = new Set<string>()
@@ -105,7 +105,7 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
     if (!wanted(name)) continue
     if (!left) fail(name, state === 'down' ? 'it is down' : 'it does not listen')
     else if (flags.node !== undefined || votes(runtime, name)) fail(name, 'it has been stopped')
-    else complain('rookery grep', `${name} has left the cluster, and was not searched`)
+    else printError('rookery grep', `${name} has left the cluster, and was not searched`)
   }
   for (const node of new Set(flags.node)) {
     if (!met.has(node)) fail(quote(node), `there is no such node, only ${quote([...met].sort())}`)

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module'
 import { hasCode, quote } from '../env/errors.js'
 import { type Command, flagsAmong, UsageError } from './command.js'
 import { commands } from './commands.js'
-import { complain } from './show.js'
+import { printError } from './show.js'
 
 const HELP_FLAGS = ['--help', '-h']
 
@@ -48,7 +48,7 @@ async function main(args: string[]): Promise<number> {
     console.log(overview())
     return 0
   }
-  if (first !== undefined) complain(title, mistakeIn(first))
+  if (first !== undefined) printError(title, mistakeIn(first))
   console.error(overview())
   return 2
 }
@@ -62,7 +62,7 @@ async function run(command: Command, args: string[]): Promise<number> {
   try {
     return (await command.run(args)) ?? 0
   } catch (error) {
-    complain(title, error instanceof Error ? error.message : quote(error))
+    printError(title, error instanceof Error ? error.message : quote(error))
     if (error instanceof UsageError) console.error(command.usage)
     return error instanceof UsageError || hasCode(error, 'badArgument') ? 2 : failureCode
   }
@@ -71,7 +71,7 @@ async function run(command: Command, args: string[]): Promise<number> {
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   // `rookery … | head` is no failure, unless the command has set an exit code for work left undone.
   if (error.code === 'EPIPE') process.exit()
-  complain(title, `the output could not be written: ${error.message}`)
+  printError(title, `the output could not be written: ${error.message}`)
   process.exit(failureCode)
 })
 process.stderr.on('error', () => {})

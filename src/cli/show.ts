@@ -22,7 +22,7 @@ export function showError(error: unknown): string {
 }
 
 /** Says on stderr what went wrong. Node's own messages quote a path or a flag of any length. */
-export function complain(command: string, message: string): void {
+export function printError(command: string, message: string): void {
   const lines = message
     .split('\n')
     .map((line) => (line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}…` : line))

@@ -8,7 +8,7 @@ import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
 import { blockKey } from '../../dist/apps/ids/block.js'
 import { leaderName } from '../../dist/apps/ids/issuer.js'
-import { Ledger } from '../../dist/apps/operations/manager/cache.js'
+import { OperationsCache } from '../../dist/apps/operations/manager/cache.js'
 import { HELD, OPEN, RESERVATIONS } from '../../dist/apps/operations/storage/keys.js'
 import { Coordination } from '../../dist/locks/coordination.js'
 import { REBUILDS_KEY } from '../../dist/store/durable-keys.js'
@@ -119,7 +119,7 @@ rule(
     const { calls, submit } = await managed(sim, node, client)
     const held = holdUp(node, OPEN, 'answer')
     const [id, letGo] = await Promise.all([submit(), held])
-    node.runtime.demand(Ledger).reservations.cache.close()
+    node.runtime.demand(OperationsCache).reservations.cache.close()
     await deleteKey(client, RESERVATIONS + HELD + id)
     // The manager may reserve the operation again, which would also run the step.
     void holdUp(node, RESERVATIONS, 'write')

@@ -14,7 +14,7 @@ const someSteps = expecting(
   (steps) => Array.isArray(steps) && steps.length > 0 && steps.length <= MOST_STEPS,
 )
 
-export class Definition {
+export class OperationDefinition {
   readonly name: string
   /** In their order. */
   readonly steps: ReadonlyMap<string, Step<unknown>>
@@ -42,11 +42,11 @@ export function defineOperation<D>(operation: {
     }
     steps.set(step.name, step)
   }
-  return new Definition(operation.name, steps)
+  return new OperationDefinition(operation.name, steps)
 }
 
-export function checkDefinition(name: string, operation: unknown): Definition {
-  if (operation instanceof Definition) return operation
+export function checkDefinition(name: string, operation: unknown): OperationDefinition {
+  if (operation instanceof OperationDefinition) return operation
   throw badArgument(name, 'an operation, as defineOperation gives', operation)
 }
 

@@ -16,7 +16,7 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
     : linesOf(process.stdin, LONGEST_LINE, { fatal: true })
   let failed = false
   let number = 0
-  const complain = (place: string, error: unknown): void => {
+  const printError = (place: string, error: unknown): void => {
     failed = !terminal
     console.error('%s', place + printable((error as Error).message))
   }
@@ -29,12 +29,12 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
         if (/^(help|\?)$/i.test(text)) console.log(REQUESTS_USAGE)
         else if (text !== '' && !text.startsWith('#')) await parseRequest(splitWords(text))(asker)
       } catch (error) {
-        complain(terminal ? '' : `line ${number}: `, error)
+        printError(terminal ? '' : `line ${number}: `, error)
       }
       await new Promise(process.nextTick)
     }
   } catch (error) {
-    complain('no more commands are read: ', error)
+    printError('no more commands are read: ', error)
   }
   return failed
 }

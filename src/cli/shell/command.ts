@@ -2,7 +2,7 @@ import { homedir } from 'node:os'
 import { join } from 'node:path'
 import type { ActorNode } from '../../actor/node-types.js'
 import { startNode } from '../../node/start-node.js'
-import { NODE_FLAGS, NODE_USAGE, nodeOptionsOf, reach } from '../cluster-flags.js'
+import { connectToSeeds, NODE_FLAGS, NODE_USAGE, nodeOptionsOf } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { showError } from '../show.js'
 import { HELP } from './help.js'
@@ -43,7 +43,7 @@ async function joinCluster(
   seeds: readonly string[],
   must: boolean,
 ): Promise<void> {
-  if (must) await reach(node, seeds)
+  if (must) await connectToSeeds(node, seeds)
   await node.ready({ timeout: SETTLE_MS }).catch(() => {})
 }
 

@@ -3,7 +3,7 @@ import { RookeryError } from 'rookery'
 import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
 import { overviewOf } from '../../../dist/apps/operations/status/overview.js'
-import { Once } from '../../../dist/apps/operations/storage/idempotency-keys.js'
+import { IdempotencyKey } from '../../../dist/apps/operations/storage/idempotency-keys.js'
 import { encodeValue } from '../../../dist/codec/codec.js'
 import { Store } from '../../../dist/store/store.js'
 import { manage, noting, throwing } from '../../support/apps/operations.js'
@@ -84,7 +84,7 @@ test(
     const [node] = await sim.cluster(1)
     await manage(sim, [node], { operations: [operation], keep: HOUR })
     const client = operationsClient(node)
-    const bucketOf = (text) => new Once(text, '', null).bucket
+    const bucketOf = (text) => new IdempotencyKey(text, '', null).bucket
     const seen = new Map()
     let text = 'job 0'
     for (; !seen.has(bucketOf(text)); text = `job ${seen.size}`) seen.set(bucketOf(text), text)

@@ -20,8 +20,8 @@ import { RANGES, RESERVATIONS } from '../storage/keys.js'
 import { writesOf } from '../storage/record.js'
 import { type OperationStatus, type OperationsClient, STATES } from '../types.js'
 import { listOperations } from './listing.js'
-import { Endings } from './result-waiters.js'
-import { Inquiry } from './store-session.js'
+import { ResultWaiters } from './result-waiters.js'
+import { StoreSession } from './store-session.js'
 import { submit } from './submit.js'
 
 const anId = expecting(
@@ -48,39 +48,39 @@ export function operationsClient(ctx: Context): OperationsClient {
   function ask<T>(
     action: string,
     options: CallOptions | undefined,
-    work: (inquiry: Inquiry) => Promise<T>,
+    work: (session: StoreSession) => Promise<T>,
     checks: Parameters<typeof checkFields>[2] = CALL_CHECKS,
   ): Promise<T> {
     const given = options && { timeout: options.timeout, signal: options.signal }
-    return askStore(context, action, given, app.failoverMs, (limit) => {
+    return askStore(context, action, given, app.failoverMs, (deadline) => {
       if (options !== undefined) checkFields('the options', options, checks)
-      return work(new Inquiry(runtime, limit))
+      return work(new StoreSession(runtime, deadline))
     })
   }
 
   return {
     submit(operation, data, options) {
-      const work = (inquiry: Inquiry): Promise<bigint> =>
-        submit(ctx, inquiry, checkDefinition('operation', operation), data, options?.once)
+      const work = (session: StoreSession): Promise<bigint> =>
+        submit(ctx, session, checkDefinition('operation', operation), data, options?.once)
       return ask('a submission', options, work, SUBMIT_CHECKS)
     },
     result: (id, options) =>
       context.waitFor<never>('the result of operation', id, (wait) => {
         wait.applyOptions(options, Number.POSITIVE_INFINITY)
-        runtime.demand(Endings).add(keyOf(id), wait as unknown as Wait)
+        runtime.demand(ResultWaiters).add(keyOf(id), wait as unknown as Wait)
       }),
-    status: (id, options) => ask('a status', options, (inquiry) => status(inquiry, keyOf(id))),
+    status: (id, options) => ask('a status', options, (session) => status(session, keyOf(id))),
     cancel: (id, options) =>
-      ask('a cancellation', options, (inquiry) => cancel(inquiry, keyOf(id))),
+      ask('a cancellation', options, (session) => cancel(session, keyOf(id))),
     list(options) {
-      const work = (inquiry: Inquiry): Promise<OperationStatus[]> =>
-        listOperations(inquiry, options)
+      const work = (session: StoreSession): Promise<OperationStatus[]> =>
+        listOperations(session, options)
       return ask('the list of operations', options, work, LIST_CHECKS)
     },
     managers: (options) =>
-      ask('the list of managers', options, async (inquiry) => {
-        const roster = await inquiry.roster((await inquiry.read([RANGES])).found[0])
-        return roster.describe(await inquiry.claims(RESERVATIONS))
+      ask('the list of managers', options, async (session) => {
+        const managerTable = await session.managerTable((await session.read([RANGES])).found[0])
+        return managerTable.describe(await session.locks(RESERVATIONS))
       }),
   }
 }
@@ -90,22 +90,22 @@ function keyOf(id: unknown): string {
   return String(id)
 }
 
-async function status(inquiry: Inquiry, id: string): Promise<OperationStatus | undefined> {
-  const { record, open, reservation } = await inquiry.find(id)
-  const roster = open && !reservation ? await inquiry.roster() : undefined
-  return record && statusOf(inquiry.runtime, id, record, reservation, roster)
+async function status(session: StoreSession, id: string): Promise<OperationStatus | undefined> {
+  const { record, open, reservation } = await session.find(id)
+  const managerTable = open && !reservation ? await session.managerTable() : undefined
+  return record && statusOf(session.runtime, id, record, reservation, managerTable)
 }
 
-async function cancel(inquiry: Inquiry, id: string): Promise<boolean> {
+async function cancel(session: StoreSession, id: string): Promise<boolean> {
   for (;;) {
-    const { record, open } = await inquiry.find(id)
+    const { record, open } = await session.find(id)
     // The operation has been cleared out, and with it the outcome of the write that was lost.
-    if (record === undefined && inquiry.inDoubt) throw unknownOutcome()
+    if (record === undefined && session.inDoubt) throw unknownOutcome()
     if (record?.state !== 'submitted' || open === undefined) {
-      return inquiry.inDoubt && record?.state === 'cancelled'
+      return session.inDoubt && record?.state === 'cancelled'
     }
-    const ended = { ...cancelled(record), changedAt: inquiry.runtime.env.clock.now() }
-    const { applied } = await inquiry.write({
+    const ended = { ...cancelled(record), changedAt: session.runtime.env.clock.now() }
+    const { applied } = await session.write({
       when: [unchanged(open.key, open.modified)],
       apply: writesOf(id, record, ended, undefined),
     })

@@ -8,18 +8,18 @@ import { ENDED, OPEN, PAGE, pageOf, RESERVATIONS, SUMMARY } from '../storage/key
 import { decodePage, decodeSummary } from '../storage/page.js'
 import { decodeRecord, stateOf } from '../storage/record.js'
 import { type ListOptions, type OperationState, type OperationStatus, STATES } from '../types.js'
-import type { Inquiry } from './store-session.js'
+import type { StoreSession } from './store-session.js'
 
-const PAGES_A_READ = 16
+const PAGES_PER_READ = 16
 const LONGEST_LIST = 100_000
-const IDS_A_SORT = 4096
+const IDS_PER_SORT = 4096
 
 /** The newest `limit` of those that match, oldest first. */
 export async function listOperations(
-  inquiry: Inquiry,
+  session: StoreSession,
   { states = STATES, limit = Number.POSITIVE_INFINITY, before }: ListOptions = {},
 ): Promise<OperationStatus[]> {
-  const { runtime } = inquiry
+  const { runtime } = session
   const records = new Map<string, Uint8Array>()
   const note = (id: string, record: Uint8Array): boolean => {
     const wanted = states.includes(stateOf(record)) && (before === undefined || BigInt(id) < before)
@@ -27,31 +27,31 @@ export async function listOperations(
     else records.delete(id)
     return wanted
   }
-  const [open, claims, roster] = await Promise.all([
-    inquiry.list(OPEN),
-    inquiry.claims(RESERVATIONS),
-    inquiry.roster(),
+  const [open, locks, managerTable] = await Promise.all([
+    session.list(OPEN),
+    session.locks(RESERVATIONS),
+    session.managerTable(),
   ])
-  for (const entries of [open, await inquiry.list(ENDED)]) {
+  for (const entries of [open, await session.list(ENDED)]) {
     await inSlices(
       runtime,
       forEach(entries, ([id, { value }]) => void note(id, value)),
     )
   }
-  const { pages, count } = await pagesWith(inquiry, states, before)
+  const { pages, count } = await pagesWith(session, states, before)
   checkLength(Math.min(limit, count))
   for (let packed = 0; pages.length > 0 && packed < Math.min(limit, LONGEST_LIST + 1); ) {
-    const { found } = await inquiry.read(pages.splice(-PAGES_A_READ))
+    const { found } = await session.read(pages.splice(-PAGES_PER_READ))
     for (const entry of found) {
       for (const [id, record] of decodePage(runtime, entry)) packed += Number(note(id, record))
     }
   }
   checkLength(Math.min(limit, records.size))
-  const reservations = new Map(claims.map((claim) => [claim.key, claim]))
+  const reservations = new Map(locks.map((lock) => [lock.key, lock]))
   const statuses: OperationStatus[] = []
   const describe = (id: string): void => {
     const record = decodeRecord(runtime, records.get(id) as Uint8Array)
-    statuses.push(statusOf(runtime, id, record, reservations.get(id), roster))
+    statuses.push(statusOf(runtime, id, record, reservations.get(id), managerTable))
   }
   const ids = await inSlices(runtime, newest(records.keys(), limit))
   await inSlices(runtime, forEach(ids, describe))
@@ -68,7 +68,7 @@ export function* newest(ids: Iterable<string>, count: number): Steps<string[]> {
   let oldest = ''
   for (const id of ids) {
     if (id > oldest) kept.push(id)
-    if (++seen % IDS_A_SORT !== 0) continue
+    if (++seen % IDS_PER_SORT !== 0) continue
     yield trim()
     if (kept.length === count) oldest = kept[0] ?? oldest
   }
@@ -84,16 +84,16 @@ function checkLength(length: number): void {
 
 /** The keys of the pages that may have a match, oldest first, and how many matches are certain. */
 async function pagesWith(
-  inquiry: Inquiry,
+  session: StoreSession,
   states: readonly OperationState[],
   before: bigint | undefined,
 ): Promise<{ pages: string[]; count: number }> {
   const pages: string[] = []
   const last = before === undefined ? undefined : BigInt(pageOf(String(before)))
   let count = 0
-  for (const [page, entry] of await inquiry.list(SUMMARY)) {
+  for (const [page, entry] of await session.list(SUMMARY)) {
     if (last !== undefined && BigInt(page) > last) continue
-    const { counts } = decodeSummary(inquiry.runtime, entry)
+    const { counts } = decodeSummary(session.runtime, entry)
     const matches = [...new Set(states)].reduce((sum, state) => sum + (counts[state] ?? 0), 0)
     if (matches > 0) pages.push(PAGE + page)
     if (BigInt(page) !== last) count += matches

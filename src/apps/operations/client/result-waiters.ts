@@ -15,12 +15,12 @@ import {
 } from '../../../kit/index.js'
 import { ENDED } from '../storage/keys.js'
 import { decodeRecord, hasEnded, type OperationRecord } from '../storage/record.js'
-import { Inquiry } from './store-session.js'
+import { StoreSession } from './store-session.js'
 
 /** How long the watch outlasts its last waiter. */
 const LINGER_MS = 10_000
 
-export class Endings {
+export class ResultWaiters {
   readonly #runtime: Runtime
   readonly #waits = new Map<string, Set<Wait>>()
   #watch: { readonly from: bigint; readonly end: () => void } | undefined = undefined
@@ -55,10 +55,10 @@ export class Endings {
     const runtime = this.#runtime
     while (this.#waits.has(id)) {
       try {
-        const { record, data, revision } = await new Inquiry(runtime, deadlineIn(runtime)).find(
-          id,
-          true,
-        )
+        const { record, data, revision } = await new StoreSession(
+          runtime,
+          deadlineIn(runtime),
+        ).find(id, true)
         if (record === undefined || hasEnded(record)) return this.#settle(id, record, data)
         if (this.#waits.has(id) && this.#isWatchedAfter(revision)) return
       } catch (error) {

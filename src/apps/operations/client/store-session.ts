@@ -21,13 +21,13 @@ import {
   type TransactionResult,
   unknownOutcome,
 } from '../../../kit/index.js'
-import { Roster } from '../manager/manager-table.js'
+import { ManagerTable } from '../manager/manager-table.js'
 import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from '../storage/keys.js'
 import { decodePage } from '../storage/page.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
 
 /** One operation, at one revision of the store. */
-export interface Finding {
+export interface OperationLookup {
   readonly revision: bigint
   readonly record: OperationRecord | undefined
   readonly open: Entry | undefined
@@ -37,15 +37,15 @@ export interface Finding {
   readonly data: Uint8Array | undefined
 }
 
-export class Inquiry {
+export class StoreSession {
   readonly runtime: Runtime
-  readonly limit: Deadline
+  readonly deadline: Deadline
   readonly #store: Store
   #inDoubt = false
 
-  constructor(runtime: Runtime, limit: Deadline) {
+  constructor(runtime: Runtime, deadline: Deadline) {
     this.runtime = runtime
-    this.limit = limit
+    this.deadline = deadline
     this.#store = appContext(runtime).store
   }
 
@@ -64,7 +64,7 @@ export class Inquiry {
   ): Promise<TransactionResult> {
     return this.#persist(async () => {
       const when = this.#inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
-      return this.#store.transact({ ...transaction, when }, this.limit).catch((error) => {
+      return this.#store.transact({ ...transaction, when }, this.deadline).catch((error) => {
         this.#inDoubt ||= hasCode(error, 'unknownOutcome')
         throw error
       })
@@ -73,28 +73,28 @@ export class Inquiry {
 
   read(keys: readonly string[]): Promise<TransactionResult> {
     const apply = keys.map((key) => ({ type: 'get', key }) as const)
-    return this.#persist(() => this.#store.transact({ when: [], apply }, this.limit))
+    return this.#persist(() => this.#store.transact({ when: [], apply }, this.deadline))
   }
 
   /** The entries under `prefix`, by the rest of their keys. */
   async list(prefix: string): Promise<Map<string, Entry>> {
-    const { entries } = await this.#persist(() => this.#store.list(prefix, this.limit))
+    const { entries } = await this.#persist(() => this.#store.list(prefix, this.deadline))
     const byRest = new Map<string, Entry>()
     const add = (entry: Entry): void => void byRest.set(entry.key.slice(prefix.length), entry)
     await inSlices(this.runtime, forEach(entries, add))
     return byRest
   }
 
-  async claims(prefix: string): Promise<LockRecord[]> {
+  async locks(prefix: string): Promise<LockRecord[]> {
     const entries = await this.list(prefix + HELD)
     return [...entries].map(([key, entry]) => decodeLockRecord(this.runtime, key, entry))
   }
 
-  async roster(split?: Entry): Promise<Roster> {
-    return new Roster(this.runtime, await this.claims(MANAGERS), split)
+  async managerTable(split?: Entry): Promise<ManagerTable> {
+    return new ManagerTable(this.runtime, await this.locks(MANAGERS), split)
   }
 
-  async find(id: string, withData = false): Promise<Finding> {
+  async find(id: string, withData = false): Promise<OperationLookup> {
     const { runtime } = this
     const keys = [OPEN + id, ENDED + id, PAGE + pageOf(id), RESERVATIONS + HELD + id]
     const { revision, found } = await this.read(withData ? [...keys, DATA + id] : keys)
@@ -112,8 +112,9 @@ export class Inquiry {
       } catch (error) {
         if (!isTransient(error)) throw error
         if (hasCode(error, 'overloaded') && !this.inDoubt) throw error
-        if (!hasPassed(this.runtime, this.limit)) await pause(this.runtime, RETRY_MS)
-        if (hasPassed(this.runtime, this.limit)) throw this.inDoubt ? unknownOutcome() : noQuorum()
+        if (!hasPassed(this.runtime, this.deadline)) await pause(this.runtime, RETRY_MS)
+        if (hasPassed(this.runtime, this.deadline))
+          throw this.inDoubt ? unknownOutcome() : noQuorum()
       }
     }
   }

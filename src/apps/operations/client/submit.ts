@@ -11,10 +11,10 @@ import {
   unknownOutcome,
 } from '../../../kit/index.js'
 import { nextId } from '../../ids/index.js'
-import type { Definition } from '../definition.js'
+import type { OperationDefinition } from '../definition.js'
 import { OPEN_BYTES } from '../manager/cache.js'
-import { reviewUnmanaged } from '../storage/capacity.js'
-import { Once } from '../storage/idempotency-keys.js'
+import { enforceCapacityWithoutManager } from '../storage/capacity.js'
+import { IdempotencyKey } from '../storage/idempotency-keys.js'
 import {
   ENDED,
   FULL,
@@ -26,25 +26,26 @@ import {
   SWEPT,
 } from '../storage/keys.js'
 import { costOf, encodeData, type OperationRecord, placeData, writesOf } from '../storage/record.js'
-import type { Inquiry } from './store-session.js'
+import type { StoreSession } from './store-session.js'
 
 export async function submit(
   ctx: Context,
-  inquiry: Inquiry,
-  definition: Definition,
+  session: StoreSession,
+  definition: OperationDefinition,
   value: unknown,
   onceText: string | undefined,
 ): Promise<bigint> {
   const data = encodeData(value)
-  const once = onceText === undefined ? undefined : new Once(onceText, definition.name, value)
+  const once =
+    onceText === undefined ? undefined : new IdempotencyKey(onceText, definition.name, value)
   const readIndex = async (): Promise<TransactionResult['found']> =>
-    once ? (await inquiry.read(once.keys)).found : []
-  let [newId, index] = await Promise.all([takeId(ctx, inquiry), readIndex()])
-  const earlier = once?.earlierId(inquiry.runtime, index)
+    once ? (await session.read(once.keys)).found : []
+  let [newId, index] = await Promise.all([takeId(ctx, session), readIndex()])
+  const earlier = once?.earlierId(session.runtime, index)
   if (earlier !== undefined) return earlier
   const id = String(newId)
   const writes = writesOf(id, undefined, firstRecord(definition, data, once, ctx.now()), data)
-  await reviewUnmanaged(inquiry, writes[0].value)
+  await enforceCapacityWithoutManager(session, writes[0].value)
   const absent = [OPEN + id, ENDED + id, FULL].map((key) => unchanged(key))
   let notSwept = unchanged(SWEPT)
   const store = async (): Promise<bigint> => {
@@ -55,28 +56,28 @@ export async function submit(
         when: [...absent, page, ...(addition ? [addition[0]] : [])],
         apply: addition ? [...writes, addition[1]] : writes,
       }
-      const { applied } = await inquiry.write(transaction, [notSwept])
+      const { applied } = await session.write(transaction, [notSwept])
       if (applied) return newId
-      const [marks, finding, now] = await Promise.all([
-        inquiry.read([FULL, SWEPT]),
-        inquiry.find(id),
+      const [marks, lookup, now] = await Promise.all([
+        session.read([FULL, SWEPT]),
+        session.find(id),
         readIndex(),
       ])
       const [full, swept] = marks.found
-      const stored = finding.record ? newId : once?.earlierId(inquiry.runtime, now)
+      const stored = lookup.record ? newId : once?.earlierId(session.runtime, now)
       if (stored !== undefined) return stored
-      if (inquiry.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()
+      if (session.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()
       if (full) throw new RookeryError('overloaded', Buffer.from(full.value).toString())
-      revision = finding.page?.modified ?? 0n
+      revision = lookup.page?.modified ?? 0n
       notSwept = unchanged(SWEPT, swept?.modified)
       index = now
     }
   }
-  return appContext(inquiry.runtime).budget.spend(OPEN_BYTES + costOf(writes[0].value), store)
+  return appContext(session.runtime).budget.spend(OPEN_BYTES + costOf(writes[0].value), store)
 }
 
-async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint> {
-  const timeout = Math.max(0, limit.at - runtime.env.clock.monotonic())
+async function takeId(ctx: Context, { runtime, deadline }: StoreSession): Promise<bigint> {
+  const timeout = Math.max(0, deadline.at - runtime.env.clock.monotonic())
   try {
     return await nextId(ctx, ID_PARTITION, { timeout })
   } catch (error) {
@@ -88,9 +89,9 @@ async function takeId(ctx: Context, { runtime, limit }: Inquiry): Promise<bigint
 }
 
 function firstRecord(
-  { name, steps }: Definition,
+  { name, steps }: OperationDefinition,
   data: Uint8Array,
-  once: Once | undefined,
+  once: IdempotencyKey | undefined,
   now: number,
 ): OperationRecord {
   const todo = [...steps.keys()]

@@ -3,57 +3,61 @@
 
 import { appContext, type Entry, Locks, type Runtime, WatchCache } from '../../../kit/index.js'
 import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from '../storage/keys.js'
-import { decodeSummary, type Summary } from '../storage/page.js'
+import { decodeSummary, type PageSummary } from '../storage/page.js'
 import { costOf, stateOf } from '../storage/record.js'
 import { type OperationState, STATES } from '../types.js'
-import { Roster } from './manager-table.js'
+import { ManagerTable } from './manager-table.js'
 
 /** What an open operation takes here and in a manager's backlog, apart from its entry. */
 export const OPEN_BYTES = 1300
 
-export type Counts = Record<OperationState, number>
+export type StateCounts = Record<OperationState, number>
 
 /** Called from within the store, so it must not throw. */
-export interface LedgerListener {
+export interface CacheListener {
   /** Its record or its reservation has changed. */
   operation?(id: string): void
-  roster(): void
+  managerTable(): void
 }
 
-export class Ledger {
-  readonly mirror: WatchCache
+export class OperationsCache {
+  readonly watchCache: WatchCache
   readonly managers: Locks
   readonly reservations: Locks
   /** By id. */
   readonly open = new Map<string, Entry>()
   readonly ended = new Map<string, Entry>()
   /** By page. */
-  readonly summaries = new Map<string, Summary>()
-  readonly counts = Object.fromEntries(STATES.map((state) => [state, 0])) as Counts
+  readonly summaries = new Map<string, PageSummary>()
+  readonly counts = Object.fromEntries(STATES.map((state) => [state, 0])) as StateCounts
   /** About what all operations cost each copy of the store in memory. */
   bytes = 0
   /** Rises with every change of the mirror. */
   changes = 0
   readonly #runtime: Runtime
-  readonly #listeners = new Set<LedgerListener>()
-  #roster: Roster | undefined = undefined
+  readonly #listeners = new Set<CacheListener>()
+  #managerTable: ManagerTable | undefined = undefined
 
   constructor(runtime: Runtime) {
     const { store, lease } = appContext(runtime)
     this.#runtime = runtime
-    this.mirror = new WatchCache(runtime, store, LIVE, (...change) => this.#changed(...change))
+    this.watchCache = new WatchCache(runtime, store, LIVE, (...change) => this.#changed(...change))
     this.managers = new Locks(runtime, store, lease, { prefix: MANAGERS, reclaims: false })
     this.reservations = new Locks(runtime, store, lease, { prefix: RESERVATIONS, reclaims: false })
-    this.managers.observe(() => this.#rosterChanged())
+    this.managers.observe(() => this.#managersChanged())
     this.reservations.observe((id) => this.#operationChanged(id))
   }
 
-  get roster(): Roster {
-    this.#roster ??= new Roster(this.#runtime, [...this.managers.list()], this.mirror.get(RANGES))
-    return this.#roster
+  get managerTable(): ManagerTable {
+    this.#managerTable ??= new ManagerTable(
+      this.#runtime,
+      [...this.managers.list()],
+      this.watchCache.get(RANGES),
+    )
+    return this.#managerTable
   }
 
-  observe(listener: LedgerListener): () => void {
+  observe(listener: CacheListener): () => void {
     this.#listeners.add(listener)
     return () => this.#listeners.delete(listener)
   }
@@ -68,7 +72,7 @@ export class Ledger {
       this.#operationChanged(id)
     } else if (key.startsWith(ENDED)) this.#replace(this.ended, key.slice(ENDED.length), entry, old)
     else if (key.startsWith(SUMMARY)) this.#summarize(key.slice(SUMMARY.length), entry)
-    else if (key === RANGES) this.#rosterChanged()
+    else if (key === RANGES) this.#managersChanged()
   }
 
   #replace(
@@ -101,7 +105,7 @@ export class Ledger {
     }
   }
 
-  #countPage({ bytes, counts }: Summary, sign: 1 | -1): void {
+  #countPage({ bytes, counts }: PageSummary, sign: 1 | -1): void {
     this.bytes += sign * bytes
     for (const state of STATES) this.counts[state] += sign * (counts[state] ?? 0)
   }
@@ -110,8 +114,8 @@ export class Ledger {
     for (const listener of this.#listeners) listener.operation?.(id)
   }
 
-  #rosterChanged(): void {
-    this.#roster = undefined
-    for (const listener of this.#listeners) listener.roster()
+  #managersChanged(): void {
+    this.#managerTable = undefined
+    for (const listener of this.#listeners) listener.managerTable()
   }
 }

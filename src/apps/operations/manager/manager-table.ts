@@ -9,65 +9,68 @@ import {
   quote,
   type Runtime,
 } from '../../../kit/index.js'
-import type { Definition } from '../definition.js'
+import type { OperationDefinition } from '../definition.js'
 import type { OperationRecord } from '../storage/record.js'
 import type { ManagerStatus } from '../types.js'
 import { knowsNextStep, stepFor } from './progress.js'
 
 const RANGE_COUNT = 1024
 /** Near the golden share of RANGE_COUNT, so that any run of ids spreads evenly. */
-const SCATTER = 633
+const HASH_MULTIPLIER = 633
 
 /** What the primary has decided: each of `managers`, in this order, has an even part. */
-export interface Split {
+export interface RangeAssignment {
   readonly primary: string
   readonly managers: readonly string[]
   readonly capacity?: number
   readonly keep?: number
 }
 
-interface Offer {
+interface Capabilities {
   readonly concurrency: number
   /** The names of their steps, by the names of the operations. */
   readonly operations: ReadonlyMap<string, ReadonlySet<string>>
 }
 
-export interface Member extends Offer {
+export interface ManagerInfo extends Capabilities {
   readonly key: string
   readonly node: string
 }
 
-export function encodeOffer(definitions: Iterable<Definition>, concurrency: number): Uint8Array {
+export function encodeCapabilities(
+  definitions: Iterable<OperationDefinition>,
+  concurrency: number,
+): Uint8Array {
   const known = [...definitions].map(({ name, steps }) => [name, new Set(steps.keys())] as const)
-  return encodeValue({ concurrency, operations: new Map(known) } satisfies Offer)
+  return encodeValue({ concurrency, operations: new Map(known) } satisfies Capabilities)
 }
 
-export class Roster {
+export class ManagerTable {
   /** In the order of their keys. */
-  readonly members: readonly Member[]
-  readonly split: Split | undefined
+  readonly members: readonly ManagerInfo[]
+  readonly split: RangeAssignment | undefined
 
-  constructor(runtime: Runtime, claims: readonly LockRecord[], split: Entry | undefined) {
+  constructor(runtime: Runtime, locks: readonly LockRecord[], split: Entry | undefined) {
     // A node that has restarted leaves its old claims behind for a lease.
     const outlived = ({ pid, token }: LockRecord): boolean =>
-      claims.some(
+      locks.some(
         (other) =>
           other.pid.node === pid.node && other.pid.origin !== pid.origin && other.token > token,
       )
-    this.members = claims
-      .filter((claim) => !outlived(claim))
+    this.members = locks
+      .filter((lock) => !outlived(lock))
       .map(({ key, pid, payload }) => ({
-        ...(decodeValue(payload, runtime) as Offer),
+        ...(decodeValue(payload, runtime) as Capabilities),
         key,
         node: pid.node,
       }))
       .sort((one, other) => (one.key < other.key ? -1 : 1))
-    this.split = split && (decodeValue(split.value, runtime) as Split)
+    this.split = split && (decodeValue(split.value, runtime) as RangeAssignment)
   }
 
   /** The key of the manager that takes the operation first, if any can. */
   preferredFor(id: string, record: OperationRecord): string | undefined {
-    const range = (Number(BigInt(id) % BigInt(RANGE_COUNT)) * SCATTER) % RANGE_COUNT
+    const range = (Number(BigInt(id) % BigInt(RANGE_COUNT)) * HASH_MULTIPLIER) % RANGE_COUNT
     const keys = this.split?.managers ?? []
     const owner = keys[Math.floor((range * keys.length) / RANGE_COUNT)]
     if (this.members.some((member) => member.key === owner && canRun(member, record))) return owner
@@ -76,7 +79,7 @@ export class Roster {
   }
 
   /** Why none of the managers can run it, if that is so. */
-  obstacleTo(record: OperationRecord): string | undefined {
+  whyUnrunnable(record: OperationRecord): string | undefined {
     if (this.members.some((member) => canRun(member, record))) return undefined
     const name = quote(record.name)
     const steps = this.members.map(({ operations }) => operations.get(record.name)).find(Boolean)
@@ -109,6 +112,6 @@ export class Roster {
   }
 }
 
-function canRun({ operations }: Member, record: OperationRecord): boolean {
+function canRun({ operations }: ManagerInfo, record: OperationRecord): boolean {
   return knowsNextStep(record, operations.get(record.name))
 }

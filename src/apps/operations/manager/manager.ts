@@ -21,16 +21,16 @@ import {
   recover,
 } from '../../../kit/index.js'
 import { operationsClient } from '../client/client.js'
-import { checkDefinition, type Definition } from '../definition.js'
+import { checkDefinition, type OperationDefinition } from '../definition.js'
 import { operationsReport } from '../status/report.js'
 import { DEFAULT_CAPACITY } from '../storage/capacity.js'
 import type { OperationRecord } from '../storage/record.js'
 import type { ListOptions, ManagerOptions, OperationStatus } from '../types.js'
-import { Ledger } from './cache.js'
-import { encodeOffer } from './manager-table.js'
+import { OperationsCache } from './cache.js'
+import { encodeCapabilities } from './manager-table.js'
 import { definePrimary } from './primary.js'
 import { knowsNextStep } from './progress.js'
-import { Backlog, type Job, type Taker } from './ready-queue.js'
+import { type QueueConsumer, type QueuedOperation, ReadyQueue } from './ready-queue.js'
 import { Reservation } from './reservation.js'
 import { Run } from './run.js'
 
@@ -55,7 +55,7 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     const { concurrency = DEFAULT_CONCURRENCY } = options
     const { keep = DEFAULT_KEEP_MS, capacity = DEFAULT_CAPACITY } = options
     const actor = actorOf(self)
-    const { key } = new Assistant(actor, byName(options.operations), concurrency)
+    const { key } = new Worker(actor, byName(options.operations), concurrency)
     const { runtime } = actor
     appContext(runtime).addStatusSection(actor, 'operations', (listed) =>
       operationsReport(runtime, listed),
@@ -70,9 +70,9 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
   },
 })
 
-function byName(operations: unknown): Map<string, Definition> {
+function byName(operations: unknown): Map<string, OperationDefinition> {
   if (!Array.isArray(operations)) throw badArgument('operations', 'an array', operations)
-  const definitions = new Map<string, Definition>()
+  const definitions = new Map<string, OperationDefinition>()
   for (const [index, operation] of operations.entries()) {
     const definition = checkDefinition(`operations[${index}]`, operation)
     if ((definitions.get(definition.name) ?? definition) !== definition) {
@@ -84,39 +84,43 @@ function byName(operations: unknown): Map<string, Definition> {
   return definitions
 }
 
-class Assistant implements Taker {
+class Worker implements QueueConsumer {
   readonly key: string
   readonly #manager: Actor
-  readonly #definitions: ReadonlyMap<string, Definition>
+  readonly #definitions: ReadonlyMap<string, OperationDefinition>
   readonly #concurrency: number
-  readonly #ledger: Ledger
-  readonly #backlog: Backlog
+  readonly #cache: OperationsCache
+  readonly #queue: ReadyQueue
   readonly #running = new Set<string>()
   #woken = false
 
-  constructor(manager: Actor, definitions: ReadonlyMap<string, Definition>, concurrency: number) {
+  constructor(
+    manager: Actor,
+    definitions: ReadonlyMap<string, OperationDefinition>,
+    concurrency: number,
+  ) {
     const { runtime, pid } = manager
     this.key = `${pid.node}/${runtime.origin.incarnation}/${pid.id}`
     this.#manager = manager
     this.#definitions = definitions
     this.#concurrency = concurrency
-    this.#ledger = runtime.demand(Ledger)
-    this.#backlog = new Backlog(runtime, this.#ledger, this)
-    const unobserve = this.#ledger.observe({
-      operation: (id) => this.#guarded(() => this.#backlog.review(id)),
-      roster: () => {
-        this.#backlog.reviewAll()
+    this.#cache = runtime.demand(OperationsCache)
+    this.#queue = new ReadyQueue(runtime, this.#cache, this)
+    const unobserve = this.#cache.observe({
+      operation: (id) => this.#guarded(() => this.#queue.review(id)),
+      managerTable: () => {
+        this.#queue.reviewAll()
         this.wake()
       },
     })
     manager.addExitHook({
       onExit: () => {
         unobserve()
-        this.#backlog.clear()
+        this.#queue.clear()
       },
     })
-    this.#enrol(encodeOffer(definitions.values(), concurrency)).catch(this.#crash)
-    this.#backlog.reviewAll()
+    this.#enrol(encodeCapabilities(definitions.values(), concurrency)).catch(this.#crash)
+    this.#queue.reviewAll()
     this.wake()
   }
 
@@ -136,18 +140,18 @@ class Assistant implements Taker {
 
   #fillSlots(): void {
     this.#woken = false
-    if (this.#backlog.catchUp()) this.#manager.runtime.env.clock.setImmediate(() => this.wake())
+    if (this.#queue.catchUp()) this.#manager.runtime.env.clock.setImmediate(() => this.wake())
     while (this.#running.size < this.#concurrency && !this.#manager.runtime.stopping) {
-      const job = this.#backlog.take()
+      const job = this.#queue.take()
       if (job === undefined) return
       this.#run(job).catch(this.#crash)
     }
   }
 
-  async #run(job: Job): Promise<void> {
+  async #run(job: QueuedOperation): Promise<void> {
     const holder = createLinkedChild(this.#manager, 'reservation')
-    const reservation = new Reservation(holder, this.#ledger, job)
-    const definition = this.#definitions.get(job.record.name) as Definition
+    const reservation = new Reservation(holder, this.#cache, job)
+    const definition = this.#definitions.get(job.record.name) as OperationDefinition
     this.#running.add(job.id)
     try {
       if (await reservation.acquire(Buffer.from(this.key))) {
@@ -163,18 +167,20 @@ class Assistant implements Taker {
         : recover(holder.runtime, error))
     }
     this.#running.delete(job.id)
-    this.#guarded(() => this.#backlog.review(job.id))
+    this.#guarded(() => this.#queue.review(job.id))
     this.wake()
   }
 
   /** Its claim ends with the node's lease, and is then made again. */
-  async #enrol(offer: Uint8Array): Promise<void> {
+  async #enrol(capabilities: Uint8Array): Promise<void> {
     const { runtime } = this.#manager
     while (this.#manager.isLive()) {
       const holder = createLinkedChild(this.#manager, 'enrolment')
       const ended = new Promise((down) => holder.observe({ down }))
       try {
-        if (await this.#ledger.managers.tryAcquire(holder, this.key, offer, deadlineIn(runtime)))
+        if (
+          await this.#cache.managers.tryAcquire(holder, this.key, capabilities, deadlineIn(runtime))
+        )
           await ended
       } catch (error) {
         await recover(runtime, error)

@@ -16,8 +16,8 @@ import { partitionOf } from '../../ids/index.js'
 import type { LeaderProcess } from '../../leader/index.js'
 import { defineOwnLeader } from '../../leader/index.js'
 import { ID_PARTITION, RANGES } from '../storage/keys.js'
-import { Ledger } from './cache.js'
-import type { Split } from './manager-table.js'
+import { OperationsCache } from './cache.js'
+import type { RangeAssignment } from './manager-table.js'
 import { type Retention, Sweeper } from './sweeper.js'
 
 /** The nodes whose managers the primary reaches. A killed one leaves long before its lease ends. */
@@ -39,10 +39,10 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
     initial: { nodes: [] } as Reach,
     leaderHandlers: {},
     elected(reach, self) {
-      keepOffice(self, (office) => {
-        splitter = new Splitter(office, { primary: key, ...retention })
+      keepOffice(self, (owner) => {
+        splitter = new Splitter(owner, { primary: key, ...retention })
         splitter.reach(nodes)
-        office.begin(() => new Sweeper(office, retention).run())
+        owner.begin(() => new Sweeper(owner, retention).run())
       })
       note(reach, self.node.name, true)
       // The first node to ask for an id issues them, and a manager's node outlasts a client's.
@@ -54,30 +54,30 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
 }
 
 /** Gives `begin` a process that ends with the term, and a new one if that is ended sooner. */
-function keepOffice(self: LeaderProcess, begin: (office: Actor) => void): void {
-  const office = createLinkedChild(actorOf(self), 'office')
-  const tie = contextOf(self).addExitHook({ onExit: () => office.end('shutdown') })
-  office.observe({
+function keepOffice(self: LeaderProcess, begin: (owner: Actor) => void): void {
+  const owner = createLinkedChild(actorOf(self), 'office')
+  const exitHook = contextOf(self).addExitHook({ onExit: () => owner.end('shutdown') })
+  owner.observe({
     down() {
-      tie.remove()
+      exitHook.remove()
       if (contextOf(self).isLive()) keepOffice(self, begin)
     },
   })
-  begin(office)
+  begin(owner)
 }
 
 class Splitter {
-  readonly #office: Actor
-  readonly #own: Omit<Split, 'managers'>
-  readonly #ledger: Ledger
+  readonly #owner: Actor
+  readonly #own: Omit<RangeAssignment, 'managers'>
+  readonly #cache: OperationsCache
   #nodes: readonly string[] = []
   #busy = false
 
-  constructor(office: Actor, own: Omit<Split, 'managers'>) {
-    this.#office = office
+  constructor(owner: Actor, own: Omit<RangeAssignment, 'managers'>) {
+    this.#owner = owner
     this.#own = own
-    this.#ledger = office.runtime.demand(Ledger)
-    office.addExitHook({ onExit: this.#ledger.observe({ roster: () => this.#wake() }) })
+    this.#cache = owner.runtime.demand(OperationsCache)
+    owner.addExitHook({ onExit: this.#cache.observe({ managerTable: () => this.#wake() }) })
   }
 
   reach(nodes: readonly string[]): void {
@@ -88,22 +88,27 @@ class Splitter {
   #wake(): void {
     if (this.#busy) return
     this.#busy = true
-    this.#office.runtime.scheduler.defer(() => {
-      this.#resplit().catch((error) => this.#office.crash(error))
+    this.#owner.runtime.scheduler.defer(() => {
+      this.#resplit().catch((error) => this.#owner.crash(error))
     })
   }
 
   async #resplit(): Promise<void> {
-    const { runtime } = this.#office
-    const { mirror } = this.#ledger
-    while (this.#office.isLive()) {
-      const { members, split } = this.#ledger.roster
+    const { runtime } = this.#owner
+    const { watchCache } = this.#cache
+    while (this.#owner.isLive()) {
+      const { members, split } = this.#cache.managerTable
       const reached = members.filter(({ node }) => this.#nodes.includes(node))
-      const wanted: Split = { ...this.#own, managers: reached.map(({ key }) => key) }
+      const wanted: RangeAssignment = { ...this.#own, managers: reached.map(({ key }) => key) }
       if (isDeepStrictEqual(split, wanted)) break
       try {
         const content = { value: encodeValue(wanted) }
-        const verdict = await mirror.swap(RANGES, mirror.get(RANGES), content, deadlineIn(runtime))
+        const verdict = await watchCache.swap(
+          RANGES,
+          watchCache.get(RANGES),
+          content,
+          deadlineIn(runtime),
+        )
         const managers = reached.map(({ node }) => node)
         if (verdict === 'applied') runtime.log.info({ managers }, 'split the operations anew')
       } catch (error) {

@@ -5,24 +5,24 @@
 
 import { appContext, type Entry, ListNode, type Runtime, type Timer } from '../../../kit/index.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
-import type { Ledger } from './cache.js'
+import type { OperationsCache } from './cache.js'
 
 const REVIEWS_A_TURN = 500
 
-export interface Job {
+export interface QueuedOperation {
   readonly id: string
   readonly entry: Entry
   readonly record: OperationRecord
 }
 
-interface Waiting extends Job {
+interface Waiting extends QueuedOperation {
   /** On the monotonic clock. */
   readonly dueAt: number
   timer: Timer | undefined
   place: ListNode<Waiting> | undefined
 }
 
-export interface Taker {
+export interface QueueConsumer {
   /** Its key on the roster. */
   readonly key: string
   canRun(record: OperationRecord): boolean
@@ -31,47 +31,48 @@ export interface Taker {
   wake(): void
 }
 
-export class Backlog {
+export class ReadyQueue {
   readonly #runtime: Runtime
-  readonly #ledger: Ledger
-  readonly #taker: Taker
+  readonly #cache: OperationsCache
+  readonly #consumer: QueueConsumer
   readonly #patienceMs: number
   readonly #waiting = new Map<string, Waiting>()
   readonly #own = new ListNode<Waiting>()
   readonly #neglected = new ListNode<Waiting>()
   #unreviewed: Iterator<string> | undefined = undefined
 
-  constructor(runtime: Runtime, ledger: Ledger, taker: Taker) {
+  constructor(runtime: Runtime, cache: OperationsCache, consumer: QueueConsumer) {
     this.#runtime = runtime
-    this.#ledger = ledger
-    this.#taker = taker
+    this.#cache = cache
+    this.#consumer = consumer
     this.#patienceMs = appContext(runtime).lease.ms / 10
   }
 
   /** Its own come first: while all managers are behind, they would only race for the others. */
-  take(): Job | undefined {
+  take(): QueuedOperation | undefined {
     const job = this.#own.first ?? this.#neglected.first
     if (job !== undefined) this.#forget(job)
     return job
   }
 
   review(id: string): void {
-    const { open, reservations } = this.#ledger
+    const { open, reservations } = this.#cache
     const known = this.#waiting.get(id)
     const entry = open.get(id)
     if (known !== undefined) this.#forget(known)
-    if (entry === undefined || reservations.holder(id) || this.#taker.isRunning(id)) return
+    if (entry === undefined || reservations.holder(id) || this.#consumer.isRunning(id)) return
     const waiting = known?.entry === entry ? known : this.#read(id, entry)
-    if (!this.#taker.canRun(waiting.record)) return
+    if (!this.#consumer.canRun(waiting.record)) return
     this.#waiting.set(id, waiting)
-    const preferred = this.#ledger.roster.preferredFor(id, waiting.record) ?? this.#taker.key
-    if (preferred === this.#taker.key) this.#queue(waiting, this.#own, waiting.dueAt)
+    const preferred =
+      this.#cache.managerTable.preferredFor(id, waiting.record) ?? this.#consumer.key
+    if (preferred === this.#consumer.key) this.#queue(waiting, this.#own, waiting.dueAt)
     else this.#queue(waiting, this.#neglected, waiting.dueAt + this.#patienceMs)
   }
 
   /** For when the roster has changed. `catchUp` does the work. */
   reviewAll(): void {
-    this.#unreviewed = this.#ledger.open.keys()
+    this.#unreviewed = this.#cache.open.keys()
   }
 
   /** Does one turn's share of `reviewAll`, and says whether there is more. */
@@ -101,7 +102,7 @@ export class Backlog {
     const { env, timers } = this.#runtime
     const ring = (): void => {
       waiting.place = queue.add(waiting)
-      this.#taker.wake()
+      this.#consumer.wake()
     }
     if (readyAt <= env.clock.monotonic()) ring()
     else waiting.timer = timers.at(readyAt, { fire: ring }, true)

@@ -14,8 +14,8 @@ import {
 } from '../../../kit/index.js'
 import { DATA, OPEN } from '../storage/keys.js'
 import { hasEnded, type OperationRecord, writesOf } from '../storage/record.js'
-import type { Ledger } from './cache.js'
-import type { Job } from './ready-queue.js'
+import type { OperationsCache } from './cache.js'
+import type { QueuedOperation } from './ready-queue.js'
 
 export class Reservation {
   readonly id: string
@@ -24,17 +24,17 @@ export class Reservation {
   record: OperationRecord
   /** Known once it is acquired. */
   data!: Uint8Array
-  readonly #ledger: Ledger
+  readonly #cache: OperationsCache
   readonly #key: string
   #fence!: Comparison
   /** Of the record in the store. Absent once that may be another than `record`. */
   #revision: bigint | undefined
 
-  constructor(holder: Actor, ledger: Ledger, { id, entry, record }: Job) {
+  constructor(holder: Actor, cache: OperationsCache, { id, entry, record }: QueuedOperation) {
     this.id = id
     this.holder = holder
     this.record = record
-    this.#ledger = ledger
+    this.#cache = cache
     this.#key = OPEN + id
     this.#revision = entry.modified
   }
@@ -46,7 +46,7 @@ export class Reservation {
   /** False if the operation has gone to another manager, or has ended. */
   async acquire(manager: Uint8Array): Promise<boolean> {
     const { holder, id, record } = this
-    const { reservations } = this.#ledger
+    const { reservations } = this.#cache
     await reservations.tryAcquire(holder, id, manager, deadlineIn(holder.runtime))
     const fence = reservations.fence(holder, id)
     if (fence === undefined) return false
@@ -82,10 +82,10 @@ export class Reservation {
 
   /** So that the manager does not take the operation up again as it was before these commits. */
   async awaitMirror(): Promise<void> {
-    const { mirror } = this.#ledger
-    const entry = mirror.get(this.#key)
+    const { watchCache } = this.#cache
+    const entry = watchCache.get(this.#key)
     if (entry === undefined || entry.modified === this.#revision) return
-    await mirror.fetch(this.#key, deadlineIn(this.holder.runtime))
+    await watchCache.fetch(this.#key, deadlineIn(this.holder.runtime))
   }
 
   /** A try whose answer was lost may have written the value already. */

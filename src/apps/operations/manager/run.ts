@@ -3,7 +3,7 @@
 // the race with `cancel`. The commit of one step counts the first attempt at the next.
 
 import { badArgument, checkSynchronous, decodeValue } from '../../../kit/index.js'
-import type { Definition } from '../definition.js'
+import type { OperationDefinition } from '../definition.js'
 import {
   encodeData,
   encodeError,
@@ -17,7 +17,7 @@ import type { Reservation } from './reservation.js'
 import { callStep } from './step-call.js'
 
 /** What to commit next. */
-interface Move {
+interface Transition {
   readonly record: OperationRecord
   /** If it has changed. */
   readonly data?: Uint8Array
@@ -27,9 +27,9 @@ interface Move {
 
 export class Run {
   readonly #reservation: Reservation
-  readonly #steps: Definition['steps']
+  readonly #steps: OperationDefinition['steps']
 
-  constructor(reservation: Reservation, { steps }: Definition) {
+  constructor(reservation: Reservation, { steps }: OperationDefinition) {
     this.#reservation = reservation
     this.#steps = steps
   }
@@ -37,7 +37,7 @@ export class Run {
   async proceed(): Promise<void> {
     const reservation = this.#reservation
     const { runtime } = reservation.holder
-    let move: Move = { record: reservation.record }
+    let move: Transition = { record: reservation.record }
     for (let step = this.#stepOf(move.record); step; step = this.#stepOf(move.record)) {
       move = await (move.begins ? this.#attempt(step) : this.#prepare(step))
       // A step may fail only because its node is stopping what it needs. Another manager retries.
@@ -50,10 +50,10 @@ export class Run {
     return hasEnded(record) ? undefined : this.#steps.get(stepFor(record, this.#steps))
   }
 
-  async #prepare(step: Step<unknown>): Promise<Move> {
+  async #prepare(step: Step<unknown>): Promise<Transition> {
     const { record } = this.#reservation
     const begin = { record: begun(record, step.name), begins: true }
-    if (!asksFirst(record, step)) return begin
+    if (!hasDelay(record, step)) return begin
     const data = this.#data()
     const outcome = await callStep(this.#reservation, record.attempts + 1, async (op) =>
       checkWait('delay', await step.delay?.(data as Readonly<unknown>, op)),
@@ -66,7 +66,7 @@ export class Run {
     return wait === 0 ? begin : { record: { ...record, step: step.name, wait } }
   }
 
-  async #attempt(step: Step<unknown>): Promise<Move> {
+  async #attempt(step: Step<unknown>): Promise<Transition> {
     const { record } = this.#reservation
     const undoing = record.state === 'undoing'
     const data = this.#data()
@@ -90,9 +90,9 @@ export class Run {
     return this.#onwards({ ...next, data: placeData(bytes) }, bytes)
   }
 
-  #onwards(record: OperationRecord, data?: Uint8Array): Move {
+  #onwards(record: OperationRecord, data?: Uint8Array): Transition {
     const step = record.wait > 0 ? undefined : this.#stepOf(record)
-    if (step === undefined || asksFirst(record, step)) return { record, data }
+    if (step === undefined || hasDelay(record, step)) return { record, data }
     return { record: begun(record, step.name), data, begins: true }
   }
 
@@ -114,7 +114,7 @@ export class Run {
     return failed(record, this.#steps, error, false)
   }
 
-  #afterUndoThrow(error: unknown): Move {
+  #afterUndoThrow(error: unknown): Transition {
     this.#warn(error, 'an undo threw, and will be tried again')
     return { record: undoFailed(this.#reservation.record, encodeError(error)) }
   }
@@ -131,7 +131,7 @@ export class Run {
   }
 }
 
-function asksFirst({ state }: OperationRecord, step: Step<unknown>): boolean {
+function hasDelay({ state }: OperationRecord, step: Step<unknown>): boolean {
   return state !== 'undoing' && step.delay !== undefined
 }
 

@@ -20,13 +20,13 @@ export function callStep(
   const { lease } = appContext(runtime)
   const actor = new Actor(runtime, false, { label: `operation ${record.name} ${id}` })
   const op: Running = { id: BigInt(id), token, attempt, self: actor.self }
-  const tie = holder.addExitHook({ onExit: (reason) => actor.end(reason) })
+  const exitHook = holder.addExitHook({ onExit: (reason) => actor.end(reason) })
   lease.guard(actor)
   return new Promise((resolve) => {
     let outcome: StepOutcome | undefined
     actor.addExitHook({
       onExit(reason) {
-        tie.remove()
+        exitHook.remove()
         lease.unguard(actor)
         resolve(outcome ?? { op, threw: true, error: asError(actor, reason) })
       },

@@ -15,8 +15,8 @@ import {
   type TransactionResult,
   unchanged,
 } from '../../../kit/index.js'
-import { reviewCapacity } from '../storage/capacity.js'
-import { forgetOnces } from '../storage/idempotency-keys.js'
+import { enforceCapacity } from '../storage/capacity.js'
+import { removeIdempotencyKeys } from '../storage/idempotency-keys.js'
 import {
   DATA,
   ENDED,
@@ -27,17 +27,17 @@ import {
   SUMMARY,
   SWEPT,
 } from '../storage/keys.js'
-import { decodePage, encodePage, type Page, type Summary } from '../storage/page.js'
+import { decodePage, encodePage, type Page, type PageSummary } from '../storage/page.js'
 import { decodeRecord, otherBytesOf } from '../storage/record.js'
-import { Ledger } from './cache.js'
+import { OperationsCache } from './cache.js'
 
 const SWEEP_MS = 1000
 /** The newest pages are still filling, and are what an overview shows. */
-const LOOSE_PAGES = 2
+const UNPACKED_PAGES = 2
 const PAGES_AT_ONCE = 8
-const MOST_PAGES_A_SWEEP = 256
+const MOST_PAGES_PER_SWEEP = 256
 /** The page and its summary. */
-const WRITES_OF_A_PAGE = 2
+const WRITES_PER_PAGE = 2
 
 export interface Retention {
   readonly keep: number
@@ -54,62 +54,62 @@ interface Rewrite {
 }
 
 export class Sweeper {
-  readonly #office: Actor
+  readonly #owner: Actor
   readonly #retention: Retention
-  readonly #ledger: Ledger
+  readonly #cache: OperationsCache
 
-  constructor(office: Actor, retention: Retention) {
-    this.#office = office
+  constructor(owner: Actor, retention: Retention) {
+    this.#owner = owner
     this.#retention = retention
-    this.#ledger = office.runtime.demand(Ledger)
+    this.#cache = owner.runtime.demand(OperationsCache)
   }
 
   /** Until its process ends. */
   async run(): Promise<void> {
-    const office = this.#office
+    const owner = this.#owner
     let seen: number | undefined
     let oldest = Number.POSITIVE_INFINITY
     for (;;) {
-      await office.sleep(SWEEP_MS)
-      if (seen === this.#ledger.changes && !this.#isExpired(oldest)) continue
-      seen = this.#ledger.changes
+      await owner.sleep(SWEEP_MS)
+      if (seen === this.#cache.changes && !this.#isExpired(oldest)) continue
+      seen = this.#cache.changes
       try {
-        await reviewCapacity(office.runtime, this.#ledger, this.#retention.capacity)
+        await enforceCapacity(owner.runtime, this.#cache, this.#retention.capacity)
         oldest = await this.#sweep()
       } catch (error) {
         seen = undefined
-        await recover(office.runtime, error)
+        await recover(owner.runtime, error)
       }
     }
   }
 
   #isExpired(endedAt: number): boolean {
-    return endedAt + this.#retention.keep <= this.#office.now()
+    return endedAt + this.#retention.keep <= this.#owner.now()
   }
 
   /** Resolves with when the oldest of the operations that it saw had ended. */
   async #sweep(): Promise<number> {
-    const { runtime } = this.#office
+    const { runtime } = this.#owner
     const loose = new Map<string, Entry[]>()
-    for (const [id, entry] of this.#ledger.ended) {
+    for (const [id, entry] of this.#cache.ended) {
       if (loose.get(pageOf(id))?.push(entry) === undefined) loose.set(pageOf(id), [entry])
     }
     const pages = [...loose.keys()].sort()
-    const due = new Set(pages.slice(0, -LOOSE_PAGES))
-    const expiry = this.#office.now() - this.#retention.keep
+    const due = new Set(pages.slice(0, -UNPACKED_PAGES))
+    const expiry = this.#owner.now() - this.#retention.keep
     let oldest = Number.POSITIVE_INFINITY
     const consider = (page: string, endedAt: number): void => {
       oldest = Math.min(oldest, endedAt)
       if (endedAt <= expiry) due.add(page)
     }
-    for (const [page, summary] of this.#ledger.summaries) consider(page, summary.oldest)
-    for (const page of pages.slice(-LOOSE_PAGES)) {
+    for (const [page, summary] of this.#cache.summaries) consider(page, summary.oldest)
+    for (const page of pages.slice(-UNPACKED_PAGES)) {
       for (const { value } of loose.get(page) ?? []) {
         consider(page, decodeRecord(runtime, value).changedAt)
       }
     }
-    const queue = [...due].slice(0, MOST_PAGES_A_SWEEP)
-    while (queue.length > 0 && this.#office.isLive()) {
+    const queue = [...due].slice(0, MOST_PAGES_PER_SWEEP)
+    while (queue.length > 0 && this.#owner.isLive()) {
       const some = queue.splice(0, PAGES_AT_ONCE)
       const rewrites = await Promise.all(
         some.map((page) => this.#plan(page, loose.get(page) ?? [])),
@@ -122,30 +122,30 @@ export class Sweeper {
 
   /** What does not fit in the transaction, or fails its comparisons, is left to the next sweep. */
   async #plan(name: string, loose: readonly Entry[]): Promise<Rewrite> {
-    const { runtime } = this.#office
+    const { runtime } = this.#owner
     const key = PAGE + name
     const stored = await this.#read(key)
     const page = decodePage(runtime, stored)
     const when = [unchanged(key, stored?.modified)]
-    const doomed: string[] = []
+    const deletedKeys: string[] = []
     for (const { key, value, modified } of loose) {
       page.set(key.slice(ENDED.length), value)
       when.push(unchanged(key, modified))
-      doomed.push(key)
+      deletedKeys.push(key)
     }
     const onces = new Map<string, string>()
     const ids = [...page.keys()]
-    const summary = this.#dropExpired(page, doomed, onces)
+    const summary = this.#dropExpired(page, deletedKeys, onces)
     const dropped = ids.filter((id) => !page.has(id)).map(BigInt)
     const puts: StoreOperation[] = []
-    if (page.size === 0) doomed.push(key, SUMMARY + name)
+    if (page.size === 0) deletedKeys.push(key, SUMMARY + name)
     else {
       const value = encodePage(page)
-      const bytes = summary.bytes + WRITES_OF_A_PAGE * KEY_BYTES + value.length
+      const bytes = summary.bytes + WRITES_PER_PAGE * KEY_BYTES + value.length
       puts.push({ type: 'put', key, value })
       puts.push({ type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) })
     }
-    const deletions = doomed.map((key): StoreOperation => ({ type: 'delete', key }))
+    const deletions = deletedKeys.map((key): StoreOperation => ({ type: 'delete', key }))
     return { transaction: { when, apply: [...puts, ...deletions] }, dropped, onces }
   }
 
@@ -164,7 +164,7 @@ export class Sweeper {
 
   async #apply({ transaction, onces }: Rewrite): Promise<void> {
     // First, since only the records lead to these entries.
-    await forgetOnces(this.#office.runtime, onces)
+    await removeIdempotencyKeys(this.#owner.runtime, onces)
     await this.#transact(transaction)
   }
 
@@ -173,22 +173,22 @@ export class Sweeper {
   }
 
   #transact(transaction: Transaction): Promise<TransactionResult> {
-    const { runtime } = this.#office
+    const { runtime } = this.#owner
     return appContext(runtime).store.transact(transaction, deadlineIn(runtime))
   }
 
   /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */
-  #dropExpired(page: Page, doomed: string[], onces: Map<string, string>): Summary {
-    const counts: Summary['counts'] = {}
+  #dropExpired(page: Page, deletedKeys: string[], onces: Map<string, string>): PageSummary {
+    const counts: PageSummary['counts'] = {}
     let oldest = Number.POSITIVE_INFINITY
     let bytes = 0
     for (const [id, value] of page) {
-      const { state, changedAt, once, data } = decodeRecord(this.#office.runtime, value)
+      const { state, changedAt, once, data } = decodeRecord(this.#owner.runtime, value)
       const keys = typeof data === 'number' ? [DATA + id] : []
-      const fits = doomed.length + keys.length + WRITES_OF_A_PAGE <= MAX_OPERATIONS
+      const fits = deletedKeys.length + keys.length + WRITES_PER_PAGE <= MAX_OPERATIONS
       if (fits && this.#isExpired(changedAt)) {
         page.delete(id)
-        doomed.push(...keys)
+        deletedKeys.push(...keys)
         if (once) onces.set(id, once)
       } else {
         counts[state] = (counts[state] ?? 0) + 1

@@ -2,16 +2,16 @@
 
 import { atOnce, type Entry, type Runtime } from '../../../kit/index.js'
 import { newest } from '../client/listing.js'
-import { type Counts, Ledger } from '../manager/cache.js'
+import { OperationsCache, type StateCounts } from '../manager/cache.js'
 import { FULL } from '../storage/keys.js'
 import { decodeRecord } from '../storage/record.js'
 import type { ManagerStatus, OperationStatus } from '../types.js'
 import { statusOf } from './status.js'
 
-export interface Overview {
+export interface OperationsOverview {
   readonly managers: ManagerStatus[]
   /** Of all that the cluster keeps. */
-  readonly counts: Counts
+  readonly counts: StateCounts
   readonly bytes: number
   /** Whether submissions are refused because `bytes` is over the managers' capacity. */
   readonly full: boolean
@@ -20,22 +20,28 @@ export interface Overview {
 }
 
 /** `undefined` on a node that has never run a manager. */
-export function overviewOf(runtime: Runtime, latest = 50): Overview | undefined {
-  const ledger = runtime.lookUp(Ledger)
-  if (ledger === undefined) return undefined
-  const { open, ended, reservations, roster } = ledger
+export function overviewOf(runtime: Runtime, latest = 50): OperationsOverview | undefined {
+  const cache = runtime.lookUp(OperationsCache)
+  if (cache === undefined) return undefined
+  const { open, ended, reservations, managerTable } = cache
   const describe = (id: string): OperationStatus => {
     const { value } = (ended.get(id) ?? open.get(id)) as Entry
-    return statusOf(runtime, id, decodeRecord(runtime, value), reservations.holder(id), roster)
+    return statusOf(
+      runtime,
+      id,
+      decodeRecord(runtime, value),
+      reservations.holder(id),
+      managerTable,
+    )
   }
   // Roughly newest first, so that most are passed over after one comparison.
   const all = latest === 0 ? [] : [...ended.keys(), ...open.keys()].reverse()
   const ids = atOnce(newest(all, latest))
   return {
-    managers: roster.describe(reservations.list()),
-    counts: { ...ledger.counts },
-    bytes: ledger.bytes,
-    full: ledger.mirror.get(FULL) !== undefined,
+    managers: managerTable.describe(reservations.list()),
+    counts: { ...cache.counts },
+    bytes: cache.bytes,
+    full: cache.watchCache.get(FULL) !== undefined,
     latest: ids.reverse().map(describe),
   }
 }

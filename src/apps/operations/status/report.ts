@@ -1,5 +1,5 @@
 import { quote, type Runtime } from '../../../kit/index.js'
-import { Ledger } from '../manager/cache.js'
+import { OperationsCache } from '../manager/cache.js'
 import { decodeRecord } from '../storage/record.js'
 import type { OperationsReport } from './operations-report.js'
 import { overviewOf } from './overview.js'
@@ -25,13 +25,13 @@ export function operationsReport(runtime: Runtime, listed: boolean): OperationsR
 }
 
 function stuckOf(runtime: Runtime): OperationsReport['stuck'] {
-  const { open, roster } = runtime.demand(Ledger)
+  const { open, managerTable } = runtime.demand(OperationsCache)
   const stuck: OperationsReport['stuck'] = {}
-  let left = roster.members.length > 0 ? EXAMINED : 0
+  let left = managerTable.members.length > 0 ? EXAMINED : 0
   for (const [id, { value }] of open) {
     if (left-- === 0) break
     const record = decodeRecord(runtime, value)
-    const obstacle = roster.obstacleTo(record)
+    const obstacle = managerTable.whyUnrunnable(record)
     if (obstacle !== undefined) stuck.unknown ??= { id, why: obstacle }
     else if (record.state === 'undoing' && record.attempts >= FAILED_UNDOS) {
       const why = `the undo of ${quote(record.step)} has been tried ${record.attempts} times`

@@ -1,6 +1,6 @@
 import { RookeryError } from '../../../api.js'
 import { decodeValue, type LockRecord, type Runtime } from '../../../kit/index.js'
-import type { Roster } from '../manager/manager-table.js'
+import type { ManagerTable } from '../manager/manager-table.js'
 import { hasEnded, type OperationRecord } from '../storage/record.js'
 import type { OperationStatus } from '../types.js'
 
@@ -10,17 +10,17 @@ export function statusOf(
   id: string,
   record: OperationRecord,
   reservation: LockRecord | undefined,
-  roster: Roster | undefined,
+  managerTable: ManagerTable | undefined,
 ): OperationStatus {
   const { name, state, step, attempts, submittedAt, changedAt } = record
   const ended = hasEnded(record)
   let error = record.error && (decodeValue(record.error, runtime) as Error)
   let waiting: string | undefined
   if (!ended && reservation === undefined) {
-    const managed = roster !== undefined && roster.members.length > 0
-    const obstacle = managed ? roster.obstacleTo(record) : 'no manager is running'
+    const managed = managerTable !== undefined && managerTable.members.length > 0
+    const obstacle = managed ? managerTable.whyUnrunnable(record) : 'no manager is running'
     if (managed && obstacle !== undefined) error ??= new RookeryError('notFound', obstacle)
-    waiting = obstacle ?? turnOf(record, runtime.env.clock.now())
+    waiting = obstacle ?? whyWaiting(record, runtime.env.clock.now())
   }
   const node = ended ? record.node : reservation?.pid.node
   return {
@@ -37,7 +37,7 @@ export function statusOf(
   }
 }
 
-function turnOf({ changedAt, wait }: OperationRecord, now: number): string {
+function whyWaiting({ changedAt, wait }: OperationRecord, now: number): string {
   const left = Math.min(wait, changedAt + wait - now)
   return left > 0 ? `due in ${Math.ceil(left / 1000)} s` : 'no manager has taken it yet'
 }

@@ -30,7 +30,7 @@ export const ONCE_BYTES = 24
 /** Of the digests in a key under ONCE. */
 const LOOSE_DIGEST_BYTES = 16
 
-export class Once {
+export class IdempotencyKey {
   /** What the record keeps of it. */
   readonly bucket: string
   /** To be read for `earlierId` and `addition`. */
@@ -78,7 +78,10 @@ export class Once {
 }
 
 /** Takes operations out of the index. `onces` has the `once` field of at most a page of ids. */
-export async function forgetOnces(runtime: Runtime, onces: Map<string, string>): Promise<void> {
+export async function removeIdempotencyKeys(
+  runtime: Runtime,
+  onces: Map<string, string>,
+): Promise<void> {
   const store = appContext(runtime).store
   const swaps = new CasBatcher(runtime, store, ignore)
   const forget = async (key: string, found: Entry | undefined): Promise<boolean> => {

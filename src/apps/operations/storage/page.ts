@@ -8,7 +8,7 @@ import type { OperationState } from '../types.js'
 export type Page = Map<string, Uint8Array>
 
 /** What is known of a page without reading it. */
-export interface Summary {
+export interface PageSummary {
   /** When the first of its operations ended. */
   readonly oldest: number
   /** What it costs, with the other keys of its operations. */
@@ -25,6 +25,6 @@ export function decodePage(runtime: Runtime, entry: Entry | undefined): Page {
   return entry ? (decodeValue(inflateRawSync(entry.value), runtime) as Page) : new Map()
 }
 
-export function decodeSummary(runtime: Runtime, { value }: Entry): Summary {
-  return decodeValue(value, runtime) as Summary
+export function decodeSummary(runtime: Runtime, { value }: Entry): PageSummary {
+  return decodeValue(value, runtime) as PageSummary
 }
