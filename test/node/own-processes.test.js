@@ -136,7 +136,7 @@ test(
     const [a, b] = await kvCluster(sim, 3)
     a.exit(ownProcess(a, 'kv view').pid, 'kill')
     sim.kill(b)
-    await until(sim, () => replicaOn(a).view.cards.size === 2)
+    await until(sim, () => replicaOn(a).view.statuses.size === 2)
   }),
 )
 

@@ -2,16 +2,21 @@
 
 import { defer, defineServer, RookeryError, type Signal } from '../../api.js'
 import { actorOf, addMember, appContext, type ProcessId } from '../../kit/index.js'
-import type { Errand } from './client/routing.js'
-import { answerAll, type Questions } from './paxos/acceptor.js'
-import { limitHorizons, type Proposal } from './repair/gc-watermark.js'
-import { type PageRequest, pageOf, type Scope, summarize } from './repair/range-sync.js'
-import { takeFloors } from './repair/tombstone-gc.js'
-import { Replica, type Settings } from './replica.js'
-import { type Request, tryCall } from './requests.js'
-import { LEADER_NAME, type Review } from './ring/controller.js'
-import { leave } from './ring/decommission.js'
-import { REPLICAS_GROUP, View } from './ring/membership.js'
+import type { RelayedCall } from './client/routing.js'
+import { type AcceptorRequests, voteOnAll } from './paxos/acceptor.js'
+import { limitWatermarks, type WatermarkProposal } from './repair/gc-watermark.js'
+import {
+  type PageRequest,
+  readRecordPage,
+  summarize,
+  type VersionedRange,
+} from './repair/range-sync.js'
+import { adoptFloors } from './repair/tombstone-gc.js'
+import { Replica, type ReplicaSettings } from './replica.js'
+import { type KvRequest, tryCall } from './requests.js'
+import { LEADER_NAME, type RingReview } from './ring/controller.js'
+import { decommission } from './ring/decommission.js'
+import { MembershipView, REPLICAS_GROUP } from './ring/membership.js'
 import { type ListingRequest, listKeys } from './scan-page.js'
 import { reportOf } from './status/report.js'
 import { kvSection } from './status/section.js'
@@ -26,7 +31,7 @@ function soon(answer: unknown): unknown {
 
 export const ReplicaServer = defineServer({
   name: 'kv replica',
-  async init(settings: Settings, self): Promise<Replica> {
+  async init(settings: ReplicaSettings, self): Promise<Replica> {
     const actor = actorOf(self)
     const { runtime } = actor
     const { folder } = appContext(runtime)
@@ -37,8 +42,8 @@ export const ReplicaServer = defineServer({
     if (appContext(runtime).peers.own.hidden) {
       throw new RookeryError('refused', 'a hidden node holds no KV data; it can use kvClient')
     }
-    const view = runtime.demand(View)
-    const storage = await Storage.open(runtime, folder, view.points, (error) => {
+    const view = runtime.demand(MembershipView)
+    const storage = await Storage.open(runtime, folder, view.vnodes, (error) => {
       replica.diskFailed(error)
     })
     if (!actor.isLive()) {
@@ -46,11 +51,11 @@ export const ReplicaServer = defineServer({
       await actor.rejectStopped()
     }
     const replica = new Replica(actor, storage, settings)
-    appContext(runtime).onDecommission(actor, () => leave(replica))
-    view.own = replica
+    appContext(runtime).onDecommission(actor, () => decommission(replica))
+    view.localReplica = replica
     actor.addExitHook({
       onExit() {
-        view.own = undefined
+        view.localReplica = undefined
         storage.close()
       },
     })
@@ -59,29 +64,29 @@ export const ReplicaServer = defineServer({
     return replica
   },
   handlers: {
-    serve: (replica, request: Request) => soon(replica.serve(request)),
-    vote: ({ storage }, questions: Questions) => soon(answerAll(storage, questions)),
+    serve: (replica, request: KvRequest) => soon(replica.serve(request)),
+    vote: ({ storage }, requests: AcceptorRequests) => soon(voteOnAll(storage, requests)),
     ping: () => true,
     list: ({ storage }, request: ListingRequest) => soon(listKeys(storage, request)),
-    relay: (replica, { member, method, arg }: Errand) =>
+    relay: (replica, { member, method, arg }: RelayedCall) =>
       soon(tryCall(replica.actor, replica.pidOf(member), method, arg)),
 
     subscribe: (replica, view: ProcessId) => replica.subscribe(view),
     ring: ({ view }) => view.ring?.text,
 
-    summarize: ({ storage }, scopes: Scope[]) => soon(summarize(storage, scopes)),
+    summarize: ({ storage }, scopes: VersionedRange[]) => soon(summarize(storage, scopes)),
     page(replica, request: PageRequest) {
       replica.pagesServed++
-      return soon(pageOf(replica.storage, request))
+      return soon(readRecordPage(replica.storage, request))
     },
-    horizons: (replica, proposal: Proposal) => soon(limitHorizons(replica, proposal)),
-    floors: (replica, { source, scopes }: { source: string; scopes: Scope[] }) =>
-      soon(takeFloors(replica, source, scopes)),
+    horizons: (replica, proposal: WatermarkProposal) => soon(limitWatermarks(replica, proposal)),
+    floors: (replica, { source, scopes }: { source: string; scopes: VersionedRange[] }) =>
+      soon(adoptFloors(replica, source, scopes)),
 
     report: (replica) => reportOf(replica),
     history: ({ activity }) => activity.history,
     forget({ actor, settings }, forgotten: string[]) {
-      const review: Review = { overdue: [], forgotten, copies: settings.replicas }
+      const review: RingReview = { overdue: [], forgotten, copies: settings.replicas }
       return soon(actor.call(LEADER_NAME, 'review', review))
     },
   },

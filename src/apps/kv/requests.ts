@@ -13,10 +13,10 @@ import { isStructurallyEqual } from './structural-equality.js'
 
 export type Level = 'ONE' | 'QUORUM' | 'ALL'
 /** 'share' brings a write at ONE, whose record is the request's value, to a majority. */
-export type Kind = 'get' | 'put' | 'insert' | 'update' | 'delete' | 'share'
+export type RequestKind = 'get' | 'put' | 'insert' | 'update' | 'delete' | 'share'
 
-export interface Request {
-  readonly kind: Kind
+export interface KvRequest {
+  readonly kind: RequestKind
   readonly key: string
   readonly range: number
   readonly level: Level
@@ -29,7 +29,7 @@ export interface Request {
 }
 
 /** 'again': nothing happened, and another try may do better. */
-export interface Refusal {
+export interface KvRefusal {
   readonly code:
     | 'taken'
     | 'notFound'
@@ -43,23 +43,29 @@ export interface Refusal {
 }
 
 /** A get's value, whether a deleted key existed, or a refusal. */
-export type Answer = Buffer | boolean | undefined | Refusal
+export type KvAnswer = Buffer | boolean | undefined | KvRefusal
 
-export function isRefusal(answer: Answer): answer is Refusal {
+export function isRefusal(answer: KvAnswer): answer is KvRefusal {
   return typeof answer === 'object' && !(answer instanceof Uint8Array)
 }
 
-export interface Effect {
-  readonly answer: Answer
+export interface RequestEffect {
+  readonly answer: KvAnswer
   /** The key's new value; `NO_VALUE` deletes it. */
   readonly write?: Buffer
 }
 
-const TAKEN: Effect = { answer: { code: 'taken', detail: 'the key exists' } }
-const NOT_FOUND: Effect = { answer: { code: 'notFound', detail: 'the key does not exist' } }
-const MISMATCH: Effect = { answer: { code: 'mismatch', detail: 'the key has another value' } }
+const TAKEN: RequestEffect = { answer: { code: 'taken', detail: 'the key exists' } }
+const NOT_FOUND: RequestEffect = { answer: { code: 'notFound', detail: 'the key does not exist' } }
+const MISMATCH: RequestEffect = {
+  answer: { code: 'mismatch', detail: 'the key has another value' },
+}
 
-export function effectOf(request: Request, current: Buffer | undefined, runtime: Runtime): Effect {
+export function effectOf(
+  request: KvRequest,
+  current: Buffer | undefined,
+  runtime: Runtime,
+): RequestEffect {
   const written = { answer: undefined, write: request.value }
   switch (request.kind) {
     case 'get':
@@ -84,12 +90,12 @@ function isSameValue(one: Buffer, other: Buffer, runtime: Runtime): boolean {
 }
 
 /** What is left of `ms` for the receiver, so that its verdict is back before the time is over. */
-export function shareOf(ms: number): number {
+export function receiverTimeout(ms: number): number {
   return ms - Math.min(ms / 10, 100)
 }
 
 /** What it means for a request that its call failed. Any other failure is thrown again. */
-export function refusalFor(error: unknown, { kind }: Request, to: ProcessId): Refusal {
+export function refusalFor(error: unknown, { kind }: KvRequest, to: ProcessId): KvRefusal {
   const detail = `no replica answered: ${to.node} was asked`
   if (hasCode(error, 'noproc') || hasCode(error, 'overloaded')) return { code: 'again', detail }
   if (!isLoss(error)) throw error

@@ -2,7 +2,7 @@
 
 import { votersOf } from './ring/ring.js'
 import { EVERY_RANGE } from './ring/vnodes.js'
-import { KEYS, TOMBSTONES, UNSHARED } from './storage/range-digest.js'
+import { HINTS, KEYS, TOMBSTONES } from './storage/range-digest.js'
 import type { Storage } from './storage/storage.js'
 
 export const LEAST_DEPTH = 8
@@ -18,7 +18,7 @@ export interface ListingRequest {
   readonly depth: number
 }
 
-export interface Listing {
+export interface KeyListing {
   /** Of the ring that says which ranges it has. */
   readonly version: number
   readonly keys: string[]
@@ -40,7 +40,7 @@ export function depthAfter(keys: number): number {
 export async function listKeys(
   storage: Storage,
   request: ListingRequest,
-): Promise<Listing | undefined> {
+): Promise<KeyListing | undefined> {
   // Keys are listed from the disk, so a digest holds only if all that it counts has got there.
   const before = digestsOf(storage)
   if (!(await storage.flushed())) return undefined
@@ -48,7 +48,7 @@ export async function listKeys(
   if (ring === undefined) return undefined
   const own = ring.state.placements.filter((placement) => votersOf(placement).includes(member))
   const held = new Set(own.flatMap(({ ranges }) => ranges))
-  for (const range of held) if (storage.holding(range) === undefined) return undefined
+  for (const range of held) if (storage.heldPlacement(range) === undefined) return undefined
   const page = pageOf(storage, {
     ...request,
     ranges: request.ranges.filter((one) => held.has(one)),
@@ -59,28 +59,28 @@ export async function listKeys(
   return (await storage.flushed()) ? { version: ring.state.version, digests, ...page } : undefined
 }
 
-function digestsOf({ tally }: Storage): Float64Array {
+function digestsOf({ digests }: Storage): Float64Array {
   return Float64Array.from(EVERY_RANGE, (range) =>
-    tally.count(range, UNSHARED) === 0 ? tally.digestOf(range) : Number.NaN,
+    digests.count(range, HINTS) === 0 ? digests.digestOf(range) : Number.NaN,
   )
 }
 
 function pageOf(
   storage: Storage,
   { prefix, from, ranges, depth }: ListingRequest,
-): Pick<Listing, 'keys' | 'ranges' | 'records' | 'next'> {
-  const { tally } = storage
+): Pick<KeyListing, 'keys' | 'ranges' | 'records' | 'next'> {
+  const { digests } = storage
   const found = new Map<string, number>()
   let next: string | undefined
-  const gather = (shelf: 'records' | 'outbox', range: number): void => {
-    const keys = storage.keys(shelf, range, from, depth + 1, prefix)
+  const gather = (kind: 'records' | 'hints', range: number): void => {
+    const keys = storage.keys(kind, range, from, depth + 1, prefix)
     const beyond = keys[depth]
     if (beyond !== undefined && (next === undefined || beyond < next)) next = beyond
     for (const key of keys) if (next === undefined || key < next) found.set(key, range)
   }
   for (const range of ranges) {
-    if (tally.count(range, KEYS) + tally.count(range, TOMBSTONES) > 0) gather('records', range)
-    if (tally.count(range, UNSHARED) > 0) gather('outbox', range)
+    if (digests.count(range, KEYS) + digests.count(range, TOMBSTONES) > 0) gather('records', range)
+    if (digests.count(range, HINTS) > 0) gather('hints', range)
   }
   const keys: string[] = []
   const rangeOfEach: number[] = []

@@ -11,14 +11,14 @@ import {
   ownLocalName,
   type Startup,
 } from '../../kit/index.js'
-import { repair } from './repair/anti-entropy.js'
-import { emptyOutbox } from './repair/hinted-handoff.js'
+import { runAntiEntropy } from './repair/anti-entropy.js'
+import { handOffHints } from './repair/hinted-handoff.js'
 import { collectTombstones } from './repair/tombstone-gc.js'
-import type { Settings } from './replica.js'
+import type { ReplicaSettings } from './replica.js'
 import { ReplicaServer } from './replica-server.js'
 import { LEADER_NAME, RingLeader, watchMembers } from './ring/controller.js'
-import { sweep, takePartInMoves } from './ring/range-transfer.js'
-import { followMerges } from './ring/ring-adoption.js'
+import { deleteMovedRanges, transferRanges } from './ring/range-transfer.js'
+import { adoptStoredRing } from './ring/ring-adoption.js'
 import { workerChild } from './worker.js'
 
 export interface KvServerOptions {
@@ -31,7 +31,7 @@ export interface KvServerOptions {
 const NAME = 'kv'
 const MOST_RESTARTS = 20
 
-function treeOf(settings: Settings): Behaviour<void, unknown> {
+function treeOf(settings: ReplicaSettings): Behaviour<void, unknown> {
   return defineSupervisor({
     name: NAME,
     strategy: 'restForOne',
@@ -40,11 +40,11 @@ function treeOf(settings: Settings): Behaviour<void, unknown> {
       child(ReplicaServer, settings, { name: ownLocalName('rookery.kv') }),
       child(RingLeader, undefined, { name: LEADER_NAME as never }),
       workerChild('kv membership', watchMembers),
-      workerChild('kv merger', followMerges),
-      workerChild('kv mover', takePartInMoves),
-      workerChild('kv sweeper', sweep),
-      workerChild('kv outbox', emptyOutbox),
-      workerChild('kv anti-entropy', repair),
+      workerChild('kv merger', adoptStoredRing),
+      workerChild('kv mover', transferRanges),
+      workerChild('kv sweeper', deleteMovedRanges),
+      workerChild('kv outbox', handOffHints),
+      workerChild('kv anti-entropy', runAntiEntropy),
       workerChild('kv collector', collectTombstones),
     ],
   })

@@ -3,20 +3,20 @@
 import { type Child, child, defineProcess } from '../../api.js'
 import { type Actor, actorOf } from '../../kit/index.js'
 import type { Replica } from './replica.js'
-import { View } from './ring/membership.js'
+import { MembershipView } from './ring/membership.js'
 
-export interface Worker {
+export interface ReplicaWorker {
   readonly self: Actor
   readonly replica: Replica
 }
 
-export function workerChild(name: string, work: (worker: Worker) => Promise<never>): Child {
+export function workerChild(name: string, work: (worker: ReplicaWorker) => Promise<never>): Child {
   return child(
     defineProcess({
       name,
       run(_arg: void, process) {
         const self = actorOf(process)
-        const replica = self.runtime.demand(View).own
+        const replica = self.runtime.demand(MembershipView).localReplica
         // Without one, the replica has just ended, and the supervisor is about to start all anew.
         return replica === undefined ? self.receive() : work({ self, replica })
       },
@@ -25,7 +25,7 @@ export function workerChild(name: string, work: (worker: Worker) => Promise<neve
 }
 
 /** Runs `job` on each item, a few at a time. Whether all succeeded. */
-export async function inLanes<T>(
+export async function runConcurrently<T>(
   lanes: number,
   items: readonly T[],
   job: (item: T) => Promise<boolean>,

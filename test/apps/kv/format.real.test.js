@@ -8,7 +8,7 @@ import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { rangeOf } from '../../../dist/apps/kv/ring/vnodes.js'
 import { kvStatus } from '../../../dist/apps/kv/status/inspection.js'
-import { TALLY_BYTES, Tally } from '../../../dist/apps/kv/storage/range-digest.js'
+import { DIGESTS_BYTES, RangeDigests } from '../../../dist/apps/kv/storage/range-digest.js'
 import { realEnv } from '../../../dist/env/real-env.js'
 import { all, untilSettled } from '../../support/apps/kv.js'
 import { withTemporaryFolder } from '../../support/real/temporary-folder.js'
@@ -60,11 +60,11 @@ test('the digests of format 1 are those that this release computes', () =>
     withTable(dataDir, (table) => {
       const range = rangeOf('number')
       const prefix = `R${String.fromCharCode(range)}`
-      const tally = new Tally(Buffer.alloc(TALLY_BYTES))
+      const digests = new RangeDigests(Buffer.alloc(DIGESTS_BYTES))
       for (const key of table.keys(prefix, '', 100))
-        tally.account(range, key, table.get(prefix + key), 1)
-      assert.notEqual(tally.digestOf(range), 0)
-      assert.equal(tally.digestOf(range), new Tally(table.get('tally')).digestOf(range))
+        digests.account(range, key, table.get(prefix + key), 1)
+      assert.notEqual(digests.digestOf(range), 0)
+      assert.equal(digests.digestOf(range), new RangeDigests(table.get('tally')).digestOf(range))
     }),
   ))
 

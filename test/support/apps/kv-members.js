@@ -4,13 +4,13 @@
 
 import assert from 'node:assert/strict'
 import { Bell } from '../../../dist/apps/kv/bell.js'
-import { CONFIRM, FENCE, READ, WRITE } from '../../../dist/apps/kv/paxos/acceptor.js'
-import { Coordinator } from '../../../dist/apps/kv/paxos/coordinator.js'
-import { Canvass } from '../../../dist/apps/kv/paxos/replica-batcher.js'
+import { ACCEPT, CONFIRM, PREPARE, READ } from '../../../dist/apps/kv/paxos/acceptor.js'
+import { KvCoordinator } from '../../../dist/apps/kv/paxos/coordinator.js'
+import { ReplicaBatcher } from '../../../dist/apps/kv/paxos/replica-batcher.js'
 import { ReplicaServer } from '../../../dist/apps/kv/replica-server.js'
 import { isRefusal } from '../../../dist/apps/kv/requests.js'
 import { Ring } from '../../../dist/apps/kv/ring/ring.js'
-import { EVERY_RANGE, Points } from '../../../dist/apps/kv/ring/vnodes.js'
+import { EVERY_RANGE, Vnodes } from '../../../dist/apps/kv/ring/vnodes.js'
 import { Activity } from '../../../dist/apps/kv/status/activity.js'
 import { makeRecord, NO_VALUE, valueIn } from '../../../dist/apps/kv/storage/record.js'
 import { Storage } from '../../../dist/apps/kv/storage/storage.js'
@@ -25,8 +25,8 @@ export const RANGE = 0
 export const HOUR = 3_600_000
 
 const NAMES = ['n1', 'n2', 'n3', 'n4']
-const STEPS = { [FENCE]: 'fence', [CONFIRM]: 'confirm', [READ]: 'read', [WRITE]: 'write' }
-const points = new Points()
+const STEPS = { [PREPARE]: 'prepare', [CONFIRM]: 'confirm', [READ]: 'read', [ACCEPT]: 'accept' }
+const vnodes = new Vnodes()
 
 /** A record with this value, or a tombstone. */
 export const record = (epoch, time, value) =>
@@ -41,11 +41,11 @@ export function withMembers(body) {
     const network = new Network(sim)
     const started = await Promise.all(NAMES.map((name) => startMember(sim, name, network)))
     for (const member of started) network.members.set(member.member, member)
-    const ids = points.clockwise(RANGE, [...network.members.keys()])
+    const ids = vnodes.clockwise(RANGE, [...network.members.keys()])
     const members = ids.map((id) => network.members.get(id))
     const [a, b, c, d] = members
     for (const { view, storage } of members) {
-      for (const id of ids) view.cards.set(id, { member: id, pid: id, reaches: ids })
+      for (const id of ids) view.statuses.set(id, { member: id, pid: id, reaches: ids })
       storage.suspended = false
     }
     await place(members, { replicas: [a, b, c] })
@@ -67,9 +67,9 @@ export function place(members, { replicas, since = 1, fenced = 1, move }) {
   ]
   if (move) placements[0].move = { began: since, ...move, to: idsOf(move.to) }
   for (const { view, storage } of members) {
-    const active = [...view.cards.keys()].map((id) => [id, { state: 'active' }])
+    const active = [...view.statuses.keys()].map((id) => [id, { state: 'active' }])
     const state = { id: 'ring', version: since, members: Object.fromEntries(active), placements }
-    view.ring = new Ring(JSON.stringify(state), points)
+    view.ring = new Ring(JSON.stringify(state), vnodes)
     storage.adopt(view.ring)
   }
   return Promise.all(members.map(({ storage }) => storage.flushed()))
@@ -77,7 +77,7 @@ export function place(members, { replicas, since = 1, fenced = 1, move }) {
 
 /**
  * A fault applies to the calls that match `{ from, to, what }` until its `end()`. `what` is a
- * method, or for votes 'fence', 'read', 'write' or 'confirm'. What is left out matches all.
+ * method, or for votes 'prepare', 'read', 'accept' or 'confirm'. What is left out matches all.
  */
 class Network {
   members = new Map()
@@ -172,7 +172,7 @@ async function startMember(sim, name, network) {
   const { folder } = node.runtime.service(AppContext)
   const disk = new Disk()
   const openTable = async (file) => disk.control(await folder.openTable(file))
-  const storage = await Storage.open(node.runtime, { openTable }, points, () => {})
+  const storage = await Storage.open(node.runtime, { openTable }, vnodes, () => {})
   return new Member(node, storage, disk, network)
 }
 
@@ -189,17 +189,17 @@ class Member {
     const { actor } = node.spawn((self) => self.receive())
     actor.call = (to, method, arg) => network.call(this, to, method, arg)
     actor.addExitHook({ onExit: () => storage.close() })
-    const cards = new Map()
-    const view = { cards, points, lostAt: new Map(), wayTo: (id) => cards.get(id) }
+    const statuses = new Map()
+    const view = { statuses, vnodes, lostAt: new Map(), nextHop: (id) => statuses.get(id) }
     const activity = new Activity(node.name, runtime.env.clock)
-    const canvass = new Canvass(actor, storage, view, () => {})
-    const coordinator = new Coordinator(actor, storage, view, canvass, activity)
+    const batcher = new ReplicaBatcher(actor, storage, view, () => {})
+    const coordinator = new KvCoordinator(actor, storage, view, batcher, activity)
     Object.assign(this, { node, runtime, actor, self: actor, storage, disk, view, activity })
     Object.assign(this, { coordinator, member: storage.member })
   }
 
   pidOf(id) {
-    return this.view.cards.get(id)?.pid
+    return this.view.statuses.get(id)?.pid
   }
 
   announce() {}
@@ -241,8 +241,8 @@ class Member {
     return this.#decode(valueIn(this.storage.record(RANGE, key)))
   }
 
-  mark(which) {
-    return this.storage.mark(RANGE, which)
+  metadata(which) {
+    return this.storage.metadata(RANGE, which)
   }
 
   #decode(bytes) {

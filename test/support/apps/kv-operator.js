@@ -1,8 +1,8 @@
 // What an operator does to the KV's members during a chaos seed, and what that may cost.
 
 import { KvServer } from 'rookery/kv'
-import { leave } from '../../../dist/apps/kv/ring/decommission.js'
-import { View } from '../../../dist/apps/kv/ring/membership.js'
+import { decommission } from '../../../dist/apps/kv/ring/decommission.js'
+import { MembershipView } from '../../../dist/apps/kv/ring/membership.js'
 import { meetsEveryMajority } from '../../../dist/apps/kv/ring/ring.js'
 import { nameOf } from '../../../dist/apps/kv/ring/vnodes.js'
 import { absentKvNodes, forgetKvNodes } from '../../../dist/apps/kv/status/inspection.js'
@@ -23,7 +23,7 @@ export class KvOperator {
 
   attend(node) {
     const chaos = this.#chaos
-    const view = node.runtime.demand(View)
+    const view = node.runtime.demand(MembershipView)
     chaos.loop(node, 'kv forgetter', 3000, async (self) => {
       const absent = await absentKvNodes(self, chaos.names)
       if (absent.length > 0 && this.#forgetsLeft-- > 0)
@@ -42,11 +42,11 @@ export class KvOperator {
   }
 
   async forget(node, names, context = node) {
-    const { ring, cards } = node.runtime.demand(View)
+    const { ring, statuses } = node.runtime.demand(MembershipView)
     for (const member of Object.keys(ring.state.members)) {
-      if (names.includes(nameOf(member)) && !cards.has(member)) this.forgotten.add(member)
+      if (names.includes(nameOf(member)) && !statuses.has(member)) this.forgotten.add(member)
     }
-    for (const each of this.#chaos.nodes()) this.#assess(each.runtime.demand(View).ring)
+    for (const each of this.#chaos.nodes()) this.#assess(each.runtime.demand(MembershipView).ring)
     const { code } = await this.#chaos.outcome(forgetKvNodes(context, names), 'noQuorum')
     if (code === undefined) this.#chaos.count('kv: a member was forgotten')
   }
@@ -76,7 +76,7 @@ export class KvOperator {
   async #decommission(node, self) {
     const chaos = this.#chaos
     let outcome
-    chaos.outcome(leave(replicaOn(node)), 'noQuorum', 'stopped').then((value) => {
+    chaos.outcome(decommission(replicaOn(node)), 'noQuorum', 'stopped').then((value) => {
       outcome = value
     }, chaos.fail)
     while (outcome === undefined && chaos.raging) await self.sleep(100)

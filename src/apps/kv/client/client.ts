@@ -11,9 +11,9 @@ import {
   oneOf,
 } from '../../../kit/index.js'
 import type { Level } from '../requests.js'
-import { View } from '../ring/membership.js'
+import { MembershipView } from '../ring/membership.js'
 import { nameOf, rangeOf } from '../ring/vnodes.js'
-import { Courier, type Terms } from './router.js'
+import { type RequestOptions, Router } from './router.js'
 import { describeReach } from './routing.js'
 import { scanPages } from './scan.js'
 
@@ -43,44 +43,48 @@ export interface KvClient<V> {
 }
 
 const OPTION_CHECKS = { ...CALL_CHECKS, level: oneOf('ONE', 'QUORUM', 'ALL') }
-const USUAL_TERMS: Terms = { level: 'QUORUM', timeout: DEFAULT_TIMEOUT_MS, signal: undefined }
+const DEFAULT_OPTIONS: RequestOptions = {
+  level: 'QUORUM',
+  timeout: DEFAULT_TIMEOUT_MS,
+  signal: undefined,
+}
 
 /** Works on any node of the cluster, hidden ones too. */
 export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
   const context = contextOf(ctx)
   const { runtime } = context
-  const view = runtime.demand(View)
-  const courier = new Courier(context, view)
+  const view = runtime.demand(MembershipView)
+  const router = new Router(context, view)
   return {
     async get(key, options) {
-      const bytes = await courier.carry('get', checkKey(key), termsOf(options))
+      const bytes = await router.send('get', checkKey(key), resolveOptions(options))
       return bytes === undefined ? undefined : (decodeValue(bytes as Buffer, runtime) as V)
     },
     async put(key, value, options) {
-      await courier.carry('put', checkKey(key), termsOf(options), encode(value))
+      await router.send('put', checkKey(key), resolveOptions(options), encode(value))
     },
     async insert(key, value, options) {
-      await courier.carry('insert', checkKey(key), termsOf(options), encode(value))
+      await router.send('insert', checkKey(key), resolveOptions(options), encode(value))
     },
     async update(key, expected, value, options) {
-      const terms = termsOf(options)
-      await courier.carry(
+      const resolved = resolveOptions(options)
+      await router.send(
         'update',
         checkKey(key),
-        terms,
+        resolved,
         encode(value),
         encode(expected, 'expected'),
       )
     },
     async delete(key, options) {
-      return (await courier.carry('delete', checkKey(key), termsOf(options))) as boolean
+      return (await router.send('delete', checkKey(key), resolveOptions(options))) as boolean
     },
     async *scan(prefix = '', options = undefined) {
       checkKey(prefix, 'prefix')
-      const terms = termsOf(options)
+      const resolved = resolveOptions(options)
       const get = (key: string): Promise<Buffer | undefined> =>
-        courier.carry('get', key, terms) as Promise<Buffer | undefined>
-      for await (const rows of scanPages({ context, view, prefix, get, ...terms })) {
+        router.send('get', key, resolved) as Promise<Buffer | undefined>
+      for await (const rows of scanPages({ context, view, prefix, get, ...resolved })) {
         for (const [key, bytes] of rows) {
           if (bytes !== undefined) yield [key, decodeValue(bytes, runtime) as V]
         }
@@ -95,7 +99,7 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
         if (left <= 0) throw new RookeryError('noQuorum', describeReach(view, range))
         await view.bell.waitAsUser(context, view.bell.rings, left)
       }
-      const isDown = (member: string): number => Number(!view.cards.has(member))
+      const isDown = (member: string): number => Number(!view.statuses.has(member))
       return view.ring
         .orderOf(range)
         .toSorted((a, b) => isDown(a) - isDown(b))
@@ -119,13 +123,13 @@ export function encodedWriter(
   options: KvOptions,
 ): (key: string, bytes: Buffer) => Promise<unknown> {
   const context = contextOf(ctx)
-  const courier = new Courier(context, context.runtime.demand(View))
-  const terms = termsOf(options)
-  return (key, bytes) => courier.carry('put', key, terms, bytes)
+  const router = new Router(context, context.runtime.demand(MembershipView))
+  const resolved = resolveOptions(options)
+  return (key, bytes) => router.send('put', key, resolved, bytes)
 }
 
-function termsOf(options: KvOptions | undefined): Terms {
-  if (options === undefined) return USUAL_TERMS
+function resolveOptions(options: KvOptions | undefined): RequestOptions {
+  if (options === undefined) return DEFAULT_OPTIONS
   checkFields('the options', options, OPTION_CHECKS)
   const { level = 'QUORUM', timeout = DEFAULT_TIMEOUT_MS, signal } = options
   return { level, timeout, signal }

@@ -4,17 +4,17 @@
 import { RookeryError } from '../../../api.js'
 import { type BaseContext, quote } from '../../../kit/index.js'
 import {
-  type Answer,
   isRefusal,
-  type Kind,
+  type KvAnswer,
+  type KvRefusal,
+  type KvRequest,
   type Level,
-  type Refusal,
-  type Request,
+  type RequestKind,
+  receiverTimeout,
   refusalFor,
-  shareOf,
   tryCall,
 } from '../requests.js'
-import type { Card, View } from '../ring/membership.js'
+import type { KvMemberStatus, MembershipView } from '../ring/membership.js'
 import { rangeOf } from '../ring/vnodes.js'
 import { describeReach, replicasInReach, routeOf } from './routing.js'
 
@@ -23,28 +23,28 @@ const RETRY_MS = 50
 const SILENCE_MS = 300
 const SILENT_FOR_MS = 5000
 
-export interface Terms {
+export interface RequestOptions {
   readonly level: Level
   readonly timeout: number
   readonly signal: AbortSignal | undefined
 }
 
-export class Courier {
+export class Router {
   readonly #context: BaseContext
-  readonly #view: View
+  readonly #view: MembershipView
 
-  constructor(context: BaseContext, view: View) {
+  constructor(context: BaseContext, view: MembershipView) {
     this.#context = context
     this.#view = view
   }
 
-  async carry(
-    kind: Kind,
+  async send(
+    kind: RequestKind,
     key: string,
-    { level, timeout, signal }: Terms,
+    { level, timeout, signal }: RequestOptions,
     value?: Buffer,
     expected?: Buffer,
-  ): Promise<Exclude<Answer, Refusal>> {
+  ): Promise<Exclude<KvAnswer, KvRefusal>> {
     const context = this.#context
     const view = this.#view
     const { clock } = context.runtime.env
@@ -54,24 +54,24 @@ export class Courier {
       const heard = view.bell.rings
       const to = level === 'ONE' ? await this.#nearest(range, left, signal) : routeOf(view, range)
       if (level === 'ONE') left = Math.max(0, deadline - clock.monotonic())
-      const request: Request = {
+      const request: KvRequest = {
         kind,
         key,
         range,
         level,
         value,
         expected,
-        ms: shareOf(left),
+        ms: receiverTimeout(left),
         hops: 0,
       }
-      let answer: Answer
+      let answer: KvAnswer
       if (to === undefined) answer = { code: 'again', detail: describeReach(view, range) }
       else {
         try {
           answer = (await context.call(to.pid, 'serve', request, {
             timeout: left,
             signal,
-          })) as Answer
+          })) as KvAnswer
         } catch (error) {
           answer = refusalFor(error, request, to.pid)
         }
@@ -84,29 +84,33 @@ export class Courier {
       await view.bell.waitAsUser(context, heard, Math.max(0, pause), signal)
       left = deadline - clock.monotonic()
       // A write that is sent at the last moment would turn a clear failure into an unknown one.
-      if (left <= timeout - shareOf(timeout)) throw failure(request, answer)
+      if (left <= timeout - receiverTimeout(timeout)) throw failure(request, answer)
     }
   }
 
   /** The first replica that answers now. One that was just cut off still seems to be in reach. */
-  async #nearest(range: number, ms: number, signal: Terms['signal']): Promise<Card | undefined> {
+  async #nearest(
+    range: number,
+    ms: number,
+    signal: RequestOptions['signal'],
+  ): Promise<KvMemberStatus | undefined> {
     const context = this.#context
-    const { silent } = this.#view
+    const { unresponsiveUntil: silent } = this.#view
     const { env, origin } = context.runtime
     const now = env.clock.monotonic()
-    const isSilent = ({ pid }: Card): number => Number(now < (silent.get(pid) ?? 0))
-    const cards = replicasInReach(this.#view, range).sort((a, b) => isSilent(a) - isSilent(b))
-    const options = { timeout: Math.min(SILENCE_MS, ms / (cards.length + 1)), signal }
-    for (const card of cards) {
-      if (card.pid.origin === origin || cards.length === 1) return card
-      if (await tryCall(context, card.pid, 'ping', undefined, options)) return card
-      silent.set(card.pid, now + SILENT_FOR_MS)
+    const isSilent = ({ pid }: KvMemberStatus): number => Number(now < (silent.get(pid) ?? 0))
+    const statuses = replicasInReach(this.#view, range).sort((a, b) => isSilent(a) - isSilent(b))
+    const options = { timeout: Math.min(SILENCE_MS, ms / (statuses.length + 1)), signal }
+    for (const status of statuses) {
+      if (status.pid.origin === origin || statuses.length === 1) return status
+      if (await tryCall(context, status.pid, 'ping', undefined, options)) return status
+      silent.set(status.pid, now + SILENT_FOR_MS)
     }
-    return cards[0]
+    return statuses[0]
   }
 }
 
-function failure({ kind, key, level }: Request, { code, detail }: Refusal): RookeryError {
+function failure({ kind, key, level }: KvRequest, { code, detail }: KvRefusal): RookeryError {
   const what = `${kind} ${quote(key)} at ${level}`
   if (code !== 'unknownOutcome') {
     return new RookeryError(code === 'again' ? 'noQuorum' : code, `cannot ${what}: ${detail}`)

@@ -7,12 +7,12 @@ import { type CallOptions, RookeryError } from '../../../api.js'
 import type { BaseContext } from '../../../kit/index.js'
 import { Bell } from '../bell.js'
 import { howManyAnswered, type Level } from '../requests.js'
-import type { View } from '../ring/membership.js'
+import type { MembershipView } from '../ring/membership.js'
 import { isQuorum, type Placement, type Ring, votersOf } from '../ring/ring.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
-import { depthAfter, LEAST_DEPTH, type Listing, type ListingRequest } from '../scan-page.js'
+import { depthAfter, type KeyListing, LEAST_DEPTH, type ListingRequest } from '../scan-page.js'
 import { isSameWrite, valueIn } from '../storage/record.js'
-import { inLanes } from '../worker.js'
+import { runConcurrently } from '../worker.js'
 import { callMember, describeReach } from './routing.js'
 
 /** How long the slowest members get, once the others are enough. */
@@ -22,7 +22,7 @@ const READS_AT_ONCE = 32
 
 export interface Scan {
   readonly context: BaseContext
-  readonly view: View
+  readonly view: MembershipView
   readonly prefix: string
   readonly level: Level
   /** For each page. */
@@ -31,18 +31,18 @@ export interface Scan {
   get(key: string): Promise<Buffer | undefined>
 }
 
-export type Row = [key: string, value: Buffer | undefined]
+export type ScanRow = [key: string, value: Buffer | undefined]
 
-type Listings = ReadonlyMap<string, Listing>
+type Listings = ReadonlyMap<string, KeyListing>
 type Place = Pick<ListingRequest, 'from' | 'depth'>
 
 interface Page {
-  readonly rows: Row[]
+  readonly rows: ScanRow[]
   readonly next: string | undefined
 }
 
 /** A row without a value is of a key that does not exist. */
-export async function* scanPages(scan: Scan): AsyncGenerator<Row[]> {
+export async function* scanPages(scan: Scan): AsyncGenerator<ScanRow[]> {
   let coming = readPage(scan, { from: '', depth: LEAST_DEPTH })
   for (;;) {
     const { rows, next } = await coming
@@ -59,7 +59,7 @@ async function readPage(scan: Scan, place: Place): Promise<Page> {
   const deadline = context.runtime.env.clock.monotonic() + timeout
   let listers: (string | undefined)[] = []
   const first = await gather(scan, place, deadline, (ring) => {
-    listers = EVERY_RANGE.map((range) => ring.orderOf(range).find((one) => view.cards.has(one)))
+    listers = EVERY_RANGE.map((range) => ring.orderOf(range).find((one) => view.statuses.has(one)))
     return (member) => EVERY_RANGE.filter((range) => listers[range] === member)
   })
   const doubtful = EVERY_RANGE.filter((range) => {
@@ -90,7 +90,7 @@ async function reconcile(
   ring: Ring,
   listings: Listings,
   until: string | undefined,
-): Promise<Row[]> {
+): Promise<ScanRow[]> {
   const copies = new Map<string, { range: number; records: Buffer[] }>()
   for (const { keys, ranges, records } of listings.values()) {
     for (const [at, key] of keys.entries()) {
@@ -99,18 +99,18 @@ async function reconcile(
       copies.get(key)?.records.push(records[at] as Buffer)
     }
   }
-  const rows: Row[] = []
-  const disputed: Row[] = []
+  const rows: ScanRow[] = []
+  const disputed: ScanRow[] = []
   for (const [key, { range, records }] of copies) {
     const [record] = records as [Buffer]
     const asked = votersOf(ring.placementOf(range)).filter((one) => listings.has(one))
-    const row: Row = [key, valueIn(record)]
+    const row: ScanRow = [key, valueIn(record)]
     rows.push(row)
     if (records.length < asked.length || !records.every((one) => isSameWrite(one, record))) {
       disputed.push(row)
     }
   }
-  await inLanes(READS_AT_ONCE, disputed, async (row) => {
+  await runConcurrently(READS_AT_ONCE, disputed, async (row) => {
     row[1] = await scan.get(row[0])
     return true
   })
@@ -129,7 +129,7 @@ async function gather(
   for (;;) {
     const { ring } = view
     const heard = view.bell.rings
-    const listings = new Map<string, Listing>()
+    const listings = new Map<string, KeyListing>()
     const short = (): Placement | undefined =>
       ring?.state.placements.find((placement) => !isEnough(level, placement, [...listings.keys()]))
     const arrivals = new Bell()
@@ -138,7 +138,7 @@ async function gather(
     const calls = Object.keys(ring?.state.members ?? {}).map(async (member) => {
       const arg = { ...place, prefix, ranges: rangesOf?.(member) }
       const call = callMember(context, view, { member, method: 'list', arg }, options)
-      const listing = (await call?.catch(() => {})) as Listing | undefined
+      const listing = (await call?.catch(() => {})) as KeyListing | undefined
       if (listing && listing.version === ring?.state.version) listings.set(member, listing)
       arrivals.ring()
     })

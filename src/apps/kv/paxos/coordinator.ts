@@ -1,44 +1,50 @@
 // Orders the reads and writes at QUORUM and ALL that come to this member. Each key is a register
-// under Paxos, with one first phase for a whole range (tenure.ts) and a second for each turn of a key
-// (turn.ts). So they are linearizable whoever else believes that it coordinates, and whatever the
+// under Paxos, with one first phase for a whole range (epoch.ts) and a second for each proposer of a key
+// (proposer.ts). So they are linearizable whoever else believes that it coordinates, and whatever the
 // clocks say.
 
 import type { Actor, Runtime } from '../../../kit/index.js'
-import type { Answer, Request } from '../requests.js'
-import type { View } from '../ring/membership.js'
+import type { KvAnswer, KvRequest } from '../requests.js'
+import type { MembershipView } from '../ring/membership.js'
 import type { Ring } from '../ring/ring.js'
 import { RANGES } from '../ring/vnodes.js'
 import type { Activity } from '../status/activity.js'
 import { PROMISED } from '../storage/range-metadata.js'
 import type { Storage } from '../storage/storage.js'
 import { DISK_FULL } from './acceptor.js'
-import { Tenure } from './epoch.js'
-import { Operation } from './pending-request.js'
-import { Turn } from './proposer.js'
-import type { Poll } from './quorum.js'
-import type { Canvass } from './replica-batcher.js'
+import { Epoch } from './epoch.js'
+import { PendingRequest } from './pending-request.js'
+import { Proposer } from './proposer.js'
+import type { QuorumRound } from './quorum.js'
+import type { ReplicaBatcher } from './replica-batcher.js'
 
 const MOST_PENDING_BYTES = 512 * 2 ** 20
 const REQUEST_BYTES = 1024
 const RESUBMIT_MS = 50
 
-export class Coordinator {
+export class KvCoordinator {
   readonly runtime: Runtime
   readonly storage: Storage
   readonly #actor: Actor
-  readonly #view: View
-  readonly #canvass: Canvass
+  readonly #view: MembershipView
+  readonly #batcher: ReplicaBatcher
   readonly #activity: Activity
-  readonly #tenures = new Array<Tenure | undefined>(RANGES)
-  readonly #turns = new Map<string, Turn>()
+  readonly #epochs = new Array<Epoch | undefined>(RANGES)
+  readonly #proposers = new Map<string, Proposer>()
   #pendingBytes = 0
 
-  constructor(actor: Actor, storage: Storage, view: View, canvass: Canvass, activity: Activity) {
+  constructor(
+    actor: Actor,
+    storage: Storage,
+    view: MembershipView,
+    batcher: ReplicaBatcher,
+    activity: Activity,
+  ) {
     this.runtime = actor.runtime
     this.storage = storage
     this.#actor = actor
     this.#view = view
-    this.#canvass = canvass
+    this.#batcher = batcher
     this.#activity = activity
   }
 
@@ -46,54 +52,54 @@ export class Coordinator {
     return this.#pendingBytes === 0
   }
 
-  submit(request: Request, reply: (answer: Answer) => void): void {
+  submit(request: KvRequest, reply: (answer: KvAnswer) => void): void {
     if (this.#pendingBytes > MOST_PENDING_BYTES) {
       const detail = `${this.runtime.origin.name} has 512 MiB of requests waiting; send fewer at once`
       reply({ code: 'overloaded', detail })
     } else {
       this.#pendingBytes += weightOf(request)
-      this.#enqueue(new Operation(this, request, reply))
+      this.#enqueue(new PendingRequest(this, request, reply))
     }
   }
 
   /** For a request at ALL that has a majority, but not the rest. */
-  resubmit(operation: Operation, poll: Poll): void {
-    if (operation.wrote && poll.votes.includes(DISK_FULL)) operation.refuse(poll)
-    else this.later(RESUBMIT_MS, () => this.#enqueue(operation))
+  resubmit(pending: PendingRequest, round: QuorumRound): void {
+    if (pending.wrote && round.votes.includes(DISK_FULL)) pending.refuse(round)
+    else this.afterJitter(RESUBMIT_MS, () => this.#enqueue(pending))
   }
 
-  finished(request: Request, answer: Answer): void {
+  finished(request: KvRequest, answer: KvAnswer): void {
     this.#pendingBytes -= weightOf(request)
     this.#activity.record(request, answer)
   }
 
-  /** The tenure to work in, which may still be fencing. */
-  tenureOf(range: number): Tenure {
-    const tenure = this.#tenures[range]
+  /** The epoch to work in, which may still be fencing. */
+  epochFor(range: number): Epoch {
+    const epoch = this.#epochs[range]
     const { since } = (this.#view.ring as Ring).placementOf(range)
-    const stands = tenure?.placement.since === since && tenure.state !== 'over'
-    return stands ? tenure : this.#renew(range)
+    const stands = epoch?.placement.since === since && epoch.state !== 'ended'
+    return stands ? epoch : this.#renew(range)
   }
 
   /** Takes an epoch under which nothing will be written. */
-  burnEpoch(range: number): Tenure {
-    const tenure = this.#renew(range)
-    tenure.state = 'over'
-    return tenure
+  reserveEpoch(range: number): Epoch {
+    const epoch = this.#renew(range)
+    epoch.state = 'ended'
+    return epoch
   }
 
-  pollOf(key: string): Poll | undefined {
-    return this.#turns.get(key)?.poll
+  roundOf(key: string): QuorumRound | undefined {
+    return this.#proposers.get(key)?.round
   }
 
-  /** Ends the key's turn, and begins its next one. */
-  release(key: string, { next }: Turn): void {
-    if (next.length === 0) this.#turns.delete(key)
+  /** Ends the key's proposer, and begins its next one. */
+  release(key: string, { next }: Proposer): void {
+    if (next.length === 0) this.#proposers.delete(key)
     else this.#begin(key, next)
   }
 
   /** After between half of `ms` and all of it, so that two rivals fall out of step. */
-  later(ms: number, action: () => void): void {
+  afterJitter(ms: number, action: () => void): void {
     const ring = (): void => {
       try {
         if (this.#actor.isLive()) action()
@@ -104,31 +110,35 @@ export class Coordinator {
     this.runtime.timers.after((ms * (1 + this.runtime.env.random())) / 2, { fire: ring }, false)
   }
 
-  #renew(range: number): Tenure {
-    const last = this.#tenures[range]
-    if (last !== undefined) last.state = 'over'
-    const highest = Math.max(last?.epoch ?? 0, last?.rival ?? 0, this.storage.mark(range, PROMISED))
+  #renew(range: number): Epoch {
+    const last = this.#epochs[range]
+    if (last !== undefined) last.state = 'ended'
+    const highest = Math.max(
+      last?.number ?? 0,
+      last?.rival ?? 0,
+      this.storage.metadata(range, PROMISED),
+    )
     const placement = (this.#view.ring as Ring).placementOf(range)
-    const tenure = new Tenure(range, placement, highest + 1, this.storage, this.#canvass)
-    this.#tenures[range] = tenure
+    const epoch = new Epoch(range, placement, highest + 1, this.storage, this.#batcher)
+    this.#epochs[range] = epoch
     this.#activity.counters.epochs++
-    return tenure
+    return epoch
   }
 
-  #enqueue(operation: Operation): void {
-    const { key } = operation.request
-    const turn = this.#turns.get(key)
-    if (turn === undefined) this.#begin(key, [operation])
-    else turn.next.push(operation)
+  #enqueue(pending: PendingRequest): void {
+    const { key } = pending.request
+    const proposer = this.#proposers.get(key)
+    if (proposer === undefined) this.#begin(key, [pending])
+    else proposer.next.push(pending)
   }
 
-  #begin(key: string, operations: Operation[]): void {
-    const turn = new Turn(this, operations)
-    this.#turns.set(key, turn)
-    turn.attempt()
+  #begin(key: string, batch: PendingRequest[]): void {
+    const proposer = new Proposer(this, batch)
+    this.#proposers.set(key, proposer)
+    proposer.attempt()
   }
 }
 
-function weightOf({ value, expected }: Request): number {
+function weightOf({ value, expected }: KvRequest): number {
   return REQUEST_BYTES + (value?.length ?? 0) + (expected?.length ?? 0)
 }

@@ -1,34 +1,34 @@
 import type { Timer, TimerHandler } from '../../../kit/index.js'
-import { type Answer, howManyAnswered, type Request } from '../requests.js'
+import { howManyAnswered, type KvAnswer, type KvRequest } from '../requests.js'
 import { nameOf } from '../ring/vnodes.js'
 import { DISK_FULL } from './acceptor.js'
-import type { Coordinator } from './coordinator.js'
-import type { Poll } from './quorum.js'
+import type { KvCoordinator } from './coordinator.js'
+import type { QuorumRound } from './quorum.js'
 
 /** A request while a coordinator has it. */
-export class Operation implements TimerHandler {
-  readonly request: Request
-  /** What it is told if its turn comes through. */
-  answer: Answer = undefined
+export class PendingRequest implements TimerHandler {
+  readonly request: KvRequest
+  /** What it is told if its proposer comes through. */
+  answer: KvAnswer = undefined
   /** Whether its write may be on a disk. */
   wrote = false
   /** A majority has it, so it has happened. At ALL, the others are still to follow. */
   decided = false
   done = false
-  /** The poll that decided it. */
-  poll: Poll | undefined = undefined
-  readonly #coordinator: Coordinator
-  readonly #reply: (answer: Answer) => void
+  /** The round that decided it. */
+  round: QuorumRound | undefined = undefined
+  readonly #coordinator: KvCoordinator
+  readonly #reply: (answer: KvAnswer) => void
   readonly #timer: Timer
 
-  constructor(coordinator: Coordinator, request: Request, reply: (answer: Answer) => void) {
+  constructor(coordinator: KvCoordinator, request: KvRequest, reply: (answer: KvAnswer) => void) {
     this.request = request
     this.#coordinator = coordinator
     this.#reply = reply
     this.#timer = coordinator.runtime.timers.after(request.ms, this, false)
   }
 
-  finish(answer: Answer): void {
+  finish(answer: KvAnswer): void {
     if (this.done) return
     this.done = true
     this.#coordinator.runtime.timers.cancel(this.#timer)
@@ -40,18 +40,18 @@ export class Operation implements TimerHandler {
     this.finish({ code: this.wrote ? 'unknownOutcome' : 'noQuorum', detail })
   }
 
-  /** For a poll that replicas refused because their disks are full. */
-  refuse(poll: Poll): void {
-    this.finish({ code: this.wrote ? 'unknownOutcome' : 'refused', detail: describe(poll) })
+  /** For a round that replicas refused because their disks are full. */
+  refuse(round: QuorumRound): void {
+    this.finish({ code: this.wrote ? 'unknownOutcome' : 'refused', detail: describe(round) })
   }
 
   fire(): void {
-    const poll = this.poll ?? this.#coordinator.pollOf(this.request.key)
-    this.giveUp(poll === undefined ? 'no replica answered' : describe(poll))
+    const round = this.round ?? this.#coordinator.roundOf(this.request.key)
+    this.giveUp(round === undefined ? 'no replica answered' : describe(round))
   }
 }
 
-function describe({ agreed, voters, votes }: Poll): string {
+function describe({ agreed, voters, votes }: QuorumRound): string {
   const count = howManyAnswered(agreed.length, voters.length)
   const full = voters.filter((_, index) => votes[index] === DISK_FULL).map(nameOf)
   return full.length === 0 ? count : `${count}; the disk is full on ${full.join(' and ')}`

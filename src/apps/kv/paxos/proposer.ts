@@ -1,105 +1,105 @@
-// The requests that waited for one key, carried out together. A key has one turn at a time.
+// The requests that waited for one key, reached out together. A key has one proposer at a time.
 //
-// A turn finds the key's state, runs its requests on that, and answers once a majority has stored
+// A proposer finds the key's state, runs its requests on that, and answers once a majority has stored
 // the result, or has confirmed the epoch if there is nothing to store. The coordinator's own copy is
-// the state if it was written in this tenure, or if the tenure is clean. Otherwise the state is the
+// the state if it was written in this epoch, or if the epoch is clean. Otherwise the state is the
 // highest record of a majority, and is rewritten under this epoch before anyone is told of it: a
-// higher one may lie on a replica that was not heard, and must never win after that.
+// higher one may lie on a replica that was not resolveAllReplied, and must never win after that.
 
 import { effectOf } from '../requests.js'
 import {
   contentOf,
   epochOf,
+  hintWins,
   isSameWrite,
   makeRecord,
-  prevails,
   rewritten,
   supersedes,
   timeOf,
   valueIn,
 } from '../storage/record.js'
-import { CONFIRM, DISK_FULL, READ, WRITE } from './acceptor.js'
-import type { Coordinator } from './coordinator.js'
-import type { Tenure } from './epoch.js'
-import type { Operation } from './pending-request.js'
-import type { Poll, Pollster } from './quorum.js'
+import { ACCEPT, CONFIRM, DISK_FULL, READ } from './acceptor.js'
+import type { KvCoordinator } from './coordinator.js'
+import type { Epoch } from './epoch.js'
+import type { PendingRequest } from './pending-request.js'
+import type { QuorumRound, RoundListener } from './quorum.js'
 
 const LONGEST_BACKOFF_MS = 200
 
-export class Turn implements Pollster {
+export class Proposer implements RoundListener {
   /** The requests that came since it began. */
-  readonly next: Operation[] = []
+  readonly next: PendingRequest[] = []
   /** The latest one. */
-  poll: Poll | undefined = undefined
-  readonly #coordinator: Coordinator
+  round: QuorumRound | undefined = undefined
+  readonly #coordinator: KvCoordinator
   readonly #key: string
   readonly #range: number
-  readonly #operations: Operation[]
-  #tenure!: Tenure
-  #step: typeof READ | typeof WRITE | typeof CONFIRM = READ
+  readonly #batch: PendingRequest[]
+  #epoch!: Epoch
+  #step: typeof READ | typeof ACCEPT | typeof CONFIRM = READ
   /** What its requests wrote, once that has been sent, and how often it has. */
   #proposal: Buffer | undefined = undefined
-  #sendings = 0
+  #sendCount = 0
   #failures = 0
 
-  constructor(coordinator: Coordinator, operations: Operation[]) {
-    const { key, range } = (operations[0] as Operation).request
+  constructor(coordinator: KvCoordinator, batch: PendingRequest[]) {
+    const { key, range } = (batch[0] as PendingRequest).request
     this.#coordinator = coordinator
     this.#key = key
     this.#range = range
-    this.#operations = operations
+    this.#batch = batch
   }
 
   get wantsAll(): boolean {
-    return this.#failures > 0 || this.#operations.some(({ request }) => request.level === 'ALL')
+    return this.#failures > 0 || this.#batch.some(({ request }) => request.level === 'ALL')
   }
 
   attempt(): void {
-    if (this.#operations.every(isDone)) {
+    if (this.#batch.every(isDone)) {
       this.#coordinator.release(this.#key, this)
       return
     }
-    const tenure = this.#coordinator.tenureOf(this.#range)
-    this.#tenure = tenure
-    if (tenure.state === 'fencing') {
-      this.poll = tenure.fence
-      tenure.await(() => (tenure.state === 'held' ? this.attempt() : this.#retry()))
-    } else if (this.#proposal !== undefined) this.#ask(READ)
-    else if (this.#operations.every(isBlind)) this.#run(undefined, true)
+    const epoch = this.#coordinator.epochFor(this.#range)
+    this.#epoch = epoch
+    if (epoch.state === 'preparing') {
+      this.round = epoch.prepare
+      epoch.onPrepared(() => (epoch.state === 'active' ? this.attempt() : this.#retry()))
+    } else if (this.#proposal !== undefined) this.#send(READ)
+    else if (this.#batch.every(isBlind)) this.#run(undefined, true)
     else {
       const own = this.#coordinator.storage.state(this.#range, this.#key)
-      const current = tenure.clean || (own !== undefined && epochOf(own) === tenure.epoch)
-      if (tenure.local && current) this.#run(own, true)
-      else this.#ask(READ)
+      const current = epoch.replicasInSync || (own !== undefined && epochOf(own) === epoch.number)
+      if (epoch.hasLocalCopy && current) this.#run(own, true)
+      else this.#send(READ)
     }
   }
 
-  decided(poll: Poll): void {
-    const tenure = this.#tenure
+  decided(round: QuorumRound): void {
+    const epoch = this.#epoch
     const { storage } = this.#coordinator
-    tenure.heed(poll)
+    epoch.endIfSuperseded(round)
     // The own copy would no longer tell what a majority has.
-    const inDoubt = !poll.carried || (tenure.local && !poll.agreed.includes(storage.member))
-    if (this.#step === WRITE && inDoubt) tenure.state = 'over'
-    if (!poll.carried) this.#retry()
+    const inDoubt = !round.reached || (epoch.hasLocalCopy && !round.agreed.includes(storage.member))
+    if (this.#step === ACCEPT && inDoubt) epoch.state = 'ended'
+    if (!round.reached) this.#retry()
     else if (this.#step !== READ) this.#conclude()
-    else if (tenure.state !== 'held') this.#retry()
-    else this.#resume(highestOf(poll))
+    else if (epoch.state !== 'active') this.#retry()
+    else this.#resume(highestOf(round))
   }
 
-  closed(poll: Poll): void {
-    if (poll !== this.poll) return
-    this.#tenure.heed(poll)
+  closed(round: QuorumRound): void {
+    if (round !== this.round) return
+    this.#epoch.endIfSuperseded(round)
     if (this.#step === READ) return
-    if (poll.carried) {
-      for (const operation of this.#operations) {
-        if (operation.done || !operation.decided) continue
-        if (poll.unanimous) operation.finish(operation.answer)
-        else this.#coordinator.resubmit(operation, poll)
+    if (round.reached) {
+      for (const pending of this.#batch) {
+        if (pending.done || !pending.decided) continue
+        if (round.unanimous) pending.finish(pending.answer)
+        else this.#coordinator.resubmit(pending, round)
       }
-    } else if (this.#step === WRITE && poll.fruitless && this.#sendings === 1) {
+    } else if (this.#step === ACCEPT && round.noneApplied && this.#sendCount === 1) {
       this.#proposal = undefined
-      for (const operation of this.#operations) operation.wrote &&= operation.decided
+      for (const pending of this.#batch) pending.wrote &&= pending.decided
     }
   }
 
@@ -107,14 +107,14 @@ export class Turn implements Pollster {
   #resume(found: Buffer | undefined): void {
     const proposal = this.#proposal
     if (proposal !== undefined && found !== undefined && isSameWrite(found, proposal)) {
-      this.#sendings++
-      this.#ask(WRITE, rewritten(found, this.#tenure.epoch))
+      this.#sendCount++
+      this.#send(ACCEPT, rewritten(found, this.#epoch.number))
       return
     }
     this.#proposal = undefined
-    for (const operation of this.#operations) {
-      if (operation.wrote && !operation.decided) {
-        operation.giveUp('another coordinator took the key over before a majority had answered')
+    for (const pending of this.#batch) {
+      if (pending.wrote && !pending.decided) {
+        pending.giveUp('another coordinator took the key over before a majority had answered')
       }
     }
     this.#run(found, false)
@@ -122,85 +122,85 @@ export class Turn implements Pollster {
 
   #run(found: Buffer | undefined, settled: boolean): void {
     const { storage, runtime } = this.#coordinator
-    const { epoch } = this.#tenure
-    let state = this.#sharing(found, storage.unshared(this.#range, this.#key))
+    const { number: epoch } = this.#epoch
+    let state = this.#withHint(found, storage.hint(this.#range, this.#key))
     let spread = !settled
     let wrote = false
-    for (const operation of this.#operations) {
-      const { request } = operation
-      if (operation.done) continue
-      if (operation.decided) {
-        spread ||= operation.wrote
+    for (const pending of this.#batch) {
+      const { request } = pending
+      if (pending.done) continue
+      if (pending.decided) {
+        spread ||= pending.wrote
         continue
       }
-      if (request.kind === 'share') state = this.#sharing(state, request.value)
+      if (request.kind === 'share') state = this.#withHint(state, request.value)
       const { answer, write } = effectOf(request, valueIn(state), runtime)
-      operation.answer = answer
+      pending.answer = answer
       if (write === undefined) continue
-      if (state !== undefined) storage.tally.observe(timeOf(state))
+      if (state !== undefined) storage.digests.observe(timeOf(state))
       state = makeRecord(epoch, storage.nextTime(), write)
-      operation.wrote = true
+      pending.wrote = true
       wrote = true
     }
     if (wrote) {
       this.#proposal = state
-      this.#sendings = 1
+      this.#sendCount = 1
     }
-    if (state !== found) this.#ask(WRITE, state)
-    else if (spread) this.#ask(WRITE, rewritten(found, epoch))
-    else this.#ask(CONFIRM)
+    if (state !== found) this.#send(ACCEPT, state)
+    else if (spread) this.#send(ACCEPT, rewritten(found, epoch))
+    else this.#send(CONFIRM)
   }
 
   /** A write at ONE keeps its time, so that sharing it a second time changes nothing. */
-  #sharing(state: Buffer | undefined, unshared: Buffer | undefined): Buffer | undefined {
-    if (unshared === undefined || !prevails(unshared, state)) return state
-    return makeRecord(this.#tenure.epoch, timeOf(unshared), contentOf(unshared))
+  #withHint(state: Buffer | undefined, hint: Buffer | undefined): Buffer | undefined {
+    if (hint === undefined || !hintWins(hint, state)) return state
+    return makeRecord(this.#epoch.number, timeOf(hint), contentOf(hint))
   }
 
-  #ask(step: typeof READ | typeof WRITE | typeof CONFIRM, record?: Buffer): void {
+  #send(step: typeof READ | typeof ACCEPT | typeof CONFIRM, record?: Buffer): void {
     this.#step = step
-    // A later put in this tenure must outrank it, also if the own copy does not take it.
-    if (record !== undefined) this.#coordinator.storage.tally.observe(timeOf(record))
-    this.poll = this.#tenure.ask(this, step, step === CONFIRM ? '' : this.#key, record)
+    // A later put in this epoch must outrank it, also if the own copy does not take it.
+    if (record !== undefined) this.#coordinator.storage.digests.observe(timeOf(record))
+    this.round = this.#epoch.send(this, step, step === CONFIRM ? '' : this.#key, record)
   }
 
   /** Requests at ALL wait for the remaining votes, but do not hold the key meanwhile. */
   #conclude(): void {
-    for (const operation of this.#operations) {
-      operation.decided = true
-      operation.poll = this.poll
-      if (operation.request.level !== 'ALL') operation.finish(operation.answer)
+    for (const pending of this.#batch) {
+      pending.decided = true
+      pending.round = this.round
+      if (pending.request.level !== 'ALL') pending.finish(pending.answer)
     }
     this.#coordinator.release(this.#key, this)
   }
 
   #retry(): void {
-    const poll = this.poll as Poll
-    const full = poll.votes.includes(DISK_FULL)
+    const round = this.round as QuorumRound
+    const full = round.votes.includes(DISK_FULL)
     const ceiling = Math.min(2 ** this.#failures++, LONGEST_BACKOFF_MS)
-    this.#coordinator.later(full ? LONGEST_BACKOFF_MS : ceiling, () => {
-      if (full) this.#refuseWrites(poll)
+    this.#coordinator.afterJitter(full ? LONGEST_BACKOFF_MS : ceiling, () => {
+      if (full) this.#refuseWrites(round)
       this.attempt()
     })
   }
 
-  #refuseWrites(poll: Poll): void {
-    for (const operation of this.#operations) {
-      if (operation.request.kind !== 'get') operation.refuse(poll)
+  #refuseWrites(round: QuorumRound): void {
+    for (const pending of this.#batch) {
+      if (pending.request.kind !== 'get') pending.refuse(round)
     }
   }
 }
 
-function isDone({ done }: Operation): boolean {
+function isDone({ done }: PendingRequest): boolean {
   return done
 }
 
 /** Whether it does the same whatever the key holds. */
-function isBlind({ request, decided }: Operation): boolean {
+function isBlind({ request, decided }: PendingRequest): boolean {
   return request.kind === 'put' && !decided
 }
 
-function highestOf({ votes }: Poll): Buffer | undefined {
+function highestOf({ votes }: QuorumRound): Buffer | undefined {
   let highest: Buffer | undefined
   for (const vote of votes) {
     if (vote instanceof Uint8Array && supersedes(vote, highest)) highest = vote

@@ -1,37 +1,37 @@
-// Carries a coordinator's questions to the replicas: one call to each for all that a turn has asked.
+// Carries a coordinator's requests to the replicas: one call to each for all that a proposer has asked.
 //
 // Where a majority is enough, only the replicas that have lately been quickest are asked at once.
 // The others are asked a few milliseconds later, or as soon as anyone refuses, so that they get many
-// questions for one call and one sync. Each replica gets its writes and fences in the order asked.
+// requests for one call and one sync. Each replica gets its writes and fences in the order asked.
 
 import type { Actor } from '../../../kit/index.js'
 import { callMember } from '../client/routing.js'
-import type { View } from '../ring/membership.js'
+import type { MembershipView } from '../ring/membership.js'
 import type { Storage } from '../storage/storage.js'
 import {
-  answerAll,
+  ACCEPT,
+  type AcceptorRequests,
+  type AcceptorStep,
   CONFIRM,
-  type Questions,
-  type Step,
-  UNASKED,
-  UNHEARD,
+  NO_REPLY,
+  NOT_SENT,
   type Vote,
-  WRITE,
+  voteOnAll,
 } from './acceptor.js'
-import type { Tenure } from './epoch.js'
-import type { Poll } from './quorum.js'
+import type { Epoch } from './epoch.js'
+import type { QuorumRound } from './quorum.js'
 
 const BATCH_BYTES = 2 ** 20
-const QUESTION_BYTES = 32
-const SPARE_MS = 10
+const REQUEST_BYTES = 32
+const HEDGE_MS = 10
 /** A replica that is down is noticed sooner. This is for one whose disk hangs. */
-const PATIENCE = { timeout: 10_000 }
+const CALL_OPTIONS = { timeout: 10_000 }
 
 /** The way to one replica, for confirmations or for all else. */
-class Lane {
+class Batch {
   readonly voter: string
-  questions: Questions = []
-  polls: Poll[] = []
+  requests: AcceptorRequests = []
+  rounds: QuorumRound[] = []
   bytes = 0
   writes = false
   urgent = false
@@ -45,19 +45,19 @@ class Lane {
   }
 }
 
-export class Canvass {
+export class ReplicaBatcher {
   readonly #actor: Actor
   readonly #storage: Storage
-  readonly #view: View
+  readonly #view: MembershipView
   readonly #missed: () => void
-  readonly #confirmations = new Map<string, Lane>()
-  readonly #others = new Map<string, Lane>()
-  readonly #loaded = new Set<Lane>()
+  readonly #confirmations = new Map<string, Batch>()
+  readonly #others = new Map<string, Batch>()
+  readonly #unsent = new Set<Batch>()
   #due = false
-  #sparing = false
+  #hedging = false
 
   /** `missed` is told when a replica may lack a write. */
-  constructor(actor: Actor, storage: Storage, view: View, missed: () => void) {
+  constructor(actor: Actor, storage: Storage, view: MembershipView, missed: () => void) {
     this.#actor = actor
     this.#storage = storage
     this.#view = view
@@ -65,56 +65,56 @@ export class Canvass {
   }
 
   /** No vote is counted within this call. */
-  ask(
-    poll: Poll,
-    step: Step,
-    { range, placement, epoch }: Tenure,
+  add(
+    round: QuorumRound,
+    step: AcceptorStep,
+    { range, placement, number: epoch }: Epoch,
     key = '',
     record?: Buffer,
   ): void {
-    const lanes = poll.voters.map((voter) => this.#laneTo(voter, step))
-    const all = poll.wantsAll || placement.move?.joint === true
-    for (const lane of lanes) {
-      lane.questions.push(step, range, placement.since, epoch, key, record)
-      lane.polls.push(poll)
-      lane.bytes += QUESTION_BYTES + key.length + (record?.length ?? 0)
-      lane.writes ||= step === WRITE
-      lane.urgent ||= all || isAmongQuickest(lane, lanes)
-      this.#loaded.add(lane)
-      if (lane.bytes >= BATCH_BYTES) this.#send(lane)
+    const batches = round.voters.map((voter) => this.#batchFor(voter, step))
+    const all = round.wantsAll || placement.move?.joint === true
+    for (const batch of batches) {
+      batch.requests.push(step, range, placement.since, epoch, key, record)
+      batch.rounds.push(round)
+      batch.bytes += REQUEST_BYTES + key.length + (record?.length ?? 0)
+      batch.writes ||= step === ACCEPT
+      batch.urgent ||= all || isInFastestQuorum(batch, batches)
+      this.#unsent.add(batch)
+      if (batch.bytes >= BATCH_BYTES) this.#send(batch)
     }
     if (!this.#due) this.#actor.runtime.scheduler.defer(this.#sendUrgent)
     this.#due = true
   }
 
-  #laneTo(voter: string, step: Step): Lane {
-    const lanes = step === CONFIRM ? this.#confirmations : this.#others
-    let lane = lanes.get(voter)
-    if (lane === undefined) {
-      lane = new Lane(voter)
-      lanes.set(voter, lane)
+  #batchFor(voter: string, step: AcceptorStep): Batch {
+    const batches = step === CONFIRM ? this.#confirmations : this.#others
+    let batch = batches.get(voter)
+    if (batch === undefined) {
+      batch = new Batch(voter)
+      batches.set(voter, batch)
     }
-    // A poll waits for the coordinator's own vote in any case.
-    if (voter === this.#storage.member) lane.tookMs = -1
-    return lane
+    // A round waits for the coordinator's own vote in any case.
+    if (voter === this.#storage.member) batch.tookMs = -1
+    return batch
   }
 
   readonly #sendUrgent = (): void => {
     this.#due = false
-    for (const lane of this.#loaded) if (lane.urgent) this.#send(lane)
-    if (this.#loaded.size === 0 || this.#sparing) return
-    this.#sparing = true
-    this.#actor.runtime.timers.after(SPARE_MS, this.#alarm, false)
+    for (const batch of this.#unsent) if (batch.urgent) this.#send(batch)
+    if (this.#unsent.size === 0 || this.#hedging) return
+    this.#hedging = true
+    this.#actor.runtime.timers.after(HEDGE_MS, this.#alarm, false)
   }
 
   readonly #alarm = {
     fire: (): void => {
-      this.#sparing = false
+      this.#hedging = false
       const now = this.#actor.runtime.env.clock.monotonic()
       // One that has fallen silent must not go on counting as quick.
-      for (const lanes of [this.#confirmations, this.#others]) {
-        for (const lane of lanes.values()) {
-          lane.tookMs = Math.max(lane.tookMs, now - (lane.askedAt ?? now))
+      for (const batches of [this.#confirmations, this.#others]) {
+        for (const batch of batches.values()) {
+          batch.tookMs = Math.max(batch.tookMs, now - (batch.askedAt ?? now))
         }
       }
       this.#sendAll()
@@ -122,58 +122,58 @@ export class Canvass {
   }
 
   #sendAll(): void {
-    for (const lane of this.#loaded) this.#send(lane)
+    for (const batch of this.#unsent) this.#send(batch)
   }
 
-  #send(lane: Lane): void {
+  #send(batch: Batch): void {
     const actor = this.#actor
-    const { voter, questions, polls, writes } = lane
-    this.#loaded.delete(lane)
-    lane.questions = []
-    lane.polls = []
-    lane.bytes = 0
-    lane.writes = false
-    lane.urgent = false
+    const { voter, requests, rounds, writes } = batch
+    this.#unsent.delete(batch)
+    batch.requests = []
+    batch.rounds = []
+    batch.bytes = 0
+    batch.writes = false
+    batch.urgent = false
     if (!actor.isLive()) return
     const { clock } = actor.runtime.env
     const sentAt = clock.monotonic()
-    lane.askedAt ??= sentAt
-    const count = (votes: Vote[] | number = UNHEARD): void => {
+    batch.askedAt ??= sentAt
+    const count = (votes: Vote[] | number = NO_REPLY): void => {
       if (!actor.isLive()) return
       const refused = typeof votes === 'number' || votes.some((vote) => typeof vote === 'number')
-      lane.askedAt = undefined
-      lane.tookMs = refused ? Number.POSITIVE_INFINITY : clock.monotonic() - sentAt
+      batch.askedAt = undefined
+      batch.tookMs = refused ? Number.POSITIVE_INFINITY : clock.monotonic() - sentAt
       try {
         if (refused) this.#sendAll()
-        for (let index = 0; index < polls.length; index++) {
+        for (let index = 0; index < rounds.length; index++) {
           const vote = typeof votes === 'number' ? votes : (votes[index] as Vote)
-          if (writes && typeof vote === 'number' && vote !== UNASKED) this.#missed()
-          polls[index]?.count(voter, vote)
+          if (writes && typeof vote === 'number' && vote !== NOT_SENT) this.#missed()
+          rounds[index]?.count(voter, vote)
         }
       } catch (error) {
         actor.crash(error)
       }
     }
     try {
-      this.#put(voter, questions).then(count, () => count(UNHEARD))
+      this.#call(voter, requests).then(count, () => count(NO_REPLY))
     } catch (error) {
       actor.crash(error)
     }
   }
 
-  #put(voter: string, questions: Questions): Promise<Vote[] | number | undefined> {
-    if (voter === this.#storage.member) return Promise.resolve(answerAll(this.#storage, questions))
-    const errand = { member: voter, method: 'vote', arg: questions } as const
-    const votes = callMember(this.#actor, this.#view, errand, PATIENCE)
-    return (votes as Promise<Vote[] | undefined> | undefined) ?? Promise.resolve(UNASKED)
+  #call(voter: string, requests: AcceptorRequests): Promise<Vote[] | number | undefined> {
+    if (voter === this.#storage.member) return Promise.resolve(voteOnAll(this.#storage, requests))
+    const call = { member: voter, method: 'vote', arg: requests } as const
+    const votes = callMember(this.#actor, this.#view, call, CALL_OPTIONS)
+    return (votes as Promise<Vote[] | undefined> | undefined) ?? Promise.resolve(NOT_SENT)
   }
 }
 
 /** Whether those that are ahead of it are no majority. */
-function isAmongQuickest(lane: Lane, lanes: readonly Lane[]): boolean {
+function isInFastestQuorum(batch: Batch, batches: readonly Batch[]): boolean {
   let ahead = 0
-  for (const { tookMs, voter } of lanes) {
-    if (tookMs < lane.tookMs || (tookMs === lane.tookMs && voter < lane.voter)) ahead++
+  for (const { tookMs, voter } of batches) {
+    if (tookMs < batch.tookMs || (tookMs === batch.tookMs && voter < batch.voter)) ahead++
   }
-  return ahead * 2 <= lanes.length
+  return ahead * 2 <= batches.length
 }

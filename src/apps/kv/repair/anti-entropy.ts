@@ -1,12 +1,12 @@
 // Brings replicas together without anyone reading the keys. They can only drift apart when a member
-// comes or goes, the ring changes or a write misses a replica, and all of that shows on the cards. So
+// comes or goes, the ring changes or a write misses a replica, and all of that shows on the statuses. So
 // a member compares its digests with the others' after each change of its view, and rarely otherwise.
 
 import { rest } from '../bell.js'
 import { votersOf } from '../ring/ring.js'
 import { FLOOR } from '../storage/range-metadata.js'
-import type { Worker } from '../worker.js'
-import { pull, type Scope, scopesOf, summariesOf } from './range-sync.js'
+import type { ReplicaWorker } from '../worker.js'
+import { pull, summariesOf, type VersionedRange, versionedRangesOf } from './range-sync.js'
 
 const QUIET_MS = 500
 const RETRY_MS = 5000
@@ -14,7 +14,7 @@ const ROUTINE_MS = 600_000
 /** Digests also differ for a moment while a write is on its way. */
 const SECOND_LOOK_MS = 50
 
-export async function repair(worker: Worker): Promise<never> {
+export async function runAntiEntropy(worker: ReplicaWorker): Promise<never> {
   const { self, replica } = worker
   const { view } = replica
   for (;;) {
@@ -28,11 +28,11 @@ export async function repair(worker: Worker): Promise<never> {
   }
 }
 
-async function repairFrom(worker: Worker, other: string): Promise<boolean> {
+async function repairFrom(worker: ReplicaWorker, other: string): Promise<boolean> {
   const { storage, member } = worker.replica
   const shared = (storage.ring?.state.placements ?? [])
     .filter((placement) => [member, other].every((one) => votersOf(placement).includes(one)))
-    .flatMap(scopesOf)
+    .flatMap(versionedRangesOf)
   const suspects = await differing(worker, other, shared)
   if (suspects.length === 0) return true
   await rest(worker.self, SECOND_LOOK_MS)
@@ -40,14 +40,18 @@ async function repairFrom(worker: Worker, other: string): Promise<boolean> {
   return confirmed.length === 0 || pull(worker, other, confirmed)
 }
 
-async function differing(worker: Worker, other: string, scopes: Scope[]): Promise<Scope[]> {
+async function differing(
+  worker: ReplicaWorker,
+  other: string,
+  scopes: VersionedRange[],
+): Promise<VersionedRange[]> {
   if (scopes.length === 0) return scopes
   const { storage } = worker.replica
-  const before = scopes.map(([range]) => storage.tally.digestOf(range))
+  const before = scopes.map(([range]) => storage.digests.digestOf(range))
   const summaries = await summariesOf(worker, other, scopes)
   return scopes.filter(([range], index) => {
     const { digest, floor = 0 } = summaries?.[index] ?? {}
-    if (floor > storage.mark(range, FLOOR)) return true
-    return digest !== before[index] && digest !== storage.tally.digestOf(range)
+    if (floor > storage.metadata(range, FLOOR)) return true
+    return digest !== before[index] && digest !== storage.digests.digestOf(range)
   })
 }

@@ -6,20 +6,20 @@ import type { Replica } from '../replica.js'
 import { tryCall } from '../requests.js'
 import type { Ring } from '../ring/ring.js'
 import { nameOf } from '../ring/vnodes.js'
-import { TOMBSTONES, UNSHARED } from '../storage/range-digest.js'
-import { HORIZON } from '../storage/range-metadata.js'
+import { HINTS, TOMBSTONES } from '../storage/range-digest.js'
+import { WATERMARK } from '../storage/range-metadata.js'
 import { timeOf } from '../storage/record.js'
 import type { Storage } from '../storage/storage.js'
-import type { Worker } from '../worker.js'
+import type { ReplicaWorker } from '../worker.js'
 
 /** A range stops waiting for a member's outbox only when both of these are exceeded. */
 const MISSED_FOR_MS = 7 * 24 * 3_600_000
 const MOST_TOMBSTONES = 4096
 /** An outbox with more for one range is not read. The range waits for it to drain. */
-const MOST_UNSHARED = 1024
-const NO_HORIZON = -1
+const MOST_HINTS = 1024
+const NO_WATERMARK = -1
 
-export interface Proposal {
+export interface WatermarkProposal {
   readonly horizon: number
   readonly ranges: readonly number[]
   /** The members that cannot be asked. */
@@ -27,39 +27,43 @@ export interface Proposal {
 }
 
 /** By range, for those of them that can have a new one. */
-export async function agreeOnHorizons(
-  { self, replica }: Worker,
+export async function agreeOnWatermarks(
+  { self, replica }: ReplicaWorker,
   { state: { members } }: Ring,
   wanted: readonly number[],
 ): Promise<Map<number, number>> {
   const { storage, view, runtime } = replica
-  const witnesses = Object.keys(members).filter((member) => members[member]?.state !== 'gone')
-  const present = witnesses.filter((member) => view.cards.has(member))
-  const missing = witnesses.filter((member) => !present.includes(member))
+  const listed = Object.keys(members).filter((member) => members[member]?.state !== 'gone')
+  const present = listed.filter((member) => view.statuses.has(member))
+  const missing = listed.filter((member) => !present.includes(member))
   const ranges = wanted.filter(
-    (range) => missing.length === 0 || storage.tally.count(range, TOMBSTONES) > MOST_TOMBSTONES,
+    (range) => missing.length === 0 || storage.digests.count(range, TOMBSTONES) > MOST_TOMBSTONES,
   )
-  const horizons = new Map<number, number>()
-  if (ranges.length === 0 || !areLongAway(replica, missing)) return horizons
-  const proposal: Proposal = { horizon: Math.ceil(storage.tally.time / 1000), ranges, missing }
+  const watermarks = new Map<number, number>()
+  if (ranges.length === 0 || !areLongAway(replica, missing)) return watermarks
+  const proposal: WatermarkProposal = {
+    horizon: Math.ceil(storage.digests.time / 1000),
+    ranges,
+    missing,
+  }
   const limits = await Promise.all(
     present.map((member) => tryCall<number[]>(self, replica.pidOf(member), 'horizons', proposal)),
   )
   for (const [index, range] of ranges.entries()) {
-    const horizon = Math.min(proposal.horizon, ...limits.map((one) => one?.[index] ?? NO_HORIZON))
-    if (horizon >= storage.mark(range, HORIZON)) horizons.set(range, horizon)
+    const horizon = Math.min(proposal.horizon, ...limits.map((one) => one?.[index] ?? NO_WATERMARK))
+    if (horizon >= storage.metadata(range, WATERMARK)) watermarks.set(range, horizon)
   }
-  if (missing.length > 0 && horizons.size > 0) {
+  if (missing.length > 0 && watermarks.size > 0) {
     const message = 'KV tombstones no longer wait for nodes that have been away for over a week'
-    runtime.log.warn({ nodes: missing.map(nameOf), ranges: horizons.size }, message)
+    runtime.log.warn({ nodes: missing.map(nameOf), ranges: watermarks.size }, message)
   }
-  return horizons
+  return watermarks
 }
 
 /** A member's side. Whatever its outbox gets from now on is later than the proposed horizon. */
-export async function limitHorizons(
+export async function limitWatermarks(
   replica: Replica,
-  { horizon, ranges, missing }: Proposal,
+  { horizon, ranges, missing }: WatermarkProposal,
 ): Promise<number[] | undefined> {
   const { storage, actor } = replica
   if (!areLongAway(replica, missing)) return undefined
@@ -68,8 +72,8 @@ export async function limitHorizons(
   if (!(await storage.flushed())) return undefined
   const limits: number[] = []
   for (const range of ranges) {
-    if (storage.tally.count(range, UNSHARED) > 0) await rest(actor, 0)
-    limits.push(beforeOutbox(storage, range, horizon))
+    if (storage.digests.count(range, HINTS) > 0) await rest(actor, 0)
+    limits.push(beforeOldestHint(storage, range, horizon))
   }
   return limits
 }
@@ -84,12 +88,12 @@ function areLongAway({ view, runtime }: Replica, members: readonly string[]): bo
   })
 }
 
-function beforeOutbox(storage: Storage, range: number, horizon: number): number {
-  const keys = storage.keys('outbox', range, '', MOST_UNSHARED + 1)
-  if (keys.length > MOST_UNSHARED) return NO_HORIZON
+function beforeOldestHint(storage: Storage, range: number, horizon: number): number {
+  const keys = storage.keys('hints', range, '', MOST_HINTS + 1)
+  if (keys.length > MOST_HINTS) return NO_WATERMARK
   let limit = horizon
   for (const key of keys) {
-    const record = storage.unshared(range, key)
+    const record = storage.hint(range, key)
     if (record !== undefined) limit = Math.min(limit, Math.ceil(timeOf(record) / 1000) - 1)
   }
   return limit

@@ -7,28 +7,28 @@
 import { rest } from '../bell.js'
 import { routeOf } from '../client/routing.js'
 import type { Replica } from '../replica.js'
-import { type Answer, effectOf, isRefusal, type Request } from '../requests.js'
+import { effectOf, isRefusal, type KvAnswer, type KvRequest } from '../requests.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
-import { UNSHARED } from '../storage/range-digest.js'
+import { HINTS } from '../storage/range-digest.js'
 import { makeRecord, timeOf, valueIn } from '../storage/record.js'
-import type { Worker } from '../worker.js'
+import type { ReplicaWorker } from '../worker.js'
 
-const SHARE_MS = 5000
+const HANDOFF_TIMEOUT_MS = 5000
 const PAGE_KEYS = 512
 const PAGE_BYTES = 16 * 2 ** 20
 const ROUNDS_APART_MS = 20
 const RETRY_MS = 500
 
-export async function serveAlone(replica: Replica, request: Request): Promise<Answer> {
+export async function serveAtOne(replica: Replica, request: KvRequest): Promise<KvAnswer> {
   const { storage, runtime } = replica
   const { range, key } = request
   const { name } = runtime.origin
-  if (!storage.holding(range)?.replicas.includes(storage.member) || storage.congested) {
+  if (!storage.heldPlacement(range)?.replicas.includes(storage.member) || storage.congested) {
     return { code: 'again', detail: `no replica answered: ${name} cannot serve the key now` }
   }
   const { answer, write } = effectOf(request, valueIn(storage.latest(range, key)), runtime)
   const record = write && makeRecord(0, storage.nextTime(), write)
-  if (record !== undefined) storage.addUnshared(range, key, record)
+  if (record !== undefined) storage.addHint(range, key, record)
   if (!(await storage.flushed())) {
     const detail = `no replica stored it: the disk is full on ${name}`
     if (record === undefined) return { code: 'again', detail }
@@ -37,7 +37,7 @@ export async function serveAlone(replica: Replica, request: Request): Promise<An
   }
   if (record !== undefined) {
     // Before the answer, so that the client's next request finds it at the coordinator.
-    share(replica, range, key, record).catch(
+    handOff(replica, range, key, record).catch(
       (error) => replica.actor.isLive() && replica.actor.crash(error),
     )
   }
@@ -46,40 +46,40 @@ export async function serveAlone(replica: Replica, request: Request): Promise<An
 }
 
 /** Shares what is left in the outbox after a restart, or after a first try that failed. */
-export async function emptyOutbox({ self, replica }: Worker): Promise<never> {
+export async function handOffHints({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, view, outboxBell } = replica
   for (;;) {
     const heard = outboxBell.rings
-    if (storage.tally.total(UNSHARED) === 0) {
+    if (storage.digests.total(HINTS) === 0) {
       await outboxBell.wait(self, heard)
       continue
     }
     const changes = view.bell.rings
     const ranges = EVERY_RANGE.filter(
-      (range) => storage.tally.count(range, UNSHARED) > 0 && routeOf(view, range) !== undefined,
+      (range) => storage.digests.count(range, HINTS) > 0 && routeOf(view, range) !== undefined,
     )
     if (ranges.length === 0) await view.bell.wait(self, changes)
-    else await rest(self, (await sharePage(replica, ranges)) ? ROUNDS_APART_MS : RETRY_MS)
+    else await rest(self, (await handOffPage(replica, ranges)) ? ROUNDS_APART_MS : RETRY_MS)
   }
 }
 
 /** Whether any of it was shared. */
-async function sharePage(replica: Replica, ranges: readonly number[]): Promise<boolean> {
+async function handOffPage(replica: Replica, ranges: readonly number[]): Promise<boolean> {
   const { storage } = replica
-  const shares: Promise<boolean>[] = []
+  const handoffs: Promise<boolean>[] = []
   let bytes = 0
   for (const range of ranges) {
-    for (const key of storage.keys('outbox', range, '', Math.ceil(PAGE_KEYS / ranges.length))) {
-      const record = bytes < PAGE_BYTES ? storage.unshared(range, key) : undefined
+    for (const key of storage.keys('hints', range, '', Math.ceil(PAGE_KEYS / ranges.length))) {
+      const record = bytes < PAGE_BYTES ? storage.hint(range, key) : undefined
       if (record === undefined) continue
       bytes += record.length
-      shares.push(share(replica, range, key, record))
+      handoffs.push(handOff(replica, range, key, record))
     }
   }
-  return (await Promise.all(shares)).includes(true)
+  return (await Promise.all(handoffs)).includes(true)
 }
 
-async function share(
+async function handOff(
   replica: Replica,
   range: number,
   key: string,
@@ -92,11 +92,11 @@ async function share(
     level: 'QUORUM',
     value,
     expected: undefined,
-    ms: SHARE_MS,
+    ms: HANDOFF_TIMEOUT_MS,
     hops: 0,
   })
   if (!replica.actor.isLive()) return false
   if (isRefusal(answer)) replica.outboxBell.ring()
-  else replica.storage.removeUnshared(range, key, timeOf(value))
+  else replica.storage.removeHint(range, key, timeOf(value))
   return !isRefusal(answer)
 }

@@ -7,20 +7,20 @@
 
 import { tryCall } from '../requests.js'
 import type { Placement } from '../ring/ring.js'
-import { FLOOR, HORIZON, PROMISED } from '../storage/range-metadata.js'
+import { FLOOR, PROMISED, WATERMARK } from '../storage/range-metadata.js'
 import { epochOf, outranks, timeOf } from '../storage/record.js'
 import type { Storage } from '../storage/storage.js'
-import { inLanes, type Worker } from '../worker.js'
+import { type ReplicaWorker, runConcurrently } from '../worker.js'
 
 const PAGE_KEYS = 1024
 const PAGE_BYTES = 2 ** 20
-const LANES = 4
-const PATIENCE = { timeout: 30_000 }
+const CONCURRENCY = 4
+const CALL_OPTIONS = { timeout: 30_000 }
 
 /** A range, and the `since` of its placement. */
-export type Scope = readonly [range: number, since: number]
+export type VersionedRange = readonly [range: number, since: number]
 
-export interface Summary {
+export interface RangeSummary {
   readonly digest: number
   readonly promised: number
   readonly floor: number
@@ -30,7 +30,7 @@ export interface Summary {
 }
 
 export interface PageRequest {
-  readonly scope: Scope
+  readonly scope: VersionedRange
   /** The source's, which the asker is going to take. A higher one may have cost it tombstones. */
   readonly floor: number
   readonly from: string
@@ -41,34 +41,34 @@ export interface PageRequest {
   readonly until: string | undefined
 }
 
-export interface Page {
+export interface RecordPage {
   readonly keys: string[]
   readonly records: Buffer[]
   readonly next: string | undefined
 }
 
-export function scopesOf({ ranges, since }: Placement): Scope[] {
+export function versionedRangesOf({ ranges, since }: Placement): VersionedRange[] {
   return ranges.map((range) => [range, since])
 }
 
-export function isIn(storage: Storage, [range, since]: Scope): boolean {
-  return storage.holding(range)?.since === since
+export function holds(storage: Storage, [range, since]: VersionedRange): boolean {
+  return storage.heldPlacement(range)?.since === since
 }
 
 /** The source's side. It has nothing to say of a range that it holds under another placement. */
 export async function summarize(
   storage: Storage,
-  scopes: readonly Scope[],
-): Promise<(Summary | null)[] | undefined> {
+  scopes: readonly VersionedRange[],
+): Promise<(RangeSummary | null)[] | undefined> {
   const summaries = scopes.map((scope) => {
-    if (!isIn(storage, scope)) return null
+    if (!holds(storage, scope)) return null
     const [range] = scope
     return {
-      digest: storage.tally.digestOf(range),
-      promised: storage.mark(range, PROMISED),
-      floor: storage.mark(range, FLOOR),
-      horizon: storage.mark(range, HORIZON),
-      time: storage.tally.time,
+      digest: storage.digests.digestOf(range),
+      promised: storage.metadata(range, PROMISED),
+      floor: storage.metadata(range, FLOOR),
+      horizon: storage.metadata(range, WATERMARK),
+      time: storage.digests.time,
     }
   })
   // Pages list only what is on disk.
@@ -76,10 +76,13 @@ export async function summarize(
 }
 
 /** The source's side. */
-export async function pageOf(storage: Storage, request: PageRequest): Promise<Page | undefined> {
+export async function readRecordPage(
+  storage: Storage,
+  request: PageRequest,
+): Promise<RecordPage | undefined> {
   const { scope, floor, from, keys: known, stamps, until } = request
   const [range] = scope
-  if (!isIn(storage, scope) || floor !== storage.mark(range, FLOOR)) return undefined
+  if (!holds(storage, scope) || floor !== storage.metadata(range, FLOOR)) return undefined
   const keys: string[] = []
   const records: Buffer[] = []
   const unmatched = new Map(known.map((key, index) => [key, index]))
@@ -95,7 +98,7 @@ export async function pageOf(storage: Storage, request: PageRequest): Promise<Pa
     records.push(record)
   }
   const next = walk(storage, range, from, until, offer)
-  const absence = storage.absence(range)
+  const absence = storage.impliedTombstone(range)
   for (const key of unmatched.keys()) {
     if (absence !== undefined && storage.record(range, key) === undefined) offer(key, absence)
   }
@@ -104,11 +107,11 @@ export async function pageOf(storage: Storage, request: PageRequest): Promise<Pa
 }
 
 export function summariesOf(
-  { self, replica }: Worker,
+  { self, replica }: ReplicaWorker,
   source: string,
-  scopes: readonly Scope[],
-): Promise<(Summary | null)[] | undefined> {
-  return tryCall(self, replica.pidOf(source), 'summarize', scopes, PATIENCE)
+  scopes: readonly VersionedRange[],
+): Promise<(RangeSummary | null)[] | undefined> {
+  return tryCall(self, replica.pidOf(source), 'summarize', scopes, CALL_OPTIONS)
 }
 
 /**
@@ -116,21 +119,21 @@ export function summariesOf(
  * promises and floors too. `done` is told of each range that has.
  */
 export async function pull(
-  worker: Worker,
+  worker: ReplicaWorker,
   source: string,
-  scopes: readonly Scope[],
+  scopes: readonly VersionedRange[],
   done?: (range: number) => void,
 ): Promise<boolean> {
   const { storage } = worker.replica
   const summaries = await summariesOf(worker, source, scopes)
   if (summaries === undefined) return false
   const finish = async (index: number): Promise<boolean> => {
-    const scope = scopes[index] as Scope
-    const { promised, floor, horizon, time } = summaries[index] as Summary
-    if (!isIn(storage, scope)) return false
+    const scope = scopes[index] as VersionedRange
+    const { promised, floor, horizon, time } = summaries[index] as RangeSummary
+    if (!holds(storage, scope)) return false
     storage.raise(scope[0], PROMISED, promised)
     storage.raiseFloor(scope[0], floor, horizon)
-    storage.tally.observe(time)
+    storage.digests.observe(time)
     if (!(await storage.flushed())) return false
     done?.(scope[0])
     return true
@@ -140,20 +143,22 @@ export async function pull(
   for (const [index, [range]] of scopes.entries()) {
     const summary = summaries[index]
     if (!summary) outcomes.push(false)
-    else if (summary.digest === storage.tally.digestOf(range)) outcomes.push(finish(index))
+    else if (summary.digest === storage.digests.digestOf(range)) outcomes.push(finish(index))
     else differing.push(index)
   }
-  const copied = await inLanes(LANES, differing, async (index) => {
-    const { floor } = summaries[index] as Summary
-    return (await pullPages(worker, source, scopes[index] as Scope, floor)) && finish(index)
+  const copied = await runConcurrently(CONCURRENCY, differing, async (index) => {
+    const { floor } = summaries[index] as RangeSummary
+    return (
+      (await pullPages(worker, source, scopes[index] as VersionedRange, floor)) && finish(index)
+    )
   })
   return (await Promise.all(outcomes)).every(Boolean) && copied
 }
 
 async function pullPages(
-  { self, replica }: Worker,
+  { self, replica }: ReplicaWorker,
   source: string,
-  scope: Scope,
+  scope: VersionedRange,
   floor: number,
 ): Promise<boolean> {
   const { storage, activity } = replica
@@ -168,8 +173,14 @@ async function pullPages(
     // The stamps may be of writes that are still under way.
     const listed = storage.flushed()
     const request: PageRequest = { scope, floor, from, keys, stamps, until }
-    const page = await tryCall<Page>(self, replica.pidOf(source), 'page', request, PATIENCE)
-    if (!(await listed) || page === undefined || !isIn(storage, scope)) return false
+    const page = await tryCall<RecordPage>(
+      self,
+      replica.pidOf(source),
+      'page',
+      request,
+      CALL_OPTIONS,
+    )
+    if (!(await listed) || page === undefined || !holds(storage, scope)) return false
     for (const [index, key] of page.keys.entries()) {
       if (storage.merge(range, key, page.records[index] as Buffer)) activity.counters.copied++
     }

@@ -19,18 +19,18 @@ import { isQuorum, type Placement } from '../ring/ring.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
 import { TOMBSTONES } from '../storage/range-digest.js'
 import { FLOOR } from '../storage/range-metadata.js'
-import { inLanes, type Worker } from '../worker.js'
-import { agreeOnHorizons } from './gc-watermark.js'
-import { isIn, pull, type Scope, scopesOf } from './range-sync.js'
+import { type ReplicaWorker, runConcurrently } from '../worker.js'
+import { agreeOnWatermarks } from './gc-watermark.js'
+import { holds, pull, type VersionedRange, versionedRangesOf } from './range-sync.js'
 
 const ROUNDS_APART_MS = 30_000
 /** So few are not worth a new epoch, unless the horizon can rise. */
 const FEW_TOMBSTONES = 16
 const PAGE_KEYS = 512
-const LANES = 8
-const PATIENCE = { timeout: 600_000 }
+const CONCURRENCY = 8
+const CALL_OPTIONS = { timeout: 600_000 }
 
-export async function collectTombstones(worker: Worker): Promise<never> {
+export async function collectTombstones(worker: ReplicaWorker): Promise<never> {
   const kept = new Map<number, number>()
   for (;;) {
     await rest(worker.self, ROUNDS_APART_MS)
@@ -39,64 +39,65 @@ export async function collectTombstones(worker: Worker): Promise<never> {
 }
 
 /** `kept` is how many each range had after its last round. The next waits until they have doubled. */
-export async function collectOnce(worker: Worker, kept: Map<number, number>): Promise<void> {
+export async function collectOnce(worker: ReplicaWorker, kept: Map<number, number>): Promise<void> {
   const { storage, view, member } = worker.replica
   await dropImplied(worker.replica)
   const { ring } = storage
   if (ring === undefined) return
-  const countOf = (range: number): number => storage.tally.count(range, TOMBSTONES)
+  const countOf = (range: number): number => storage.digests.count(range, TOMBSTONES)
   const own = EVERY_RANGE.filter(
     (range) => countOf(range) > 0 && routeOf(view, range)?.member === member,
   )
-  const horizons = await agreeOnHorizons(worker, ring, own)
-  const horizonOf = (range: number): number => horizons.get(range) ?? 0
+  const watermarks = await agreeOnWatermarks(worker, ring, own)
+  const watermarkOf = (range: number): number => watermarks.get(range) ?? 0
   const crowded = own.filter(
     (range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES,
   )
-  const due = new Set([...horizons.keys(), ...crowded])
+  const due = new Set([...watermarks.keys(), ...crowded])
   for (const placement of ring.state.placements) {
-    const scopes = scopesOf(placement).filter(([range]) => due.has(range))
+    const scopes = versionedRangesOf(placement).filter(([range]) => due.has(range))
     if (placement.move !== undefined || scopes.length === 0) continue
-    if (!(await collect(worker, placement, scopes, horizonOf))) continue
+    if (!(await collect(worker, placement, scopes, watermarkOf))) continue
     for (const [range] of scopes) kept.set(range, countOf(range))
   }
 }
 
 async function collect(
-  worker: Worker,
+  worker: ReplicaWorker,
   placement: Placement,
-  scopes: readonly Scope[],
-  horizonOf: (range: number) => number,
+  scopes: readonly VersionedRange[],
+  watermarkOf: (range: number) => number,
 ): Promise<boolean> {
   const { self, replica } = worker
   const { storage, view, coordinator, member } = replica
-  const stands = (): boolean => scopes.every((scope) => isIn(storage, scope))
+  const stands = (): boolean => scopes.every((scope) => holds(storage, scope))
   if (!stands()) return false
-  const tenures = scopes.map(([range]) => coordinator.burnEpoch(range))
-  await Promise.all(tenures.map(({ heardByAll }) => heardByAll))
+  const epochs = scopes.map(([range]) => coordinator.reserveEpoch(range))
+  await Promise.all(epochs.map(({ allReplied }) => allReplied))
   const fenced = placement.replicas.filter((one) =>
-    tenures.every(({ fence }) => fence.agreed.includes(one)),
+    epochs.every(({ prepare: fence }) => fence.agreed.includes(one)),
   )
   if (!fenced.includes(member) || !isQuorum(placement, fenced)) return false
   for (const other of fenced) {
     if (other !== member && !(await pull(worker, other, scopes))) return false
   }
   if (!stands()) return false
-  for (const { range, epoch } of tenures) storage.raiseFloor(range, epoch, horizonOf(range))
+  for (const { range, number: epoch } of epochs)
+    storage.raiseFloor(range, epoch, watermarkOf(range))
   const request = { source: member, scopes }
-  const others = placement.replicas.filter((other) => other !== member && view.cards.has(other))
+  const others = placement.replicas.filter((other) => other !== member && view.statuses.has(other))
   const taken = await Promise.all(
-    others.map((other) => tryCall(self, replica.pidOf(other), 'floors', request, PATIENCE)),
+    others.map((other) => tryCall(self, replica.pidOf(other), 'floors', request, CALL_OPTIONS)),
   )
   if (!taken.every(Boolean)) replica.noteMiss()
   await dropImplied(replica)
   return true
 }
 
-export async function takeFloors(
+export async function adoptFloors(
   replica: Replica,
   source: string,
-  scopes: readonly Scope[],
+  scopes: readonly VersionedRange[],
 ): Promise<boolean> {
   const pulled = await pull({ self: replica.actor, replica }, source, scopes)
   await dropImplied(replica)
@@ -105,11 +106,11 @@ export async function takeFloors(
 
 async function dropImplied(replica: Replica): Promise<void> {
   const { storage, clearedFloors } = replica
-  const floors = EVERY_RANGE.map((range) => storage.mark(range, FLOOR))
+  const floors = EVERY_RANGE.map((range) => storage.metadata(range, FLOOR))
   const due = EVERY_RANGE.filter((range) => floors[range] !== (clearedFloors.get(range) ?? 0))
   // Tombstones are listed from the disk, and none that a floor implies is stored after it.
   if (due.length === 0 || !(await storage.flushed())) return
-  await inLanes(LANES, due, async (range) => {
+  await runConcurrently(CONCURRENCY, due, async (range) => {
     const cleared = await dropImpliedOf(replica, range)
     if (cleared) clearedFloors.set(range, floors[range] as number)
     return cleared

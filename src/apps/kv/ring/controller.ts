@@ -5,9 +5,9 @@ import type { Name, Process } from '../../../api.js'
 import { type Actor, contextOf, hasCode, ownLocalName } from '../../../kit/index.js'
 import { defineOwnLeader, type LeaderProcess, leaderOf } from '../../leader/index.js'
 import { rest } from '../bell.js'
-import type { Worker } from '../worker.js'
-import { View } from './membership.js'
-import { foundRing, planRing, type Situation } from './rebalance-plan.js'
+import type { ReplicaWorker } from '../worker.js'
+import { MembershipView } from './membership.js'
+import { initialRing, type PlanInput, planRing } from './rebalance-plan.js'
 import type { RingState } from './ring.js'
 
 const LEADER = 'rookery.kv'
@@ -18,7 +18,7 @@ const FOUNDING_MS = 200
 const GATHERING_MS = 20
 const RETRY_MS = 500
 
-export interface Review {
+export interface RingReview {
   readonly overdue: readonly string[]
   readonly forgotten: readonly string[]
   readonly copies: number
@@ -38,19 +38,19 @@ export const RingLeader = defineOwnLeader({
   elected: (draft, self) => self.broadcast(draft.ring),
   fromLeader(_state, ring, self) {
     const view = viewOf(self)
-    if (ring !== '') view.offer(ring as string)
+    if (ring !== '') view.offerRing(ring as string)
     view.bell.ring()
   },
 })
 
-function viewOf(self: Process): View {
-  return contextOf(self).runtime.demand(View)
+function viewOf(self: Process): MembershipView {
+  return contextOf(self).runtime.demand(MembershipView)
 }
 
 /** False if it cannot tell yet. */
-function revise(draft: { ring: string }, review: Review, self: LeaderProcess): boolean {
+function revise(draft: { ring: string }, review: RingReview, self: LeaderProcess): boolean {
   const view = viewOf(self)
-  if (view.behind || view.cards.size === 0) return false
+  if (view.behind || view.statuses.size === 0) return false
   const own: RingState | undefined = draft.ring === '' ? undefined : JSON.parse(draft.ring)
   const heard = view.ring?.state
   if (own !== undefined && heard !== undefined && own.id !== heard.id) return false
@@ -58,11 +58,9 @@ function revise(draft: { ring: string }, review: Review, self: LeaderProcess): b
   const ring = heard !== undefined && heard.version > (own?.version ?? 0) ? heard : own
   // Tokens rise across a rebuild, so the versions do, also past those of members out of reach.
   const version = Math.max((ring?.version ?? 0) + 1, Number(self.term.token))
-  const situation = situationOf(view, review, self.now(), version)
+  const input = planInput(view, review, self.now(), version)
   const { env, log } = contextOf(self).runtime
-  const next = ring
-    ? planRing(ring, situation)
-    : foundRing(env.uniqueId(), review.copies, situation)
+  const next = ring ? planRing(ring, input) : initialRing(env.uniqueId(), review.copies, input)
   if (next !== undefined) {
     draft.ring = JSON.stringify(next)
     const moving = next.placements.flatMap(({ move, ranges }) => (move ? ranges : [])).length
@@ -72,9 +70,14 @@ function revise(draft: { ring: string }, review: Review, self: LeaderProcess): b
   return true
 }
 
-function situationOf(view: View, review: Review, now: number, version: number): Situation {
+function planInput(
+  view: MembershipView,
+  review: RingReview,
+  now: number,
+  version: number,
+): PlanInput {
   const { overdue, forgotten } = review
-  return { cards: view.cards, points: view.points, overdue, forgotten, now, version }
+  return { statuses: view.statuses, vnodes: view.vnodes, overdue, forgotten, now, version }
 }
 
 /** Nothing, if no leader answered. */
@@ -85,7 +88,7 @@ export function askLeader(self: Actor, method: string, arg?: unknown): Promise<u
 }
 
 /** Runs on every member, so that a new leader knows for how long the others have been down. */
-export async function watchMembers({ self, replica }: Worker): Promise<never> {
+export async function watchMembers({ self, replica }: ReplicaWorker): Promise<never> {
   const { view, runtime, settings } = replica
   const { clock } = runtime.env
   let deadlines = new Map<string, number>()
@@ -94,13 +97,13 @@ export async function watchMembers({ self, replica }: Worker): Promise<never> {
     const heard = view.bell.rings
     const now = clock.monotonic()
     const ring = view.ring?.state
-    const down = Object.keys(ring?.members ?? {}).filter((member) => !view.cards.has(member))
+    const down = Object.keys(ring?.members ?? {}).filter((member) => !view.statuses.has(member))
     deadlines = new Map(down.map((one) => [one, deadlines.get(one) ?? now + settings.replaceAfter]))
     const overdue = down.filter((member) => (deadlines.get(member) as number) <= now)
     const review = { overdue, forgotten: [], copies: settings.replicas }
     let wake = Math.min(...[...deadlines.values()].filter((deadline) => deadline > now))
     const leading = leaderOf(self.self, LEADER) === runtime.origin.name
-    if (leading && (!ring || planRing(ring, situationOf(view, review, clock.now(), 0)))) {
+    if (leading && (!ring || planRing(ring, planInput(view, review, clock.now(), 0)))) {
       await askLeader(self, 'review', review)
       wake = now + RETRY_MS
     }

@@ -3,14 +3,14 @@
 import { RookeryError } from '../../../api.js'
 import { contextOf } from '../../../kit/index.js'
 import type { Replica } from '../replica.js'
-import { UNSHARED } from '../storage/range-digest.js'
+import { HINTS } from '../storage/range-digest.js'
 import { involves } from './ring.js'
 
 /** It gives up once nothing has moved for this long. */
-const PATIENCE_MS = 60_000
+const TIMEOUT_MS = 60_000
 const LOOK_MS = 50
 
-export async function leave(replica: Replica): Promise<void> {
+export async function decommission(replica: Replica): Promise<void> {
   const { view, storage, runtime, member, actor } = replica
   const node = contextOf(runtime.node)
   const { clock } = runtime.env
@@ -23,12 +23,12 @@ export async function leave(replica: Replica): Promise<void> {
     const others = Object.keys(members).filter(
       (other) => other !== member && (members[other]?.state !== 'away' || holds(other)),
     )
-    const unshared = storage.tally.total(UNSHARED)
+    const unshared = storage.digests.total(HINTS)
     if (!holds(member) && unshared === 0) replica.intent = 'emptied'
     // The last member has nobody to hand anything to. Its data stays in its dataDir.
     if (others.length === 0 || (replica.intent === 'emptied' && !(member in members))) return
     const sign = `${version} ${unshared} ${replica.pagesServed}`
-    if (sign !== lastSign) deadline = clock.monotonic() + PATIENCE_MS
+    if (sign !== lastSign) deadline = clock.monotonic() + TIMEOUT_MS
     lastSign = sign
     if (clock.monotonic() > deadline || !actor.isLive()) break
   }

@@ -1,5 +1,5 @@
-// What one node knows of the KV: the newest ring that it has heard of, and the card of each member
-// that it reaches. Members are found through a group, and send their card whenever it changes, so a
+// What one node knows of the KV: the newest ring that it has heard of, and the status of each member
+// that it reaches. Members are found through a group, and send their status whenever it changes, so a
 // view needs no majority of anything, and causes no traffic while nothing changes.
 
 import { child, defineProcess, groups, type Pid, type Process, type Signal } from '../../../api.js'
@@ -14,13 +14,13 @@ import {
 import { Bell, rest } from '../bell.js'
 import type { Replica } from '../replica.js'
 import { Ring } from './ring.js'
-import { Points } from './vnodes.js'
+import { Vnodes } from './vnodes.js'
 
 export const REPLICAS_GROUP = 'rookery.kv'
 const RETRY_MS = 50
 
 /** What a member says of itself. */
-export interface Card {
+export interface KvMemberStatus {
   readonly type: 'card'
   readonly member: string
   readonly pid: ProcessId
@@ -43,26 +43,26 @@ export interface Card {
   readonly misses: number
 }
 
-export class View {
+export class MembershipView {
   ring: Ring | undefined = undefined
   /** This node's member, while one runs. */
-  own: Replica | undefined = undefined
-  readonly cards = new Map<string, Card>()
+  localReplica: Replica | undefined = undefined
+  readonly statuses = new Map<string, KvMemberStatus>()
   /** When each member last went out of reach, on this node's wall clock. */
   readonly lostAt = new Map<string, number>()
   /** Until when a replica that did not answer at ONE is tried last. */
-  readonly silent = new WeakMap<ProcessId, number>()
-  readonly points = new Points()
+  readonly unresponsiveUntil = new WeakMap<ProcessId, number>()
+  readonly vnodes = new Vnodes()
   readonly bell = new Bell()
   readonly #runtime: Runtime
   /** The service that keeps the view up to date. The view outlasts its restarts. */
   #actor: Actor | undefined = undefined
   readonly #listeners = new Set<() => void>()
-  /** Also the cards of members that go by another cluster's ring. */
-  readonly #allCards = new Map<Pid, Card>()
-  readonly #relays = new Map<string, Card | undefined>()
+  /** Also the statuses of members that go by another cluster's ring. */
+  readonly #allStatuses = new Map<Pid, KvMemberStatus>()
+  readonly #relays = new Map<string, KvMemberStatus | undefined>()
   /** The highest version that is being fetched. */
-  #sought = 0
+  #fetchingVersion = 0
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
@@ -72,44 +72,50 @@ export class View {
 
   /** Sorted. */
   get reached(): string[] {
-    return [...this.cards.keys()].sort()
+    return [...this.statuses.keys()].sort()
   }
 
-  /** Whether it has the card of each member in reach, and the newest of their rings. */
+  /** Whether it has the status of each member in reach, and the newest of their rings. */
   get complete(): boolean {
     const members = groups.members(this.#runtime.node, REPLICAS_GROUP)
-    return this.cards.size >= members.length && !this.behind
+    return this.statuses.size >= members.length && !this.behind
   }
 
-  /** How many members in reach are ready to keep keys, with those whose card is still to come. */
-  get willing(): number {
+  /** How many members in reach are ready to keep keys, with those whose status is still to come. */
+  get stayingCount(): number {
     const members = groups.members(this.#runtime.node, REPLICAS_GROUP)
-    const isAloof = (card: Card | undefined): boolean =>
-      card !== undefined && (card.intent !== 'staying' || this.#isForeign(card))
-    return members.filter((pid) => !isAloof(this.#allCards.get(pid))).length
+    const isUnavailable = (status: KvMemberStatus | undefined): boolean =>
+      status !== undefined && (status.intent !== 'staying' || this.#hasOtherRing(status))
+    return members.filter((pid) => !isUnavailable(this.#allStatuses.get(pid))).length
   }
 
   /** Whether a member in reach goes by another cluster's ring. */
-  get divided(): boolean {
-    return [...this.#allCards.values()].some((card) => this.#isForeign(card))
+  get seesOtherRing(): boolean {
+    return [...this.#allStatuses.values()].some((status) => this.#hasOtherRing(status))
   }
 
   /** The rings, besides this one, of the members in reach that have had a write. */
-  get rivals(): (string | undefined)[] {
-    const cards = [...this.#allCards.values()].filter((card) => card.used && this.#isForeign(card))
-    return cards.map(({ ringId }) => ringId)
+  get otherUsedRings(): (string | undefined)[] {
+    const statuses = [...this.#allStatuses.values()].filter(
+      (status) => status.used && this.#hasOtherRing(status),
+    )
+    return statuses.map(({ ringId }) => ringId)
   }
 
   get behind(): boolean {
-    return [...this.cards.values()].some(({ version }) => version > (this.ring?.state.version ?? 0))
+    return [...this.statuses.values()].some(
+      ({ version }) => version > (this.ring?.state.version ?? 0),
+    )
   }
 
-  /** The member's card; or, if it is out of reach, that of another member that reaches it. */
-  wayTo(member: string): Card | undefined {
-    const card = this.cards.get(member)
-    if (card !== undefined) return card
+  /** The member's status; or, if it is out of reach, that of another member that reaches it. */
+  nextHop(member: string): KvMemberStatus | undefined {
+    const status = this.statuses.get(member)
+    if (status !== undefined) return status
     if (!this.#relays.has(member)) {
-      const relays = [...this.cards.values()].filter(({ pid }) => pid !== this.own?.actor.pid)
+      const relays = [...this.statuses.values()].filter(
+        ({ pid }) => pid !== this.localReplica?.actor.pid,
+      )
       this.#relays.set(
         member,
         relays.find(({ reaches }) => reaches.includes(member)),
@@ -125,68 +131,68 @@ export class View {
   }
 
   /** Takes a ring that was committed, unless it knows a later one or one of another cluster. */
-  offer(text: string): void {
+  offerRing(text: string): void {
     if (text === this.ring?.text) return
-    const ring = new Ring(text, this.points)
+    const ring = new Ring(text, this.vnodes)
     const { id, version } = this.ring?.state ?? { id: ring.state.id, version: 0 }
-    if (ring.state.id === id && ring.state.version > version) this.take(ring)
+    if (ring.state.id === id && ring.state.version > version) this.replaceRing(ring)
   }
 
-  take(ring: Ring | undefined): void {
+  replaceRing(ring: Ring | undefined): void {
     this.ring = ring
-    for (const card of this.#allCards.values()) this.#file(card)
+    for (const status of this.#allStatuses.values()) this.#index(status)
     this.#changed()
   }
 
   async #run(actor: Actor): Promise<never> {
     this.#actor = actor
-    this.#sought = 0
-    // A member that ended while no process watched it is no longer in the group, but has a card here.
-    for (const pid of this.#allCards.keys()) actor.monitor(pid)
+    this.#fetchingVersion = 0
+    // A member that ended while no process watched it is no longer in the group, but has a status here.
+    for (const pid of this.#allStatuses.keys()) actor.monitor(pid)
     groups.watch(actor.self, REPLICAS_GROUP)
-    for (;;) this.#handle(actor, (await actor.receive()) as Signal | Card)
+    for (;;) this.#handle(actor, (await actor.receive()) as Signal | KvMemberStatus)
   }
 
-  #handle(actor: Actor, message: Signal | Card): void {
+  #handle(actor: Actor, message: Signal | KvMemberStatus): void {
     if (message.type === 'JOINED') {
       for (const pid of message.pids) {
         actor.monitor(pid)
         forceCast(actor, pid as ProcessId, 'subscribe', actor.pid)
       }
     } else if (message.type === 'DOWN') {
-      this.#allCards.delete(message.pid as Pid)
-      for (const { pid, member } of this.cards.values()) {
+      this.#allStatuses.delete(message.pid as Pid)
+      for (const { pid, member } of this.statuses.values()) {
         if (pid !== message.pid) continue
-        this.cards.delete(member)
+        this.statuses.delete(member)
         this.lostAt.set(member, this.#runtime.env.clock.now())
       }
       this.#changed()
     } else if (message.type === 'card') {
-      this.#allCards.set(message.pid, message)
-      this.#file(message)
+      this.#allStatuses.set(message.pid, message)
+      this.#index(message)
       // A mere client follows a cluster that was made anew, or has merged into another.
-      const orphaned = this.own === undefined && ![...this.cards.values()].some(hasRing)
-      if (orphaned && this.#isForeign(message)) this.take(undefined)
+      const orphaned = this.localReplica === undefined && ![...this.statuses.values()].some(hasRing)
+      if (orphaned && this.#hasOtherRing(message)) this.replaceRing(undefined)
       else this.#changed()
     }
   }
 
-  #file(card: Card): void {
-    if (this.#isForeign(card)) this.cards.delete(card.member)
-    else this.cards.set(card.member, card)
+  #index(status: KvMemberStatus): void {
+    if (this.#hasOtherRing(status)) this.statuses.delete(status.member)
+    else this.statuses.set(status.member, status)
   }
 
-  #isForeign({ ringId }: Card): boolean {
+  #hasOtherRing({ ringId }: KvMemberStatus): boolean {
     return ringId !== undefined && this.ring !== undefined && ringId !== this.ring.state.id
   }
 
   #changed(): void {
     const actor = this.#actor
     this.#relays.clear()
-    for (const { version, pid } of this.cards.values()) {
+    for (const { version, pid } of this.statuses.values()) {
       if (!actor?.isLive()) break
-      if (version <= Math.max(this.#sought, this.ring?.state.version ?? 0)) continue
-      this.#sought = version
+      if (version <= Math.max(this.#fetchingVersion, this.ring?.state.version ?? 0)) continue
+      this.#fetchingVersion = version
       this.#fetch(actor, pid).catch((error) => actor.crash(error))
     }
     for (const listener of this.#listeners) listener()
@@ -195,12 +201,12 @@ export class View {
 
   async #fetch(actor: Actor, pid: ProcessId): Promise<void> {
     const text = await actor.call(pid, 'ring').catch(() => rest(actor, RETRY_MS))
-    if (typeof text === 'string') this.offer(text)
-    this.#sought = 0
+    if (typeof text === 'string') this.offerRing(text)
+    this.#fetchingVersion = 0
     this.#changed()
   }
 }
 
-function hasRing({ ringId }: Card): boolean {
+function hasRing({ ringId }: KvMemberStatus): boolean {
   return ringId !== undefined
 }

@@ -1,20 +1,20 @@
 // A member's part in moving ranges. A newcomer first copies them from one replica, while all goes
 // on as before. Once the move is joint, each future replica pulls the rest from enough of the present
-// ones to have met every majority. It says on its card what it has done, and the leader does the rest.
+// ones to have met every majority. It says on its status what it has done, and the leader does the rest.
 
-import { pull, scopesOf } from '../repair/range-sync.js'
-import { FLOOR, HORIZON, OBSOLETE } from '../storage/range-metadata.js'
+import { pull, versionedRangesOf } from '../repair/range-sync.js'
+import { FLOOR, OBSOLETE, WATERMARK } from '../storage/range-metadata.js'
 import type { Storage } from '../storage/storage.js'
-import { inLanes, type Worker } from '../worker.js'
+import { type ReplicaWorker, runConcurrently } from '../worker.js'
 import { meetsEveryMajority, newcomersOf, type Placement, stageOf, votersOf } from './ring.js'
 import { EVERY_RANGE } from './vnodes.js'
 
-const LANES = 4
+const CONCURRENCY = 4
 const RETRY_MS = 250
-const SWEEP_KEYS = 4096
-const SWEEP_BYTES = 16 * 2 ** 20
+const DELETE_PAGE_KEYS = 4096
+const DELETE_PAGE_BYTES = 16 * 2 ** 20
 
-export async function takePartInMoves(worker: Worker): Promise<never> {
+export async function transferRanges(worker: ReplicaWorker): Promise<never> {
   const { self, replica } = worker
   const { storage, caughtUp, member } = replica
   let copying = false
@@ -36,17 +36,17 @@ export async function takePartInMoves(worker: Worker): Promise<never> {
       if (copying) log.info({ ranges: coming.size }, 'begins to copy KV ranges')
       else log.info({}, 'has no more KV ranges to copy')
     }
-    const done = await inLanes(LANES, open, (placement) => catchUp(worker, placement))
+    const done = await runConcurrently(CONCURRENCY, open, (placement) => catchUp(worker, placement))
     replica.announce()
-    await replica.ringBell.wait(self, heard, done && !replica.full ? undefined : RETRY_MS)
+    await replica.ringBell.wait(self, heard, done && !replica.diskFull ? undefined : RETRY_MS)
   }
 }
 
-async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
+async function catchUp(worker: ReplicaWorker, placement: Placement): Promise<boolean> {
   const { replica } = worker
   const { storage, view, member } = replica
   const { replicas, ranges, move } = placement
-  if (ranges.some((range) => storage.holding(range) === undefined)) return false
+  if (ranges.some((range) => storage.heldPlacement(range) === undefined)) return false
   const holders = move?.pooling ? votersOf(placement) : replicas
   const heard = holders.includes(member) ? [member] : []
   const enough = (): boolean => {
@@ -54,11 +54,11 @@ async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
     return move?.joint ? meetsEveryMajority(placement, heard) : heard.length > 0
   }
   // One that is leaving comes first: it tells from the pages it serves that the move goes on.
-  const stays = (source: string): number => Number(view.cards.get(source)?.intent !== 'leaving')
-  const sources = view.points.clockwise(ranges[0] as number, holders)
+  const stays = (source: string): number => Number(view.statuses.get(source)?.intent !== 'leaving')
+  const sources = view.vnodes.clockwise(ranges[0] as number, holders)
   for (const source of sources.sort((a, b) => stays(a) - stays(b))) {
     if (enough() || source === member) continue
-    const pulled = await pull(worker, source, scopesOf(placement), (range) => {
+    const pulled = await pull(worker, source, versionedRangesOf(placement), (range) => {
       replica.copied.add(range)
     })
     if (pulled) heard.push(source)
@@ -72,29 +72,29 @@ async function catchUp(worker: Worker, placement: Placement): Promise<boolean> {
 }
 
 /** Deletes the ranges that have moved away. Writes at ONE stay in the outbox. */
-export async function sweep({ self, replica }: Worker): Promise<never> {
+export async function deleteMovedRanges({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, ringBell } = replica
   for (;;) {
     const heard = ringBell.rings
-    const obsolete = EVERY_RANGE.filter((range) => storage.mark(range, OBSOLETE) === 1)
+    const obsolete = EVERY_RANGE.filter((range) => storage.metadata(range, OBSOLETE) === 1)
     if (obsolete.length === 0) await ringBell.wait(self, heard)
     // Keys are listed from the disk, so whatever was written to these ranges must be there.
     else if (await storage.flushed()) {
-      sweepPage(storage, obsolete)
+      deletePage(storage, obsolete)
       replica.clearedFloors.clear()
       if (!(await storage.flushed())) await ringBell.wait(self, ringBell.rings, RETRY_MS)
     }
   }
 }
 
-function sweepPage(storage: Storage, ranges: readonly number[]): void {
+function deletePage(storage: Storage, ranges: readonly number[]): void {
   let keys = 0
   let bytes = 0
   for (const range of ranges) {
-    for (const key of storage.keys('records', range, '', SWEEP_KEYS - keys)) {
+    for (const key of storage.keys('records', range, '', DELETE_PAGE_KEYS - keys)) {
       bytes += storage.remove(range, key)
-      if (++keys === SWEEP_KEYS || bytes > SWEEP_BYTES) return
+      if (++keys === DELETE_PAGE_KEYS || bytes > DELETE_PAGE_BYTES) return
     }
-    for (const mark of [FLOOR, HORIZON, OBSOLETE] as const) storage.setMark(range, mark, 0)
+    for (const mark of [FLOOR, WATERMARK, OBSOLETE] as const) storage.setMetadata(range, mark, 0)
   }
 }

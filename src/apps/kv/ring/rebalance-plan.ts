@@ -1,4 +1,4 @@
-// The ring's next version, from the present one and the members' cards. A range moves in three steps:
+// The ring's next version, from the present one and the members' statuses. A range moves in three steps:
 //
 //   copying  The newcomers copy it. Majorities are as before.
 //   joint    A majority is one of the old replicas and one of the new. Each new one pulls the rest.
@@ -7,23 +7,23 @@
 // So every write that a majority of the old replicas took is on a majority of the new ones.
 
 import { isDeepStrictEqual } from 'node:util'
-import type { Card } from './membership.js'
+import type { KvMemberStatus } from './membership.js'
 import {
   involves,
   isMajority,
+  type MemberState,
   type Move,
   meetsEveryMajority,
   newcomersOf,
   type Placement,
   type RingState,
-  type Standing,
   stageOf,
 } from './ring.js'
-import { EVERY_RANGE, nameOf, type Points } from './vnodes.js'
+import { EVERY_RANGE, nameOf, type Vnodes } from './vnodes.js'
 
-export interface Situation {
-  readonly cards: ReadonlyMap<string, Card>
-  readonly points: Points
+export interface PlanInput {
+  readonly statuses: ReadonlyMap<string, KvMemberStatus>
+  readonly vnodes: Vnodes
   /** The members that have been down for `replaceAfter`. */
   readonly overdue: readonly string[]
   /** The members that an operator has given up. */
@@ -36,11 +36,11 @@ export interface Situation {
 
 type Members = RingState['members']
 
-export function foundRing(id: string, copies: number, situation: Situation): RingState {
-  const { cards, points, version } = situation
-  const founders = [...cards.keys()].sort()
+export function initialRing(id: string, copies: number, input: PlanInput): RingState {
+  const { statuses, vnodes, version } = input
+  const founders = [...statuses.keys()].sort()
   const members = Object.fromEntries(founders.map((one) => [one, { state: 'active' } as const]))
-  const wanted = (range: number): string[] => points.clockwise(range, founders).slice(0, copies)
+  const wanted = (range: number): string[] => vnodes.clockwise(range, founders).slice(0, copies)
   const placements = groupBy(EVERY_RANGE, wanted).map(([replicas, ranges]) => {
     return { ranges, replicas, since: version, fenced: version }
   })
@@ -48,23 +48,23 @@ export function foundRing(id: string, copies: number, situation: Situation): Rin
 }
 
 /** Nothing, if the ring is to stay as it is. */
-export function planRing(ring: RingState, situation: Situation): RingState | undefined {
-  const members = standings(ring, situation)
-  const copies = agreedCopies(members, situation) ?? ring.copies
-  const planner = new Planner(members, copies, situation)
+export function planRing(ring: RingState, input: PlanInput): RingState | undefined {
+  const members = nextMemberStates(ring, input)
+  const copies = agreedCopies(members, input) ?? ring.copies
+  const planner = new Planner(members, copies, input)
   const advanced = ring.placements.flatMap((placement) => planner.advance(placement))
-  const placements = advanced.some(({ move }) => move) ? advanced : united(advanced, situation)
+  const placements = advanced.some(({ move }) => move) ? advanced : mergePlacements(advanced, input)
   const listed = Object.entries(members).filter(
     ([member, { state }]) =>
       placements.some((placement) => involves(placement, member)) ||
-      !(state === 'gone' || situation.cards.get(member)?.intent === 'emptied'),
+      !(state === 'gone' || input.statuses.get(member)?.intent === 'emptied'),
   )
   const next = { ...ring, copies, members: Object.fromEntries(listed), placements }
-  return isDeepStrictEqual(next, ring) ? undefined : { ...next, version: situation.version }
+  return isDeepStrictEqual(next, ring) ? undefined : { ...next, version: input.version }
 }
 
 /** Moves split placements. Those with the same replicas become one again. */
-function united(placements: readonly Placement[], { version }: Situation): Placement[] {
+function mergePlacements(placements: readonly Placement[], { version }: PlanInput): Placement[] {
   return groupBy(placements, ({ replicas }) => replicas).map(([replicas, parts]) => {
     if (parts.length === 1) return parts[0] as Placement
     const ranges = parts.flatMap(({ ranges }) => ranges).sort((a, b) => a - b)
@@ -77,12 +77,12 @@ function united(placements: readonly Placement[], { version }: Situation): Place
   })
 }
 
-function standings(ring: RingState, situation: Situation): Members {
-  const { cards, overdue, forgotten, now } = situation
-  const members: Record<string, Standing> = { ...ring.members }
-  const namesUp = new Set([...cards.keys()].map(nameOf))
+function nextMemberStates(ring: RingState, input: PlanInput): Members {
+  const { statuses, overdue, forgotten, now } = input
+  const members: Record<string, MemberState> = { ...ring.members }
+  const namesUp = new Set([...statuses.keys()].map(nameOf))
   for (const [member, standing] of Object.entries(members)) {
-    if (cards.has(member) || standing.state === 'gone') continue
+    if (statuses.has(member) || standing.state === 'gone') continue
     // One whose name is up with another disk is replaced at once, but its own may yet be put back.
     const replaced = overdue.includes(member) || namesUp.has(nameOf(member))
     const dispensable =
@@ -90,7 +90,7 @@ function standings(ring: RingState, situation: Situation): Members {
     if (forgotten.includes(member) || dispensable) members[member] = { state: 'gone' }
     else if (replaced && standing.state !== 'away') members[member] = { state: 'away', since: now }
   }
-  for (const { member, intent } of cards.values()) {
+  for (const { member, intent } of statuses.values()) {
     if (intent === 'staying') members[member] = { state: 'active' }
     else if (member in members) members[member] = { state: 'leaving' }
   }
@@ -98,43 +98,43 @@ function standings(ring: RingState, situation: Situation): Members {
 }
 
 /** The number of copies changes once every active member has been started with the new one. */
-function agreedCopies(members: Members, { cards }: Situation): number | undefined {
+function agreedCopies(members: Members, { statuses }: PlanInput): number | undefined {
   const active = Object.keys(members).filter((member) => members[member]?.state === 'active')
-  const wishes = new Set(active.map((member) => cards.get(member)?.copies))
+  const wishes = new Set(active.map((member) => statuses.get(member)?.copies))
   return wishes.size === 1 ? [...wishes][0] : undefined
 }
 
 class Planner {
   readonly #members: Members
   readonly #copies: number
-  readonly #situation: Situation
+  readonly #input: PlanInput
   readonly #active: string[]
   readonly #up: string[]
 
-  constructor(members: Members, copies: number, situation: Situation) {
+  constructor(members: Members, copies: number, input: PlanInput) {
     this.#members = members
     this.#copies = copies
-    this.#situation = situation
+    this.#input = input
     this.#active = Object.keys(members).filter((member) => this.#is(member, 'active'))
-    this.#up = [...situation.cards.keys()]
+    this.#up = [...input.statuses.keys()]
   }
 
   advance(placement: Placement): Placement[] {
     const { ranges, replicas, move, fenced } = placement
-    const { version: since, cards } = this.#situation
+    const { version: since, statuses } = this.#input
     const left = replicas.filter((member) => !this.#is(member, 'gone'))
-    if (!meetsEveryMajority(placement, left)) return this.#salvage(placement, left)
+    if (!meetsEveryMajority(placement, left)) return this.#recover(placement, left)
     if (move === undefined) return this.#begin(placement)
     const newcomers = newcomersOf(placement)
     const done = move.to.filter((member) =>
-      cards.get(member)?.caughtUp.includes(stageOf(placement)),
+      statuses.get(member)?.caughtUp.includes(stageOf(placement)),
     )
     const copied = newcomers.every((member) => done.includes(member))
     const finished = move.pooling ? done.length === move.to.length : isMajority(move.to, done)
     if (move.joint && copied && finished) {
       return [{ ranges, replicas: move.to, since, fenced }]
     }
-    if (this.#isPointless(placement, move)) return [{ ranges, replicas, since, fenced }]
+    if (this.#shouldAbort(placement, move)) return [{ ranges, replicas, since, fenced }]
     if (move.pooling) return [placement]
     // A joint range needs more replicas to be up, so it is joint only while it can finish.
     const joint = this.#canFinish(placement, move.to) && (move.joint || copied)
@@ -142,7 +142,7 @@ class Planner {
     return [{ ranges, replicas, since, fenced: joint ? since : fenced, move: { ...move, joint } }]
   }
 
-  #isPointless(placement: Placement, { to, pooling }: Move): boolean {
+  #shouldAbort(placement: Placement, { to, pooling }: Move): boolean {
     // Should the replicas that are down be forgotten, a newcomer may have the last copy of a write.
     if (!meetsEveryMajority(placement, this.#up)) return false
     if (pooling) return to.some((member) => this.#isLost(member))
@@ -156,7 +156,7 @@ class Planner {
 
   #begin(placement: Placement): Placement[] {
     const { replicas, fenced } = placement
-    const { version: since } = this.#situation
+    const { version: since } = this.#input
     const staying: number[] = []
     const moving: Placement[] = []
     for (const [to, ranges] of groupBy(placement.ranges, (range) =>
@@ -172,8 +172,8 @@ class Planner {
   }
 
   /** What only the forgotten replicas had is lost. The range goes on with what the others have. */
-  #salvage(placement: Placement, left: string[]): Placement[] {
-    const { version: since } = this.#situation
+  #recover(placement: Placement, left: string[]): Placement[] {
+    const { version: since } = this.#input
     const { ranges, move } = placement
     const to = [...left, ...newcomersOf(placement).filter((one) => !this.#isLost(one))].sort()
     if (to.length === 1) return [{ ranges, replicas: to, since, fenced: since }]
@@ -189,7 +189,7 @@ class Planner {
 
   /** A replica that is away stays one unless another node can take its place. */
   #wanted(range: number, replicas: readonly string[]): string[] {
-    const wanted = this.#situation.points.clockwise(range, this.#active).slice(0, this.#copies)
+    const wanted = this.#input.vnodes.clockwise(range, this.#active).slice(0, this.#copies)
     for (const member of replicas) {
       if (wanted.length === this.#copies || !this.#is(member, 'away')) continue
       if (!wanted.some((other) => nameOf(other) === nameOf(member))) wanted.push(member)
@@ -210,7 +210,7 @@ class Planner {
     return this.#is(member, 'away') || this.#is(member, 'gone')
   }
 
-  #is(member: string, state: Standing['state']): boolean {
+  #is(member: string, state: MemberState['state']): boolean {
     return this.#members[member]?.state === state
   }
 }

@@ -7,14 +7,14 @@
 // If the ring in the store has data too, its member gives way, and keeps its own data untouched.
 
 import { appContext } from '../../../kit/index.js'
-import type { Worker } from '../worker.js'
+import type { ReplicaWorker } from '../worker.js'
 import { askLeader } from './controller.js'
 import { Ring } from './ring.js'
 
 const RETRY_MS = 100
 const DIVIDED_MS = 1000
 
-export async function followMerges({ self, replica }: Worker): Promise<never> {
+export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, view, runtime } = replica
   const store = appContext(runtime).store
   let moves = 0
@@ -35,26 +35,30 @@ export async function followMerges({ self, replica }: Worker): Promise<never> {
     if (atHome) storage.suspended = false
     const unproven = storage.ring !== undefined && storage.cluster === undefined
     let inDoubt =
-      !storage.used && (unproven || storage.suspended || replica.foreign || view.divided)
+      !storage.used && (unproven || storage.suspended || replica.hasOtherRing || view.seesOtherRing)
     const ring = inDoubt ? await askLeader(self, 'settle') : undefined
     if (ring && moves === movesBefore && cluster !== undefined) {
       inDoubt = false
       storage.suspended = false
       if (!storage.used) {
-        replica.goBy(ring as string)
+        replica.switchToRing(ring as string)
         storage.noteCluster(cluster)
       }
     }
-    if (view.divided) await giveWay({ self, replica })
-    await view.bell.wait(self, heard, inDoubt ? RETRY_MS : view.divided ? DIVIDED_MS : undefined)
+    if (view.seesOtherRing) await giveWay({ self, replica })
+    await view.bell.wait(
+      self,
+      heard,
+      inDoubt ? RETRY_MS : view.seesOtherRing ? DIVIDED_MS : undefined,
+    )
   }
 }
 
-async function giveWay({ self, replica }: Worker): Promise<void> {
+async function giveWay({ self, replica }: ReplicaWorker): Promise<void> {
   const { storage, view } = replica
   replica.announce()
-  if (!storage.used || replica.foreign || view.rivals.length === 0) return
+  if (!storage.used || replica.hasOtherRing || view.otherUsedRings.length === 0) return
   const text = await askLeader(self, 'settle')
-  const ring = text ? new Ring(text as string, view.points) : undefined
-  if (ring !== undefined && view.rivals.includes(ring.state.id)) view.take(ring)
+  const ring = text ? new Ring(text as string, view.vnodes) : undefined
+  if (ring !== undefined && view.otherUsedRings.includes(ring.state.id)) view.replaceRing(ring)
 }

@@ -1,6 +1,6 @@
 // Who keeps which ranges. The ring's leader writes it, and every member keeps a copy on its disk.
 
-import { type Points, RANGES } from './vnodes.js'
+import { RANGES, type Vnodes } from './vnodes.js'
 
 /** Its JSON is part of the disk format. */
 export interface RingState {
@@ -8,11 +8,11 @@ export interface RingState {
   readonly id: string
   readonly version: number
   readonly copies: number
-  readonly members: Readonly<Record<string, Standing>>
+  readonly members: Readonly<Record<string, MemberState>>
   readonly placements: readonly Placement[]
 }
 
-export type Standing =
+export type MemberState =
   | { readonly state: 'active' | 'leaving' }
   /** Down for so long that others take its ranges. `since` is on the wall clock. */
   | { readonly state: 'away'; readonly since: number }
@@ -42,14 +42,14 @@ export interface Move {
 export class Ring {
   readonly text: string
   readonly state: RingState
-  readonly #points: Points
+  readonly #vnodes: Vnodes
   readonly #placements = new Array<Placement>(RANGES)
   readonly #orders = new Array<string[] | undefined>(RANGES)
 
-  constructor(text: string, points: Points) {
+  constructor(text: string, vnodes: Vnodes) {
     this.text = text
     this.state = JSON.parse(text)
-    this.#points = points
+    this.#vnodes = vnodes
     for (const placement of this.state.placements) {
       for (const range of placement.ranges) this.#placements[range] = placement
     }
@@ -61,7 +61,7 @@ export class Ring {
 
   /** The range's replicas, in the order in which they coordinate it. */
   orderOf(range: number): readonly string[] {
-    this.#orders[range] ??= this.#points.clockwise(range, this.placementOf(range).replicas)
+    this.#orders[range] ??= this.#vnodes.clockwise(range, this.placementOf(range).replicas)
     return this.#orders[range]
   }
 }

@@ -2,11 +2,11 @@
 
 import { hash } from 'node:crypto'
 
-/** The ring is cut into equal arcs, and the keys of one arc, a range, stay together. */
+/** The ring is cut into equal arcs, and the keys of one range, a range, stay together. */
 export const RANGES = 256
 export const EVERY_RANGE: readonly number[] = Array.from({ length: RANGES }, (_, range) => range)
 
-const ARC = 2 ** 32 / RANGES
+const RANGE_WIDTH = 2 ** 32 / RANGES
 /** Each gives a node sixteen points. */
 const HASHES_PER_NODE = 64
 
@@ -20,7 +20,7 @@ export function nameOf(member: string): string {
 }
 
 /** The virtual nodes of each name. */
-export class Points {
+export class Vnodes {
   readonly #distances = new Map<string, Float64Array>()
 
   /** In the order in which a walk from the start of the range meets their nodes. */
@@ -38,11 +38,14 @@ export class Points {
       const points = hash('sha512', `${nameOf(member)}/${round}`, 'buffer')
       for (let offset = 0; offset < points.length; offset += 4) {
         const range = points[offset] as number
-        distances[range] = Math.min(distances[range] as number, points.readUInt32BE(offset) % ARC)
+        distances[range] = Math.min(
+          distances[range] as number,
+          points.readUInt32BE(offset) % RANGE_WIDTH,
+        )
       }
     }
     for (let step = 2 * RANGES - 1; step >= 0; step--) {
-      const beyond = ARC + (distances[(step + 1) % RANGES] as number)
+      const beyond = RANGE_WIDTH + (distances[(step + 1) % RANGES] as number)
       distances[step % RANGES] = Math.min(distances[step % RANGES] as number, beyond)
     }
     this.#distances.set(member, distances)

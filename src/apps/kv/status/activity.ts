@@ -1,13 +1,19 @@
 // What a member has done lately, for operators. It keeps no values.
 
 import type { Clock } from '../../../kit/index.js'
-import { type Answer, isRefusal, type Kind, type Level, type Request } from '../requests.js'
+import {
+  isRefusal,
+  type KvAnswer,
+  type KvRequest,
+  type Level,
+  type RequestKind,
+} from '../requests.js'
 
 export const HISTORY_LENGTH = 10
 
 export interface HistoryEntry {
   readonly node: string
-  readonly operation: Kind
+  readonly operation: RequestKind
   readonly key: string
   readonly level: Level
   /** On the node's wall clock. */
@@ -48,7 +54,7 @@ export class Activity {
     return [...this.#history]
   }
 
-  record({ kind, key, level }: Request, answer: Answer): void {
+  record({ kind, key, level }: KvRequest, answer: KvAnswer): void {
     if (kind === 'share') return
     const outcome = isRefusal(answer) ? answer.code : 'ok'
     if (kind === 'get') this.counters.reads++

@@ -10,15 +10,15 @@ import {
   type Runtime,
 } from '../../../kit/index.js'
 import { tryCall } from '../requests.js'
-import { type Card, View } from '../ring/membership.js'
-import { isQuorum, newcomersOf, type Ring, type Standing } from '../ring/ring.js'
+import { type KvMemberStatus, MembershipView } from '../ring/membership.js'
+import { isQuorum, type MemberState, newcomersOf, type Ring } from '../ring/ring.js'
 import { EVERY_RANGE, nameOf, RANGES } from '../ring/vnodes.js'
-import { depthAfter, LEAST_DEPTH, type Listing } from '../scan-page.js'
+import { depthAfter, type KeyListing, LEAST_DEPTH } from '../scan-page.js'
 import { valueIn } from '../storage/record.js'
 import { HISTORY_LENGTH, type HistoryEntry } from './activity.js'
 import { type MemberReport, reportOf } from './report.js'
 
-const PATIENCE_MS = 1000
+const TIMEOUT_MS = 1000
 const RETRY_MS = 100
 
 export interface KvStatus {
@@ -27,7 +27,7 @@ export interface KvStatus {
   readonly members: readonly (Partial<MemberReport> & {
     readonly name: string
     readonly up: boolean
-    readonly state: Standing['state']
+    readonly state: MemberState['state']
     /** The part of all keys that it has a copy of. */
     readonly share: number
   })[]
@@ -43,10 +43,10 @@ export async function kvStatus(ctx: Context, options?: CallOptions): Promise<KvS
   const context = contextOf(ctx)
   const view = await filledView(context)
   const reports = new Map<string, MemberReport | undefined>()
-  const terms = { timeout: PATIENCE_MS, ...options }
+  const resolved = { timeout: TIMEOUT_MS, ...options }
   await Promise.all(
-    [...view.cards.values()].map(async ({ member, pid }) => {
-      reports.set(member, await tryCall(context, pid, 'report', undefined, terms))
+    [...view.statuses.values()].map(async ({ member, pid }) => {
+      reports.set(member, await tryCall(context, pid, 'report', undefined, resolved))
     }),
   )
   return view.ring && statusOf(view.ring, view.reached, reports)
@@ -54,19 +54,23 @@ export async function kvStatus(ctx: Context, options?: CallOptions): Promise<KvS
 
 /** As this node's member sees it, with no report but its own. Nothing, if none runs here. */
 export function localKvStatus(runtime: Runtime): KvStatus | undefined {
-  const view = runtime.lookUp(View)
-  if (view?.own === undefined || view.ring === undefined) return undefined
-  return statusOf(view.ring, view.reached, new Map([[view.own.member, reportOf(view.own)]]))
+  const view = runtime.lookUp(MembershipView)
+  if (view?.localReplica === undefined || view.ring === undefined) return undefined
+  return statusOf(
+    view.ring,
+    view.reached,
+    new Map([[view.localReplica.member, reportOf(view.localReplica)]]),
+  )
 }
 
 /** The keys on one node's disk, in order. */
 export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[string, unknown]> {
   const context = contextOf(ctx)
-  const { pid } = cardOf(await filledView(context), node)
+  const { pid } = statusOn(await filledView(context), node)
   let depth = LEAST_DEPTH
   for (let from: string | undefined = ''; from !== undefined; ) {
     const request = { prefix: '', from, ranges: EVERY_RANGE, depth }
-    const listing = (await context.call(pid, 'list', request)) as Listing | undefined
+    const listing = (await context.call(pid, 'list', request)) as KeyListing | undefined
     if (listing === undefined) {
       throw new RookeryError('refused', `${node} cannot list its keys just now; try again`)
     }
@@ -79,12 +83,12 @@ export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[str
   }
 }
 
-/** The last ten reads and writes that the node carried out, or that any did. Oldest first. */
+/** The last ten reads and writes that the node reached out, or that any did. Oldest first. */
 export async function kvHistory(ctx: Context, node?: string): Promise<HistoryEntry[]> {
   const context = contextOf(ctx)
   const view = await filledView(context)
-  const cards = node === undefined ? [...view.cards.values()] : [cardOf(view, node)]
-  const histories = await Promise.all(cards.map(({ pid }) => context.call(pid, 'history')))
+  const statuses = node === undefined ? [...view.statuses.values()] : [statusOn(view, node)]
+  const histories = await Promise.all(statuses.map(({ pid }) => context.call(pid, 'history')))
   const entries = (histories as HistoryEntry[][]).flat()
   if (node === undefined) entries.sort((a, b) => a.time - b.time)
   return entries.slice(-HISTORY_LENGTH)
@@ -113,7 +117,7 @@ export async function forgetKvNodes(
       const message = `the KV ring could not be changed in time; it takes a majority of the cluster`
       throw new RookeryError('noQuorum', message)
     }
-    const pid = [...view.cards.values()][0]?.pid
+    const pid = [...view.statuses.values()][0]?.pid
     await tryCall(context, pid, 'forget', members, { timeout }).catch(() => {})
     await view.bell.waitAsUser(context, view.bell.rings, RETRY_MS, options?.signal)
     members = absentMembers(view, names)
@@ -121,27 +125,27 @@ export async function forgetKvNodes(
   return forgotten
 }
 
-function absentMembers({ ring, cards }: View, names: readonly string[]): string[] {
+function absentMembers({ ring, statuses }: MembershipView, names: readonly string[]): string[] {
   return Object.entries(ring?.state.members ?? {})
-    .filter(([member, { state }]) => state !== 'gone' && !cards.has(member))
+    .filter(([member, { state }]) => state !== 'gone' && !statuses.has(member))
     .map(([member]) => member)
     .filter((member) => names.includes(nameOf(member)))
 }
 
-async function filledView(context: BaseContext): Promise<View> {
-  const view = context.runtime.demand(View)
+async function filledView(context: BaseContext): Promise<MembershipView> {
+  const view = context.runtime.demand(MembershipView)
   const { clock } = context.runtime.env
-  const deadline = clock.monotonic() + PATIENCE_MS
+  const deadline = clock.monotonic() + TIMEOUT_MS
   while (!view.complete && clock.monotonic() < deadline) {
     await view.bell.waitAsUser(context, view.bell.rings, RETRY_MS)
   }
   return view
 }
 
-function cardOf({ cards }: View, node: string): Card {
-  const card = [...cards.values()].find(({ member }) => nameOf(member) === node)
-  if (card !== undefined) return card
-  const known = [...cards.keys()].map(nameOf).sort().join(', ')
+function statusOn({ statuses }: MembershipView, node: string): KvMemberStatus {
+  const status = [...statuses.values()].find(({ member }) => nameOf(member) === node)
+  if (status !== undefined) return status
+  const known = [...statuses.keys()].map(nameOf).sort().join(', ')
   const others = known === '' ? 'nor on any other node in reach' : `but on ${known}`
   throw new RookeryError('notFound', `no KvServer is up on ${quote(node)}, ${others}`)
 }
@@ -162,7 +166,7 @@ function statusOf(
     members: listed.map((member) => ({
       name: nameOf(member),
       up: up.includes(member),
-      state: (members[member] as Standing).state,
+      state: (members[member] as MemberState).state,
       share: rangesWhere(({ replicas }) => replicas.includes(member)) / RANGES,
       ...reports.get(member),
     })),

@@ -2,7 +2,7 @@
 
 import type { Replica } from '../replica.js'
 import { newcomersOf } from '../ring/ring.js'
-import { KEYS, TOMBSTONES, UNSHARED } from '../storage/range-digest.js'
+import { HINTS, KEYS, TOMBSTONES } from '../storage/range-digest.js'
 import type { Counters } from './activity.js'
 
 export interface MemberReport {
@@ -16,20 +16,26 @@ export interface MemberReport {
   readonly incoming: { readonly done: number; readonly keys: number }
 }
 
-export function reportOf({ storage, activity, copied, full, member }: Replica): MemberReport {
-  const { tally, ring } = storage
+export function reportOf({
+  storage,
+  activity,
+  copied,
+  diskFull: full,
+  member,
+}: Replica): MemberReport {
+  const { digests, ring } = storage
   const incoming = (ring?.state.placements ?? [])
     .filter((placement) => newcomersOf(placement).includes(member))
     .flatMap(({ ranges }) => ranges)
   return {
-    keys: tally.total(KEYS),
-    tombstones: tally.total(TOMBSTONES),
-    unshared: tally.total(UNSHARED),
+    keys: digests.total(KEYS),
+    tombstones: digests.total(TOMBSTONES),
+    unshared: digests.total(HINTS),
     diskFull: full,
     counters: { ...activity.counters },
     incoming: {
       done: incoming.filter((range) => copied.has(range)).length,
-      keys: incoming.reduce((sum, range) => sum + tally.count(range, KEYS), 0),
+      keys: incoming.reduce((sum, range) => sum + digests.count(range, KEYS), 0),
     },
   }
 }

@@ -7,7 +7,7 @@ const MOST_PENDING_BYTES = 256 * 2 ** 20
 
 export interface Committer {
   /** The last chance to add to a commit. The commit waits for a promise, and fails with it. */
-  sealing(): Promise<void> | undefined
+  beforeCommit(): Promise<void> | undefined
   /** Everything that was not on disk has been dropped. */
   failed(error: Error): void
 }
@@ -74,7 +74,7 @@ export class GroupCommit {
   readonly #commit = (): void => {
     const batch = this.#open
     if (batch === undefined || this.#closed) return
-    const ready = this.#committer.sealing()
+    const ready = this.#committer.beforeCommit()
     this.#open = undefined
     this.#sealed = batch
     const written = ready?.then(() => this.#write(batch)) ?? this.#write(batch)

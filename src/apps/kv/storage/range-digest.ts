@@ -8,15 +8,15 @@ const LOW = 0
 const HIGH = 1
 export const KEYS = 2
 export const TOMBSTONES = 3
-export const UNSHARED = 4
+export const HINTS = 4
 const FIELDS = 5
 
-export type Count = typeof KEYS | typeof TOMBSTONES | typeof UNSHARED
+export type RangeCount = typeof KEYS | typeof TOMBSTONES | typeof HINTS
 
 /** The highest time seen, then five 32-bit numbers for each range, little-endian. */
-export const TALLY_BYTES = 8 + RANGES * FIELDS * 4
+export const DIGESTS_BYTES = 8 + RANGES * FIELDS * 4
 
-export class Tally {
+export class RangeDigests {
   readonly bytes: Buffer
   readonly #view: DataView
 
@@ -38,11 +38,11 @@ export class Tally {
     return (this.#get(range, HIGH) >>> 11) * 2 ** 32 + this.#get(range, LOW)
   }
 
-  count(range: number, what: Count): number {
+  count(range: number, what: RangeCount): number {
     return this.#get(range, what)
   }
 
-  total(what: Count): number {
+  total(what: RangeCount): number {
     let total = 0
     for (let range = 0; range < RANGES; range++) total += this.#get(range, what)
     return total
@@ -54,15 +54,15 @@ export class Tally {
 
   account(range: number, key: string, record: Buffer, sign: 1 | -1): void {
     const time = timeOf(record)
-    let low = stir(stir(1, time >>> 0, LOW_PRIME), time / 2 ** 32, LOW_PRIME)
-    let high = stir(stir(2, time >>> 0, HIGH_PRIME), time / 2 ** 32, HIGH_PRIME)
+    let low = mix(mix(1, time >>> 0, LOW_PRIME), time / 2 ** 32, LOW_PRIME)
+    let high = mix(mix(2, time >>> 0, HIGH_PRIME), time / 2 ** 32, HIGH_PRIME)
     for (let index = 0; index < key.length; index++) {
-      low = stir(low, key.charCodeAt(index), LOW_PRIME)
-      high = stir(high, key.charCodeAt(index), HIGH_PRIME)
+      low = mix(low, key.charCodeAt(index), LOW_PRIME)
+      high = mix(high, key.charCodeAt(index), HIGH_PRIME)
     }
     const epoch = epochOf(record)
-    this.add(range, LOW, sign * stir(stir(low, epoch, LOW_PRIME), high, LOW_PRIME))
-    this.add(range, HIGH, sign * stir(stir(high, epoch, HIGH_PRIME), low, HIGH_PRIME))
+    this.add(range, LOW, sign * mix(mix(low, epoch, LOW_PRIME), high, LOW_PRIME))
+    this.add(range, HIGH, sign * mix(mix(high, epoch, HIGH_PRIME), low, HIGH_PRIME))
     this.add(range, isTombstone(record) ? TOMBSTONES : KEYS, sign)
   }
 
@@ -74,7 +74,7 @@ export class Tally {
 const LOW_PRIME = 0x9e3779b1
 const HIGH_PRIME = 0x85ebca77
 
-function stir(state: number, input: number, prime: number): number {
+function mix(state: number, input: number, prime: number): number {
   const product = Math.imul(state ^ input, prime)
   return product ^ (product >>> 15)
 }

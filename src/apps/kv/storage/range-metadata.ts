@@ -9,21 +9,26 @@ export const FLOOR = 1
 /** 1 while the range's rows are left over from an earlier placement, and count for nothing. */
 export const OBSOLETE = 2
 /** In milliseconds. No tombstone of a later time has been dropped. */
-export const HORIZON = 3
+export const WATERMARK = 3
 
-export type Mark = typeof PROMISED | typeof FLOOR | typeof OBSOLETE | typeof HORIZON
+export type MetadataField = typeof PROMISED | typeof FLOOR | typeof OBSOLETE | typeof WATERMARK
 
-const MARK_BYTES = 6
-export const MARKS_BYTES = RANGES * 4 * MARK_BYTES
+const FIELD_BYTES = 6
+export const METADATA_BYTES = RANGES * 4 * FIELD_BYTES
 
-export function readMark(marks: Buffer, range: number, mark: Mark): number {
-  return marks.readUIntLE(offsetOf(range, mark), MARK_BYTES)
+export function readMetadata(row: Buffer, range: number, field: MetadataField): number {
+  return row.readUIntLE(offsetOf(range, field), FIELD_BYTES)
 }
 
-export function writeMark(marks: Buffer, range: number, mark: Mark, value: number): void {
-  marks.writeUIntLE(value, offsetOf(range, mark), MARK_BYTES)
+export function writeMetadata(
+  row: Buffer,
+  range: number,
+  field: MetadataField,
+  value: number,
+): void {
+  row.writeUIntLE(value, offsetOf(range, field), FIELD_BYTES)
 }
 
-function offsetOf(range: number, mark: Mark): number {
-  return (mark === HORIZON ? RANGES * 3 + range : range * 3 + mark) * MARK_BYTES
+function offsetOf(range: number, field: MetadataField): number {
+  return (field === WATERMARK ? RANGES * 3 + range : range * 3 + field) * FIELD_BYTES
 }

@@ -63,6 +63,6 @@ export function isSameWrite(record: Buffer, other: Buffer): boolean {
 }
 
 /** A write at ONE has no epoch yet. It counts if it was made later than the record. */
-export function prevails(unshared: Buffer, record: Buffer | undefined): boolean {
-  return record === undefined || timeOf(unshared) > timeOf(record)
+export function hintWins(hint: Buffer, record: Buffer | undefined): boolean {
+  return record === undefined || timeOf(hint) > timeOf(record)
 }

@@ -3,12 +3,12 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
 import {
-  answerAll,
+  ACCEPT,
   CONFIRM,
   DISK_FULL,
-  FENCE,
+  PREPARE,
   READ,
-  WRITE,
+  voteOnAll,
 } from '../../../../dist/apps/kv/paxos/acceptor.js'
 import { GroupCommit } from '../../../../dist/apps/kv/storage/group-commit.js'
 import { PROMISED } from '../../../../dist/apps/kv/storage/range-metadata.js'
@@ -18,18 +18,18 @@ import { HOUR, place, RANGE, record, withMembers } from '../../../support/apps/k
 /** 'yes', or the number with which the member refuses. */
 async function vote({ storage }, step, epoch, since = 1) {
   const question = [step, RANGE, since, epoch, 'key', record(epoch, 1, 'written')]
-  const [answer] = await answerAll(storage, question)
+  const [answer] = await voteOnAll(storage, question)
   return typeof answer === 'number' ? answer : 'yes'
 }
 
 test(
   'a replica promises an epoch once, and then refuses every lower one',
   withMembers(async ({ a }) => {
-    assert.equal(await vote(a, FENCE, 5), 'yes')
-    assert.equal(await vote(a, FENCE, 5), 5)
-    for (const step of [FENCE, CONFIRM, READ, WRITE]) assert.equal(await vote(a, step, 4), 5)
+    assert.equal(await vote(a, PREPARE, 5), 'yes')
+    assert.equal(await vote(a, PREPARE, 5), 5)
+    for (const step of [PREPARE, CONFIRM, READ, ACCEPT]) assert.equal(await vote(a, step, 4), 5)
     assert.equal(a.stored(), undefined)
-    for (const step of [CONFIRM, READ, WRITE]) assert.equal(await vote(a, step, 5), 'yes')
+    for (const step of [CONFIRM, READ, ACCEPT]) assert.equal(await vote(a, step, 5), 'yes')
   }),
 )
 
@@ -38,7 +38,7 @@ test(
   withMembers(async ({ a, b }) => {
     await vote(a, READ, 7)
     await b.plant(record(7, 1, 'copied'), 'other key')
-    for (const member of [a, b]) assert.equal(await vote(member, WRITE, 6), 7)
+    for (const member of [a, b]) assert.equal(await vote(member, ACCEPT, 6), 7)
   }),
 )
 
@@ -49,12 +49,12 @@ test(
     const accepted = async (step) => {
       const versions = []
       for (const since of [2, 3, 4, 5, 6]) {
-        if ((await vote(a, step, a.mark(PROMISED) + 1, since)) === 'yes') versions.push(since)
+        if ((await vote(a, step, a.metadata(PROMISED) + 1, since)) === 'yes') versions.push(since)
       }
       return versions
     }
-    assert.deepEqual(await accepted(FENCE), [5])
-    for (const step of [CONFIRM, READ, WRITE]) assert.deepEqual(await accepted(step), [3, 4, 5])
+    assert.deepEqual(await accepted(PREPARE), [5])
+    for (const step of [CONFIRM, READ, ACCEPT]) assert.deepEqual(await accepted(step), [3, 4, 5])
   }),
 )
 
@@ -63,13 +63,13 @@ test(
   withMembers(async ({ a, staysPending }) => {
     const ahead = (a.node.now() + HOUR) * 1000
     a.disk.stall()
-    const votes = answerAll(a.storage, [WRITE, RANGE, 1, 3, 'key', record(3, ahead, 'refused')])
+    const votes = voteOnAll(a.storage, [ACCEPT, RANGE, 1, 3, 'key', record(3, ahead, 'refused')])
     await staysPending(votes)
     a.disk.failures = 1
     a.disk.resume()
     assert.deepEqual(await votes, [DISK_FULL])
     assert.deepEqual(
-      [a.stored(), a.mark(PROMISED), a.storage.tally.digestOf(RANGE)],
+      [a.stored(), a.metadata(PROMISED), a.storage.digests.digestOf(RANGE)],
       [undefined, 0, 0],
     )
     assert.ok(a.storage.nextTime() > ahead)
@@ -101,7 +101,7 @@ test(
     a.storage.raiseFloor(RANGE, 5, horizon)
     assert.ok(a.storage.nextTime() > horizon * 1000)
     await a.plant(record(4, 1, 'deleted long ago'))
-    const votes = await answerAll(a.storage, [READ, RANGE, 1, 6, 'key', undefined])
+    const votes = await voteOnAll(a.storage, [READ, RANGE, 1, 6, 'key', undefined])
     assert.deepEqual(votes, [record(5, horizon * 1000)])
   }),
 )
@@ -121,10 +121,10 @@ test(
 test(
   'a write at ONE stays in the outbox when an earlier one of its key has been shared',
   withMembers(async ({ a: { storage } }) => {
-    storage.addUnshared(RANGE, 'key', record(0, 2, 'later'))
-    storage.removeUnshared(RANGE, 'key', 1)
+    storage.addHint(RANGE, 'key', record(0, 2, 'later'))
+    storage.removeHint(RANGE, 'key', 1)
     await storage.flushed()
-    assert.equal(timeOf(storage.unshared(RANGE, 'key')), 2)
+    assert.equal(timeOf(storage.hint(RANGE, 'key')), 2)
   }),
 )
 
@@ -134,7 +134,7 @@ test(
     await place([c], { replicas: [a, b, d], since: 2 })
     await place([d], { replicas: [a, b], since: 2, move: { to: [a, b, d], joint: false } })
     await place([c, d], { replicas: [a, b], since: 4, move: { to: [c, d], joint: true } })
-    for (const member of [c, d]) assert.equal(await vote(member, FENCE, 1, 4), 0)
+    for (const member of [c, d]) assert.equal(await vote(member, PREPARE, 1, 4), 0)
   }),
 )
 
@@ -150,7 +150,7 @@ function committing() {
   const rows = new GroupCommit(
     table,
     { setImmediate: (turn) => turns.push(turn) },
-    { sealing() {}, failed() {} },
+    { beforeCommit() {}, failed() {} },
   )
   const settle = async () => {
     await new Promise(setImmediate)

@@ -15,7 +15,7 @@ const anHourAhead = ({ node }) => (node.now() + HOUR) * 1000
 test(
   'nothing is written under an epoch that no majority has promised',
   withMembers(async ({ network, a, b, c }) => {
-    network.lose({ what: 'fence' })
+    network.lose({ what: 'prepare' })
     assert.equal(await a.put(1, BRIEFLY), 'noQuorum')
     for (const member of [a, b, c]) assert.equal(member.stored(), undefined)
   }),
@@ -58,7 +58,7 @@ test(
   'a write that reached only the coordinator is not read until a majority has it',
   withMembers(async ({ network, a, b }) => {
     await a.put(1, ALL)
-    const loss = network.lose({ what: 'write' })
+    const loss = network.lose({ what: 'accept' })
     assert.equal(await a.put(2, BRIEFLY), 'unknownOutcome')
     loss.end()
     const read = await a.get()
@@ -114,7 +114,7 @@ test(
 test(
   'an insert whose votes are lost again and again finds its own write, and succeeds',
   withMembers(async ({ network, a }) => {
-    const loss = network.loseReply({ what: 'write' })
+    const loss = network.loseReply({ what: 'accept' })
     const insert = a.request('insert', 1)
     await loss.hit(6)
     loss.end()
@@ -125,7 +125,7 @@ test(
 test(
   'a write that another coordinator has read and overwritten is not made a second time',
   withMembers(async ({ network, a, b }) => {
-    const loss = network.loseReply({ from: a, what: 'write' })
+    const loss = network.loseReply({ from: a, what: 'accept' })
     const put = a.put(1)
     await loss.hit()
     const delay = network.delay({ from: a })
@@ -146,7 +146,7 @@ for (const [how, outcome] of [
     withMembers(async ({ network, a, b }) => {
       await a.put(1, ALL)
       a.disk.failures = Number.POSITIVE_INFINITY
-      network.loseReply({ what: 'write' }, outcome)
+      network.loseReply({ what: 'accept' }, outcome)
       assert.deepEqual([await a.put(2), b.stored()], ['unknownOutcome', 2])
     }),
   )
@@ -156,7 +156,7 @@ test(
   'a write that only the own disk has may still happen, though no other replica was asked',
   withMembers(async ({ a, b, c }) => {
     await a.put(1, ALL)
-    for (const { member } of [b, c]) a.view.cards.delete(member)
+    for (const { member } of [b, c]) a.view.statuses.delete(member)
     assert.deepEqual([await a.put(2, BRIEFLY), a.stored()], ['unknownOutcome', 2])
   }),
 )
@@ -165,7 +165,7 @@ test(
   'a write that every disk refuses the second time may have happened the first time',
   withMembers(async ({ sim, network, a, b, c }) => {
     await a.put(1, ALL)
-    const loss = network.loseReply({ what: 'write' })
+    const loss = network.loseReply({ what: 'accept' })
     const reads = network.delayReply({ what: 'read' })
     const put = a.put(2)
     await reads.hit(2)
@@ -181,7 +181,7 @@ for (const kind of ['put', 'insert']) {
   test(
     `${kind} at ALL is answered only once every replica has it, also across a change of epoch`,
     withMembers(async ({ network, a, b, c, staysPending }) => {
-      const loss = network.lose({ to: c, what: 'write' })
+      const loss = network.lose({ to: c, what: 'accept' })
       const write = a.request(kind, 1, ALL)
       await staysPending(write)
       const reads = network.delayReply({ from: a, to: c, what: 'read' })
@@ -197,30 +197,30 @@ for (const kind of ['put', 'insert']) {
 }
 
 test(
-  'nothing is written under a burnt epoch',
+  'nothing is written under a reserved epoch',
   withMembers(async ({ a }) => {
-    const burnt = a.coordinator.burnEpoch(RANGE)
-    await burnt.heardByAll
+    const reserved = a.coordinator.reserveEpoch(RANGE)
+    await reserved.allReplied
     await a.put(1)
-    assert.ok(epochOn(a) > burnt.epoch)
+    assert.ok(epochOn(a) > reserved.number)
   }),
 )
 
 test(
-  'a turn whose tenure ends during its read writes under a later epoch',
+  'a turn whose epoch ends during its read writes under a later epoch',
   withMembers(async ({ network, a, b, c }) => {
     network.lose({ to: c })
     const reads = network.delayReply({ what: 'read' })
     const insert = a.request('insert', 1)
     await reads.hit()
-    const fences = network.lose({ what: 'fence' })
-    const burnt = a.coordinator.burnEpoch(RANGE)
-    await burnt.heardByAll
+    const fences = network.lose({ what: 'prepare' })
+    const reserved = a.coordinator.reserveEpoch(RANGE)
+    await reserved.allReplied
     fences.end()
-    const writes = network.delayReply({ what: 'write' })
+    const writes = network.delayReply({ what: 'accept' })
     reads.end()
     await writes.hit()
-    assert.ok(epochOn(b) > burnt.epoch)
+    assert.ok(epochOn(b) > reserved.number)
     writes.end()
     assert.equal(await insert, 'ok')
   }),
@@ -231,9 +231,9 @@ test(
   withMembers(async ({ network, a }) => {
     network.lose({})
     a.disk.failures = 1
-    const first = a.coordinator.burnEpoch(RANGE)
-    await first.heardByAll
-    assert.ok(a.coordinator.burnEpoch(RANGE).epoch > first.epoch)
+    const first = a.coordinator.reserveEpoch(RANGE)
+    await first.allReplied
+    assert.ok(a.coordinator.reserveEpoch(RANGE).number > first.number)
   }),
 )
 
@@ -265,8 +265,8 @@ test(
   'a write at ONE that was deleted stays so under a coordinator that lacks only the floor',
   withMembers(async ({ a, b, c }) => {
     for (const { storage } of [b, c]) storage.raiseFloor(RANGE, 1, 10)
-    const { heardByAll } = a.coordinator.tenureOf(RANGE)
-    await heardByAll
+    const { allReplied } = a.coordinator.epochFor(RANGE)
+    await allReplied
     await a.request('share', record(0, 5000, 'deleted'))
     assert.equal(await a.get(), undefined)
   }),
@@ -291,8 +291,8 @@ test(
     await c.plant(record(1, time, 'earlier'))
     const cut = network.lose({ to: c })
     await a.get({ key: 'other key' })
-    await a.coordinator.burnEpoch(RANGE).heardByAll
-    await a.coordinator.tenureOf(RANGE).heardByAll
+    await a.coordinator.reserveEpoch(RANGE).allReplied
+    await a.coordinator.epochFor(RANGE).allReplied
     cut.end()
     network.lose({ to: b })
     assert.equal(await a.request('update', 'later', { expected: 'earlier' }), 'ok')

@@ -29,8 +29,8 @@ test('histories under crashes, cuts, pauses, joins and wrong clocks are lineariz
 })
 
 test('the checker rejects a history of replicas that keep no promise', async () => {
-  const { mark } = Storage.prototype
-  Storage.prototype.mark = function (range, which) {
+  const { metadata: mark } = Storage.prototype
+  Storage.prototype.metadata = function (range, which) {
     return which === PROMISED ? 0 : mark.call(this, range, which)
   }
   try {
@@ -39,7 +39,7 @@ test('the checker rejects a history of replicas that keep no promise', async () 
     }
     await assert.rejects(sweep, /not linearizable/)
   } finally {
-    Storage.prototype.mark = mark
+    Storage.prototype.metadata = mark
   }
 })
 

@@ -4,8 +4,8 @@ import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
 import { READ } from '../../../../dist/apps/kv/paxos/acceptor.js'
-import { Tenure } from '../../../../dist/apps/kv/paxos/epoch.js'
-import { Turn } from '../../../../dist/apps/kv/paxos/proposer.js'
+import { Epoch } from '../../../../dist/apps/kv/paxos/epoch.js'
+import { Proposer } from '../../../../dist/apps/kv/paxos/proposer.js'
 import { rangeOf } from '../../../../dist/apps/kv/ring/vnodes.js'
 import { listKeys } from '../../../../dist/apps/kv/scan-page.js'
 import { makeRecord } from '../../../../dist/apps/kv/storage/record.js'
@@ -55,22 +55,22 @@ test(
 
 test('a write at ALL is not answered because all replicas have answered a read', () => {
   const answers = []
-  const operation = {
+  const pending = {
     request: request('key', 'put', 'ALL'),
     wrote: true,
     decided: true,
     finish: (answer) => answers.push(answer),
   }
-  const poll = { carried: true, unanimous: true, votes: [], agreed: [] }
+  const round = { reached: true, unanimous: true, votes: [], agreed: [] }
   const steps = []
-  const ask = (_turn, step) => steps.push(step) && poll
-  const tenure = { state: 'held', ask, heed() {} }
-  const coordinator = { tenureOf: () => tenure, storage: { state() {} }, later() {} }
-  const turn = new Turn(coordinator, [operation])
-  turn.attempt()
-  tenure.state = 'over'
-  turn.decided(poll)
-  turn.closed(poll)
+  const send = (_proposer, step) => steps.push(step) && round
+  const epoch = { state: 'active', send, endIfSuperseded() {} }
+  const coordinator = { epochFor: () => epoch, storage: { state() {} }, afterJitter() {} }
+  const proposer = new Proposer(coordinator, [pending])
+  proposer.attempt()
+  epoch.state = 'ended'
+  proposer.decided(round)
+  proposer.closed(round)
   assert.deepEqual([steps, answers], [[READ], []])
 })
 
@@ -87,7 +87,7 @@ test(
     await kvClient(b).put(await keyWhere(kv, ([first]) => first === 'n2'), 0, { level: 'ALL' })
     sim.disk(a, { free: 0 })
     // The fence shares a commit with this write, so n1 coordinates without a copy of its own.
-    replicaOn(a).storage.addUnshared(0, 'no room', Buffer.alloc(100))
+    replicaOn(a).storage.addHint(0, 'no room', Buffer.alloc(100))
     for (const value of range(4)) {
       const put = { ...request(key, 'put', 'QUORUM'), value: encodeValue(value) }
       assert.equal(
@@ -107,11 +107,11 @@ test(
     const kv = kvClient(node)
     await kv.put('key', 'kept')
     const { storage, actor } = replicaOn(node)
-    const arc = rangeOf('key')
+    const keyRange = rangeOf('key')
     sim.disk(node, { free: 100, delay: [50, 50] })
     const refused = assert.rejects(kv.put('key', 'x'.repeat(1000)), { code: 'refused' })
-    await until(sim, () => storage.record(arc, 'key').length > 1000, { every: 1 })
-    const scope = [arc, storage.holding(arc).since]
+    await until(sim, () => storage.record(keyRange, 'key').length > 1000, { every: 1 })
+    const scope = [keyRange, storage.heldPlacement(keyRange).since]
     const page = await node.call(actor.pid, 'page', {
       scope,
       floor: 0,
@@ -125,19 +125,19 @@ test(
 )
 
 test('replicas that agree prove nothing while a newcomer that has taken writes is not asked', async () => {
-  const canvass = {
-    ask(poll) {
+  const batcher = {
+    add(round) {
       queueMicrotask(() => {
-        for (const voter of poll.voters) poll.count(voter, { digest: 1, time: 0 })
+        for (const voter of round.voters) round.count(voter, { digest: 1, time: 0 })
       })
     },
   }
   const isClean = async (fenced) => {
     const move = { began: 5, to: ['a', 'b', 'd'], joint: false }
     const placement = { ranges: [0], replicas: ['a', 'b', 'c'], since: 7, fenced, move }
-    const tenure = new Tenure(0, placement, 1, { member: 'a', tally: { observe() {} } }, canvass)
-    await tenure.heardByAll
-    return tenure.clean
+    const epoch = new Epoch(0, placement, 1, { member: 'a', digests: { observe() {} } }, batcher)
+    await epoch.allReplied
+    return epoch.replicasInSync
   }
   assert.deepEqual([await isClean(1), await isClean(6)], [true, false])
 })
@@ -189,7 +189,7 @@ test(
     await c.stop()
     await write([...odd, even.at(-1)], 'o')
     const back = await restartKv(sim, c)
-    const digestOn = (node) => replicaOn(node).storage.tally.digestOf(0)
+    const digestOn = (node) => replicaOn(node).storage.digests.digestOf(0)
     await until(sim, () => digestOn(back) === digestOn(b))
     assert.ok(keys.length > 10)
     assert.equal((await holdersOf([back])).size, keys.length)
@@ -225,7 +225,7 @@ test(
     // So that it cannot catch up.
     replicaOn(nodes[0]).storage.merge = () => false
     sim.heal()
-    await until(sim, () => replicaOn(nodes[1]).view.cards.size === 3)
+    await until(sim, () => replicaOn(nodes[1]).view.statuses.size === 3)
     const expected = range(60).map((n) => [`key${n + 30}`, 'new'])
     assert.equal((await holdersOf([nodes[0]])).has('key0'), true)
     assert.deepEqual(await all(kv.scan()), expected)
@@ -261,11 +261,11 @@ test(
   overSeeds(1, async (sim) => {
     const [node] = await kvCluster(sim, 1)
     const { storage } = replicaOn(node)
-    const arc = rangeOf('late')
-    const request = { prefix: '', from: '', ranges: [arc], depth: 8 }
+    const keyRange = rangeOf('late')
+    const request = { prefix: '', from: '', ranges: [keyRange], depth: 8 }
     const listing = listKeys(storage, request)
-    storage.merge(arc, 'late', makeRecord(1, 1, encodeValue(1)))
-    assert.deepEqual([(await listing).keys, (await listing).digests[arc]], [[], Number.NaN])
+    storage.merge(keyRange, 'late', makeRecord(1, 1, encodeValue(1)))
+    assert.deepEqual([(await listing).keys, (await listing).digests[keyRange]], [[], Number.NaN])
   }),
 )
 

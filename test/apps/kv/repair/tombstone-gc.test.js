@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { agreeOnHorizons } from '../../../../dist/apps/kv/repair/gc-watermark.js'
+import { agreeOnWatermarks } from '../../../../dist/apps/kv/repair/gc-watermark.js'
 import { collectOnce } from '../../../../dist/apps/kv/repair/tombstone-gc.js'
 import { TOMBSTONES } from '../../../../dist/apps/kv/storage/range-digest.js'
 import { FLOOR } from '../../../../dist/apps/kv/storage/range-metadata.js'
@@ -13,7 +13,7 @@ import { HOUR, place, RANGE, record, withMembers } from '../../../support/apps/k
 async function collects(coordinator) {
   await coordinator.plant(record(1, 1), 'deleted key')
   await collectOnce(coordinator, new Map())
-  return coordinator.mark(FLOOR) > 0
+  return coordinator.metadata(FLOOR) > 0
 }
 
 test(
@@ -36,7 +36,7 @@ test(
 test(
   'nothing is collected under an epoch that no majority has promised',
   withMembers(async ({ network, a }) => {
-    network.lose({ what: 'fence' })
+    network.lose({ what: 'prepare' })
     assert.equal(await collects(a), false)
   }),
 )
@@ -71,16 +71,16 @@ test(
 )
 
 /** The horizon that the members agree on when the coordinator proposes its present time. */
-async function horizonOf(coordinator) {
+async function watermarkOf(coordinator) {
   coordinator.storage.nextTime()
-  return (await agreeOnHorizons(coordinator, coordinator.view.ring, [RANGE])).get(RANGE)
+  return (await agreeOnWatermarks(coordinator, coordinator.view.ring, [RANGE])).get(RANGE)
 }
 
 test(
   "the horizon is behind every member's clock, also one that is wrong",
   withMembers(async ({ sim, a, d }) => {
     sim.skew(d.node, -HOUR)
-    const horizon = await horizonOf(a)
+    const horizon = await watermarkOf(a)
     assert.ok(d.storage.nextTime() > horizon * 1000)
   }),
 )
@@ -89,8 +89,8 @@ test(
   'the horizon stays before a write at ONE that is still on its way to the disk',
   withMembers(async ({ sim, a, d }) => {
     d.disk.stall()
-    d.storage.addUnshared(RANGE, 'key', record(0, 5000, 'unshared'))
-    const horizon = horizonOf(a)
+    d.storage.addHint(RANGE, 'key', record(0, 5000, 'unshared'))
+    const horizon = watermarkOf(a)
     await sim.advance(20)
     d.disk.resume()
     assert.equal(await horizon, 4)
@@ -100,9 +100,9 @@ test(
 test(
   'the horizon does not rise while an outbox is too long to be read',
   withMembers(async ({ a, d }) => {
-    for (const key of range(1025)) d.storage.addUnshared(RANGE, `${key}`, record(0, 9000, key))
-    d.storage.addUnshared(RANGE, 'last and oldest', record(0, 5000, 'unshared'))
-    assert.equal(await horizonOf(a), undefined)
+    for (const key of range(1025)) d.storage.addHint(RANGE, `${key}`, record(0, 9000, key))
+    d.storage.addHint(RANGE, 'last and oldest', record(0, 5000, 'unshared'))
+    assert.equal(await watermarkOf(a), undefined)
   }),
 )
 
@@ -110,7 +110,7 @@ test(
   'the horizon does not rise while a member does not answer',
   withMembers(async ({ network, a, d }) => {
     network.lose({ to: d })
-    assert.equal(await horizonOf(a), undefined)
+    assert.equal(await watermarkOf(a), undefined)
   }),
 )
 
@@ -120,19 +120,19 @@ test(
     const now = a.node.now()
     const away = (since) => {
       for (const { view } of members) {
-        view.cards.delete(d.member)
+        view.statuses.delete(d.member)
         view.ring.state.members[d.member] = { state: 'away', since }
       }
     }
     away(now - 8 * 24 * HOUR)
-    assert.equal(await horizonOf(a), undefined)
-    a.storage.tally.add(RANGE, TOMBSTONES, 5000)
-    assert.ok((await horizonOf(a)) >= now)
+    assert.equal(await watermarkOf(a), undefined)
+    a.storage.digests.add(RANGE, TOMBSTONES, 5000)
+    assert.ok((await watermarkOf(a)) >= now)
     b.view.lostAt.set(d.member, now)
-    assert.equal(await horizonOf(a), undefined)
+    assert.equal(await watermarkOf(a), undefined)
     b.view.lostAt.clear()
     away(now)
-    assert.equal(await horizonOf(a), undefined)
+    assert.equal(await watermarkOf(a), undefined)
   }),
 )
 

@@ -111,7 +111,7 @@ async function loseOutbox(sim, size, skewMs = 0) {
 }
 
 const untilCount = (sim, node, accepts) =>
-  until(sim, () => accepts(replicaOn(node).storage.tally.total(TOMBSTONES)), {
+  until(sim, () => accepts(replicaOn(node).storage.digests.total(TOMBSTONES)), {
     within: 70_000,
     every: 1000,
   })
@@ -167,14 +167,14 @@ test(
     const [a, b, c] = await kvCluster(sim, 3)
     const kv = kvClient(a)
     const key = await keyWhere(kv, ([first]) => first === 'n3')
-    const arc = rangeOf(key)
+    const keyRange = rangeOf(key)
     await kv.get(key)
     // A write that reached no other disk.
     const { storage } = replicaOn(c)
     storage.merge(
-      arc,
+      keyRange,
       key,
-      makeRecord(storage.mark(arc, PROMISED), storage.nextTime(), encodeValue(1)),
+      makeRecord(storage.metadata(keyRange, PROMISED), storage.nextTime(), encodeValue(1)),
     )
     sim.partition([a, b], [c])
     await storage.flushed()
@@ -182,7 +182,7 @@ test(
     sim.heal()
     await until(sim, () => a.nodes().length === 1)
     await sim.advance(100)
-    for (const absent of [key, ...keysOfRange(arc, 50)])
+    for (const absent of [key, ...keysOfRange(keyRange, 50)])
       assert.equal(await kv.get(absent), undefined)
     for (const node of [a, b]) await untilCount(sim, node, (count) => count === 0)
     const back = await restartKv(sim, c)
@@ -233,7 +233,7 @@ test(
 )
 
 test(
-  'tombstones go while a key of their arc is written at ONE without a pause',
+  'tombstones go while a key of their keyRange is written at ONE without a pause',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const kv = kvClient(nodes[0])

@@ -3,10 +3,10 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
 import { pull } from '../../../../dist/apps/kv/repair/range-sync.js'
-import { sweep, takePartInMoves } from '../../../../dist/apps/kv/ring/range-transfer.js'
+import { deleteMovedRanges, transferRanges } from '../../../../dist/apps/kv/ring/range-transfer.js'
 import { planRing } from '../../../../dist/apps/kv/ring/rebalance-plan.js'
 import { isQuorum, stageOf } from '../../../../dist/apps/kv/ring/ring.js'
-import { Points } from '../../../../dist/apps/kv/ring/vnodes.js'
+import { Vnodes } from '../../../../dist/apps/kv/ring/vnodes.js'
 import { FLOOR, OBSOLETE, PROMISED } from '../../../../dist/apps/kv/storage/range-metadata.js'
 import { HOUR, place, RANGE, record, withMembers } from '../../../support/apps/kv-members.js'
 import { throughout, until } from '../../../support/until.js'
@@ -33,7 +33,7 @@ test('a joint quorum is a majority of the old replicas and of the new, and a poo
 
 /** The placements of ring version 9, given who is `up` and who is `done` with `stage`. */
 function plan(placements, { up, done = '', stage = stageOf(placements[0]), states = {} }) {
-  const cardOf = (member) => {
+  const statusOn = (member) => {
     const caughtUp = ids(done).includes(member) ? [stage] : []
     return [member, { member, intent: 'staying', copies: 3, caughtUp }]
   }
@@ -42,12 +42,12 @@ function plan(placements, { up, done = '', stage = stageOf(placements[0]), state
     listed.map((one) => [one, { state: states[one[0]] ?? 'active' }]),
   )
   const ring = { id: 'ring', version: 8, copies: 3, members, placements }
-  const cards = new Map(ids(up).map(cardOf))
-  const situation = { cards, points: new Points(), overdue: [], forgotten: [], now: 0, version: 9 }
-  return (planRing(ring, situation) ?? ring).placements
+  const statuses = new Map(ids(up).map(statusOn))
+  const input = { statuses, vnodes: new Vnodes(), overdue: [], forgotten: [], now: 0, version: 9 }
+  return (planRing(ring, input) ?? ring).placements
 }
 
-const switches = (placement, situation) => plan([placement], situation)[0].move === undefined
+const switches = (placement, input) => plan([placement], input)[0].move === undefined
 
 test('a range that has been copied becomes joint, which fences out every earlier placement', () => {
   const [next] = plan([moving('abc', 'abd', COPYING)], { up: 'abcd', done: 'abd' })
@@ -103,7 +103,7 @@ test(
     for (const member of [b, c]) await member.plant(record(1, 1, 'answered'))
     await place(members, { replicas: [a, b, c], since: 2, move: { to: [a, b, d], ...JOINT } })
     const cuts = [b, c].map((to) => network.lose({ to }))
-    start(takePartInMoves, d)
+    start(transferRanges, d)
     await staysBehind(sim, d)
     cuts[1].end()
     await catchesUp(sim, d)
@@ -118,7 +118,7 @@ test(
     const move = { to: [a, b], ...POOLING }
     await place(members, { replicas: [a, b], since: 2, move })
     await place(members, { replicas: [a], since: 3, move: { ...move, began: 2 } })
-    start(takePartInMoves, a)
+    start(transferRanges, a)
     await catchesUp(sim, a)
     assert.equal(a.stored(), 'the last copy')
   }),
@@ -129,7 +129,7 @@ test(
   withMembers(async ({ sim, a, b, d }) => {
     a.disk.stall()
     place([a], { replicas: [a, b], since: 2, move: { to: [a, d], ...JOINT } })
-    start(takePartInMoves, a)
+    start(transferRanges, a)
     await staysBehind(sim, a)
     a.disk.resume()
     await catchesUp(sim, a)
@@ -141,7 +141,7 @@ test(
   withMembers(async ({ sim, a, b, d }) => {
     await place([a], { replicas: [b], since: 2 })
     await place([a], { replicas: [a, b], since: 3, move: { to: [a, d], ...JOINT } })
-    start(takePartInMoves, a)
+    start(transferRanges, a)
     await staysBehind(sim, a)
   }),
 )
@@ -151,8 +151,8 @@ test(
   withMembers(async ({ sim, a, b }) => {
     a.plant(record(1, 1, 'left over'))
     place([a], { replicas: [b], since: 2 })
-    start(sweep, a)
-    await until(sim, () => a.mark(OBSOLETE) === 0)
+    start(deleteMovedRanges, a)
+    await until(sim, () => a.metadata(OBSOLETE) === 0)
     assert.equal(a.stored(), undefined)
   }),
 )
@@ -168,7 +168,7 @@ test(
     b.storage.raiseFloor(RANGE, 5, 10)
     b.storage.passTime(ahead)
     assert.equal(await pullFrom(b, a), true)
-    assert.deepEqual([a.stored(), a.mark(PROMISED), a.mark(FLOOR)], [undefined, 7, 5])
+    assert.deepEqual([a.stored(), a.metadata(PROMISED), a.metadata(FLOOR)], [undefined, 7, 5])
     assert.ok(a.storage.nextTime() > ahead)
   }),
 )
@@ -219,7 +219,7 @@ for (const [what, interruptions] of Object.entries(INTERRUPTIONS)) {
         delay.end()
         await sim.advance(20)
         b.disk.resume?.()
-        assert.deepEqual([await pulled, a.stored(), a.mark(FLOOR)], [false, undefined, 0])
+        assert.deepEqual([await pulled, a.stored(), a.metadata(FLOOR)], [false, undefined, 0])
       }),
     )
   }

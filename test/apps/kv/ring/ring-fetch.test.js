@@ -16,8 +16,8 @@ const Withholder = defineServer({
   },
   handlers: {
     subscribe(_, view, self) {
-      const card = { member: 'm', pid: self.pid, ringId: 'r', version: 1, reaches: [] }
-      self.send(view, { type: 'card', ...card })
+      const status = { member: 'm', pid: self.pid, ringId: 'r', version: 1, reaches: [] }
+      self.send(view, { type: 'card', ...status })
     },
     ring(asked) {
       asked.count++

@@ -111,7 +111,7 @@ test(
     sim.disk(joiner, { delay: [20, 20] })
     const { storage } = replicaOn(joiner)
     const isCopied = (key) =>
-      storage.record(rangeOf(key), key) && storage.holding(rangeOf(key)).move?.joint === false
+      storage.record(rangeOf(key), key) && storage.heldPlacement(rangeOf(key)).move?.joint === false
     const copied = await until(
       sim,
       () =>
@@ -162,7 +162,7 @@ test(
     await fill(kvClient(a), KEYS)
     await newcomer.start(KvServer, SOON)
     const { storage } = replicaOn(newcomer)
-    await until(sim, () => storage.tally.total(KEY_COUNT) > 20, { every: 1 })
+    await until(sim, () => storage.digests.total(KEY_COUNT) > 20, { every: 1 })
     await storage.flushed()
     sim.crash(a)
     sim.crash(b)
@@ -271,7 +271,7 @@ test(
     }
     await start(newcomer)
     const { storage } = replicaOn(newcomer)
-    await until(sim, () => storage.tally.total(KEY_COUNT) > 20, { every: 1 })
+    await until(sim, () => storage.digests.total(KEY_COUNT) > 20, { every: 1 })
     await storage.flushed()
     sim.crash(a)
     sim.crash(b)
