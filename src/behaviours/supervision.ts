@@ -216,7 +216,7 @@ export class Supervision {
     slot.startedAt = self.runtime.env.clock.monotonic()
     try {
       const pid = await self.waitFor<ProcessId>('the start of the child', slot.id, (wait) => {
-        const options = { name, label: id ?? behaviour.name, patient: true }
+        const options = { name, label: id ?? behaviour.name, standby: true }
         slot.actor = launch(self.runtime, self, behaviour, arg, options, self, wait)
       })
       this.#running.set(pid, slot)
