@@ -70,6 +70,8 @@ export interface Names {
   /** Resolves once `where` is current for these global names, of which `node` has told this one. */
   refresh(names: readonly Name[], node: string, timeout?: number): Promise<void>
   keysOf(actor: Actor): Key[]
+  /** The terms of the global names that `actor` holds. */
+  globalNamesOf(actor: Actor): unknown[]
 }
 
 /**

@@ -51,7 +51,7 @@ export { addMember } from '../groups/add-member.js'
 export { type Diagnostics, lastResort } from '../inspection/problems.js'
 export type { Problem, Survey } from '../inspection/report.js'
 export { CasBatcher } from '../locks/cas-batcher.js'
-export { type ListWatcher, listPatiently, listWatch } from '../locks/list-watch.js'
+export { type ListWatcher, listWatch, listWithRetry } from '../locks/list-watch.js'
 export {
   decodeLockRecord,
   joinLine,
@@ -65,8 +65,9 @@ export { type AppContext, appContext } from '../node/app-context.js'
 export { isPlainObject } from '../registry/table/term.js'
 export { askStore } from '../store/ask-store.js'
 export { type Budget, Reserve } from '../store/budget.js'
-export { isData, REBUILDS_KEY } from '../store/durable-keys.js'
+export { isData } from '../store/durable-keys.js'
 export { isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
+export { GENERATION_KEY, parseGeneration } from '../store/generation.js'
 export { heapBytesOf } from '../store/heap-size.js'
 export { RETRY_MS, recover, retry } from '../store/retry.js'
 export {

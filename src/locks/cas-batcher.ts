@@ -19,13 +19,13 @@ import {
   unchanged,
 } from '../store/store.js'
 
-export interface Content {
+export interface CasValue {
   readonly value: Uint8Array
   readonly lease?: LeaseId
 }
 
-/** 'unsure': the key has changed, perhaps by an earlier try of this very swap. */
-export type Verdict = 'applied' | 'refused' | 'unsure'
+/** 'unknown': the key has changed, perhaps by an earlier try of this very swap. */
+export type CasResult = 'applied' | 'refused' | 'unknown'
 
 /** Takes in what an answer says of a key. */
 type Learn = (key: string, entry: Entry | undefined, revision: bigint) => void
@@ -33,9 +33,9 @@ type Learn = (key: string, entry: Entry | undefined, revision: bigint) => void
 interface Swap {
   readonly key: string
   readonly expected: Entry | undefined
-  readonly content: Content | undefined
+  readonly content: CasValue | undefined
   readonly limit: Deadline
-  readonly resolve: (verdict: Verdict) => void
+  readonly resolve: (verdict: CasResult) => void
   readonly reject: (error: unknown) => void
   /** Whether a try may have applied. */
   sent: boolean
@@ -58,9 +58,9 @@ export class CasBatcher {
   add(
     key: string,
     expected: Entry | undefined,
-    content: Content | undefined,
+    content: CasValue | undefined,
     limit: Deadline,
-  ): Promise<Verdict> {
+  ): Promise<CasResult> {
     if (this.#fresh.length === 0) this.#runtime.env.clock.setImmediate(() => this.#flush())
     return new Promise((resolve, reject) => {
       this.#fresh.push({ key, expected, content, limit, resolve, reject, sent: false })
@@ -104,7 +104,7 @@ export class CasBatcher {
       if (this.abandoned) for (const swap of swaps) swap.sent = true
       else swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, this.#learn))
     }
-    for (const swap of swaps) swap.resolve(swap.sent ? 'unsure' : 'refused')
+    for (const swap of swaps) swap.resolve(swap.sent ? 'unknown' : 'refused')
   }
 
   #survives(swap: Swap, error: unknown): boolean {
@@ -139,6 +139,6 @@ function settle(swap: Swap, index: number, outcome: TransactionResult, learn: Le
   learn(key, entry, revision)
   if (applied) swap.resolve('applied')
   else if (entry?.modified === expected?.modified) return false
-  else swap.resolve(swap.sent ? 'unsure' : 'refused')
+  else swap.resolve(swap.sent ? 'unknown' : 'refused')
   return true
 }

@@ -25,8 +25,8 @@ export class Coordination {
     this.#runtime = runtime
     this.store = store
     this.lease = new NodeLease(runtime, store, leaseMs)
-    this.names = new Locks(runtime, store, this.lease, { prefix: 'names/', reclaims: true })
-    this.leaders = new Locks(runtime, store, this.lease, { prefix: 'leaders/', reclaims: false })
+    this.names = new Locks(runtime, store, this.lease, { prefix: 'names/', reacquire: true })
+    this.leaders = new Locks(runtime, store, this.lease, { prefix: 'leaders/', reacquire: false })
     this.shared = new SharedValues(runtime, store)
   }
 
@@ -51,7 +51,7 @@ export class Coordination {
       )
     }
     for (const { cache: mirror } of [this.names, this.leaders, this.shared])
-      await mirror.filled(limit)
+      await mirror.untilListed(limit)
   }
 
   close(): Promise<void> {

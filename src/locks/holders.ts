@@ -59,7 +59,7 @@ export class Holders {
     const old = this.shown.get(key)
     if (claim === undefined) this.shown.delete(key)
     else this.shown.set(key, claim)
-    if (!isSame(old, claim)) for (const listener of this.listeners) listener(key, claim)
+    if (!isSameRecord(old, claim)) for (const listener of this.listeners) listener(key, claim)
   }
 
   #untie({ actor, tie }: HeldLock): void {
@@ -68,7 +68,7 @@ export class Holders {
   }
 }
 
-function isSame(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
+export function isSameRecord(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
   if (one === undefined || other === undefined) return one === other
   const sameHolder = one.pid === other.pid && one.token === other.token
   return sameHolder && Buffer.compare(one.payload, other.payload) === 0

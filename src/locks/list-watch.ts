@@ -17,7 +17,7 @@ export interface ListWatcher {
   listed(listing: Listing): Steps | void
   changed(revision: bigint, changes: readonly Change[]): Steps | void
   /** The node is in another cluster now, whose revisions have nothing to do with those so far. */
-  moved(): void
+  reset(): void
 }
 
 type Job = () => Steps | void
@@ -78,7 +78,7 @@ export function listWatch(
     const own = leave()
     // Never at once: `moved` comes before the store has turned to the new cluster.
     await (afterMs > 0 ? pause(runtime, afterMs) : undefined)
-    const listing = await listPatiently(runtime, store, prefix, () => own === round)
+    const listing = await listWithRetry(runtime, store, prefix, () => own === round)
     if (listing === undefined) return
     perform(own, () => follower.listed(listing))
     if (own === round) watch(own, listing.revision)
@@ -94,8 +94,8 @@ export function listWatch(
     })
   }
   const endObserving = store.observe({
-    moved() {
-      follower.moved()
+    replaced() {
+      follower.reset()
       void list()
     },
     expiring: ignore,
@@ -108,7 +108,7 @@ export function listWatch(
 }
 
 /** Tries for as long as the listing is `wanted`. Each try has more time, since it may be large. */
-export async function listPatiently(
+export async function listWithRetry(
   runtime: Runtime,
   store: Store,
   prefix: string,

@@ -11,6 +11,7 @@
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
+import { Condition } from '../actor/scheduling/condition.js'
 import { type Deadline, deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
 import { stopped } from '../actor/scheduling/wait.js'
 import { Peers } from '../cluster/peers.js'
@@ -18,15 +19,13 @@ import { hasCode, RookeryError } from '../env/errors.js'
 import { blockedBy, noQuorum, unknownOutcome } from '../store/errors.js'
 import { recover } from '../store/retry.js'
 import { type Comparison, type Entry, type Store, unchanged } from '../store/store.js'
-import type { Content } from './cas-batcher.js'
-import { type HeldLock, Holders, type LockListener } from './holders.js'
+import type { CasValue } from './cas-batcher.js'
+import { type HeldLock, Holders, isSameRecord, type LockListener } from './holders.js'
 import { KeyMutex } from './key-mutex.js'
 import { checkPayload, decodeLockRecord, encodeLockRecord, type LockRecord } from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
 import { WatchCache } from './watch-cache.js'
-
-export type { LockRecord as Claim }
 
 /** How often a request looks again while it waits for another node's move. */
 const LOOK_AGAIN_MS = 5
@@ -39,10 +38,10 @@ export const RESERVED_FOR_STANDBY =
   "the name is reserved for a standby that has not taken it; if the standby's node is down, " +
   "the reservation ends with that node's lease"
 
-export interface LockRules {
+export interface LockOptions {
   readonly prefix: string
   /** Whether holders claim their keys again when their node joins another cluster, or else end. */
-  readonly reclaims: boolean
+  readonly reacquire: boolean
 }
 
 export class Locks {
@@ -54,12 +53,18 @@ export class Locks {
   readonly #standbys: Standbys
   readonly #turns: KeyMutex
   readonly #queueListeners = new Set<(key: string) => void>()
+  readonly #change = new Condition<string>()
   #postponed: string[] = []
   #claimsMade = 0
   /** For a key with waiting jobs: `#claimsMade` when the store was last asked and refused a claim. */
   readonly #refusedUpTo = new Map<string, number>()
 
-  constructor(runtime: Runtime, store: Store, lease: NodeLease, { prefix, reclaims }: LockRules) {
+  constructor(
+    runtime: Runtime,
+    store: Store,
+    lease: NodeLease,
+    { prefix, reacquire }: LockOptions,
+  ) {
     this.#runtime = runtime
     this.#lease = lease
     this.#heldPrefix = `${prefix}held/`
@@ -70,7 +75,8 @@ export class Locks {
       this.#refusedUpTo.delete(key)
       if (!this.#holdings.own.has(key)) this.#review(key)
     })
-    lease.observe({ lost() {}, moved: (limit) => this.#moved(reclaims, limit) })
+    this.observe((key) => this.#change.notify(key))
+    lease.observe({ lost() {}, voided: (limit) => this.#moved(reacquire, limit) })
   }
 
   holder(key: string): LockRecord | undefined {
@@ -89,7 +95,7 @@ export class Locks {
   }
 
   /** Whether a standby on any node waits for the key. */
-  isWanted(key: string): boolean {
+  hasStandby(key: string): boolean {
     return this.#standbys.has(key)
   }
 
@@ -99,7 +105,20 @@ export class Locks {
     return () => this.#holdings.listeners.delete(listener)
   }
 
-  observeQueues(listener: (key: string) => void): () => void {
+  /**
+   * Resolves with true once `holder(key)` is no longer `seen`, or with false at the deadline. An
+   * update of the payload counts as a change.
+   */
+  untilChanged(key: string, seen: LockRecord | undefined, deadline: Deadline): Promise<boolean> {
+    return this.#change.until(
+      this.#runtime,
+      key,
+      () => !isSameRecord(seen, this.holder(key)),
+      deadline,
+    )
+  }
+
+  observeStandbys(listener: (key: string) => void): () => void {
     this.#queueListeners.add(listener)
     return () => this.#queueListeners.delete(listener)
   }
@@ -117,7 +136,7 @@ export class Locks {
     for (;;) {
       const won = await this.#turns.run(key, limit, async () => {
         if (this.#holdings.own.get(key)?.actor.isLive()) return false
-        const reserved = this.isWanted(key)
+        const reserved = this.hasStandby(key)
         // One refusal answers every claim that was made before the store was asked.
         const answered = number <= (this.#refusedUpTo.get(key) ?? 0)
         if (answered && (reserved || this.holder(key) !== undefined)) return false
@@ -132,7 +151,7 @@ export class Locks {
       do {
         await pause(runtime, LOOK_AGAIN_MS)
         if (hasPassed(runtime, limit)) throw blockedBy(runtime, RESERVED_FOR_STANDBY)
-      } while (this.isWanted(key) && this.holder(key) === undefined)
+      } while (this.hasStandby(key) && this.holder(key) === undefined)
     }
   }
 
@@ -201,15 +220,15 @@ export class Locks {
   async #swap(
     storeKey: string,
     expected: Entry | undefined,
-    content: Content | undefined,
+    content: CasValue | undefined,
     limit: Deadline,
   ): Promise<boolean> {
     try {
-      const verdict = await this.cache.swap(storeKey, expected, content, limit)
+      const verdict = await this.cache.compareAndSwap(storeKey, expected, content, limit)
       return verdict === 'applied'
     } catch (error) {
       if (content?.lease === undefined || !hasCode(error, 'notFound')) throw error
-      this.#lease.gone(content.lease)
+      this.#lease.expired(content.lease)
       return false
     }
   }
@@ -319,7 +338,7 @@ export class Locks {
   /** The end of a stopping node's lease frees all its keys in one write, so they wait for that. */
   #dropped(key: string): void {
     const { stopping } = this.#runtime
-    if (!stopping || this.isWanted(key) || this.#turns.busy(key)) this.#review(key)
+    if (!stopping || this.hasStandby(key) || this.#turns.busy(key)) this.#review(key)
     else {
       this.#holdings.show(key, undefined)
       if (this.#postponed.push(key) === 1) void this.#reviewInLull()
@@ -381,10 +400,10 @@ export class Locks {
     return this.#isLocal(pid) && entry.lease === this.#lease.id ? remove : undefined
   }
 
-  #moved(reclaims: boolean, limit: Deadline): void {
+  #moved(reacquire: boolean, limit: Deadline): void {
     for (const holding of [...this.#holdings.own.values()]) {
       holding.lease = undefined
-      if (reclaims) void this.#reclaim(holding, limit)
+      if (reacquire) void this.#reclaim(holding, limit)
       else holding.actor.end('nameLost')
     }
   }

@@ -32,7 +32,7 @@ export interface LeaseObserver {
   /** The lease is gone, and its holders can act no more. */
   lost(): void
   /** The lease is void in the node's new cluster. Holders may act until `limit`. */
-  moved(limit: Deadline): void
+  voided(limit: Deadline): void
 }
 
 export class NodeLease implements TimerHandler {
@@ -58,7 +58,7 @@ export class NodeLease implements TimerHandler {
     this.#runtime = runtime
     this.#store = store
     this.ms = ms
-    store.observe({ moved: () => this.#move(), expiring: (id) => this.gone(id) })
+    store.observe({ replaced: () => this.#move(), expiring: (id) => this.expired(id) })
   }
 
   /** The lease, perhaps one that has just run out. */
@@ -109,7 +109,7 @@ export class NodeLease implements TimerHandler {
   }
 
   /** The store has said that this lease is over. */
-  gone(id: LeaseId): void {
+  expired(id: LeaseId): void {
     if (id === this.#lease?.id) this.#lose()
   }
 
@@ -171,7 +171,7 @@ export class NodeLease implements TimerHandler {
     const sentAt = this.#runtime.env.clock.monotonic()
     try {
       const renewed = await this.#store.renew(id, { at: sentAt + ms / 2 })
-      if (renewed === undefined) this.gone(id)
+      if (renewed === undefined) this.expired(id)
       else if (id === this.#lease?.id) {
         this.#validUntil = Math.max(this.#validUntil, sentAt + renewed.ms * TRUSTED_SHARE)
       }
@@ -206,7 +206,7 @@ export class NodeLease implements TimerHandler {
     this.#lease = undefined
     this.#validUntil = limit.at
     this.#ringAt(limit.at)
-    for (const observer of this.#observers) observer.moved(limit)
+    for (const observer of this.#observers) observer.voided(limit)
   }
 
   #drop(): Lease | undefined {
@@ -231,8 +231,7 @@ export class NodeLease implements TimerHandler {
     const holders = this.#holders.size
     const first: Actor[] = []
     for (const actor of this.#holders.keys()) if (first.push(actor) === HOLDERS_LOGGED) break
-    const keys = first.flatMap((actor) => this.#runtime.names.keysOf(actor))
-    const names = keys.filter(([type, scope]) => type === 'n' && scope === 'g').map((key) => key[2])
+    const names = first.flatMap((actor) => this.#runtime.names.globalNamesOf(actor))
     const lease = this.#drop()
     if (holders > 0) {
       const message = 'the lease ran out without a majority; holders of global names were ended'

@@ -15,7 +15,7 @@ import { ignore } from '../actor/scheduling/wait.js'
 import { hasCode } from '../env/errors.js'
 import { blockedBy, isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
 import type { Entry, Store } from '../store/store.js'
-import type { Verdict } from './cas-batcher.js'
+import type { CasResult } from './cas-batcher.js'
 import { checkPayload, joinLine, splitLine } from './lock-record.js'
 import { WatchCache } from './watch-cache.js'
 
@@ -159,7 +159,7 @@ export class SharedValues {
     const others = stampsOf(entry).filter((other) => !other.startsWith(`${incarnation}:`))
     const line = [stamp, ...others].slice(0, KEPT_STAMPS).join(' ')
     const verdict = await this.#swap(storeKey, entry, value && joinLine(line, value), batch)
-    if (verdict !== 'unsure') return verdict === 'applied'
+    if (verdict !== 'unknown') return verdict === 'applied'
     const now = mirror.get(storeKey)
     const stamps = stampsOf(now)
     if (stamps.includes(stamp)) return true
@@ -175,27 +175,32 @@ export class SharedValues {
     entry: Entry | undefined,
     value: Uint8Array | undefined,
     batch: readonly Edit[],
-  ): Promise<Verdict> {
+  ): Promise<CasResult> {
     let sent = false
     let resend = true
     for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
       try {
         if (resend) {
-          const verdict = await this.cache.swap(storeKey, entry, value && { value }, limitOf(left))
+          const verdict = await this.cache.compareAndSwap(
+            storeKey,
+            entry,
+            value && { value },
+            limitOf(left),
+          )
           if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
         }
         sent = true
         resend = false
         // After a rebuild the mirror may lack a write that the new cluster has committed.
         await this.cache.fetch(storeKey, limitOf(left))
-        return 'unsure'
+        return 'unknown'
       } catch (error) {
         sent ||= hasCode(error, 'unknownOutcome')
         if (!sent || !isTransient(error)) throw error
         resend &&= entry !== undefined
       }
     }
-    return 'unsure'
+    return 'unknown'
   }
 
   async #takeTurn(markKey: string, starving: boolean): Promise<void> {
@@ -208,17 +213,19 @@ export class SharedValues {
         await pause(runtime, LOOK_AGAIN_MS)
       }
       if (mirror.get(markKey) === mark)
-        await mirror.swap(markKey, mark, undefined, deadlineIn(runtime))
+        await mirror.compareAndSwap(markKey, mark, undefined, deadlineIn(runtime))
     }
     if (!starving || mirror.get(markKey) !== undefined) return
     const value = Buffer.from(runtime.origin.incarnation)
-    await mirror.swap(markKey, undefined, { value }, deadlineIn(runtime))
+    await mirror.compareAndSwap(markKey, undefined, { value }, deadlineIn(runtime))
   }
 
   async #dropMark(markKey: string): Promise<void> {
     const mark = this.cache.get(markKey)
     if (mark === undefined || !this.#isOwn(mark)) return
-    await this.cache.swap(markKey, mark, undefined, deadlineIn(this.#runtime)).catch(ignore)
+    await this.cache
+      .compareAndSwap(markKey, mark, undefined, deadlineIn(this.#runtime))
+      .catch(ignore)
   }
 
   #isOwn(mark: Entry): boolean {

@@ -42,7 +42,7 @@ export class Standbys {
     const mendAll = (): void => {
       for (const ticket of this.#own.keys()) void this.#mend(ticket)
     }
-    lease.observe({ lost: mendAll, moved: mendAll })
+    lease.observe({ lost: mendAll, voided: mendAll })
   }
 
   add(actor: Actor, key: string, payload: Uint8Array, served: () => void): void {
@@ -116,10 +116,10 @@ export class Standbys {
         if (lease === undefined) await this.#lease.acquire(limit)
         else {
           const content = standby && { value: Buffer.from(standby.key), lease }
-          await this.#mirror.swap(ticket, entry, content, limit)
+          await this.#mirror.compareAndSwap(ticket, entry, content, limit)
         }
       } catch (error) {
-        if (lease !== undefined && hasCode(error, 'notFound')) this.#lease.gone(lease)
+        if (lease !== undefined && hasCode(error, 'notFound')) this.#lease.expired(lease)
         else await recover(this.#runtime, error)
       }
     }

@@ -18,7 +18,7 @@ import {
   MAX_OPERATIONS,
   type Store,
 } from '../store/store.js'
-import { CasBatcher, type Content, type Verdict } from './cas-batcher.js'
+import { CasBatcher, type CasResult, type CasValue } from './cas-batcher.js'
 import { type ListWatcher, listWatch } from './list-watch.js'
 
 export type WatchCacheListener = (
@@ -60,7 +60,7 @@ export class WatchCache {
     const follower: ListWatcher = {
       listed: (listing) => this.#replace(listing),
       changed: (revision, changes) => this.#advance(revision, changes),
-      moved: () => {
+      reset: () => {
         this.#swaps.abandoned = true
         this.#swaps = this.#openSwaps()
         this.#native = new Set()
@@ -81,7 +81,7 @@ export class WatchCache {
   }
 
   /** Resolves once the prefix has been listed for the first time. */
-  filled(limit: Deadline): Promise<void> {
+  untilListed(limit: Deadline): Promise<void> {
     return within(this.#runtime, limit, this.#filled, () =>
       blockedBy(this.#runtime, "the node is still loading the cluster's keys"),
     )
@@ -100,12 +100,12 @@ export class WatchCache {
    * Writes the key, or without `content` deletes it, if the store still has it as `expected`. One
    * swap of a key at a time. When it resolves, `get` is at least as new as the verdict.
    */
-  swap(
+  compareAndSwap(
     key: string,
     expected: Entry | undefined,
-    content: Content | undefined,
+    content: CasValue | undefined,
     limit: Deadline,
-  ): Promise<Verdict> {
+  ): Promise<CasResult> {
     if (expected === undefined || !this.#isForeign(key)) {
       return this.#swaps.add(key, expected, content, limit)
     }

@@ -85,6 +85,11 @@ export class Registry implements Names {
     return this.registrationsOf(actor.pid).map(({ entry }) => entry.key)
   }
 
+  globalNamesOf(actor: Actor): unknown[] {
+    const keys = this.keysOf(actor)
+    return keys.filter(([type, scope]) => type === 'n' && scope === 'g').map((key) => key[2])
+  }
+
   /** The registrations of a process of this node, without its groups. */
   registrationsOf({ actor }: ProcessId): Registration[] {
     return (actor?.listExitHooks() ?? []).filter(

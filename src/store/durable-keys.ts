@@ -1,13 +1,13 @@
 // What counts as data when two clusters meet: every key without a lease, but for the bookkeeping
 // that a cluster makes anew when it needs it.
 
-/** Counts the rebuilds, so that those who keep counters can move them past what was lost. */
-export const REBUILDS_KEY = 'rebuilds'
+import { GENERATION_KEY } from './generation.js'
+
 /** Stands for the data that nodes keep outside the store. */
-export const DATA_KEY = 'data'
+export const HAS_DATA_KEY = 'data'
 
 const BOOKKEEPING = [
-  REBUILDS_KEY,
+  GENERATION_KEY,
   'shared/mark/',
   'state/"rookery.kv"/',
   'state/"rookery/operations"/',

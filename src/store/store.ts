@@ -27,13 +27,12 @@ export interface Entry {
 /** Holds if the key's revision equals this one. Both revisions of an absent key are 0. */
 export interface Comparison {
   readonly key: string
-  readonly field: 'created' | 'modified'
   readonly revision: bigint
 }
 
 /** Holds if the key was last written at this revision. Without one, holds if the key is absent. */
 export function unchanged(key: string, revision: bigint = 0n): Comparison {
-  return { key, field: 'modified', revision }
+  return { key, revision }
 }
 
 /** One branch may write a key only once. A put under a lease that is gone rejects with 'notFound'. */
@@ -92,7 +91,7 @@ export interface StoreObserver {
    * write that was asked for so far goes to the new one. The call comes before the store does
    * anything that lets someone else take what those leases held.
    */
-  moved(): void
+  replaced(): void
   /** Comes before this node does anything that lets the lease's expiry commit. */
   expiring(lease: LeaseId): void
 }
@@ -127,14 +126,14 @@ export abstract class Store {
   /** Resolves once the store can commit. */
   abstract ready(limit: Deadline): Promise<void>
   /** Resolves once this node and `node` no longer commit to different stores, or at the limit. */
-  async meet(_node: string, _limit: Deadline): Promise<void> {}
+  async untilSharedWith(_node: string, _limit: Deadline): Promise<void> {}
   /**
    * Says that this node is about to keep, or keeps, data of this cluster outside the store. From
    * then on no merge takes the node away, nor, once a majority has heard, its cluster. Never waits.
    */
-  noteData(): void {}
+  markHasData(): void {}
   /** Makes `noteData` outlast a crash. Unless it does already, the data must wait for the promise. */
-  keepDataNote(): Promise<void> | undefined {
+  persistHasData(): Promise<void> | undefined {
     return undefined
   }
   /** What this node's copy of the store takes in memory. Absent if nodes keep no copy. */

@@ -11,8 +11,8 @@ import { leaderName } from '../../dist/apps/ids/issuer.js'
 import { OperationsCache } from '../../dist/apps/operations/manager/cache.js'
 import { HELD, OPEN, RESERVATIONS } from '../../dist/apps/operations/storage/keys.js'
 import { Coordination } from '../../dist/locks/coordination.js'
-import { REBUILDS_KEY } from '../../dist/store/durable-keys.js'
 import { unknownOutcome } from '../../dist/store/errors.js'
+import { GENERATION_KEY } from '../../dist/store/generation.js'
 import { agent } from '../support/agents.js'
 import { manage, noting } from '../support/apps/operations.js'
 import { overSeeds, put } from '../support/embedded-store.js'
@@ -89,7 +89,7 @@ rule('a block of ids that was chosen before a rebuild is not used after it', asy
   const held = holdUp(node, blockKey(1), 'write')
   const id = nextId(node, 1)
   const letGo = await held
-  await put(node, REBUILDS_KEY, '1')
+  await put(node, GENERATION_KEY, '1')
   letGo()
   const counters = [await id, await nextId(node, 2)].map((id) => decodeId(id).counter)
   assert.equal(counters[0], counters[1])

@@ -61,7 +61,7 @@ test('log check fails once a block of ids was issued twice, but not for an attem
   const dataDir = await usedFolder()
   const { key, text } = putsOf(linesOf(await log('print', dataDir))).find(({ ids }) => ids)
   const apply = [{ type: 'put', key, value: Buffer.from(text) }]
-  await doctor(dataDir, { when: [{ key, field: 'created', revision: 0n }], apply })
+  await doctor(dataDir, { when: [{ key, revision: 0n }], apply })
   const [sound] = linesOf(await log('check', dataDir, '--json'))
   assert.ok(sound.ok && sound.blocks >= 2)
 

@@ -11,7 +11,7 @@ test('a follower does not keep its listing for as long as it watches', async () 
   await node.ready()
   const listing = await new Promise((resolve) => {
     const listed = (listing) => resolve(new WeakRef(listing))
-    listWatch(runtime, runtime.service(Store), 'any/', { listed, changed() {}, moved() {} })
+    listWatch(runtime, runtime.service(Store), 'any/', { listed, changed() {}, reset() {} })
   })
   await nextTurn()
   globalThis.gc()

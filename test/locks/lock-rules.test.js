@@ -78,7 +78,7 @@ rule('a claim whose lease ends before its answer comes loses', async (sim, slow,
   const claim = slow.claim()
   const letGo = await held
   const { lease } = coordinationOf(slow.node)
-  lease.gone(lease.id)
+  lease.expired(lease.id)
   await until(sim, () => rival.claim())
   letGo()
   assert.equal(await claim, false)
@@ -165,16 +165,16 @@ rule('a standby takes a new ticket when its lease is lost', async (sim, holder, 
   await holder.claim()
   standby.standby().catch(() => {})
   await until(sim, hasTicket)
-  await until(sim, () => coordinationOf(standby.node).names.isWanted('"x"'))
+  await until(sim, () => coordinationOf(standby.node).names.hasStandby('"x"'))
   stallWatch(standby.node)
-  lease.gone(lease.id)
+  lease.expired(lease.id)
   await until(sim, hasTicket)
 })
 
 rule('tickets of one transaction keep their order, however they are listed', async (sim, first) => {
   const { runtime } = first.node
   const tickets = []
-  const mirror = { get() {}, swap: (ticket) => new Promise(() => tickets.push(ticket)) }
+  const mirror = { get() {}, compareAndSwap: (ticket) => new Promise(() => tickets.push(ticket)) }
   const standbys = new Standbys(runtime, mirror, coordinationOf(first.node).lease, 'queue/')
   for (const { pid } of [first, claimant(first.node)]) standbys.add(pid.actor, 'x', NO_VALUE)
   await until(sim, () => tickets.length === 2)

@@ -32,7 +32,7 @@ test(
     const [signalled, waiting] = holders.slice(-2)
     const { signal } = signalled
     slowDown(node)
-    lease.gone(lease.id)
+    lease.expired(lease.id)
     assert.equal([signal.aborted, term.aborted], [true, true])
     await lease.acquire(limitOn(node))
     assert.is(waiting.ending, undefined)
@@ -71,7 +71,7 @@ test(
       })
       const holder = await ready
       const received = holder.receive(0).catch(({ code }) => code)
-      lease.gone(lease.id)
+      lease.expired(lease.id)
       await registry.reg(self, go)
       return received
     })
@@ -95,7 +95,7 @@ test(
       })
     }
     await until(sim, () => registry.lookupPids(node, online).length === 20_000)
-    lease.gone(lease.id)
+    lease.expired(lease.id)
     assert.is(registry.where(node, online), undefined)
   }),
 )

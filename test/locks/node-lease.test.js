@@ -146,7 +146,7 @@ leaseTest('a node that stops ends its holders before it revokes their lease', as
 
 leaseTest('a grant from the cluster that the node has left is not used', async (t) => {
   const acquired = t.request()
-  t.store.observer.moved()
+  t.store.observer.replaced()
   t.answerGrant(1n)
   await t.sim.advance(1)
   assert.is(t.lease.id, undefined)
@@ -157,7 +157,7 @@ leaseTest('a grant from the cluster that the node has left is not used', async (
 leaseTest('a merge voids the lease, and its holders end when it would have', async (t) => {
   const holder = await t.holderUnder(1n)
   await t.sim.advance(2000)
-  t.store.observer.moved()
+  t.store.observer.replaced()
   assert.is(t.lease.id, undefined)
   // The node may be the sole voter of its new cluster, which says nothing of the old one.
   t.store.indispensable = true
@@ -168,7 +168,7 @@ leaseTest('a merge voids the lease, and its holders end when it would have', asy
 leaseTest('a new lease does not revive holders whose time ran out after a merge', async (t) => {
   const holder = await t.holderUnder(1n)
   await t.sim.advance(4000)
-  t.store.observer.moved()
+  t.store.observer.replaced()
   const acquired = t.request()
   t.sim.pause(t.node, 2000)
   await t.sim.advance(1500)
@@ -184,7 +184,7 @@ leaseTest(
     await t.holderUnder(1n)
     await t.sim.advance(6000)
     t.store.indispensable = false
-    t.store.observer.moved()
+    t.store.observer.replaced()
     await t.sim.advance(1000)
     assert.equal([t.lease.id, t.store.revocations], [undefined, []])
   },

@@ -2,17 +2,17 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { noteLease, readLeaseNote, revokeNotedLease } from '../../dist/locks/previous-lease.js'
 
-const FIRST_RUN = { name: 'a', place: 'host 1 2', cluster: 'one' }
+const FIRST_RUN = { name: 'a', identity: 'host 1 2', cluster: 'one' }
 
 /** The leases that a run revokes, when it finds the note of the first run in its folder. */
 async function revokedBy(laterRun) {
   const files = new Map()
   const revoked = []
-  const partsOf = ({ name, place, cluster }) => [
+  const partsOf = ({ name, identity, cluster }) => [
     { origin: { name }, env: { clock: { monotonic: () => 0 } } },
     { status: () => ({ cluster }), ready: async () => {}, revoke: async (id) => revoked.push(id) },
     {
-      place,
+      identity,
       replace: async (file, bytes) => files.set(file, Buffer.from(bytes)),
       read: async (file) => files.get(file),
     },
@@ -28,7 +28,7 @@ test('a run revokes the lease that its folder has a note of', async () => {
 })
 
 const OTHER_RUNS = {
-  'in a copy of the folder': { place: 'host 1 3' },
+  'in a copy of the folder': { identity: 'host 1 3' },
   'under another name': { name: 'b' },
   'in another cluster': { cluster: 'two' },
 }

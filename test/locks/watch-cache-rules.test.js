@@ -46,7 +46,7 @@ const rule = (title, body) =>
       }
       t.move = (next) => {
         t.willList(next)
-        t.observer.moved()
+        t.observer.replaced()
         return sim.advance(10)
       }
       t.fetch = async (outcome) => {
@@ -58,7 +58,7 @@ const rule = (title, body) =>
         if (key === 'k') t.history.push(now?.modified)
         t.onChange?.(key)
       })
-      await t.mirror.filled(t.limit)
+      await t.mirror.untilListed(t.limit)
       await body(t)
     }),
   )
@@ -129,7 +129,7 @@ rule('a move in the middle of a large revision hides no answer of the new cluste
 
 rule("after a move, the old cluster's revision is compared with nothing", async (t) => {
   await t.move()
-  const verdict = t.mirror.swap('k', entry(5n), undefined, t.limit)
+  const verdict = t.mirror.compareAndSwap('k', entry(5n), undefined, t.limit)
   const { transaction, resolve } = await t.nextRequest()
   assert.deepEqual(transaction.apply, [{ type: 'get', key: 'k' }])
   resolve(found(5n, entry(5n)))
@@ -147,15 +147,15 @@ rule('a fetch that the old cluster answers after a move asks the new one', async
 })
 
 rule('a swap that the old cluster answers after a move does not count as applied', async (t) => {
-  const verdict = t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const verdict = t.mirror.compareAndSwap('k', entry(5n), { value }, t.limit)
   const { resolve } = await t.nextRequest()
   await t.move()
   resolve({ applied: true, revision: 6n, found: [] })
-  assert.deepEqual([await verdict, t.history], ['unsure', [5n]])
+  assert.deepEqual([await verdict, t.history], ['unknown', [5n]])
 })
 
 rule('a swap for the old cluster is not sent to the new one', async (t) => {
-  void t.mirror.swap('k', entry(5n), { value }, t.limit)
+  void t.mirror.compareAndSwap('k', entry(5n), { value }, t.limit)
   const { reject } = await t.nextRequest()
   await t.move()
   reject(noQuorum())
@@ -164,16 +164,16 @@ rule('a swap for the old cluster is not sent to the new one', async (t) => {
 })
 
 rule('a swap that finds a change after its answer was lost is unsure', async (t) => {
-  const verdict = t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const verdict = t.mirror.compareAndSwap('k', entry(5n), { value }, t.limit)
   const first = await t.nextRequest()
   first.reject(unknownOutcome())
   const second = await t.nextRequest()
   second.resolve(found(6n, entry(6n)))
-  assert.equal(await verdict, 'unsure')
+  assert.equal(await verdict, 'unknown')
 })
 
 rule("a swap whose answer was lost never ends with 'noQuorum'", async (t) => {
-  const verdict = t.mirror.swap('k', entry(5n), { value }, t.limit)
+  const verdict = t.mirror.compareAndSwap('k', entry(5n), { value }, t.limit)
   const first = await t.nextRequest()
   first.reject(unknownOutcome())
   const second = await t.nextRequest()
@@ -183,7 +183,9 @@ rule("a swap whose answer was lost never ends with 'noQuorum'", async (t) => {
 })
 
 rule("a swap is not refused for another's comparison", async (t) => {
-  const verdicts = ['k', 'free'].map((key) => t.mirror.swap(key, undefined, { value }, t.limit))
+  const verdicts = ['k', 'free'].map((key) =>
+    t.mirror.compareAndSwap(key, undefined, { value }, t.limit),
+  )
   const both = await t.nextRequest()
   both.resolve(found(5n, entry(5n), undefined))
   const alone = await t.nextRequest()
@@ -193,7 +195,9 @@ rule("a swap is not refused for another's comparison", async (t) => {
 
 rule("a swap does not fail for another's lease", async (t) => {
   const [ended, living] = [1n, 2n].map((lease) =>
-    t.mirror.swap(`under ${lease}`, undefined, { value, lease }, t.limit).catch(({ code }) => code),
+    t.mirror
+      .compareAndSwap(`under ${lease}`, undefined, { value, lease }, t.limit)
+      .catch(({ code }) => code),
   )
   await until(t.sim, () => t.requests.length > 0)
   for (const { transaction, resolve, reject } of t.requests) {

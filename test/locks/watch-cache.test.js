@@ -27,7 +27,7 @@ test(
       turns[turn]++
     })
     const held = () => KEYS.filter((key) => mirror.get(key)).length
-    await mirror.filled(limitOn(node))
+    await mirror.untilListed(limitOn(node))
     assert.is(held(), KEYS.length)
 
     await store.revoke(lease, limitOn(node))
@@ -59,7 +59,7 @@ test(
     const mirror = new WatchCache(node.runtime, store, 'k/', (key) => {
       if (key === KEYS[1]) for (const asked of [first, last]) mirror.fetch(asked, limitOn(node))
     })
-    await mirror.filled(limitOn(node))
+    await mirror.untilListed(limitOn(node))
     assert.equal([mirror.get(first).modified, mirror.get(last)], [5n, undefined])
   }),
 )
@@ -76,7 +76,7 @@ test(
         if (listings.push(entries.length) === 1) fail()
       },
       changed: fail,
-      moved() {},
+      reset() {},
     })
     await untilEqual(sim, () => listings, [0, 0])
     await put(node, 'k', 'v')

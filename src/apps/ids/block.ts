@@ -1,19 +1,18 @@
 // Ids, and the blocks in which they are committed. The store keeps each partition's last block.
 
 import { RookeryError } from '../../api.js'
-import { quote, REBUILDS_KEY } from '../../kit/index.js'
 
 export const COUNTER_BITS = 51n
 export const LAST_PARTITION = 4095
 export const BLOCK_IDS = 100_000
-/** More than the survivor of a rebuild can have missed: eleven million blocks. */
-const IDS_PER_REBUILD = 1n << 40n
+/** More than the store can have lost with one generation: eleven million blocks. */
+const IDS_PER_GENERATION = 1n << 40n
 
 export interface IdBlock {
   readonly partition: number
   readonly first: bigint
   readonly last: bigint
-  /** How many rebuilds the counter has been advanced for. */
+  /** The store's generation when the block was committed. It is stored under this name. */
   readonly rebuilds: number
 }
 
@@ -33,24 +32,16 @@ export function parseIdBlock(key: string, value: Uint8Array): IdBlock | undefine
   return { partition: Number(partition), first: BigInt(first), last: BigInt(last), rebuilds }
 }
 
-/** With etcd, an operator writes this value by hand. */
-export function parseRebuilds(value: Uint8Array | undefined): number {
-  const text = Buffer.from(value ?? []).toString()
-  if (/^\s*\d*\s*$/.test(text)) return Number(text)
-  const message = `the store's key ${REBUILDS_KEY} must hold a whole number, but has ${quote(text)}`
-  throw new RookeryError('refused', message)
-}
-
 export function blockAfter(
   partition: number,
   previous: IdBlock | undefined,
-  rebuilds: number,
+  generation: number,
 ): IdBlock {
-  const skipped = BigInt(Math.max(0, rebuilds - (previous?.rebuilds ?? 0))) * IDS_PER_REBUILD
+  const skipped = BigInt(Math.max(0, generation - (previous?.rebuilds ?? 0))) * IDS_PER_GENERATION
   const first = (previous?.last ?? BigInt(partition) << COUNTER_BITS) + skipped + 1n
   const last = first + BigInt(BLOCK_IDS - 1)
   if (last >> COUNTER_BITS !== BigInt(partition)) {
     throw new RookeryError('refused', `partition ${partition} has no ids left; use another`)
   }
-  return { partition, first, last, rebuilds }
+  return { partition, first, last, rebuilds: generation }
 }

@@ -8,19 +8,13 @@ import {
   actorOf,
   appContext,
   deadlineIn,
+  GENERATION_KEY,
   noQuorum,
-  REBUILDS_KEY,
+  parseGeneration,
   type StoreOperation,
   unchanged,
 } from '../../kit/index.js'
-import {
-  BLOCK_IDS,
-  blockAfter,
-  blockKey,
-  encodeIdBlock,
-  parseIdBlock,
-  parseRebuilds,
-} from './block.js'
+import { BLOCK_IDS, blockAfter, blockKey, encodeIdBlock, parseIdBlock } from './block.js'
 
 const REVIEW_MS = 250
 
@@ -66,18 +60,22 @@ export class Issuer {
     const { store, leaders } = appContext(runtime)
     const key = blockKey(this.#partition)
     const limit = deadlineIn(runtime)
-    const reads = [key, REBUILDS_KEY].map((key): StoreOperation => ({ type: 'get', key }))
-    const [last, rebuilds] = (await store.transact({ when: [], apply: reads }, limit)).found
+    const reads = [key, GENERATION_KEY].map((key): StoreOperation => ({ type: 'get', key }))
+    const [last, generation] = (await store.transact({ when: [], apply: reads }, limit)).found
     const block = blockAfter(
       this.#partition,
       last && parseIdBlock(key, last.value),
-      parseRebuilds(rebuilds?.value),
+      parseGeneration(generation),
     )
     const fence = leaders.fence(this.actor, leaderName(this.#partition))
     if (fence === undefined) throw noQuorum()
     const { applied } = await store.transact(
       {
-        when: [fence, unchanged(key, last?.modified), unchanged(REBUILDS_KEY, rebuilds?.modified)],
+        when: [
+          fence,
+          unchanged(key, last?.modified),
+          unchanged(GENERATION_KEY, generation?.modified),
+        ],
         apply: [{ type: 'put', key, value: encodeIdBlock(block) }],
       },
       limit,
@@ -108,7 +106,7 @@ export class Issuer {
     this.#reviewing = false
     this.#nextAtReview = this.#next
     if (leaders.holder(name)?.pid !== actor.pid) return
-    if (leaders.isWanted(name) || (hidden && idle)) actor.stop()
+    if (leaders.hasStandby(name) || (hidden && idle)) actor.stop()
     else if (hidden) this.reviewLater()
   }
 
@@ -117,7 +115,7 @@ export class Issuer {
     const { leaders } = appContext(actor.runtime)
     this.actor = actor
     actor.addExitHook({
-      onExit: leaders.observeQueues((key) => key === name && this.reviewLater()),
+      onExit: leaders.observeStandbys((key) => key === name && this.reviewLater()),
     })
     return this
   }

@@ -12,7 +12,7 @@ import {
   forceSend,
   ignore,
   isData,
-  listPatiently,
+  listWithRetry,
   NO_PAYLOAD,
   noQuorum,
   type ProcessId,
@@ -92,7 +92,7 @@ export class Term {
     const { leaders, store } = appContext(runtime)
     await leaders.standby(seat, definition.name, NO_PAYLOAD)
     const fence = leaders.fence(seat, definition.name)
-    const listing = await listPatiently(runtime, store, keys.prefix, () => seat.isLive())
+    const listing = await listWithRetry(runtime, store, keys.prefix, () => seat.isLive())
     if (!listing || fence === undefined) return
     const journal = new Journal(seat, keys, replica, fence, keys.read(listing))
     await new Promise<void>((reached) => replica.reach(journal.index, reached))

@@ -67,7 +67,7 @@ export class StoreKeys {
     const { runtime } = this.#table
     const text = this.#textOf(key)
     if (names.holder(text) !== undefined) return blockedBy(runtime, HOLDER_ENDED)
-    return names.isWanted(text) ? blockedBy(runtime, RESERVED_FOR_STANDBY) : noQuorum()
+    return names.hasStandby(text) ? blockedBy(runtime, RESERVED_FOR_STANDBY) : noQuorum()
   }
 
   /**
@@ -76,7 +76,7 @@ export class StoreKeys {
   async refresh(keys: readonly Key[], node: string, deadline: Deadline): Promise<void> {
     if (this.#table.runtime.service(PeerOptions).usesOtherStore(node)) return
     const { store, names } = this.coordination
-    await store.meet(node, deadline)
+    await store.untilSharedWith(node, deadline)
     await Promise.all(keys.map((key) => names.refresh(this.#textOf(key), deadline)))
   }
 

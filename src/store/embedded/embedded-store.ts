@@ -68,7 +68,7 @@ export class EmbeddedStore extends Store {
     const disk = folder && { folder, stored: await this.#read(folder) }
     await this.#dataMark?.load()
     const marked = this.#dataMark?.names(disk?.stored?.contents?.cluster)
-    if (marked && !this.#runtime.service(Peers).own.hidden) this.noteData()
+    if (marked && !this.#runtime.service(Peers).own.hidden) this.markHasData()
     const driver = new Driver(actor, this.#client, this.#settings, disk)
     this.#driver = driver
     if (disk?.stored?.tornBytes) {
@@ -147,7 +147,7 @@ export class EmbeddedStore extends Store {
     await this.#ask({ about: 'readiness' }, limit, () => undefined)
   }
 
-  override async meet(node: string, limit: Deadline): Promise<void> {
+  override async untilSharedWith(node: string, limit: Deadline): Promise<void> {
     const driver = this.#driver
     if (driver === undefined || this.#stopped) return
     const peers = this.#runtime.service(Peers)
@@ -164,13 +164,13 @@ export class EmbeddedStore extends Store {
     await this.#until(driver, limit, together).catch(() => {})
   }
 
-  override noteData(): void {
+  override markHasData(): void {
     if (this.#client.hasData) return
     this.#client.noteData()
     this.#driver?.wake()
   }
 
-  override keepDataNote(): Promise<void> | undefined {
+  override persistHasData(): Promise<void> | undefined {
     const cluster = this.#driver?.replica?.cluster
     return cluster && this.#dataMark?.save(cluster)
   }

@@ -52,7 +52,7 @@ export class EtcdStore extends Store {
         for (const watch of this.#watches) watch.open()
       },
       replaced: () => {
-        for (const observer of [...this.#observers]) observer.moved()
+        for (const observer of [...this.#observers]) observer.replaced()
         for (const watch of [...this.#watches]) watch.lose()
       },
     })

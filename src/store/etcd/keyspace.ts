@@ -33,11 +33,8 @@ export class Keyspace {
     }
   }
 
-  comparison({ key, field, revision }: Comparison): ICompare {
-    const common = { key: this.key(key), result: 'Equal' } as const
-    return field === 'created'
-      ? { ...common, target: 'Create', create_revision: String(revision) }
-      : { ...common, target: 'Mod', mod_revision: String(revision) }
+  comparison({ key, revision }: Comparison): ICompare {
+    return { key: this.key(key), result: 'Equal', target: 'Mod', mod_revision: String(revision) }
   }
 
   operation(operation: StoreOperation): IRequestOp {

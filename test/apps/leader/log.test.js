@@ -139,8 +139,7 @@ test(
 )
 
 for (const [part, spoil] of Object.entries({
-  journal: (node) =>
-    divertCommits(node, (send) => send({ when: [{ key: '-', field: 'modified', revision: 1n }] })),
+  journal: (node) => divertCommits(node, (send) => send({ when: [{ key: '-', revision: 1n }] })),
   courier: (node) =>
     node.exit(
       [...node.runtime.actors.items()].find(({ label }) => label === 'list courier').pid,

@@ -131,7 +131,7 @@ export function claimsSuite(test, onCluster) {
     const namesOn = (node) => node.runtime.service(Coordination).names
     await holder.claim()
     standby.standby().catch(() => {})
-    await until(t.time, () => namesOn(holder.node).isWanted('"x"'))
+    await until(t.time, () => namesOn(holder.node).hasStandby('"x"'))
     namesOn(standby.node).cache.close()
     await holder.release()
     const options = { name: nameOf(), timeout: 1000 }

@@ -8,7 +8,7 @@ const text = (entry) => entry && new TextDecoder().decode(entry.value)
 const put = (key, value, lease) => ({ type: 'put', key, value: bytes(value), lease })
 const get = (key) => ({ type: 'get', key })
 const remove = (key) => ({ type: 'delete', key })
-const is = (key, field, revision) => ({ key, field, revision })
+const is = (key, revision) => ({ key, revision })
 const codeOf = (promise) =>
   promise.then(
     () => 'resolved',
@@ -79,18 +79,17 @@ export function storeContract(test, withStores) {
         { when, apply: [put('c/a', 'new')], otherwise: [get('c/none'), get('c/a')] },
         t.limit(),
       )
-    const first = await attempt(is('c/a', 'created', 0n), is('c/a', 'modified', 0n))
+    const first = await attempt(is('c/a', 0n))
     assert.equal([first.applied, first.found], [true, []])
-    const refused = await attempt(is('c/none', 'created', 0n), is('c/a', 'created', 0n))
+    const refused = await attempt(is('c/none', 0n), is('c/a', 0n))
     assert.equal([refused.applied, refused.found.map(text)], [false, [undefined, 'new']])
-    assert.ok((await attempt(is('c/a', 'modified', first.revision))).applied)
-    assert.not.ok((await attempt(is('c/a', 'modified', first.revision))).applied)
-    assert.ok((await attempt(is('c/a', 'created', first.revision))).applied)
+    assert.ok((await attempt(is('c/a', first.revision))).applied)
+    assert.not.ok((await attempt(is('c/a', first.revision))).applied)
   })
 
   promise('the other branch may write, and a get sees the writes before it', async (t) => {
     const otherwise = [get('c/a'), put('c/a', 'one'), get('c/a')]
-    const when = [is('c/a', 'created', 1n)]
+    const when = [is('c/a', 1n)]
     const { applied, found } = await t.store.transact({ when, apply: [], otherwise }, t.limit())
     assert.equal([applied, found.map(text)], [false, [undefined, 'one']])
   })
@@ -99,7 +98,7 @@ export function storeContract(test, withStores) {
     const outcomes = await Promise.all(
       Array.from({ length: 20 }, (_, index) =>
         (index % 2 ? store : other).transact(
-          { when: [is('c/a', 'created', 0n)], apply: [put('c/a', `${index}`)] },
+          { when: [is('c/a', 0n)], apply: [put('c/a', `${index}`)] },
           limit(),
         ),
       ),
@@ -176,7 +175,7 @@ export function storeContract(test, withStores) {
     assert.is(await t.store.renew(id, t.limit()), undefined)
     assert.is(await codeOf(t.run(put('c/a', '1'), put('c/b', '2', id))), 'notFound')
     assert.is(await t.read('c/a'), undefined)
-    const unchosen = { when: [is('c/a', 'created', 1n)], apply: [put('c/a', '1', id)] }
+    const unchosen = { when: [is('c/a', 1n)], apply: [put('c/a', '1', id)] }
     assert.is((await t.store.transact(unchosen, t.limit())).applied, false)
   })
 

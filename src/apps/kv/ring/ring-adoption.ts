@@ -6,7 +6,7 @@
 // A dataDir that has KV data and no log, as after `decommission`, can be brought into any cluster.
 // If the ring in the store has data too, its member gives way, and keeps its own data untouched.
 
-import { appContext } from '../../../kit/index.js'
+import { appContext, GENERATION_KEY, listWatch } from '../../../kit/index.js'
 import type { ReplicaWorker } from '../worker.js'
 import { askLeader } from './controller.js'
 import { Ring } from './ring.js'
@@ -18,13 +18,14 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
   const { storage, view, runtime } = replica
   const store = appContext(runtime).store
   let moves = 0
-  const release = store.observe({
-    moved() {
+  const release = listWatch(runtime, store, GENERATION_KEY, {
+    listed() {},
+    changed() {},
+    reset() {
       moves++
       storage.suspended = !storage.used && storage.ring !== undefined
       view.bell.ring()
     },
-    expiring() {},
   })
   self.addExitHook({ onExit: release })
   for (;;) {

@@ -96,7 +96,7 @@ export class Storage {
       beforeCommit: () => {
         this.#clock.keepUpWith(this.digests.time)
         this.#rows.set('tally', Buffer.from(this.digests.bytes))
-        return this.used ? appContext(runtime).store.keepDataNote() : undefined
+        return this.used ? appContext(runtime).store.persistHasData() : undefined
       },
       failed: (error) => {
         // The other replicas may have taken writes with these times, so the clock must not go back.
@@ -274,7 +274,7 @@ export class Storage {
   }
 
   #markUsed(): void {
-    if (!this.used) appContext(this.#runtime).store.noteData()
+    if (!this.used) appContext(this.#runtime).store.markHasData()
     this.used = true
   }
 

@@ -123,7 +123,7 @@ export class Replica implements ListWatcher, Snapshot {
     })
   }
 
-  moved(): void {
+  reset(): void {
     this.#listed = false
     this.#waiting = []
     this.#foreseen.clear()

@@ -42,8 +42,8 @@ export class OperationsCache {
     const { store, lease } = appContext(runtime)
     this.#runtime = runtime
     this.watchCache = new WatchCache(runtime, store, LIVE, (...change) => this.#changed(...change))
-    this.managers = new Locks(runtime, store, lease, { prefix: MANAGERS, reclaims: false })
-    this.reservations = new Locks(runtime, store, lease, { prefix: RESERVATIONS, reclaims: false })
+    this.managers = new Locks(runtime, store, lease, { prefix: MANAGERS, reacquire: false })
+    this.reservations = new Locks(runtime, store, lease, { prefix: RESERVATIONS, reacquire: false })
     this.managers.observe(() => this.#managersChanged())
     this.reservations.observe((id) => this.#operationChanged(id))
   }

@@ -103,7 +103,7 @@ class Splitter {
       if (isDeepStrictEqual(split, wanted)) break
       try {
         const content = { value: encodeValue(wanted) }
-        const verdict = await watchCache.swap(
+        const verdict = await watchCache.compareAndSwap(
           RANGES,
           watchCache.get(RANGES),
           content,

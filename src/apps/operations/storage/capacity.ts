@@ -22,7 +22,8 @@ export async function enforceCapacity(
   if (full === (bar !== undefined)) return
   const reason = reasonOf(capacity, 'give the managers a larger capacity or a shorter keep')
   const content = full ? { value: Buffer.from(reason) } : undefined
-  if ((await watchCache.swap(FULL, bar, content, deadlineIn(runtime))) !== 'applied') return
+  if ((await watchCache.compareAndSwap(FULL, bar, content, deadlineIn(runtime))) !== 'applied')
+    return
   if (full) runtime.log.warn({ bytes }, `submissions are refused: ${reason}`)
   else runtime.log.info({ bytes }, 'operations can be submitted again')
 }

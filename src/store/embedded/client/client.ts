@@ -4,7 +4,7 @@ import type { Runtime } from '../../../actor/runtime.js'
 import { inSlices } from '../../../actor/scheduling/slices.js'
 import type { MemberId } from '../../../raft/configuration.js'
 import type { LogEntry } from '../../../raft/log.js'
-import { DATA_KEY } from '../../durable-keys.js'
+import { HAS_DATA_KEY } from '../../durable-keys.js'
 import { recover } from '../../retry.js'
 import type { LeaseId, Listing, StoreObserver } from '../../store.js'
 import type { Cluster } from '../member-status.js'
@@ -58,7 +58,7 @@ export class Client {
   /** The node's leases are void from now on, and so are the writes that may rest on them. */
   moved(): void {
     this.proposals.close()
-    for (const observer of [...this.observers]) observer.moved()
+    for (const observer of [...this.observers]) observer.replaced()
     this.questions.startOver()
     // A rebuild may have lost the key.
     if (this.hasData) this.noteData()
@@ -77,6 +77,9 @@ export class Client {
 
   async #putDataKey(): Promise<void> {
     const limit = { at: Number.POSITIVE_INFINITY }
-    await this.proposals.add([TRANSACT, [], [[PUT, DATA_KEY, new Uint8Array(), null]], []], limit)
+    await this.proposals.add(
+      [TRANSACT, [], [[PUT, HAS_DATA_KEY, new Uint8Array(), null]], []],
+      limit,
+    )
   }
 }

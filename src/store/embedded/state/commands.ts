@@ -32,9 +32,7 @@ export type Command =
   TransactCommand | [type: typeof GRANT, ms: number] | [type: typeof REVOKE, lease: LeaseId]
 
 export function commandOf({ when, apply, otherwise = [] }: Transaction): TransactCommand {
-  const tests = when.map(
-    ({ key, field, revision }): Test => [key, field === 'created' ? CREATED : MODIFIED, revision],
-  )
+  const tests = when.map(({ key, revision }): Test => [key, MODIFIED, revision])
   return [TRANSACT, tests, apply.map(stepOf), otherwise.map(stepOf)]
 }
 

@@ -3,7 +3,8 @@
 // decides when a lease is over, and says so in the log.
 
 import type { Steps } from '../../../actor/scheduling/slices.js'
-import { isData, REBUILDS_KEY } from '../../durable-keys.js'
+import { isData } from '../../durable-keys.js'
+import { GENERATION_KEY } from '../../generation.js'
 import { ENTRY_BYTES } from '../../heap-size.js'
 import type { Change, Entry, Lease, LeaseId, Listing, TransactionResult } from '../../store.js'
 import {
@@ -109,10 +110,10 @@ export class StoreState {
 
   /** Leaps to `revision`, past every revision and lease that lost voters may have given out. */
   rebuild(revision: bigint): void {
-    const count = Number(Buffer.from(this.#entries.get(REBUILDS_KEY)?.value ?? []).toString()) + 1
+    const count = Number(Buffer.from(this.#entries.get(GENERATION_KEY)?.value ?? []).toString()) + 1
     this.#lastLease += revision - this.revision
     const value = new TextEncoder().encode(`${count}`)
-    this.#publish(revision, [this.#put(REBUILDS_KEY, value, null, revision)])
+    this.#publish(revision, [this.#put(GENERATION_KEY, value, null, revision)])
   }
 
   /** For a key that is not there. */
