@@ -1,4 +1,4 @@
-// The linter's rules on imports, tried on a small tree that breaks them.
+// The linter's own rules, tried on a small tree that breaks them.
 
 import assert from 'node:assert/strict'
 import { spawnSync } from 'node:child_process'
@@ -8,11 +8,12 @@ import { test } from 'uvu'
 import { ROOT, scratchFolder } from './support/real/command.js'
 
 const BIOME = join(ROOT, 'node_modules/@biomejs/biome/bin/biome')
+const PLUGINS = readdirSync(ROOT).filter((name) => name.endsWith('.grit'))
 
 /** Lints each `[folder, source]` as a file of src/, and gives those that `rule` refuses. */
 function refused(rule, cases) {
   const cwd = scratchFolder()
-  for (const file of ['biome.json', 'layers.grit', 'applications.grit', '.gitignore']) {
+  for (const file of ['biome.json', '.gitignore', ...PLUGINS]) {
     copyFileSync(join(ROOT, file), join(cwd, file))
   }
   const paths = cases.map(([folder], index) => `src/${folder}/case-${index}.ts`)
@@ -87,6 +88,20 @@ test('real time, randomness and I/O are refused outside env/, cli/ and the etcd 
   const wrong = casesIn('actor', 'store/embedded')
   const right = casesIn('env', 'cli', 'store/etcd')
   assert.deepEqual(refused('lint/', [...wrong, ...right]), wrong)
+})
+
+test('the private keyword is refused on every member but a constructor', () => {
+  const casesOf = (...members) => members.map((member) => ['actor', `export class A { ${member} }`])
+  const wrong = casesOf(
+    'private a = 1',
+    'private static readonly a = 1',
+    'private async a() {}',
+    'private get a() { return 1 }',
+    'constructor(private a: number) {}',
+    'private constructor(private a: number) {}',
+  )
+  const right = casesOf('#a = 1', 'protected a = 1', 'private constructor() {}', 'private = 1')
+  assert.deepEqual(refused('plugin', [...wrong, ...right]), wrong)
 })
 
 test.run()

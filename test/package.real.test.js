@@ -35,4 +35,31 @@ test("from its tarball, every entry loads, and the README's example and the shel
   assert.match(stdout, /^\[ <a\.\d+> \]\n$/)
 })
 
+test('from its tarball, a stack trace names the file and line in src/', async () => {
+  const cwd = scratchFolder()
+  const { home } = install(cwd)
+  const program = `
+    import { nodeOf } from 'rookery'
+    import { simulate } from 'rookery/testing'
+    for (const fail of [() => nodeOf(1), () => simulate({ seed: 'x' }, () => {})]) {
+      await Promise.resolve().then(fail).catch((error) => console.log(error.stack))
+    }`
+  writeFileSync(join(cwd, 'fail.mjs'), program)
+  const { stdout } = await new Program(['--enable-source-maps', 'fail.mjs'], { cwd }).finish()
+  assert.doesNotMatch(stdout, /rookery\/dist\//)
+
+  /** The source text at the stack frame in `file`. */
+  const textAt = (file) => {
+    const path = join(home, file)
+    assert.ok(stdout.includes(`${path}:`), `no frame is in ${file}:\n${stdout}`)
+    const [line, column] = stdout.split(`${path}:`)[1].match(/\d+/g)
+    const lines = readFileSync(path, 'utf8').split('\n')
+    return lines[line - 1].slice(column - 1)
+  }
+  // The first two are merged into dist/core.js, and the third is not.
+  assert.match(textAt('src/env/errors.ts'), /^new RookeryError\('badArgument'/)
+  assert.match(textAt('src/actor/pid.ts'), /^badArgument\(name, 'a pid'/)
+  assert.match(textAt('src/testing/simulate.ts'), /^checkFields\(/)
+})
+
 test.run()

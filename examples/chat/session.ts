@@ -61,20 +61,20 @@ function readLines(socket: Socket, self: Process<Event>): void {
 
 class Person {
   room = 'lobby'
-  private readonly self: Process<Event>
-  private readonly name: string
-  private readonly write: (line: string) => void
+  readonly #self: Process<Event>
+  readonly #name: string
+  readonly #write: (line: string) => void
 
-  private constructor(self: Process<Event>, name: string, write: Person['write']) {
-    this.self = self
-    this.name = name
-    this.write = write
+  private constructor(self: Process<Event>, name: string, write: (line: string) => void) {
+    this.#self = self
+    this.#name = name
+    this.#write = write
   }
 
   static async arrive(
     self: Process<Event>,
     name: string,
-    write: Person['write'],
+    write: (line: string) => void,
   ): Promise<Person | undefined> {
     if (name === '/quit') self.stop()
     if (!/^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._'-]{0,31}$/u.test(name)) {
@@ -91,28 +91,32 @@ class Person {
 
   typed(line: string): void {
     const [, command, rest] = /^(\/\S+)\s*(.*)$/s.exec(line) ?? []
-    if (line.length > LONGEST_LINE) this.write(`A line may have ${LONGEST_LINE} characters.`)
-    else if (command !== undefined) this.obey(command.toLowerCase(), rest ?? '')
+    if (line.length > LONGEST_LINE) this.#write(`A line may have ${LONGEST_LINE} characters.`)
+    else if (command !== undefined) this.#obey(command.toLowerCase(), rest ?? '')
     else
-      groups.publish(this.self, ['room', this.room], { type: 'said', from: this.name, text: line })
+      groups.publish(this.#self, ['room', this.room], {
+        type: 'said',
+        from: this.#name,
+        text: line,
+      })
   }
 
-  private obey(command: string, rest: string): void {
-    const { self } = this
+  #obey(command: string, rest: string): void {
+    const self = this.#self
     if (command === '/join' && rest !== '') {
       groups.leave(self, ['room', this.room])
       this.room = rest.toLowerCase()
       groups.join(self, ['room', this.room])
-      this.write(`You are in ${this.room}.`)
+      this.#write(`You are in ${this.room}.`)
     } else if (command === '/rooms') {
       const rooms = groups.which(self).filter(isRoom)
       const sizes = rooms.map((room) => `${room[1]} (${groups.members(self, room).length})`)
-      this.write(`Rooms: ${sizes.sort().join(', ')}`)
+      this.#write(`Rooms: ${sizes.sort().join(', ')}`)
     } else if (command === '/who') {
       const people = registry.lookupValues(self, ONLINE)
       const names = people.map(({ pid, value }) => `${value} on ${nodeOf(pid)}`)
-      this.write(`${registry.getValue(self, USER_COUNT)} online: ${names.sort().join(', ')}`)
+      this.#write(`${registry.getValue(self, USER_COUNT)} online: ${names.sort().join(', ')}`)
     } else if (command === '/quit') self.stop()
-    else this.write(`Commands: ${COMMANDS}`)
+    else this.#write(`Commands: ${COMMANDS}`)
   }
 }
