@@ -6,7 +6,11 @@ const SPARED = 2
 
 export async function startFleet(real, options) {
   const module = new URL('on-node.js', import.meta.url)
-  const nodes = await real.cluster(SIZE, { module, execArgv: ['--expose-gc'], ...options })
+  const nodes = await real.cluster(SIZE, {
+    module,
+    execArgv: ['--disable-warning=ExperimentalWarning', '--expose-gc'],
+    ...options,
+  })
   const fleet = new Fleet(nodes)
   await Promise.all(nodes.map((node) => fleet.serve(node)))
   return fleet
