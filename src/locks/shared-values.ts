@@ -13,6 +13,7 @@ import type { Deadline } from '../actor/scheduling/deadline.js'
 import { deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import { hasCode } from '../env/errors.js'
+import { bookkeepingKey } from '../store/bookkeeping.js'
 import { blockedBy, isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
 import type { Entry, Store } from '../store/store.js'
 import type { CasResult } from './cas-batcher.js'
@@ -20,7 +21,7 @@ import { checkPayload, joinLine, splitLine } from './lock-record.js'
 import { WatchCache } from './watch-cache.js'
 
 const VALUES = 'shared/value/'
-const MARKS = 'shared/mark/'
+const MARKS = bookkeepingKey('shared/mark/')
 const KEPT_STAMPS = 16
 const LOSSES_BEFORE_MARK = 2
 /** A mark that stands this long was left by a node that failed. */

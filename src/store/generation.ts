@@ -3,9 +3,10 @@
 // it in an unsafe recovery; after restoring etcd from a backup, an operator raises it by hand.
 
 import { quote, RookeryError } from '../env/errors.js'
+import { bookkeepingKey } from './bookkeeping.js'
 import type { Entry } from './store.js'
 
-export const GENERATION_KEY = 'rebuilds'
+export const GENERATION_KEY = bookkeepingKey('rebuilds')
 
 /** Reads the entry of `GENERATION_KEY`. Without one, the generation is 0. */
 export function parseGeneration(entry: Entry | undefined): number {

@@ -30,6 +30,7 @@ import {
 } from '../../kit/index.js'
 import { isDraftable } from './drafts.js'
 import { CALLBACK, Instance, Step } from './instance.js'
+import { LogKeys } from './log/keys.js'
 import { checkLeaderNotReserved } from './reserved-names.js'
 import { checkStateSize } from './transaction.js'
 import type { AnyLeader, LeaderDefinition, LeaderOptions, LeaderProcess } from './types.js'
@@ -55,11 +56,14 @@ export function defineLeader<
   leader: LeaderDefinition<S, L, H>,
 ): Behaviour<LeaderOptions | void, ApiOf<L> & (string extends keyof H ? unknown : ApiOf<H>)> {
   checkLeaderNotReserved(leader?.name)
-  return defineOwnLeader(leader)
+  return behaviourOf(leader as unknown as AnyLeader, false)
 }
 
-/** `defineLeader` for Rookery's own leaders, whose names are reserved. */
-export const defineOwnLeader: typeof defineLeader = (leader) => {
+/** `defineLeader` for Rookery's own leaders, whose names are reserved and whose states are not data. */
+export const defineOwnLeader: typeof defineLeader = (leader) =>
+  behaviourOf(leader as unknown as AnyLeader, true)
+
+function behaviourOf(leader: AnyLeader, bookkeeping: boolean): LeaderBehaviour {
   checkFields('a leader', leader, {
     name: aName,
     initial: aState,
@@ -76,7 +80,7 @@ export const defineOwnLeader: typeof defineLeader = (leader) => {
   aName('name', leader.name)
   aState('initial', leader.initial)
   anObject('leaderHandlers', leader.leaderHandlers)
-  return new LeaderBehaviour(leader as unknown as AnyLeader)
+  return new LeaderBehaviour(leader, new LogKeys(leader.name, bookkeeping))
 }
 
 /** The node that leads `name`, as far as this node knows. Never waits. */
@@ -91,8 +95,8 @@ export function leaderOf(ctx: Context, name: string): string | undefined {
 class LeaderBehaviour extends ServerBehaviour {
   readonly #leaderMethods: ReadonlySet<string>
 
-  constructor(leader: AnyLeader) {
-    super(serverOf(leader) as ServerDefinition<unknown, unknown, unknown>)
+  constructor(leader: AnyLeader, keys: LogKeys) {
+    super(serverOf(leader, keys) as ServerDefinition<unknown, unknown, unknown>)
     this.#leaderMethods = new Set(Object.keys(leader.leaderHandlers))
   }
 
@@ -141,7 +145,10 @@ function runStep(_instance: unknown, step: unknown): unknown {
   return step instanceof Step ? step.run() : undefined
 }
 
-function serverOf(leader: AnyLeader): ServerDefinition<Instance, unknown, LeaderOptions | void> {
+function serverOf(
+  leader: AnyLeader,
+  keys: LogKeys,
+): ServerDefinition<Instance, unknown, LeaderOptions | void> {
   const initial = encodeValue(leader.initial, 'initial')
   checkStateSize(initial.length)
   const handlers: Handlers<Instance> = {}
@@ -163,7 +170,7 @@ function serverOf(leader: AnyLeader): ServerDefinition<Instance, unknown, Leader
     init(options = {}, self: Process) {
       checkFields("a leader's options", options, { role: oneOf('candidate', 'worker') })
       const candidate = (options as LeaderOptions).role !== 'worker'
-      return new Instance(actorOf(self), leader, initial, candidate)
+      return new Instance(actorOf(self), leader, keys, initial, candidate)
     },
     handlers,
     info: (instance, message) => instance.inform(message),

@@ -4,19 +4,11 @@
 
 import { inspect } from 'node:util'
 import { RookeryError } from '../../api.js'
-import {
-  type Actor,
-  appContext,
-  isData,
-  quote,
-  Request,
-  Reserve,
-  type Runtime,
-} from '../../kit/index.js'
+import { type Actor, appContext, quote, Request, Reserve, type Runtime } from '../../kit/index.js'
 import { Courier } from './client-session.js'
 import { KEPT_BROADCAST_BYTES } from './log/compaction.js'
 import { Replica } from './log/follower.js'
-import { LogKeys } from './log/keys.js'
+import type { LogKeys } from './log/keys.js'
 import { bytesOfCopies } from './state-budget.js'
 import { type Candidate, Term } from './term.js'
 import type { AnyLeader } from './types.js'
@@ -52,11 +44,17 @@ export class Instance implements Candidate {
   readonly #terms: Term[] = []
   #stopping = false
 
-  constructor(actor: Actor, definition: AnyLeader, initial: Uint8Array, candidate: boolean) {
+  constructor(
+    actor: Actor,
+    definition: AnyLeader,
+    keys: LogKeys,
+    initial: Uint8Array,
+    candidate: boolean,
+  ) {
     this.actor = actor
     this.definition = definition
-    this.keys = new LogKeys(definition.name)
-    if (isData(this.keys.prefix)) {
+    this.keys = keys
+    if (!keys.bookkeeping) {
       const bytes = INSTANCE_BYTES + bytesOfCopies(definition.initial)
       actor.runtime.demand(InstanceReserve).admit(actor, definition.name, bytes)
     }

@@ -11,7 +11,6 @@ import {
   decodeValue,
   forceSend,
   ignore,
-  isData,
   listWithRetry,
   NO_PAYLOAD,
   noQuorum,
@@ -126,7 +125,7 @@ export class Term {
 
   /** The memory budget refuses nothing to Rookery's own leaders, whose states are small. */
   get #budgeted(): boolean {
-    return isData(this.#candidate.keys.prefix)
+    return !this.#candidate.keys.bookkeeping
   }
 
   get #tracksMembers(): boolean {

@@ -2,7 +2,13 @@
 // records, one for each handler that changed or sent something. Commits with broadcasts stay in the
 // log for a while after a snapshot has replaced them, for the instances that have yet to hear them.
 
-import { type Entry, joinLine, type Listing, splitLine } from '../../../kit/index.js'
+import {
+  bookkeepingKey,
+  type Entry,
+  joinLine,
+  type Listing,
+  splitLine,
+} from '../../../kit/index.js'
 import type { Receipt, Receipts } from '../dedup-table.js'
 import type { Patch } from '../drafts.js'
 
@@ -47,10 +53,14 @@ const NO_SNAPSHOT = { index: 0, forgotten: 0, revision: 0n, content: new Uint8Ar
 export class LogKeys {
   readonly prefix: string
   readonly snapshot: string
+  /** True for Rookery's own leaders, whose states are not data and are exempt from the budget. */
+  readonly bookkeeping: boolean
   readonly #commits: string
 
-  constructor(name: string) {
-    this.prefix = `state/${JSON.stringify(name)}/`
+  constructor(name: string, bookkeeping: boolean) {
+    const prefix = `state/${JSON.stringify(name)}/`
+    this.prefix = bookkeeping ? bookkeepingKey(prefix) : prefix
+    this.bookkeeping = bookkeeping
     this.snapshot = `${this.prefix}snapshot`
     this.#commits = `${this.prefix}log/`
   }

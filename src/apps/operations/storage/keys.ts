@@ -2,6 +2,8 @@
 // docs/internals/operations-format.md describes. The 1 is its version: another format takes another prefix,
 // so that an older release never meets what it cannot read.
 
+import { bookkeepingKey } from '../../../kit/index.js'
+
 const ROOT = 'ops/1/'
 
 /** Nodes with a manager mirror what is under this prefix. Everything else is read on demand. */
@@ -9,9 +11,9 @@ export const LIVE = `${ROOT}live/`
 export const OPEN = `${LIVE}open/`
 export const ENDED = `${LIVE}ended/`
 export const SUMMARY = `${LIVE}summary/`
-export const RANGES = `${LIVE}ranges`
+export const RANGES = bookkeepingKey(`${LIVE}ranges`)
 /** While it exists, nothing is submitted. Its value says why. */
-export const FULL = `${LIVE}full`
+export const FULL = bookkeepingKey(`${LIVE}full`)
 
 export const PAGE = `${ROOT}page/`
 export const DATA = `${ROOT}data/`

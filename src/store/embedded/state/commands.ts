@@ -1,7 +1,7 @@
 // The store's commands as they lie in a batch. These shapes are part of the format on disk.
 
 import { packTokens, unpackTokens } from '../../../codec/tokens.js'
-import { isData } from '../../durable-keys.js'
+import { isData } from '../../bookkeeping.js'
 import type { LeaseId, StoreOperation, Transaction } from '../../store.js'
 
 export const TRANSACT = 0

@@ -3,7 +3,7 @@
 // decides when a lease is over, and says so in the log.
 
 import type { Steps } from '../../../actor/scheduling/slices.js'
-import { isData } from '../../durable-keys.js'
+import { isData } from '../../bookkeeping.js'
 import { GENERATION_KEY } from '../../generation.js'
 import { ENTRY_BYTES } from '../../heap-size.js'
 import type { Change, Entry, Lease, LeaseId, Listing, TransactionResult } from '../../store.js'
