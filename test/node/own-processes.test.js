@@ -98,7 +98,7 @@ for (const reason of ['kill', 'shutdown', new Error('a bug')]) {
       const nodes = await startCluster(sim)
       const labels = new Set(ownProcesses(nodes[0]).map(({ label }) => label))
       labels.delete('rookery')
-      for (const label of ['kv view', 'ids client', 'store', 'rookery/operations office']) {
+      for (const label of ['kv view', 'ids client', 'store', 'rookery/operations primary']) {
         assert.ok(labels.has(label), `${label} is not among ${[...labels]}`)
       }
       for (const label of labels) {

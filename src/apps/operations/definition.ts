@@ -16,7 +16,7 @@ const someSteps = expecting(
 
 export class OperationDefinition {
   readonly name: string
-  /** In their order. */
+  /** By name, in the order in which they run. */
   readonly steps: ReadonlyMap<string, Step<unknown>>
 
   constructor(name: string, steps: ReadonlyMap<string, Step<unknown>>) {
@@ -25,7 +25,7 @@ export class OperationDefinition {
   }
 }
 
-/** Work of several steps that either finishes or is undone, whichever nodes die meanwhile. */
+/** A saga: work of several steps that either finishes or is undone, whichever nodes die meanwhile. */
 export function defineOperation<D>(operation: {
   name: string
   steps: readonly Step<D>[]

@@ -3,13 +3,13 @@ import type { CallOptions, Process } from '../../api.js'
 export interface Step<D> {
   /** Progress is kept under this name, so it must stay while operations still need the step. */
   name: string
-  /** How long to wait before asking again; 0 when the step may run. */
+  /** Milliseconds until `delay` is called again, or 0 when the step may run. */
   delay?(data: Readonly<D>, op: Running): number | Promise<number>
-  /** At least once. Its changes to `data` are committed with the step. */
+  /** Runs at least once. Its changes to `data` are committed with the step. */
   run(data: D, op: Running): unknown
-  /** A `run` that threw: how long until it is tried again. Absent or `undefined`: the operation fails. */
+  /** After `run` threw: milliseconds until the next attempt, or `undefined` to fail the operation. */
   retry?(error: unknown, op: Running): number | undefined
-  /** At least once, and only for a step that completed: one that throws cleans up after itself. */
+  /** Runs at least once, and only for a completed step. A `run` that throws must clean up itself. */
   undo?(data: D, op: Running): unknown
 }
 
@@ -17,7 +17,7 @@ export type OperationId<D = unknown> = bigint & { readonly __data?: D }
 
 export interface Running {
   id: bigint
-  /** Higher each time a manager takes the operation. */
+  /** A fencing token, which is higher each time a manager takes the operation. */
   token: bigint
   /** From 1, for each step and each undo. Attempts that were cut short count. */
   attempt: number
@@ -30,7 +30,7 @@ export interface Operation<D> {
   readonly __data?: D
 }
 
-/** The store keeps a state as its place in this list. */
+/** A state is stored as its index in this list, so the order must not change. */
 export const STATES = [
   'submitted',
   'running',
@@ -64,13 +64,13 @@ export interface OperationStatus {
 export interface ManagerStatus {
   node: string
   primary: boolean
-  /** Its part of the ranges, from 0 to 1. */
+  /** The manager's share of the ranges, from 0 to 1. */
   share: number
   /** The first of its ranges and the one after its last, of 1,024. */
   range: readonly [first: number, end: number] | undefined
   running: number
   concurrency: number
-  /** The names of those that it knows. */
+  /** The names of the operations that the manager knows. */
   operations: string[]
 }
 
@@ -85,7 +85,7 @@ export interface ManagerOptions {
 }
 
 export interface ListOptions extends CallOptions {
-  /** Only the newest so many. */
+  /** Only this many, the newest. */
   limit?: number
   /** Only those with lower ids. */
   before?: bigint
@@ -93,7 +93,10 @@ export interface ListOptions extends CallOptions {
 }
 
 export interface OperationsClient {
-  /** The same `once` gives the same id while the operation is kept. Other data: 'mismatch'. */
+  /**
+   * `once` is an idempotency key: it gives the same id for as long as the operation is kept, and
+   * rejects with 'mismatch' if the operation or the data differs.
+   */
   submit<D>(
     operation: Operation<D>,
     data: NoInfer<D>,
@@ -102,7 +105,7 @@ export interface OperationsClient {
   /** The final data, or rejects with the failed step's error. No default timeout. */
   result<D = unknown>(id: OperationId<D>, options?: CallOptions): Promise<D>
   status(id: bigint, options?: CallOptions): Promise<OperationStatus | undefined>
-  /** Whether this call cancelled it, which it can until the first step starts. */
+  /** Whether this call cancelled the operation, which is possible until its first step starts. */
   cancel(id: bigint, options?: CallOptions): Promise<boolean>
   /** Oldest first. Rejects with 'tooLarge' if that would be more than 100,000. */
   list(options?: ListOptions): Promise<OperationStatus[]>

@@ -16,7 +16,7 @@ import {
 import { checkDefinition } from '../definition.js'
 import { cancelled } from '../manager/progress.js'
 import { statusOf } from '../status/status.js'
-import { RANGES, RESERVATIONS } from '../storage/keys.js'
+import { RESERVATIONS } from '../storage/keys.js'
 import { writesOf } from '../storage/record.js'
 import { type OperationStatus, type OperationsClient, STATES } from '../types.js'
 import { listOperations } from './listing.js'
@@ -79,8 +79,8 @@ export function operationsClient(ctx: Context): OperationsClient {
     },
     managers: (options) =>
       ask('the list of managers', options, async (session) => {
-        const managerTable = await session.managerTable((await session.read([RANGES])).found[0])
-        return managerTable.describe(await session.locks(RESERVATIONS))
+        const managerTable = await session.managerTableWithRanges()
+        return managerTable.describe(await session.lockRecords(RESERVATIONS))
       }),
   }
 }
@@ -99,7 +99,7 @@ async function status(session: StoreSession, id: string): Promise<OperationStatu
 async function cancel(session: StoreSession, id: string): Promise<boolean> {
   for (;;) {
     const { record, open } = await session.find(id)
-    // The operation has been cleared out, and with it the outcome of the write that was lost.
+    // The sweeper has deleted the record, so nothing says whether the unanswered write applied.
     if (record === undefined && session.inDoubt) throw unknownOutcome()
     if (record?.state !== 'submitted' || open === undefined) {
       return session.inDoubt && record?.state === 'cancelled'

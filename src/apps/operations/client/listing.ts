@@ -1,5 +1,5 @@
-// Lists operations. One moves from open to ended to a page, and the store is read in that order, so
-// none is missed, and what is read later is newer.
+// Lists operations without a snapshot of the store. A record moves from OPEN to ENDED to a page, and
+// these are read in the same order, so no record is missed and a later read of one is the newer.
 
 import { RookeryError } from '../../../api.js'
 import { forEach, inSlices, type Steps } from '../../../kit/index.js'
@@ -14,14 +14,14 @@ const PAGES_PER_READ = 16
 const LONGEST_LIST = 100_000
 const IDS_PER_SORT = 4096
 
-/** The newest `limit` of those that match, oldest first. */
+/** The newest `limit` operations that match, oldest first. */
 export async function listOperations(
   session: StoreSession,
   { states = STATES, limit = Number.POSITIVE_INFINITY, before }: ListOptions = {},
 ): Promise<OperationStatus[]> {
   const { runtime } = session
   const records = new Map<string, Uint8Array>()
-  const note = (id: string, record: Uint8Array): boolean => {
+  const collect = (id: string, record: Uint8Array): boolean => {
     const wanted = states.includes(stateOf(record)) && (before === undefined || BigInt(id) < before)
     if (wanted) records.set(id, record)
     else records.delete(id)
@@ -29,13 +29,13 @@ export async function listOperations(
   }
   const [open, locks, managerTable] = await Promise.all([
     session.list(OPEN),
-    session.locks(RESERVATIONS),
+    session.lockRecords(RESERVATIONS),
     session.managerTable(),
   ])
   for (const entries of [open, await session.list(ENDED)]) {
     await inSlices(
       runtime,
-      forEach(entries, ([id, { value }]) => void note(id, value)),
+      forEach(entries, ([id, { value }]) => void collect(id, value)),
     )
   }
   const { pages, count } = await pagesWith(session, states, before)
@@ -43,7 +43,7 @@ export async function listOperations(
   for (let packed = 0; pages.length > 0 && packed < Math.min(limit, LONGEST_LIST + 1); ) {
     const { found } = await session.read(pages.splice(-PAGES_PER_READ))
     for (const entry of found) {
-      for (const [id, record] of decodePage(runtime, entry)) packed += Number(note(id, record))
+      for (const [id, record] of decodePage(runtime, entry)) packed += Number(collect(id, record))
     }
   }
   checkLength(Math.min(limit, records.size))
@@ -58,13 +58,13 @@ export async function listOperations(
   return statuses
 }
 
-/** Oldest first. The ids of one partition have the same number of digits. */
+/** The `count` highest ids, in ascending order. They sort as text, since all have the same length. */
 export function* newest(ids: Iterable<string>, count: number): Steps<string[]> {
   const kept: string[] = []
-  // What is sorted already costs the sort only one comparison for each id.
+  // Sorting again is cheap: the part that is sorted already takes one comparison for each id.
   const trim = (): void => void kept.sort().splice(0, kept.length - count)
   let seen = 0
-  /** The oldest that is kept, once there are `count`. */
+  /** The lowest id in `kept`, once that has `count` ids. */
   let oldest = ''
   for (const id of ids) {
     if (id > oldest) kept.push(id)

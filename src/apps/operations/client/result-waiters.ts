@@ -1,6 +1,6 @@
-// Tells those who wait on this node how an operation ended. One watch serves them all, and lists
-// nothing. A waiter reads its operation once; the watch began no later than that read, so it brings
-// the end if the read did not. Whenever the watch is lost, every waiter reads again.
+// Settles this node's calls of `result`. One watch of ENDED serves them all. A waiter reads its
+// operation once, and makes sure that the watch began no later than that read, so either the read or
+// the watch sees the operation end. Whenever the watch is lost, every waiter reads again.
 
 import { RookeryError } from '../../../api.js'
 import {
@@ -9,7 +9,7 @@ import {
   deadlineIn,
   decodeValue,
   type Runtime,
-  recover,
+  retry,
   type Timer,
   type Wait,
 } from '../../../kit/index.js'
@@ -40,41 +40,39 @@ export class ResultWaiters {
       if (waits.size === 0) this.#waits.delete(id)
       if (this.#waits.size === 0) this.#setTimer(false)
     })
-    if (waits.size === 1) void this.#look(id)
+    if (waits.size === 1) void this.#read(id)
   }
 
-  /** While someone is `waiting`, it keeps the program running. */
+  /** With `waiting`, the timer repeats to keep the program running. Without, it ends the watch. */
   #setTimer(waiting: boolean): void {
     const { timers } = this.#runtime
-    const ring = (): void => (waiting ? this.#setTimer(true) : this.#endWatch())
+    const fire = (): void => (waiting ? this.#setTimer(true) : this.#endWatch())
     if (this.#timer !== undefined) timers.cancel(this.#timer)
-    this.#timer = timers.after(LINGER_MS, { fire: ring }, waiting)
+    this.#timer = timers.after(LINGER_MS, { fire }, waiting)
   }
 
-  async #look(id: string): Promise<void> {
+  async #read(id: string): Promise<void> {
     const runtime = this.#runtime
-    while (this.#waits.has(id)) {
-      try {
-        const { record, data, revision } = await new StoreSession(
-          runtime,
-          deadlineIn(runtime),
-        ).find(id, true)
+    const wanted = (): boolean => this.#waits.has(id)
+    await retry(runtime, wanted, async () => {
+      while (wanted()) {
+        const session = new StoreSession(runtime, deadlineIn(runtime))
+        const { record, data, revision } = await session.find(id, true)
         if (record === undefined || hasEnded(record)) return this.#settle(id, record, data)
-        if (this.#waits.has(id) && this.#isWatchedAfter(revision)) return
-      } catch (error) {
-        await recover(runtime, error)
+        if (wanted() && this.#ensureWatch(revision)) return
       }
-    }
+    })
   }
 
-  #isWatchedAfter(revision: bigint): boolean {
+  /** Starts the watch if there is none. Returns whether it sees every change after `revision`. */
+  #ensureWatch(revision: bigint): boolean {
     this.#watch ??= {
       from: revision,
       end: appContext(this.#runtime).store.watch(ENDED, revision, {
         changed: (_revision, changes) => this.#changed(changes),
         lost: () => {
           this.#watch = undefined
-          for (const id of this.#waits.keys()) void this.#look(id)
+          for (const id of this.#waits.keys()) void this.#read(id)
         },
       }),
     }
@@ -92,7 +90,7 @@ export class ResultWaiters {
       const id = change.entry.key.slice(ENDED.length)
       if (!this.#waits.has(id)) continue
       const record = decodeRecord(this.#runtime, change.entry.value)
-      if (typeof record.data === 'number') void this.#look(id)
+      if (typeof record.data === 'number') void this.#read(id)
       else this.#settle(id, record, undefined)
     }
   }

@@ -1,4 +1,5 @@
-// A client's requests to the store on behalf of one call, all within that call's limit.
+// The store requests of one client call. Transient failures are retried until the call's deadline,
+// and the session remembers whether a write may have applied although its answer was lost.
 
 import {
   appContext,
@@ -22,7 +23,17 @@ import {
   unknownOutcome,
 } from '../../../kit/index.js'
 import { ManagerTable } from '../manager/manager-table.js'
-import { DATA, ENDED, HELD, MANAGERS, OPEN, PAGE, pageOf, RESERVATIONS } from '../storage/keys.js'
+import {
+  DATA,
+  ENDED,
+  HELD,
+  MANAGERS,
+  OPEN,
+  PAGE,
+  pageOf,
+  RANGES,
+  RESERVATIONS,
+} from '../storage/keys.js'
 import { decodePage } from '../storage/page.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
 
@@ -33,7 +44,7 @@ export interface OperationLookup {
   readonly open: Entry | undefined
   readonly page: Entry | undefined
   readonly reservation: LockRecord | undefined
-  /** If it is not in the record. */
+  /** Present only if it was asked for and is too large for the record. */
   readonly data: Uint8Array | undefined
 }
 
@@ -62,7 +73,7 @@ export class StoreSession {
     transaction: Transaction,
     ifInDoubt: readonly Comparison[] = [],
   ): Promise<TransactionResult> {
-    return this.#persist(async () => {
+    return this.#retryUntilDeadline(async () => {
       const when = this.#inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
       return this.#store.transact({ ...transaction, when }, this.deadline).catch((error) => {
         this.#inDoubt ||= hasCode(error, 'unknownOutcome')
@@ -73,25 +84,32 @@ export class StoreSession {
 
   read(keys: readonly string[]): Promise<TransactionResult> {
     const apply = keys.map((key) => ({ type: 'get', key }) as const)
-    return this.#persist(() => this.#store.transact({ when: [], apply }, this.deadline))
+    return this.#retryUntilDeadline(() => this.#store.transact({ when: [], apply }, this.deadline))
   }
 
   /** The entries under `prefix`, by the rest of their keys. */
   async list(prefix: string): Promise<Map<string, Entry>> {
-    const { entries } = await this.#persist(() => this.#store.list(prefix, this.deadline))
+    const { entries } = await this.#retryUntilDeadline(() =>
+      this.#store.list(prefix, this.deadline),
+    )
     const byRest = new Map<string, Entry>()
     const add = (entry: Entry): void => void byRest.set(entry.key.slice(prefix.length), entry)
     await inSlices(this.runtime, forEach(entries, add))
     return byRest
   }
 
-  async locks(prefix: string): Promise<LockRecord[]> {
+  async lockRecords(prefix: string): Promise<LockRecord[]> {
     const entries = await this.list(prefix + HELD)
     return [...entries].map(([key, entry]) => decodeLockRecord(this.runtime, key, entry))
   }
 
-  async managerTable(split?: Entry): Promise<ManagerTable> {
-    return new ManagerTable(this.runtime, await this.locks(MANAGERS), split)
+  /** Without `ranges`, the table has no assignment. */
+  async managerTable(ranges?: Entry): Promise<ManagerTable> {
+    return new ManagerTable(this.runtime, await this.lockRecords(MANAGERS), ranges)
+  }
+
+  async managerTableWithRanges(): Promise<ManagerTable> {
+    return this.managerTable((await this.read([RANGES])).found[0])
   }
 
   async find(id: string, withData = false): Promise<OperationLookup> {
@@ -105,7 +123,8 @@ export class StoreSession {
     return { revision, record, open, page, reservation, data: data?.value }
   }
 
-  async #persist<T>(request: () => Promise<T>): Promise<T> {
+  /** Unlike `retry`, this gives the caller every error that is not transient. */
+  async #retryUntilDeadline<T>(request: () => Promise<T>): Promise<T> {
     for (;;) {
       try {
         return await request()

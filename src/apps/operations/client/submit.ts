@@ -1,6 +1,6 @@
-// Puts a new operation in the store. The write holds only while its id is nowhere in the store, so
-// it can be sent again after a lost answer, even if the operation has ended meanwhile. An
-// operation that has been cleared out leaves only the mark SWEPT, so a second write depends on that too.
+// Stores a new operation at most once. The write is conditional on the id being nowhere in the store,
+// so it can be retried after a lost answer, even if the operation has ended meanwhile. An operation
+// that the sweeper has deleted leaves only SWEPT behind, so a retry is conditional on that key too.
 
 import { type Context, RookeryError } from '../../../api.js'
 import {
@@ -51,10 +51,10 @@ export async function submit(
   const store = async (): Promise<bigint> => {
     for (let revision = 0n; ; ) {
       const page = unchanged(PAGE + pageOf(id), revision)
-      const addition = once?.addition(newId, index)
+      const insertion = once?.insertion(newId, index)
       const transaction = {
-        when: [...absent, page, ...(addition ? [addition[0]] : [])],
-        apply: addition ? [...writes, addition[1]] : writes,
+        when: [...absent, page, ...(insertion ? [insertion[0]] : [])],
+        apply: insertion ? [...writes, insertion[1]] : writes,
       }
       const { applied } = await session.write(transaction, [notSwept])
       if (applied) return newId

@@ -1,5 +1,6 @@
-// What a node that runs managers knows of the operations, from its mirrors. It has the open ones and
-// the last that ended. Of the rest it has one summary a page, so a day's history costs it little.
+// A node's copy of the operations, kept by watch caches and shared by its managers. It has the open
+// operations and those that ended last. Of the rest it has only one summary for each page, so a
+// day's history takes little memory.
 
 import { appContext, type Entry, Locks, type Runtime, WatchCache } from '../../../kit/index.js'
 import { ENDED, LIVE, MANAGERS, OPEN, RANGES, RESERVATIONS, SUMMARY } from '../storage/keys.js'
@@ -8,21 +9,22 @@ import { costOf, stateOf } from '../storage/record.js'
 import { type OperationState, STATES } from '../types.js'
 import { ManagerTable } from './manager-table.js'
 
-/** What an open operation takes here and in a manager's backlog, apart from its entry. */
+/** The memory that an open operation takes in this cache and a ready queue, besides its entry. */
 export const OPEN_BYTES = 1300
 
 export type StateCounts = Record<OperationState, number>
 
-/** Called from within the store, so it must not throw. */
+/** A listener is called from within the store, so it must not throw. */
 export interface CacheListener {
-  /** Its record or its reservation has changed. */
-  operation?(id: string): void
-  managerTable(): void
+  /** The operation's record or its reservation has changed. */
+  operationChanged?(id: string): void
+  /** A manager has come or gone, or the range assignment has changed. */
+  managersChanged(): void
 }
 
 export class OperationsCache {
   readonly watchCache: WatchCache
-  readonly managers: Locks
+  readonly managerLocks: Locks
   readonly reservations: Locks
   /** By id. */
   readonly open = new Map<string, Entry>()
@@ -30,9 +32,9 @@ export class OperationsCache {
   /** By page. */
   readonly summaries = new Map<string, PageSummary>()
   readonly counts = Object.fromEntries(STATES.map((state) => [state, 0])) as StateCounts
-  /** About what all operations cost each copy of the store in memory. */
+  /** An estimate of the memory that all operations take in each copy of the store. */
   bytes = 0
-  /** Rises with every change of the mirror. */
+  /** Counts the changes to `watchCache`. */
   changes = 0
   readonly #runtime: Runtime
   readonly #listeners = new Set<CacheListener>()
@@ -42,16 +44,16 @@ export class OperationsCache {
     const { store, lease } = appContext(runtime)
     this.#runtime = runtime
     this.watchCache = new WatchCache(runtime, store, LIVE, (...change) => this.#changed(...change))
-    this.managers = new Locks(runtime, store, lease, { prefix: MANAGERS, reacquire: false })
+    this.managerLocks = new Locks(runtime, store, lease, { prefix: MANAGERS, reacquire: false })
     this.reservations = new Locks(runtime, store, lease, { prefix: RESERVATIONS, reacquire: false })
-    this.managers.observe(() => this.#managersChanged())
+    this.managerLocks.observe(() => this.#managersChanged())
     this.reservations.observe((id) => this.#operationChanged(id))
   }
 
   get managerTable(): ManagerTable {
     this.#managerTable ??= new ManagerTable(
       this.#runtime,
-      [...this.managers.list()],
+      [...this.managerLocks.list()],
       this.watchCache.get(RANGES),
     )
     return this.#managerTable
@@ -68,14 +70,15 @@ export class OperationsCache {
       const id = key.slice(OPEN.length)
       const added = Number(entry !== undefined) - Number(old !== undefined)
       appContext(this.#runtime).budget.charge(added * OPEN_BYTES)
-      this.#replace(this.open, id, entry, old)
+      this.#replaceRecord(this.open, id, entry, old)
       this.#operationChanged(id)
-    } else if (key.startsWith(ENDED)) this.#replace(this.ended, key.slice(ENDED.length), entry, old)
-    else if (key.startsWith(SUMMARY)) this.#summarize(key.slice(SUMMARY.length), entry)
+    } else if (key.startsWith(ENDED))
+      this.#replaceRecord(this.ended, key.slice(ENDED.length), entry, old)
+    else if (key.startsWith(SUMMARY)) this.#replaceSummary(key.slice(SUMMARY.length), entry)
     else if (key === RANGES) this.#managersChanged()
   }
 
-  #replace(
+  #replaceRecord(
     records: Map<string, Entry>,
     id: string,
     entry: Entry | undefined,
@@ -94,7 +97,7 @@ export class OperationsCache {
     this.bytes += sign * costOf(value)
   }
 
-  #summarize(page: string, entry: Entry | undefined): void {
+  #replaceSummary(page: string, entry: Entry | undefined): void {
     const old = this.summaries.get(page)
     if (old !== undefined) this.#countPage(old, -1)
     if (entry === undefined) this.summaries.delete(page)
@@ -111,11 +114,11 @@ export class OperationsCache {
   }
 
   #operationChanged(id: string): void {
-    for (const listener of this.#listeners) listener.operation?.(id)
+    for (const listener of this.#listeners) listener.operationChanged?.(id)
   }
 
   #managersChanged(): void {
     this.#managerTable = undefined
-    for (const listener of this.#listeners) listener.managerTable()
+    for (const listener of this.#listeners) listener.managersChanged()
   }
 }

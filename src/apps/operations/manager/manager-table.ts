@@ -1,5 +1,5 @@
-// The managers, what each knows, and whose range an operation is in. A manager is on the roster
-// while it holds a claim under its node's lease.
+// The live managers, the steps that each knows, and the ranges that each is assigned. A manager is
+// in the table while it holds a lock under its node's lease.
 
 import {
   decodeValue,
@@ -15,10 +15,10 @@ import type { ManagerStatus } from '../types.js'
 import { knowsNextStep, stepFor } from './progress.js'
 
 const RANGE_COUNT = 1024
-/** Near the golden share of RANGE_COUNT, so that any run of ids spreads evenly. */
+/** Fibonacci hashing: RANGE_COUNT over the golden ratio, so consecutive ids spread evenly. */
 const HASH_MULTIPLIER = 633
 
-/** What the primary has decided: each of `managers`, in this order, has an even part. */
+/** What the primary stores under RANGES. The ranges are split evenly among `managers`, in order. */
 export interface RangeAssignment {
   readonly primary: string
   readonly managers: readonly string[]
@@ -28,7 +28,7 @@ export interface RangeAssignment {
 
 interface Capabilities {
   readonly concurrency: number
-  /** The names of their steps, by the names of the operations. */
+  /** The step names of each operation that the manager knows, by the operation's name. */
   readonly operations: ReadonlyMap<string, ReadonlySet<string>>
 }
 
@@ -47,61 +47,62 @@ export function encodeCapabilities(
 
 export class ManagerTable {
   /** In the order of their keys. */
-  readonly members: readonly ManagerInfo[]
-  readonly split: RangeAssignment | undefined
+  readonly managers: readonly ManagerInfo[]
+  readonly assignment: RangeAssignment | undefined
 
-  constructor(runtime: Runtime, locks: readonly LockRecord[], split: Entry | undefined) {
-    // A node that has restarted leaves its old claims behind for a lease.
-    const outlived = ({ pid, token }: LockRecord): boolean =>
+  constructor(runtime: Runtime, locks: readonly LockRecord[], ranges: Entry | undefined) {
+    // The locks of a node's earlier run stay in the store until that run's lease expires.
+    const isFromEarlierRun = ({ pid, token }: LockRecord): boolean =>
       locks.some(
         (other) =>
           other.pid.node === pid.node && other.pid.origin !== pid.origin && other.token > token,
       )
-    this.members = locks
-      .filter((lock) => !outlived(lock))
+    this.managers = locks
+      .filter((lock) => !isFromEarlierRun(lock))
       .map(({ key, pid, payload }) => ({
         ...(decodeValue(payload, runtime) as Capabilities),
         key,
         node: pid.node,
       }))
       .sort((one, other) => (one.key < other.key ? -1 : 1))
-    this.split = split && (decodeValue(split.value, runtime) as RangeAssignment)
+    this.assignment = ranges && (decodeValue(ranges.value, runtime) as RangeAssignment)
   }
 
-  /** The key of the manager that takes the operation first, if any can. */
+  /** The key of the range's manager or, if that cannot run the operation, of another that can. */
   preferredFor(id: string, record: OperationRecord): string | undefined {
     const range = (Number(BigInt(id) % BigInt(RANGE_COUNT)) * HASH_MULTIPLIER) % RANGE_COUNT
-    const keys = this.split?.managers ?? []
+    const keys = this.assignment?.managers ?? []
     const owner = keys[Math.floor((range * keys.length) / RANGE_COUNT)]
-    if (this.members.some((member) => member.key === owner && canRun(member, record))) return owner
-    const able = this.members.filter((member) => canRun(member, record))
+    if (this.managers.some((manager) => manager.key === owner && canRun(manager, record)))
+      return owner
+    const able = this.managers.filter((manager) => canRun(manager, record))
     return able[range % able.length]?.key
   }
 
-  /** Why none of the managers can run it, if that is so. */
+  /** Why no manager can run the operation, or `undefined` if one can. */
   whyUnrunnable(record: OperationRecord): string | undefined {
-    if (this.members.some((member) => canRun(member, record))) return undefined
+    if (this.managers.some((manager) => canRun(manager, record))) return undefined
     const name = quote(record.name)
-    const steps = this.members.map(({ operations }) => operations.get(record.name)).find(Boolean)
+    const steps = this.managers.map(({ operations }) => operations.get(record.name)).find(Boolean)
     if (steps === undefined) return `no manager knows the operation ${name}`
     return `no manager knows the step ${quote(stepFor(record, steps))} of ${name}`
   }
 
-  /** The payload of a reservation is the key of its manager. */
   describe(reservations: Iterable<LockRecord>): ManagerStatus[] {
     const running = new Map<string, number>()
+    // The payload of a reservation is the key of its manager.
     for (const { payload } of reservations) {
       const key = Buffer.from(payload).toString()
       running.set(key, (running.get(key) ?? 0) + 1)
     }
-    const keys = this.split?.managers ?? []
+    const keys = this.assignment?.managers ?? []
     const boundary = (index: number): number => Math.ceil((index * RANGE_COUNT) / keys.length)
-    return this.members.map(({ key, node, concurrency, operations }) => {
+    return this.managers.map(({ key, node, concurrency, operations }) => {
       const index = keys.indexOf(key)
       const range = index < 0 ? undefined : ([boundary(index), boundary(index + 1)] as const)
       return {
         node,
-        primary: key === this.split?.primary,
+        primary: key === this.assignment?.primary,
         share: range === undefined ? 0 : (range[1] - range[0]) / RANGE_COUNT,
         range,
         running: running.get(key) ?? 0,

@@ -1,13 +1,13 @@
-// How an operation moves from one record to the next.
+// The state machine of an operation, as pure functions from one record to the next.
 //
 //   submitted → running → succeeded
 //       ↓          ↓
 //   cancelled   undoing → failed
 //
-// Steps are told apart by name alone, so managers with different lists of steps can take turns on
-// one operation. No step that the submitter knew is skipped; a step that only the manager knows is
-// run in its place, if the manager knows all the others; and what has completed is undone in the
-// order that the record has.
+// Steps are identified by name alone, so managers with different lists of steps can each run a part
+// of one operation. No step that the submitter knew is skipped. A step that only the manager knows
+// runs at its position in the manager's list, provided that the manager knows all the other steps.
+// Completed steps are undone in the reverse of the order in which they ran.
 
 import type { OperationRecord } from '../storage/record.js'
 import type { Step } from '../types.js'
@@ -23,10 +23,10 @@ export interface StepNames {
 
 type Steps = ReadonlyMap<string, Step<unknown>>
 
-/** What a manager with these steps would run or undo next. It may not know that step. */
+/** The step that a manager with these steps would run or undo next. It may not be among them. */
 export function stepFor(record: OperationRecord, steps: StepNames): string {
-  const settled = record.state === 'undoing' || record.attempts > 0
-  return ((settled ? undefined : nextStep(record, steps)) ?? record.step) as string
+  const started = record.state === 'undoing' || record.attempts > 0
+  return ((started ? undefined : nextStep(record, steps)) ?? record.step) as string
 }
 
 /** `steps` is absent for a manager that does not know the operation. */
@@ -45,7 +45,7 @@ export function completed(record: OperationRecord, steps: Steps): OperationRecor
   return step === undefined ? ended(next, 'succeeded') : { ...next, step }
 }
 
-/** `ran` says that the step has completed all the same, and so is to be undone too. */
+/** Begins the undoing. With `ran`, the failed step has had its effect, and is undone too. */
 export function failed(
   record: OperationRecord,
   steps: Steps,
@@ -70,7 +70,7 @@ export function cancelled(record: OperationRecord): OperationRecord {
 }
 
 function nextStep({ todo, done }: OperationRecord, steps: StepNames): string | undefined {
-  // A step that only this manager knows may be one that it lacks, under another name.
+  // This manager lacks one of the steps, so a step that only it knows may be that step, renamed.
   if (![...done, ...todo].every((name) => steps.has(name))) return todo[0]
   const past = new Set(done)
   for (const name of steps.keys()) if (!past.has(name)) return name
@@ -83,7 +83,7 @@ function withStepDone(record: OperationRecord): OperationRecord {
   return { ...record, todo, done, attempts: 0, error: undefined }
 }
 
-/** A step that this manager does not know may have an undo. */
+/** Skips the steps that have no undo, but not one that this manager does not know: it may have one. */
 function toNextUndo(record: OperationRecord, steps: Steps): OperationRecord {
   const last = record.done.findLastIndex((name) => !steps.has(name) || steps.get(name)?.undo)
   const done = record.done.slice(0, last + 1)
@@ -93,6 +93,6 @@ function toNextUndo(record: OperationRecord, steps: Steps): OperationRecord {
 }
 
 function ended(record: OperationRecord, state: OperationRecord['state']): OperationRecord {
-  const nothing = { step: undefined, error: undefined, failure: undefined }
-  return { ...record, ...nothing, state, todo: [], done: [], attempts: 0, wait: 0 }
+  const cleared = { step: undefined, error: undefined, failure: undefined }
+  return { ...record, ...cleared, state, todo: [], done: [], attempts: 0, wait: 0 }
 }

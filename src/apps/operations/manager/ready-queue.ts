@@ -1,13 +1,21 @@
-// The operations that one manager could take, and when. One of its own range is ready when it is
-// due, and any other once it has been due and unreserved for a tenth of a lease. That follows from
-// the ledger and the clock alone, so there is no wake-up to lose, and one that waits costs a timer
-// and no more.
+// The unreserved operations that one manager can run, each queued from the time when it may be taken.
+// An operation in the manager's own range is ready when it is due. Any other is ready a tenth of a
+// lease later (work stealing). The queue is derived from the cache and the clock alone, so there is
+// no notification to lose, and a waiting operation costs only a timer.
 
-import { appContext, type Entry, ListNode, type Runtime, type Timer } from '../../../kit/index.js'
+import {
+  type Actor,
+  appContext,
+  type Entry,
+  forEach,
+  inSlices,
+  ListNode,
+  type Runtime,
+  runAs,
+  type Timer,
+} from '../../../kit/index.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
 import type { OperationsCache } from './cache.js'
-
-const REVIEWS_A_TURN = 500
 
 export interface QueuedOperation {
   readonly id: string
@@ -19,100 +27,109 @@ interface Waiting extends QueuedOperation {
   /** On the monotonic clock. */
   readonly dueAt: number
   timer: Timer | undefined
-  place: ListNode<Waiting> | undefined
+  listNode: ListNode<Waiting> | undefined
 }
 
 export interface QueueConsumer {
-  /** Its key on the roster. */
+  /** The manager's key in the manager table. */
   readonly key: string
   canRun(record: OperationRecord): boolean
   isRunning(id: string): boolean
-  /** There is something to take. */
+  /** Called when an operation has become ready. */
   wake(): void
 }
 
 export class ReadyQueue {
+  readonly #manager: Actor
   readonly #runtime: Runtime
   readonly #cache: OperationsCache
   readonly #consumer: QueueConsumer
-  readonly #patienceMs: number
+  readonly #stealAfterMs: number
   readonly #waiting = new Map<string, Waiting>()
   readonly #own = new ListNode<Waiting>()
-  readonly #neglected = new ListNode<Waiting>()
-  #unreviewed: Iterator<string> | undefined = undefined
+  readonly #stealable = new ListNode<Waiting>()
+  /** Counts the calls of `#reviewAll`, so that each cancels the one before it. */
+  #pass = 0
 
-  constructor(runtime: Runtime, cache: OperationsCache, consumer: QueueConsumer) {
-    this.#runtime = runtime
+  constructor(manager: Actor, cache: OperationsCache, consumer: QueueConsumer) {
+    this.#manager = manager
+    this.#runtime = manager.runtime
     this.#cache = cache
     this.#consumer = consumer
-    this.#patienceMs = appContext(runtime).lease.ms / 10
+    this.#stealAfterMs = appContext(manager.runtime).lease.ms / 10
+    const unobserve = cache.observe({
+      operationChanged: (id) => this.review(id),
+      managersChanged: () => this.#reviewAll(),
+    })
+    manager.addExitHook({
+      onExit: () => {
+        unobserve()
+        for (const waiting of this.#waiting.values()) this.#remove(waiting)
+      },
+    })
+    this.#reviewAll()
   }
 
-  /** Its own come first: while all managers are behind, they would only race for the others. */
+  /** The manager's own range comes first: if all managers are busy, stealing only causes races. */
   take(): QueuedOperation | undefined {
-    const job = this.#own.first ?? this.#neglected.first
-    if (job !== undefined) this.#forget(job)
-    return job
+    const first = this.#own.first ?? this.#stealable.first
+    if (first !== undefined) this.#remove(first)
+    return first
   }
 
+  /** Queues, moves or removes the operation, according to what the cache has now. */
   review(id: string): void {
+    runAs(this.#manager, () => this.#review(id))
+  }
+
+  #reviewAll(): void {
+    const pass = ++this.#pass
+    const steps = forEach(this.#cache.open.keys(), (id) => {
+      const cancelled = pass !== this.#pass || !this.#manager.isLive()
+      return cancelled || this.#review(id)
+    })
+    runAs(this.#manager, () => inSlices(this.#runtime, steps))
+  }
+
+  #review(id: string): void {
     const { open, reservations } = this.#cache
     const known = this.#waiting.get(id)
     const entry = open.get(id)
-    if (known !== undefined) this.#forget(known)
+    if (known !== undefined) this.#remove(known)
     if (entry === undefined || reservations.holder(id) || this.#consumer.isRunning(id)) return
     const waiting = known?.entry === entry ? known : this.#read(id, entry)
     if (!this.#consumer.canRun(waiting.record)) return
     this.#waiting.set(id, waiting)
     const preferred =
       this.#cache.managerTable.preferredFor(id, waiting.record) ?? this.#consumer.key
-    if (preferred === this.#consumer.key) this.#queue(waiting, this.#own, waiting.dueAt)
-    else this.#queue(waiting, this.#neglected, waiting.dueAt + this.#patienceMs)
+    if (preferred === this.#consumer.key) this.#enqueueAt(waiting, this.#own, waiting.dueAt)
+    else this.#enqueueAt(waiting, this.#stealable, waiting.dueAt + this.#stealAfterMs)
   }
 
-  /** For when the roster has changed. `catchUp` does the work. */
-  reviewAll(): void {
-    this.#unreviewed = this.#cache.open.keys()
-  }
-
-  /** Does one turn's share of `reviewAll`, and says whether there is more. */
-  catchUp(): boolean {
-    for (let left = REVIEWS_A_TURN; left > 0 && this.#unreviewed !== undefined; left--) {
-      const { done, value } = this.#unreviewed.next()
-      if (done) this.#unreviewed = undefined
-      else this.review(value)
-    }
-    return this.#unreviewed !== undefined
-  }
-
-  clear(): void {
-    for (const waiting of this.#waiting.values()) this.#forget(waiting)
-  }
-
-  /** The clock of the node that set the wait may differ, but cannot make the wait longer. */
+  /** The wait was set by another node's wall clock, whose skew may shorten it but never extend it. */
   #read(id: string, entry: Entry): Waiting {
     const { clock } = this.#runtime.env
     const record = decodeRecord(this.#runtime, entry.value)
     const passed = Math.max(0, clock.now() - record.changedAt)
     const dueAt = clock.monotonic() + Math.max(0, record.wait - passed)
-    return { id, entry, record, dueAt, timer: undefined, place: undefined }
+    return { id, entry, record, dueAt, timer: undefined, listNode: undefined }
   }
 
-  #queue(waiting: Waiting, queue: ListNode<Waiting>, readyAt: number): void {
+  #enqueueAt(waiting: Waiting, queue: ListNode<Waiting>, readyAt: number): void {
     const { env, timers } = this.#runtime
-    const ring = (): void => {
-      waiting.place = queue.add(waiting)
+    const fire = (): void => {
+      waiting.listNode = queue.add(waiting)
       this.#consumer.wake()
     }
-    if (readyAt <= env.clock.monotonic()) ring()
-    else waiting.timer = timers.at(readyAt, { fire: ring }, true)
+    if (readyAt <= env.clock.monotonic()) fire()
+    else waiting.timer = timers.at(readyAt, { fire }, true)
   }
 
-  #forget(waiting: Waiting): void {
+  #remove(waiting: Waiting): void {
     this.#waiting.delete(waiting.id)
     if (waiting.timer !== undefined) this.#runtime.timers.cancel(waiting.timer)
-    waiting.place?.remove()
+    waiting.listNode?.remove()
     waiting.timer = undefined
-    waiting.place = undefined
+    waiting.listNode = undefined
   }
 }

@@ -1,17 +1,8 @@
-// A manager's hold on one operation: a claim under the node's lease, held by a process of its own.
-// Each commit is conditional on that claim, so a manager that was replaced commits nothing, and on
-// the record that it builds on, so neither a stale mirror nor a race with `cancel` does harm.
+// A manager's lock on one operation. Each commit is conditional on that lock, so a manager that was
+// replaced commits nothing. It is also conditional on the revision of the record that it replaces,
+// so neither a stale cache nor a race with `cancel` loses an update.
 
-import {
-  type Actor,
-  appContext,
-  type Comparison,
-  deadlineIn,
-  recover,
-  type Transaction,
-  type TransactionResult,
-  unchanged,
-} from '../../../kit/index.js'
+import { type Actor, appContext, deadlineIn, Lock, unchanged } from '../../../kit/index.js'
 import { DATA, OPEN } from '../storage/keys.js'
 import { hasEnded, type OperationRecord, writesOf } from '../storage/record.js'
 import type { OperationsCache } from './cache.js'
@@ -22,12 +13,12 @@ export class Reservation {
   /** The reservation lasts as long as this process does. */
   readonly holder: Actor
   record: OperationRecord
-  /** Known once it is acquired. */
+  /** The operation's encoded data. `acquire` sets it. */
   data!: Uint8Array
   readonly #cache: OperationsCache
   readonly #key: string
-  #fence!: Comparison
-  /** Of the record in the store. Absent once that may be another than `record`. */
+  #lock!: Lock
+  /** The revision of `record` in the store, or `undefined` if the store may have a different record. */
   #revision: bigint | undefined
 
   constructor(holder: Actor, cache: OperationsCache, { id, entry, record }: QueuedOperation) {
@@ -40,17 +31,18 @@ export class Reservation {
   }
 
   get token(): bigint {
-    return this.#fence.revision
+    return this.#lock.token
   }
 
   /** False if the operation has gone to another manager, or has ended. */
-  async acquire(manager: Uint8Array): Promise<boolean> {
+  async acquire(managerKey: string): Promise<boolean> {
     const { holder, id, record } = this
     const { reservations } = this.#cache
-    await reservations.tryAcquire(holder, id, manager, deadlineIn(holder.runtime))
-    const fence = reservations.fence(holder, id)
-    if (fence === undefined) return false
-    this.#fence = fence
+    // A retry after a failed read of the data finds the lock held already, so the result is not used.
+    await reservations.tryAcquire(holder, id, Buffer.from(managerKey), deadlineIn(holder.runtime))
+    const lock = Lock.heldBy(holder, reservations, id)
+    if (lock === undefined) return false
+    this.#lock = lock
     const data = typeof record.data === 'number' ? await this.#readData() : record.data
     if (data === undefined) return false
     this.data = data
@@ -58,61 +50,41 @@ export class Reservation {
   }
 
   /**
-   * False if the reservation is over, as it is with a record that has ended or waits. `data` is
-   * given if it has changed.
+   * Stores `next`, and `data` if that has changed. Returns whether the reservation is still held.
+   * The commit of a record that has ended or must wait also releases the lock.
    */
   async commit(next: OperationRecord, data?: Uint8Array): Promise<boolean> {
     const { env, origin } = this.holder.runtime
-    const key = this.#key
     const ended = hasEnded(next)
     const record = { ...next, changedAt: env.clock.now(), node: ended ? origin.name : undefined }
     const apply = writesOf(this.id, this.record, record, data)
     const last = ended || record.wait > 0
-    if (last) apply.push({ type: 'delete', key: this.#fence.key })
-    const outcome = await this.#transact({
-      when: [this.#fence, unchanged(key, this.#revision)],
-      apply,
-    })
-    if (outcome?.applied) this.#revision = outcome.revision
-    else this.#revision = last ? undefined : await this.#revisionOf(apply[0].value)
+    if (last) apply.push(this.#lock.release)
+    const outcome = await this.#lock.transact([unchanged(this.#key, this.#revision)], apply)
+    this.#revision = typeof outcome === 'bigint' ? outcome : undefined
     this.record = record
     this.data = data ?? this.data
     return !last && this.#revision !== undefined
   }
 
-  /** So that the manager does not take the operation up again as it was before these commits. */
-  async awaitMirror(): Promise<void> {
+  /** Updates the cached record, so that the manager does not queue one from before these commits. */
+  async refreshCache(): Promise<void> {
     const { watchCache } = this.#cache
     const entry = watchCache.get(this.#key)
     if (entry === undefined || entry.modified === this.#revision) return
     await watchCache.fetch(this.#key, deadlineIn(this.holder.runtime))
   }
 
-  /** A try whose answer was lost may have written the value already. */
-  async #revisionOf(value: Uint8Array): Promise<bigint | undefined> {
-    const apply = [{ type: 'get', key: this.#key } as const]
-    const entry = (await this.#transact({ when: [this.#fence], apply }))?.found[0]
-    return entry && Buffer.compare(entry.value, value) === 0 ? entry.modified : undefined
-  }
-
+  /** `undefined` if the record has changed since it was queued. */
   async #readData(): Promise<Uint8Array | undefined> {
-    const outcome = await this.#transact({
-      when: [unchanged(this.#key, this.#revision)],
-      apply: [{ type: 'get', key: DATA + this.id }],
-    })
-    if (!outcome?.applied) this.#revision = undefined
-    return outcome?.found[0]?.value
-  }
-
-  async #transact(transaction: Transaction): Promise<TransactionResult | undefined> {
     const { runtime } = this.holder
-    while (this.holder.isLive()) {
-      try {
-        return await appContext(runtime).store.transact(transaction, deadlineIn(runtime))
-      } catch (error) {
-        await recover(runtime, error)
-      }
-    }
-    return undefined
+    const when = [unchanged(this.#key, this.#revision)]
+    const apply = [{ type: 'get', key: DATA + this.id } as const]
+    const { applied, found } = await appContext(runtime).store.transact(
+      { when, apply },
+      deadlineIn(runtime),
+    )
+    if (!applied) this.#revision = undefined
+    return found[0]?.value
   }
 }

@@ -1,6 +1,6 @@
-// Takes a reserved operation as far as it can go now: to its end, to a wait, or to a step that this
-// manager does not know. An attempt is counted in the store before it is made, which also decides
-// the race with `cancel`. The commit of one step counts the first attempt at the next.
+// Runs a reserved operation until it ends, must wait, or reaches a step that this manager does not
+// know. An attempt is counted in the store before it is made, and that commit also decides the race
+// with `cancel`. The commit that completes one step counts the first attempt at the next.
 
 import { badArgument, checkSynchronous, decodeValue } from '../../../kit/index.js'
 import type { OperationDefinition } from '../definition.js'
@@ -19,7 +19,7 @@ import { callStep } from './step-call.js'
 /** What to commit next. */
 interface Transition {
   readonly record: OperationRecord
-  /** If it has changed. */
+  /** Present only if the data has changed. */
   readonly data?: Uint8Array
   /** Whether the record counts an attempt that is to be made now. */
   readonly begins?: boolean
@@ -37,12 +37,12 @@ export class Run {
   async proceed(): Promise<void> {
     const reservation = this.#reservation
     const { runtime } = reservation.holder
-    let move: Transition = { record: reservation.record }
-    for (let step = this.#stepOf(move.record); step; step = this.#stepOf(move.record)) {
-      move = await (move.begins ? this.#attempt(step) : this.#prepare(step))
-      // A step may fail only because its node is stopping what it needs. Another manager retries.
-      if (runtime.stopping && move.record.error !== undefined) return
-      if (!(await reservation.commit(move.record, move.data))) return
+    let next: Transition = { record: reservation.record }
+    for (let step = this.#stepOf(next.record); step; step = this.#stepOf(next.record)) {
+      next = await (next.begins ? this.#attempt(step) : this.#checkDelay(step))
+      // The node's shutdown may have caused the error, so leave the attempt to another manager.
+      if (runtime.stopping && next.record.error !== undefined) return
+      if (!(await reservation.commit(next.record, next.data))) return
     }
   }
 
@@ -50,17 +50,17 @@ export class Run {
     return hasEnded(record) ? undefined : this.#steps.get(stepFor(record, this.#steps))
   }
 
-  async #prepare(step: Step<unknown>): Promise<Transition> {
+  async #checkDelay(step: Step<unknown>): Promise<Transition> {
     const { record } = this.#reservation
     const begin = { record: begun(record, step.name), begins: true }
-    if (!hasDelay(record, step)) return begin
-    const data = this.#data()
+    if (!needsDelayCall(record, step)) return begin
+    const data = this.#copyData()
     const outcome = await callStep(this.#reservation, record.attempts + 1, async (op) =>
       checkWait('delay', await step.delay?.(data as Readonly<unknown>, op)),
     )
     if (outcome.threw) {
       const attempted = { ...begin.record, state: record.state }
-      return this.#onwards(this.#afterThrow(attempted, step, outcome.error, outcome.op))
+      return this.#transitionTo(this.#afterThrow(attempted, step, outcome.error, outcome.op))
     }
     const wait = outcome.value as number
     return wait === 0 ? begin : { record: { ...record, step: step.name, wait } }
@@ -69,13 +69,13 @@ export class Run {
   async #attempt(step: Step<unknown>): Promise<Transition> {
     const { record } = this.#reservation
     const undoing = record.state === 'undoing'
-    const data = this.#data()
+    const data = this.#copyData()
     const outcome = await callStep(this.#reservation, record.attempts, (op) =>
       undoing ? step.undo?.(data, op) : step.run(data, op),
     )
     if (outcome.threw) {
       if (undoing) return this.#afterUndoThrow(outcome.error)
-      return this.#onwards(this.#afterThrow(record, step, outcome.error, outcome.op))
+      return this.#transitionTo(this.#afterThrow(record, step, outcome.error, outcome.op))
     }
     let bytes: Uint8Array
     try {
@@ -83,16 +83,17 @@ export class Run {
     } catch (error) {
       if (undoing) return this.#afterUndoThrow(error)
       // The step has had its effect, so it is undone with the others.
-      return this.#onwards(failed(record, this.#steps, encodeError(error), true))
+      return this.#transitionTo(failed(record, this.#steps, encodeError(error), true))
     }
     const next = undoing ? undone(record, this.#steps) : completed(record, this.#steps)
-    if (Buffer.compare(bytes, this.#reservation.data) === 0) return this.#onwards(next)
-    return this.#onwards({ ...next, data: placeData(bytes) }, bytes)
+    if (Buffer.compare(bytes, this.#reservation.data) === 0) return this.#transitionTo(next)
+    return this.#transitionTo({ ...next, data: placeData(bytes) }, bytes)
   }
 
-  #onwards(record: OperationRecord, data?: Uint8Array): Transition {
+  /** Also counts the next attempt, if that can begin at once, which saves a commit. */
+  #transitionTo(record: OperationRecord, data?: Uint8Array): Transition {
     const step = record.wait > 0 ? undefined : this.#stepOf(record)
-    if (step === undefined || hasDelay(record, step)) return { record, data }
+    if (step === undefined || needsDelayCall(record, step)) return { record, data }
     return { record: begun(record, step.name), data, begins: true }
   }
 
@@ -104,7 +105,7 @@ export class Run {
   ): OperationRecord {
     const error = encodeError(thrown)
     try {
-      // The end of the reservation is no failure of the step, and nothing is committed after it.
+      // If the reservation has ended, that is what stopped the step, so `retry` is not asked.
       const wait = this.#reservation.holder.isLive() ? step.retry?.(thrown, op) : undefined
       checkSynchronous('retry', wait)
       if (wait !== undefined) return { ...record, error, wait: checkWait('retry', wait) }
@@ -119,8 +120,8 @@ export class Run {
     return { record: undoFailed(this.#reservation.record, encodeError(error)) }
   }
 
-  /** A copy for each call, so that one which throws leaves no change behind. */
-  #data(): unknown {
+  /** Each call of a step gets its own copy, so that a call which throws changes nothing. */
+  #copyData(): unknown {
     return decodeValue(this.#reservation.data, this.#reservation.holder.runtime)
   }
 
@@ -131,11 +132,11 @@ export class Run {
   }
 }
 
-function hasDelay({ state }: OperationRecord, step: Step<unknown>): boolean {
+function needsDelayCall({ state }: OperationRecord, step: Step<unknown>): boolean {
   return state !== 'undoing' && step.delay !== undefined
 }
 
-/** A time in the past is no mistake: `data.at - op.self.now()` gives one. */
+/** A negative wait counts as 0, since `data.at - op.self.now()` is negative once `at` has passed. */
 function checkWait(method: string, ms: unknown): number {
   if (Number.isFinite(ms)) return Math.max(0, ms as number)
   throw badArgument(`what ${method} returns`, 'a finite number of milliseconds', ms)

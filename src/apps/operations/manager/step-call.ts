@@ -1,5 +1,5 @@
 // Calls one of a step's functions in a process of its own, which ends with the call or with the
-// reservation. So a step that is killed, or is linked to a process that crashes, has only failed.
+// reservation. If that process is killed or gets an exit signal, the call counts as having thrown.
 
 import { RookeryError } from '../../../api.js'
 import { Actor, appContext } from '../../../kit/index.js'

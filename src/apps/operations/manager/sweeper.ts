@@ -1,6 +1,6 @@
-// Keeps the store small. It packs ended operations into pages, drops those that have been kept long
-// enough together with their other keys, and holds the rest against the capacity.
-// A page changes in one transaction with the records that move in or out, so none is lost or doubled.
+// The primary's garbage collection. It packs ended operations into pages, deletes those older than
+// `keep` with their data and idempotency keys, and enforces the capacity. A page is written in the
+// same transaction that deletes the records which move into it, so no record is lost or duplicated.
 
 import {
   type Actor,
@@ -9,7 +9,7 @@ import {
   type Entry,
   encodeValue,
   MAX_OPERATIONS,
-  recover,
+  retry,
   type StoreOperation,
   type Transaction,
   type TransactionResult,
@@ -32,7 +32,7 @@ import { decodeRecord, otherBytesOf } from '../storage/record.js'
 import { OperationsCache } from './cache.js'
 
 const SWEEP_MS = 1000
-/** The newest pages are still filling, and are what an overview shows. */
+/** The newest pages are not packed: they are still filling, and an overview shows their records. */
 const UNPACKED_PAGES = 2
 const PAGES_AT_ONCE = 8
 const MOST_PAGES_PER_SWEEP = 256
@@ -47,10 +47,10 @@ export interface Retention {
 /** The change to one page. */
 interface Rewrite {
   readonly transaction: Transaction
-  /** The ids of the operations that it clears out. */
+  /** The ids of the operations that the transaction deletes. */
   readonly dropped: readonly bigint[]
   /** The `once` fields of those operations, by id. */
-  readonly onces: Map<string, string>
+  readonly onceById: Map<string, string>
 }
 
 export class Sweeper {
@@ -64,7 +64,7 @@ export class Sweeper {
     this.#cache = owner.runtime.demand(OperationsCache)
   }
 
-  /** Until its process ends. */
+  /** Runs until `owner` ends. */
   async run(): Promise<void> {
     const owner = this.#owner
     let seen: number | undefined
@@ -72,14 +72,12 @@ export class Sweeper {
     for (;;) {
       await owner.sleep(SWEEP_MS)
       if (seen === this.#cache.changes && !this.#isExpired(oldest)) continue
-      seen = this.#cache.changes
-      try {
+      const attempt = async (): Promise<void> => {
+        seen = this.#cache.changes
         await enforceCapacity(owner.runtime, this.#cache, this.#retention.capacity)
         oldest = await this.#sweep()
-      } catch (error) {
-        seen = undefined
-        await recover(owner.runtime, error)
       }
+      await retry(owner.runtime, () => owner.isLive(), attempt)
     }
   }
 
@@ -87,14 +85,14 @@ export class Sweeper {
     return endedAt + this.#retention.keep <= this.#owner.now()
   }
 
-  /** Resolves with when the oldest of the operations that it saw had ended. */
+  /** Resolves with the earliest end time among the operations that it saw. */
   async #sweep(): Promise<number> {
     const { runtime } = this.#owner
-    const loose = new Map<string, Entry[]>()
+    const unpacked = new Map<string, Entry[]>()
     for (const [id, entry] of this.#cache.ended) {
-      if (loose.get(pageOf(id))?.push(entry) === undefined) loose.set(pageOf(id), [entry])
+      if (unpacked.get(pageOf(id))?.push(entry) === undefined) unpacked.set(pageOf(id), [entry])
     }
-    const pages = [...loose.keys()].sort()
+    const pages = [...unpacked.keys()].sort()
     const due = new Set(pages.slice(0, -UNPACKED_PAGES))
     const expiry = this.#owner.now() - this.#retention.keep
     let oldest = Number.POSITIVE_INFINITY
@@ -104,15 +102,15 @@ export class Sweeper {
     }
     for (const [page, summary] of this.#cache.summaries) consider(page, summary.oldest)
     for (const page of pages.slice(-UNPACKED_PAGES)) {
-      for (const { value } of loose.get(page) ?? []) {
+      for (const { value } of unpacked.get(page) ?? []) {
         consider(page, decodeRecord(runtime, value).changedAt)
       }
     }
     const queue = [...due].slice(0, MOST_PAGES_PER_SWEEP)
     while (queue.length > 0 && this.#owner.isLive()) {
-      const some = queue.splice(0, PAGES_AT_ONCE)
+      const batch = queue.splice(0, PAGES_AT_ONCE)
       const rewrites = await Promise.all(
-        some.map((page) => this.#plan(page, loose.get(page) ?? [])),
+        batch.map((page) => this.#plan(page, unpacked.get(page) ?? [])),
       )
       await this.#markSwept(rewrites.flatMap(({ dropped }) => dropped))
       await Promise.all(rewrites.map((rewrite) => this.#apply(rewrite)))
@@ -120,22 +118,22 @@ export class Sweeper {
     return oldest
   }
 
-  /** What does not fit in the transaction, or fails its comparisons, is left to the next sweep. */
-  async #plan(name: string, loose: readonly Entry[]): Promise<Rewrite> {
+  /** Whatever does not fit in one transaction is left to the next sweep, as is a refused rewrite. */
+  async #plan(name: string, unpacked: readonly Entry[]): Promise<Rewrite> {
     const { runtime } = this.#owner
     const key = PAGE + name
     const stored = await this.#read(key)
     const page = decodePage(runtime, stored)
     const when = [unchanged(key, stored?.modified)]
     const deletedKeys: string[] = []
-    for (const { key, value, modified } of loose) {
+    for (const { key, value, modified } of unpacked) {
       page.set(key.slice(ENDED.length), value)
       when.push(unchanged(key, modified))
       deletedKeys.push(key)
     }
-    const onces = new Map<string, string>()
+    const onceById = new Map<string, string>()
     const ids = [...page.keys()]
-    const summary = this.#dropExpired(page, deletedKeys, onces)
+    const summary = this.#dropExpired(page, deletedKeys, onceById)
     const dropped = ids.filter((id) => !page.has(id)).map(BigInt)
     const puts: StoreOperation[] = []
     if (page.size === 0) deletedKeys.push(key, SUMMARY + name)
@@ -146,10 +144,10 @@ export class Sweeper {
       puts.push({ type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) })
     }
     const deletions = deletedKeys.map((key): StoreOperation => ({ type: 'delete', key }))
-    return { transaction: { when, apply: [...puts, ...deletions] }, dropped, onces }
+    return { transaction: { when, apply: [...puts, ...deletions] }, dropped, onceById }
   }
 
-  /** Must precede the drop of `ids`, so that a submitter who lost an answer sends none of them again. */
+  /** Raises SWEPT before `ids` are deleted, so that a retried submission cannot store one again. */
   async #markSwept(ids: readonly bigint[]): Promise<void> {
     const [highest] = ids.toSorted((one, other) => Number(other - one))
     if (highest === undefined) return
@@ -162,9 +160,9 @@ export class Sweeper {
     }
   }
 
-  async #apply({ transaction, onces }: Rewrite): Promise<void> {
-    // First, since only the records lead to these entries.
-    await removeIdempotencyKeys(this.#owner.runtime, onces)
+  async #apply({ transaction, onceById }: Rewrite): Promise<void> {
+    // The index entries go first: once the records are deleted, nothing points to them.
+    await removeIdempotencyKeys(this.#owner.runtime, onceById)
     await this.#transact(transaction)
   }
 
@@ -177,8 +175,11 @@ export class Sweeper {
     return appContext(runtime).store.transact(transaction, deadlineIn(runtime))
   }
 
-  /** Adds what is left of those that it drops to `doomed` and `onces`, and sums up the others. */
-  #dropExpired(page: Page, deletedKeys: string[], onces: Map<string, string>): PageSummary {
+  /**
+   * Removes the expired records from `page`, adds their data keys to `deletedKeys` and their `once`
+   * fields to `onceById`, and returns the summary of the records that remain.
+   */
+  #dropExpired(page: Page, deletedKeys: string[], onceById: Map<string, string>): PageSummary {
     const counts: PageSummary['counts'] = {}
     let oldest = Number.POSITIVE_INFINITY
     let bytes = 0
@@ -189,7 +190,7 @@ export class Sweeper {
       if (fits && this.#isExpired(changedAt)) {
         page.delete(id)
         deletedKeys.push(...keys)
-        if (once) onces.set(id, once)
+        if (once) onceById.set(id, once)
       } else {
         counts[state] = (counts[state] ?? 0) + 1
         oldest = Math.min(oldest, changedAt)

@@ -1,4 +1,4 @@
-// What tools show of the operations. It comes from one node's mirrors, and needs no majority.
+// What tools show of the operations. It comes from one node's cache, and needs no majority.
 
 import { atOnce, type Entry, type Runtime } from '../../../kit/index.js'
 import { newest } from '../client/listing.js'
@@ -10,7 +10,7 @@ import { statusOf } from './status.js'
 
 export interface OperationsOverview {
   readonly managers: ManagerStatus[]
-  /** Of all that the cluster keeps. */
+  /** How many operations the cluster keeps, by state. */
   readonly counts: StateCounts
   readonly bytes: number
   /** Whether submissions are refused because `bytes` is over the managers' capacity. */

@@ -35,7 +35,7 @@ function* problems({ operations }: Section): Iterable<Problem> {
       severity: 'warning',
       nodes: [],
       what: `Operation ${undoing.id} cannot end, and maybe others: ${undoing.why}.`,
-      advice: 'It is tried for ever, so mend what it fails on. Its last error:',
+      advice: 'It is tried for ever, so fix what it fails on. Its last error:',
       command: `rookery ops show ${undoing.id}`,
     }
   }

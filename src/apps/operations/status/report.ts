@@ -6,12 +6,12 @@ import { overviewOf } from './overview.js'
 
 const LISTED = 50
 const LONGEST_ERROR = 500
-/** Of the open operations, the oldest: those that are stuck gather there. */
+/** How many open operations are checked for being stuck. The oldest are, since stuck ones grow old. */
 const EXAMINED = 500
-/** With the backoff, these take over ten seconds. */
+/** An undo counts as stuck after this many attempts, which take over ten seconds with the backoff. */
 const FAILED_UNDOS = 8
 
-/** The section of a node's report. Finding the latest operations means going through all. */
+/** The section of a node's report. With `listed` it has the latest operations, which takes a scan. */
 export function operationsReport(runtime: Runtime, listed: boolean): OperationsReport | undefined {
   const overview = overviewOf(runtime, listed ? LISTED : 0)
   if (overview === undefined) return undefined
@@ -27,12 +27,12 @@ export function operationsReport(runtime: Runtime, listed: boolean): OperationsR
 function stuckOf(runtime: Runtime): OperationsReport['stuck'] {
   const { open, managerTable } = runtime.demand(OperationsCache)
   const stuck: OperationsReport['stuck'] = {}
-  let left = managerTable.members.length > 0 ? EXAMINED : 0
+  let left = managerTable.managers.length > 0 ? EXAMINED : 0
   for (const [id, { value }] of open) {
     if (left-- === 0) break
     const record = decodeRecord(runtime, value)
-    const obstacle = managerTable.whyUnrunnable(record)
-    if (obstacle !== undefined) stuck.unknown ??= { id, why: obstacle }
+    const unrunnable = managerTable.whyUnrunnable(record)
+    if (unrunnable !== undefined) stuck.unknown ??= { id, why: unrunnable }
     else if (record.state === 'undoing' && record.attempts >= FAILED_UNDOS) {
       const why = `the undo of ${quote(record.step)} has been tried ${record.attempts} times`
       stuck.undoing ??= { id, why }

@@ -4,7 +4,7 @@ import type { ManagerTable } from '../manager/manager-table.js'
 import { hasEnded, type OperationRecord } from '../storage/record.js'
 import type { OperationStatus } from '../types.js'
 
-/** `roster` is needed only for an operation that is open and not reserved. */
+/** `managerTable` is needed only for an operation that is open and not reserved. */
 export function statusOf(
   runtime: Runtime,
   id: string,
@@ -17,10 +17,10 @@ export function statusOf(
   let error = record.error && (decodeValue(record.error, runtime) as Error)
   let waiting: string | undefined
   if (!ended && reservation === undefined) {
-    const managed = managerTable !== undefined && managerTable.members.length > 0
-    const obstacle = managed ? managerTable.whyUnrunnable(record) : 'no manager is running'
-    if (managed && obstacle !== undefined) error ??= new RookeryError('notFound', obstacle)
-    waiting = obstacle ?? whyWaiting(record, runtime.env.clock.now())
+    const managed = managerTable !== undefined && managerTable.managers.length > 0
+    const unrunnable = managed ? managerTable.whyUnrunnable(record) : 'no manager is running'
+    if (managed && unrunnable !== undefined) error ??= new RookeryError('notFound', unrunnable)
+    waiting = unrunnable ?? whyWaiting(record, runtime.env.clock.now())
   }
   const node = ended ? record.node : reservation?.pid.node
   return {

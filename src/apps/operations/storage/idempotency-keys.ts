@@ -1,6 +1,6 @@
-// The index from `once` strings to ids. A key of its own would cost each twenty times as much, so
-// they are packed into 65,536 buckets by their digests. A submission adds its entry in the
-// transaction that stores its operation, on condition that the bucket is as it was read.
+// The index from idempotency keys (the `once` option) to ids. A store key for each would cost twenty
+// times the memory, so they are packed into 65,536 buckets by their hashes. A submission adds its
+// entry in the transaction that stores its operation, by compare-and-swap on the bucket.
 
 import { createHash } from 'node:crypto'
 import { types } from 'node:util'
@@ -23,46 +23,58 @@ import {
 import { ONCE, ONCE_BUCKET } from './keys.js'
 
 const BUCKET_BYTES = 2
-// An entry has the next bytes of the string's digest, a digest of the job, and the id.
-const JOB_OFFSET = 11
+// An entry is the next bytes of the key's hash, a hash of the operation's name and data, and the id.
+const FINGERPRINT_OFFSET = 11
 const ID_OFFSET = 16
 export const ONCE_BYTES = 24
-/** Of the digests in a key under ONCE. */
-const LOOSE_DIGEST_BYTES = 16
+/** The length of the hashes in an entry under ONCE. */
+const UNPACKED_HASH_BYTES = 16
 
 export class IdempotencyKey {
-  /** What the record keeps of it. */
+  /** The `once` field of the operation's record. */
   readonly bucket: string
-  /** To be read for `earlierId` and `addition`. */
-  readonly keys: readonly [bucket: string, loose: string]
+  /** The store keys whose entries `earlierId` and `insertion` take. */
+  readonly keys: readonly [bucket: string, unpacked: string]
   readonly #text: string
-  readonly #mark: Buffer
-  readonly #job: Buffer
+  readonly #hashSuffix: Buffer
+  readonly #fingerprint: Buffer
 
   constructor(text: string, name: string, data: unknown) {
-    const digest = digestOf(text)
-    this.bucket = digest.toString('hex', 0, BUCKET_BYTES)
-    this.keys = [ONCE_BUCKET + this.bucket, ONCE + looseForm(digest)]
+    const hash = hashOf(text)
+    this.bucket = hash.toString('hex', 0, BUCKET_BYTES)
+    this.keys = [ONCE_BUCKET + this.bucket, ONCE + unpackedForm(hash)]
     this.#text = text
-    this.#mark = digest.subarray(BUCKET_BYTES, BUCKET_BYTES + JOB_OFFSET)
-    this.#job = digestOf([name, withSortedKeys(data)])
+    this.#hashSuffix = hash.subarray(BUCKET_BYTES, BUCKET_BYTES + FINGERPRINT_OFFSET)
+    this.#fingerprint = hashOf([name, withSortedKeys(data)])
   }
 
-  /** Throws 'mismatch' if the string belongs to another job. */
-  earlierId(runtime: Runtime, [bucket, loose]: readonly (Entry | undefined)[]): bigint | undefined {
-    if (loose !== undefined) {
-      const [id, job] = decodeValue(loose.value, runtime) as [string, string]
-      return this.#checked(BigInt(id), job === looseForm(this.#job))
+  /** The id that has this key already. Throws 'mismatch' if its name or data is different. */
+  earlierId(
+    runtime: Runtime,
+    [bucket, unpacked]: readonly (Entry | undefined)[],
+  ): bigint | undefined {
+    if (unpacked !== undefined) {
+      const [id, fingerprint] = decodeValue(unpacked.value, runtime) as [string, string]
+      return this.#checked(BigInt(id), fingerprint === unpackedForm(this.#fingerprint))
     }
-    const entry = entriesOf(bucket).find((entry) => this.#mark.compare(entry, 0, JOB_OFFSET) === 0)
+    const entry = entriesOf(bucket).find(
+      (entry) => this.#hashSuffix.compare(entry, 0, FINGERPRINT_OFFSET) === 0,
+    )
     if (entry === undefined) return undefined
-    const same = this.#job.compare(entry, JOB_OFFSET, ID_OFFSET, 0, ID_OFFSET - JOB_OFFSET) === 0
+    const same =
+      this.#fingerprint.compare(
+        entry,
+        FINGERPRINT_OFFSET,
+        ID_OFFSET,
+        0,
+        ID_OFFSET - FINGERPRINT_OFFSET,
+      ) === 0
     return this.#checked(entry.readBigUInt64BE(ID_OFFSET), same)
   }
 
-  addition(id: bigint, [bucket]: readonly (Entry | undefined)[]): [Comparison, StoreOperation] {
+  insertion(id: bigint, [bucket]: readonly (Entry | undefined)[]): [Comparison, StoreOperation] {
     const [key] = this.keys
-    const entry = Buffer.concat([this.#mark, this.#job], ONCE_BYTES)
+    const entry = Buffer.concat([this.#hashSuffix, this.#fingerprint], ONCE_BYTES)
     entry.writeBigUInt64BE(id, ID_OFFSET)
     return [
       unchanged(key, bucket?.modified),
@@ -70,35 +82,35 @@ export class IdempotencyKey {
     ]
   }
 
-  #checked(id: bigint, sameJob: boolean): bigint {
-    if (sameJob) return id
+  #checked(id: bigint, sameFingerprint: boolean): bigint {
+    if (sameFingerprint) return id
     const message = `once ${quote(this.#text)} belongs to ${id}, which is another operation or has other data`
     throw new RookeryError('mismatch', message)
   }
 }
 
-/** Takes operations out of the index. `onces` has the `once` field of at most a page of ids. */
+/** Removes operations from the index. `onceById` has the `once` fields of at most one page. */
 export async function removeIdempotencyKeys(
   runtime: Runtime,
-  onces: Map<string, string>,
+  onceById: Map<string, string>,
 ): Promise<void> {
   const store = appContext(runtime).store
   const swaps = new CasBatcher(runtime, store, ignore)
-  const forget = async (key: string, found: Entry | undefined): Promise<boolean> => {
+  const remove = async (key: string, found: Entry | undefined): Promise<boolean> => {
     if (found === undefined) return true
     const left = (key.startsWith(ONCE) ? [] : entriesOf(found)).filter(
-      (entry) => !onces.has(String(entry.readBigUInt64BE(ID_OFFSET))),
+      (entry) => !onceById.has(String(entry.readBigUInt64BE(ID_OFFSET))),
     )
     const content = left.length > 0 ? { value: Buffer.concat(left) } : undefined
     return (await swaps.add(key, found, content, deadlineIn(runtime))) === 'applied'
   }
-  let keys = [...new Set(onces.values())].map(
+  let keys = [...new Set(onceById.values())].map(
     (once) => (once.length > 2 * BUCKET_BYTES ? ONCE : ONCE_BUCKET) + once,
   )
   while (keys.length > 0) {
     const apply = keys.map((key): StoreOperation => ({ type: 'get', key }))
     const { found } = await store.transact({ when: [], apply }, deadlineIn(runtime))
-    const done = await Promise.all(keys.map((key, index) => forget(key, found[index])))
+    const done = await Promise.all(keys.map((key, index) => remove(key, found[index])))
     keys = keys.filter((_key, index) => !done[index])
   }
 }
@@ -110,15 +122,15 @@ function entriesOf(bucket: Entry | undefined): Buffer[] {
   )
 }
 
-function digestOf(value: unknown): Buffer {
+function hashOf(value: unknown): Buffer {
   return createHash('sha256').update(encodeValue(value)).digest()
 }
 
-function looseForm(digest: Buffer): string {
-  return digest.toString('base64url', 0, LOOSE_DIGEST_BYTES)
+function unpackedForm(hash: Buffer): string {
+  return hash.toString('base64url', 0, UNPACKED_HASH_BYTES)
 }
 
-/** Data is the same whatever the order of its objects' keys. */
+/** So that the order of an object's keys does not change the hash. */
 function withSortedKeys(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withSortedKeys)
   if (types.isSet(value)) return new Set([...value].map(withSortedKeys))

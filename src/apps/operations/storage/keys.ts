@@ -1,34 +1,34 @@
-// Where operations are in the store. These keys and their values are a released format, which
-// docs/internals/operations-format.md describes. The 1 is its version: another format takes another prefix,
-// so that an older release never meets what it cannot read.
+// The store keys of operations. They and their values are a released format, which
+// docs/internals/operations.md describes. The 1 is its version: another format takes another prefix,
+// so that an older release never finds a value that it cannot read.
 
 import { bookkeepingKey } from '../../../kit/index.js'
 
 const ROOT = 'ops/1/'
 
-/** Nodes with a manager mirror what is under this prefix. Everything else is read on demand. */
+/** Nodes with a manager cache the keys under this prefix. Everything else is read on demand. */
 export const LIVE = `${ROOT}live/`
 export const OPEN = `${LIVE}open/`
 export const ENDED = `${LIVE}ended/`
 export const SUMMARY = `${LIVE}summary/`
 export const RANGES = bookkeepingKey(`${LIVE}ranges`)
-/** While it exists, nothing is submitted. Its value says why. */
+/** While this key exists, submissions are refused. Its value says why. */
 export const FULL = bookkeepingKey(`${LIVE}full`)
 
 export const PAGE = `${ROOT}page/`
 export const DATA = `${ROOT}data/`
-/** The highest id that has been cleared out, or is about to be. */
+/** The highest id that the sweeper has deleted, or is about to delete. */
 export const SWEPT = `${ROOT}swept`
 export const ONCE_BUCKET = `${ROOT}onces/`
-/** One `once` under a key of its own. These are honoured and expire, but none is written. */
+/** Idempotency keys that are not packed into a bucket. They are read and expire, but never written. */
 export const ONCE = `${ROOT}once/`
 
-/** Prefixes of claims. The entries of their holders are under HELD. */
+/** Prefixes of locks. The entry of a lock that is held is under the prefix plus HELD. */
 export const MANAGERS = `${ROOT}managers/`
 export const RESERVATIONS = `${ROOT}reserved/`
 export const HELD = 'held/'
 
-/** A partition of their own keeps the ids dense, and so the pages full. */
+/** Operations have an id partition to themselves, so their ids are consecutive and pages are full. */
 export const ID_PARTITION = 4095
 /** What a key costs a node in memory, apart from its value. */
 export const KEY_BYTES = 400

@@ -1,4 +1,4 @@
-// Ended operations, packed by the hundred. A key of its own would cost each ten times as much.
+// Ended operations, compressed in pages of a hundred. A key for each would cost ten times the memory.
 
 import { deflateRawSync, inflateRawSync } from 'node:zlib'
 import { decodeValue, type Entry, encodeValue, type Runtime } from '../../../kit/index.js'
@@ -9,9 +9,9 @@ export type Page = Map<string, Uint8Array>
 
 /** What is known of a page without reading it. */
 export interface PageSummary {
-  /** When the first of its operations ended. */
+  /** The earliest end time of the page's operations. */
   readonly oldest: number
-  /** What it costs, with the other keys of its operations. */
+  /** The memory that the page takes, with its operations' data and idempotency keys. */
   readonly bytes: number
   readonly counts: Partial<Record<OperationState, number>>
 }

@@ -5,6 +5,7 @@ import {
   decodeValue,
   encodeValue,
   isError,
+  type Put,
   portable,
   quote,
   type Runtime,
@@ -15,10 +16,10 @@ import { ONCE_BYTES } from './idempotency-keys.js'
 import { DATA, ENDED, KEY_BYTES, OPEN } from './keys.js'
 
 const LARGEST_DATA = 256 * 1024
-/** Larger data has a key of its own, so that managers do not mirror it and a page stays small. */
+/** Larger data has a key of its own, so that managers do not cache it and a page stays small. */
 const LARGEST_INLINE_DATA = 1024
 const LARGEST_ERROR = 8 * 1024
-/** Of an error that is too large. A UTF-16 unit takes up to three bytes. */
+/** How many characters are kept of an error that is too large. A UTF-16 unit takes up to three bytes. */
 const KEPT_TEXT = { name: 100, code: 100, message: 1000, stack: 1400 }
 const HEADER_BYTES = 5
 const FIRST_ENDED = STATES.indexOf('succeeded')
@@ -34,17 +35,17 @@ export interface OperationRecord {
   readonly attempts: number
   readonly submittedAt: number
   readonly changedAt: number
-  /** How long after `changedAt` it is to be taken up again. */
+  /** How long after `changedAt` the operation is due. */
   readonly wait: number
-  /** That ended it. */
+  /** The node on which the operation ended. */
   readonly node: string | undefined
-  /** The end of its key under ONCE_BUCKET or ONCE. */
+  /** Where its idempotency key is: the rest of a store key under ONCE_BUCKET or ONCE. */
   readonly once: string | undefined
-  /** The last one of `step`. */
+  /** The last error of `step`. */
   readonly error: Uint8Array | undefined
-  /** While it is being undone, the reason. */
+  /** While the operation is being undone, the failure that caused that. */
   readonly failure: readonly [step: string, attempts: number, error: Uint8Array] | undefined
-  /** A number is the size of data that is under DATA. */
+  /** The encoded data, or its size if it is stored under DATA. */
   readonly data: Uint8Array | number
 }
 
@@ -91,12 +92,12 @@ export function stateOf(bytes: Uint8Array): OperationState {
   return STATES[bytes[0] as number] as OperationState
 }
 
-/** What the record's `once` and its key under DATA cost. */
+/** The memory that the record's idempotency key and its entry under DATA take. */
 export function otherBytesOf(bytes: Uint8Array): number {
   return bytes.subarray(1, HEADER_BYTES).reduce((sum, byte) => sum * 256 + byte, 0)
 }
 
-/** What a record costs under a key of its own, with its other keys. */
+/** The memory that an unpacked record takes, including `otherBytesOf`. */
 export function costOf(bytes: Uint8Array): number {
   return KEY_BYTES + bytes.length + otherBytesOf(bytes)
 }
@@ -108,7 +109,7 @@ export function encodeData(data: unknown): Uint8Array {
   throw new RookeryError('tooLarge', message)
 }
 
-/** The record's field for this data. */
+/** The value of a record's `data` field for this data. */
 export function placeData(data: Uint8Array): Uint8Array | number {
   return data.length > LARGEST_INLINE_DATA ? data.length : data
 }
@@ -128,13 +129,13 @@ export function encodeError(thrown: unknown): Uint8Array {
   return encodeValue(brief)
 }
 
-/** What stores `record` in place of `before`. `data` is given if it has changed. */
+/** The writes that replace `before` with `record`. `data` is given only if it has changed. */
 export function writesOf(
   id: string,
   before: OperationRecord | undefined,
   record: OperationRecord,
   data: Uint8Array | undefined,
-): [{ type: 'put'; key: string; value: Uint8Array }, ...StoreOperation[]] {
+): [Put, ...StoreOperation[]] {
   const ended = hasEnded(record)
   const more: StoreOperation[] = ended ? [{ type: 'delete', key: OPEN + id }] : []
   if (typeof record.data === 'number') {
