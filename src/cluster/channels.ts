@@ -1,24 +1,26 @@
-// Protocols on top of the connections. Each end of a channel has a number that is never used again,
-// and a message names the end that it is for. So what was sent to an end that has since closed is
-// dropped, and cannot reach its successor ahead of the fresh start that follows `up`.
+// Multiplexes named protocols over the connections. Each endpoint of a channel has an id that is
+// never reused, and each message carries the id of its destination. So a message to an endpoint
+// that has closed is dropped, and cannot reach the reopened endpoint ahead of the state sent on
+// `up`.
 
 import type { Actor } from '../actor/actor.js'
+import { runAs } from '../actor/callbacks.js'
 import { damaged } from '../codec/tokens.js'
 import type { Channel, ChannelHandlers, LaneName, Peer } from './peers.js'
 import type { Connection } from './transport/connection.js'
-import type { Accept } from './transport/greeting.js'
+import type { AcceptGreeting } from './transport/greeting.js'
 import type { Mesh, MeshObserver } from './transport/mesh.js'
-import type { OutLane } from './transport/send-buffer.js'
+import type { SendLane } from './transport/send-buffer.js'
 import { Kind } from './transport/wire.js'
 
-const MOST_CHANNELS = 10_000
+const MAX_CHANNELS = 10_000
 
-class End implements Channel<unknown> {
+class Endpoint implements Channel<unknown> {
   readonly id: number
   readonly name: string
   readonly lane: LaneName
   readonly handlers: ChannelHandlers<unknown>
-  /** The peers that are up, and the numbers of their ends. */
+  /** The peers that are up, with the ids of their endpoints. */
   readonly routes = new Map<Peer, { connection: Connection; id: number }>()
   readonly #owner: Actor
 
@@ -61,24 +63,20 @@ class End implements Channel<unknown> {
     this.#write(connection, kind, this.id, this.name, undefined)
   }
 
-  join(connection: Connection, id: number | undefined): void {
+  peerUp(connection: Connection, id: number | undefined): void {
     if (id === undefined || this.#owner.ending !== undefined) return
     this.routes.set(connection.peer, { connection, id })
-    try {
-      this.handlers.up(connection.peer)
-    } catch (error) {
-      this.#owner.crash(error)
-    }
+    runAs(this.#owner, () => this.handlers.up(connection.peer))
   }
 
-  /** Tells the handlers at once, and returns the steps that they leave for later. */
-  part(peer: Peer): Iterable<void> {
-    const steps = this.#parting(peer)
+  /** Calls the `down` handler now, and returns the cleanup steps that it deferred. */
+  peerDown(peer: Peer): Iterable<void> {
+    const steps = this.#downSteps(peer)
     steps.next()
     return steps
   }
 
-  *#parting(peer: Peer): Generator<void> {
+  *#downSteps(peer: Peer): Generator<void> {
     let rest: Iterable<void> = []
     try {
       if (!this.routes.delete(peer)) return
@@ -91,7 +89,7 @@ class End implements Channel<unknown> {
     }
   }
 
-  #laneTo(peer: Peer): OutLane | undefined {
+  #laneTo(peer: Peer): SendLane | undefined {
     return this.routes.get(peer)?.connection[this.lane]
   }
 
@@ -102,85 +100,87 @@ class End implements Channel<unknown> {
 }
 
 export class Channels implements MeshObserver {
-  readonly #ends = new Map<string, End>()
-  readonly #endsById = new Map<number, End>()
-  /** The ends that each peer has open. */
+  readonly #endpoints = new Map<string, Endpoint>()
+  readonly #endpointsById = new Map<number, Endpoint>()
+  /** The ids of each peer's open endpoints, by channel name. */
   readonly #remotes = new Map<Connection, Map<string, number>>()
-  #endsMade = 0
+  #lastId = 0
 
   constructor(mesh: Mesh) {
-    mesh.listChannels = () => [...this.#ends.values()].map(({ name, id }) => [name, id])
+    mesh.listChannels = () => [...this.#endpoints.values()].map(({ name, id }) => [name, id])
   }
 
   open<M>(owner: Actor, name: string, lane: LaneName, handlers: ChannelHandlers<M>): Channel<M> {
-    const end = new End(++this.#endsMade, owner, name, lane, handlers)
-    if (owner.ending !== undefined) return end
+    const endpoint = new Endpoint(++this.#lastId, owner, name, lane, handlers)
+    if (owner.ending !== undefined) return endpoint
     const activate = (): void => {
       if (owner.ending !== undefined) return
-      if (this.#ends.has(name)) {
+      if (this.#endpoints.has(name)) {
         owner.crash(new Error(`the channel ${name} is open already`))
         return
       }
-      this.#ends.set(name, end)
-      this.#endsById.set(end.id, end)
-      owner.addExitHook({ onExit: () => this.#close(end) })
-      for (const connection of this.#remotes.keys()) end.announce(connection, Kind.open)
-      for (const [connection, theirs] of this.#remotes) end.join(connection, theirs.get(name))
+      this.#endpoints.set(name, endpoint)
+      this.#endpointsById.set(endpoint.id, endpoint)
+      owner.addExitHook({ onExit: () => this.#close(endpoint) })
+      for (const connection of this.#remotes.keys()) endpoint.announce(connection, Kind.open)
+      for (const [connection, theirs] of this.#remotes)
+        endpoint.peerUp(connection, theirs.get(name))
     }
-    // The handlers must not be called before the owner has its channel.
+    // No handler may be called before `open` has returned the channel to its owner.
     if (this.#remotes.size === 0) activate()
     else owner.runtime.scheduler.defer(activate)
-    return end
+    return endpoint
   }
 
-  showKeysOf(peer: Peer): boolean {
-    return [...this.#ends.values()].some(({ handlers }) => handlers.hasRegistrationsOf?.(peer))
+  hasRegistrationsOf(peer: Peer): boolean {
+    return [...this.#endpoints.values()].some(({ handlers }) => handlers.hasRegistrationsOf?.(peer))
   }
 
-  up(connection: Connection, ours: Accept, theirs: Accept): void {
+  up(connection: Connection, ours: AcceptGreeting, theirs: AcceptGreeting): void {
     const remote = new Map(theirs.channels)
     const announced = new Map(ours.channels)
     this.#remotes.set(connection, remote)
     connection.channels = {
       receive: (kind, id, _ref, name, value) => this.#receive(connection, kind, id, name, value),
     }
-    // Ends may have closed or opened since the handshake listed them.
+    // Endpoints may have closed or opened since the handshake listed them.
     for (const [name, id] of announced) {
-      if (!this.#endsById.has(id)) connection.sendControl(Kind.close, id, name)
+      if (!this.#endpointsById.has(id)) connection.sendControl(Kind.close, id, name)
     }
-    for (const end of [...this.#ends.values()]) {
-      if (announced.get(end.name) !== end.id) end.announce(connection, Kind.open)
-      end.join(connection, remote.get(end.name))
+    for (const endpoint of [...this.#endpoints.values()]) {
+      if (announced.get(endpoint.name) !== endpoint.id) endpoint.announce(connection, Kind.open)
+      endpoint.peerUp(connection, remote.get(endpoint.name))
     }
   }
 
   down(connection: Connection): void {
     this.#remotes.delete(connection)
-    for (const end of this.#ends.values()) connection.remains.push(end.part(connection.peer))
+    for (const endpoint of this.#endpoints.values())
+      connection.cleanupSteps.push(endpoint.peerDown(connection.peer))
   }
 
-  #close(end: End): void {
-    this.#ends.delete(end.name)
-    this.#endsById.delete(end.id)
-    end.routes.clear()
-    for (const connection of this.#remotes.keys()) end.announce(connection, Kind.close)
+  #close(endpoint: Endpoint): void {
+    this.#endpoints.delete(endpoint.name)
+    this.#endpointsById.delete(endpoint.id)
+    endpoint.routes.clear()
+    for (const connection of this.#remotes.keys()) endpoint.announce(connection, Kind.close)
   }
 
   #receive(from: Connection, kind: number, id: number, name: unknown, value: unknown): void {
     const { peer } = from
     if (kind === Kind.channel) {
-      const end = this.#endsById.get(id)
-      if (end?.routes.has(peer)) end.handlers.message(peer, value)
+      const endpoint = this.#endpointsById.get(id)
+      if (endpoint?.routes.has(peer)) endpoint.handlers.message(peer, value)
       return
     }
     const remote = this.#remotes.get(from) as Map<string, number>
     if (kind > Kind.channel || typeof name !== 'string') throw damaged('a known kind of record')
-    if (remote.size > MOST_CHANNELS) throw damaged('fewer channels')
+    if (remote.size > MAX_CHANNELS) throw damaged('fewer channels')
     if (kind === Kind.close && remote.get(name) !== id) return
     remote.delete(name)
-    Array.from(this.#ends.get(name)?.part(peer) ?? [])
+    Array.from(this.#endpoints.get(name)?.peerDown(peer) ?? [])
     if (kind === Kind.close) return
     remote.set(name, id)
-    this.#ends.get(name)?.join(from, id)
+    this.#endpoints.get(name)?.peerUp(from, id)
   }
 }

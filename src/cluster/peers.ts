@@ -1,4 +1,4 @@
-// What the cluster offers the protocols that run on it: `up`, `down` and `message`.
+// The interface for protocols between nodes: channels with `up`, `down` and `message` handlers.
 
 import type { Actor } from '../actor/actor.js'
 import type { Origin } from '../actor/pid.js'
@@ -13,38 +13,42 @@ export interface Peer {
   readonly address: string | undefined
 }
 
-/** Whether gossip tells of it, and the others dial it. */
+/** Members are the nodes that are gossiped and dialled: those that listen and are not hidden. */
 export function isMember({ hidden, address }: Peer): boolean {
   return !hidden && address !== undefined
 }
 
 /**
- * 'data' keeps its order with the signals between processes, so a name that was registered before
- * a send is known when the message arrives. 'control' never queues behind either.
+ * The 'data' lane is ordered with the signals between processes, so a name registered before a send
+ * is known when the message arrives. The 'control' lane overtakes the data lane.
  */
 export type LaneName = 'data' | 'control'
 
 /**
- * Called synchronously, in the order of events. Between a peer's `up` and its `down`, messages
- * arrive in order and without a gap. A node's `down` comes before its next `up`, and before any
- * process hears 'noconnection'. A throw from `message` is blamed on the peer: its connection drops.
+ * Handlers are called synchronously, in the order of events. Between a peer's `up` and `down`, its
+ * messages arrive in order and without a gap. A node's `down` precedes its next `up`, and any
+ * process's 'noconnection'. A throw from `message` is a protocol error, and closes the connection.
  */
 export interface ChannelHandlers<M> {
   up(peer: Peer): void
-  /** Work that may be too long for one turn goes to `inSteps`, and counts as part of the `down`. */
+  /**
+   * Pass cleanup that may be too long for one tick to `inSteps`. It is ordered as part of `down`.
+   */
   down(peer: Peer, inSteps: (steps: Iterable<void>) => void): void
   message(peer: Peer, message: M): void
-  /** Whether this node shows something that must go when `peer` is lost. It is then probed more. */
+  /**
+   * Whether this node has registrations to drop if `peer` fails. Such a peer is probed more often.
+   */
   hasRegistrationsOf?(peer: Peer): boolean
 }
 
 export interface Channel<M> {
   /**
-   * Throws only if the message cannot travel. To a peer that is down, nothing is sent, and one that
-   * falls too far behind loses its connection.
+   * Throws only if the message cannot be encoded. A message to a peer that is down is discarded. A
+   * peer that falls too far behind is disconnected.
    */
   send(peer: Peer, message: M): void
-  /** Resolves once the way to `peer` has room, or the peer is down. */
+  /** Resolves once the send buffer for `peer` has room, or the peer is down. */
   drain(peer: Peer): Promise<void>
   /** Whether `drain` would resolve at once. */
   hasRoom(peer: Peer): boolean
@@ -57,11 +61,13 @@ export interface ClusterMember {
   /** Empty if it does not listen. */
   readonly address: string
   readonly state: 'up' | 'suspect' | 'down'
-  /** Whether it is down because it was stopped. */
+  /** Whether it left gracefully, as opposed to failing. */
   readonly left?: boolean
 }
 
-/** The visible nodes that a seed stands for, once all have answered. This node may be one. */
+/**
+ * The visible nodes, perhaps this one too, at a seed's addresses. Unset until all have answered.
+ */
 export type SeedNodes = readonly Peer[] | undefined
 
 /** How many of the seeds have all their nodes among `present`. */
@@ -77,17 +83,19 @@ export abstract class Peers {
   abstract list(): Peer[]
   /** The visible nodes that gossip knows of, this one too. */
   abstract members(): ClusterMember[]
-  /** By the entries of the seed list. */
+  /** The nodes of each entry of the seed list. */
   abstract seeds(): ReadonlyMap<string, SeedNodes>
   /** Keeps dialling `address` as if a member were there, until the returned function is called. */
   abstract keepDialling(address: string): () => void
-  /** Drops the peer and forgets it. Until it restarts, its handshakes are refused with `reason`. */
+  /**
+   * Disconnects and forgets `peer`. Until it restarts, its handshakes are refused with `reason`.
+   */
   abstract refuse(peer: Peer, reason: string): void
   /** Makes this node, and those it is connected to, drop these members if they are down. */
   abstract forget(names: readonly string[]): void
   /**
-   * Opens this node's end of a protocol, until `owner` ends. It gets `up` for each peer whose end
-   * is open too, now and later, and `down` when that end closes or its connection does.
+   * Opens this node's endpoint of the channel `name`, until `owner` ends. It gets `up` for each
+   * peer whose endpoint is or becomes open, and `down` when that endpoint or its connection closes.
    */
   abstract open<M>(
     owner: Actor,

@@ -1,4 +1,4 @@
-// Values as bytes, for storage. What can be stored is what can travel between nodes.
+// Encodes values as bytes, for storage. Exactly the values that can be sent can be stored.
 
 import { quote } from '../env/errors.js'
 import { isTooLargeToPrint } from '../env/inspect-depth.js'
@@ -6,13 +6,13 @@ import { damaged } from './tokens.js'
 import { type Origins, ValueReader } from './value-reader.js'
 import { isError, ValueWriter } from './value-writer.js'
 
-const MOST_CAUSES = 8
-const LONGEST_TEXT = 64 * 1024
+const MAX_CAUSES = 8
+const MAX_TEXT_LENGTH = 64 * 1024
 
-/** Throws `badArgument` or `tooLarge`, with the way from `name` to the field at fault. */
-export function encodeValue(value: unknown, name = 'value', mostParts?: number): Uint8Array {
+/** Throws `badArgument` or `tooLarge`, with the path from `name` to the offending field. */
+export function encodeValue(value: unknown, name = 'value', maxParts?: number): Uint8Array {
   const writer = new ValueWriter()
-  writer.write(value, name, mostParts)
+  writer.write(value, name, maxParts)
   return Buffer.from(writer.take())
 }
 
@@ -33,33 +33,33 @@ export function checkValue(value: unknown, name = 'value'): number {
 }
 
 /**
- * An exit reason or a failure, as far as it can travel. Never throws. An error keeps its class and
- * the fields that can; anything else that cannot travel becomes its description.
+ * Makes an exit reason or an error encodable, and never throws. An error keeps its class and its
+ * encodable fields. Any other value that cannot be encoded is replaced by its description.
  */
-export function portable(reason: unknown, causesLeft = MOST_CAUSES): unknown {
+export function portable(reason: unknown, causesLeft = MAX_CAUSES): unknown {
   try {
-    if (travels(reason)) return reason
+    if (isEncodable(reason)) return reason
     if (!isError(reason) || causesLeft === 0) return quote(reason)
     const copy: Error = Reflect.construct(Error, [], reason.constructor)
     for (const key of new Set(['name', 'message', 'stack', ...Object.keys(reason), 'cause'])) {
       if (!(key in reason)) continue
       const field = (reason as unknown as Record<string, unknown>)[key]
-      const value = key === 'cause' ? portable(field, causesLeft - 1) : shortened(field)
+      const value = key === 'cause' ? portable(field, causesLeft - 1) : truncated(field)
       const enumerable = Object.prototype.propertyIsEnumerable.call(reason, key)
-      if (travels(value)) Object.defineProperty(copy, key, { value, enumerable })
+      if (isEncodable(value)) Object.defineProperty(copy, key, { value, enumerable })
     }
-    return travels(copy) ? copy : quote(reason.message)
+    return isEncodable(copy) ? copy : quote(reason.message)
   } catch {
     return 'a reason that cannot be read'
   }
 }
 
-function shortened(field: unknown): unknown {
+function truncated(field: unknown): unknown {
   if (isTooLargeToPrint(field)) return quote(field)
-  return typeof field === 'string' ? field.slice(0, LONGEST_TEXT) : field
+  return typeof field === 'string' ? field.slice(0, MAX_TEXT_LENGTH) : field
 }
 
-function travels(value: unknown): boolean {
+function isEncodable(value: unknown): boolean {
   try {
     checkValue(value)
     return true

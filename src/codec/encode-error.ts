@@ -1,8 +1,8 @@
 import { type ErrorCode, printable, quote, RookeryError } from '../env/errors.js'
 
-const LONGEST_PATH = 12
+const MAX_PATH_STEPS = 12
 
-/** What keeps a value from travelling. It collects the way to the field as it is thrown upwards. */
+/** Why a value cannot be encoded. It collects the path to the field while the stack unwinds. */
 export class EncodeError {
   readonly #code: ErrorCode
   readonly #problem: string
@@ -20,14 +20,17 @@ export class EncodeError {
     return new EncodeError('badArgument', `is ${what}, which cannot be sent or stored; ${advice}`)
   }
 
-  /** Notes where `thrown` came from, if it is an obstacle, and returns it. */
-  static within(thrown: unknown, container: object, key: unknown): unknown {
+  /** If `thrown` is an EncodeError, prepends `container[key]` to its path. Returns `thrown`. */
+  static prependStep(thrown: unknown, container: object, key: unknown): unknown {
     if (thrown instanceof EncodeError)
       thrown.#steps.unshift({ container, step: stepTo(container, key) })
     return thrown
   }
 
-  /** A cycle shows as a value that is too deep or too large, so looking for one costs nothing. */
+  /**
+   * A cycle first fails as too deep or too large. Detecting it here keeps the check off the hot
+   * path.
+   */
   toError(name: string): RookeryError {
     const containers = this.#steps.map(({ container }) => container)
     const repeat = containers.findIndex((container, at) => containers.indexOf(container) < at)
@@ -46,7 +49,7 @@ export class EncodeError {
 
   #path(name: string, length: number): string {
     const steps = this.#steps.slice(0, length).map(({ step }) => step)
-    if (length > LONGEST_PATH) steps.splice(LONGEST_PATH / 2, length - LONGEST_PATH, '…')
+    if (length > MAX_PATH_STEPS) steps.splice(MAX_PATH_STEPS / 2, length - MAX_PATH_STEPS, '…')
     return printable(name + steps.join(''))
   }
 }

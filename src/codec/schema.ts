@@ -1,4 +1,4 @@
-// Predicates that check the shape of a decoded value.
+// Predicates that check the shape of a value decoded from a peer or a disk.
 
 export type Shape = (value: unknown) => boolean
 
@@ -13,21 +13,21 @@ export function oneOf(...values: unknown[]): Shape {
   return (value) => values.includes(value)
 }
 
-export function valueOr(blank: null | undefined, shape: Shape): Shape {
-  return (value) => value === blank || shape(value)
+export function valueOr(absent: null | undefined, shape: Shape): Shape {
+  return (value) => value === absent || shape(value)
 }
 
 export function arrayOf(item: Shape): Shape {
   return (value) => Array.isArray(value) && value.every(item)
 }
 
-/** An array's fields are its indexes. */
+/** Allows further fields. For a tuple, pass an array, or an object with indexes as keys. */
 export function objectOf(fields: Record<string, Shape> | Shape[]): Shape {
   const parts = Object.entries(fields)
   return (value) => isObject(value) && parts.every(([name, shape]) => shape(value[name]))
 }
 
-/** The field `tag` says which of the `kinds` it is. */
+/** The value's field `tag` selects its shape from `kinds`. */
 export function taggedUnion(tag: string | number, kinds: Record<string, Shape>): Shape {
   const shapes = new Map<unknown, Shape>(
     Object.entries(kinds).map(([kind, shape]) => [typeof tag === 'number' ? +kind : kind, shape]),

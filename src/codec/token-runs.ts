@@ -1,7 +1,8 @@
-// Unpacks a list of tokens a run at a time, and only after checking that it holds nothing else.
+// Unpacks a token list in runs of at most 65,535 tokens, each checked to hold only primitives and
+// binaries before msgpackr sees it.
 //
-// msgpackr has no way to switch off its maps, nested arrays, records and extensions, with which a
-// few bytes make a large object or a slow one. And a whole list can take eight times its bytes.
+// msgpackr cannot disable its maps, nested arrays, records and extensions, with which a few bytes
+// can cost much memory or time. And unpacking a whole list can take eight times its size in heap.
 
 import { damaged, unpackTokens } from './tokens.js'
 
@@ -9,18 +10,18 @@ const RUN_TOKENS = 0xffff
 const ARRAY_16 = 0xdc
 const ARRAY_32 = 0xdd
 
-/** By a token's first byte: its size, or minus the size of the length that follows. Else 0. */
+/** By first byte: the token's size, minus the size of its length prefix, or 0 if not allowed. */
 const SIZES = new Int8Array(256).fill(1, 0, 0x80).fill(1, 0xe0)
 for (let length = 0; length < 32; length++) SIZES[0xa0 + length] = 1 + length
 // null, booleans and bytes; a double and the integers; strings.
 SIZES.set([1, 0, 1, 1, -1, -2, -4], 0xc0)
 SIZES.set([9, 2, 3, 5, 9, 2, 3, 5, 9], 0xcb)
 SIZES.set([-1, -2, -4], 0xd9)
-/** The first extension of one byte is how msgpackr writes `undefined`. */
-const TINY_EXTENSION = 0xd4
+/** MessagePack's fixext 1. With type 0 it is how msgpackr writes `undefined`. */
+const FIXEXT_1 = 0xd4
 
 export class TokenRuns {
-  /** How many tokens are in no run yet. */
+  /** How many tokens have not been unpacked yet. */
   left: number
   readonly #bytes: Uint8Array
   #position = 1
@@ -60,7 +61,7 @@ export class TokenRuns {
       const size = SIZES[head] as number
       if (size > 0) position += size
       else if (size < 0) position += 1 - size + lengthAt(bytes, position + 1, -size)
-      else if (head === TINY_EXTENSION && bytes[position + 1] === 0) position += 3
+      else if (head === FIXEXT_1 && bytes[position + 1] === 0) position += 3
       else throw damaged('a primitive or bytes')
     }
     this.#position = position

@@ -1,21 +1,22 @@
 // The format of values, on the wire and on disk: one flat MessagePack array of tokens.
 //
-// A token is a primitive that stands for itself, a run of bytes, or a tag that says what the next
-// tokens mean. Flattening a value checks it and copies it in one pass, needs no extension of
-// msgpackr, and lets a whole batch of messages be packed in one call. Objects with the same keys
-// share one list of them within an array, so no state outlives it.
+// A token is a primitive, a binary, or a tag that says what the following tokens mean. Flattening
+// checks and copies a value in one pass, needs no msgpackr extension, and lets a whole batch of
+// messages be packed in one call. Objects with the same keys share one key list, but only within
+// one array, so each array can be decoded alone.
 
 import { createRequire } from 'node:module'
 import type { Packr } from 'msgpackr'
 import { RookeryError } from '../env/errors.js'
+import { isCount } from './schema.js'
 
-export const LARGEST_VALUE_BYTES = 64 * 1024 * 1024
-export const DEEPEST_VALUE = 200
+export const MAX_VALUE_BYTES = 64 * 1024 * 1024
+export const MAX_VALUE_DEPTH = 200
 /**
- * Bounds the heap that encoding or decoding a value takes. The limit on bytes cannot: a hole in an
- * array, or one more reference to a shared object, is a byte or two on the wire.
+ * Bounds the heap needed to encode or decode a value. The byte limit cannot do that: an array hole,
+ * or one more reference to a shared object, takes only a byte or two once encoded.
  */
-export const MOST_VALUE_PARTS = 5_000_000
+export const MAX_VALUE_PARTS = 5_000_000
 
 /** Stored data depends on these numbers, and on the order of the two lists below. */
 export const Tag = {
@@ -27,7 +28,7 @@ export const Tag = {
   /** A number that would read as a tag. */
   number: -4,
   negativeZero: -5,
-  /** In hexadecimal, when it needs more than 64 bits. */
+  /** A bigint of more than 64 bits, in hexadecimal. */
   bigint: -6,
   /** A string that UTF-8 would change. */
   utf16: -7,
@@ -35,15 +36,15 @@ export const Tag = {
   set: -9,
   date: -10,
   binary: -11,
-  /** The index of an earlier node, then the number. */
+  /** The index of a node that appeared earlier, then the process id. */
   pid: -12,
-  /** A node's name and incarnation, then the number. */
+  /** A node's name and incarnation, then the process id. */
   newPid: -13,
   error: -14,
   /** An object without a prototype follows. */
-  bare: -15,
+  nullPrototype: -15,
 } as const
-/** MessagePack spends one byte on the integers from here to -1, and they are kept for tags. */
+/** MessagePack encodes the integers from this one to -1 in one byte. They are reserved for tags. */
 export const LOWEST_TAG = -32
 
 export const BINARY_CLASSES = [
@@ -79,8 +80,8 @@ const SCRATCH_BYTES = 256 * 1024
 
 let packr: Packr | undefined
 
-// Loaded on first use, to keep a node's start short. This build compiles no code from its input,
-// and its strings are not slices that would keep a whole batch in memory.
+// msgpackr is loaded on first use, to keep startup fast. Its no-eval build compiles no code from
+// its input, and its strings are not slices that would keep a whole batch in memory.
 function loadPackr(): Packr {
   const library: typeof import('msgpackr') = createRequire(import.meta.url)(
     'msgpackr/index-no-eval',
@@ -112,12 +113,13 @@ export function unpackTokens(bytes: Uint8Array): unknown[] {
   return tokens
 }
 
-/** Returns a token that is a whole number from 0 up, and throws on any other. */
+/** Returns `token` if it is a non-negative integer, and throws otherwise. */
 export function expectCount(token: unknown): number {
-  if (Number.isSafeInteger(token) && (token as number) >= 0) return token as number
+  if (isCount(token)) return token as number
   throw damaged('a whole number')
 }
 
+/** The error for malformed input from a peer or a disk. It never quotes that input. */
 export function damaged(expected: string): Error {
   return new Error(`the data is damaged: expected ${expected}`)
 }

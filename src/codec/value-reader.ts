@@ -1,29 +1,29 @@
-// Rebuilds values from tokens (see tokens.ts). Damaged input throws, and what comes out shares no
-// memory with what went in.
+// Decodes values from tokens (see tokens.ts). Malformed input throws. A decoded value shares no
+// memory with the input.
 
 import type { Origin, ProcessId } from '../actor/pid.js'
 import { isIncarnation, isNodeName } from '../actor/pid.js'
 import { TokenRuns } from './token-runs.js'
 import {
   BINARY_CLASSES,
-  DEEPEST_VALUE,
   damaged,
   ERROR_CLASSES,
   expectCount,
-  LARGEST_VALUE_BYTES,
   LOWEST_TAG,
+  MAX_VALUE_BYTES,
+  MAX_VALUE_DEPTH,
   Tag,
 } from './tokens.js'
 
-/** Where the reader gets pids from. A node's `Runtime` is one. */
+/** Resolves the nodes of decoded pids. A node's `Runtime` implements it. */
 export interface Origins {
   originOf(name: string, incarnation: string): Origin
 }
 
-interface Shape {
+interface KeyList {
   readonly keys: string[]
-  /** Whether a key is `__proto__`, which an assignment would not make a field. */
-  readonly treacherous: boolean
+  /** Whether one key is `__proto__`. Assigning to it would set the prototype and add no field. */
+  readonly hasProtoKey: boolean
 }
 
 type Fields = Record<string, unknown>
@@ -31,30 +31,29 @@ type Fields = Record<string, unknown>
 export class ValueReader {
   readonly #runs: TokenRuns
   #tokens: unknown[]
-  readonly #known: Origins
-  readonly #shapes: Shape[] = []
+  readonly #resolver: Origins
+  readonly #keyLists: KeyList[] = []
   readonly #origins: Origin[] = []
   #position = 0
 
-  constructor(bytes: Uint8Array, known: Origins) {
+  constructor(bytes: Uint8Array, resolver: Origins) {
     this.#runs = new TokenRuns(bytes)
     this.#tokens = this.#runs.next()
-    this.#known = known
+    this.#resolver = resolver
   }
 
   get done(): boolean {
     return this.#position >= this.#tokens.length && this.#runs.left === 0
   }
 
-  /** Moves past the next token if it is this one. */
-  skips(token: unknown): boolean {
+  /** Consumes the next token if it equals `token`, and returns whether it did. */
+  skipIf(token: unknown): boolean {
     if (this.#next() === token) return true
     this.#position--
     return false
   }
 
-  /** A whole number from 0 up. */
-  whole(): number {
+  readCount(): number {
     return expectCount(this.#next())
   }
 
@@ -81,7 +80,7 @@ export class ValueReader {
 
   #tagged(tag: number, depth: number): unknown {
     // A tagged primitive or a pid may sit in the deepest container.
-    if (depth > DEEPEST_VALUE + 1) throw damaged(`at most ${DEEPEST_VALUE} levels`)
+    if (depth > MAX_VALUE_DEPTH + 1) throw damaged(`at most ${MAX_VALUE_DEPTH} levels`)
     switch (tag) {
       case Tag.object:
       case Tag.newObject:
@@ -91,7 +90,7 @@ export class ValueReader {
       case Tag.number:
         return this.#number()
       case Tag.negativeZero:
-        return -this.whole()
+        return -this.readCount()
       case Tag.bigint:
         return this.#bigint(depth)
       case Tag.utf16:
@@ -106,13 +105,13 @@ export class ValueReader {
       case Tag.binary:
         return this.#binary()
       case Tag.pid:
-        return this.#choice(this.#origins).pid(this.whole())
+        return this.#lookUp(this.#origins).pid(this.readCount())
       case Tag.newPid:
         return this.#newPid(depth)
       case Tag.error:
         return this.#error(depth)
-      case Tag.bare:
-        this.whole()
+      case Tag.nullPrototype:
+        this.readCount()
         return this.#object(Object.create(null), this.#number(), depth)
       default:
         throw damaged('a known tag')
@@ -137,18 +136,18 @@ export class ValueReader {
     return token
   }
 
-  /** Of things that take a token each at least, so that no count can ask for much memory. */
-  #count(): number {
-    const count = this.whole()
+  /** A container's length. Each item takes a token, so a length cannot exceed the tokens left. */
+  #length(): number {
+    const count = this.readCount()
     const left = this.#tokens.length - this.#position + this.#runs.left
-    if (count > left || count > LARGEST_VALUE_BYTES) throw damaged('a smaller count')
+    if (count > left || count > MAX_VALUE_BYTES) throw damaged('a smaller count')
     return count
   }
 
-  #choice<T>(choices: readonly T[]): T {
-    const choice = choices[this.whole()]
-    if (choice === undefined) throw damaged('a known index')
-    return choice
+  #lookUp<T>(table: readonly T[]): T {
+    const entry = table[this.readCount()]
+    if (entry === undefined) throw damaged('a known index')
+    return entry
   }
 
   #bigint(depth: number): bigint {
@@ -159,26 +158,26 @@ export class ValueReader {
   }
 
   #object(object: Fields, tag: number, depth: number): Fields {
-    const { keys, treacherous } =
-      tag === Tag.object ? this.#choice(this.#shapes) : this.#shape(depth)
+    const { keys, hasProtoKey } =
+      tag === Tag.object ? this.#lookUp(this.#keyLists) : this.#keyList(depth)
     for (let index = 0; index < keys.length; index++) {
       const key = keys[index] as string
-      if (treacherous) define(object, key, this.#value(depth), true)
+      if (hasProtoKey) define(object, key, this.#value(depth), true)
       else object[key] = this.#value(depth)
     }
     return object
   }
 
-  #shape(depth: number): Shape {
+  #keyList(depth: number): KeyList {
     const keys: string[] = []
-    for (let left = this.#count(); left > 0; left--) keys.push(this.#string(depth))
-    const shape = { keys, treacherous: keys.includes('__proto__') }
-    this.#shapes.push(shape)
-    return shape
+    for (let left = this.#length(); left > 0; left--) keys.push(this.#string(depth))
+    const keyList = { keys, hasProtoKey: keys.includes('__proto__') }
+    this.#keyLists.push(keyList)
+    return keyList
   }
 
   #list(depth: number): unknown[] {
-    const length = this.#count()
+    const length = this.#length()
     const items = new Array<unknown>(length)
     for (let index = 0; index < length; index++) items[index] = this.#value(depth)
     return items
@@ -186,12 +185,13 @@ export class ValueReader {
 
   #map(depth: number): Map<unknown, unknown> {
     const map = new Map<unknown, unknown>()
-    for (let left = this.#count(); left > 0; left--) map.set(this.#value(depth), this.#value(depth))
+    for (let left = this.#length(); left > 0; left--)
+      map.set(this.#value(depth), this.#value(depth))
     return map
   }
 
   #binary(): unknown {
-    const kind = this.#choice(BINARY_CLASSES)
+    const kind = this.#lookUp(BINARY_CLASSES)
     if (kind === Buffer) return Buffer.from(this.#bytes())
     const copy = new Uint8Array(this.#bytes())
     if (kind === Uint8Array) return copy
@@ -205,16 +205,16 @@ export class ValueReader {
     const name = this.#string(depth)
     const incarnation = this.#string(depth)
     if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a node')
-    const origin = this.#known.originOf(name, incarnation)
+    const origin = this.#resolver.originOf(name, incarnation)
     this.#origins.push(origin)
-    return origin.pid(this.whole())
+    return origin.pid(this.readCount())
   }
 
   #error(depth: number): Error {
-    const error: Error = Reflect.construct(Error, [], this.#choice(ERROR_CLASSES))
+    const error: Error = Reflect.construct(Error, [], this.#lookUp(ERROR_CLASSES))
     // Otherwise an error that was sent without a stack would arrive with the reader's.
     delete error.stack
-    for (let left = this.#count(); left > 0; left--) {
+    for (let left = this.#length(); left > 0; left--) {
       define(error, this.#string(depth), this.#value(depth), this.#next() === true)
     }
     return error

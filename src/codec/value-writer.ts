@@ -1,24 +1,24 @@
-// Flattens values into tokens (see tokens.ts), and refuses what cannot travel.
+// Flattens values into tokens (see tokens.ts), and rejects those that cannot be encoded.
 
 import { types } from 'node:util'
 import { type Origin, ProcessId } from '../actor/pid.js'
 import { EncodeError } from './encode-error.js'
 import {
   BINARY_CLASSES,
-  DEEPEST_VALUE,
   ERROR_CLASSES,
-  LARGEST_VALUE_BYTES,
   LOWEST_TAG,
-  MOST_VALUE_PARTS,
+  MAX_VALUE_BYTES,
+  MAX_VALUE_DEPTH,
+  MAX_VALUE_PARTS,
   packTokens,
   Tag,
 } from './tokens.js'
 
-/** Whoever writes must `take` once `size` has reached this: larger binaries are not copied. */
+/** Call `take` as soon as `size` reaches this: binaries this large are referenced, not copied. */
 export const BATCH_BYTES = 16 * 1024
-/** Shorter strings are counted by their length, which is too little by a factor of 3 at most. */
+/** A shorter string's size is estimated by its length, which is at least a third of its bytes. */
 const MEASURED_LENGTH = 256
-const SHAPES_SEARCHED = 8
+const KEY_LISTS_SEARCHED = 8
 /** How many parts a plain object or an array counts as, apart from its contents. */
 const CONTAINER_PARTS = 2
 /** How many parts are added for a Map, Set, Date, error or binary, which takes more heap. */
@@ -26,11 +26,11 @@ const INSTANCE_PARTS = 8
 const BYTE_ORDER_MARK = 0xfeff
 const BINARY_NAMES = BINARY_CLASSES.map(({ name }) => name)
 
-interface Shape {
+interface KeyList {
   readonly keys: string[]
   readonly index: number
-  /** The shape before it that has the same first key. */
-  readonly earlier: Shape | undefined
+  /** The previous key list that has the same first key. */
+  readonly previous: KeyList | undefined
 }
 
 type Fields = Record<string, unknown>
@@ -39,15 +39,15 @@ export class ValueWriter {
   /** About how many bytes the tokens will take. */
   size = 0
   protected tokens: unknown[] = []
-  protected shapes: Map<string | undefined, Shape> | undefined = undefined
-  protected shapeCount = 0
+  protected keyLists: Map<string | undefined, KeyList> | undefined = undefined
+  protected keyListCount = 0
   protected origins: Origin[] = []
   #sizeLimit = 0
   #partsLeft = 0
 
-  write(value: unknown, name: string, mostParts = MOST_VALUE_PARTS): void {
-    this.#sizeLimit = this.size + LARGEST_VALUE_BYTES
-    this.#partsLeft = mostParts
+  write(value: unknown, name: string, maxParts = MAX_VALUE_PARTS): void {
+    this.#sizeLimit = this.size + MAX_VALUE_BYTES
+    this.#partsLeft = maxParts
     try {
       this.#value(value, 0)
     } catch (thrown) {
@@ -55,13 +55,13 @@ export class ValueWriter {
     }
   }
 
-  /** Packs what was written, and starts afresh. */
+  /** Packs what was written, and resets the writer. */
   take(): Uint8Array {
     const { tokens } = this
     this.tokens = []
     this.size = 0
-    this.shapes = undefined
-    this.shapeCount = 0
+    this.keyLists = undefined
+    this.keyListCount = 0
     if (this.origins.length > 0) this.origins = []
     return packTokens(tokens)
   }
@@ -82,19 +82,19 @@ export class ValueWriter {
   #grow(bytes: number): void {
     this.size += bytes
     if (this.size > this.#sizeLimit) {
-      throw new EncodeError('tooLarge', `is larger than ${LARGEST_VALUE_BYTES / 2 ** 20} MiB`)
+      throw new EncodeError('tooLarge', `is larger than ${MAX_VALUE_BYTES / 2 ** 20} MiB`)
     }
   }
 
   /** Called with a container's length before its items are read, so a sparse array fails at once. */
-  #count(parts: number): void {
+  #countParts(parts: number): void {
     this.#partsLeft -= parts
     if (this.#partsLeft < 0) {
-      throw new EncodeError('tooLarge', `has more than ${MOST_VALUE_PARTS} parts`)
+      throw new EncodeError('tooLarge', `has more than ${MAX_VALUE_PARTS} parts`)
     }
   }
 
-  #open(tag: number, detail: unknown): void {
+  #tag(tag: number, detail: unknown): void {
     this.tokens.push(tag, detail)
     this.#grow(3)
   }
@@ -112,14 +112,14 @@ export class ValueWriter {
     if (wellFormed && (length === 0 || text.charCodeAt(0) !== BYTE_ORDER_MARK))
       this.tokens.push(text)
     else {
-      this.#count(INSTANCE_PARTS)
-      this.#open(Tag.utf16, Buffer.from(text, 'utf16le'))
+      this.#countParts(INSTANCE_PARTS)
+      this.#tag(Tag.utf16, Buffer.from(text, 'utf16le'))
     }
   }
 
   #number(number: number): void {
-    if (number < 0 && number >= LOWEST_TAG) this.#open(Tag.number, number)
-    else if (Object.is(number, -0)) this.#open(Tag.negativeZero, 0)
+    if (number < 0 && number >= LOWEST_TAG) this.#tag(Tag.number, number)
+    else if (Object.is(number, -0)) this.#tag(Tag.negativeZero, 0)
     else {
       this.tokens.push(number)
       this.#grow((number | 0) === number ? 3 : 9)
@@ -131,17 +131,16 @@ export class ValueWriter {
       this.tokens.push(number)
       this.#grow(9)
     } else {
-      if (BigInt.asIntN(4 * LARGEST_VALUE_BYTES, number) !== number)
-        this.#grow(LARGEST_VALUE_BYTES + 1)
+      if (BigInt.asIntN(4 * MAX_VALUE_BYTES, number) !== number) this.#grow(MAX_VALUE_BYTES + 1)
       const digits = number.toString(16)
       this.#grow(digits.length)
-      this.#open(Tag.bigint, digits)
+      this.#tag(Tag.bigint, digits)
     }
   }
 
   #composite(value: object, depth: number): void {
-    if (depth > DEEPEST_VALUE && !(value instanceof ProcessId)) {
-      throw new EncodeError('tooLarge', `is more than ${DEEPEST_VALUE} levels deep`)
+    if (depth > MAX_VALUE_DEPTH && !(value instanceof ProcessId)) {
+      throw new EncodeError('tooLarge', `is more than ${MAX_VALUE_DEPTH} levels deep`)
     }
     const prototype = Object.getPrototypeOf(value)
     if (prototype === Object.prototype) this.#object(value as Fields, depth)
@@ -149,25 +148,25 @@ export class ValueWriter {
       this.#list(Tag.array, value, depth)
     else if (value instanceof ProcessId) this.#pid(value)
     else if (prototype === Buffer.prototype) {
-      this.#count(INSTANCE_PARTS)
+      this.#countParts(INSTANCE_PARTS)
       this.#binary(0, value as Buffer)
     } else if (prototype === null) {
-      this.#count(INSTANCE_PARTS)
-      this.#open(Tag.bare, 0)
+      this.#countParts(INSTANCE_PARTS)
+      this.#tag(Tag.nullPrototype, 0)
       this.#object(value as Fields, depth)
     } else this.#instance(value, prototype, depth)
   }
 
-  /** By name, since a REPL or a test runner has built-in classes of its own. */
+  /** Matches classes by name, since another realm (a REPL, a test runner) has its own built-ins. */
   #instance(value: object, prototype: object, depth: number): void {
     const name = Object.hasOwn(prototype, 'constructor') ? prototype.constructor?.name : undefined
     const binary = BINARY_NAMES.indexOf(name as string)
-    if (name !== 'Object' && name !== 'Array') this.#count(INSTANCE_PARTS)
+    if (name !== 'Object' && name !== 'Array') this.#countParts(INSTANCE_PARTS)
     if (binary >= 0 && ArrayBuffer.isView(value)) {
       this.#binary(binary, new Uint8Array(value.buffer, value.byteOffset, value.byteLength))
     } else if (binary >= 0 && types.isArrayBuffer(value))
       this.#binary(binary, new Uint8Array(value))
-    else if (name === 'Date' && types.isDate(value)) this.#open(Tag.date, value.getTime())
+    else if (name === 'Date' && types.isDate(value)) this.#tag(Tag.date, value.getTime())
     else if (name === 'Map' && types.isMap(value)) this.#map(value, depth)
     else if (name === 'Set' && types.isSet(value)) this.#list(Tag.set, [...value], depth)
     else if (name === 'Array' && Array.isArray(value)) this.#list(Tag.array, value, depth)
@@ -179,55 +178,55 @@ export class ValueWriter {
 
   #object(object: Fields, depth: number): void {
     const keys = Object.keys(object)
-    this.#count(CONTAINER_PARTS + keys.length)
+    this.#countParts(CONTAINER_PARTS + keys.length)
     const values = Object.values(object)
-    this.#shape(keys)
+    this.#keyList(keys)
     let index = 0
     try {
       for (; index < keys.length; index++) this.#value(values[index], depth)
     } catch (thrown) {
-      throw EncodeError.within(thrown, object, keys[index])
+      throw EncodeError.prependStep(thrown, object, keys[index])
     }
   }
 
-  #shape(keys: string[]): void {
-    this.shapes ??= new Map()
-    const latest = this.shapes.get(keys[0])
-    let shape = latest
-    for (let searched = 0; shape !== undefined && searched < SHAPES_SEARCHED; searched++) {
-      if (sameKeys(shape.keys, keys)) {
-        this.#open(Tag.object, shape.index)
+  #keyList(keys: string[]): void {
+    this.keyLists ??= new Map()
+    const latest = this.keyLists.get(keys[0])
+    let keyList = latest
+    for (let searched = 0; keyList !== undefined && searched < KEY_LISTS_SEARCHED; searched++) {
+      if (sameKeys(keyList.keys, keys)) {
+        this.#tag(Tag.object, keyList.index)
         return
       }
-      shape = shape.earlier
+      keyList = keyList.previous
     }
-    this.#count(keys.length)
-    this.shapes.set(keys[0], { keys, index: this.shapeCount++, earlier: latest })
-    this.#open(Tag.newObject, keys.length)
+    this.#countParts(keys.length)
+    this.keyLists.set(keys[0], { keys, index: this.keyListCount++, previous: latest })
+    this.#tag(Tag.newObject, keys.length)
     for (const key of keys) this.#string(key)
   }
 
   #list(tag: number, items: unknown[], depth: number): void {
     const { length } = items
-    this.#count(CONTAINER_PARTS + length)
-    this.#open(tag, length)
+    this.#countParts(CONTAINER_PARTS + length)
+    this.#tag(tag, length)
     let index = 0
     try {
       for (; index < length; index++) this.#value(items[index], depth)
     } catch (thrown) {
-      throw EncodeError.within(thrown, items, index)
+      throw EncodeError.prependStep(thrown, items, index)
     }
   }
 
   #map(map: Map<unknown, unknown>, depth: number): void {
-    this.#count(CONTAINER_PARTS + 2 * map.size)
-    this.#open(Tag.map, map.size)
+    this.#countParts(CONTAINER_PARTS + 2 * map.size)
+    this.#tag(Tag.map, map.size)
     for (const [key, value] of map) {
       try {
         this.#value(key, depth)
         this.#value(value, depth)
       } catch (thrown) {
-        throw EncodeError.within(thrown, map, key)
+        throw EncodeError.prependStep(thrown, map, key)
       }
     }
   }
@@ -242,33 +241,35 @@ export class ValueWriter {
     const { origin } = pid
     origin.share(pid)
     const index = this.origins.indexOf(origin)
-    if (index >= 0) this.#open(Tag.pid, index)
+    if (index >= 0) this.#tag(Tag.pid, index)
     else {
       this.origins.push(origin)
-      this.#open(Tag.newPid, origin.name)
+      this.#tag(Tag.newPid, origin.name)
       this.#string(origin.incarnation)
     }
     this.tokens.push(pid.id)
   }
 
-  /** Its nearest built-in class, a count, then each field's key, value and whether it is listed. */
+  /** Writes the nearest built-in class, a count, and each field's key, value and enumerability. */
   #error(error: Error, depth: number): void {
     const kind = ERROR_CLASSES.findLastIndex((errorClass) => error instanceof errorClass)
-    const listed = Object.keys(error)
-    const unlisted = ['message', 'stack', 'cause', 'code', 'errors'].filter((key) => key in error)
-    if (error.name !== ERROR_CLASSES[kind]?.prototype.name) unlisted.push('name')
-    const keys = new Set([...listed, ...unlisted])
-    this.#count(CONTAINER_PARTS + 3 * keys.size)
-    this.#open(Tag.error, Math.max(kind, 0))
+    const enumerable = Object.keys(error)
+    const nonEnumerable = ['message', 'stack', 'cause', 'code', 'errors'].filter(
+      (key) => key in error,
+    )
+    if (error.name !== ERROR_CLASSES[kind]?.prototype.name) nonEnumerable.push('name')
+    const keys = new Set([...enumerable, ...nonEnumerable])
+    this.#countParts(CONTAINER_PARTS + 3 * keys.size)
+    this.#tag(Tag.error, Math.max(kind, 0))
     this.tokens.push(keys.size)
     let index = 0
     for (const key of keys) {
       try {
         this.#string(key)
         this.#value((error as unknown as Fields)[key], depth)
-        this.tokens.push(index++ < listed.length)
+        this.tokens.push(index++ < enumerable.length)
       } catch (thrown) {
-        throw EncodeError.within(thrown, error, key)
+        throw EncodeError.prependStep(thrown, error, key)
       }
     }
   }

@@ -67,7 +67,7 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
     address: cluster.own.address,
     connect: (address) =>
       cluster.connect(address, (node, deadline) =>
-        runtime.service(Store).untilSharedWith(node, { at: deadline }),
+        runtime.service(Store).untilSharedWith(node, deadline),
       ),
     nodes: () => cluster.router.nodes(),
     begin: () => cluster.begin(),

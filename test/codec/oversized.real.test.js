@@ -16,6 +16,6 @@ test(
 )
 test('a leader refuses such a change, result or broadcast, and keeps its state', capped('leaders'))
 test('such a term or pattern is refused in a small heap', capped('terms'))
-test('error messages, log lines and the message watch take such a value', capped('printing'))
+test('error messages, log lines and the mutation detector take such a value', capped('printing'))
 
 test.run()

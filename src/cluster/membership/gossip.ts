@@ -1,66 +1,99 @@
-// Drives membership.ts and suspicion.ts, so that one seed is enough to learn of every node.
+// Disseminates membership, so that one seed is enough to learn of every node, and drives the
+// failure detector.
 //
-// A node tells its neighbours of each member that it connects to; they dial it, and tell theirs.
-// New peers compare digests, as do two random ones every few seconds, and swap their lists if they
-// differ. Hidden nodes only listen, so a tool that visits two clusters does not join them.
+// A node tells its neighbours of each member that it connects to. They dial that member, and tell
+// theirs. For anti-entropy, new peers compare digests of their member lists, as does a random pair
+// every few seconds, and exchange the lists (push-pull) if the digests differ. Hidden nodes only
+// receive gossip, so a tool that connects to two clusters does not merge them.
 
 import type { Actor } from '../../actor/actor.js'
+import { after } from '../../actor/callbacks.js'
 import { isIncarnation, isNodeName } from '../../actor/pid.js'
 import type { Runtime } from '../../actor/runtime.js'
-import type { Timer } from '../../actor/scheduling/timers.js'
+import { coalesce } from '../../actor/scheduling/coalesce.js'
+import { Condition } from '../../actor/scheduling/condition.js'
+import type { Deadline } from '../../actor/scheduling/deadline.js'
+import {
+  arrayOf,
+  isBoolean,
+  isString,
+  objectOf,
+  type Shape,
+  taggedUnion,
+} from '../../codec/schema.js'
 import { damaged } from '../../codec/tokens.js'
 import { formatAddress, parseAddress } from '../../env/network/address.js'
 import type { Channels } from '../channels.js'
 import { type Channel, isMember, type Peer } from '../peers.js'
 import type { Connection } from '../transport/connection.js'
 import type { Mesh, MeshObserver } from '../transport/mesh.js'
-import { type Card, type Membership, MOST_MEMBERS } from './membership.js'
-import { type Interest, Suspicion } from './suspicion.js'
+import { FailureDetector, type Interest } from './failure-detector.js'
+import { MAX_MEMBERS, type MemberAddress, type MemberList } from './member-list.js'
 
-const COMPARE_MS = 5000
-const NEWS_MS = 20
-/** When many nodes connect at once, a few comparisons between two ticks are enough. */
-const MOST_COMPARISONS = 4
+const ANTI_ENTROPY_MS = 5000
+const ANNOUNCE_DELAY_MS = 20
+/** The limit between two polls. When many nodes connect at once, a few comparisons are enough. */
+const MAX_COMPARISONS = 4
 
 type Message =
   | { type: 'digest'; digest: string }
-  | { type: 'members'; cards: Card[]; reply: boolean }
+  /** `reply` asks for the receiver's member list in return. */
+  | { type: 'members'; cards: MemberAddress[]; reply: boolean }
   | { type: 'suspect'; names: readonly string[] }
   | { type: 'forget'; names: readonly string[] }
 
-/** The wait for connections to the members that `peer` has. */
-interface Introduction {
+function listOf(item: Shape): Shape {
+  return (list) => arrayOf(item)(list) && (list as unknown[]).length <= MAX_MEMBERS
+}
+
+const isMessage = taggedUnion('type', {
+  digest: objectOf({ digest: isString }),
+  members: objectOf({
+    cards: listOf(objectOf({ name: isNodeName, incarnation: isIncarnation })),
+    reply: isBoolean,
+  }),
+  suspect: objectOf({ names: listOf(isString) }),
+  forget: objectOf({ names: listOf(isString) }),
+})
+
+/** A `join` that waits for connections to the members that `peer` has. */
+interface Join {
   readonly peer: Peer
-  /** `undefined` until its list has come. */
-  missing: Set<string> | undefined
-  finish(): void
+  /** The members not connected yet. It is unset until the peer's member list arrives. */
+  missing?: Set<string>
 }
 
 export class Gossip implements MeshObserver {
-  readonly suspicion: Suspicion
+  readonly detector: FailureDetector
   readonly #actor: Actor
   readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #channels: Channels
-  readonly #membership: Membership
+  readonly #membership: MemberList
   readonly #channel: Channel<Message>
-  readonly #introductions = new Set<Introduction>()
-  #timer: Timer | undefined = undefined
-  #tickedAt = 0
+  readonly #joins = new Set<Join>()
+  readonly #joinProgress = new Condition()
+  #polling = false
+  #polledAt = 0
   #compareAt = 0
   #comparisons = 0
-  #news: Card[] = []
+  /** The members that have connected since the neighbours were last told. */
+  #unannounced: MemberAddress[] = []
+  readonly #announceSoon = coalesce(
+    (task) => after(this.#actor, ANNOUNCE_DELAY_MS, task),
+    () => this.#announce(),
+  )
 
-  constructor(actor: Actor, mesh: Mesh, channels: Channels, membership: Membership) {
+  constructor(actor: Actor, mesh: Mesh, channels: Channels, membership: MemberList) {
     this.#actor = actor
     this.#runtime = actor.runtime
     this.#mesh = mesh
     this.#channels = channels
     this.#membership = membership
-    this.suspicion = new Suspicion(mesh.own.name)
+    this.detector = new FailureDetector(mesh.own.name)
     this.#channel = channels.open<Message>(actor, 'gossip', 'control', {
       up: (peer) => {
-        if (this.#comparisons++ < MOST_COMPARISONS) this.#compare(peer)
+        if (this.#comparisons++ < MAX_COMPARISONS) this.#sendDigest(peer)
       },
       down: () => {},
       message: (peer, message) => this.#receive(peer, message),
@@ -71,92 +104,78 @@ export class Gossip implements MeshObserver {
   }
 
   up({ peer }: Connection): void {
-    this.suspicion.add(peer.name)
-    if (this.#timer === undefined) this.#awaitTick(this.#runtime.env.clock.monotonic())
-    const card = cardOf(peer)
-    if (card === undefined) {
-      this.#membership.forget(peer.name)
+    this.detector.add(peer.name)
+    if (!this.#polling) this.#schedulePoll(this.#runtime.env.clock.monotonic())
+    const { name, origin, address } = peer
+    if (!isMember(peer)) {
+      this.#membership.forget(name)
       return
     }
-    this.#membership.connected(card)
+    const member = { name, incarnation: origin.incarnation, address: address as string }
+    this.#membership.connected(member)
     if (this.#mesh.own.hidden) return
-    if (this.#news.push(card) === 1) this.#after(NEWS_MS, () => this.#spreadNews())
+    this.#unannounced.push(member)
+    this.#announceSoon()
   }
 
-  answered({ peer }: Connection): void {
-    this.suspicion.answered(peer.name)
-    for (const { missing, finish } of this.#introductions) {
-      if (missing?.delete(peer.name) && missing.size === 0) finish()
-    }
+  acked({ peer }: Connection): void {
+    this.detector.acked(peer.name)
+    for (const { missing } of this.#joins) missing?.delete(peer.name)
+    this.#joinProgress.notify()
   }
 
   down({ peer, left }: Connection): void {
-    this.suspicion.remove(peer.name)
-    for (const each of this.#introductions) if (each.peer === peer) each.finish()
+    this.detector.remove(peer.name)
+    this.#joinProgress.notify()
     if (this.#mesh.isBanned(peer.origin.incarnation)) this.#membership.forget(peer.name)
     else this.#membership.lost(peer.name, left, this.#runtime.env.clock.monotonic())
   }
 
   forget(names: readonly string[]): void {
-    this.#dropLost(names)
+    this.#forgetIfDown(names)
     for (const { peer } of this.#mesh.connections.values()) {
       this.#channel.send(peer, { type: 'forget', names })
     }
   }
 
-  /** Resolves once this node has the members that `peer` has, or at `deadline`. */
-  introducedBy(peer: Peer, deadline: number): Promise<void> {
-    if (peer.hidden || this.#mesh.connectionTo(peer) === undefined) return Promise.resolve()
-    return new Promise((resolve) => {
-      const { timers } = this.#runtime
-      const finish = (): void => {
-        this.#introductions.delete(introduction)
-        timers.cancel(timer)
-        resolve()
-      }
-      const introduction: Introduction = { peer, missing: undefined, finish }
-      const timer = timers.at(deadline, { fire: finish }, false)
-      this.#introductions.add(introduction)
-      // No list has this digest, so the whole list comes back.
-      this.#channel.send(peer, { type: 'digest', digest: '' })
-    })
+  /** Resolves once this node is connected to the members of `peer`, or loses it, or at `deadline`. */
+  async join(peer: Peer, deadline: Deadline): Promise<void> {
+    if (peer.hidden) return
+    const join: Join = { peer }
+    const isOver = (): boolean => join.missing?.size === 0 || !this.#mesh.connectionTo(peer)
+    this.#joins.add(join)
+    // No member list has an empty digest, so the peer replies with its whole list.
+    this.#channel.send(peer, { type: 'digest', digest: '' })
+    await this.#joinProgress.until(this.#runtime, undefined, isOver, deadline)
+    this.#joins.delete(join)
   }
 
-  #dropLost(names: readonly string[]): void {
+  #forgetIfDown(names: readonly string[]): void {
     for (const name of names) if (!this.#mesh.connections.has(name)) this.#membership.forget(name)
   }
 
-  #noteList(peer: Peer, cards: Card[]): void {
+  #updateJoins(peer: Peer, members: MemberAddress[]): void {
     const { own, connections } = this.#mesh
-    const names = cards.map(({ name }) => name)
-    for (const introduction of this.#introductions) {
-      if (introduction.peer !== peer) continue
-      const missing = names.filter((name) => name !== own.name && !connections.has(name))
-      introduction.missing ??= new Set(missing)
-      if (introduction.missing.size === 0) introduction.finish()
-    }
+    const names = members.map(({ name }) => name)
+    const missing = names.filter((name) => name !== own.name && !connections.has(name))
+    for (const join of this.#joins) if (join.peer === peer) join.missing ??= new Set(missing)
+    this.#joinProgress.notify()
   }
 
-  #after(ms: number, action: () => void): Timer {
-    const ring = (): void => {
-      try {
-        if (this.#actor.ending === undefined) action()
-      } catch (error) {
-        this.#actor.crash(error)
-      }
-    }
-    return this.#runtime.timers.after(ms, { fire: ring }, false)
+  #schedulePoll(now: number): void {
+    this.#polledAt = now
+    this.#polling = true
+    after(this.#actor, this.detector.pollMs, this.#poll)
   }
 
-  #awaitTick(now: number): void {
-    this.#tickedAt = now
-    this.#timer = this.#after(this.suspicion.tickMs, this.#tick)
-  }
-
-  readonly #tick = (): void => {
+  readonly #poll = (): void => {
     const { connections } = this.#mesh
     const now = this.#runtime.env.clock.monotonic()
-    const { probe, suspect, silent } = this.suspicion.tick(now - this.#tickedAt, this.#interest)
+    const {
+      probe,
+      suspect,
+      failed: silent,
+    } = this.detector.poll(now - this.#polledAt, this.#interest)
     for (const name of silent) connections.get(name)?.close('it does not answer')
     for (const name of probe) connections.get(name)?.ping()
     if (suspect.length > 0) {
@@ -168,27 +187,27 @@ export class Gossip implements MeshObserver {
     }
     this.#comparisons = 0
     if (now >= this.#compareAt) {
-      this.#compareAt = now + COMPARE_MS
+      this.#compareAt = now + ANTI_ENTROPY_MS
       this.#membership.expire(now)
       const other = [...connections.values()][
         Math.floor(this.#runtime.env.random() * connections.size)
       ]
-      if (other !== undefined) this.#compare(other.peer)
+      if (other !== undefined) this.#sendDigest(other.peer)
     }
-    if (connections.size > 0 || this.#membership.size > 0) this.#awaitTick(now)
-    else this.#timer = undefined
+    if (connections.size > 0 || this.#membership.size > 0) this.#schedulePoll(now)
+    else this.#polling = false
   }
 
   readonly #interest = (name: string): Interest => {
     const connection = this.#mesh.connections.get(name) as Connection
     const { used, signals, peer } = connection
     connection.used = false
-    // Others may not be connected to a node that is no member, so nobody else would notice.
+    // Other nodes may have no connection to a non-member, so only this node can detect its failure.
     if (used || signals.awaited || !isMember(peer)) return 'use'
-    return this.#channels.showKeysOf(peer) ? 'keys' : 'none'
+    return this.#channels.hasRegistrationsOf(peer) ? 'keys' : 'none'
   }
 
-  #compare(peer: Peer): void {
+  #sendDigest(peer: Peer): void {
     if (!peer.hidden) this.#channel.send(peer, { type: 'digest', digest: this.#digest() })
   }
 
@@ -197,65 +216,52 @@ export class Gossip implements MeshObserver {
     return this.#membership.digest(isMember(own) ? [own.origin.incarnation] : [])
   }
 
-  #spreadNews(): void {
+  #announce(): void {
     const { connections } = this.#mesh
-    const cards = this.#news.filter(({ name }) => connections.has(name))
-    const neighbours = this.suspicion.neighbours()
-    this.#news = []
+    const members = this.#unannounced.filter(({ name }) => connections.has(name))
+    const neighbours = this.detector.neighbours()
+    this.#unannounced = []
     for (const { peer } of connections.values()) {
       if (!isMember(peer) || neighbours.includes(peer.name)) {
-        this.#channel.send(peer, { type: 'members', cards, reply: false })
+        this.#channel.send(peer, { type: 'members', cards: members, reply: false })
       }
     }
   }
 
   #sendMembers(peer: Peer, reply: boolean): void {
     if (this.#mesh.own.hidden) return
-    this.#channel.send(peer, { type: 'members', cards: this.#membership.vouched(), reply })
+    this.#channel.send(peer, { type: 'members', cards: this.#membership.connectedMembers(), reply })
   }
 
   #receive(peer: Peer, message: Message): void {
     const now = this.#runtime.env.clock.monotonic()
-    switch (message?.type) {
+    if (!isMessage(message))
+      throw damaged(`a digest, or a list of members (${MAX_MEMBERS} at most)`)
+    switch (message.type) {
       case 'digest':
         if (message.digest !== this.#digest()) this.#sendMembers(peer, true)
         break
       case 'members':
-        for (const card of listed(message.cards)) this.#learn(card, now)
+        for (const member of message.cards) this.#learn(member, now)
         if (!message.reply) break
         this.#sendMembers(peer, false)
-        this.#noteList(peer, message.cards)
+        this.#updateJoins(peer, message.cards)
         break
       case 'suspect':
-        for (const name of listed(message.names)) {
-          if (this.suspicion.rumour(name, now - this.#tickedAt))
+        for (const name of message.names) {
+          if (this.detector.suspectedByPeer(name, now - this.#polledAt))
             this.#mesh.connections.get(name)?.ping()
         }
         break
       case 'forget':
-        this.#dropLost(listed(message.names))
-        break
-      default:
-        throw damaged('a known kind of gossip')
+        this.#forgetIfDown(message.names)
     }
   }
 
-  #learn(heard: Card | undefined, now: number): void {
-    const { name, incarnation, address }: Partial<Card> = heard ?? {}
-    if (!isNodeName(name) || !isIncarnation(incarnation)) throw damaged('a member')
+  #learn({ name, incarnation, address }: MemberAddress, now: number): void {
     const { own, connections } = this.#mesh
     if (name === own.name || connections.has(name) || this.#mesh.isBanned(incarnation)) return
-    const card = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
-    this.#membership.heardOf(card, now)
+    const member = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
+    this.#membership.heardOf(member, now)
   }
-}
-
-function listed<T>(members: readonly T[]): readonly T[] {
-  if (Array.isArray(members) && members.length <= MOST_MEMBERS) return members
-  throw damaged('a list of members')
-}
-
-function cardOf(peer: Peer): Card | undefined {
-  if (!isMember(peer)) return undefined
-  return { name: peer.name, incarnation: peer.origin.incarnation, address: peer.address as string }
 }

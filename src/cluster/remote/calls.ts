@@ -1,5 +1,5 @@
-// The two ends of a call between nodes. A call that turns out to need a majority takes two more
-// records: the callee asks for a longer timeout, and the caller says if it stops waiting.
+// Calls between nodes. A call that turns out to need a majority uses two more kinds of record: the
+// callee sends `extendTimeout`, and the caller sends `cancel` if it then stops waiting.
 
 import { aDuration } from '../../actor/arguments.js'
 import type { Caller } from '../../actor/ports.js'
@@ -9,19 +9,21 @@ import type { Connection } from '../transport/connection.js'
 import { Kind } from '../transport/wire.js'
 import type { RefTable } from './ref-table.js'
 
-/** For each such call of the peer, and each start, what is to run if its caller stops waiting. */
-export type Lingering = Map<number, () => void>
+/**
+ * By ref, what to run if the peer cancels one of its starts or its calls with an extended timeout.
+ */
+export type CancelHandlers = Map<number, () => void>
 
-/** Someone on the peer who waits for an outcome. */
+/** A caller on the peer, which waits for the reply to a call or a start. */
 export class RemoteCaller implements Caller {
   readonly #connection: Connection
   readonly #ref: number
-  readonly #lingering: Lingering
+  readonly #cancelHandlers: CancelHandlers
 
-  constructor(connection: Connection, ref: number, lingering: Lingering) {
+  constructor(connection: Connection, ref: number, cancelHandlers: CancelHandlers) {
     this.#connection = connection
     this.#ref = ref
-    this.#lingering = lingering
+    this.#cancelHandlers = cancelHandlers
   }
 
   get reachable(): boolean {
@@ -30,34 +32,36 @@ export class RemoteCaller implements Caller {
 
   resolve(value: unknown): void {
     try {
-      this.#answer(Kind.resolve, value)
+      this.#reply(Kind.resolve, value)
     } catch (error) {
       this.reject(error)
     }
   }
 
   reject(error: unknown): void {
-    this.#answer(Kind.reject, portable(error))
+    this.#reply(Kind.reject, portable(error))
   }
 
-  /** The verdict is the caller's own, since its timeout cannot wait for one from here. */
-  extendTimeout(defaultTimeoutMs: number, _expiry: () => void, over: () => void): void {
-    this.onWithdrawn(over)
-    this.#connection.send(Kind.outlast, 0, this.#ref, undefined, defaultTimeoutMs)
+  /**
+   * Ignores `_onTimeout`: the caller's node must time the call out, since this node may be cut off.
+   */
+  extendTimeout(defaultTimeoutMs: number, _onTimeout: () => void, onSettled: () => void): void {
+    this.onCancel(onSettled)
+    this.#connection.send(Kind.extendTimeout, 0, this.#ref, undefined, defaultTimeoutMs)
   }
 
   /** `action` runs if the caller stops waiting, or the connection is lost, before the answer. */
-  onWithdrawn(action: () => void): void {
-    this.#lingering.set(this.#ref, action)
+  onCancel(action: () => void): void {
+    this.#cancelHandlers.set(this.#ref, action)
   }
 
-  #answer(kind: number, value: unknown): void {
-    if (this.#lingering.size > 0) this.#lingering.delete(this.#ref)
+  #reply(kind: number, value: unknown): void {
+    if (this.#cancelHandlers.size > 0) this.#cancelHandlers.delete(this.#ref)
     this.#connection.send(kind, 0, this.#ref, undefined, value, 'the reply')
   }
 }
 
-export function outlastCall(
+export function extendCallTimeout(
   connection: Connection,
   callers: RefTable<Caller>,
   ref: number,
@@ -65,11 +69,11 @@ export function outlastCall(
 ): void {
   aDuration('a timeout', defaultTimeoutMs)
   const caller = callers.get(ref)
-  const withdraw = (): void => connection.send(Kind.withdraw, 0, ref)
-  const expiry = (): void => {
+  const cancel = (): void => connection.send(Kind.cancel, 0, ref)
+  const onTimeout = (): void => {
     const message = `the call was sent to ${connection.peer.name} but not answered; it may have been applied`
     caller?.reject(new RookeryError('unknownOutcome', message))
   }
-  if (caller === undefined) withdraw()
-  else caller.extendTimeout?.(defaultTimeoutMs as number, expiry, withdraw)
+  if (caller === undefined) cancel()
+  else caller.extendTimeout?.(defaultTimeoutMs as number, onTimeout, cancel)
 }

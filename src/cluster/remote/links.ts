@@ -1,7 +1,7 @@
-// The links between this node's processes and those of one peer.
+// The links between this node's processes and those of one peer, by OTP's link protocol.
 //
-// Each side keeps its half. An unlink is acknowledged, and until then a link from the other side is
-// ignored, since it crossed the unlink. So the halves always end up agreeing, as in OTP.
+// Each node keeps its half of a link. An unlink is acknowledged, and until the ack arrives a link
+// from the peer is ignored, because it crossed the unlink. So the two halves always converge.
 
 import type { Actor } from '../../actor/actor.js'
 import type { ProcessId } from '../../actor/pid.js'
@@ -12,7 +12,7 @@ import { Kind } from '../transport/wire.js'
 export class RemoteLinks {
   readonly #connection: Connection
   readonly #linked = new Map<Actor, Set<ProcessId>>()
-  /** The latest unlink of each pair that is not yet acknowledged. */
+  /** For each pair of processes, the sequence number of its latest unacknowledged unlink. */
   readonly #unlinking = new Map<string, number>()
   #unlinksSent = 0
 
@@ -24,14 +24,14 @@ export class RemoteLinks {
     return this.#linked.size > 0
   }
 
-  /** Notes a link that both sides add by themselves. */
+  /** Adds this node's half of a link, and sends nothing. */
   add(actor: Actor, other: ProcessId): void {
     actor.pid.origin.share(actor.pid)
     actor.addLink(other)
     this.#linked.set(actor, (this.#linked.get(actor) ?? new Set()).add(other))
   }
 
-  /** Drops this side's half, and says whether there was one. */
+  /** Removes this node's half of a link, and returns whether there was one. */
   remove(actor: Actor, other: ProcessId): boolean {
     const others = this.#linked.get(actor)
     if (!others?.delete(other)) return false
@@ -52,34 +52,34 @@ export class RemoteLinks {
   }
 
   ended(actor: Actor, other: ProcessId, reason: unknown): void {
-    if (this.remove(actor, other)) this.tellEnd(actor.pid.id, other, reason)
+    if (this.remove(actor, other)) this.sendExit(actor.pid.id, other, reason)
   }
 
-  tellEnd(id: number, other: ProcessId, reason: unknown): void {
+  sendExit(id: number, other: ProcessId, reason: unknown): void {
     this.#connection.send(Kind.linkEnded, other.id, id, undefined, portable(reason))
   }
 
   linkArrived(own: ProcessId, other: ProcessId): void {
     if (this.#unlinking.has(pair(own.id, other.id))) return
     if (own.actor !== undefined) this.add(own.actor, other)
-    else this.tellEnd(own.id, other, 'noproc')
+    else this.sendExit(own.id, other, 'noproc')
   }
 
-  unlinkArrived({ actor, id }: ProcessId, other: ProcessId, number: unknown): void {
+  unlinkArrived({ actor, id }: ProcessId, other: ProcessId, sequence: unknown): void {
     if (actor !== undefined && this.remove(actor, other)) actor.links?.delete(other)
-    this.#connection.send(Kind.unlinked, other.id, id, number)
+    this.#connection.send(Kind.unlinked, other.id, id, sequence)
   }
 
-  unlinkAcknowledged(ownId: number, otherId: number, number: unknown): void {
+  unlinkAcknowledged(ownId: number, otherId: number, sequence: unknown): void {
     const key = pair(ownId, otherId)
-    if (this.#unlinking.get(key) === number) this.#unlinking.delete(key)
+    if (this.#unlinking.get(key) === sequence) this.#unlinking.delete(key)
   }
 
-  endArrived({ actor }: ProcessId, other: ProcessId, reason: unknown): void {
+  exitArrived({ actor }: ProcessId, other: ProcessId, reason: unknown): void {
     if (actor !== undefined && this.remove(actor, other)) actor.linkEnded(other, reason)
   }
 
-  /** Ends one link a step. */
+  /** Breaks every link with 'noconnection', one in each step. */
   *lost(): Generator<void> {
     for (const [actor, others] of this.#linked) {
       for (const other of others) yield actor.linkEnded(other, 'noconnection')

@@ -1,48 +1,50 @@
-const SMALLEST_CAPACITY = 16
-/** A table that runs empty gives back more room than this. */
-const KEPT_CAPACITY = 4096
+const MIN_CAPACITY = 16
+/** A table that becomes empty shrinks if its capacity is larger than this. */
+const MAX_IDLE_CAPACITY = 4096
 
 /**
- * Hands out numbers that never repeat, and finds what was put under them. Unlike a Map, it makes no
- * garbage when entries come and go, which would take a tenth of the time of remote calls.
+ * Stores items under refs that are never reused. Unlike a Map, it allocates nothing as entries come
+ * and go. That garbage would take a tenth of the time of a remote call.
  */
 export class RefTable<T> {
   size = 0
   #lastRef = 0
-  /** An entry's place is its number modulo the capacity, which is a power of two. */
-  #refs = new Float64Array(SMALLEST_CAPACITY)
-  #items = new Array<T | undefined>(SMALLEST_CAPACITY).fill(undefined)
+  /**
+   * An entry's index is its ref modulo the capacity, a power of two. `add` skips refs that collide.
+   */
+  #refs = new Float64Array(MIN_CAPACITY)
+  #items = new Array<T | undefined>(MIN_CAPACITY).fill(undefined)
 
   add(item: T): number {
     if (this.size * 2 >= this.#refs.length) this.#resize(this.#refs.length * 2)
     do this.#lastRef++
-    while (this.#refs[this.#placeOf(this.#lastRef)] !== 0)
+    while (this.#refs[this.#indexOf(this.#lastRef)] !== 0)
     this.#put(this.#lastRef, item)
     this.size++
     return this.#lastRef
   }
 
   get(ref: number): T | undefined {
-    const place = this.#placeOf(ref)
-    return this.#refs[place] === ref ? this.#items[place] : undefined
+    const index = this.#indexOf(ref)
+    return this.#refs[index] === ref ? this.#items[index] : undefined
   }
 
   /** Removes the entry, if there is one, and returns it. */
   take(ref: number): T | undefined {
     const item = this.get(ref)
     if (item === undefined) return undefined
-    const place = this.#placeOf(ref)
-    this.#refs[place] = 0
-    this.#items[place] = undefined
-    if (--this.size === 0 && this.#refs.length > KEPT_CAPACITY) this.#resize(SMALLEST_CAPACITY)
+    const index = this.#indexOf(ref)
+    this.#refs[index] = 0
+    this.#items[index] = undefined
+    if (--this.size === 0 && this.#refs.length > MAX_IDLE_CAPACITY) this.#resize(MIN_CAPACITY)
     return item
   }
 
   /** Removes and yields the entries one by one, oldest first, but none that is taken meanwhile. */
   *takeAll(): Generator<T> {
     const refs = new Float64Array(this.size)
-    for (let place = 0, count = 0; count < refs.length; place++) {
-      if (this.#refs[place] !== 0) refs[count++] = this.#refs[place] as number
+    for (let index = 0, count = 0; count < refs.length; index++) {
+      if (this.#refs[index] !== 0) refs[count++] = this.#refs[index] as number
     }
     for (const ref of refs.sort()) {
       const item = this.take(ref)
@@ -50,14 +52,14 @@ export class RefTable<T> {
     }
   }
 
-  #placeOf(ref: number): number {
+  #indexOf(ref: number): number {
     return ref & (this.#refs.length - 1)
   }
 
   #put(ref: number, item: T | undefined): void {
-    const place = this.#placeOf(ref)
-    this.#refs[place] = ref
-    this.#items[place] = item
+    const index = this.#indexOf(ref)
+    this.#refs[index] = ref
+    this.#items[index] = item
   }
 
   #resize(capacity: number): void {
@@ -65,6 +67,6 @@ export class RefTable<T> {
     const items = this.#items
     this.#refs = new Float64Array(capacity)
     this.#items = new Array<T | undefined>(capacity).fill(undefined)
-    for (const [place, ref] of refs.entries()) if (ref !== 0) this.#put(ref, items[place])
+    for (const [index, ref] of refs.entries()) if (ref !== 0) this.#put(ref, items[index])
   }
 }

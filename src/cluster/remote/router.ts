@@ -1,5 +1,5 @@
-// Sends what processes address to other nodes. A pid finds its connection by its origin, so one of
-// an earlier incarnation never reaches a process of a later one.
+// Routes signals to processes on other nodes. A pid's origin (node name and incarnation) selects
+// the connection, so a pid of an earlier incarnation never reaches a process of a later one.
 
 import type { Actor } from '../../actor/actor.js'
 import type { BaseBehaviour, LaunchOptions } from '../../actor/launch.js'
@@ -13,19 +13,19 @@ import { quote, RookeryError } from '../../env/errors.js'
 import { type Connection, OVERLOAD_BYTES } from '../transport/connection.js'
 import type { Mesh, MeshObserver } from '../transport/mesh.js'
 import { Kind } from '../transport/wire.js'
-import { Session } from './session.js'
+import { PeerSession } from './session.js'
 
-const MOST_FORMER_PEERS = 1024
-/** Each link may end a process, so a great many in one turn would stall the node. */
-const ENDED_IN_ONE_TURN = 256
+const MAX_FORMER_PEERS = 1024
+/** Each broken link may end a process, so breaking very many in one task would stall the node. */
+const CLEANUP_STEPS = 256
 
 export class RemoteRouter implements Router, MeshObserver {
   readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #exposed: ReadonlyMap<string, BaseBehaviour>
-  readonly #sessions = new Map<Origin, Session>()
-  /** What is still to be ended of the connections that were lost, by the name of the node. */
-  readonly #remains = new Map<string, Generator<void>>()
+  readonly #sessions = new Map<Origin, PeerSession>()
+  /** By node name, the remaining cleanup steps of a lost connection. */
+  readonly #cleanups = new Map<string, Generator<void>>()
   /** The incarnations that were connected lately, oldest first. */
   readonly #former = new Set<string>()
   readonly #subscriptions = new Set<Subscription>()
@@ -43,12 +43,12 @@ export class RemoteRouter implements Router, MeshObserver {
   }
 
   send(to: ProcessId, message: unknown, force?: boolean): void {
-    const session = force ? this.#sessions.get(to.origin) : this.#withRoom(to.origin)
+    const session = force ? this.#sessions.get(to.origin) : this.#checkedSession(to.origin)
     if (session === undefined) checkValue(message, 'message')
     else session.connection.send(Kind.send, to.id, 0, undefined, message, 'message')
   }
 
-  /** A node that is overloaded loses its connection, since a gap must not go unnoticed. */
+  /** Disconnects an overloaded node instead of skipping it, so that no message is lost silently. */
   multicast(to: readonly ProcessId[], message: unknown): void {
     const targets = new Map<Origin, number[]>()
     for (const { origin, id } of to) {
@@ -63,22 +63,23 @@ export class RemoteRouter implements Router, MeshObserver {
       connection.send(Kind.multicast, 0, 0, ids, message, 'message')
       checked = true
       if (connection.data.unsent >= OVERLOAD_BYTES) {
-        connection.abandon('the node does not keep up with what is published to it')
+        connection.closeDeferred('the node does not keep up with what is published to it')
       }
     }
     if (!checked) checkValue(message, 'message')
   }
 
   cast(to: ProcessId, method: string, arg: unknown, force?: boolean): void {
-    const session = force ? this.#sessions.get(to.origin) : this.#withRoom(to.origin)
+    const session = force ? this.#sessions.get(to.origin) : this.#checkedSession(to.origin)
     if (session === undefined) checkValue(arg, 'arg')
     else session.connection.send(Kind.request, to.id, 0, method, arg, 'arg')
   }
 
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
-    const session = this.#withRoom(to.origin)
+    const session = this.#checkedSession(to.origin)
     if (session !== undefined) session.call(to, method, arg, wait)
-    else if (this.#absence(to) === 'noproc') throw new RookeryError('noproc', `${to} has ended`)
+    else if (this.#unreachableReason(to) === 'noproc')
+      throw new RookeryError('noproc', `${to} has ended`)
     else throw this.#notConnected(to.node)
   }
 
@@ -91,7 +92,7 @@ export class RemoteRouter implements Router, MeshObserver {
     wait: Wait<ProcessId>,
   ): void {
     const origin = this.#mesh.connections.get(node)?.peer.origin
-    const session = origin && this.#withRoom(origin)
+    const session = origin && this.#checkedSession(origin)
     if (session === undefined) throw this.#notConnected(node)
     session.start(behaviour, arg, options, parent, wait)
   }
@@ -111,7 +112,7 @@ export class RemoteRouter implements Router, MeshObserver {
   link(from: Actor, to: ProcessId): void {
     const session = this.#sessions.get(to.origin)
     if (session !== undefined) session.links.link(from, to)
-    else from.linkEnded(to, this.#absence(to))
+    else from.linkEnded(to, this.#unreachableReason(to))
   }
 
   unlink(from: Actor, to: ProcessId): void {
@@ -125,7 +126,7 @@ export class RemoteRouter implements Router, MeshObserver {
   monitor(to: ProcessId, monitor: ProcessMonitor): void {
     const session = this.#sessions.get(to.origin)
     if (session !== undefined) session.monitor(to, monitor)
-    else monitor.down(this.#absence(to))
+    else monitor.down(this.#unreachableReason(to))
   }
 
   monitorNodes(subscription: Subscription): void {
@@ -136,49 +137,54 @@ export class RemoteRouter implements Router, MeshObserver {
   }
 
   up(connection: Connection): void {
-    // A late 'noconnection' would end a link that was made over the new connection.
-    this.#unwind(connection.peer.name, Number.POSITIVE_INFINITY)
-    const session = new Session(this.#runtime, connection, this.#exposed)
+    // Finish the old connection's cleanup: a late 'noconnection' would break a link over the new
+    // one.
+    this.#runCleanup(connection.peer.name, Number.POSITIVE_INFINITY)
+    const session = new PeerSession(this.#runtime, connection, this.#exposed)
     connection.signals = session
     this.#sessions.set(connection.peer.origin, session)
     announce(this.#subscriptions, 'NODE_UP', connection)
   }
 
   down(connection: Connection): void {
-    const session = this.#sessions.get(connection.peer.origin) as Session
+    const session = this.#sessions.get(connection.peer.origin) as PeerSession
     this.#sessions.delete(connection.peer.origin)
     this.#former.add(connection.peer.origin.incarnation)
     const [oldest] = this.#former
-    if (this.#former.size > MOST_FORMER_PEERS) this.#former.delete(oldest as string)
-    this.#remains.set(connection.peer.name, aftermath(session, [...this.#subscriptions]))
-    this.#unwind(connection.peer.name, ENDED_IN_ONE_TURN)
+    if (this.#former.size > MAX_FORMER_PEERS) this.#former.delete(oldest as string)
+    this.#cleanups.set(connection.peer.name, cleanUp(session, [...this.#subscriptions]))
+    this.#runCleanup(connection.peer.name, CLEANUP_STEPS)
   }
 
-  /** Returns how many steps it took, and leaves the rest to the run queue. */
-  #unwind(node: string, most: number): number {
-    const steps = this.#remains.get(node)
-    for (let taken = 1; taken <= most; taken++) {
+  /** Runs up to `maxSteps` cleanup steps, schedules the rest, and returns how many it ran. */
+  #runCleanup(node: string, maxSteps: number): number {
+    const steps = this.#cleanups.get(node)
+    for (let taken = 1; taken <= maxSteps; taken++) {
       if (steps?.next().done === false) continue
-      this.#remains.delete(node)
+      this.#cleanups.delete(node)
       return taken
     }
-    this.#runtime.scheduler.schedule({ run: () => this.#unwind(node, ENDED_IN_ONE_TURN) })
-    return most
+    this.#runtime.scheduler.schedule({ run: () => this.#runCleanup(node, CLEANUP_STEPS) })
+    return maxSteps
   }
 
-  #withRoom(origin: Origin): Session | undefined {
+  /** Throws 'overloaded' if the session's send buffer is full. */
+  #checkedSession(origin: Origin): PeerSession | undefined {
     const session = this.#sessions.get(origin)
     if (session === undefined || session.connection.data.unsent < OVERLOAD_BYTES) return session
     const backlog = `${OVERLOAD_BYTES / 2 ** 20} MiB wait to be sent to ${origin.name}`
     throw new RookeryError('overloaded', `${backlog}; await drain(pid) between sends`)
   }
 
-  /** Why a pid has no session. Its process is surely gone only if a later run of its node is here. */
-  #absence({ node, origin }: ProcessId): 'noproc' | 'noconnection' {
+  /**
+   * The exit reason for a pid with no session: 'noproc' only if its node is known to have
+   * restarted.
+   */
+  #unreachableReason({ node, origin }: ProcessId): 'noproc' | 'noconnection' {
     const { own, connections } = this.#mesh
     const present = connections.get(node)?.peer.origin ?? origin
-    const succeeded = present !== origin && this.#former.has(origin.incarnation)
-    return succeeded || node === own.name ? 'noproc' : 'noconnection'
+    const restarted = present !== origin && this.#former.has(origin.incarnation)
+    return restarted || node === own.name ? 'noproc' : 'noconnection'
   }
 
   #notConnected(node: string): RookeryError {
@@ -187,19 +193,21 @@ export class RemoteRouter implements Router, MeshObserver {
   }
 }
 
-/** NODE_DOWN follows the DOWNs and EXITs, but does not wait for a great many. */
-function* aftermath(session: Session, watchers: Subscription[]): Generator<void> {
-  for (const steps of session.connection.remains) yield* steps
+/**
+ * NODE_DOWN follows the DOWN and EXIT signals, unless there are more than CLEANUP_STEPS of them.
+ */
+function* cleanUp(session: PeerSession, subscriptions: Subscription[]): Generator<void> {
+  for (const steps of session.connection.cleanupSteps) yield* steps
   const ends = session.lost()
-  for (let ended = 0; ended < ENDED_IN_ONE_TURN && !ends.next().done; ) ended++
-  yield announce(watchers, 'NODE_DOWN', session.connection)
+  for (let ended = 0; ended < CLEANUP_STEPS && !ends.next().done; ) ended++
+  yield announce(subscriptions, 'NODE_DOWN', session.connection)
   yield* ends
 }
 
 function announce(
-  watchers: Iterable<Subscription>,
+  subscriptions: Iterable<Subscription>,
   type: 'NODE_UP' | 'NODE_DOWN',
   { peer }: Connection,
 ): void {
-  if (!peer.hidden) for (const ref of watchers) ref.notify({ type, ref, node: peer.name })
+  if (!peer.hidden) for (const ref of subscriptions) ref.notify({ type, ref, node: peer.name })
 }

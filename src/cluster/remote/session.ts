@@ -1,5 +1,5 @@
-// What the processes of two nodes have with each other while one connection lasts: calls, starts,
-// links and monitors. All of it ends with the connection, each once, with 'noconnection'.
+// The calls, starts, links and monitors between two nodes over one connection. When the connection
+// is lost, each of them ends exactly once, with 'noconnection'.
 
 import type { Actor } from '../../actor/actor.js'
 import type { ListNode } from '../../actor/collections/linked-list.js'
@@ -14,14 +14,14 @@ import { portable } from '../../codec/codec.js'
 import { damaged } from '../../codec/tokens.js'
 import { RookeryError } from '../../env/errors.js'
 import type { Connection } from '../transport/connection.js'
-import type { Recipient } from '../transport/receive-buffer.js'
+import type { RecordHandler } from '../transport/receive-buffer.js'
 import { Kind } from '../transport/wire.js'
-import { type Lingering, outlastCall, RemoteCaller } from './calls.js'
+import { type CancelHandlers, extendCallTimeout, RemoteCaller } from './calls.js'
 import { RemoteLinks } from './links.js'
 import { RefTable } from './ref-table.js'
 import { PendingStart, serveStart } from './starts.js'
 
-export class Session implements Recipient {
+export class PeerSession implements RecordHandler {
   readonly connection: Connection
   readonly links: RemoteLinks
   readonly #runtime: Runtime
@@ -29,11 +29,11 @@ export class Session implements Recipient {
   readonly #callers = new RefTable<Caller>()
   readonly #monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
-  readonly #watchers = new Map<number, ListNode<ExitObserver>>()
-  readonly #lingering: Lingering = new Map()
-  /** The processes that the peer is starting here. Nobody else has their pids yet. */
+  readonly #peerMonitors = new Map<number, ListNode<ExitObserver>>()
+  readonly #cancelHandlers: CancelHandlers = new Map()
+  /** Processes that the peer is starting here, until the start is answered. */
   readonly #starting = new Set<Actor>()
-  /** Runs of messages to one process are common, and finding a pid by its number is slow. */
+  /** A cache: consecutive messages often go to one process, and looking a pid up by id is slow. */
   #lastTarget: ProcessId
 
   constructor(
@@ -69,7 +69,7 @@ export class Session implements Recipient {
     const start = new PendingStart(this.#runtime, this.connection, this.links, parent, wait)
     const ref = this.#callers.add(start)
     try {
-      start.ask(ref, behaviour, arg, options)
+      start.send(ref, behaviour, arg, options)
     } catch (error) {
       this.#callers.take(ref)
       throw error
@@ -91,18 +91,18 @@ export class Session implements Recipient {
     else this.#signal(kind, target, ref, detail, value)
   }
 
-  /** Ends one call, link or monitor a step. */
+  /** Ends every call, link and monitor with 'noconnection', one in each step. */
   *lost(): Generator<void> {
     const message = `the connection to ${this.connection.peer.name} was lost`
     const error = new RookeryError('noconnection', message)
-    for (const watcher of this.#watchers.values()) yield watcher.remove()
+    for (const monitor of this.#peerMonitors.values()) yield monitor.remove()
     for (const caller of this.#callers.takeAll()) yield caller.reject(error)
-    for (const over of this.#lingering.values()) yield over()
+    for (const onCancel of this.#cancelHandlers.values()) yield onCancel()
     yield* this.links.lost()
     for (const actor of this.#starting)
       if (actor.parent === undefined) yield actor.end('noconnection')
     for (const monitor of this.#monitors.takeAll()) yield monitor.down('noconnection')
-    this.#watchers.clear()
+    this.#peerMonitors.clear()
   }
 
   #signal(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
@@ -115,33 +115,33 @@ export class Session implements Recipient {
       case Kind.reject:
         this.#callers.take(ref)?.reject(value)
         break
-      case Kind.outlast:
-        outlastCall(this.connection, this.#callers, ref, value)
+      case Kind.extendTimeout:
+        extendCallTimeout(this.connection, this.#callers, ref, value)
         break
-      case Kind.withdraw:
-        this.#lingering.get(ref)?.()
-        this.#lingering.delete(ref)
+      case Kind.cancel:
+        this.#cancelHandlers.get(ref)?.()
+        this.#cancelHandlers.delete(ref)
         break
       case Kind.exit:
-        this.#own(target).actor?.signalExit(this.#theirs(ref), value, false)
+        this.#localPid(target).actor?.signalExit(this.#remotePid(ref), value, false)
         break
       case Kind.link:
-        links.linkArrived(this.#own(target), this.#theirs(ref))
+        links.linkArrived(this.#localPid(target), this.#remotePid(ref))
         break
       case Kind.linkEnded:
-        links.endArrived(this.#own(target), this.#theirs(ref), value)
+        links.exitArrived(this.#localPid(target), this.#remotePid(ref), value)
         break
       case Kind.unlink:
-        links.unlinkArrived(this.#own(target), this.#theirs(ref), detail)
+        links.unlinkArrived(this.#localPid(target), this.#remotePid(ref), detail)
         break
       case Kind.unlinked:
         links.unlinkAcknowledged(target, ref, detail)
         break
       case Kind.monitor:
-        this.#watch(this.#own(target).actor, ref)
+        this.#addPeerMonitor(this.#localPid(target).actor, ref)
         break
       case Kind.demonitor:
-        this.#unwatch(ref)
+        this.#removePeerMonitor(ref)
         break
       case Kind.down:
         this.#monitors.take(ref)?.down(value)
@@ -151,7 +151,7 @@ export class Session implements Recipient {
         break
       case Kind.starting: {
         const start = this.#callers.get(ref)
-        if (start instanceof PendingStart) start.starting(this.#theirs(target))
+        if (start instanceof PendingStart) start.starting(this.#remotePid(target))
         break
       }
       default:
@@ -159,9 +159,9 @@ export class Session implements Recipient {
     }
   }
 
-  #own(id: number): ProcessId {
+  #localPid(id: number): ProcessId {
     if (id !== this.#lastTarget.id) {
-      // A pid that was made for a future number would stand in for the real one.
+      // A pid object created for an id not yet allocated would later shadow the real process's pid.
       if (!(Number.isInteger(id) && id <= this.#runtime.actorsMade))
         throw damaged('a known process')
       this.#lastTarget = this.#runtime.origin.pid(id)
@@ -169,46 +169,47 @@ export class Session implements Recipient {
     return this.#lastTarget
   }
 
-  #theirs(id: number): ProcessId {
+  #remotePid(id: number): ProcessId {
     return this.connection.peer.origin.pid(id)
   }
 
   #deliver(target: number, message: unknown): void {
     if (message === undefined) throw damaged('a message')
-    this.#own(target).actor?.deliver(message)
+    this.#localPid(target).actor?.deliver(message)
   }
 
   #request(target: number, ref: number, method: unknown, arg: unknown): void {
     if (typeof method !== 'string') throw damaged('the name of a method')
-    const pid = this.#own(target)
+    const pid = this.#localPid(target)
     const { actor } = pid
-    const caller = ref === 0 ? undefined : new RemoteCaller(this.connection, ref, this.#lingering)
+    const caller =
+      ref === 0 ? undefined : new RemoteCaller(this.connection, ref, this.#cancelHandlers)
     if (actor !== undefined) actor.request(new Request(method, arg, caller))
     else caller?.reject(new RookeryError('noproc', `${pid} has ended`))
   }
 
-  #watch(actor: Actor | undefined, ref: number): void {
+  #addPeerMonitor(actor: Actor | undefined, ref: number): void {
     const down = (reason: unknown): void => {
-      this.#watchers.delete(ref)
+      this.#peerMonitors.delete(ref)
       this.connection.send(Kind.down, 0, ref, undefined, portable(reason))
     }
-    this.#unwatch(ref)
+    this.#removePeerMonitor(ref)
     if (actor === undefined) down('noproc')
-    else this.#watchers.set(ref, actor.observe({ down }))
+    else this.#peerMonitors.set(ref, actor.observe({ down }))
   }
 
-  #unwatch(ref: number): void {
-    this.#watchers.get(ref)?.remove()
-    this.#watchers.delete(ref)
+  #removePeerMonitor(ref: number): void {
+    this.#peerMonitors.get(ref)?.remove()
+    this.#peerMonitors.delete(ref)
   }
 
   #launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
-    const caller = new RemoteCaller(this.connection, ref, this.#lingering)
+    const caller = new RemoteCaller(this.connection, ref, this.#cancelHandlers)
     const actor = serveStart(this.#runtime, this.#exposed, request, arg, caller, this.#starting)
     if (actor === undefined || actor.ending !== undefined) return
     this.#runtime.origin.share(actor.pid)
     if (parentId !== 0) {
-      actor.parent = this.#theirs(parentId)
+      actor.parent = this.#remotePid(parentId)
       this.links.add(actor, actor.parent)
     }
     this.connection.send(Kind.starting, actor.pid.id, ref)

@@ -1,9 +1,9 @@
-// Starting behaviours on one peer, and for it. The new process is announced before its `init` runs,
-// so that a parent which ends meanwhile, or a start which times out, takes the process with it. So
-// does a connection that is lost before the start has been answered.
+// Remote starts, on both the requesting and the serving node. The new pid is sent back before
+// `init` finishes. So the process ends if, before the start is answered, its parent ends, the start
+// times out, or the connection is lost.
 //
-// The answer lists the global names that the new process and its descendants hold. The store may
-// tell the starter's node of those later, so the start settles only once that node has caught up.
+// The reply lists the global names of the new process and its descendants. The requester's watch
+// cache may learn of them later than the reply, so the start resolves only once it has caught up.
 
 import type { Actor } from '../../actor/actor.js'
 import { aCount, aDuration, checkFields, someText } from '../../actor/arguments.js'
@@ -61,7 +61,7 @@ export class PendingStart implements Caller {
     this.#wait = wait
   }
 
-  ask(ref: number, behaviour: BaseBehaviour, arg: unknown, options: LaunchOptions): void {
+  send(ref: number, behaviour: BaseBehaviour, arg: unknown, options: LaunchOptions): void {
     if (behaviour.name === undefined) {
       const message = 'a behaviour needs a name to be started on another node, which `exposes` it'
       throw new RookeryError('badArgument', message)
@@ -72,7 +72,7 @@ export class PendingStart implements Caller {
     this.#options = options
     if (timeout !== undefined) this.#wait.expireAfter(timeout, () => this.#expire('timed out'))
     this.#wait.onSettled(() => {
-      if (!this.#answered) this.#connection.send(Kind.withdraw, 0, ref)
+      if (!this.#answered) this.#connection.send(Kind.cancel, 0, ref)
     })
   }
 
@@ -81,7 +81,7 @@ export class PendingStart implements Caller {
     this.#pid = pid
     if (this.#expired) this.#kill(pid)
     else if (parent?.ending !== undefined)
-      this.#links.tellEnd(parent.pid.id, pid, parent.ending.reason)
+      this.#links.sendExit(parent.pid.id, pid, parent.ending.reason)
     else if (parent !== undefined) this.#links.add(parent, pid)
   }
 
@@ -100,7 +100,7 @@ export class PendingStart implements Caller {
     }
   }
 
-  /** A failed start leaves its caller alone. */
+  /** Unlinks the parent, so that a failed start rejects but sends the parent no exit signal. */
   reject(error: unknown): void {
     const { name } = this.#options
     const finish = (): void => this.#wait.reject(error)
@@ -128,8 +128,8 @@ export class PendingStart implements Caller {
 }
 
 /**
- * Starts what the peer asked for. Returns the process, unless `caller` has been told why not. It is
- * in `starting` until `caller` is answered.
+ * Starts the requested behaviour and returns its process, or rejects `caller`. The process stays in
+ * `starting` until `caller` is answered.
  */
 export function serveStart(
   runtime: Runtime,
@@ -142,7 +142,8 @@ export function serveStart(
   let actor: Actor | undefined
   const starter: Starter = {
     resolve() {
-      // Nobody would learn the pid of one that finishes while the lost connection is cleared up.
+      // If the connection is lost, nobody learns the pid: stay in `starting`, for the cleanup to
+      // end.
       if (caller.reachable) starting.delete(actor as Actor)
       caller.resolve(globalNamesUnder(actor as Actor))
     },
@@ -150,7 +151,7 @@ export function serveStart(
       starting.delete(actor as Actor)
       caller.reject(error)
     },
-    onSettled: (action) => caller.onWithdrawn(action),
+    onSettled: (action) => caller.onCancel(action),
   }
   try {
     checkFields('the options', request, REQUEST_CHECKS)

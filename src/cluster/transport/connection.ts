@@ -1,9 +1,9 @@
-// One socket to another node, from the end of its handshake until it closes.
+// A socket to another node, from the end of its handshake until it closes.
 //
-// Each lane delivers its records in order and without a gap, or the connection closes. Control is
-// read as it arrives. Data is read in the run queue, a few records at a time like any mailbox, and
-// credit goes back as it is read, which bounds what can wait here. Whatever the other end sends
-// can at worst close the connection.
+// Each lane delivers its records in order and without a gap, or the connection closes. The control
+// lane is read on arrival. The data lane is read from the run queue, a few records at a time like a
+// mailbox, and credit is returned as it is read, which bounds the receive buffer. The worst that
+// any input from the peer can do is close the connection.
 
 import type { Runtime } from '../../actor/runtime.js'
 import type { Task } from '../../actor/scheduling/scheduler.js'
@@ -11,65 +11,69 @@ import { damaged } from '../../codec/tokens.js'
 import type { Socket, SocketHandlers } from '../../env/env.js'
 import { printable } from '../../env/errors.js'
 import type { Peer } from '../peers.js'
-import { Inbox, type Recipient } from './receive-buffer.js'
-import { Outbox, type OutLane } from './send-buffer.js'
+import { ReceiveBuffer, type RecordHandler } from './receive-buffer.js'
+import { SendBuffer, type SendLane } from './send-buffer.js'
 import { CREDIT_BYTES, Frame, Kind } from './wire.js'
 
 /** With this much unsent, a user's send throws. */
 export const OVERLOAD_BYTES = 256 * 1024 * 1024
-/** Signals, replies and protocols cannot be refused. With this much unsent, the connection goes. */
-const HOPELESS_BYTES = 2 * OVERLOAD_BYTES
+/**
+ * Signals, replies and channel messages are never refused. With this much unsent, we disconnect.
+ */
+const DISCONNECT_BYTES = 2 * OVERLOAD_BYTES
 
 const PING = Uint8Array.of(Frame.ping)
 
 export interface ConnectionEvents {
-  /** The peer has shown that traffic flows both ways. */
-  answered(connection: Connection): void
-  /** Once. No record is delivered after it. */
+  /** A pong or a credit has arrived, which proves that traffic flows both ways. */
+  acked(connection: Connection): void
+  /** Called once. No record is delivered afterwards. */
   closed(connection: Connection, cause: string): void
 }
 
-export class Connection implements SocketHandlers, Recipient, Task {
+export class Connection implements SocketHandlers, RecordHandler, Task {
   readonly peer: Peer
-  readonly data: OutLane
-  readonly control: OutLane
+  readonly data: SendLane
+  readonly control: SendLane
   open = true
-  /** Whether the peer said that it stops. */
+  /** Whether the peer left gracefully. */
   left = false
-  /** Set by each record on the data lane. Whoever wants to know resets it. */
+  /** Set by each record sent on the data lane, and reset by the failure detector. */
   used = false
   // The layers above set these when the connection comes up.
-  signals!: Recipient & { readonly awaited: boolean }
-  channels!: Recipient
-  /** What the channels have yet to clear up once it is down. Processes hear of the loss after it. */
-  readonly remains: Iterable<void>[] = []
+  signals!: RecordHandler & { readonly awaited: boolean }
+  channels!: RecordHandler
+  /** The channels' remaining cleanup after a disconnect. It runs before any 'noconnection'. */
+  readonly cleanupSteps: Iterable<void>[] = []
   readonly #runtime: Runtime
   readonly #socket: Socket
   readonly #events: ConnectionEvents
-  readonly #outbox: Outbox
-  readonly #dataInbox: Inbox
-  readonly #controlInbox: Inbox
+  readonly #sendBuffer: SendBuffer
+  readonly #receivedData: ReceiveBuffer
+  readonly #receivedControl: ReceiveBuffer
   #scheduled = false
-  /** Why the socket closed, while what came before that is still being read. */
-  #hungUp: string | undefined = undefined
-  #preludes: (() => void)[] | undefined = undefined
+  /** Why the socket closed, if it did so while received records were still unread. */
+  #closeCause: string | undefined = undefined
+  #writeHooks: (() => void)[] | undefined = undefined
 
   constructor(runtime: Runtime, socket: Socket, peer: Peer, events: ConnectionEvents) {
     this.#runtime = runtime
     this.#socket = socket
     this.peer = peer
     this.#events = events
-    this.#outbox = new Outbox(runtime, socket)
-    this.data = this.#outbox.data
-    this.control = this.#outbox.control
-    this.#dataInbox = new Inbox(runtime)
-    this.#controlInbox = new Inbox(runtime)
+    this.#sendBuffer = new SendBuffer(runtime, socket)
+    this.data = this.#sendBuffer.data
+    this.control = this.#sendBuffer.control
+    this.#receivedData = new ReceiveBuffer(runtime)
+    this.#receivedControl = new ReceiveBuffer(runtime)
     socket.attach(this)
   }
 
-  /** Writes to the data lane. Throws, and sends nothing, if `value` (called `name`) cannot travel. */
+  /**
+   * Writes to the data lane. If `value` cannot be encoded, throws an error that calls it `name`.
+   */
   send(kind: number, target: number, ref = 0, detail?: unknown, value?: unknown, name = ''): void {
-    if (this.#preludes !== undefined) this.#runPreludes(this.#preludes)
+    if (this.#writeHooks !== undefined) this.#runWriteHooks(this.#writeHooks)
     if (!this.open) return
     this.used = true
     this.data.writer.record(kind, target, ref, detail, value, name)
@@ -82,10 +86,10 @@ export class Connection implements SocketHandlers, Recipient, Task {
     this.#written(this.control)
   }
 
-  /** Runs `prelude` once, just before the next record is written to the data lane. */
-  beforeNext(prelude: () => void): void {
-    this.#preludes ??= []
-    if (!this.#preludes.includes(prelude)) this.#preludes.push(prelude)
+  /** Runs `hook` once, just before the next record is written to the data lane. */
+  beforeNext(hook: () => void): void {
+    this.#writeHooks ??= []
+    if (!this.#writeHooks.includes(hook)) this.#writeHooks.push(hook)
   }
 
   ping(): void {
@@ -94,14 +98,16 @@ export class Connection implements SocketHandlers, Recipient, Task {
 
   close(cause: string): void {
     if (!this.open) return
-    this.#shut()
+    this.#destroy()
     this.#events.closed(this, cause)
   }
 
-  /** Closes, but not within this call, which may come from the midst of any layer's work. */
-  abandon(cause: string): void {
+  /**
+   * Closes now but reports it later, so that any layer may call this in the middle of an update.
+   */
+  closeDeferred(cause: string): void {
     if (!this.open) return
-    this.#shut()
+    this.#destroy()
     this.#runtime.log.warn({ peer: this.peer.name }, `dropped a connection: ${cause}`)
     this.#runtime.scheduler.defer(() => this.#events.closed(this, cause))
   }
@@ -109,19 +115,19 @@ export class Connection implements SocketHandlers, Recipient, Task {
   message(frame: Uint8Array): void {
     if (!this.open) return
     try {
-      this.#take(frame)
+      this.#handleFrame(frame)
     } catch (error) {
-      this.#blame(error)
+      this.#protocolError(error)
     }
   }
 
   drained(): void {
-    if (this.open) this.#outbox.pump()
+    if (this.open) this.#sendBuffer.pump()
   }
 
   closed(cause: string, damaged?: boolean): void {
-    if (damaged && this.open) this.#blame(new Error(cause))
-    else if (this.#scheduled) this.#hungUp = cause
+    if (damaged && this.open) this.#protocolError(new Error(cause))
+    else if (this.#scheduled) this.#closeCause = cause
     else this.close(cause)
   }
 
@@ -137,55 +143,56 @@ export class Connection implements SocketHandlers, Recipient, Task {
   run(budget: number): number {
     const count = this.#readData(budget)
     if (count === budget) this.#runtime.scheduler.schedule(this)
-    else if (this.#hungUp !== undefined) this.close(this.#hungUp)
+    else if (this.#closeCause !== undefined) this.close(this.#closeCause)
     else this.#scheduled = false
-    const inbox = this.#dataInbox
-    for (; this.open && inbox.consumed >= CREDIT_BYTES; inbox.consumed -= CREDIT_BYTES) {
-      this.#outbox.giveCredit()
+    const buffer = this.#receivedData
+    for (; this.open && buffer.consumed >= CREDIT_BYTES; buffer.consumed -= CREDIT_BYTES) {
+      this.#sendBuffer.giveCredit()
     }
     return count || 1
   }
 
-  #shut(): void {
+  #destroy(): void {
     this.open = false
     this.#socket.destroy()
-    this.#outbox.discard()
+    this.#sendBuffer.discard()
   }
 
-  #runPreludes(preludes: (() => void)[]): void {
-    this.#preludes = undefined
-    for (const prelude of preludes) prelude()
+  #runWriteHooks(hooks: (() => void)[]): void {
+    this.#writeHooks = undefined
+    for (const hook of hooks) hook()
   }
 
-  #written(lane: OutLane): void {
-    this.#outbox.written(lane)
-    if (lane.unsent > HOPELESS_BYTES) this.abandon('the node does not take what is sent to it')
+  #written(lane: SendLane): void {
+    this.#sendBuffer.written(lane)
+    if (lane.unsent > DISCONNECT_BYTES)
+      this.closeDeferred('the node does not take what is sent to it')
   }
 
-  #take(frame: Uint8Array): void {
+  #handleFrame(frame: Uint8Array): void {
     switch (frame[0]) {
       case Frame.data:
       case Frame.data + 1:
-        this.#outbox.heard()
-        this.#dataInbox.add(frame)
+        this.#sendBuffer.received()
+        this.#receivedData.add(frame)
         if (!this.#scheduled) this.#runtime.scheduler.schedule(this)
         this.#scheduled = true
         break
       case Frame.control:
       case Frame.control + 1:
-        this.#outbox.heard()
-        this.#controlInbox.add(frame)
-        this.#read(this.#controlInbox, Number.POSITIVE_INFINITY)
+        this.#sendBuffer.received()
+        this.#receivedControl.add(frame)
+        this.#read(this.#receivedControl, Number.POSITIVE_INFINITY)
         break
       case Frame.ping:
-        this.#outbox.pong()
+        this.#sendBuffer.pong()
         break
       case Frame.credit:
-        this.#outbox.credited()
-        this.#events.answered(this)
+        this.#sendBuffer.credited()
+        this.#events.acked(this)
         break
       case Frame.pong:
-        this.#events.answered(this)
+        this.#events.acked(this)
         break
       default:
         throw damaged('a known type of frame')
@@ -194,20 +201,20 @@ export class Connection implements SocketHandlers, Recipient, Task {
 
   #readData(budget: number): number {
     try {
-      return this.#read(this.#dataInbox, budget)
+      return this.#read(this.#receivedData, budget)
     } catch (error) {
-      this.#blame(error)
+      this.#protocolError(error)
       return 0
     }
   }
 
-  #read(inbox: Inbox, budget: number): number {
+  #read(buffer: ReceiveBuffer, budget: number): number {
     let count = 0
-    while (count < budget && this.open && inbox.deliver(this)) count++
+    while (count < budget && this.open && buffer.deliver(this)) count++
     return count
   }
 
-  #blame(error: unknown): void {
+  #protocolError(error: unknown): void {
     const cause = printable(String((error as Error | undefined)?.message).slice(0, 200))
     const fields = { peer: this.peer.name, err: error }
     this.#runtime.log.warn(fields, `dropped a connection over what it sent: ${cause}`)

@@ -1,7 +1,8 @@
-// Keeps dialling each wanted address until the node that answers there is connected.
+// Dials each wanted address until the node there is connected.
 //
-// Attempts back off to just under a second. One that hangs, as in a silent partition, does not hold
-// up the next, so a heal is found within a second and a slow network still gets its time.
+// Retries use exponential backoff with jitter, capped just under a second. An attempt that hangs,
+// as in a silent partition, does not delay the next. So a healed network is noticed within a
+// second, and an attempt over a slow network still has time to finish.
 
 import type { Runtime } from '../../actor/runtime.js'
 import type { Timer } from '../../actor/scheduling/timers.js'
@@ -9,22 +10,22 @@ import { RookeryError } from '../../env/errors.js'
 import { parseAddress } from '../../env/network/address.js'
 import type { Peer } from '../peers.js'
 import type { Connection } from './connection.js'
-import { HANDSHAKE_MS, type Outcome } from './handshake.js'
+import { HANDSHAKE_MS, type HandshakeResult } from './handshake.js'
 import type { Mesh, MeshObserver } from './mesh.js'
 
-const FIRST_PAUSE_MS = 50
-const LONGEST_PAUSE_MS = 800
+const MIN_BACKOFF_MS = 50
+const MAX_BACKOFF_MS = 800
 /** Nodes that start together miss each other at first, which is not worth a warning. */
 const QUIET_FAILURES = 3
 
 class Target {
   readonly address: string
-  wants = 0
-  /** The seed that stands for it. */
+  refCount = 0
+  /** The seed that resolved to this address. */
   seed: string | undefined = undefined
-  /** Who answered here last. */
+  /** The node that last answered at this address. */
   answer: Peer | undefined = undefined
-  /** Whether `answer` is this node, or has been connected ever since. */
+  /** Whether `answer` is this node itself, or is still connected. */
   reached = false
   failures = 0
   /** The code of the failure that was logged last. */
@@ -32,7 +33,7 @@ class Target {
   timer: Timer | undefined = undefined
   nextAttempt = 0
   readonly dials = new Set<AbortController>()
-  readonly waiters = new Set<(outcome: Outcome) => void>()
+  readonly waiters = new Set<(result: HandshakeResult) => void>()
 
   constructor(address: string) {
     this.address = address
@@ -60,13 +61,13 @@ export class Dialer implements MeshObserver {
   stop(): void {
     this.#running = false
     for (const target of this.#targets.values()) {
-      this.#rest(target)
+      this.#cancelDials(target)
       for (const waiter of target.waiters)
         waiter(new RookeryError('stopped', 'the node has stopped'))
     }
   }
 
-  /** Who answered last at an address that is wanted. */
+  /** The node that last answered at `address`, if that address is being dialled. */
   answerAt(address: string): Peer | undefined {
     return this.#targets.get(address)?.answer
   }
@@ -75,13 +76,13 @@ export class Dialer implements MeshObserver {
     return this.#targets.get(address)?.reached ?? false
   }
 
-  /** Wants `address` until the returned function is called. */
-  seek(address: string, seed?: string): () => void {
-    let target: Target | undefined = this.#hold(address)
+  /** Keeps `address` connected until the returned function is called. */
+  keepDialling(address: string, seed?: string): () => void {
+    let target: Target | undefined = this.#retain(address)
     target.seed ??= seed
-    if (target.wants === 1) this.#attempt(target)
+    if (target.refCount === 1) this.#attempt(target)
     return () => {
-      if (target !== undefined) this.#drop(target)
+      if (target !== undefined) this.#release(target)
       target = undefined
     }
   }
@@ -90,15 +91,15 @@ export class Dialer implements MeshObserver {
   connect(address: string): Promise<Peer> {
     return new Promise((resolve, reject) => {
       const { timers } = this.#runtime
-      const target = this.#hold(address)
-      const settle = (outcome: Outcome): void => {
+      const target = this.#retain(address)
+      const settle = (result: HandshakeResult): void => {
         if (!target.waiters.delete(settle)) return
         timers.cancel(timer)
-        this.#drop(target)
-        if (outcome instanceof RookeryError) reject(outcome)
-        else resolve(outcome)
+        this.#release(target)
+        if (result instanceof RookeryError) reject(result)
+        else resolve(result)
       }
-      const timer = timers.after(HANDSHAKE_MS, { fire: () => settle(silent(address)) }, true)
+      const timer = timers.after(HANDSHAKE_MS, { fire: () => settle(timedOut(address)) }, true)
       target.waiters.add(settle)
       if (target.reached) settle(target.answer as Peer)
       else this.#attempt(target, settle)
@@ -107,81 +108,81 @@ export class Dialer implements MeshObserver {
 
   up({ peer }: Connection): void {
     const target = this.#targets.get(peer.address ?? '')
-    if (target !== undefined) this.#reach(target, peer)
+    if (target !== undefined) this.#markReached(target, peer)
   }
 
   down({ peer }: Connection): void {
     for (const target of this.#targets.values()) {
       if (target.answer !== peer) continue
       target.reached = false
-      this.#pause(target, FIRST_PAUSE_MS)
+      this.#retryIn(target, MIN_BACKOFF_MS)
     }
   }
 
-  #hold(address: string): Target {
+  #retain(address: string): Target {
     let target = this.#targets.get(address)
     if (target === undefined) {
       target = new Target(address)
       this.#targets.set(address, target)
       for (const { peer } of this.#mesh.connections.values()) {
-        if (peer.address === address) this.#reach(target, peer)
+        if (peer.address === address) this.#markReached(target, peer)
       }
     }
-    target.wants++
+    target.refCount++
     return target
   }
 
-  #drop(target: Target): void {
-    if (--target.wants > 0) return
+  #release(target: Target): void {
+    if (--target.refCount > 0) return
     this.#targets.delete(target.address)
-    this.#rest(target)
+    this.#cancelDials(target)
   }
 
-  #due(target: Target): boolean {
-    return this.#running && target.wants > 0 && !target.reached
+  #needsDial(target: Target): boolean {
+    return this.#running && target.refCount > 0 && !target.reached
   }
 
-  #rest(target: Target): void {
+  #cancelDials(target: Target): void {
     if (target.timer !== undefined) this.#runtime.timers.cancel(target.timer)
     for (const dial of target.dials) dial.abort()
     target.dials.clear()
   }
 
-  #pause(target: Target, ms: number): void {
-    if (!this.#due(target)) return
+  #retryIn(target: Target, ms: number): void {
+    if (!this.#needsDial(target)) return
     const { timers, env } = this.#runtime
     if (target.timer !== undefined) timers.cancel(target.timer)
     target.nextAttempt = env.clock.monotonic() + ms * (0.75 + env.random() / 4)
     target.timer = timers.at(target.nextAttempt, { fire: () => this.#attempt(target) }, true)
   }
 
-  /** A failure goes to `failed` if it is given, and else to the log. */
+  /** Reports a failure to `failed` if that is given, and otherwise logs it. */
   #attempt(target: Target, failed?: (error: RookeryError) => void): void {
-    if (!this.#due(target)) return
-    this.#pause(target, LONGEST_PAUSE_MS)
+    if (!this.#needsDial(target)) return
+    this.#retryIn(target, MAX_BACKOFF_MS)
     const startedAt = this.#runtime.env.clock.monotonic()
-    const conclude = (outcome: Outcome): void => {
-      if (!this.#due(target)) return
-      if (outcome instanceof RookeryError) {
-        if (failed !== undefined) failed(outcome)
-        else if (target.waiters.size === 0) this.#complain(target, outcome)
-      } else this.#identify(target, outcome)
-      const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** target.failures++, LONGEST_PAUSE_MS)
-      const next = startedAt + pauseMs
+    const finish = (result: HandshakeResult): void => {
+      if (!this.#needsDial(target)) return
+      if (result instanceof RookeryError) {
+        if (failed !== undefined) failed(result)
+        else if (target.waiters.size === 0) this.#logFailure(target, result)
+      } else this.#identify(target, result)
+      const backoffMs = Math.min(MIN_BACKOFF_MS * 2 ** target.failures++, MAX_BACKOFF_MS)
+      const next = startedAt + backoffMs
       if (next < target.nextAttempt) {
-        this.#pause(target, Math.max(0, next - this.#runtime.env.clock.monotonic()))
+        this.#retryIn(target, Math.max(0, next - this.#runtime.env.clock.monotonic()))
       }
     }
-    void this.#dial(target, conclude)
+    void this.#dial(target, finish)
   }
 
-  async #dial(target: Target, conclude: (outcome: Outcome) => void): Promise<void> {
+  async #dial(target: Target, finish: (result: HandshakeResult) => void): Promise<void> {
     const { env, timers } = this.#runtime
     const { address } = target
     const controller = new AbortController()
     const giveUp = (): void => {
       controller.abort()
-      conclude(silent(address))
+      finish(timedOut(address))
     }
     const timer = timers.after(HANDSHAKE_MS, { fire: giveUp }, false)
     target.dials.add(controller)
@@ -192,35 +193,35 @@ export class Dialer implements MeshObserver {
         key,
         controller.signal,
       )
-      this.#mesh.greet(socket, (outcome) =>
-        conclude(outcome instanceof RookeryError ? failedHandshake(address, outcome) : outcome),
+      this.#mesh.startHandshake(socket, (result) =>
+        finish(result instanceof RookeryError ? failedHandshake(address, result) : result),
       )
     } catch (error) {
       if (controller.signal.aborted) return
-      conclude(error instanceof RookeryError ? error : failedHandshake(address, error as Error))
+      finish(error instanceof RookeryError ? error : failedHandshake(address, error as Error))
     } finally {
       timers.cancel(timer)
       target.dials.delete(controller)
     }
   }
 
-  /** After a duplicate, the connection that stays may not be up at this end yet. */
+  /** If the socket was a duplicate, the surviving connection may not be up on this node yet. */
   #identify(target: Target, peer: Peer): void {
     const { own, connections } = this.#mesh
     const known = peer === own ? own : connections.get(peer.name)?.peer
-    if (known?.origin === peer.origin) this.#reach(target, known)
+    if (known?.origin === peer.origin) this.#markReached(target, known)
   }
 
-  #reach(target: Target, peer: Peer): void {
+  #markReached(target: Target, peer: Peer): void {
     target.answer = peer
     target.reached = true
     target.failures = 0
     target.logged = undefined
-    this.#rest(target)
+    this.#cancelDials(target)
     for (const waiter of target.waiters) waiter(peer)
   }
 
-  #complain(target: Target, { code, message }: RookeryError): void {
+  #logFailure(target: Target, { code, message }: RookeryError): void {
     const unreachable = code === 'noconnection'
     if (target.logged === code || (unreachable && target.failures < QUIET_FAILURES)) return
     target.logged = code
@@ -232,7 +233,7 @@ export class Dialer implements MeshObserver {
   }
 }
 
-function silent(address: string): RookeryError {
+function timedOut(address: string): RookeryError {
   const advice = 'check that a node listens there, and that no firewall is in the way'
   const message = `cannot reach ${address} (no answer in ${HANDSHAKE_MS} ms); ${advice}`
   return new RookeryError('noconnection', message)

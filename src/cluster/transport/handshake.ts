@@ -1,8 +1,8 @@
-// Turns a socket into a connection, so that two nodes have one between them and agree on which.
+// Turns a socket into a connection, so that two nodes agree on a single connection between them.
 //
-// Both ends say hello, whoever dialled. The end with the greater name accepts or refuses first. The
-// other then decides, and the connection is up when it accepts: at once for itself, and for the
-// first end when that arrives. Having one decider settles simultaneous dials.
+// Both ends send `hello`, whichever dialled. The node with the greater name accepts or refuses
+// first. The other node then decides: the connection is up there as it sends `accept`, and on the
+// first node when that arrives. Having one decider resolves simultaneous dials.
 
 import type { Runtime } from '../../actor/runtime.js'
 import type { Timer } from '../../actor/scheduling/timers.js'
@@ -10,61 +10,66 @@ import type { Socket, SocketHandlers } from '../../env/env.js'
 import { type ErrorCode, quote, RookeryError } from '../../env/errors.js'
 import { type Peer, shareAddress } from '../peers.js'
 import {
-  type Accept,
+  type AcceptGreeting,
   decodeGreeting,
   encodeGreeting,
   type Greeting,
-  type Hello,
+  type HelloGreeting,
   refusal,
 } from './greeting.js'
 import { PROTOCOL_VERSION } from './wire.js'
 
 export const HANDSHAKE_MS = 5000
 
-/** Who answered, whether or not this socket became the connection to it; or what went wrong. */
-export type Outcome = Peer | RookeryError
+/** The node that answered, even if this socket was a duplicate, or the reason for the failure. */
+export type HandshakeResult = Peer | RookeryError
 
-/** The node's side of a handshake. */
-export interface Host {
+/** What a handshake needs from its node. `Mesh` implements it. */
+export interface HandshakeHost {
   readonly own: Peer
-  /** The address that this node listens on or advertises. It may stand for every interface. */
+  /** The address that this node listens on or advertises. Its host may be a wildcard. */
   readonly announced: string | undefined
-  /** `peer` sees this node's end of a socket at `address`. */
+  /** Reports that `peer` observes this node at `address`. */
   seenBy(peer: Peer, address: string): void
-  /** Whether `peer` is neither banned nor has a rival for its name, at this moment. */
+  /** Whether `peer` is, right now, not banned and not in conflict with a connected node. */
   admits(peer: Peer): boolean
   /** Calls back, now or later, with the reason to refuse `peer` if there is one. */
-  vet(peer: Peer, verdict: (reason: string | undefined) => void): void
-  offer(peer: Peer): Accept
-  /** Whether the connection that this node has to `peer` is to stay, instead of a new one. */
-  keeps(peer: Peer, theirs: Accept, begunAt: number): boolean
-  establish(socket: Socket, peer: Peer, ours: Accept, theirs: Accept): void
+  checkAdmission(peer: Peer, done: (reason: string | undefined) => void): void
+  acceptMessage(peer: Peer): AcceptGreeting
+  /** Whether an existing connection to `peer` stays, which makes the new socket a duplicate. */
+  keepsExisting(peer: Peer, theirs: AcceptGreeting, startedAt: number): boolean
+  establish(socket: Socket, peer: Peer, ours: AcceptGreeting, theirs: AcceptGreeting): void
   /** The socket has closed, or has become a connection. */
   release(handshake: Handshake): void
 }
 
 export class Handshake implements SocketHandlers {
   readonly #runtime: Runtime
-  readonly #host: Host
+  readonly #host: HandshakeHost
   readonly #socket: Socket
-  readonly #begunAt: number
+  readonly #startedAt: number
   readonly #timer: Timer
-  #report: ((outcome: Outcome) => void) | undefined
+  #onResult: ((result: HandshakeResult) => void) | undefined
   #peer: Peer | undefined = undefined
-  #ours: Accept | undefined = undefined
-  #vetting = false
+  #ours: AcceptGreeting | undefined = undefined
+  #checkingAdmission = false
 
-  constructor(runtime: Runtime, host: Host, socket: Socket, report: (outcome: Outcome) => void) {
+  constructor(
+    runtime: Runtime,
+    host: HandshakeHost,
+    socket: Socket,
+    onResult: (result: HandshakeResult) => void,
+  ) {
     this.#runtime = runtime
     this.#host = host
     this.#socket = socket
-    this.#report = report
-    this.#begunAt = runtime.env.clock.monotonic()
-    const ring = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
-    this.#timer = runtime.timers.after(HANDSHAKE_MS, { fire: ring }, false)
+    this.#onResult = onResult
+    this.#startedAt = runtime.env.clock.monotonic()
+    const expire = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
+    this.#timer = runtime.timers.after(HANDSHAKE_MS, { fire: expire }, false)
     const { name, origin, hidden } = host.own
     socket.attach(this)
-    this.#say({
+    this.#send({
       type: 'hello',
       version: PROTOCOL_VERSION,
       name,
@@ -76,7 +81,7 @@ export class Handshake implements SocketHandlers {
   }
 
   message(bytes: Uint8Array): void {
-    if (this.#report === undefined) return
+    if (this.#onResult === undefined) return
     let greeting: Greeting
     try {
       greeting = decodeGreeting(bytes, this.#socket.remote)
@@ -84,7 +89,7 @@ export class Handshake implements SocketHandlers {
       this.#refuse((error as Error).message)
       return
     }
-    this.#hear(greeting)
+    this.#handle(greeting)
   }
 
   drained(): void {}
@@ -96,79 +101,81 @@ export class Handshake implements SocketHandlers {
   abort(cause: string, code: ErrorCode): void {
     this.#socket.destroy()
     this.#release()
-    this.#conclude(new RookeryError(code, cause))
+    this.#settle(new RookeryError(code, cause))
   }
 
-  #hear(greeting: Greeting): void {
+  #handle(greeting: Greeting): void {
     const peer = this.#peer
     if (greeting.type === 'refuse') this.#end(refusal(greeting.reason))
     else if (greeting.type === 'hello' && peer === undefined) {
-      this.#meet(greeting)
-    } else if (greeting.type === 'hello' || peer === undefined || this.#vetting) {
+      this.#handleHello(greeting)
+    } else if (greeting.type === 'hello' || peer === undefined || this.#checkingAdmission) {
       this.#refuse('it broke the order of the handshake')
     } else if (greeting.type === 'duplicate') this.#end(peer)
-    else if (this.#ours === undefined) this.#vet(peer, () => this.#decide(peer, greeting))
+    else if (this.#ours === undefined)
+      this.#checkAdmission(peer, () => this.#decide(peer, greeting))
     else if (this.#host.admits(peer)) this.#establish(peer, this.#ours, greeting)
-    // A rival or a ban came after this end had accepted. The next handshake gives the reason.
+    // A conflict or a ban arose after this node accepted. The next handshake reports the reason.
     else this.abort('it was overtaken during the handshake', 'noconnection')
   }
 
-  #meet({ name, incarnation, hidden, address, sees }: Hello): void {
+  #handleHello({ name, incarnation, hidden, address, sees }: HelloGreeting): void {
     const { own } = this.#host
     const peer = { name, origin: this.#runtime.originOf(name, incarnation), hidden, address }
     this.#peer = peer
     this.#host.seenBy(peer, sees)
     if (peer.origin === own.origin) this.#end(own)
-    else if (peer.name === own.name || shareAddress(peer, own)) this.#refuse(clash(peer, own))
+    else if (peer.name === own.name || shareAddress(peer, own))
+      this.#refuse(describeConflict(peer, own))
     else if (peer.origin.name !== peer.name) this.#refuse('its incarnation belongs to another node')
     else if (own.name > peer.name) {
-      this.#vet(peer, () => {
-        this.#ours = this.#host.offer(peer)
-        this.#say(this.#ours)
+      this.#checkAdmission(peer, () => {
+        this.#ours = this.#host.acceptMessage(peer)
+        this.#send(this.#ours)
       })
     }
   }
 
-  #vet(peer: Peer, proceed: () => void): void {
-    this.#vetting = true
-    this.#host.vet(peer, (reason) => {
-      this.#vetting = false
-      if (this.#report === undefined) return
+  #checkAdmission(peer: Peer, proceed: () => void): void {
+    this.#checkingAdmission = true
+    this.#host.checkAdmission(peer, (reason) => {
+      this.#checkingAdmission = false
+      if (this.#onResult === undefined) return
       if (reason === undefined) proceed()
       else this.#refuse(reason)
     })
   }
 
-  #decide(peer: Peer, theirs: Accept): void {
-    if (this.#host.keeps(peer, theirs, this.#begunAt)) {
-      this.#say({ type: 'duplicate' })
+  #decide(peer: Peer, theirs: AcceptGreeting): void {
+    if (this.#host.keepsExisting(peer, theirs, this.#startedAt)) {
+      this.#send({ type: 'duplicate' })
       this.#end(peer)
     } else {
-      const ours = this.#host.offer(peer)
-      this.#say(ours)
+      const ours = this.#host.acceptMessage(peer)
+      this.#send(ours)
       this.#establish(peer, ours, theirs)
     }
   }
 
-  #establish(peer: Peer, ours: Accept, theirs: Accept): void {
+  #establish(peer: Peer, ours: AcceptGreeting, theirs: AcceptGreeting): void {
     this.#release()
     this.#host.establish(this.#socket, peer, ours, theirs)
-    this.#conclude(peer)
+    this.#settle(peer)
   }
 
-  #say(greeting: Greeting): void {
+  #send(greeting: Greeting): void {
     this.#socket.send(encodeGreeting(greeting))
   }
 
   #refuse(reason: string): void {
-    this.#say({ type: 'refuse', reason })
+    this.#send({ type: 'refuse', reason })
     this.#end(refusal(reason))
   }
 
-  /** The timer runs on, in case the other end never closes its side. */
-  #end(outcome: Outcome): void {
+  /** Leaves the timeout running, in case the peer never closes its side of the socket. */
+  #end(result: HandshakeResult): void {
     this.#socket.end()
-    this.#conclude(outcome)
+    this.#settle(result)
   }
 
   #release(): void {
@@ -176,14 +183,14 @@ export class Handshake implements SocketHandlers {
     this.#host.release(this)
   }
 
-  #conclude(outcome: Outcome): void {
-    const report = this.#report
-    this.#report = undefined
-    report?.(outcome)
+  #settle(result: HandshakeResult): void {
+    const onResult = this.#onResult
+    this.#onResult = undefined
+    onResult?.(result)
   }
 }
 
-export function clash({ name, address }: Peer, running: Peer): string {
+export function describeConflict({ name, address }: Peer, running: Peer): string {
   return name === running.name
     ? `a running node already has the name ${quote(name)}; give each node its own`
     : `${name} and ${running.name} both appear to be at ${address}; give each its own \`advertise\``

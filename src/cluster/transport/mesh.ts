@@ -1,50 +1,58 @@
-// The connections of a node: at most one to each name.
+// A node's connections in the full mesh: at most one for each node name.
 //
-// A newcomer with the name or the address of a connected node gets in only once the old one is known
-// to be gone: it has both, or the old one no longer answers. Consensus relies on that when it takes
-// a new member at a voter's address for proof of the voter's end. A connection's `down` always comes
-// before the `up` of the one that replaces it.
+// A new node with the name or the address of a connected node is admitted only once the old node is
+// known to be gone: the new one has both its name and its address, or the old one fails a probe.
+// The embedded store relies on this when it takes a new member at a voter's address as proof that
+// the voter has ended. A connection's `down` always precedes the `up` of its replacement.
 
 import type { Runtime } from '../../actor/runtime.js'
 import type { Socket } from '../../env/env.js'
 import { RookeryError } from '../../env/errors.js'
 import { isLoopback, isWildcard, parseAddress } from '../../env/network/address.js'
-import { SECOND_HAND_MS } from '../membership/suspicion.js'
+import { FOLLOW_UP_TIMEOUT_MS } from '../membership/failure-detector.js'
 import { isMember, type Peer, shareAddress } from '../peers.js'
 import { Connection, type ConnectionEvents } from './connection.js'
-import { type Accept, dialledAt } from './greeting.js'
-import { clash, HANDSHAKE_MS, Handshake, type Host, type Outcome } from './handshake.js'
+import { type AcceptGreeting, dialAddress } from './greeting.js'
+import {
+  describeConflict,
+  HANDSHAKE_MS,
+  Handshake,
+  type HandshakeHost,
+  type HandshakeResult,
+} from './handshake.js'
 import { Kind } from './wire.js'
 
-/** A stopping node gives up on a peer that has taken nothing for this long. */
-const FAREWELL_MS = 500
+/** A stopping node gives up on a peer that has consumed nothing for this long. */
+const LEAVE_TIMEOUT_MS = 500
 const STEP_MS = 100
-const MOST_BANS = 1024
-const MOST_COMPLAINTS = 256
-const COMPLAINT_MS = 60_000
+const MAX_BANS = 1024
+const MAX_LOGGED_REFUSALS = 256
+const REFUSAL_LOG_INTERVAL_MS = 60_000
 
-/** Told synchronously, in the order in which they were added. */
+/** Observers are called synchronously, in the order in which they were added. */
 export interface MeshObserver {
-  up?(connection: Connection, ours: Accept, theirs: Accept): void
-  answered?(connection: Connection): void
+  up?(connection: Connection, ours: AcceptGreeting, theirs: AcceptGreeting): void
+  acked?(connection: Connection): void
   down?(connection: Connection): void
 }
 
-export class Mesh implements Host, ConnectionEvents {
-  /** One object for good, since others keep it. */
+export class Mesh implements HandshakeHost, ConnectionEvents {
+  /** Mutated and never replaced, because other layers keep a reference to it. */
   readonly own: Peer & { address: string | undefined }
   announced: string | undefined = undefined
   readonly connections = new Map<string, Connection>()
   readonly observers = new Set<MeshObserver>()
-  /** What a handshake says about channels. */
-  listChannels: () => Accept['channels'] = () => []
+  /** Lists the open channels for the handshake's `accept`. Set by `Channels`. */
+  listChannels: () => AcceptGreeting['channels'] = () => []
   stopping = false
   readonly #runtime: Runtime
   readonly #handshakes = new Set<Handshake>()
-  /** When each connection first answered, which shows that the other end has it too. */
+  /**
+   * When each connection's first ack arrived, which proves that the peer has established it too.
+   */
   readonly #confirmedAt = new Map<Connection, number>()
   readonly #bans = new Map<string, string>()
-  readonly #complaints = new Map<string, number>()
+  readonly #loggedRefusals = new Map<string, number>()
 
   constructor(runtime: Runtime, hidden: boolean) {
     const { origin } = runtime
@@ -58,14 +66,14 @@ export class Mesh implements Host, ConnectionEvents {
   }
 
   /**
-   * An address tells members apart, so a wildcard, which many may share, gives way to the host that
-   * other members see. That happens before this node is connected to any of them.
+   * Replaces a wildcard listen host with the host that other members observe, since addresses must
+   * identify members. This happens during the handshake, before any connection to a member is up.
    */
   seenBy(peer: Peer, address: string): void {
     const { own, announced } = this
     if (announced === undefined || !isMember(peer) || peer.origin === own.origin) return
     const known = parseAddress('address', own.address)
-    if (isWildcard(known) || isLoopback(known)) own.address = dialledAt(announced, address)
+    if (isWildcard(known) || isLoopback(known)) own.address = dialAddress(announced, address)
   }
 
   connectionTo(peer: Peer): Connection | undefined {
@@ -73,43 +81,43 @@ export class Mesh implements Host, ConnectionEvents {
     return connection?.peer === peer ? connection : undefined
   }
 
-  /** Resolves once the other end has the connection too, or with false if it closes before. */
+  /** Resolves with true once the peer has established the connection too, or false if it closes. */
   async confirmed(peer: Peer): Promise<boolean> {
     const connection = this.connectionTo(peer)
     if (connection === undefined) return peer === this.own
     if (this.#confirmedAt.has(connection)) return true
-    return new Promise((resolve) => this.#challenge(connection, HANDSHAKE_MS, resolve))
+    return new Promise((resolve) => this.#awaitAck(connection, HANDSHAKE_MS, resolve))
   }
 
-  greet(socket: Socket, report: (outcome: Outcome) => void): void {
+  startHandshake(socket: Socket, onResult: (result: HandshakeResult) => void): void {
     if (this.stopping) socket.destroy()
-    else this.#handshakes.add(new Handshake(this.#runtime, this, socket, report))
+    else this.#handshakes.add(new Handshake(this.#runtime, this, socket, onResult))
   }
 
   accepted(socket: Socket): void {
-    this.greet(socket, (outcome) => {
-      if (outcome instanceof RookeryError && outcome.code !== 'noconnection') {
-        this.refused(socket.remote, outcome.message)
+    this.startHandshake(socket, (result) => {
+      if (result instanceof RookeryError && result.code !== 'noconnection') {
+        this.logRefusal(socket.remote, result.message)
       }
     })
   }
 
-  /** Logs a cause once a minute for each host, since whoever was refused will try again. */
-  refused(remote: string, cause: string): void {
+  /** Logs each cause at most once a minute for each host, since a refused node keeps retrying. */
+  logRefusal(remote: string, cause: string): void {
     const now = this.#runtime.env.clock.monotonic()
-    for (const [key, at] of this.#complaints)
-      if (now - at >= COMPLAINT_MS) this.#complaints.delete(key)
+    for (const [key, at] of this.#loggedRefusals)
+      if (now - at >= REFUSAL_LOG_INTERVAL_MS) this.#loggedRefusals.delete(key)
     const key = `${remote.replace(/:\d+$/, '')} ${cause}`
-    if (this.#complaints.has(key) || this.#complaints.size >= MOST_COMPLAINTS) return
-    this.#complaints.set(key, now)
+    if (this.#loggedRefusals.has(key) || this.#loggedRefusals.size >= MAX_LOGGED_REFUSALS) return
+    this.#loggedRefusals.set(key, now)
     this.#runtime.log.warn({ remote }, `refused a connection from ${remote}: ${cause}`)
   }
 
   ban(peer: Peer, reason: string): void {
     this.#bans.set(peer.origin.incarnation, reason)
     const [oldest] = this.#bans.keys()
-    if (this.#bans.size > MOST_BANS) this.#bans.delete(oldest as string)
-    this.connectionTo(peer)?.abandon(reason)
+    if (this.#bans.size > MAX_BANS) this.#bans.delete(oldest as string)
+    this.connectionTo(peer)?.closeDeferred(reason)
   }
 
   isBanned(incarnation: string): boolean {
@@ -117,34 +125,36 @@ export class Mesh implements Host, ConnectionEvents {
   }
 
   admits(peer: Peer): boolean {
-    return !this.isBanned(peer.origin.incarnation) && this.#rivalOf(peer) === undefined
+    return !this.isBanned(peer.origin.incarnation) && this.#conflictWith(peer) === undefined
   }
 
-  vet(peer: Peer, verdict: (reason: string | undefined) => void): void {
-    const rival = this.#rivalOf(peer)
+  checkAdmission(peer: Peer, done: (reason: string | undefined) => void): void {
+    const conflict = this.#conflictWith(peer)
     const ban = this.#bans.get(peer.origin.incarnation)
-    if (ban !== undefined || rival === undefined) verdict(ban)
+    if (ban !== undefined || conflict === undefined) done(ban)
     else {
-      this.#challenge(rival, SECOND_HAND_MS, (alive) =>
-        alive ? verdict(clash(peer, rival.peer)) : this.vet(peer, verdict),
+      this.#awaitAck(conflict, FOLLOW_UP_TIMEOUT_MS, (alive) =>
+        alive ? done(describeConflict(peer, conflict.peer)) : this.checkAdmission(peer, done),
       )
-      rival.ping()
+      conflict.ping()
     }
   }
 
-  offer(peer: Peer): Accept {
+  acceptMessage(peer: Peer): AcceptGreeting {
     const connected = this.connections.get(peer.name)?.peer.origin === peer.origin
     return { type: 'accept', connected, channels: this.listChannels() }
   }
 
-  /** A peer that had the old connection before this handshake began, and has none now, lost it. */
-  keeps(peer: Peer, theirs: Accept, begunAt: number): boolean {
+  /**
+   * The old connection is stale if the peer acked it before this handshake and now reports none.
+   */
+  keepsExisting(peer: Peer, theirs: AcceptGreeting, startedAt: number): boolean {
     const old = this.connections.get(peer.name)
     if (old?.peer.origin !== peer.origin) return false
-    return theirs.connected || (this.#confirmedAt.get(old) ?? begunAt) >= begunAt
+    return theirs.connected || (this.#confirmedAt.get(old) ?? startedAt) >= startedAt
   }
 
-  establish(socket: Socket, peer: Peer, ours: Accept, theirs: Accept): void {
+  establish(socket: Socket, peer: Peer, ours: AcceptGreeting, theirs: AcceptGreeting): void {
     const old = this.connections.get(peer.name)
     if (old !== undefined) {
       old.close('the node has connected anew')
@@ -161,11 +171,11 @@ export class Mesh implements Host, ConnectionEvents {
     this.#handshakes.delete(handshake)
   }
 
-  answered(connection: Connection): void {
+  acked(connection: Connection): void {
     if (!this.#confirmedAt.has(connection)) {
       this.#confirmedAt.set(connection, this.#runtime.env.clock.monotonic())
     }
-    for (const observer of this.observers) observer.answered?.(connection)
+    for (const observer of this.observers) observer.acked?.(connection)
   }
 
   closed(connection: Connection, cause: string): void {
@@ -177,44 +187,47 @@ export class Mesh implements Host, ConnectionEvents {
     for (const observer of this.observers) observer.down?.(connection)
   }
 
-  /** Resolves once each peer has taken what was sent to it, or has stopped taking it. */
+  /**
+   * Leaves gracefully. Resolves once each peer has read all that was sent to it, or has stalled.
+   */
   async stop(): Promise<void> {
     this.stopping = true
     for (const handshake of this.#handshakes)
       handshake.abort('the node has stopped', 'noconnection')
-    const farewells = [...this.connections.values()].map(async (connection) => {
+    const leaves = [...this.connections.values()].map(async (connection) => {
       connection.send(Kind.leave, 0)
       while (connection.open) {
-        await new Promise((resolve) => this.#challenge(connection, FAREWELL_MS, resolve))
+        await new Promise((resolve) => this.#awaitAck(connection, LEAVE_TIMEOUT_MS, resolve))
       }
     })
-    await Promise.all(farewells)
+    await Promise.all(leaves)
   }
 
-  /** The connection to another node that has the name or address of `peer`, and may still run. */
-  #rivalOf(peer: Peer): Connection | undefined {
-    const holder = this.connections.get(peer.name)
-    const successor = peer.address !== undefined && peer.address === holder?.peer.address
-    if (holder !== undefined && !successor && holder.peer.origin !== peer.origin) return holder
+  /** The connection to a different, possibly live node that has the name or address of `peer`. */
+  #conflictWith(peer: Peer): Connection | undefined {
+    const sameName = this.connections.get(peer.name)
+    const restarted = peer.address !== undefined && peer.address === sameName?.peer.address
+    if (sameName !== undefined && !restarted && sameName.peer.origin !== peer.origin)
+      return sameName
     for (const other of this.connections.values()) {
-      if (other !== holder && shareAddress(other.peer, peer)) return other
+      if (other !== sameName && shareAddress(other.peer, peer)) return other
     }
     return undefined
   }
 
   /**
-   * Waits for the connection's next answer, and closes it if none comes within `ms`. The time is
-   * counted in steps, so that a stall of this node is not held against the other.
+   * Waits for the connection's next ack, and closes it if none arrives within `ms`. The time is
+   * counted in short steps, so that a stall of this node does not count against the peer.
    */
-  #challenge(connection: Connection, ms: number, done: (alive: boolean) => void): void {
+  #awaitAck(connection: Connection, ms: number, done: (alive: boolean) => void): void {
     const { timers } = this.#runtime
     let leftMs = ms
-    const ring = (): void => {
+    const countDown = (): void => {
       leftMs -= STEP_MS
       if (leftMs <= 0) connection.close('it does not answer')
-      else timer = timers.after(STEP_MS, { fire: ring }, true)
+      else timer = timers.after(STEP_MS, { fire: countDown }, true)
     }
-    let timer = timers.after(STEP_MS, { fire: ring }, true)
+    let timer = timers.after(STEP_MS, { fire: countDown }, true)
     const settle = (other: Connection, alive: boolean): void => {
       if (other !== connection) return
       timers.cancel(timer)
@@ -222,7 +235,7 @@ export class Mesh implements Host, ConnectionEvents {
       this.#runtime.scheduler.defer(() => done(alive))
     }
     const observer: MeshObserver = {
-      answered: (other) => settle(other, true),
+      acked: (other) => settle(other, true),
       down: (other) => settle(other, false),
     }
     this.observers.add(observer)

@@ -1,22 +1,24 @@
 import { Queue } from '../../actor/collections/queue.js'
 import { damaged } from '../../codec/tokens.js'
 import { type Origins, ValueReader } from '../../codec/value-reader.js'
-import { LARGEST_BATCH_BYTES, NEW_HEADING, PIECE_BYTES, WINDOW_BYTES } from './wire.js'
+import { FRAGMENT_BYTES, MAX_BATCH_BYTES, NEW_HEADER, WINDOW_BYTES } from './wire.js'
 
-export interface Recipient {
-  /** A throw is blamed on the peer. */
+export interface RecordHandler {
+  /** A throw counts as a protocol error by the peer, and closes the connection. */
   receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void
 }
 
-/** The frames of one lane that have arrived and are not yet read. Damaged input throws. */
-export class Inbox {
-  /** How many bytes of frames have been taken in. Its reader may count this down. */
+/** Queues the frames of one lane and reassembles them into records. Malformed input throws. */
+export class ReceiveBuffer {
+  /**
+   * Bytes taken from the queue. The connection subtracts those for which it has returned credit.
+   */
   consumed = 0
   readonly #origins: Origins
   readonly #frames = new Queue<Uint8Array>()
   #queuedBytes = 0
-  #pieces: Uint8Array[] = []
-  #pieceBytes = 0
+  #fragments: Uint8Array[] = []
+  #fragmentBytes = 0
   #reader: ValueReader | undefined = undefined
   #kind: number | undefined = undefined
   #target = 0
@@ -32,17 +34,17 @@ export class Inbox {
     this.#frames.push(frame)
   }
 
-  /** Hands over the next record. Returns false if none has arrived whole. */
-  deliver(recipient: Recipient): boolean {
+  /** Delivers the next record. Returns false if no complete record has arrived. */
+  deliver(handler: RecordHandler): boolean {
     const reader = this.#nextReader()
     if (reader === undefined) return false
-    if (reader.skips(NEW_HEADING)) {
-      this.#kind = reader.whole()
-      this.#target = reader.whole()
+    if (reader.skipIf(NEW_HEADER)) {
+      this.#kind = reader.readCount()
+      this.#target = reader.readCount()
       this.#detail = reader.read()
     }
-    if (this.#kind === undefined) throw damaged('a heading')
-    recipient.receive(this.#kind, this.#target, reader.whole(), this.#detail, reader.read())
+    if (this.#kind === undefined) throw damaged('a header')
+    handler.receive(this.#kind, this.#target, reader.readCount(), this.#detail, reader.read())
     return true
   }
 
@@ -55,24 +57,24 @@ export class Inbox {
       if (frame === undefined) break
       this.#queuedBytes -= frame.length
       this.consumed += frame.length
-      const batch = this.#assemble(frame)
+      const batch = this.#reassemble(frame)
       if (batch !== undefined) this.#reader = new ValueReader(batch, this.#origins)
     }
     return this.#reader
   }
 
-  #assemble(frame: Uint8Array): Uint8Array | undefined {
-    const piece = frame.subarray(1)
+  #reassemble(frame: Uint8Array): Uint8Array | undefined {
+    const fragment = frame.subarray(1)
     const more = (frame[0] as number) % 2 === 1
-    if (!more && this.#pieces.length === 0) return piece
-    if (more && piece.length !== PIECE_BYTES) throw damaged('a full piece')
-    this.#pieceBytes += piece.length
-    if (this.#pieceBytes > LARGEST_BATCH_BYTES) throw damaged('a smaller batch')
-    this.#pieces.push(piece)
+    if (!more && this.#fragments.length === 0) return fragment
+    if (more && fragment.length !== FRAGMENT_BYTES) throw damaged('a full fragment')
+    this.#fragmentBytes += fragment.length
+    if (this.#fragmentBytes > MAX_BATCH_BYTES) throw damaged('a smaller batch')
+    this.#fragments.push(fragment)
     if (more) return undefined
-    const batch = Buffer.concat(this.#pieces)
-    this.#pieces = []
-    this.#pieceBytes = 0
+    const batch = Buffer.concat(this.#fragments)
+    this.#fragments = []
+    this.#fragmentBytes = 0
     return batch
   }
 }

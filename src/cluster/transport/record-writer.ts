@@ -1,8 +1,8 @@
 import { ValueWriter } from '../../codec/value-writer.js'
 import { RookeryError } from '../../env/errors.js'
-import { NEW_HEADING } from './wire.js'
+import { NEW_HEADER } from './wire.js'
 
-/** Writes one batch of records after another (see wire.ts). */
+/** Encodes records into batches (see wire.ts). */
 export class RecordWriter extends ValueWriter {
   #kind = -1
   #target = 0
@@ -19,13 +19,13 @@ export class RecordWriter extends ValueWriter {
     name: string,
   ): void {
     if (this.#writing) throw new RookeryError('badArgument', 'a getter of a message must not send')
-    const { tokens, size, shapeCount } = this
+    const { tokens, size, keyListCount } = this
     const tokenCount = tokens.length
     const originCount = this.origins.length
     this.#writing = true
     try {
       if (kind !== this.#kind || target !== this.#target || detail !== this.#detail) {
-        this.#heading(kind, target, detail)
+        this.#header(kind, target, detail)
       }
       tokens.push(ref)
       this.size += 3
@@ -33,8 +33,8 @@ export class RecordWriter extends ValueWriter {
     } catch (error) {
       tokens.length = tokenCount
       this.size = size
-      this.shapes = undefined
-      this.shapeCount = shapeCount
+      this.keyLists = undefined
+      this.keyListCount = keyListCount
       this.origins.length = originCount
       this.#kind = -1
       throw error
@@ -49,11 +49,11 @@ export class RecordWriter extends ValueWriter {
     return super.take()
   }
 
-  #heading(kind: number, target: number, detail: unknown): void {
-    this.tokens.push(NEW_HEADING, kind, target)
+  #header(kind: number, target: number, detail: unknown): void {
+    this.tokens.push(NEW_HEADER, kind, target)
     this.size += 4
     this.write(detail, 'options')
-    // An object may change before it is given again.
+    // An object may be mutated before the next record, so a header that holds one is not reused.
     this.#kind = typeof detail === 'object' ? -1 : kind
     this.#target = target
     this.#detail = detail

@@ -1,8 +1,10 @@
-// The seed list. A host name stands for every address that it resolves to, and each is dialled.
+// One entry of the seed list. A host name is resolved repeatedly, and all its addresses are
+// dialled.
 //
-// Such a seed has answered only once all of its addresses have. A name that lists the running nodes
-// grows as they start, so a majority of one answer need share no node with a majority of a later
-// one, and each could found a cluster. Whole answers always share a node, however stale they are.
+// For bootstrapping, such a seed counts only once all of its addresses have answered. A DNS name
+// that lists the running nodes grows as they start. So a majority of one DNS answer need not
+// overlap a majority of a later one, and each could found a cluster. Complete answers always
+// overlap, however stale they are.
 
 import type { Runtime } from '../../actor/runtime.js'
 import type { Timer } from '../../actor/scheduling/timers.js'
@@ -10,23 +12,25 @@ import { formatAddress, parseAddress } from '../../env/network/address.js'
 import type { Peer, SeedNodes } from '../peers.js'
 import type { Dialer } from './dialer.js'
 
-const FIRST_PAUSE_MS = 50
-const LONGEST_PAUSE_MS = 1000
-/** Between two look-ups while every address is connected. */
-const CALM_MS = 10_000
-/** Some name servers give only a few of the addresses each time. */
-const REMEMBER_MS = 5000
+const MIN_BACKOFF_MS = 50
+const MAX_BACKOFF_MS = 1000
+/** The time between look-ups while every address is connected. */
+const REFRESH_MS = 10_000
+/**
+ * How long an address stays listed. Some DNS servers return only a few addresses in each answer.
+ */
+const ADDRESS_TTL_MS = 5000
 
 export class Seed {
   readonly #runtime: Runtime
   readonly #dialer: Dialer
   readonly #address: string
   readonly #listedAt = new Map<string, number>()
-  readonly #sought = new Map<string, () => void>()
+  readonly #dialling = new Map<string, () => void>()
   #timer: Timer | undefined = undefined
-  #pauseMs = FIRST_PAUSE_MS
-  #lookedAt = 0
-  #complained = false
+  #backoffMs = MIN_BACKOFF_MS
+  #resolvedAt = 0
+  #warned = false
   #stopped = false
 
   constructor(runtime: Runtime, dialer: Dialer, address: string) {
@@ -51,7 +55,9 @@ export class Seed {
     if (this.#timer !== undefined) this.#runtime.timers.cancel(this.#timer)
   }
 
-  /** A name with both kinds of address lists each node twice, and a node may listen on one. */
+  /**
+   * One IP family only: a dual-stack name lists each node twice, but a node may listen on just one.
+   */
   #addresses(): string[] {
     const all = [...this.#listedAt.keys()]
     const families = [all.filter((address) => !isIpv6(address)), all.filter(isIpv6)]
@@ -62,47 +68,52 @@ export class Seed {
     const { env, log } = this.#runtime
     const { host, port } = parseAddress('seed', this.#address)
     const hosts = await env.network.resolve(host).catch((error: Error) => {
-      // Names of nodes that start together are often not there at first.
-      if (this.#complained || this.#stopped || this.#pauseMs < LONGEST_PAUSE_MS) return undefined
-      this.#complained = true
+      // When nodes start together their DNS names often appear late, so early failures are not
+      // logged.
+      if (this.#warned || this.#stopped || this.#backoffMs < MAX_BACKOFF_MS) return undefined
+      this.#warned = true
       log.warn({ address: this.#address }, `${error.message}. This node keeps trying`)
       return undefined
     })
     if (this.#stopped) return
-    this.#lookedAt = env.clock.monotonic()
-    if (hosts !== undefined) this.#list(hosts.map((one) => formatAddress({ host: one, port })))
-    if (!hosts?.includes(host)) this.#pause()
+    this.#resolvedAt = env.clock.monotonic()
+    if (hosts !== undefined)
+      this.#updateAddresses(hosts.map((one) => formatAddress({ host: one, port })))
+    if (!hosts?.includes(host)) this.#scheduleLookUp()
   }
 
-  #list(addresses: string[]): void {
+  #updateAddresses(addresses: string[]): void {
     const listedAt = this.#listedAt
-    const sought = this.#sought
-    const lookedAt = this.#lookedAt
-    this.#complained = false
-    for (const address of addresses) listedAt.set(address, lookedAt)
-    for (const [address, at] of listedAt) if (lookedAt - at >= REMEMBER_MS) listedAt.delete(address)
+    const dialling = this.#dialling
+    const resolvedAt = this.#resolvedAt
+    this.#warned = false
+    for (const address of addresses) listedAt.set(address, resolvedAt)
+    for (const [address, at] of listedAt)
+      if (resolvedAt - at >= ADDRESS_TTL_MS) listedAt.delete(address)
     const wanted = this.#addresses()
-    for (const [address, giveUp] of sought) {
+    for (const [address, stopDialling] of dialling) {
       if (wanted.includes(address)) continue
-      sought.delete(address)
-      giveUp()
+      dialling.delete(address)
+      stopDialling()
     }
     for (const address of wanted) {
-      if (!sought.has(address)) sought.set(address, this.#dialer.seek(address, this.#address))
+      if (!dialling.has(address))
+        dialling.set(address, this.#dialer.keepDialling(address, this.#address))
     }
   }
 
-  #pause(): void {
+  #scheduleLookUp(): void {
     const { timers, env } = this.#runtime
-    const ring = (): void => {
+    const fire = (): void => {
       const addresses = this.#addresses()
-      const settled = this.#pauseMs === LONGEST_PAUSE_MS && addresses.length > 0
-      const calm = settled && addresses.every((address) => this.#dialer.reaches(address))
-      if (calm && env.clock.monotonic() - this.#lookedAt < CALM_MS) this.#pause()
+      const backedOff = this.#backoffMs === MAX_BACKOFF_MS && addresses.length > 0
+      const allConnected = backedOff && addresses.every((address) => this.#dialer.reaches(address))
+      if (allConnected && env.clock.monotonic() - this.#resolvedAt < REFRESH_MS)
+        this.#scheduleLookUp()
       else void this.#lookUp()
     }
-    this.#timer = timers.after(this.#pauseMs, { fire: ring }, true)
-    this.#pauseMs = Math.min(2 * this.#pauseMs, LONGEST_PAUSE_MS)
+    this.#timer = timers.after(this.#backoffMs, { fire }, true)
+    this.#backoffMs = Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS)
   }
 }
 

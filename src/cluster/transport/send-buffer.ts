@@ -1,52 +1,53 @@
-// What a connection has yet to send. Records gather in a batch until the turn ends or the batch is
-// full. Frames reach the socket only while it is nearly empty, control first; data also waits for
-// credit. So control is never behind more than one window of data.
+// The send side of a connection. Records are batched until the tick ends or the batch is full.
+// Frames go to the socket only while its buffer is nearly empty, control frames first, and data
+// frames also need credit. So a control frame waits behind at most one window of data.
 //
-// While the two ends take turns with single records, as a call and its reply do, there is nothing
-// to gather, and the next record leaves as soon as the run queue has come round.
+// In ping-pong traffic, such as a call and its reply, there is nothing to batch. The next record is
+// then flushed from the run queue, without waiting for the end of the tick.
 
 import { Queue } from '../../actor/collections/queue.js'
 import type { Runtime } from '../../actor/runtime.js'
-import type { Task } from '../../actor/scheduling/scheduler.js'
+import { coalesce } from '../../actor/scheduling/coalesce.js'
 import { BATCH_BYTES } from '../../codec/value-writer.js'
 import type { Socket } from '../../env/env.js'
 import { RecordWriter } from './record-writer.js'
-import { CREDIT_BYTES, Frame, PIECE_BYTES, WINDOW_BYTES } from './wire.js'
+import { CREDIT_BYTES, FRAGMENT_BYTES, Frame, WINDOW_BYTES } from './wire.js'
 
-const SOCKET_BYTES = 256 * 1024
-/** `drain` waits while a lane holds this much. */
-const ROOMY_BYTES = 1024 * 1024
+const SOCKET_HIGH_WATER_BYTES = 256 * 1024
+/** `drain` waits while a lane has this much unsent. */
+const HIGH_WATER_BYTES = 1024 * 1024
 
 const PONG = Uint8Array.of(Frame.pong)
 const CREDIT = Uint8Array.of(Frame.credit)
 
-export class OutLane {
+export class SendLane {
   readonly writer = new RecordWriter()
-  /** In frames that are not yet with the socket. */
+  /** The bytes of the frames that have not been given to the socket. */
   unsent = 0
   readonly #type: number
   readonly #frames = new Queue<Uint8Array>()
-  readonly #drainers = new Set<() => void>()
+  readonly #drainWaiters = new Set<() => void>()
 
   constructor(type: number) {
     this.#type = type
   }
 
   get hasRoom(): boolean {
-    return this.unsent < ROOMY_BYTES
+    return this.unsent < HIGH_WATER_BYTES
   }
 
-  /** Returns how to stop waiting. */
+  /** Returns a function that cancels the wait. */
   awaitRoom(resume: () => void): () => void {
-    this.#drainers.add(resume)
-    return () => this.#drainers.delete(resume)
+    this.#drainWaiters.add(resume)
+    return () => this.#drainWaiters.delete(resume)
   }
 
+  /** Ends the current batch, and queues it as frames. */
   seal(): void {
     if (this.writer.size === 0) return
     let rest = this.writer.take()
-    for (; rest.length > PIECE_BYTES; rest = rest.subarray(PIECE_BYTES)) {
-      this.#add(this.#type + 1, rest.subarray(0, PIECE_BYTES))
+    for (; rest.length > FRAGMENT_BYTES; rest = rest.subarray(FRAGMENT_BYTES)) {
+      this.#add(this.#type + 1, rest.subarray(0, FRAGMENT_BYTES))
     }
     this.#add(this.#type, rest)
   }
@@ -57,62 +58,66 @@ export class OutLane {
     return frame
   }
 
-  releaseDrainers(): void {
-    if (this.#drainers.size === 0 || !this.hasRoom) return
-    for (const resume of this.#drainers) resume()
-    this.#drainers.clear()
+  wakeDrainWaiters(): void {
+    if (this.#drainWaiters.size === 0 || !this.hasRoom) return
+    for (const resume of this.#drainWaiters) resume()
+    this.#drainWaiters.clear()
   }
 
   discard(): void {
     this.seal()
     while (this.unsent > 0) this.nextFrame()
-    this.releaseDrainers()
+    this.wakeDrainWaiters()
   }
 
-  #add(type: number, piece: Uint8Array): void {
-    const frame = Buffer.allocUnsafe(piece.length + 1)
+  #add(type: number, fragment: Uint8Array): void {
+    const frame = Buffer.allocUnsafe(fragment.length + 1)
     frame[0] = type
-    frame.set(piece, 1)
+    frame.set(fragment, 1)
     this.#frames.push(frame)
     this.unsent += frame.length
   }
 }
 
-export class Outbox implements Task {
-  readonly data = new OutLane(Frame.data)
-  readonly control = new OutLane(Frame.control)
-  readonly #runtime: Runtime
+export class SendBuffer {
+  readonly data = new SendLane(Frame.data)
+  readonly control = new SendLane(Frame.control)
   readonly #socket: Socket
+  readonly #flushSoon: () => void
   #credit = WINDOW_BYTES
-  #flushDue = false
-  #recordsSinceHeard = 0
-  #takingTurns = false
-  // Counted and not queued, so a peer that asks for them and reads nothing costs no memory.
+  #sentSinceReceive = 0
+  #pingPong = false
+  // Pongs and credits are counted, not queued, so a peer that pings but never reads costs no
+  // memory.
   #pongDue = false
   #creditsDue = 0
 
   constructor(runtime: Runtime, socket: Socket) {
-    this.#runtime = runtime
     this.#socket = socket
+    const schedule = (flush: () => void): void => {
+      if (this.#pingPong && this.#sentSinceReceive === 1) runtime.scheduler.defer(flush)
+      else runtime.env.clock.setImmediate(flush)
+    }
+    this.#flushSoon = coalesce(schedule, () => {
+      this.control.seal()
+      this.data.seal()
+      this.pump()
+    })
   }
 
   /** To be called after each record. */
-  written(lane: OutLane): void {
-    const prompt = ++this.#recordsSinceHeard === 1 && this.#takingTurns
+  written(lane: SendLane): void {
+    this.#sentSinceReceive++
     if (lane.writer.size >= BATCH_BYTES) {
       lane.seal()
       this.pump()
-    } else if (!this.#flushDue) {
-      this.#flushDue = true
-      if (prompt) this.#runtime.scheduler.schedule(this)
-      else this.#runtime.env.clock.setImmediate(this.#flush)
-    }
+    } else this.#flushSoon()
   }
 
   /** To be called when records arrive. */
-  heard(): void {
-    this.#takingTurns = this.#recordsSinceHeard <= 1
-    this.#recordsSinceHeard = 0
+  received(): void {
+    this.#pingPong = this.#sentSinceReceive <= 1
+    this.#sentSinceReceive = 0
   }
 
   pong(): void {
@@ -133,9 +138,10 @@ export class Outbox implements Task {
   pump(): void {
     const { data, control } = this
     const socket = this.#socket
-    while (this.#hasFrame() && socket.unsent < SOCKET_BYTES) socket.send(this.#nextFrame())
-    control.releaseDrainers()
-    data.releaseDrainers()
+    while (this.#hasFrame() && socket.unsent < SOCKET_HIGH_WATER_BYTES)
+      socket.send(this.#nextFrame())
+    control.wakeDrainWaiters()
+    data.wakeDrainWaiters()
   }
 
   discard(): void {
@@ -143,11 +149,6 @@ export class Outbox implements Task {
     this.#creditsDue = 0
     this.control.discard()
     this.data.discard()
-  }
-
-  run(): number {
-    this.#flush()
-    return 1
   }
 
   #hasFrame(): boolean {
@@ -168,12 +169,5 @@ export class Outbox implements Task {
     const frame = this.data.nextFrame()
     this.#credit -= frame.length
     return frame
-  }
-
-  readonly #flush = (): void => {
-    this.#flushDue = false
-    this.control.seal()
-    this.data.seal()
-    this.pump()
   }
 }

@@ -1,47 +1,47 @@
-// What crosses a connection after the handshake.
+// The wire format after the handshake.
 //
-// A socket carries frames, whose first byte is their type. Pieces add up to batches, one stream of
-// them for each lane. A batch is a list of tokens (see tokens.ts) that holds records. A record is
-// a whole number, `ref`, and a value, under a heading: NEW_HEADING, the whole numbers `kind` and
-// `target`, and a value, `detail`. A heading holds until the next one, or the end of the batch.
+// A socket carries frames, whose first byte is their type. On each lane, consecutive frames hold
+// the fragments of a batch. A batch is a token list (see codec/tokens.ts) of records. A record is
+// an integer, `ref`, and a value. It belongs to the latest header in its batch, which is
+// NEW_HEADER, the integers `kind` and `target`, and a value, `detail`.
 
-import { LARGEST_VALUE_BYTES } from '../../codec/tokens.js'
+import { MAX_VALUE_BYTES } from '../../codec/tokens.js'
 
 export const PROTOCOL_VERSION = 1
 
 export const Frame = {
   ping: 0,
   pong: 1,
-  /** Another CREDIT_BYTES of the data lane have been taken in. */
+  /** Flow control: the receiver has consumed another CREDIT_BYTES of the data lane. */
   credit: 2,
-  /** The last piece of a batch. The next number is for a piece that more follow. */
+  /** The last fragment of a batch. Earlier fragments have this type plus one, on both lanes. */
   data: 4,
   control: 6,
 } as const
 
-export const NEW_HEADING = true
+export const NEW_HEADER = true
 
-export const PIECE_BYTES = 256 * 1024
+export const FRAGMENT_BYTES = 256 * 1024
 export const CREDIT_BYTES = 256 * 1024
-/** How far the data lane may run ahead of its reader, and so all that a probe can wait behind. */
+/** The flow-control window of the data lane, which bounds the data that a ping can wait behind. */
 export const WINDOW_BYTES = 2 * 1024 * 1024
-/** The writer's count of a value's size is rough. */
-export const LARGEST_BATCH_BYTES = 4 * LARGEST_VALUE_BYTES
+/** Four times the limit on a value, because the writer only estimates a value's size. */
+export const MAX_BATCH_BYTES = 4 * MAX_VALUE_BYTES
 
-/** `target` is a process's number unless it says otherwise. */
+/** The kinds of record. `target` is a process id unless noted otherwise. */
 export const Kind = {
   send: 0,
   /** `detail` lists the targets. */
   multicast: 1,
-  /** `detail` is the method. Without a `ref` to answer, it is a cast. */
+  /** A call, or a cast if `ref` is 0. `detail` is the method. */
   request: 2,
   resolve: 3,
   reject: 4,
-  /** `ref` is the sending process, here and in the next three. */
+  /** From `exit` to `unlinked`, `ref` is the id of the sending process. */
   exit: 5,
   link: 6,
   linkEnded: 7,
-  /** `detail` is a number for `unlinked` to repeat. */
+  /** `detail` is a sequence number, which the acknowledgement `unlinked` repeats. */
   unlink: 8,
   unlinked: 9,
   monitor: 10,
@@ -49,16 +49,19 @@ export const Kind = {
   down: 12,
   /** `target` is the parent, or 0; `detail` has the behaviour's name and the options. */
   start: 13,
-  /** The process `target` was made for the start `ref`. Its outcome follows. */
+  /** The process `target` was spawned for the start `ref`. A `resolve` or `reject` follows. */
   starting: 14,
-  /** The call `ref` needs a majority. The value is its default timeout from now on. */
-  outlast: 15,
-  /** Nobody waits any more for the call `ref`, of which `outlast` was said. */
-  withdraw: 16,
-  /** `target` is the number of a channel's end, here and in the next two; `detail` its name. */
+  /** The call `ref` needs a majority. The value is its new default timeout. */
+  extendTimeout: 15,
+  /** The caller has stopped waiting for the start `ref`, or for a call with an extended timeout. */
+  cancel: 16,
+  /**
+   * From `open` to `channel`, `target` is an endpoint id. `open` and `close` have its name in
+   * `detail`.
+   */
   open: 17,
   close: 18,
   channel: 19,
-  /** The node stops, and has sent everything. */
+  /** A graceful leave: the node is stopping, and this is its last record. */
   leave: 20,
 } as const

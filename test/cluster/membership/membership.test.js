@@ -130,7 +130,7 @@ test(
 )
 
 test(
-  'a node that wakes from a long stall accuses nobody',
+  'a node that wakes from a long stall suspects nobody',
   overSeeds(8, async (sim) => {
     const nodes = await sim.cluster(4)
     const lost = losses(nodes.slice(1))

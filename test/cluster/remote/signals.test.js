@@ -297,7 +297,7 @@ test(
 )
 
 test(
-  'a great many links to a lost node end over several turns, and before it is back',
+  'a great many links to a lost node end over several ticks, and before it is back',
   betweenNodes(async (self, { sim, a, b, far }) => {
     const count = 20_000
     let ended = 0

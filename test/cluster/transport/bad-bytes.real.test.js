@@ -10,7 +10,7 @@ test(
 )
 test('a damaged greeting is refused with its cause', fromPeer('greetings'))
 test('damaged frames, records and values cost only their connection', fromPeer('records'))
-test('so do damaged gossip and news of the directory', fromPeer('channelMessages'))
+test('so do damaged gossip and registry deltas', fromPeer('channelMessages'))
 test('bytes that ask for much memory or time are refused first', fromPeer('amplifiers'))
 test('a peer that sends without end, or never reads, takes bounded memory', fromPeer('endless'))
 

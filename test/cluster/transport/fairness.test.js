@@ -1,7 +1,8 @@
-// What arrives in bulk is taken in over many turns. Turns are counted, so load cannot fail these.
+// A flood is read over many ticks. These tests count ticks, so load on the machine cannot fail
+// them.
 
 import assert from 'node:assert/strict'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTick } from 'node:timers/promises'
 import { test } from 'uvu'
 import { AsyncContext } from '../../../dist/actor/scheduling/async-context.js'
 import { Scheduler } from '../../../dist/actor/scheduling/scheduler.js'
@@ -24,7 +25,7 @@ function wired(costOf) {
     const closed = () => {
       far.closedAt = far.received
     }
-    return new Connection(runtime, socket, { name: 'peer' }, { answered() {}, closed })
+    return new Connection(runtime, socket, { name: 'peer' }, { acked() {}, closed })
   })
   ends[0].signals = { receive() {} }
   ends[1].signals = {
@@ -38,12 +39,12 @@ function wired(costOf) {
   return Object.assign(far, { send, answer, hangUp: () => ends[1].closed('it hung up') })
 }
 
-/** The most work that the far end does in one turn, until `done`. */
-async function longestTurn(far, done) {
+/** The most work that the far end does in one tick, until `done`. */
+async function longestTick(far, done) {
   let longest = 0
   while (!done()) {
     const before = far.work
-    await nextTurn()
+    await nextTick()
     longest = Math.max(longest, far.work - before)
   }
   return longest
@@ -52,35 +53,35 @@ async function longestTurn(far, done) {
 test('a flood of messages is taken in 2 ms at a time', async () => {
   const far = wired(() => RECORD_MS)
   for (let count = 0; count < 400_000; count++) far.send(count)
-  assert.ok((await longestTurn(far, () => far.received === 400_000)) < 2.1)
+  assert.ok((await longestTick(far, () => far.received === 400_000)) < 2.1)
 })
 
 test('so is what had arrived when the socket closed, and the close comes after it', async () => {
   const far = wired(() => RECORD_MS)
   for (let count = 0; count < 100_000; count++) far.send(count)
-  await longestTurn(far, () => far.received > 5000)
+  await longestTick(far, () => far.received > 5000)
   setImmediate(far.hangUp)
-  assert.ok((await longestTurn(far, () => far.closedAt !== undefined)) < 2.1)
+  assert.ok((await longestTick(far, () => far.closedAt !== undefined)) < 2.1)
   assert.equal(far.closedAt, 100_000)
 })
 
-test('the event loop has a turn after each huge message', async () => {
+test('the event loop runs after each huge message', async () => {
   const far = wired(() => 100)
   for (let count = 0; count < 4; count++) far.send(Buffer.alloc(8 * 1024 * 1024))
-  assert.equal(await longestTurn(far, () => far.received === 4), 100)
+  assert.equal(await longestTick(far, () => far.received === 4), 100)
 })
 
-test("a lone answer does not wait for the turn's end, and a stream of them does", async () => {
+test('a single reply does not wait for the end of the tick, and a stream of them does', async () => {
   const far = wired(() => 0)
   far.send('question')
-  await longestTurn(far, () => far.received === 1)
+  await longestTick(far, () => far.received === 1)
   far.frames = 0
   for (let count = 0; count < 100; count++) {
     far.answer(count)
     await Promise.resolve()
   }
   assert.equal(far.frames, 1)
-  await nextTurn()
+  await nextTick()
   assert.equal(far.frames, 2)
 })
 

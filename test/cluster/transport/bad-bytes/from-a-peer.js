@@ -7,9 +7,9 @@ import { simulate } from 'rookery/testing'
 import { Peers } from '../../../../dist/cluster/peers.js'
 import { RecordWriter } from '../../../../dist/cluster/transport/record-writer.js'
 import {
+  FRAGMENT_BYTES,
   Frame,
   Kind,
-  PIECE_BYTES,
   PROTOCOL_VERSION,
 } from '../../../../dist/cluster/transport/wire.js'
 import { encodeValue } from '../../../../dist/codec/codec.js'
@@ -43,7 +43,7 @@ function frameOf(records, type = Frame.data) {
 }
 
 /** The far end of a socket to the node. */
-class Visitor {
+class FakePeer {
   open = true
   unsent = 0
   heard = []
@@ -81,7 +81,7 @@ class Visitor {
 
 /**
  * `visit(act)` resolves with the warning over which the node hung up, if it did. The node must then
- * have kept nothing of the visitor, and in the end still serve another node.
+ * have kept nothing of the peer, and in the end still serve another node.
  */
 function onNode(body) {
   return () =>
@@ -91,15 +91,15 @@ function onNode(body) {
       const probe = await node.start(Probe)
       let visits = 0
       const visit = async (act) => {
-        const visitor = new Visitor(`host${++visits}:1`)
+        const peer = new FakePeer(`host${++visits}:1`)
         lines.length = 0
-        node.runtime.service(Peers).mesh.accepted(visitor)
-        await act(visitor)
+        node.runtime.service(Peers).mesh.accepted(peer)
+        await act(peer)
         await sim.advance(1)
         const warning = lines.find(({ message }) => /^(refused|dropped) a conn/.test(message))
         const left = lines.some(({ message }) => /the node has stopped/.test(message))
-        assert.equal(visitor.open, warning === undefined && !left)
-        visitor.destroy()
+        assert.equal(peer.open, warning === undefined && !left)
+        peer.destroy()
         // Refusals are logged only so many times a minute.
         await sim.advance(warning?.remote === undefined ? 1 : 300)
         assert.deepEqual([node.nodes(), groups.which(node)], [[], []])
@@ -121,7 +121,7 @@ function onNode(body) {
 async function forAll(inputs, visit, act, cause) {
   const outcomes = new Set()
   await holdsFor(inputs, 400, async (input) => {
-    const warning = await visit((visitor) => act(visitor, input))
+    const warning = await visit((peer) => act(peer, input))
     if (warning !== undefined) assert.match(warning, cause)
     outcomes.add(warning === undefined)
   })
@@ -137,7 +137,7 @@ export const greetings = onNode(async ({ visit }) => {
     fc.constantFrom(json(null), json({ ...hello, padding: 'x'.repeat(MIB) })),
   )
   const inputs = fc.oneof(fc.tuple(greeting), fc.tuple(fc.constant(json(hello)), greeting))
-  await forAll(inputs, visit, (visitor, frames) => visitor.say(...frames), /a connection/)
+  await forAll(inputs, visit, (peer, frames) => peer.say(...frames), /a connection/)
 })
 
 export const records = onNode(async ({ node, probe, visit }) => {
@@ -155,26 +155,26 @@ export const records = onNode(async ({ node, probe, visit }) => {
   const target = fc.constantFrom(0, probe.id, probe.id, 1e9)
   const record = fc.tuple(kind, target, fc.nat(3), detail, fc.oneof(anyValue, fc.constant(value)))
   const frame = fc.array(record, { minLength: 1, maxLength: 3 }).map((list) => frameOf(list))
-  const sound = fc.constant(frameOf([[Kind.send, 0, 0, undefined, value]]))
-  const inputs = fc.oneof(frame, damagedBytes(sound), fc.uint8Array().map(Buffer.from))
-  const act = (visitor, bytes) => visitor.greet() && visitor.say(bytes)
+  const valid = fc.constant(frameOf([[Kind.send, 0, 0, undefined, value]]))
+  const inputs = fc.oneof(frame, damagedBytes(valid), fc.uint8Array().map(Buffer.from))
+  const act = (peer, bytes) => peer.greet() && peer.say(bytes)
   await forAll(inputs, visit, act, /is damaged: expected|must be/)
 })
 
 export const channelMessages = onNode(async ({ probe, visit }) => {
-  const card = { name: 'n9', incarnation: 'nine', address: 'n9:7000' }
+  const member = { name: 'n9', incarnation: 'nine', address: 'n9:7000' }
   const gossip = fc.oneof(
     anyValue,
-    damagedFields([card]).map((one) => ({ type: 'members', cards: [one], reply: true })),
+    damagedFields([member]).map((one) => ({ type: 'members', cards: [one], reply: true })),
     anyValue.map((one) => ({ type: 'members', cards: [one], reply: true })),
     damagedFields([
-      { type: 'members', cards: [card], reply: true },
+      { type: 'members', cards: [member], reply: true },
       { type: 'digest', digest: '' },
       { type: 'suspect', names: ['zz'] },
       { type: 'forget', names: ['n9'] },
     ]),
   )
-  const news = damagedFields([
+  const deltas = damagedFields([
     ['add', 1, 'group', '"key"', 1, 1],
     ['add', 2, 'c', '"key"', 1, 5],
     ['add', 3, 'p', '["key",{"pid":["zz","one",1]}]', 1, encodeValue({ a: 1 })],
@@ -186,22 +186,22 @@ export const channelMessages = onNode(async ({ probe, visit }) => {
   const inputs = fc.oneof(
     fc.tuple(fc.constant('gossip'), gossip),
     fc.tuple(fc.constant('options'), anyValue),
-    fc.tuple(fc.constant('directory'), fc.oneof(anyValue, fc.array(news, { maxLength: 4 }))),
+    fc.tuple(fc.constant('directory'), fc.oneof(anyValue, fc.array(deltas, { maxLength: 4 }))),
   )
-  const act = (visitor, [channel, message]) =>
-    visitor.say(frameOf([[Kind.channel, visitor.greet()[channel], 0, undefined, message]]))
+  const act = (peer, [channel, message]) =>
+    peer.say(frameOf([[Kind.channel, peer.greet()[channel], 0, undefined, message]]))
   await forAll(inputs, visit, act, /is damaged: expected|must be/)
 })
 
 /** A list that claims `count` tokens, and goes on with `fill` for `bytes`. Sent as credit allows. */
 function flood(sim, count, fill, bytes) {
-  return async (visitor) => {
-    visitor.greet()
-    for (let sent = 0; sent < bytes && visitor.open; sent += PIECE_BYTES) {
-      const frame = Buffer.alloc(1 + PIECE_BYTES, fill)
-      frame[0] = sent + PIECE_BYTES < bytes ? Frame.data + 1 : Frame.data
+  return async (peer) => {
+    peer.greet()
+    for (let sent = 0; sent < bytes && peer.open; sent += FRAGMENT_BYTES) {
+      const frame = Buffer.alloc(1 + FRAGMENT_BYTES, fill)
+      frame[0] = sent + FRAGMENT_BYTES < bytes ? Frame.data + 1 : Frame.data
       if (sent === 0) frame.writeUInt32BE(count, frame.writeUInt8(0xdd, 1))
-      visitor.say(frame)
+      peer.say(frame)
       await sim.advance(1)
     }
   }
@@ -213,10 +213,10 @@ export const amplifiers = onNode(async ({ sim, visit }) => {
   for (const fill of [0, 0x80, 0x90, 0x91, 0xd4]) {
     assert.match(await visit(flood(sim, bytes - 5, fill, bytes)), /is damaged/)
   }
-  assert.match(await visit(flood(sim, 2 ** 32 - 1, 0, PIECE_BYTES)), /a smaller count/)
+  assert.match(await visit(flood(sim, 2 ** 32 - 1, 0, FRAGMENT_BYTES)), /a smaller count/)
   const tell = (channel, message) =>
-    visit((visitor) =>
-      visitor.say(frameOf([[Kind.channel, visitor.greet()[channel], 0, undefined, message]])),
+    visit((peer) =>
+      peer.say(frameOf([[Kind.channel, peer.greet()[channel], 0, undefined, message]])),
     )
   const cards = Array(10_001).fill({ name: 'n9', incarnation: 'nine', address: 'n9:7000' })
   assert.match(await tell('gossip', { type: 'members', cards }), /a list of members/)
@@ -228,16 +228,16 @@ export const amplifiers = onNode(async ({ sim, visit }) => {
 
 export const endless = onNode(async ({ sim, visit }) => {
   assert.match(await visit(flood(sim, 1, 1, 1024 * MIB)), /a smaller batch/)
-  const withoutCredit = (visitor) =>
-    visitor.greet() && visitor.say(...Array(99).fill(Buffer.alloc(1 + PIECE_BYTES, Frame.data + 1)))
+  const withoutCredit = (peer) =>
+    peer.greet() && peer.say(...Array(99).fill(Buffer.alloc(1 + FRAGMENT_BYTES, Frame.data + 1)))
   assert.match(await visit(withoutCredit), /credit/)
-  await visit((visitor) => {
-    visitor.greet()
-    visitor.unsent = MIB
-    visitor.heard = []
-    for (let count = 0; count < 100_000; count++) visitor.say(Buffer.of(Frame.ping))
-    visitor.unsent = 0
-    visitor.handlers.drained()
-    assert.equal(visitor.heard.filter(([type]) => type === Frame.pong).length, 1)
+  await visit((peer) => {
+    peer.greet()
+    peer.unsent = MIB
+    peer.heard = []
+    for (let count = 0; count < 100_000; count++) peer.say(Buffer.of(Frame.ping))
+    peer.unsent = 0
+    peer.handlers.drained()
+    assert.equal(peer.heard.filter(([type]) => type === Frame.pong).length, 1)
   })
 })

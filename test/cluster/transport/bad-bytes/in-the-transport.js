@@ -41,11 +41,15 @@ export async function streams() {
   const psk = Buffer.from(await realNetwork.deriveKey(secret), 'hex')
   const options = { ...TLS_OPTIONS, pskCallback: () => ({ identity: 'rookery', psk }) }
   const { mesh } = node.runtime.service(Peers)
+  // A cause is logged once a minute for each host, so each attempt is logged as another host's.
+  let attempts = 0
+  const logRefusal = mesh.logRefusal.bind(mesh)
+  mesh.logRefusal = (remote, cause) => logRefusal(`${attempts}.${remote}`, cause)
 
-  /** The visitor never closes its side, so the node has to. */
+  /** The client never closes its side, so the node has to. */
   const refuses = async (cause, parts, throughTcp) => {
     lines.length = 0
-    mesh.complaints.clear()
+    attempts++
     const tcp = net.connect({ ...address, allowHalfOpen: true }).on('error', () => {})
     const socket = tls.connect({ ...options, socket: tcp, checkServerIdentity() {} })
     await once(socket, 'secureConnect')

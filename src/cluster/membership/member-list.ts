@@ -1,0 +1,119 @@
+// The member list: the visible, listening nodes that this node knows of and keeps dialling.
+//
+// A node gossips only the members that it is connected to, so a dead member cannot circulate for
+// ever. Each node removes it independently: a minute after it left, an hour after it failed, or as
+// soon as another node has its address. The addresses of the last few failed members are dialled
+// indefinitely, so that a partition of any length heals.
+
+import { createHash } from 'node:crypto'
+
+const FORGET_LEFT_MS = 60_000
+const FORGET_FAILED_MS = 3_600_000
+const REMEMBERED_ADDRESSES = 8
+export const MAX_MEMBERS = 10_000
+
+export interface MemberAddress {
+  readonly name: string
+  readonly incarnation: string
+  readonly address: string
+}
+
+interface Entry {
+  readonly member: MemberAddress
+  /** Infinity while it is connected. */
+  forgetAt: number
+  left: boolean
+  readonly stopDialling: () => void
+}
+
+export class MemberList {
+  readonly #keepDialling: (address: string) => () => void
+  readonly #entries = new Map<string, Entry>()
+  readonly #remembered = new Map<string, () => void>()
+
+  constructor(keepDialling: (address: string) => () => void) {
+    this.#keepDialling = keepDialling
+  }
+
+  get size(): number {
+    return this.#entries.size
+  }
+
+  all(): MemberAddress[] {
+    return [...this.#entries.values()].map(({ member }) => member)
+  }
+
+  hasLeft(name: string): boolean {
+    return this.#entries.get(name)?.left ?? false
+  }
+
+  connectedMembers(): MemberAddress[] {
+    return [...this.#entries.values()].filter(isConnected).map(({ member }) => member)
+  }
+
+  /**
+   * Equal on nodes that know the same members. `own` has this node's incarnation if it is a member.
+   */
+  digest(own: string[]): string {
+    const staying = [...this.#entries.values()].filter(({ left }) => !left)
+    const incarnations = [...own, ...staying.map(({ member }) => member.incarnation)]
+    return createHash('sha256').update(incarnations.sort().join()).digest('base64').slice(0, 12)
+  }
+
+  connected(member: MemberAddress): void {
+    this.#put(member, Number.POSITIVE_INFINITY)
+    for (const other of this.#entries.values()) {
+      if (other.member.address === member.address && !isConnected(other))
+        this.forget(other.member.name)
+    }
+    this.#remembered.get(member.address)?.()
+    this.#remembered.delete(member.address)
+  }
+
+  lost(name: string, left: boolean, now: number): void {
+    const entry = this.#entries.get(name)
+    if (entry === undefined) return
+    entry.left = left
+    entry.forgetAt = now + (left ? FORGET_LEFT_MS : FORGET_FAILED_MS)
+  }
+
+  /** Records a member learned through gossip. */
+  heardOf(member: MemberAddress, now: number): void {
+    const known = this.#entries.get(member.name)
+    if (known === undefined ? this.#entries.size >= MAX_MEMBERS : isConnected(known)) return
+    if (known?.left && known.member.incarnation === member.incarnation) return
+    this.#put(member, now + FORGET_FAILED_MS)
+  }
+
+  expire(now: number): void {
+    for (const { member, forgetAt, left } of this.#entries.values()) {
+      if (now < forgetAt) continue
+      if (!left) this.#remember(member.address)
+      this.forget(member.name)
+    }
+  }
+
+  forget(name: string): void {
+    this.#entries.get(name)?.stopDialling()
+    this.#entries.delete(name)
+  }
+
+  #put(member: MemberAddress, forgetAt: number): void {
+    const stopDialling = this.#keepDialling(member.address)
+    this.forget(member.name)
+    this.#entries.set(member.name, { member, forgetAt, left: false, stopDialling })
+  }
+
+  #remember(address: string): void {
+    if (!this.#remembered.has(address)) this.#remembered.set(address, this.#keepDialling(address))
+    for (const [oldest, stopDialling] of this.#remembered) {
+      if (this.#remembered.size <= REMEMBERED_ADDRESSES) break
+      stopDialling()
+      this.#remembered.delete(oldest)
+    }
+  }
+}
+
+function isConnected({ forgetAt }: Entry): boolean {
+  return forgetAt === Number.POSITIVE_INFINITY
+}
