@@ -33,6 +33,7 @@ export {
   type Deadline,
   deadlineIn,
   hasPassed,
+  NO_DEADLINE,
   pause,
   within,
 } from '../actor/scheduling/deadline.js'
@@ -82,4 +83,6 @@ export {
   type TransactionResult,
   unchanged,
 } from '../store/store.js'
+export * from './committed-handler/index.js'
+export { defineForwardingServer, enqueueTask } from './forwarding-server.js'
 export { Lock, type Put } from './lock.js'

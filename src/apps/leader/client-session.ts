@@ -1,15 +1,16 @@
-// Carries an instance's calls to the leader, across any change of leader, and has each applied at
-// most once.
+// An instance's client session, as in Raft: it takes the instance's calls to the leader, across any
+// change of leader, and has each applied at most once.
 //
 // A call that changes anything is answered by its receipt in the log, which this instance reads
-// itself. When a round breaks off, the courier greets the next leader (or the same one), who says
-// how far the log goes. Once the instance has read that far, a call without a receipt was never
-// applied and never will be, so it is sent again.
+// itself. When a round breaks off, the session says hello to the next leader (or the same one), which
+// replies with the end of its log. Once the instance has read that far, a call without a receipt was
+// never applied and never will be, so it is sent again.
 
 import { type Monitor, RookeryError } from '../../api.js'
 import {
   type Actor,
   type AppContext,
+  after,
   appContext,
   type Caller,
   createLinkedChild,
@@ -19,17 +20,24 @@ import {
   forceSend,
   type ProcessId,
   quote,
+  type Receipt,
+  type ReplyStatus,
   type Request,
-  type Timer,
+  runAs,
 } from '../../kit/index.js'
-import type { Receipt } from './dedup-table.js'
-import type { Replica } from './log/follower.js'
-import type { Answer, Call, Down, Hello, Outcome, Welcome } from './messages.js'
+import type { LogFollower } from './log/follower.js'
+import type {
+  AnswerMessage,
+  CallMessage,
+  DownMessage,
+  HelloMessage,
+  WelcomeMessage,
+} from './messages.js'
 
-const MOST_PENDING = 1_000_000
-const GREET_AGAIN_MS = 50
+const MAX_PENDING = 1_000_000
+const RECONNECT_MS = 50
 
-interface Pending {
+interface PendingCall {
   readonly number: number
   readonly method: string
   readonly arg: Uint8Array
@@ -38,32 +46,37 @@ interface Pending {
   round: number
   /** It was applied, and the leader owes its answer. */
   deferred: boolean
-  timer: Timer | undefined
+  /** For a call whose caller has no timeout of its own, and for a cast. */
+  cancelTimer: (() => void) | undefined
 }
 
-type Message = Welcome | Answer | Down | { readonly type: 'greet'; readonly round: number }
+type Message =
+  | WelcomeMessage
+  | AnswerMessage
+  | DownMessage
+  | { readonly type: 'reconnect'; readonly round: number }
 
-export class Courier {
+export class ClientSession {
   readonly #instance: Actor
   readonly #actor: Actor
   readonly #name: string
-  readonly #replica: Replica
+  readonly #follower: LogFollower
   readonly #app: AppContext
-  readonly #pending = new Map<number, Pending>()
+  readonly #pending = new Map<number, PendingCall>()
   #callsMade = 0
   #round = 0
-  #seat: ProcessId | undefined = undefined
+  #leader: ProcessId | undefined = undefined
   #monitor: Monitor | undefined = undefined
   #welcomed = false
 
-  constructor(instance: Actor, name: string, replica: Replica) {
+  constructor(instance: Actor, name: string, follower: LogFollower) {
     this.#instance = instance
-    this.#actor = createLinkedChild(instance, 'courier')
+    this.#actor = createLinkedChild(instance, 'client session')
     this.#name = name
-    this.#replica = replica
+    this.#follower = follower
     this.#app = appContext(instance.runtime)
-    const endObserving = this.#app.leaders.observe((key, claim) => {
-      if (key === name && claim?.pid !== this.#seat) this.#greet()
+    const endObserving = this.#app.leaders.observe((key, lock) => {
+      if (key === name && lock?.pid !== this.#leader) this.#connect()
     })
     instance.addExitHook({
       onExit: (reason) => {
@@ -76,7 +89,7 @@ export class Courier {
     actor.begin(async () => {
       for (;;) this.#handle((await actor.receive()) as Message)
     })
-    this.#greet()
+    this.#connect()
   }
 
   get pid(): ProcessId {
@@ -88,81 +101,87 @@ export class Courier {
     const number = ++this.#callsMade
     let bytes: Uint8Array
     try {
-      if (this.#pending.size >= MOST_PENDING) {
-        const message = `${MOST_PENDING} calls are waiting for the leader ${quote(this.#name)}`
+      if (this.#pending.size >= MAX_PENDING) {
+        const message = `${MAX_PENDING} calls are waiting for the leader ${quote(this.#name)}`
         throw new RookeryError('overloaded', message)
       }
       bytes = encodeValue(arg, 'arg')
     } catch (error) {
-      runtime.scheduler.defer(() => this.#refuse(caller, method, error))
+      runtime.scheduler.defer(() => this.#reject(caller, method, error))
       return
     }
-    const pending: Pending = {
+    const pending: PendingCall = {
       number,
       method,
       arg: bytes,
       caller,
       round: 0,
       deferred: false,
-      timer: undefined,
+      cancelTimer: undefined,
     }
-    const ring = (): void => this.#giveUp(pending)
+    const giveUp = (): void => this.#giveUp(pending)
     const { failoverMs } = this.#app
     if (caller?.extendTimeout === undefined)
-      pending.timer = runtime.timers.after(failoverMs, { fire: ring }, false)
-    else caller.extendTimeout(failoverMs, ring, () => this.#pending.delete(number))
+      pending.cancelTimer = after(this.#actor, failoverMs, giveUp)
+    else caller.extendTimeout(failoverMs, giveUp, () => this.#pending.delete(number))
     this.#pending.set(number, pending)
     if (this.#welcomed) this.#send(pending)
   }
 
-  receipt([courier, number, outcome, value]: Receipt): void {
-    if (courier === this.#actor.pid) this.#settle(number, outcome, value)
+  settleFromReceipt([client, number, status, value]: Receipt): void {
+    if (client === this.#actor.pid) this.#settle(number, status, value)
   }
 
-  /** Receipts were missed, so nobody can tell any more what became of the calls that were sent. */
-  lostTrack(): void {
+  /** Some receipts will never be read, so the outcome of every call that was sent is unknown. */
+  lostReceipts(): void {
     for (const pending of this.#pending.values()) if (pending.round > 0) this.#giveUp(pending)
-    this.#greet()
+    this.#connect()
   }
 
   #handle(message: Message): void {
     switch (message.type) {
       case 'welcome':
-        this.#replica.reach(message.index, () => this.#resume(message.round))
+        this.#afterCommit(message.index, () => this.#resume(message.round))
         break
       case 'answer':
-        this.#replica.reach(message.index, () => {
-          const { number, round, outcome, value } = message
+        this.#afterCommit(message.index, () => {
+          const { number, round, outcome: status, value } = message
           if (this.#pending.get(number)?.round !== round) return
-          this.#settle(number, outcome, decodeValue(value, this.#actor.runtime))
+          this.#settle(number, status, decodeValue(value, this.#actor.runtime))
         })
         break
       case 'DOWN':
-        this.#breakOff()
+        this.#reconnectLater()
         break
-      case 'greet':
-        if (message.round === this.#round) this.#greet()
+      case 'reconnect':
+        if (message.round === this.#round) this.#connect()
         break
     }
   }
 
-  #greet(): void {
+  /** Runs `work` once this instance has read that commit, and so every receipt up to it. */
+  #afterCommit(index: number, work: () => void): void {
+    runAs(this.#actor, async () => (await this.#follower.reach(index)) && work())
+  }
+
+  /** Begins a new round with the current leader, if there is one. */
+  #connect(): void {
     const actor = this.#actor
     const round = this.#nextRound()
-    const seat = this.#app.leaders.holder(this.#name)?.pid
-    this.#seat = seat
-    if (seat === undefined) return
-    this.#monitor = actor.monitor(seat)
-    // Not before the log has been read, so that the instance hears what `memberUp` broadcasts.
-    this.#replica.reach(0, () => {
-      const hello: Hello = { type: 'hello', from: actor.pid, round }
-      if (round === this.#round) forceSend(actor, seat, hello)
+    const leader = this.#app.leaders.holder(this.#name)?.pid
+    this.#leader = leader
+    if (leader === undefined) return
+    this.#monitor = actor.monitor(leader)
+    // The hello waits until the log has been listed, or the instance could miss what `memberUp` broadcasts.
+    this.#afterCommit(0, () => {
+      const hello: HelloMessage = { type: 'hello', from: actor.pid, round }
+      if (round === this.#round) forceSend(actor, leader, hello)
     })
   }
 
-  #breakOff(): void {
+  #reconnectLater(): void {
     const round = this.#nextRound()
-    this.#actor.sendAfter(GREET_AGAIN_MS, this.#actor.pid, { type: 'greet', round })
+    this.#actor.sendAfter(RECONNECT_MS, this.#actor.pid, { type: 'reconnect', round })
   }
 
   #nextRound(): number {
@@ -172,6 +191,7 @@ export class Courier {
     return ++this.#round
   }
 
+  /** Sends again every call that has no receipt. A deferred reply was lost with its round. */
   #resume(round: number): void {
     if (round !== this.#round) return
     this.#welcomed = true
@@ -181,60 +201,67 @@ export class Courier {
     }
   }
 
-  #send(pending: Pending): void {
+  #send(pending: PendingCall): void {
     const { number, method, arg, caller } = pending
-    const read = this.#replica.index
-    const call: Call = { type: 'call', from: this.pid, number, method, arg, cast: !caller, read }
+    const read = this.#follower.index
+    const call: CallMessage = {
+      type: 'call',
+      from: this.pid,
+      number,
+      method,
+      arg,
+      cast: !caller,
+      read,
+    }
     try {
-      this.#actor.send(this.#seat as ProcessId, call)
+      this.#actor.send(this.#leader as ProcessId, call)
       pending.round = this.#round
     } catch (error) {
       this.#settle(number, 'rejected', error)
     }
   }
 
-  #settle(number: number, outcome: Outcome, value: unknown): void {
+  #settle(number: number, status: ReplyStatus, value: unknown): void {
     const pending = this.#pending.get(number)
     if (pending === undefined) return
-    if (outcome === 'deferred') {
+    if (status === 'deferred') {
       pending.deferred = true
       return
     }
     this.#pending.delete(number)
-    if (pending.timer !== undefined) this.#actor.runtime.timers.cancel(pending.timer)
-    if (outcome === 'resolved') pending.caller?.resolve(value)
-    else this.#refuse(pending.caller, pending.method, value)
+    pending.cancelTimer?.()
+    if (status === 'resolved') pending.caller?.resolve(value)
+    else this.#reject(pending.caller, pending.method, value)
   }
 
-  #refuse(caller: Caller | undefined, method: string, error: unknown): void {
+  #reject(caller: Caller | undefined, method: string, error: unknown): void {
     const { runtime, pid, label } = this.#instance
     if (caller !== undefined) caller.reject(error)
     else runtime.log.warn({ pid, label, method, err: error }, 'a cast to the leader failed')
   }
 
-  #giveUp(pending: Pending): void {
-    this.#settle(pending.number, 'rejected', this.#verdict(pending))
+  #giveUp(pending: PendingCall): void {
+    this.#settle(pending.number, 'rejected', this.#giveUpError(pending))
   }
 
-  #verdict({ method, round }: Pending): RookeryError {
+  #giveUpError({ method, round }: PendingCall): RookeryError {
     const what = `${quote(method)} of the leader ${quote(this.#name)}`
     if (round > 0) {
       const message = `the call of ${what} was sent but not answered; it may have been applied`
       return new RookeryError('unknownOutcome', message)
     }
-    return new RookeryError('noQuorum', `${what} was not called: ${this.#obstacle()}`)
+    return new RookeryError('noQuorum', `${what} was not called: ${this.#whyNotSent()}`)
   }
 
-  #obstacle(): string {
+  #whyNotSent(): string {
     if (!this.#app.store.hasQuorum()) return 'this node reaches no majority'
-    if (this.#seat === undefined) return 'the cluster has a majority, but no candidate leads'
-    return `the cluster has a majority, but the leader on ${this.#seat.node} has not answered`
+    if (this.#leader === undefined) return 'the cluster has a majority, but no candidate leads'
+    return `the cluster has a majority, but the leader on ${this.#leader.node} has not answered`
   }
 
   #abandon(reason: unknown): void {
     const instance = this.#instance
-    for (const { caller, round, timer } of this.#pending.values()) {
-      if (timer !== undefined) instance.runtime.timers.cancel(timer)
+    for (const { caller, round } of this.#pending.values()) {
       if (round > 0) caller?.reject(exited(instance, reason))
       else
         caller?.reject(new RookeryError('noproc', `${instance.pid} ended before it saw the call`))

@@ -10,37 +10,36 @@ import {
   RookeryError,
 } from '../../api.js'
 import {
-  type Actor,
   actorOf,
   aFunction,
   anObject,
   appContext,
   checkFields,
   contextOf,
+  defineForwardingServer,
   encodeValue,
   expecting,
+  isDraftable,
   oneOf,
   quote,
-  Request,
-  Server,
-  ServerBehaviour,
-  type ServerDefinition,
-  type Startup,
+  type ServerBehaviour,
   someText,
 } from '../../kit/index.js'
-import { isDraftable } from './drafts.js'
-import { CALLBACK, Instance, Step } from './instance.js'
+import { LeaderInstance } from './instance.js'
+import { checkStateSize } from './log/committer.js'
 import { LogKeys } from './log/keys.js'
 import { checkLeaderNotReserved } from './reserved-names.js'
-import { checkStateSize } from './transaction.js'
 import type { AnyLeader, LeaderDefinition, LeaderOptions, LeaderProcess } from './types.js'
 
-const LONGEST_NAME = 1024
+const MAX_NAME_LENGTH = 1024
 
 const aName = expecting(
-  `a string of 1 to ${LONGEST_NAME} characters`,
+  `a string of 1 to ${MAX_NAME_LENGTH} characters`,
   (name) =>
-    typeof name === 'string' && name !== '' && name.length <= LONGEST_NAME && !/\p{Cs}/u.test(name),
+    typeof name === 'string' &&
+    name !== '' &&
+    name.length <= MAX_NAME_LENGTH &&
+    !/\p{Cs}/u.test(name),
 )
 const aState = expecting('a plain object, an array, a Map or a Set', isDraftable)
 
@@ -63,7 +62,7 @@ export function defineLeader<
 export const defineOwnLeader: typeof defineLeader = (leader) =>
   behaviourOf(leader as unknown as AnyLeader, true)
 
-function behaviourOf(leader: AnyLeader, bookkeeping: boolean): LeaderBehaviour {
+function behaviourOf(leader: AnyLeader, bookkeeping: boolean): ServerBehaviour {
   checkFields('a leader', leader, {
     name: aName,
     initial: aState,
@@ -80,7 +79,7 @@ function behaviourOf(leader: AnyLeader, bookkeeping: boolean): LeaderBehaviour {
   aName('name', leader.name)
   aState('initial', leader.initial)
   anObject('leaderHandlers', leader.leaderHandlers)
-  return new LeaderBehaviour(leader, new LogKeys(leader.name, bookkeeping))
+  return serverOf(leader, new LogKeys(leader.name, bookkeeping))
 }
 
 /** The node that leads `name`, as far as this node knows. Never waits. */
@@ -88,73 +87,17 @@ export function leaderOf(ctx: Context, name: string): string | undefined {
   const { leaders } = appContext(contextOf(ctx).runtime)
   someText('name', name)
   const pid = leaders.holder(name)?.pid
-  // A seat whose lease ran out during a pause ends here.
+  // `isLive` ends a local lock holder whose lease ran out during a pause.
   return pid?.actor?.isLive() === false ? undefined : pid?.node
 }
 
-class LeaderBehaviour extends ServerBehaviour {
-  readonly #leaderMethods: ReadonlySet<string>
-
-  constructor(leader: AnyLeader, keys: LogKeys) {
-    super(serverOf(leader, keys) as ServerDefinition<unknown, unknown, unknown>)
-    this.#leaderMethods = new Set(Object.keys(leader.leaderHandlers))
-  }
-
-  override handlerOf(method: string): ReturnType<ServerBehaviour['handlerOf']> {
-    return method === CALLBACK ? runStep : super.handlerOf(method)
-  }
-
-  override launch(actor: Actor, arg: unknown, startup: Startup): void {
-    new LeaderServer(actor, this, this.#leaderMethods).init(arg, startup)
-  }
-}
-
-class LeaderServer extends Server {
-  readonly #leaderMethods: ReadonlySet<string>
-
-  constructor(actor: Actor, behaviour: ServerBehaviour, leaderMethods: ReadonlySet<string>) {
-    super(actor, behaviour)
-    this.#leaderMethods = leaderMethods
-  }
-
-  override userState(): unknown {
-    return (this.state as Instance | undefined)?.replica.state
-  }
-
-  /** Calls for the leader skip the mailbox, and so do not wait for this instance's handlers. */
-  divert(request: Request): boolean {
-    if (!this.#leaderMethods.has(request.method)) return false
-    const { courier } = this.state as Instance
-    this.actor.runtime.tap?.received(this.actor, request.arg)
-    courier.submit(request)
-    return true
-  }
-
-  /** Those that were made before the instance's first turn keep their place before later ones. */
-  override init(arg: unknown, startup: Startup): void {
-    super.init(arg, startup)
-    const { mailbox } = this.actor
-    for (let left = mailbox?.length ?? 0; left > 0; left--) {
-      const entry = mailbox?.shift()
-      if (!(entry instanceof Request && this.divert(entry))) mailbox?.push(entry)
-    }
-  }
-}
-
-function runStep(_instance: unknown, step: unknown): unknown {
-  return step instanceof Step ? step.run() : undefined
-}
-
-function serverOf(
-  leader: AnyLeader,
-  keys: LogKeys,
-): ServerDefinition<Instance, unknown, LeaderOptions | void> {
+function serverOf(leader: AnyLeader, keys: LogKeys): ServerBehaviour {
   const initial = encodeValue(leader.initial, 'initial')
   checkStateSize(initial.length)
-  const handlers: Handlers<Instance> = {}
+  const handlers: Handlers<LeaderInstance> = {}
   for (const [method, handler] of Object.entries(leader.handlers ?? {})) {
     aFunction(`handlers.${method}`, handler)
-    handlers[method] = ({ replica }, arg, self) => handler(replica.state, arg, self)
+    handlers[method] = ({ follower }, arg, self) => handler(follower.state, arg, self)
   }
   for (const [method, handler] of Object.entries(leader.leaderHandlers)) {
     aFunction(`leaderHandlers.${method}`, handler)
@@ -162,18 +105,20 @@ function serverOf(
       const message = `${quote(method)} is in both handlers and leaderHandlers; keep one`
       throw new RookeryError('badArgument', message)
     }
-    // A user's call is diverted, so what comes here has come back through the leader's seat.
-    handlers[method] = runStep
   }
-  return {
+  return defineForwardingServer<LeaderInstance, LeaderOptions | void>({
     name: leader.name,
     init(options = {}, self: Process) {
       checkFields("a leader's options", options, { role: oneOf('candidate', 'worker') })
       const candidate = (options as LeaderOptions).role !== 'worker'
-      return new Instance(actorOf(self), leader, keys, initial, candidate)
+      return new LeaderInstance(actorOf(self), leader, keys, initial, candidate)
     },
     handlers,
-    info: (instance, message) => instance.inform(message),
+    info: (instance, message) => instance.handleInfo(message),
     terminate: (instance) => instance.terminate(),
-  }
+    // Calls for the leader skip the mailbox, and so do not wait for this instance's handlers.
+    forwardedMethods: new Set(Object.keys(leader.leaderHandlers)),
+    forward: ({ session }, request) => session.submit(request),
+    userState: ({ follower }) => follower.state,
+  })
 }

@@ -1,22 +1,26 @@
-// One running instance of a leader: a server with a copy of the state, a courier for its calls,
-// and, if it is a candidate, one term after another. All of the user's functions run as the
-// server's handlers, so no two overlap, and `surrendered` comes before the next `elected`.
+// One running instance of a leader: a server with a copy of the state, a client session for its calls,
+// and, if it is a candidate, one term after another. All of the user's functions run as the server's
+// handlers, so no two overlap, and `surrendered` comes before the next `elected`.
 
 import { inspect } from 'node:util'
 import { RookeryError } from '../../api.js'
-import { type Actor, appContext, quote, Request, Reserve, type Runtime } from '../../kit/index.js'
-import { Courier } from './client-session.js'
+import {
+  type Actor,
+  appContext,
+  enqueueTask,
+  quote,
+  Reserve,
+  type Runtime,
+} from '../../kit/index.js'
+import { ClientSession } from './client-session.js'
 import { KEPT_BROADCAST_BYTES } from './log/compaction.js'
-import { Replica } from './log/follower.js'
+import { LogFollower } from './log/follower.js'
 import type { LogKeys } from './log/keys.js'
 import { bytesOfCopies } from './state-budget.js'
-import { type Candidate, Term } from './term.js'
+import { LeaderTerm } from './term.js'
 import type { AnyLeader } from './types.js'
 
-/** The method of the steps that are no call of a leader handler. */
-export const CALLBACK = '(callback)'
-
-/** An instance's processes and watch, and its leader's entries in the store. */
+/** The memory of an instance's processes and watch, and of its leader's entries in the store. */
 const INSTANCE_BYTES = 16 * 1024
 
 class InstanceReserve extends Reserve {
@@ -25,23 +29,14 @@ class InstanceReserve extends Reserve {
   }
 }
 
-/** The instance's own work. It is queued as a cast, which a handler's `receive` passes over. */
-export class Step {
-  readonly run: () => unknown
-
-  constructor(run: () => unknown) {
-    this.run = run
-  }
-}
-
-export class Instance implements Candidate {
+export class LeaderInstance {
   readonly actor: Actor
   readonly definition: AnyLeader
   readonly keys: LogKeys
-  readonly replica: Replica
-  readonly courier: Courier
-  /** The term that it stands for or serves, and before it those that have yet to be surrendered. */
-  readonly #terms: Term[] = []
+  readonly follower: LogFollower
+  readonly session: ClientSession
+  /** Oldest first: ended terms whose `surrendered` has yet to run, then the current or awaited one. */
+  readonly #terms: LeaderTerm[] = []
   #stopping = false
 
   constructor(
@@ -59,11 +54,11 @@ export class Instance implements Candidate {
       actor.runtime.demand(InstanceReserve).admit(actor, definition.name, bytes)
     }
     const { fromLeader } = definition
-    this.replica = new Replica(actor, this.keys, initial, {
+    this.follower = new LogFollower(actor, this.keys, initial, {
       broadcast: (state, message) => {
         if (fromLeader === undefined) return
-        this.enqueue(() => {
-          this.replica.undoChangesInPlace()
+        enqueueTask(actor, () => {
+          this.follower.undoChangesInPlace()
           return fromLeader(state, message, actor.self)
         })
       },
@@ -72,29 +67,24 @@ export class Instance implements Candidate {
         const message = `this instance of ${quote(definition.name)} fell more than ${KEPT_BROADCAST_BYTES} bytes of broadcasts behind, and would miss some; start it again`
         throw new RookeryError('overloaded', message)
       },
-      receipt: (receipt) => this.courier.receipt(receipt),
-      courier: () => this.courier.pid,
-      lostTrack: () => this.courier.lostTrack(),
+      receipt: (receipt) => this.session.settleFromReceipt(receipt),
+      client: () => this.session.pid,
+      lostReceipts: () => this.session.lostReceipts(),
     })
-    this.courier = new Courier(actor, definition.name, this.replica)
-    if (candidate) this.#stand()
+    this.session = new ClientSession(actor, definition.name, this.follower)
+    if (candidate) this.#campaign()
   }
 
-  enqueue(step: () => unknown, method: string = CALLBACK): void {
-    if (this.actor.ending === undefined)
-      this.actor.enqueue(new Request(method, new Step(step), undefined))
-  }
-
-  inform(message: unknown): unknown {
+  handleInfo(message: unknown): unknown {
     const { leaderInfo, info } = this.definition
     const term = this.#terms[0]
     if (leaderInfo !== undefined && term?.leading) {
-      return term.change((draft, self) => leaderInfo(draft, message, self))
+      return term.run((draft, self) => leaderInfo(draft, message, self))
     }
-    return info?.(this.replica.state, message, this.actor.self)
+    return info?.(this.follower.state, message, this.actor.self)
   }
 
-  /** The seat ends with the process, so the successor is elected after `surrendered` has run. */
+  /** The lock is released only when the process ends, so `surrendered` runs before the next election. */
   async terminate(): Promise<void> {
     this.#stopping = true
     await this.#terms[0]?.drain()
@@ -102,17 +92,17 @@ export class Instance implements Candidate {
   }
 
   [inspect.custom](): object {
-    return this.replica.state
+    return this.follower.state
   }
 
-  #stand(): void {
-    const term = new Term(this)
+  #campaign(): void {
+    const term = new LeaderTerm(this)
     this.#terms.push(term)
-    term.seat.observe({
+    term.holder.observe({
       down: () => {
         if (this.#stopping || this.actor.ending !== undefined) return
-        this.enqueue(() => this.#terms.shift()?.surrender())
-        this.#stand()
+        enqueueTask(this.actor, () => this.#terms.shift()?.surrender())
+        this.#campaign()
       },
     })
   }

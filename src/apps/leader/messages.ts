@@ -1,44 +1,41 @@
-// What an instance's courier and the leader's seat say to each other. A round is one unbroken
-// conversation: it begins with 'hello', and ends with the term or the connection.
+// The messages between an instance's client session and the leader's lock holder. A round is one
+// unbroken exchange: it begins with 'hello', and ends with the term or the connection.
 
 import type { Signal } from '../../api.js'
-import type { ProcessId } from '../../kit/index.js'
+import type { ProcessId, ReplyStatus } from '../../kit/index.js'
 
-/** 'deferred': the call was applied, and its answer comes later from the leader itself. */
-export type Outcome = 'resolved' | 'rejected' | 'deferred'
-
-export interface Hello {
+export interface HelloMessage {
   readonly type: 'hello'
   readonly from: ProcessId
   readonly round: number
 }
 
-export interface Call {
+export interface CallMessage {
   readonly type: 'call'
   readonly from: ProcessId
   readonly number: number
   readonly method: string
   readonly arg: Uint8Array
   readonly cast: boolean
-  /** The last commit that the courier's instance has read. */
+  /** The last commit that the sender's instance has read. */
   readonly read: number
 }
 
-/** Whatever was sent in earlier rounds is in the log up to `index`, or will never be. */
-export interface Welcome {
+/** Every call of the session's earlier rounds is in the log up to `index`, or will never be. */
+export interface WelcomeMessage {
   readonly type: 'welcome'
   readonly round: number
   readonly index: number
 }
 
-/** For a call that left no record in the log, or was deferred. It saw the log up to `index`. */
-export interface Answer {
+/** The reply to a call that has no receipt, or was deferred. It rests on the log up to `index`. */
+export interface AnswerMessage {
   readonly type: 'answer'
   readonly round: number
   readonly index: number
   readonly number: number
-  readonly outcome: Outcome
+  readonly outcome: ReplyStatus
   readonly value: Uint8Array
 }
 
-export type Down = Extract<Signal, { type: 'DOWN' }>
+export type DownMessage = Extract<Signal, { type: 'DOWN' }>

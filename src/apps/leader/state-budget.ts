@@ -2,9 +2,16 @@
 // a change is first taken to add all that its patches hold, and the state is measured only when
 // that estimate is not good enough.
 
-import { type Actor, appContext, type Budget, heapBytesOf } from '../../kit/index.js'
-import type { Patch } from './drafts.js'
-import type { Journal } from './log/writer.js'
+import {
+  type Actor,
+  after,
+  appContext,
+  type Budget,
+  coalesce,
+  heapBytesOf,
+  type Patch,
+} from '../../kit/index.js'
+import type { LogWriter } from './log/writer.js'
 
 const MEASURE_AFTER_MS = 1000
 /** Beyond the size of the state, how much may be charged for patches before it is measured. */
@@ -16,13 +23,16 @@ export function bytesOfCopies(value: unknown): number {
 }
 
 /** Charges one instance's copy of the state, until the instance ends. */
-export class StateAccount {
+export class StateCharge {
   readonly #instance: Actor
   readonly #budget: Budget
   readonly #copy: { readonly state: object }
   #charged = 0
   #measured = 0
-  #measurePending = false
+  readonly #measureLater = coalesce(
+    (task) => after(this.#instance, MEASURE_AFTER_MS, task),
+    () => this.measure(),
+  )
 
   constructor(instance: Actor, copy: { readonly state: object }) {
     this.#instance = instance
@@ -33,59 +43,53 @@ export class StateAccount {
 
   measure(): void {
     this.#measured = bytesOfCopies(this.#copy.state)
-    this.#chargeUpTo(this.#measured)
+    this.#setCharge(this.#measured)
   }
 
-  /** The copy has taken these patches. */
-  patched(patches: readonly Patch[]): void {
+  /** Call it once the patches are applied to the copy. */
+  notePatches(patches: readonly Patch[]): void {
     if (patches.length === 0) return
     const estimate = this.#charged + bytesOfCopies(patches)
     if (estimate > 2 * this.#measured + UNMEASURED_BYTES) this.measure()
-    else this.#chargeUpTo(estimate)
-    if (this.#measurePending) return
-    this.#measurePending = true
-    const ring = (): void => {
-      this.#measurePending = false
-      this.measure()
-    }
-    this.#instance.runtime.timers.after(MEASURE_AFTER_MS, { fire: ring }, false)
+    else this.#setCharge(estimate)
+    this.#measureLater()
   }
 
-  #chargeUpTo(bytes: number): void {
+  #setCharge(bytes: number): void {
     if (this.#instance.ending !== undefined) return
     this.#budget.charge(bytes - this.#charged)
     this.#charged = bytes
   }
 }
 
-/** Admits the changes of one term, and counts their growth as under way until it is committed. */
+/** Admits the changes of one term, and counts their growth as pending until it is committed. */
 export class StateAdmission {
   readonly #budget: Budget
-  readonly #journal: Journal
+  readonly #writer: LogWriter
   readonly #sizes = new WeakMap<object, number>()
   #pending = 0
 
-  constructor(seat: Actor, journal: Journal) {
-    this.#budget = appContext(seat.runtime).budget
-    this.#journal = journal
-    seat.addExitHook({ onExit: () => this.#addPending(-this.#pending) })
+  constructor(holder: Actor, writer: LogWriter) {
+    this.#budget = appContext(holder.runtime).budget
+    this.#writer = writer
+    holder.addExitHook({ onExit: () => this.#addPending(-this.#pending) })
   }
 
-  /** Throws 'overloaded' if `after` is larger than `before` by more than fits. Returns the growth. */
-  admit(before: object, after: object, patches: readonly Patch[]): number {
+  /** Throws 'overloaded' if the state grows by more than the budget has room for. Returns the growth. */
+  admit(previous: object, next: object, patches: readonly Patch[]): number {
     if (patches.length === 0) return 0
-    const most = bytesOfCopies(patches)
-    if (this.#budget.fits(most)) return most
-    const growth = this.#sizeOf(after) - this.#sizeOf(before)
+    const estimate = bytesOfCopies(patches)
+    if (this.#budget.fits(estimate)) return estimate
+    const growth = this.#sizeOf(next) - this.#sizeOf(previous)
     this.#budget.admit(growth)
     return growth
   }
 
-  /** For a change that has just been appended to the journal. */
+  /** For a change that has just been appended to the log. */
   appended(growth: number): void {
     if (growth <= 0) return
     this.#addPending(growth)
-    this.#journal.whenCommitted(() => this.#addPending(-growth))
+    this.#writer.whenCommitted(() => this.#addPending(-growth))
   }
 
   #addPending(bytes: number): void {

@@ -1,131 +1,162 @@
-// One term of one candidate. Its seat is a process that waits for the leadership as a standby waits
-// for a name, then holds it under the node's lease, and is where couriers send their calls. The
-// term is over when the seat ends, for whatever reason.
+// One term of one candidate. Its lock holder is a process that waits for the leader's lock as a standby,
+// holds it under the node's lease, and receives the calls of all client sessions. The term is over
+// when that process ends, for whatever reason.
 
 import { fail, type Monitor, RookeryError } from '../../api.js'
 import {
   type Actor,
   appContext,
+  type ClientCall,
+  CommittedHandler,
   createLinkedChild,
+  type DraftHandler,
   deadlineIn,
   decodeValue,
+  enqueueTask,
   forceSend,
   ignore,
+  Lock,
   listWithRetry,
   NO_PAYLOAD,
   noQuorum,
   type ProcessId,
   quote,
+  stopped,
   within,
 } from '../../kit/index.js'
-import type { Replica } from './log/follower.js'
+import { LogCommitter } from './log/committer.js'
+import type { LogFollower } from './log/follower.js'
 import type { LogKeys } from './log/keys.js'
-import { Journal } from './log/writer.js'
-import type { Call, Down, Hello, Welcome } from './messages.js'
-import { Changes, type Work } from './transaction.js'
-import type { AnyLeader } from './types.js'
+import { LogWriter } from './log/writer.js'
+import type {
+  AnswerMessage,
+  CallMessage,
+  DownMessage,
+  HelloMessage,
+  WelcomeMessage,
+} from './messages.js'
+import type { AnyLeader, LeaderProcess } from './types.js'
 
-/** How long a member of the last term has to greet the new leader, if its node is connected. */
-const ROLL_CALL_MS = 1000
+/** How long a member of the last term has to say hello to the new leader, if its node is connected. */
+const MEMBER_GRACE_MS = 1000
 /** How long a leader that stops waits for its last commits. */
-const HANDOVER_MS = 1000
+const DRAIN_MS = 1000
 
-export interface Candidate {
+interface Candidate {
   readonly actor: Actor
   readonly definition: AnyLeader
   readonly keys: LogKeys
-  readonly replica: Replica
-  /** Runs `step` as one of the instance's handlers, in its turn. */
-  enqueue(step: () => unknown, method?: string): void
+  readonly follower: LogFollower
 }
 
-type Message = Hello | Call | Down | { readonly type: 'rollCall' }
+type Message = HelloMessage | CallMessage | DownMessage | { readonly type: 'graceOver' }
 
-export class Term {
-  readonly seat: Actor
+export class LeaderTerm {
+  readonly holder: Actor
   readonly #candidate: Candidate
-  readonly #couriers = new Map<ProcessId, { readonly round: number; readonly monitor: Monitor }>()
-  #journal: Journal | undefined = undefined
-  /** From `elected` until `surrendered`. */
-  #changes: Changes | undefined = undefined
+  readonly #sessions = new Map<ProcessId, { readonly round: number; readonly monitor: Monitor }>()
+  /** Set just before `elected` runs. */
+  #committer!: LogCommitter
+  /** Present from `elected` until `surrendered`. */
+  #handler: CommittedHandler<LeaderProcess> | undefined = undefined
 
   constructor(candidate: Candidate) {
     this.#candidate = candidate
-    this.seat = createLinkedChild(candidate.actor, 'seat')
-    this.seat.begin(() => this.#serve())
+    this.holder = createLinkedChild(candidate.actor, 'lock holder')
+    this.holder.begin(() => this.#serve())
   }
 
   get leading(): boolean {
-    return this.#changes?.tenure.isLive() ?? false
+    return this.#handler?.scope.isLive() ?? false
   }
 
-  /** For the instance's handlers, while it is `leading`. */
-  change(work: Work): unknown {
-    return this.#changes?.run(work, this.#budgeted)
+  /** Runs a user's handler on a draft. Call it from a handler of the instance, while `leading`. */
+  run(handler: DraftHandler<LeaderProcess>, call?: ClientCall): unknown {
+    this.#committer.budgeted = !this.#candidate.keys.bookkeeping
+    return this.#handler?.run(handler, call)
   }
 
   /** Runs `surrendered`, if `elected` has run. */
   surrender(): unknown {
-    const { actor, definition, replica } = this.#candidate
-    if (this.#changes === undefined) return undefined
-    this.#changes.tenure.close('shutdown')
-    this.#changes = undefined
+    const { actor, definition, follower } = this.#candidate
+    if (this.#handler === undefined) return undefined
+    this.#handler.scope.close('shutdown')
+    this.#handler = undefined
     actor.runtime.log.info({ leader: definition.name }, 'no longer leading')
-    return definition.surrendered?.(replica.state, actor.self)
+    return definition.surrendered?.(follower.state, actor.self)
   }
 
-  /** Resolves once what the handlers have done is committed and answered, or cannot be. */
+  /** Resolves once what the handlers have done is committed and answered, or after DRAIN_MS. */
   async drain(): Promise<void> {
     if (!this.leading) return
-    const { runtime } = this.seat
-    const drained = new Promise<void>((resolve) => {
-      this.#journal?.whenCommitted((index) => this.#candidate.replica.reach(index, resolve))
-    })
-    await within(runtime, deadlineIn(runtime, HANDOVER_MS), drained, noQuorum).catch(ignore)
+    const { runtime } = this.holder
+    const committed = new Promise<number>((resolve) => this.#committer.whenCommitted(resolve))
+    const answered = committed.then((index) => this.#candidate.follower.reach(index))
+    await within(runtime, deadlineIn(runtime, DRAIN_MS), answered, noQuorum).catch(ignore)
   }
 
   async #serve(): Promise<void> {
-    const { seat } = this
-    const { runtime } = seat
-    const { definition, keys, replica } = this.#candidate
+    const { holder } = this
+    const { runtime } = holder
+    const { actor, definition, keys, follower } = this.#candidate
     const { leaders, store } = appContext(runtime)
-    await leaders.standby(seat, definition.name, NO_PAYLOAD)
-    const fence = leaders.fence(seat, definition.name)
-    const listing = await listWithRetry(runtime, store, keys.prefix, () => seat.isLive())
-    if (!listing || fence === undefined) return
-    const journal = new Journal(seat, keys, replica, fence, keys.read(listing))
-    await new Promise<void>((reached) => replica.reach(journal.index, reached))
+    await leaders.standby(holder, definition.name, NO_PAYLOAD)
+    const lock = Lock.heldBy(holder, leaders, definition.name)
+    const listing = await listWithRetry(runtime, store, keys.prefix, () => holder.isLive())
+    if (listing === undefined || lock === undefined) return
+    const writer = new LogWriter(lock, keys, follower, keys.read(listing))
+    if (!(await follower.reach(writer.index))) return
     await new Promise<void>((begun) => {
-      this.#candidate.enqueue(() => {
+      enqueueTask(actor, () => {
         begun()
-        return seat.isLive() && this.#begin(journal, fence.revision)
+        return holder.isLive() && this.#begin(writer, lock.token)
       })
     })
-    for (;;) this.#handle((await seat.receive()) as Message)
+    for (;;) this.#handle((await holder.receive()) as Message)
   }
 
-  #begin(journal: Journal, token: bigint): unknown {
-    const { seat } = this
-    const { actor, definition, replica } = this.#candidate
-    const { name } = actor.runtime.origin
-    const changes = new Changes(actor, seat, token, journal, replica)
-    this.#journal = journal
-    this.#changes = changes
-    if (this.#tracksMembers && !changes.members.includes(name)) {
-      changes.members = [...changes.members, name]
+  #begin(writer: LogWriter, token: bigint): unknown {
+    const { holder } = this
+    const { actor, definition, follower } = this.#candidate
+    const committer = new LogCommitter(holder, writer, follower.members)
+    const controller = new AbortController()
+    const term = {
+      token,
+      get signal() {
+        // Reading the holder's signal ends a term whose lease ran out during a pause. It also has
+        // the holder ended as soon as the lease is lost, and not at its next action.
+        void holder.signal
+        return controller.signal
+      },
+    }
+    this.#committer = committer
+    this.#handler = new CommittedHandler({
+      kind: 'Leader',
+      process: actor,
+      lifetime: holder,
+      state: follower.state,
+      committer,
+      extendSelf: (self) =>
+        Object.assign(self, { term, broadcast: self.addEvent }) as unknown as LeaderProcess,
+    })
+    this.#handler.scope.addExitHook({ onExit: (reason) => controller.abort(stopped(reason)) })
+    const { name } = actor.node
+    if (this.#tracksMembers && !committer.members.includes(name)) {
+      committer.members = [...committer.members, name]
     }
     const connected = appContext(actor.runtime).peers.list()
-    for (const node of changes.members) {
-      if (!connected.some((peer) => peer.name === node)) this.#reviewMember(node)
+    for (const node of committer.members) {
+      if (!connected.some((peer) => peer.name === node)) this.#updateMember(node)
     }
-    seat.sendAfter(ROLL_CALL_MS, seat.pid, { type: 'rollCall' })
+    holder.sendAfter(MEMBER_GRACE_MS, holder.pid, { type: 'graceOver' })
     actor.runtime.log.info({ leader: definition.name, token: String(token) }, 'elected')
-    return changes.run((draft, self) => definition.elected?.(draft, self), false)
+    return this.#runCallback((draft, self) => definition.elected?.(draft, self))
   }
 
-  /** The memory budget refuses nothing to Rookery's own leaders, whose states are small. */
-  get #budgeted(): boolean {
-    return !this.#candidate.keys.bookkeeping
+  /** For `elected`, `memberUp` and `memberDown`, whose changes the memory budget never refuses. */
+  #runCallback(callback: DraftHandler<LeaderProcess>): unknown {
+    this.#committer.budgeted = false
+    return this.#handler?.run(callback)
   }
 
   get #tracksMembers(): boolean {
@@ -142,57 +173,68 @@ export class Term {
         this.#accept(message)
         break
       case 'DOWN':
-        this.#couriers.delete(message.pid as ProcessId)
-        this.#reviewMember((message.pid as ProcessId).node)
+        this.#sessions.delete(message.pid as ProcessId)
+        this.#updateMember((message.pid as ProcessId).node)
         break
-      case 'rollCall':
-        for (const node of this.#changes?.members ?? []) this.#reviewMember(node)
+      case 'graceOver':
+        for (const node of this.#committer.members) this.#updateMember(node)
         break
     }
   }
 
-  #step(step: (changes: Changes) => unknown, method?: string): void {
-    this.#candidate.enqueue(() => this.leading && step(this.#changes as Changes), method)
+  /** Queues `task` behind the instance's other handlers. It is skipped if the term has ended by then. */
+  #enqueue(task: () => unknown, method?: string): void {
+    enqueueTask(this.#candidate.actor, () => this.leading && task(), method)
   }
 
-  /** Behind the calls of the courier's earlier rounds, so that the index covers them. */
-  #welcome({ from, round }: Hello): void {
-    const { seat } = this
-    const earlier = this.#couriers.get(from)
-    if (earlier !== undefined) seat.demonitor(earlier.monitor)
-    this.#couriers.set(from, { round, monitor: seat.monitor(from) })
-    this.#reviewMember(from.node)
+  /** The welcome is queued behind the calls of the session's earlier rounds, so its index covers them. */
+  #welcome({ from, round }: HelloMessage): void {
+    const { holder } = this
+    const earlier = this.#sessions.get(from)
+    if (earlier !== undefined) holder.demonitor(earlier.monitor)
+    this.#sessions.set(from, { round, monitor: holder.monitor(from) })
+    this.#updateMember(from.node)
     const welcome = (index: number): void =>
-      forceSend(seat, from, { type: 'welcome', round, index } satisfies Welcome)
-    this.#step(() => this.#journal?.whenCommitted(welcome))
+      forceSend(holder, from, { type: 'welcome', round, index } satisfies WelcomeMessage)
+    this.#enqueue(() => this.#committer.whenCommitted(welcome))
   }
 
-  #accept({ from, number, method, arg, cast, read }: Call): void {
+  #accept({ from, number, method, arg, cast, read }: CallMessage): void {
+    const { holder } = this
     const { leaderHandlers, name } = this.#candidate.definition
-    // Without a greeting on this connection, calls before this one may have been lost.
-    const round = this.#couriers.get(from)?.round
+    // Without a hello on this connection, calls before this one may have been lost.
+    const round = this.#sessions.get(from)?.round
     if (round === undefined) return
     const handler = Object.hasOwn(leaderHandlers, method) ? leaderHandlers[method] : undefined
-    const work: Work = (draft, self) => {
-      if (handler !== undefined) return handler(draft, decodeValue(arg, this.seat.runtime), self)
+    const handleCall: DraftHandler<LeaderProcess> = (draft, self) => {
+      if (handler !== undefined) return handler(draft, decodeValue(arg, holder.runtime), self)
       const message = `the leader ${quote(name)} on ${self.node.name} has no ${quote(method)}`
       return fail(new RookeryError('badArgument', message))
     }
-    const asker = { courier: from, round, number, cast, read }
-    this.#step((changes) => changes.run(work, this.#budgeted, asker), handler && method)
+    const reply: ClientCall['reply'] = (index, outcome, value) => {
+      const answer: AnswerMessage = { type: 'answer', round, index, number, outcome, value }
+      forceSend(holder, from, answer)
+    }
+    const call = { client: from, number, cast, read, reply }
+    this.#enqueue(() => this.run(handleCall, call), handler && method)
   }
 
-  /** Members are recorded with the state, so that it hears of each change once, in any term. */
-  #reviewMember(node: string): void {
+  /**
+   * Runs `memberUp` or `memberDown` if the node's sessions disagree with the recorded members. Those
+   * are committed with the state, so each change is reported once, even across terms.
+   */
+  #updateMember(node: string): void {
     const { definition, actor } = this.#candidate
-    if (!this.#tracksMembers || node === actor.runtime.origin.name) return
-    const present = [...this.#couriers.keys()].some((courier) => courier.node === node)
-    this.#step((changes) => {
-      const { members } = changes
+    if (!this.#tracksMembers || node === actor.node.name) return
+    const present = [...this.#sessions.keys()].some((session) => session.node === node)
+    this.#enqueue(() => {
+      const { members } = this.#committer
       if (present === members.includes(node)) return undefined
-      changes.members = present ? [...members, node] : members.filter((other) => other !== node)
+      this.#committer.members = present
+        ? [...members, node]
+        : members.filter((other) => other !== node)
       const callback = present ? definition.memberUp : definition.memberDown
-      return changes.run((draft, self) => callback?.(draft, node, self), false)
+      return this.#runCallback((draft, self) => callback?.(draft, node, self))
     })
   }
 }

@@ -32,7 +32,7 @@ export interface LeaderOptions {
   role?: 'candidate' | 'worker'
 }
 
-export type Handler<P> = (state: object, arg: unknown, self: P) => unknown
+type Handler<P> = (state: object, arg: unknown, self: P) => unknown
 
 export type AnyLeader = LeaderDefinition<
   object,

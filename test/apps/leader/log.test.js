@@ -56,7 +56,7 @@ test(
 )
 
 test(
-  'an instance that is too far behind to hear every broadcast ends, and hears none out of turn',
+  'an instance that is too far behind to hear every broadcast ends, and hears none out of order',
   overSeeds(1, async (sim) => {
     const { ended, heard } = await awayDuring(sim, 30, 'x'.repeat(500_000))
     const { reason } = await ended
@@ -139,10 +139,11 @@ test(
 )
 
 for (const [part, spoil] of Object.entries({
-  journal: (node) => divertCommits(node, (send) => send({ when: [{ key: '-', revision: 1n }] })),
-  courier: (node) =>
+  'log writer': (node) =>
+    divertCommits(node, (send) => send({ when: [{ key: '-', revision: 1n }] })),
+  'client session': (node) =>
     node.exit(
-      [...node.runtime.actors.items()].find(({ label }) => label === 'list courier').pid,
+      [...node.runtime.actors.items()].find(({ label }) => label === 'list client session').pid,
       'kill',
     ),
 })) {
@@ -160,7 +161,7 @@ for (const [part, spoil] of Object.entries({
 }
 
 test(
-  'a new copy applies the log over many turns, and each state on the way is a committed one',
+  'a new copy applies the log over many ticks, and each state on the way is a committed one',
   overSeeds(1, async (sim) => {
     const [first, second] = await sim.cluster(2)
     const List = listLeader()

@@ -1,82 +1,86 @@
-// An instance's copy of the committed state. It follows the log in the store, on the leader too.
+// An instance's copy of the committed state. It follows the log in the store with a list-watch, on the
+// leader too, and reports each commit's broadcasts and receipts once and in order.
 
 import {
   type Actor,
   appContext,
+  applyPatches,
   type Change,
+  Condition,
   decodeValue,
+  frozen,
+  keepReceipt,
   type Listing,
   type ListWatcher,
   listWatch,
-  type ProcessId,
-  type Steps,
-} from '../../../kit/index.js'
-import {
-  keepReceipt,
+  NO_DEADLINE,
   noReceipts,
+  type ProcessId,
   type Receipt,
-  type Receipts,
+  type ReceiptTable,
   receiptsAfter,
+  StateGuards,
+  type Steps,
   trimReceipts,
-} from '../dedup-table.js'
-import { applyPatches, frozen } from '../drafts.js'
-import { BlindSpots } from '../immer-guards.js'
-import { StateAccount } from '../state-budget.js'
+} from '../../../kit/index.js'
+import { StateCharge } from '../state-budget.js'
 import {
   hasBroadcasts,
+  type LeaderSnapshot,
   type LogKeys,
   type LogRecord,
-  type Snapshot,
   type StoredCommit,
 } from './keys.js'
 
-export interface ReplicaEvents {
+interface FollowerEvents {
   broadcast(state: object, message: unknown): void
-  /** It has fallen so far behind that some broadcasts have left the log. */
+  /** The follower has fallen so far behind that broadcasts it has not read are gone from the log. */
   missedBroadcasts(): void
   receipt(receipt: Receipt): void
-  /** The courier whose receipts are wanted. */
-  courier(): ProcessId
-  /** Some of its receipts will never be read. */
-  lostTrack(): void
+  /** The client session whose receipts are wanted from a snapshot. */
+  client(): ProcessId
+  /** Some receipts of that session will never be read. */
+  lostReceipts(): void
 }
 
-interface Foreseen {
+interface OwnCommit {
   readonly value: Uint8Array
   readonly records: readonly LogRecord[]
   readonly state: object | undefined
 }
 
-export class Replica implements ListWatcher, Snapshot {
+export class LogFollower implements ListWatcher, LeaderSnapshot {
   members: readonly string[] = []
-  receipts: Receipts = noReceipts()
-  /** Of the last commit in `state`. */
+  receipts: ReceiptTable = noReceipts()
+  /** The index of the last commit in `state`. */
   index = 0
   readonly #instance: Actor
   readonly #keys: LogKeys
   readonly #initial: Uint8Array
   #state: object
-  #blindSpots: BlindSpots
-  readonly #events: ReplicaEvents
-  readonly #account: StateAccount
-  #waiting: { readonly index: number; readonly reached: () => void }[] = []
-  /** Whether the log of the node's present cluster has been read. */
+  #guards: StateGuards
+  readonly #events: FollowerEvents
+  readonly #charge: StateCharge
+  readonly #advanced = new Condition()
+  /** How often the list-watch has started over with an unrelated log. */
+  #resets = 0
+  /** Whether the log has been listed since the last reset. */
   #listed = false
   /**
-   * The commits that this instance's own term is writing, with the states that they lead to. Such a
-   * state builds on the commit before it, so it is void once another commit takes that one's place.
+   * The commits that this instance's own term is writing, by index, which saves decoding and applying
+   * them. Each builds on the one before it, so it is void once another commit takes that one's index.
    */
-  readonly #foreseen = new Map<number, Foreseen>()
+  readonly #expected = new Map<number, OwnCommit>()
 
-  constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: ReplicaEvents) {
+  constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: FollowerEvents) {
     const { runtime } = instance
     this.#instance = instance
     this.#keys = keys
     this.#initial = initial
     this.#events = events
     this.#state = frozen(this.#decode<object>(initial))
-    this.#blindSpots = new BlindSpots(this.#state)
-    this.#account = new StateAccount(instance, this)
+    this.#guards = new StateGuards(this.#state)
+    this.#charge = new StateCharge(instance, this)
     instance.addExitHook({
       onExit: listWatch(runtime, appContext(runtime).store, keys.prefix, this),
     })
@@ -89,31 +93,33 @@ export class Replica implements ListWatcher, Snapshot {
   }
 
   undoChangesInPlace(): void {
-    this.#blindSpots.restore()
+    this.#guards.restore()
   }
 
-  /** Calls `reached` once the state has that commit, after the commit's events. */
-  reach(index: number, reached: () => void): void {
-    if (this.#listed && index <= this.index) reached()
-    else this.#waiting.push({ index, reached })
+  /** Resolves once that commit is applied and its events are out, or with false after a reset. */
+  async reach(index: number): Promise<boolean> {
+    const resets = this.#resets
+    const done = (): boolean => resets !== this.#resets || (this.#listed && index <= this.index)
+    await this.#advanced.until(this.#instance.runtime, undefined, done, NO_DEADLINE)
+    return resets === this.#resets
   }
 
-  foresee(index: number, commit: Foreseen): void {
-    this.#foreseen.set(index, commit)
-    this.#foreseen.delete(index + 1)
+  expect(index: number, commit: OwnCommit): void {
+    this.#expected.set(index, commit)
+    this.#expected.delete(index + 1)
   }
 
   *listed(listing: Listing): Steps {
     const steps = this.#load(listing)
     for (let done = false; !done && this.#instance.ending === undefined; yield) {
-      this.#guarded(() => {
+      this.#advance(() => {
         done = steps.next().done === true
       })
     }
   }
 
   changed(_revision: bigint, changes: readonly Change[]): void {
-    this.#guarded(() => {
+    this.#advance(() => {
       for (const change of changes) {
         if (change.type !== 'put') continue
         const commit = this.#keys.readCommit(change.entry)
@@ -125,18 +131,16 @@ export class Replica implements ListWatcher, Snapshot {
 
   reset(): void {
     this.#listed = false
-    this.#waiting = []
-    this.#foreseen.clear()
-    this.#guarded(() => this.#events.lostTrack())
+    this.#resets++
+    this.#expected.clear()
+    this.#advance(() => this.#events.lostReceipts())
   }
 
-  /** A log that cannot be read ends this instance, and not the store. */
-  #guarded(read: () => void): void {
+  /** Runs `read`, then wakes the waiters. An unreadable log crashes this instance, not the list-watch. */
+  #advance(read: () => void): void {
     try {
       read()
-      const waiting = this.#waiting
-      this.#waiting = []
-      for (const { index, reached } of waiting) this.reach(index, reached)
+      this.#advanced.notify()
     } catch (error) {
       this.#instance.crash(error)
     }
@@ -145,24 +149,29 @@ export class Replica implements ListWatcher, Snapshot {
   /** Applies one commit a step, since each may copy most of the state. */
   *#load(listing: Listing): Steps {
     const { snapshot, commits } = this.#keys.read(listing)
-    const news = this.#listed
-    const read = news ? this.index : 0
+    // Commits in the first listing are history: they raise no events.
+    const raiseEvents = this.#listed
+    const read = raiseEvents ? this.index : 0
     let complete = true
     if (snapshot.index > read) {
-      const skipped = commits.filter(({ index }) => news && index > read && index <= snapshot.index)
+      const skipped = commits.filter(
+        ({ index }) => raiseEvents && index > read && index <= snapshot.index,
+      )
       const broadcasts = yield* this.#broadcastsIn(skipped)
       yield* this.#restore(this.#decode(snapshot.content), snapshot.index)
-      if (news) complete = this.#tellOfSkipped(read, snapshot.forgotten, broadcasts)
-    } else if (!news) {
+      if (raiseEvents)
+        complete = this.#raiseSkipped(read, snapshot.lastDeletedBroadcast, broadcasts)
+    } else if (!raiseEvents) {
       const state = this.#decode<object>(this.#initial)
       yield* this.#restore({ state, members: [], receipts: noReceipts() }, 0)
     }
     for (const commit of commits) {
-      // A courier that lacks receipts must not act on `index` before it knows that.
+      // If receipts were lost, no waiter may wake before the session has been told: it would take
+      // a call without a receipt for one that was never applied.
       if (complete) yield
-      this.#apply(commit, news)
+      this.#apply(commit, raiseEvents)
     }
-    if (!complete) this.#events.lostTrack()
+    if (!complete) this.#events.lostReceipts()
     this.#listed = true
   }
 
@@ -177,62 +186,66 @@ export class Replica implements ListWatcher, Snapshot {
     return messages
   }
 
-  /** Tells of the commits after `read` in the snapshot. False if it lacks some of their receipts. */
-  #tellOfSkipped(read: number, forgotten: number, broadcasts: readonly unknown[]): boolean {
-    if (forgotten > read) this.#events.missedBroadcasts()
+  /** Raises the events of the commits after `read` that a snapshot covers. False if receipts are lost. */
+  #raiseSkipped(
+    read: number,
+    lastDeletedBroadcast: number,
+    broadcasts: readonly unknown[],
+  ): boolean {
+    if (lastDeletedBroadcast > read) this.#events.missedBroadcasts()
     for (const message of broadcasts) this.#events.broadcast(this.#state, message)
-    const { receipts, complete } = receiptsAfter(this.receipts, this.#events.courier(), read)
+    const { receipts, complete } = receiptsAfter(this.receipts, this.#events.client(), read)
     for (const receipt of receipts) this.#events.receipt(receipt)
     return complete
   }
 
-  /** Each pass over the state is a step, and the copy changes only in the last. */
-  *#restore({ state, members, receipts }: Snapshot, index: number): Steps {
+  /** Each pass over the state is a step. The follower changes only in the last step. */
+  *#restore({ state, members, receipts }: LeaderSnapshot, index: number): Steps {
     yield
     frozen(state)
     yield
-    const blindSpots = new BlindSpots(state)
+    const guards = new StateGuards(state)
     yield
     this.#state = state
-    this.#blindSpots = blindSpots
+    this.#guards = guards
     this.members = members
     this.receipts = receipts
     this.index = index
-    this.#foreseen.clear()
-    this.#account.measure()
+    this.#expected.clear()
+    this.#charge.measure()
   }
 
   #decode<T>(bytes: Uint8Array): T {
     return decodeValue(bytes, this.#instance.runtime) as T
   }
 
-  #apply({ key, index, value }: StoredCommit, news: boolean): void {
+  #apply({ key, index, value }: StoredCommit, raiseEvents: boolean): void {
     if (index <= this.index) return
     if (index > this.index + 1) throw new Error(`${key} follows commit ${this.index}`)
-    const foreseen = this.#foreseen.get(index)
-    this.#foreseen.delete(index)
-    const own = foreseen && Buffer.compare(foreseen.value, value) === 0 ? foreseen : undefined
-    if (own === undefined) this.#foreseen.delete(index + 1)
+    const expected = this.#expected.get(index)
+    this.#expected.delete(index)
+    const own = expected && Buffer.compare(expected.value, value) === 0 ? expected : undefined
+    if (own === undefined) this.#expected.delete(index + 1)
     const records = own?.records.every(needsNoCopy) ? own.records : this.#decode<LogRecord[]>(value)
     const patches = records.flatMap((record) => record[0])
     if (own?.state !== undefined) this.#state = own.state
     else {
       this.#state = applyPatches(this.#state, patches)
-      this.#blindSpots.noteChange(this.#state, patches)
+      this.#guards.noteChange(this.#state, patches)
     }
-    this.#account.patched(patches)
+    this.#charge.notePatches(patches)
     this.index = index
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members
       if (receipt !== undefined) keepReceipt(this.receipts, index, receipt)
-      if (!news) continue
+      if (!raiseEvents) continue
       for (const message of broadcasts) this.#events.broadcast(this.#state, message)
       if (receipt !== undefined) this.#events.receipt(receipt)
     }
   }
 }
 
-/** Users get copies of results and broadcasts, on the leader too. */
+/** Whether the record has no object for user code, which must get a decoded copy on the leader too. */
 function needsNoCopy([, broadcasts, receipt]: LogRecord): boolean {
   return broadcasts.length === 0 && typeof receipt?.[3] !== 'object'
 }

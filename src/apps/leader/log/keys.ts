@@ -1,16 +1,17 @@
 // A leader's state in the store: a snapshot, and a log of the commits since. A commit is a list of
 // records, one for each handler that changed or sent something. Commits with broadcasts stay in the
-// log for a while after a snapshot has replaced them, for the instances that have yet to hear them.
+// log for a while after a snapshot has replaced them, for the instances that have yet to read them.
 
 import {
   bookkeepingKey,
   type Entry,
   joinLine,
   type Listing,
+  type Patch,
+  type Receipt,
+  type ReceiptTable,
   splitLine,
 } from '../../../kit/index.js'
-import type { Receipt, Receipts } from '../dedup-table.js'
-import type { Patch } from '../drafts.js'
 
 /** Ends the key of a commit with broadcasts. */
 const BROADCASTS_MARK = '!'
@@ -19,21 +20,22 @@ export type LogRecord = readonly [
   patches: readonly Patch[],
   broadcasts: readonly unknown[],
   receipt: Receipt | undefined,
+  /** Present if they have changed. */
   members: readonly string[] | undefined,
 ]
 
-export interface Snapshot {
+export interface LeaderSnapshot {
   readonly state: object
   /** The nodes that the state has been told of, by `memberUp` or as a leader's own. */
   readonly members: readonly string[]
-  readonly receipts: Receipts
+  readonly receipts: ReceiptTable
 }
 
-export interface SnapshotHeader {
-  /** Of the last commit in it. */
+interface SnapshotHeader {
+  /** The index of the last commit in the snapshot. */
   readonly index: number
-  /** The index of the last commit with broadcasts that has left the log. */
-  readonly forgotten: number
+  /** The index of the last commit with broadcasts that has been deleted from the log. */
+  readonly lastDeletedBroadcast: number
 }
 
 export interface StoredCommit {
@@ -48,7 +50,7 @@ export interface StoredLog {
   readonly commits: readonly StoredCommit[]
 }
 
-const NO_SNAPSHOT = { index: 0, forgotten: 0, revision: 0n, content: new Uint8Array() }
+const NO_SNAPSHOT = { index: 0, lastDeletedBroadcast: 0, revision: 0n, content: new Uint8Array() }
 
 export class LogKeys {
   readonly prefix: string
@@ -70,11 +72,11 @@ export class LogKeys {
   }
 
   /** While it exists, the commit with this index cannot be written. */
-  gate(index: number): string {
+  barrier(index: number): string {
     return `${this.prefix}gate/${index}`
   }
 
-  /** `undefined` if the entry is no commit. */
+  /** `undefined` if the entry is not a commit. */
   readCommit({ key, value }: Entry): StoredCommit | undefined {
     if (!key.startsWith(this.#commits)) return undefined
     return { key, index: Number.parseInt(key.slice(this.#commits.length), 10), value }
@@ -86,8 +88,8 @@ export class LogKeys {
     const entry = entries.find(({ key }) => key === this.snapshot)
     if (entry === undefined) return { snapshot: NO_SNAPSHOT, commits }
     const [line, content] = splitLine(entry.value)
-    const [index = 0, forgotten = 0] = line.split(' ').map(Number)
-    return { snapshot: { index, forgotten, revision: entry.modified, content }, commits }
+    const [index = 0, lastDeletedBroadcast = 0] = line.split(' ').map(Number)
+    return { snapshot: { index, lastDeletedBroadcast, revision: entry.modified, content }, commits }
   }
 }
 
@@ -96,5 +98,5 @@ export function hasBroadcasts({ key }: { key: string }): boolean {
 }
 
 export function snapshotValue(header: SnapshotHeader, content: Uint8Array): Uint8Array {
-  return joinLine(`${header.index} ${header.forgotten}`, content)
+  return joinLine(`${header.index} ${header.lastDeletedBroadcast}`, content)
 }

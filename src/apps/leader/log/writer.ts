@@ -1,69 +1,76 @@
 // Writes one term's records to the log. A commit takes all the records that have gathered, and two
-// commits may be under way. Every write is conditional on the term's claim, so a deposed leader
-// commits nothing, and on the key that it writes, so one that is sent twice applies once.
+// commits may be in flight. Every write is fenced by the term's lock, so a deposed leader commits
+// nothing, and is conditional on the key that it writes, so a write that is sent twice applies once.
 //
-// The log has no gaps, in whatever order the store takes the writes: commit n puts up the gate of
-// n + 2 and takes down that of n + 1, and a commit that is sent before its turn applies only if
-// its gate is down. The log that a term finds may have no gate, so its first commit goes alone.
+// The log has no gaps, in whatever order the store takes the writes: commit n creates the barrier of
+// n + 2 and deletes that of n + 1, and a commit that is sent before its predecessor is done applies
+// only if it has no barrier. The log that a term finds may lack barriers, so the term's first commit
+// is sent alone.
 
 import {
   type Actor,
   appContext,
   type Comparison,
-  deadlineIn,
+  coalesce,
   encodeValue,
+  type Lock,
   NO_PAYLOAD,
-  recover,
+  type Put,
+  runAs,
   type StoreOperation,
   unchanged,
 } from '../../../kit/index.js'
 import { Compaction } from './compaction.js'
-import type { Replica } from './follower.js'
+import type { LogFollower } from './follower.js'
 import type { LogKeys, LogRecord, StoredLog } from './keys.js'
 
-/** What is left of a transaction is for the keys. */
-export const LARGEST_COMMIT = 1.2 * 1024 * 1024
-/** Either of two voters goes on leading through a split, however long, and commits nothing. */
-const LARGEST_BACKLOG = 256 * 1024 * 1024
+/** Leaves room for the keys within the store's limit on a transaction. */
+export const MAX_COMMIT_BYTES = 1.2 * 1024 * 1024
+/** In a cluster of two voters, a leader keeps its lock through any partition, but cannot commit. */
+const MAX_BACKLOG_BYTES = 256 * 1024 * 1024
 /** What a record or an action costs in memory, apart from its values. */
 const ITEM_BYTES = 256
 
-interface Commit {
+interface PendingCommit {
   readonly index: number
   readonly records: LogRecord[]
   readonly actions: ((index: number) => void)[]
+  /** An upper bound on the size of the records. */
   bytes: number
-  /** Its share of the backlog. */
-  weight: number
-  after: object | undefined
+  backlogBytes: number
+  /** The state after the records, if the follower may share it. */
+  state: object | undefined
 }
 
-export class Journal {
-  readonly #seat: Actor
-  readonly #keys: LogKeys
-  readonly #replica: Replica
-  readonly #fence: Comparison
-  readonly #compaction: Compaction
-  /** Those that are not in the store yet, oldest first. */
-  readonly #commits: Commit[] = []
-  #underWay = 0
-  #mostUnderWay = 1
-  /** Resolves when the last commit that was sent is done with. */
-  #lastWrite: Promise<void> = Promise.resolve()
-  #turnPending = false
-  #backlog = 0
-  /** Absent while a snapshot is under way. */
-  #snapshotRevision: bigint | undefined
+export class LogWriter {
   /** Of the last commit that is in the store. */
   index: number
+  readonly #lock: Lock
+  readonly #holder: Actor
+  readonly #keys: LogKeys
+  readonly #follower: LogFollower
+  readonly #compaction: Compaction
+  /** The commits that are not in the store yet, oldest first. The first `#inFlight` have been sent. */
+  readonly #commits: PendingCommit[] = []
+  #inFlight = 0
+  #maxInFlight = 1
+  /** Resolves when the last commit that was sent has been applied or given up. */
+  #lastWrite: Promise<void> = Promise.resolve()
+  #backlogBytes = 0
+  /** Absent while a snapshot is being written. */
+  #snapshotRevision: bigint | undefined
+  readonly #sendNextTick = coalesce(
+    (task) => this.#holder.runtime.env.clock.setImmediate(task),
+    () => this.#send(),
+  )
 
   /** `log` is as the term found it. */
-  constructor(seat: Actor, keys: LogKeys, replica: Replica, fence: Comparison, log: StoredLog) {
-    this.#seat = seat
+  constructor(lock: Lock, keys: LogKeys, follower: LogFollower, log: StoredLog) {
+    this.#lock = lock
+    this.#holder = lock.holder
     this.#keys = keys
-    this.#replica = replica
-    this.#fence = fence
-    this.#compaction = new Compaction(replica, appContext(seat.runtime).budget, log)
+    this.#follower = follower
+    this.#compaction = new Compaction(follower, appContext(lock.holder.runtime).budget, log)
     this.#snapshotRevision = log.snapshot.revision
     this.index = Math.max(log.snapshot.index, log.commits.at(-1)?.index ?? 0)
   }
@@ -73,25 +80,25 @@ export class Journal {
     return this.index === 0 && this.#commits.length === 0
   }
 
-  /** Whether as much waits for its commit as may. */
+  /** Whether the uncommitted backlog has reached its limit. */
   get full(): boolean {
-    return this.#backlog > LARGEST_BACKLOG
+    return this.#backlogBytes > MAX_BACKLOG_BYTES
   }
 
-  /** The record takes no more than `bytes`. `after` is the new state, if the replica may share it. */
-  append(record: LogRecord, bytes: number, after: object | undefined): void {
+  /** The record takes no more than `bytes`. `state` is the new state, if the follower may share it. */
+  append(record: LogRecord, bytes: number, state: object | undefined): void {
     const commits = this.#commits
-    let open = commits.length > this.#underWay ? commits.at(-1) : undefined
-    if (open === undefined || open.bytes + bytes > LARGEST_COMMIT) {
+    let open = commits.length > this.#inFlight ? commits.at(-1) : undefined
+    if (open === undefined || open.bytes + bytes > MAX_COMMIT_BYTES) {
       const index = this.index + commits.length + 1
-      open = { index, records: [], actions: [], bytes: 0, weight: 0, after }
+      open = { index, records: [], actions: [], bytes: 0, backlogBytes: 0, state }
       commits.push(open)
-      this.#sendNextTurn()
+      this.#sendNextTick()
     }
     open.records.push(record)
     open.bytes += bytes
-    open.after = after
-    this.#weigh(open, bytes)
+    open.state = state
+    this.#addToBacklog(open, bytes)
   }
 
   /** Runs `action` once all records so far are committed, unless the term has ended by then. */
@@ -99,99 +106,75 @@ export class Journal {
     const last = this.#commits.at(-1)
     if (last !== undefined) {
       last.actions.push(action)
-      this.#weigh(last, bytes)
-    } else if (this.#seat.isLive()) action(this.index)
+      this.#addToBacklog(last, bytes)
+    } else if (this.#holder.isLive()) action(this.index)
   }
 
-  #weigh(commit: Commit, bytes: number): void {
-    commit.weight += bytes + ITEM_BYTES
-    this.#backlog += bytes + ITEM_BYTES
+  #addToBacklog(commit: PendingCommit, bytes: number): void {
+    commit.backlogBytes += bytes + ITEM_BYTES
+    this.#backlogBytes += bytes + ITEM_BYTES
   }
 
-  #sendNextTurn(): void {
-    if (this.#turnPending || this.#commits.length === this.#underWay) return
-    this.#turnPending = true
-    this.#seat.runtime.env.clock.setImmediate(this.#send)
-  }
-
-  readonly #send = (): void => {
-    this.#turnPending = false
-    while (this.#underWay < Math.min(this.#mostUnderWay, this.#commits.length)) {
-      const commit = this.#commits[this.#underWay++] as Commit
-      this.#lastWrite = this.#write(commit, this.#lastWrite).catch(this.#crash)
+  #send(): void {
+    while (this.#inFlight < Math.min(this.#maxInFlight, this.#commits.length)) {
+      const commit = this.#commits[this.#inFlight++] as PendingCommit
+      if (!this.#holder.isLive()) return
+      this.#lastWrite = this.#write(commit, this.#lastWrite).catch((error) =>
+        this.#holder.crash(error),
+      )
     }
   }
 
-  readonly #crash = (error: unknown): void => this.#seat.crash(error)
-
-  async #write(commit: Commit, previous: Promise<void>): Promise<void> {
-    const seat = this.#seat
+  async #write(commit: PendingCommit, previous: Promise<void>): Promise<void> {
+    const holder = this.#holder
     const keys = this.#keys
-    const { index, records } = commit
-    if (!seat.isLive()) return
+    const { index, records, state } = commit
     const broadcasts = records.some(([, messages]) => messages.length > 0)
     const key = keys.commit(index, broadcasts)
     const value = encodeValue(records)
-    const apply: StoreOperation[] = [
+    const apply = [
       { type: 'put', key, value },
-      { type: 'delete', key: keys.gate(index + 1) },
-      { type: 'put', key: keys.gate(index + 2), value: NO_PAYLOAD },
-    ]
-    this.#replica.foresee(index, { value, records, state: commit.after })
-    let revision = await this.#transact(key, [unchanged(key), unchanged(keys.gate(index))], apply)
+      { type: 'delete', key: keys.barrier(index + 1) },
+      { type: 'put', key: keys.barrier(index + 2), value: NO_PAYLOAD },
+    ] as const
+    this.#follower.expect(index, { value, records, state })
+    let revision = await this.#transact([unchanged(key), unchanged(keys.barrier(index))], apply)
     await previous
-    // A try that came after its commit had left the log may have put this gate up again.
-    revision ??= await this.#transact(key, [unchanged(key)], apply)
-    if (!seat.isLive()) return
-    if (revision === undefined) throw new Error(`${key} is barred, though its turn has come`)
+    // The previous commit is in the store now, so the barrier no longer counts. It may even remain:
+    // a delayed try of commit n - 2 creates it again if that commit has been compacted away.
+    revision ??= await this.#transact([unchanged(key)], apply)
+    if (!holder.isLive()) return
+    if (revision === undefined)
+      throw new Error(`the store refused ${key}, which is next in the log`)
     this.index = index
     this.#commits.shift()
-    this.#underWay--
-    this.#mostUnderWay = 2
-    this.#backlog -= commit.weight
-    this.#sendNextTurn()
-    for (const action of commit.actions) if (seat.isLive()) action(index)
+    this.#inFlight--
+    this.#maxInFlight = 2
+    this.#backlogBytes -= commit.backlogBytes
+    if (this.#commits.length > this.#inFlight) this.#sendNextTick()
+    for (const action of commit.actions) if (holder.isLive()) action(index)
     this.#compaction.add({ key, index, value })
-    this.#compact().catch(this.#crash)
+    runAs(holder, () => this.#compact())
   }
 
   async #compact(): Promise<void> {
     const revision = this.#snapshotRevision
     if (revision === undefined || !this.#compaction.due) return
     const key = this.#keys.snapshot
-    const { value, doomed } = this.#compaction.take(LARGEST_COMMIT)
-    const deletions = doomed.map((key): StoreOperation => ({ type: 'delete', key }))
+    const { value, obsoleteKeys } = this.#compaction.takeSnapshot(MAX_COMMIT_BYTES)
+    const deletions = obsoleteKeys.map((key): StoreOperation => ({ type: 'delete', key }))
     this.#snapshotRevision = undefined
-    this.#snapshotRevision = await this.#transact(
-      key,
-      [unchanged(key, revision)],
-      [{ type: 'put', key, value }, ...deletions],
-    )
+    const apply = [{ type: 'put', key, value }, ...deletions] as const
+    this.#snapshotRevision = await this.#transact([unchanged(key, revision)], apply)
   }
 
-  /** Resolves with the revision that wrote `key`; with nothing if it is barred or the term is over. */
+  /** Resolves with the revision of the write, if it applied. A lost lock ends the term. */
   async #transact(
-    key: string,
     when: readonly Comparison[],
-    apply: readonly StoreOperation[],
+    apply: readonly [Put, ...StoreOperation[]],
   ): Promise<bigint | undefined> {
-    const seat = this.#seat
-    const { runtime } = seat
-    const fence = this.#fence
-    const otherwise = [fence.key, key].map((key): StoreOperation => ({ type: 'get', key }))
-    const transaction = { when: [fence, ...when], apply, otherwise }
-    while (seat.isLive()) {
-      try {
-        const outcome = await appContext(runtime).store.transact(transaction, deadlineIn(runtime))
-        if (outcome.applied) return outcome.revision
-        // Nobody else writes while the claim stands, so what is there came from an earlier try.
-        const [claim, written] = outcome.found
-        if (claim?.modified === fence.revision) return written?.modified
-        seat.end('nameLost')
-      } catch (error) {
-        await recover(runtime, error)
-      }
-    }
-    return undefined
+    const result = await this.#lock.transact(when, apply)
+    if (result === 'lost') this.#holder.end('nameLost')
+    return typeof result === 'bigint' ? result : undefined
   }
 }

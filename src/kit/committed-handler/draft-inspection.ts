@@ -4,11 +4,11 @@
 // Immer's public API can only walk a whole draft, through proxies, which would cost every change
 // many times its time. So this file reads Immer's own records, and package.json pins its version.
 
-import { RookeryError } from '../../api.js'
-import { isPlainObject } from '../../kit/index.js'
+import { RookeryError } from '../../env/errors.js'
+import { isPlainObject } from '../../registry/table/term.js'
 
-/** A hole takes three bytes, so no state has room for more. */
-const MOST_HOLES = 350_000
+/** An encoded hole takes three bytes, so this many fill a state of 1 MiB. */
+const MAX_HOLES = 350_000
 const DRAFT_STATE = Symbol.for('immer-state')
 
 interface DraftState {
@@ -26,7 +26,7 @@ interface DraftState {
 interface Findings {
   /** 0 was replaced by -0 or the reverse, for which Immer makes no patch. */
   readonly flipsZero: boolean
-  /** An array has holes, where the patches give a copy `undefined`. */
+  /** An array has holes, which the patches fill with `undefined`. */
   readonly hasHoles: boolean
 }
 
@@ -55,8 +55,8 @@ export function inspectDraft(draft: object): Findings {
     if (Array.isArray(value)) holes += Math.max(0, value.length - items.length)
     for (const item of items) note(item)
   }
-  if (holes <= MOST_HOLES) return { flipsZero, hasHoles: holes > 0 }
-  const message = `a leader's state has no room for arrays with ${holes} holes; use a Map`
+  if (holes <= MAX_HOLES) return { flipsZero, hasHoles: holes > 0 }
+  const message = `the state has no room for arrays with ${holes} holes; use a Map`
   throw new RookeryError('tooLarge', message)
 }
 

@@ -1,26 +1,26 @@
-// Immer, as the leader uses it: a draft for each handler, and patches that give every copy the
-// same state.
+// Immer, as committed handlers use it: a draft for each handler, and patches that give every copy of
+// the state the same value.
 
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import type * as Library from 'immer'
-import { ProcessId } from '../../kit/index.js'
+import { ProcessId } from '../../actor/pid.js'
 import { clearSetMemberKeys, inspectDraft } from './draft-inspection.js'
 
 export type Patch = Library.Patch
 
-export interface DraftResult {
+interface DraftResult {
   readonly state: object
   readonly patches: readonly Patch[]
   /** An array in `state` has holes, which it will not have in a copy. */
-  readonly hasHoles?: boolean
+  readonly hasHoles: boolean
 }
 
 const PLAIN_FIELD = { enumerable: true, writable: true, configurable: true }
 
 let loaded: { readonly library: typeof Library; readonly immer: Library.Immer } | undefined
 
-/** On first use, so that programs without leaders do not pay for loading it. */
+/** Loads Immer on first use, so that a program without committed handlers does not pay for it. */
 function load(): NonNullable<typeof loaded> {
   if (loaded !== undefined) return loaded
   const require = createRequire(import.meta.url)
@@ -56,6 +56,7 @@ export function closeDraft(draft: object): DraftResult {
   return { state, patches: flipsZero ? replacement(state) : patches, hasHoles }
 }
 
+/** The patches that replace the whole state. */
 export function replacement(state: object): Patch[] {
   return [{ op: 'replace', path: [], value: state }]
 }
@@ -109,10 +110,10 @@ function emptyLike(value: object): object {
 }
 
 /**
- * Whether the patch does on a decoded copy what it did here. Immer finds members of sets and keys
+ * Whether the patch has the same effect on a decoded copy. Immer finds members of sets and keys
  * of maps by identity, turns the keys along a path into strings, and refuses two of those.
  */
-export function isFaithful({ op, path, value }: Patch): boolean {
+export function isReplayable({ op, path, value }: Patch): boolean {
   if (op === 'remove' && !keepsIdentity(value)) return false
   return path.every((key, depth) => {
     if (key === '__proto__' || key === 'constructor') return false

@@ -1,19 +1,24 @@
-// The changes of a state that Immer's patches leave out, so that its copies would differ. A Date is
-// locked, as Immer locks a Map, and an object that is a Map's key or an error's field is frozen. A
-// binary cannot be frozen, and a frozen error cannot be logged with pino, so a change in either is
-// found by comparison and undone. A key of a Map or a member of a Set that has moved to the end gets
-// its patches. A state without such values costs next to nothing here.
+// Guards against the changes that Immer's patches leave out, which would make copies of a state differ.
+//
+// - A Date's setters are replaced by ones that throw, as Immer does with a Map's.
+// - An object that is a Map's key or an error's field is frozen.
+// - A binary cannot be frozen, and pino cannot log a frozen error, so a change in either is found by
+//   comparison and undone.
+// - A Map's key or a Set's member that has moved to the end gets patches of its own.
+//
+// A state without such values costs next to nothing here.
 
 import { types } from 'node:util'
-import { RookeryError } from '../../api.js'
-import { isError, ProcessId } from '../../kit/index.js'
+import { ProcessId } from '../../actor/pid.js'
+import { isError } from '../../codec/value-writer.js'
+import { RookeryError } from '../../env/errors.js'
 import { frozen, type Patch } from './drafts.js'
 
-/** To compare this many bytes takes about as long as to visit one value. */
+/** Comparing this many bytes takes about as long as visiting one value. */
 const BYTES_PER_VISIT = 1024
 
 const DATE_UNITS = ['FullYear', 'Month', 'Date', 'Hours', 'Minutes', 'Seconds', 'Milliseconds']
-const DATE_LOCK = Object.fromEntries(
+const REFUSING_SETTERS = Object.fromEntries(
   ['Time', 'Year', ...DATE_UNITS, ...DATE_UNITS.map((unit) => `UTC${unit}`)].map((unit) => [
     `set${unit}`,
     { value: (): never => refuseChange('Date') },
@@ -24,23 +29,26 @@ type Collection = Map<unknown, unknown> | Set<unknown>
 
 /** The contents that a binary or an error had when it entered the state. */
 interface Original {
-  /** Puts them back. Returns whether they had been changed. */
+  /** Puts the contents back. Returns whether they had been changed. */
   restore(): boolean
   /** The cost of one comparison, in visits. */
   readonly work: number
 }
 
-export class BlindSpots {
+export class StateGuards {
   /** The state's binaries and errors, and perhaps some that it no longer has. */
   readonly #mutables = new Map<object, Original>()
   #hasCollections = false
-  /** How many values the last survey visited, and how many of them were mutable. */
-  #surveyed = { values: 0, mutables: 0 }
-  /** The work spent since then on newer mutable values, which may have replaced others. */
+  /** How many values the last full scan visited, and how many of them were mutable. */
+  #scanned = { values: 0, mutables: 0 }
+  /**
+   * The work spent since that scan on newer mutable values. They may have replaced others, so the
+   * state is scanned again once this exceeds the cost of a scan.
+   */
   #extraWork = 0
 
   constructor(state: object) {
-    this.#survey(state)
+    this.#scan(state)
   }
 
   /** False only if nothing in the state can be changed in place, so that it is safe to share. */
@@ -50,7 +58,7 @@ export class BlindSpots {
 
   /** `patches` led to `state`, and their values are decoded or satisfy `isImmutable`. */
   noteChange(state: object, patches: readonly Patch[]): void {
-    if (this.#extraWork > this.#surveyed.values) this.#survey(state)
+    if (this.#extraWork > this.#scanned.values) this.#scan(state)
     else for (const { value } of patches) this.#visit(value)
   }
 
@@ -60,7 +68,7 @@ export class BlindSpots {
     let changed: object | undefined
     let count = 0
     for (const [value, original] of this.#mutables) {
-      if (++count > this.#surveyed.mutables) this.#extraWork += original.work
+      if (++count > this.#scanned.mutables) this.#extraWork += original.work
       if (original.restore()) changed = value
     }
     return changed
@@ -72,17 +80,17 @@ export class BlindSpots {
     if (changed !== undefined) refuseChange(changed.constructor.name)
   }
 
-  /** The patches that are still needed once a copy of `before` has all the values of `after`. */
+  /** The patches that put Maps and Sets into the order of `after`, once Immer's have been applied. */
   movesBetween(before: object, after: object): Patch[] {
     const patches: Patch[] = []
     if (this.#hasCollections) addMoves(before, after, [], patches)
     return patches
   }
 
-  #survey(state: object): void {
+  #scan(state: object): void {
     this.restore()
     this.#mutables.clear()
-    this.#surveyed = { values: this.#visit(state), mutables: this.#mutables.size }
+    this.#scanned = { values: this.#visit(state), mutables: this.#mutables.size }
     this.#extraWork = 0
   }
 
@@ -91,7 +99,8 @@ export class BlindSpots {
     let visited = 1
     if (typeof value !== 'object' || value === null || value instanceof ProcessId) return visited
     if (types.isDate(value)) {
-      if (Object.isExtensible(value)) Object.freeze(Object.defineProperties(value, DATE_LOCK))
+      if (Object.isExtensible(value))
+        Object.freeze(Object.defineProperties(value, REFUSING_SETTERS))
     } else if (ArrayBuffer.isView(value) || types.isArrayBuffer(value)) {
       this.#track(value, originalBinary(value))
     } else if (isError(value)) {
@@ -168,7 +177,7 @@ function fieldsOf(error: Error): unknown[] {
 }
 
 function refuseChange(kind: string): never {
-  const message = `the ${kind} in a leader's state cannot be changed in place; assign a new one`
+  const message = `the ${kind} in the state cannot be changed in place; assign a new one`
   throw new RookeryError('badArgument', message)
 }
 
@@ -203,7 +212,7 @@ function addMoves(before: unknown, after: unknown, path: Patch['path'], patches:
   }
 }
 
-/** The end of `after`, from the first key that is out of the old order, unless all of it is new. */
+/** The keys of `after` from the first that breaks the order of `before`. None if those are all new. */
 function movedKeys(before: Collection, after: Collection): unknown[] {
   const old = before.keys()
   const end: unknown[] = []
