@@ -40,6 +40,25 @@ export class Condition<K = void> {
     })
   }
 
+  /**
+   * As `wait`, inside a call that a user awaits: it keeps the program running for up to `timeoutMs`,
+   * and rejects when the user's `signal` aborts.
+   */
+  waitInCall(
+    context: BaseContext,
+    key: K,
+    predicate: () => boolean,
+    timeoutMs: number,
+    signal?: AbortSignal,
+  ): Promise<boolean> {
+    return context.waitFor('a condition', undefined, (wait) => {
+      const settle = (met: boolean): void => wait.resolve(met)
+      wait.applyOptions({ signal }, timeoutMs, () => settle(false))
+      if (predicate()) wait.scheduleResolve(true)
+      else wait.onSettled(this.#subscribe(context.runtime, key, predicate, NO_DEADLINE, settle))
+    })
+  }
+
   /** Returns the way to unsubscribe. */
   #subscribe(
     runtime: Runtime,

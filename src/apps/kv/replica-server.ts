@@ -1,10 +1,12 @@
-// The process that other nodes talk to. No handler waits, so none holds up the next.
+// The process that clients and other members call. The handlers' names are part of the wire format.
+// No handler waits: a slow answer is deferred, so that it does not hold up the next call.
 
 import { defer, defineServer, RookeryError, type Signal } from '../../api.js'
 import { actorOf, addMember, appContext, type ProcessId } from '../../kit/index.js'
 import type { RelayedCall } from './client/routing.js'
 import { type AcceptorRequests, voteOnAll } from './paxos/acceptor.js'
 import { limitWatermarks, type WatermarkProposal } from './repair/gc-watermark.js'
+import { serveAtOne } from './repair/hinted-handoff.js'
 import {
   type PageRequest,
   readRecordPage,
@@ -22,24 +24,31 @@ import { reportOf } from './status/report.js'
 import { kvSection } from './status/section.js'
 import { Storage } from './storage/storage.js'
 
-/** How long a member that stops goes on with the requests that it has begun. */
-const LAST_REQUESTS_MS = 1000
+export interface ReplicaArgument {
+  readonly settings: ReplicaSettings
+  /** The server sets this as it starts, for the workers that start after it. */
+  replica?: Replica
+}
 
-function soon(answer: unknown): unknown {
+/** How long a member that stops waits for the requests that it is coordinating. */
+const DRAIN_TIMEOUT_MS = 1000
+
+function deferring(answer: unknown): unknown {
   return answer instanceof Promise ? defer(answer) : answer
 }
 
 export const ReplicaServer = defineServer({
   name: 'kv replica',
-  async init(settings: ReplicaSettings, self): Promise<Replica> {
+  async init(shared: ReplicaArgument, self): Promise<Replica> {
     const actor = actorOf(self)
     const { runtime } = actor
-    const { folder } = appContext(runtime)
+    const app = appContext(runtime)
+    const { folder } = app
     if (folder === undefined) {
       const message = 'the KV keeps its data on disk, but this node has no dataDir: give it one'
       throw new RookeryError('refused', message)
     }
-    if (appContext(runtime).peers.own.hidden) {
+    if (app.peers.own.hidden) {
       throw new RookeryError('refused', 'a hidden node holds no KV data; it can use kvClient')
     }
     const view = runtime.demand(MembershipView)
@@ -50,53 +59,54 @@ export const ReplicaServer = defineServer({
       storage.close()
       await actor.rejectStopped()
     }
-    const replica = new Replica(actor, storage, settings)
-    appContext(runtime).onDecommission(actor, () => decommission(replica))
+    const replica = new Replica(actor, storage, view, shared.settings)
+    shared.replica = replica
+    app.onDecommission(actor, () => decommission(replica))
     view.localReplica = replica
     actor.addExitHook({
       onExit() {
         view.localReplica = undefined
         storage.close()
+        replica.changed.notify('progress')
       },
     })
-    appContext(runtime).addStatusSection(actor, 'kv', () => kvSection(runtime))
+    app.addStatusSection(actor, 'kv', () => kvSection(replica))
     addMember(actor, REPLICAS_GROUP)
     return replica
   },
   handlers: {
-    serve: (replica, request: KvRequest) => soon(replica.serve(request)),
-    vote: ({ storage }, requests: AcceptorRequests) => soon(voteOnAll(storage, requests)),
+    serve: (replica, request: KvRequest) =>
+      deferring(request.level === 'ONE' ? serveAtOne(replica, request) : replica.serve(request)),
+    vote: ({ storage }, requests: AcceptorRequests) => deferring(voteOnAll(storage, requests)),
     ping: () => true,
-    list: ({ storage }, request: ListingRequest) => soon(listKeys(storage, request)),
+    list: ({ storage }, request: ListingRequest) => deferring(listKeys(storage, request)),
     relay: (replica, { member, method, arg }: RelayedCall) =>
-      soon(tryCall(replica.actor, replica.pidOf(member), method, arg)),
+      deferring(tryCall(replica.actor, replica.pidOf(member), method, arg)),
 
     subscribe: (replica, view: ProcessId) => replica.subscribe(view),
     ring: ({ view }) => view.ring?.text,
 
-    summarize: ({ storage }, scopes: VersionedRange[]) => soon(summarize(storage, scopes)),
+    summarize: ({ storage }, scopes: VersionedRange[]) => deferring(summarize(storage, scopes)),
     page(replica, request: PageRequest) {
       replica.pagesServed++
-      return soon(readRecordPage(replica.storage, request))
+      replica.changed.notify('progress')
+      return deferring(readRecordPage(replica.storage, request))
     },
-    horizons: (replica, proposal: WatermarkProposal) => soon(limitWatermarks(replica, proposal)),
+    horizons: (replica, proposal: WatermarkProposal) =>
+      deferring(limitWatermarks(replica, proposal)),
     floors: (replica, { source, scopes }: { source: string; scopes: VersionedRange[] }) =>
-      soon(adoptFloors(replica, source, scopes)),
+      deferring(adoptFloors(replica, source, scopes)),
 
     report: (replica) => reportOf(replica),
     history: ({ activity }) => activity.history,
     forget({ actor, settings }, forgotten: string[]) {
       const review: RingReview = { overdue: [], forgotten, copies: settings.replicas }
-      return soon(actor.call(LEADER_NAME, 'review', review))
+      return deferring(actor.call(LEADER_NAME, 'review', review))
     },
   },
   info(replica, message) {
     const signal = message as Signal
     if (signal?.type === 'DOWN') replica.unsubscribe(signal.pid as ProcessId)
   },
-  async terminate({ actor, coordinator }) {
-    for (let waited = 0; !coordinator.idle && waited < LAST_REQUESTS_MS; waited += 5) {
-      await actor.sleep(5)
-    }
-  },
+  terminate: ({ coordinator }) => coordinator.drain(DRAIN_TIMEOUT_MS),
 })

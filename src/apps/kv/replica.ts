@@ -1,15 +1,27 @@
-// One member of the KV while it runs: its storage, its coordinator and its status. The member's other
-// processes work on this same object.
+// The state of a running member of the KV: its storage, its coordinator, and the status that it
+// sends to every membership view. The replica server owns it, and the workers of server.ts share it.
 
 import { isDeepStrictEqual } from 'node:util'
-import { type Actor, forceSend, type ProcessId, type Runtime, type Timer } from '../../kit/index.js'
-import { Bell } from './bell.js'
+import {
+  type Actor,
+  after,
+  Condition,
+  coalesce,
+  forceSend,
+  type ProcessId,
+  type Runtime,
+} from '../../kit/index.js'
 import { awaitedCopies, canCoordinate, describeReach, routeOf } from './client/routing.js'
 import { KvCoordinator } from './paxos/coordinator.js'
 import { ReplicaBatcher } from './paxos/replica-batcher.js'
-import { serveAtOne } from './repair/hinted-handoff.js'
-import { type KvAnswer, type KvRequest, receiverTimeout, refusalFor } from './requests.js'
-import { type KvMemberStatus, MembershipView } from './ring/membership.js'
+import {
+  type KvAnswer,
+  type KvRefusal,
+  type KvRequest,
+  receiverTimeout,
+  refusalFor,
+} from './requests.js'
+import type { KvMemberStatus, MembershipView } from './ring/membership.js'
 import { Ring } from './ring/ring.js'
 import { Activity } from './status/activity.js'
 import type { Storage } from './storage/storage.js'
@@ -19,16 +31,21 @@ export interface ReplicaSettings {
   readonly replaceAfter: number
 }
 
-type News = 'card' | 'progress' | 'miss'
+/** A background process, and the replica that it works on. */
+export interface ReplicaWorker {
+  readonly self: Actor
+  readonly replica: Replica
+}
 
-/** To a replica that reaches the coordinator, and on from there. */
+/** One hop to a replica that reaches the coordinator, and one from there. */
 const MOST_HOPS = 2
-/** Changes of the status that come together are sent together. */
 const STATUS_DELAY_MS = 2
-const PROGRESS_APART_MS = 500
+const PROGRESS_DELAY_MS = 500
+const MISS_DELAY_MS = 1000
+const HINT_RETRY_DELAY_MS = 20
+/** How long a disk counts as full after a failed commit. */
 const FULL_FOR_MS = 5000
 const HANGS_AFTER_MS = 2000
-const MISSES_APART_MS = 1000
 const OTHER_CLUSTER_MESSAGE =
   'the dataDir has the KV data of another cluster, so this node stays out of the KV'
 
@@ -40,38 +57,65 @@ export class Replica {
   readonly settings: ReplicaSettings
   readonly activity: Activity
   readonly coordinator: KvCoordinator
-  /** Rings when something may be left in the outbox. */
-  readonly outboxBell = new Bell()
-  /** Rings when its storage has taken a ring, or has fallen back to the one on disk. */
-  readonly ringBell = new Bell()
+  /**
+   * - 'ring': `storage.ring` was replaced.
+   * - 'hints': a hint may be ready for another try at handoff.
+   * - 'progress': the view changed, a page was served, a hint was handed off, or the replica ended.
+   */
+  readonly changed = new Condition<'ring' | 'hints' | 'progress'>()
+  /** The stages of moves (see `stageOf`) that this member has finished. */
   readonly caughtUp = new Set<string>()
-  /** Of the ranges that are moving here, those that it has copied. */
+  /** The incoming ranges that this member has copied, for the status report. */
   readonly copied = new Set<number>()
-  /** For each range, the floor below which it has no tombstone left. */
+  /** By range, the last floor whose implied tombstones have all been dropped. */
   readonly clearedFloors = new Map<number, number>()
   intent: KvMemberStatus['intent'] = 'staying'
+  /** Pages of records that other members have pulled from this one. */
   pagesServed = 0
-  /** Whether its disk has another ring than its node's view. */
+  /** Whether the ring on disk has another id than the ring of this node's view. */
   hasOtherRing = false
   readonly #subscribers = new Set<ProcessId>()
-  readonly #due = new Set<News>()
   #status: KvMemberStatus | undefined = undefined
-  #cancelDiskFull: Timer | undefined = undefined
+  #cancelDiskFull: (() => void) | undefined = undefined
   #disk: 'unwatched' | 'watched' | 'hanging' = 'unwatched'
   #misses = 0
 
-  constructor(actor: Actor, storage: Storage, settings: ReplicaSettings) {
+  /** Sends the member's status to every view soon, if it has changed. */
+  readonly announce = this.#coalesced(STATUS_DELAY_MS, () => {
+    const status = this.#currentStatus()
+    if (isDeepStrictEqual(status, this.#status)) return
+    this.#status = status
+    for (const view of this.#subscribers) forceSend(this.actor, view, status)
+  })
+
+  /** Each announcement of a finished stage costs a version of the ring, so they are batched. */
+  readonly announceProgress = this.#coalesced(PROGRESS_DELAY_MS, this.announce)
+
+  /** Notes that a reachable replica may lack a write. The new status starts anti-entropy. */
+  readonly noteMiss = this.#coalesced(MISS_DELAY_MS, () => {
+    this.#misses++
+    this.announce()
+  })
+
+  /** Wakes the hinted handoff worker. */
+  readonly retryHints = this.#coalesced(HINT_RETRY_DELAY_MS, () => this.changed.notify('hints'))
+
+  constructor(actor: Actor, storage: Storage, view: MembershipView, settings: ReplicaSettings) {
     const { runtime } = actor
     this.actor = actor
     this.runtime = runtime
     this.storage = storage
     this.settings = settings
-    this.view = runtime.demand(MembershipView)
+    this.view = view
     this.activity = new Activity(runtime.origin.name, runtime.env.clock)
-    const batcher = new ReplicaBatcher(actor, storage, this.view, () => this.noteMiss())
-    this.coordinator = new KvCoordinator(actor, storage, this.view, batcher, this.activity)
-    this.view.listen(actor, () => this.#followRing())
-    if (storage.ring !== undefined) this.view.offerRing(storage.ring.text)
+    const batcher = new ReplicaBatcher(actor, storage, view, this.noteMiss)
+    this.coordinator = new KvCoordinator(actor, storage, view, batcher, this.activity)
+    view.listen(actor, () => {
+      this.#followRing()
+      this.changed.notify('hints')
+      this.changed.notify('progress')
+    })
+    if (storage.ring !== undefined) view.offerRing(storage.ring.text)
     this.#followRing()
   }
 
@@ -87,18 +131,24 @@ export class Replica {
     return this.view.statuses.get(member)?.pid
   }
 
-  serve(request: KvRequest): KvAnswer | Promise<KvAnswer> {
-    const { range, level, hops } = request
-    if (this.storage.suspended)
-      return { code: 'again', detail: 'the KV waits for the ring of its cluster' }
-    if (this.hasOtherRing && this.storage.used)
-      return { code: 'again', detail: OTHER_CLUSTER_MESSAGE }
+  /** Every client request starts here. Returns the refusal, if the member cannot serve any. */
+  admit(): KvRefusal | undefined {
+    const { suspended, used } = this.storage
+    if (suspended) return { code: 'again', detail: 'the KV waits for the ring of its cluster' }
+    if (this.hasOtherRing && used) return { code: 'again', detail: OTHER_CLUSTER_MESSAGE }
     if (this.#disk === 'unwatched') this.#watchDisk()
-    if (level === 'ONE') return serveAtOne(this, request)
+    return undefined
+  }
+
+  /** Coordinates a request at QUORUM or ALL, or forwards it to the range's coordinator. */
+  serve(request: KvRequest): KvAnswer | Promise<KvAnswer> {
+    const refusal = this.admit()
+    if (refusal !== undefined) return refusal
+    const { range, level, hops } = request
     const route = routeOf(this.view, range)
     if (route !== undefined && route.member !== this.member && hops < MOST_HOPS) {
-      const passed = { ...request, hops: hops + 1, ms: receiverTimeout(request.ms) }
-      const call = this.actor.call(route.pid, 'serve', passed, { timeout: request.ms })
+      const forwarded = { ...request, hops: hops + 1, ms: receiverTimeout(request.ms) }
+      const call = this.actor.call(route.pid, 'serve', forwarded, { timeout: request.ms })
       return (call as Promise<KvAnswer>).catch((error) => refusalFor(error, request, route.pid))
     }
     if (!canCoordinate(this.view, range, level)) {
@@ -111,7 +161,7 @@ export class Replica {
     return new Promise((reply) => this.coordinator.submit(request, reply))
   }
 
-  /** Takes this ring, also in place of another cluster's. */
+  /** Makes both the storage and the view use this ring, even if theirs has another id. */
   switchToRing(text: string): void {
     const ring = new Ring(text, this.view.vnodes)
     if (ring.state.id !== this.storage.ring?.state.id) this.#adopt(ring)
@@ -129,78 +179,52 @@ export class Replica {
     this.#subscribers.delete(view)
   }
 
-  /** Sends the status to every view soon, if it has changed. */
-  announce(): void {
-    this.#onceAfter('card', STATUS_DELAY_MS, () => {
-      const status = this.#currentStatus()
-      if (isDeepStrictEqual(status, this.#status)) return
-      this.#status = status
-      for (const view of this.#subscribers) forceSend(this.actor, view, status)
-    })
-  }
-
-  /** Each stage that is announced costs a version of the ring, so they go out together. */
-  announceProgress(): void {
-    this.#onceAfter('progress', PROGRESS_APART_MS, () => this.announce())
-  }
-
-  /** A replica that is up may lack something. The changed status sets anti-entropy going. */
-  noteMiss(): void {
-    this.#onceAfter('miss', MISSES_APART_MS, () => {
-      this.#misses++
-      this.announce()
-    })
-  }
-
-  /** Storage has fallen back to what is on disk, which may be an earlier ring. */
+  /** A commit failed. The storage has reloaded what is on disk, which may be an earlier ring. */
   diskFailed(error: Error): void {
-    if (this.#cancelDiskFull === undefined)
-      this.runtime.log.error({ err: error }, 'the KV refuses writes')
-    else this.runtime.timers.cancel(this.#cancelDiskFull)
-    this.#cancelDiskFull = this.#after(FULL_FOR_MS, () => {
+    if (!this.diskFull) this.runtime.log.error({ err: error }, 'the KV refuses writes')
+    this.#cancelDiskFull?.()
+    this.#cancelDiskFull = after(this.actor, FULL_FOR_MS, () => {
       this.#cancelDiskFull = undefined
-      this.outboxBell.ring()
-      this.ringBell.ring()
+      this.retryHints()
       this.announce()
       this.#followRing()
     })
-    this.ringBell.ring()
+    this.changed.notify('ring')
     this.announce()
   }
 
-  /** A coordinator waits for its own disk, so the others must take over if that hangs. */
+  /** A coordinator waits for its own disk, so another replica must take over if that disk hangs. */
   #watchDisk(): void {
     this.#disk = 'watched'
     const flushed = this.storage.flushed()
-    this.#after(HANGS_AFTER_MS, () => {
+    after(this.actor, HANGS_AFTER_MS, async () => {
       this.#disk = 'hanging'
       this.announce()
-      // If it has long been flushed, this is undone before the status goes out.
-      void flushed.then(() => {
-        this.#disk = 'unwatched'
-        this.announce()
-      })
+      // A healthy disk has flushed long ago, so 'hanging' is undone before the status is sent.
+      await flushed
+      this.#disk = 'unwatched'
+      this.announce()
     })
   }
 
+  /** Stores the view's ring if it is a later version of the ring on disk. */
   #followRing(): void {
-    const { ring } = this.view
+    const { ring, statuses } = this.view
     const own = this.storage.ring?.state
-    const { statuses } = this.view
     const { reaches = [], version } = this.#status ?? {}
     const sameReach = reaches.length === statuses.size && reaches.every((one) => statuses.has(one))
     if (!sameReach || version !== ring?.state.version || this.hasOtherRing) this.announce()
     if (ring === undefined) return
-    const known = this.hasOtherRing
+    const logged = this.hasOtherRing
     this.hasOtherRing = own !== undefined && own.id !== ring.state.id
-    if (!this.hasOtherRing && ring.state.version > (own?.version ?? 0)) this.#adopt(ring)
-    if (this.hasOtherRing && !known && this.storage.used)
-      this.runtime.log.error({}, OTHER_CLUSTER_MESSAGE)
+    if (!this.hasOtherRing) {
+      if (ring.state.version > (own?.version ?? 0)) this.#adopt(ring)
+    } else if (!logged && this.storage.used) this.runtime.log.error({}, OTHER_CLUSTER_MESSAGE)
   }
 
   #adopt(ring: Ring): void {
     this.storage.adopt(ring)
-    this.ringBell.ring()
+    this.changed.notify('ring')
     this.announce()
   }
 
@@ -223,17 +247,8 @@ export class Replica {
     }
   }
 
-  /** Does nothing if the same news is already due. */
-  #onceAfter(news: News, ms: number, action: () => void): void {
-    if (this.#due.has(news)) return
-    this.#due.add(news)
-    this.#after(ms, () => {
-      this.#due.delete(news)
-      action()
-    })
-  }
-
-  #after(ms: number, action: () => void): Timer {
-    return this.runtime.timers.after(ms, { fire: () => this.actor.isLive() && action() }, false)
+  /** Returns a function that runs `work` in `ms`, once for all the calls until then. */
+  #coalesced(ms: number, work: () => void): () => void {
+    return coalesce((task) => after(this.actor, ms, task), work)
   }
 }

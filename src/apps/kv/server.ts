@@ -1,9 +1,11 @@
-// The KV's supervision tree. The replica comes first, and all after it work on its state.
+// The KV's supervision tree. The replica server starts first, and the workers after it share
+// its state, so they restart with it. docs/internals/kv.md explains how the parts fit together.
 
-import { type Behaviour, child, defineSupervisor } from '../../api.js'
+import { type Behaviour, type Child, child, defineProcess, defineSupervisor } from '../../api.js'
 import {
   type Actor,
   aCount,
+  actorOf,
   aDuration,
   BaseBehaviour,
   checkBehaviour,
@@ -14,12 +16,11 @@ import {
 import { runAntiEntropy } from './repair/anti-entropy.js'
 import { handOffHints } from './repair/hinted-handoff.js'
 import { collectTombstones } from './repair/tombstone-gc.js'
-import type { ReplicaSettings } from './replica.js'
-import { ReplicaServer } from './replica-server.js'
+import type { ReplicaSettings, ReplicaWorker } from './replica.js'
+import { type ReplicaArgument, ReplicaServer } from './replica-server.js'
 import { LEADER_NAME, RingLeader, watchMembers } from './ring/controller.js'
 import { deleteMovedRanges, transferRanges } from './ring/range-transfer.js'
 import { adoptStoredRing } from './ring/ring-adoption.js'
-import { workerChild } from './worker.js'
 
 export interface KvServerOptions {
   /** How many nodes keep each key. Default 3. */
@@ -32,20 +33,31 @@ const NAME = 'kv'
 const MOST_RESTARTS = 20
 
 function treeOf(settings: ReplicaSettings): Behaviour<void, unknown> {
+  const shared: ReplicaArgument = { settings }
+  const worker = (name: string, work: (worker: ReplicaWorker) => Promise<never>): Child => {
+    const process = defineProcess({
+      name,
+      run({ replica }: ReplicaArgument, self) {
+        // If the replica has just ended, the supervisor is about to restart this worker too.
+        return replica?.actor.isLive() ? work({ self: actorOf(self), replica }) : self.receive()
+      },
+    })
+    return child(process, shared)
+  }
   return defineSupervisor({
     name: NAME,
     strategy: 'restForOne',
     maxRestarts: MOST_RESTARTS,
     children: [
-      child(ReplicaServer, settings, { name: ownLocalName('rookery.kv') }),
+      child(ReplicaServer, shared, { name: ownLocalName('rookery.kv') }),
       child(RingLeader, undefined, { name: LEADER_NAME as never }),
-      workerChild('kv membership', watchMembers),
-      workerChild('kv merger', adoptStoredRing),
-      workerChild('kv mover', transferRanges),
-      workerChild('kv sweeper', deleteMovedRanges),
-      workerChild('kv outbox', handOffHints),
-      workerChild('kv anti-entropy', runAntiEntropy),
-      workerChild('kv collector', collectTombstones),
+      worker('kv membership', watchMembers),
+      worker('kv ring adoption', adoptStoredRing),
+      worker('kv range transfer', transferRanges),
+      worker('kv range cleanup', deleteMovedRanges),
+      worker('kv hinted handoff', handOffHints),
+      worker('kv anti-entropy', runAntiEntropy),
+      worker('kv tombstone GC', collectTombstones),
     ],
   })
 }

@@ -3,7 +3,7 @@
 // it, so nothing repairs what a schedule has set up.
 
 import assert from 'node:assert/strict'
-import { Bell } from '../../../dist/apps/kv/bell.js'
+import { Condition } from '../../../dist/actor/scheduling/condition.js'
 import { ACCEPT, CONFIRM, PREPARE, READ } from '../../../dist/apps/kv/paxos/acceptor.js'
 import { KvCoordinator } from '../../../dist/apps/kv/paxos/coordinator.js'
 import { ReplicaBatcher } from '../../../dist/apps/kv/paxos/replica-batcher.js'
@@ -179,7 +179,7 @@ async function startMember(sim, name, network) {
 /** Stands in for a `Replica`, and for the `Worker` of one. */
 class Member {
   replica = this
-  ringBell = new Bell()
+  changed = new Condition()
   caughtUp = new Set()
   copied = new Set()
   clearedFloors = new Map()

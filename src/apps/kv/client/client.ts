@@ -92,12 +92,10 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
     },
     async replicasOf(key) {
       const range = rangeOf(checkKey(key))
-      const { clock } = runtime.env
-      const deadline = clock.monotonic() + DEFAULT_TIMEOUT_MS
+      const hasRing = (): boolean => view.ring !== undefined
       while (view.ring === undefined) {
-        const left = deadline - clock.monotonic()
-        if (left <= 0) throw new RookeryError('noQuorum', describeReach(view, range))
-        await view.bell.waitAsUser(context, view.bell.rings, left)
+        if (await view.changed.waitInCall(context, undefined, hasRing, DEFAULT_TIMEOUT_MS)) continue
+        throw new RookeryError('noQuorum', describeReach(view, range))
       }
       const isDown = (member: string): number => Number(!view.statuses.has(member))
       return view.ring

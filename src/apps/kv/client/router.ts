@@ -51,7 +51,7 @@ export class Router {
     const range = rangeOf(key)
     const deadline = clock.monotonic() + timeout
     for (let left = timeout; ; ) {
-      const heard = view.bell.rings
+      const seen = view.changeCount
       const to = level === 'ONE' ? await this.#nearest(range, left, signal) : routeOf(view, range)
       if (level === 'ONE') left = Math.max(0, deadline - clock.monotonic())
       const request: KvRequest = {
@@ -81,7 +81,8 @@ export class Router {
       left = deadline - clock.monotonic()
       // Without a route, only news can help.
       const pause = to === undefined && level !== 'ONE' ? left : Math.min(left, RETRY_MS)
-      await view.bell.waitAsUser(context, heard, Math.max(0, pause), signal)
+      const hasChanged = (): boolean => view.changeCount !== seen
+      await view.changed.waitInCall(context, undefined, hasChanged, Math.max(0, pause), signal)
       left = deadline - clock.monotonic()
       // A write that is sent at the last moment would turn a clear failure into an unknown one.
       if (left <= timeout - receiverTimeout(timeout)) throw failure(request, answer)

@@ -4,15 +4,14 @@
 // begins after the last, so keys come in order and once, whatever moves meanwhile.
 
 import { type CallOptions, RookeryError } from '../../../api.js'
-import type { BaseContext } from '../../../kit/index.js'
-import { Bell } from '../bell.js'
+import { type BaseContext, Condition, deadlineIn } from '../../../kit/index.js'
+import { runConcurrently } from '../background.js'
 import { howManyAnswered, type Level } from '../requests.js'
 import type { MembershipView } from '../ring/membership.js'
 import { isQuorum, type Placement, type Ring, votersOf } from '../ring/ring.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH, type ListingRequest } from '../scan-page.js'
 import { isSameWrite, valueIn } from '../storage/record.js'
-import { runConcurrently } from '../worker.js'
 import { callMember, describeReach } from './routing.js'
 
 /** How long the slowest members get, once the others are enough. */
@@ -128,11 +127,12 @@ async function gather(
   const { clock } = context.runtime.env
   for (;;) {
     const { ring } = view
-    const heard = view.bell.rings
+    const seen = view.changeCount
     const listings = new Map<string, KeyListing>()
-    const short = (): Placement | undefined =>
+    const findLacking = (): Placement | undefined =>
       ring?.state.placements.find((placement) => !isEnough(level, placement, [...listings.keys()]))
-    const arrivals = new Bell()
+    const replied = new Condition()
+    let replies = 0
     const options = { timeout: Math.max(0, deadline - clock.monotonic()), signal }
     const rangesOf = ring && share(ring)
     const calls = Object.keys(ring?.state.members ?? {}).map(async (member) => {
@@ -140,14 +140,13 @@ async function gather(
       const call = callMember(context, view, { member, method: 'list', arg }, options)
       const listing = (await call?.catch(() => {})) as KeyListing | undefined
       if (listing && listing.version === ring?.state.version) listings.set(member, listing)
-      arrivals.ring()
+      replies++
+      replied.notify()
     })
-    while (arrivals.rings < calls.length && short()) await arrivals.wait(context, arrivals.rings)
-    const patience = clock.monotonic() + STRAGGLER_MS
-    while (arrivals.rings < calls.length && clock.monotonic() < patience) {
-      await arrivals.wait(context, arrivals.rings, patience - clock.monotonic())
-    }
-    const lacking = short()?.replicas
+    const allReplied = (): boolean => replies === calls.length
+    await replied.wait(context, undefined, () => allReplied() || findLacking() === undefined)
+    await replied.wait(context, undefined, allReplied, deadlineIn(context.runtime, STRAGGLER_MS))
+    const lacking = findLacking()?.replicas
     if (ring !== undefined && lacking === undefined) return { ring, listings: new Map(listings) }
     const left = deadline - clock.monotonic()
     // A try without time for the answers would only misreport how many there are.
@@ -156,7 +155,13 @@ async function gather(
       const detail = lacking ? howManyAnswered(answered, lacking.length) : describeReach(view, 0)
       throw new RookeryError('noQuorum', `cannot scan at ${level}: for some keys, ${detail}`)
     }
-    await view.bell.waitAsUser(context, heard, RETRY_MS, signal)
+    await view.changed.waitInCall(
+      context,
+      undefined,
+      () => view.changeCount !== seen,
+      RETRY_MS,
+      signal,
+    )
   }
 }
 

@@ -3,7 +3,7 @@
 // (proposer.ts). So they are linearizable whoever else believes that it coordinates, and whatever the
 // clocks say.
 
-import type { Actor, Runtime } from '../../../kit/index.js'
+import { type Actor, after, Condition, type Runtime } from '../../../kit/index.js'
 import type { KvAnswer, KvRequest } from '../requests.js'
 import type { MembershipView } from '../ring/membership.js'
 import type { Ring } from '../ring/ring.js'
@@ -31,6 +31,7 @@ export class KvCoordinator {
   readonly #activity: Activity
   readonly #epochs = new Array<Epoch | undefined>(RANGES)
   readonly #proposers = new Map<string, Proposer>()
+  readonly #drained = new Condition()
   #pendingBytes = 0
 
   constructor(
@@ -48,8 +49,12 @@ export class KvCoordinator {
     this.#activity = activity
   }
 
-  get idle(): boolean {
-    return this.#pendingBytes === 0
+  /** Waits until no request is pending, for at most `ms`. */
+  async drain(ms: number): Promise<void> {
+    if (this.#pendingBytes === 0) return
+    await this.#drained.waitInCall(this.#actor, undefined, () => this.#pendingBytes === 0, ms)
+    // The last reply is deferred, and is lost if the process ends before it has been sent.
+    await this.#actor.sleep(0)
   }
 
   submit(request: KvRequest, reply: (answer: KvAnswer) => void): void {
@@ -71,6 +76,7 @@ export class KvCoordinator {
   finished(request: KvRequest, answer: KvAnswer): void {
     this.#pendingBytes -= weightOf(request)
     this.#activity.record(request, answer)
+    if (this.#pendingBytes === 0) this.#drained.notify()
   }
 
   /** The epoch to work in, which may still be fencing. */
@@ -100,14 +106,7 @@ export class KvCoordinator {
 
   /** After between half of `ms` and all of it, so that two rivals fall out of step. */
   afterJitter(ms: number, action: () => void): void {
-    const ring = (): void => {
-      try {
-        if (this.#actor.isLive()) action()
-      } catch (error) {
-        this.#actor.crash(error)
-      }
-    }
-    this.runtime.timers.after((ms * (1 + this.runtime.env.random())) / 2, { fire: ring }, false)
+    after(this.#actor, (ms * (1 + this.runtime.env.random())) / 2, action)
   }
 
   #renew(range: number): Epoch {

@@ -4,7 +4,7 @@
 // The others are asked a few milliseconds later, or as soon as anyone refuses, so that they get many
 // requests for one call and one sync. Each replica gets its writes and fences in the order asked.
 
-import type { Actor } from '../../../kit/index.js'
+import { type Actor, after, coalesce, runAs } from '../../../kit/index.js'
 import { callMember } from '../client/routing.js'
 import type { MembershipView } from '../ring/membership.js'
 import type { Storage } from '../storage/storage.js'
@@ -53,8 +53,6 @@ export class ReplicaBatcher {
   readonly #confirmations = new Map<string, Batch>()
   readonly #others = new Map<string, Batch>()
   readonly #unsent = new Set<Batch>()
-  #due = false
-  #hedging = false
 
   /** `missed` is told when a replica may lack a write. */
   constructor(actor: Actor, storage: Storage, view: MembershipView, missed: () => void) {
@@ -83,8 +81,7 @@ export class ReplicaBatcher {
       this.#unsent.add(batch)
       if (batch.bytes >= BATCH_BYTES) this.#send(batch)
     }
-    if (!this.#due) this.#actor.runtime.scheduler.defer(this.#sendUrgent)
-    this.#due = true
+    this.#sendUrgentSoon()
   }
 
   #batchFor(voter: string, step: AcceptorStep): Batch {
@@ -99,27 +96,25 @@ export class ReplicaBatcher {
     return batch
   }
 
-  readonly #sendUrgent = (): void => {
-    this.#due = false
-    for (const batch of this.#unsent) if (batch.urgent) this.#send(batch)
-    if (this.#unsent.size === 0 || this.#hedging) return
-    this.#hedging = true
-    this.#actor.runtime.timers.after(HEDGE_MS, this.#alarm, false)
-  }
+  readonly #sendUrgentSoon = coalesce(
+    (task) => this.#actor.runtime.scheduler.defer(task),
+    () => {
+      for (const batch of this.#unsent) if (batch.urgent) this.#send(batch)
+      if (this.#unsent.size > 0) this.#hedgeLater()
+    },
+  )
 
-  readonly #alarm = {
-    fire: (): void => {
-      this.#hedging = false
+  readonly #hedgeLater = coalesce(
+    (task) => after(this.#actor, HEDGE_MS, task),
+    () => {
       const now = this.#actor.runtime.env.clock.monotonic()
-      // One that has fallen silent must not go on counting as quick.
-      for (const batches of [this.#confirmations, this.#others]) {
-        for (const batch of batches.values()) {
-          batch.tookMs = Math.max(batch.tookMs, now - (batch.askedAt ?? now))
-        }
+      // A replica that has stopped answering must not go on counting as fast.
+      for (const batch of [...this.#confirmations.values(), ...this.#others.values()]) {
+        batch.tookMs = Math.max(batch.tookMs, now - (batch.askedAt ?? now))
       }
       this.#sendAll()
     },
-  }
+  )
 
   #sendAll(): void {
     for (const batch of this.#unsent) this.#send(batch)
@@ -134,7 +129,6 @@ export class ReplicaBatcher {
     batch.bytes = 0
     batch.writes = false
     batch.urgent = false
-    if (!actor.isLive()) return
     const { clock } = actor.runtime.env
     const sentAt = clock.monotonic()
     batch.askedAt ??= sentAt
@@ -143,22 +137,14 @@ export class ReplicaBatcher {
       const refused = typeof votes === 'number' || votes.some((vote) => typeof vote === 'number')
       batch.askedAt = undefined
       batch.tookMs = refused ? Number.POSITIVE_INFINITY : clock.monotonic() - sentAt
-      try {
-        if (refused) this.#sendAll()
-        for (let index = 0; index < rounds.length; index++) {
-          const vote = typeof votes === 'number' ? votes : (votes[index] as Vote)
-          if (writes && typeof vote === 'number' && vote !== NOT_SENT) this.#missed()
-          rounds[index]?.count(voter, vote)
-        }
-      } catch (error) {
-        actor.crash(error)
+      if (refused) this.#sendAll()
+      for (let index = 0; index < rounds.length; index++) {
+        const vote = typeof votes === 'number' ? votes : (votes[index] as Vote)
+        if (writes && typeof vote === 'number' && vote !== NOT_SENT) this.#missed()
+        rounds[index]?.count(voter, vote)
       }
     }
-    try {
-      this.#call(voter, requests).then(count, () => count(NO_REPLY))
-    } catch (error) {
-      actor.crash(error)
-    }
+    runAs(actor, () => this.#call(voter, requests).then(count, () => count(NO_REPLY)))
   }
 
   #call(voter: string, requests: AcceptorRequests): Promise<Vote[] | number | undefined> {

@@ -2,10 +2,10 @@
 // comes or goes, the ring changes or a write misses a replica, and all of that shows on the statuses. So
 // a member compares its digests with the others' after each change of its view, and rarely otherwise.
 
-import { rest } from '../bell.js'
+import { idle } from '../background.js'
+import type { ReplicaWorker } from '../replica.js'
 import { votersOf } from '../ring/ring.js'
 import { FLOOR } from '../storage/range-metadata.js'
-import type { ReplicaWorker } from '../worker.js'
 import { pull, summariesOf, type VersionedRange, versionedRangesOf } from './range-sync.js'
 
 const QUIET_MS = 500
@@ -18,13 +18,13 @@ export async function runAntiEntropy(worker: ReplicaWorker): Promise<never> {
   const { self, replica } = worker
   const { view } = replica
   for (;;) {
-    await rest(self, QUIET_MS)
-    const heard = view.bell.rings
+    await idle(self, QUIET_MS)
+    const seen = view.changeCount
     let agreed = true
     for (const other of view.reached) {
       if (other !== replica.member && !(await repairFrom(worker, other))) agreed = false
     }
-    await view.bell.wait(self, heard, agreed ? ROUTINE_MS : RETRY_MS)
+    await view.waitForChange(self, seen, agreed ? ROUTINE_MS : RETRY_MS)
   }
 }
 
@@ -35,7 +35,7 @@ async function repairFrom(worker: ReplicaWorker, other: string): Promise<boolean
     .flatMap(versionedRangesOf)
   const suspects = await differing(worker, other, shared)
   if (suspects.length === 0) return true
-  await rest(worker.self, SECOND_LOOK_MS)
+  await idle(worker.self, SECOND_LOOK_MS)
   const confirmed = await differing(worker, other, suspects)
   return confirmed.length === 0 || pull(worker, other, confirmed)
 }

@@ -1,8 +1,8 @@
 // How far a range's horizon may rise without outranking a write at ONE that is still to be shared.
 // Every member moves its clock past the proposed time, and lowers it to before what its outbox has.
 
-import { rest } from '../bell.js'
-import type { Replica } from '../replica.js'
+import { idle } from '../background.js'
+import type { Replica, ReplicaWorker } from '../replica.js'
 import { tryCall } from '../requests.js'
 import type { Ring } from '../ring/ring.js'
 import { nameOf } from '../ring/vnodes.js'
@@ -10,7 +10,6 @@ import { HINTS, TOMBSTONES } from '../storage/range-digest.js'
 import { WATERMARK } from '../storage/range-metadata.js'
 import { timeOf } from '../storage/record.js'
 import type { Storage } from '../storage/storage.js'
-import type { ReplicaWorker } from '../worker.js'
 
 /** A range stops waiting for a member's outbox only when both of these are exceeded. */
 const MISSED_FOR_MS = 7 * 24 * 3_600_000
@@ -72,7 +71,7 @@ export async function limitWatermarks(
   if (!(await storage.flushed())) return undefined
   const limits: number[] = []
   for (const range of ranges) {
-    if (storage.digests.count(range, HINTS) > 0) await rest(actor, 0)
+    if (storage.digests.count(range, HINTS) > 0) await idle(actor, 0)
     limits.push(beforeOldestHint(storage, range, horizon))
   }
   return limits

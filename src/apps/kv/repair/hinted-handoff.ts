@@ -4,14 +4,14 @@
 // it to a majority, also if the replica has been replaced meanwhile. It has a time but no epoch, and
 // wins over what was written earlier by that time. So it is not lost to a mere change of coordinator.
 
-import { rest } from '../bell.js'
+import { runAs } from '../../../kit/index.js'
+import { idle } from '../background.js'
 import { routeOf } from '../client/routing.js'
-import type { Replica } from '../replica.js'
+import type { Replica, ReplicaWorker } from '../replica.js'
 import { effectOf, isRefusal, type KvAnswer, type KvRequest } from '../requests.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
 import { HINTS } from '../storage/range-digest.js'
 import { makeRecord, timeOf, valueIn } from '../storage/record.js'
-import type { ReplicaWorker } from '../worker.js'
 
 const HANDOFF_TIMEOUT_MS = 5000
 const PAGE_KEYS = 512
@@ -20,6 +20,8 @@ const ROUNDS_APART_MS = 20
 const RETRY_MS = 500
 
 export async function serveAtOne(replica: Replica, request: KvRequest): Promise<KvAnswer> {
+  const refusal = replica.admit()
+  if (refusal !== undefined) return refusal
   const { storage, runtime } = replica
   const { range, key } = request
   const { name } = runtime.origin
@@ -35,31 +37,22 @@ export async function serveAtOne(replica: Replica, request: KvRequest): Promise<
     replica.activity.record(request, { code: 'refused', detail })
     return { code: 'refused', detail }
   }
-  if (record !== undefined) {
-    // Before the answer, so that the client's next request finds it at the coordinator.
-    handOff(replica, range, key, record).catch(
-      (error) => replica.actor.isLive() && replica.actor.crash(error),
-    )
-  }
+  // The handoff starts before the answer, so that the client's next request finds the write at the
+  // coordinator.
+  if (record !== undefined) runAs(replica.actor, () => handOff(replica, range, key, record))
   replica.activity.record(request, answer)
   return answer
 }
 
 /** Shares what is left in the outbox after a restart, or after a first try that failed. */
 export async function handOffHints({ self, replica }: ReplicaWorker): Promise<never> {
-  const { storage, view, outboxBell } = replica
+  const { storage, view, changed } = replica
+  const isReady = (range: number): boolean =>
+    storage.digests.count(range, HINTS) > 0 && routeOf(view, range) !== undefined
   for (;;) {
-    const heard = outboxBell.rings
-    if (storage.digests.total(HINTS) === 0) {
-      await outboxBell.wait(self, heard)
-      continue
-    }
-    const changes = view.bell.rings
-    const ranges = EVERY_RANGE.filter(
-      (range) => storage.digests.count(range, HINTS) > 0 && routeOf(view, range) !== undefined,
-    )
-    if (ranges.length === 0) await view.bell.wait(self, changes)
-    else await rest(self, (await handOffPage(replica, ranges)) ? ROUNDS_APART_MS : RETRY_MS)
+    await changed.wait(self, 'hints', () => EVERY_RANGE.some(isReady))
+    const progressed = await handOffPage(replica, EVERY_RANGE.filter(isReady))
+    await idle(self, progressed ? ROUNDS_APART_MS : RETRY_MS)
   }
 }
 
@@ -96,7 +89,8 @@ async function handOff(
     hops: 0,
   })
   if (!replica.actor.isLive()) return false
-  if (isRefusal(answer)) replica.outboxBell.ring()
+  if (isRefusal(answer)) replica.retryHints()
   else replica.storage.removeHint(range, key, timeOf(value))
+  replica.changed.notify('progress')
   return !isRefusal(answer)
 }

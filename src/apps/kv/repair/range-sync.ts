@@ -5,12 +5,13 @@
 // anything twice. Both must go by the same version of the placement throughout: the source of a pull
 // has therefore fenced out every coordinator that goes by an earlier one.
 
+import { runConcurrently } from '../background.js'
+import type { ReplicaWorker } from '../replica.js'
 import { tryCall } from '../requests.js'
 import type { Placement } from '../ring/ring.js'
 import { FLOOR, PROMISED, WATERMARK } from '../storage/range-metadata.js'
 import { epochOf, outranks, timeOf } from '../storage/record.js'
 import type { Storage } from '../storage/storage.js'
-import { type ReplicaWorker, runConcurrently } from '../worker.js'
 
 const PAGE_KEYS = 1024
 const PAGE_BYTES = 2 ** 20

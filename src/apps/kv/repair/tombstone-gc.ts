@@ -11,15 +11,14 @@
 // While a member is down, only those tombstones go that reads of absent keys have left, since they
 // are no later than that.
 
-import { rest } from '../bell.js'
+import { idle, runConcurrently } from '../background.js'
 import { routeOf } from '../client/routing.js'
-import type { Replica } from '../replica.js'
+import type { Replica, ReplicaWorker } from '../replica.js'
 import { tryCall } from '../requests.js'
 import { isQuorum, type Placement } from '../ring/ring.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
 import { TOMBSTONES } from '../storage/range-digest.js'
 import { FLOOR } from '../storage/range-metadata.js'
-import { type ReplicaWorker, runConcurrently } from '../worker.js'
 import { agreeOnWatermarks } from './gc-watermark.js'
 import { holds, pull, type VersionedRange, versionedRangesOf } from './range-sync.js'
 
@@ -33,7 +32,7 @@ const CALL_OPTIONS = { timeout: 600_000 }
 export async function collectTombstones(worker: ReplicaWorker): Promise<never> {
   const kept = new Map<number, number>()
   for (;;) {
-    await rest(worker.self, ROUNDS_APART_MS)
+    await idle(worker.self, ROUNDS_APART_MS)
     await collectOnce(worker, kept)
   }
 }
@@ -119,7 +118,7 @@ async function dropImplied(replica: Replica): Promise<void> {
 
 async function dropImpliedOf(replica: Replica, range: number): Promise<boolean> {
   const { storage, activity, actor } = replica
-  for (let from: string | undefined = ''; from !== undefined; await rest(actor, 0)) {
+  for (let from: string | undefined = ''; from !== undefined; await idle(actor, 0)) {
     const keys: string[] = storage.keys('tombstones', range, from, PAGE_KEYS + 1)
     from = keys[PAGE_KEYS]
     for (const key of keys) {

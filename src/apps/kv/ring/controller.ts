@@ -4,8 +4,8 @@
 import type { Name, Process } from '../../../api.js'
 import { type Actor, contextOf, hasCode, ownLocalName } from '../../../kit/index.js'
 import { defineOwnLeader, type LeaderProcess, leaderOf } from '../../leader/index.js'
-import { rest } from '../bell.js'
-import type { ReplicaWorker } from '../worker.js'
+import { idle } from '../background.js'
+import type { ReplicaWorker } from '../replica.js'
 import { MembershipView } from './membership.js'
 import { initialRing, type PlanInput, planRing } from './rebalance-plan.js'
 import type { RingState } from './ring.js'
@@ -39,7 +39,7 @@ export const RingLeader = defineOwnLeader({
   fromLeader(_state, ring, self) {
     const view = viewOf(self)
     if (ring !== '') view.offerRing(ring as string)
-    view.bell.ring()
+    view.notify()
   },
 })
 
@@ -93,8 +93,8 @@ export async function watchMembers({ self, replica }: ReplicaWorker): Promise<ne
   const { clock } = runtime.env
   let deadlines = new Map<string, number>()
   for (;;) {
-    await rest(self, view.ring === undefined ? FOUNDING_MS : GATHERING_MS)
-    const heard = view.bell.rings
+    await idle(self, view.ring === undefined ? FOUNDING_MS : GATHERING_MS)
+    const seen = view.changeCount
     const now = clock.monotonic()
     const ring = view.ring?.state
     const down = Object.keys(ring?.members ?? {}).filter((member) => !view.statuses.has(member))
@@ -107,6 +107,6 @@ export async function watchMembers({ self, replica }: ReplicaWorker): Promise<ne
       await askLeader(self, 'review', review)
       wake = now + RETRY_MS
     }
-    await view.bell.wait(self, heard, Math.max(0, wake - clock.monotonic()))
+    await view.waitForChange(self, seen, Math.max(0, wake - clock.monotonic()))
   }
 }

@@ -7,12 +7,14 @@ import {
   type Actor,
   actorOf,
   appContext,
+  Condition,
+  deadlineIn,
   forceCast,
   type ProcessId,
   type Runtime,
+  runAs,
 } from '../../../kit/index.js'
-import { Bell, rest } from '../bell.js'
-import type { Replica } from '../replica.js'
+import { idle } from '../background.js'
 import { Ring } from './ring.js'
 import { Vnodes } from './vnodes.js'
 
@@ -46,14 +48,16 @@ export interface KvMemberStatus {
 export class MembershipView {
   ring: Ring | undefined = undefined
   /** This node's member, while one runs. */
-  localReplica: Replica | undefined = undefined
+  localReplica: { readonly member: string; readonly actor: Actor } | undefined = undefined
   readonly statuses = new Map<string, KvMemberStatus>()
   /** When each member last went out of reach, on this node's wall clock. */
   readonly lostAt = new Map<string, number>()
   /** Until when a replica that did not answer at ONE is tried last. */
   readonly unresponsiveUntil = new WeakMap<ProcessId, number>()
   readonly vnodes = new Vnodes()
-  readonly bell = new Bell()
+  readonly changed = new Condition()
+  /** Read this before looking at the view, and wait for it to differ, to miss no change. */
+  changeCount = 0
   readonly #runtime: Runtime
   /** The service that keeps the view up to date. The view outlasts its restarts. */
   #actor: Actor | undefined = undefined
@@ -124,6 +128,17 @@ export class MembershipView {
     return this.#relays.get(member)
   }
 
+  notify(): void {
+    this.changeCount++
+    this.changed.notify()
+  }
+
+  /** For a background process: waits until `changeCount` is no longer `seen`, or for `ms`. */
+  waitForChange(self: Actor, seen: number, ms = Number.POSITIVE_INFINITY): Promise<boolean> {
+    const deadline = deadlineIn(this.#runtime, ms)
+    return this.changed.wait(self, undefined, () => this.changeCount !== seen, deadline)
+  }
+
   /** `listener` is called synchronously with each change, until `owner` ends. */
   listen(owner: Actor, listener: () => void): void {
     this.#listeners.add(listener)
@@ -141,7 +156,7 @@ export class MembershipView {
   replaceRing(ring: Ring | undefined): void {
     this.ring = ring
     for (const status of this.#allStatuses.values()) this.#index(status)
-    this.#changed()
+    this.#onChange()
   }
 
   async #run(actor: Actor): Promise<never> {
@@ -159,6 +174,9 @@ export class MembershipView {
         actor.monitor(pid)
         forceCast(actor, pid as ProcessId, 'subscribe', actor.pid)
       }
+    } else if (message.type === 'LEFT') {
+      // Only `complete` and `stayingCount` depend on the group. The member's DOWN changes the rest.
+      this.changed.notify()
     } else if (message.type === 'DOWN') {
       this.#allStatuses.delete(message.pid as Pid)
       for (const { pid, member } of this.statuses.values()) {
@@ -166,14 +184,14 @@ export class MembershipView {
         this.statuses.delete(member)
         this.lostAt.set(member, this.#runtime.env.clock.now())
       }
-      this.#changed()
+      this.#onChange()
     } else if (message.type === 'card') {
       this.#allStatuses.set(message.pid, message)
       this.#index(message)
       // A mere client follows a cluster that was made anew, or has merged into another.
       const orphaned = this.localReplica === undefined && ![...this.statuses.values()].some(hasRing)
       if (orphaned && this.#hasOtherRing(message)) this.replaceRing(undefined)
-      else this.#changed()
+      else this.#onChange()
     }
   }
 
@@ -186,24 +204,24 @@ export class MembershipView {
     return ringId !== undefined && this.ring !== undefined && ringId !== this.ring.state.id
   }
 
-  #changed(): void {
+  #onChange(): void {
     const actor = this.#actor
     this.#relays.clear()
     for (const { version, pid } of this.statuses.values()) {
       if (!actor?.isLive()) break
       if (version <= Math.max(this.#fetchingVersion, this.ring?.state.version ?? 0)) continue
       this.#fetchingVersion = version
-      this.#fetch(actor, pid).catch((error) => actor.crash(error))
+      runAs(actor, () => this.#fetch(actor, pid))
     }
     for (const listener of this.#listeners) listener()
-    this.bell.ring()
+    this.notify()
   }
 
   async #fetch(actor: Actor, pid: ProcessId): Promise<void> {
-    const text = await actor.call(pid, 'ring').catch(() => rest(actor, RETRY_MS))
+    const text = await actor.call(pid, 'ring').catch(() => idle(actor, RETRY_MS))
     if (typeof text === 'string') this.offerRing(text)
     this.#fetchingVersion = 0
-    this.#changed()
+    this.#onChange()
   }
 }
 

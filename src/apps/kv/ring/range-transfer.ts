@@ -2,10 +2,12 @@
 // on as before. Once the move is joint, each future replica pulls the rest from enough of the present
 // ones to have met every majority. It says on its status what it has done, and the leader does the rest.
 
+import { deadlineIn } from '../../../kit/index.js'
+import { idle, runConcurrently } from '../background.js'
 import { pull, versionedRangesOf } from '../repair/range-sync.js'
+import type { ReplicaWorker } from '../replica.js'
 import { FLOOR, OBSOLETE, WATERMARK } from '../storage/range-metadata.js'
 import type { Storage } from '../storage/storage.js'
-import { type ReplicaWorker, runConcurrently } from '../worker.js'
 import { meetsEveryMajority, newcomersOf, type Placement, stageOf, votersOf } from './ring.js'
 import { EVERY_RANGE } from './vnodes.js'
 
@@ -19,8 +21,8 @@ export async function transferRanges(worker: ReplicaWorker): Promise<never> {
   const { storage, caughtUp, member } = replica
   let copying = false
   for (;;) {
-    const heard = replica.ringBell.rings
-    const placements = storage.ring?.state.placements ?? []
+    const { ring } = storage
+    const placements = ring?.state.placements ?? []
     const due = placements.filter((placement) =>
       (placement.move?.joint ? placement.move.to : newcomersOf(placement)).includes(member),
     )
@@ -38,7 +40,8 @@ export async function transferRanges(worker: ReplicaWorker): Promise<never> {
     }
     const done = await runConcurrently(CONCURRENCY, open, (placement) => catchUp(worker, placement))
     replica.announce()
-    await replica.ringBell.wait(self, heard, done && !replica.diskFull ? undefined : RETRY_MS)
+    const retryAt = done && !replica.diskFull ? undefined : deadlineIn(replica.runtime, RETRY_MS)
+    await replica.changed.wait(self, 'ring', () => storage.ring !== ring, retryAt)
   }
 }
 
@@ -73,17 +76,16 @@ async function catchUp(worker: ReplicaWorker, placement: Placement): Promise<boo
 
 /** Deletes the ranges that have moved away. Writes at ONE stay in the outbox. */
 export async function deleteMovedRanges({ self, replica }: ReplicaWorker): Promise<never> {
-  const { storage, ringBell } = replica
+  const { storage, changed } = replica
+  const isObsolete = (range: number): boolean => storage.metadata(range, OBSOLETE) === 1
   for (;;) {
-    const heard = ringBell.rings
-    const obsolete = EVERY_RANGE.filter((range) => storage.metadata(range, OBSOLETE) === 1)
-    if (obsolete.length === 0) await ringBell.wait(self, heard)
+    await changed.wait(self, 'ring', () => EVERY_RANGE.some(isObsolete))
+    const obsolete = EVERY_RANGE.filter(isObsolete)
     // Keys are listed from the disk, so whatever was written to these ranges must be there.
-    else if (await storage.flushed()) {
-      deletePage(storage, obsolete)
-      replica.clearedFloors.clear()
-      if (!(await storage.flushed())) await ringBell.wait(self, ringBell.rings, RETRY_MS)
-    }
+    if (!(await storage.flushed())) continue
+    deletePage(storage, obsolete)
+    replica.clearedFloors.clear()
+    if (!(await storage.flushed())) await idle(self, RETRY_MS)
   }
 }
 

@@ -7,7 +7,7 @@
 // If the ring in the store has data too, its member gives way, and keeps its own data untouched.
 
 import { appContext, GENERATION_KEY, listWatch } from '../../../kit/index.js'
-import type { ReplicaWorker } from '../worker.js'
+import type { ReplicaWorker } from '../replica.js'
 import { askLeader } from './controller.js'
 import { Ring } from './ring.js'
 
@@ -24,12 +24,12 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
     reset() {
       moves++
       storage.suspended = !storage.used && storage.ring !== undefined
-      view.bell.ring()
+      view.notify()
     },
   })
   self.addExitHook({ onExit: release })
   for (;;) {
-    const heard = view.bell.rings
+    const seen = view.changeCount
     const movesBefore = moves
     const { cluster } = store.status()
     const atHome = moves === 0 && cluster !== undefined && cluster === storage.cluster
@@ -47,9 +47,9 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
       }
     }
     if (view.seesOtherRing) await giveWay({ self, replica })
-    await view.bell.wait(
+    await view.waitForChange(
       self,
-      heard,
+      seen,
       inDoubt ? RETRY_MS : view.seesOtherRing ? DIVIDED_MS : undefined,
     )
   }

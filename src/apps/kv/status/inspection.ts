@@ -1,14 +1,7 @@
 // What the commands show of the KV. It works on any node, and needs no majority unless it says so.
 
 import { type CallOptions, type Context, RookeryError } from '../../../api.js'
-import {
-  appContext,
-  type BaseContext,
-  contextOf,
-  decodeValue,
-  quote,
-  type Runtime,
-} from '../../../kit/index.js'
+import { appContext, type BaseContext, contextOf, decodeValue, quote } from '../../../kit/index.js'
 import { tryCall } from '../requests.js'
 import { type KvMemberStatus, MembershipView } from '../ring/membership.js'
 import { isQuorum, type MemberState, newcomersOf, type Ring } from '../ring/ring.js'
@@ -16,7 +9,7 @@ import { EVERY_RANGE, nameOf, RANGES } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH } from '../scan-page.js'
 import { valueIn } from '../storage/record.js'
 import { HISTORY_LENGTH, type HistoryEntry } from './activity.js'
-import { type MemberReport, reportOf } from './report.js'
+import type { MemberReport } from './report.js'
 
 const TIMEOUT_MS = 1000
 const RETRY_MS = 100
@@ -41,32 +34,21 @@ export interface KvStatus {
 /** Nothing, if no KvServer is in reach. */
 export async function kvStatus(ctx: Context, options?: CallOptions): Promise<KvStatus | undefined> {
   const context = contextOf(ctx)
-  const view = await filledView(context)
+  const view = await completeView(context)
   const reports = new Map<string, MemberReport | undefined>()
-  const resolved = { timeout: TIMEOUT_MS, ...options }
+  const callOptions = { timeout: TIMEOUT_MS, ...options }
   await Promise.all(
     [...view.statuses.values()].map(async ({ member, pid }) => {
-      reports.set(member, await tryCall(context, pid, 'report', undefined, resolved))
+      reports.set(member, await tryCall(context, pid, 'report', undefined, callOptions))
     }),
   )
   return view.ring && statusOf(view.ring, view.reached, reports)
 }
 
-/** As this node's member sees it, with no report but its own. Nothing, if none runs here. */
-export function localKvStatus(runtime: Runtime): KvStatus | undefined {
-  const view = runtime.lookUp(MembershipView)
-  if (view?.localReplica === undefined || view.ring === undefined) return undefined
-  return statusOf(
-    view.ring,
-    view.reached,
-    new Map([[view.localReplica.member, reportOf(view.localReplica)]]),
-  )
-}
-
 /** The keys on one node's disk, in order. */
 export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[string, unknown]> {
   const context = contextOf(ctx)
-  const { pid } = statusOn(await filledView(context), node)
+  const { pid } = statusOn(await completeView(context), node)
   let depth = LEAST_DEPTH
   for (let from: string | undefined = ''; from !== undefined; ) {
     const request = { prefix: '', from, ranges: EVERY_RANGE, depth }
@@ -86,7 +68,7 @@ export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[str
 /** The last ten reads and writes that the node reached out, or that any did. Oldest first. */
 export async function kvHistory(ctx: Context, node?: string): Promise<HistoryEntry[]> {
   const context = contextOf(ctx)
-  const view = await filledView(context)
+  const view = await completeView(context)
   const statuses = node === undefined ? [...view.statuses.values()] : [statusOn(view, node)]
   const histories = await Promise.all(statuses.map(({ pid }) => context.call(pid, 'history')))
   const entries = (histories as HistoryEntry[][]).flat()
@@ -96,7 +78,7 @@ export async function kvHistory(ctx: Context, node?: string): Promise<HistoryEnt
 
 /** Of these nodes, the ones that the ring lists with a disk that is out of reach. */
 export async function absentKvNodes(ctx: Context, names: readonly string[]): Promise<string[]> {
-  return [...new Set(absentMembers(await filledView(contextOf(ctx)), names).map(nameOf))]
+  return [...new Set(absentMembers(await completeView(contextOf(ctx)), names).map(nameOf))]
 }
 
 /** Gives up the disks of those of the nodes that are absent, and returns their names. Needs a majority. */
@@ -107,7 +89,7 @@ export async function forgetKvNodes(
 ): Promise<string[]> {
   const context = contextOf(ctx)
   const { runtime } = context
-  const view = await filledView(context)
+  const view = await completeView(context)
   const forgotten = [...new Set(absentMembers(view, names).map(nameOf))]
   const ms = options?.timeout ?? 2 * appContext(runtime).failoverMs
   const deadline = runtime.env.clock.monotonic() + ms
@@ -119,7 +101,8 @@ export async function forgetKvNodes(
     }
     const pid = [...view.statuses.values()][0]?.pid
     await tryCall(context, pid, 'forget', members, { timeout }).catch(() => {})
-    await view.bell.waitAsUser(context, view.bell.rings, RETRY_MS, options?.signal)
+    const isDone = (): boolean => absentMembers(view, names).length === 0
+    await view.changed.waitInCall(context, undefined, isDone, RETRY_MS, options?.signal)
     members = absentMembers(view, names)
   }
   return forgotten
@@ -132,12 +115,10 @@ function absentMembers({ ring, statuses }: MembershipView, names: readonly strin
     .filter((member) => names.includes(nameOf(member)))
 }
 
-async function filledView(context: BaseContext): Promise<MembershipView> {
+async function completeView(context: BaseContext): Promise<MembershipView> {
   const view = context.runtime.demand(MembershipView)
-  const { clock } = context.runtime.env
-  const deadline = clock.monotonic() + TIMEOUT_MS
-  while (!view.complete && clock.monotonic() < deadline) {
-    await view.bell.waitAsUser(context, view.bell.rings, RETRY_MS)
+  if (!view.complete) {
+    await view.changed.waitInCall(context, undefined, () => view.complete, TIMEOUT_MS)
   }
   return view
 }
@@ -150,7 +131,7 @@ function statusOn({ statuses }: MembershipView, node: string): KvMemberStatus {
   throw new RookeryError('notFound', `no KvServer is up on ${quote(node)}, ${others}`)
 }
 
-function statusOf(
+export function statusOf(
   ring: Ring,
   up: readonly string[],
   reports: ReadonlyMap<string, MemberReport | undefined>,

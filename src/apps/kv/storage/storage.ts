@@ -68,12 +68,15 @@ export class Storage {
     try {
       if (table.get('label') === undefined) await table.commit(firstRows(runtime))
       const { format, member } = JSON.parse(String(table.get('label')))
-      if (format === FORMAT) return new Storage(runtime, table, member, vnodes, failed)
-      throw new RookeryError(
-        'refused',
-        `${printable(join(folder.path, FILE))} has format ${format}, which is newer than the ` +
-          `format ${FORMAT} that this release reads. Nothing was changed; upgrade rookery`,
-      )
+      if (format !== FORMAT) {
+        throw new RookeryError(
+          'refused',
+          `${printable(join(folder.path, FILE))} has format ${format}, which is newer than the ` +
+            `format ${FORMAT} that this release reads. Nothing was changed; upgrade rookery`,
+        )
+      }
+      await migrate(table)
+      return new Storage(runtime, table, member, vnodes, failed)
     } catch (error) {
       await table.close()
       throw error
@@ -291,9 +294,15 @@ export class Storage {
     const ring = this.#table.get('ring')
     this.ring = ring && new Ring(String(ring), this.#vnodes)
     this.digests = new RangeDigests(this.#table.get('tally') as Buffer)
-    // The watermarks are missing from a table that has never had one.
-    this.#metadata = Buffer.concat([this.#table.get('marks') as Buffer], METADATA_BYTES)
+    this.#metadata = this.#table.get('marks') as Buffer
   }
+}
+
+/** Format 1 allows a metadata row that ends before the watermarks, which then are all 0. */
+async function migrate(table: Table): Promise<void> {
+  const row = table.get('marks') as Buffer
+  if (row.length === METADATA_BYTES) return
+  await table.commit(new Map([['marks', Buffer.concat([row], METADATA_BYTES)]]))
 }
 
 /** Rows of a fixed size are there from the start, so that changing them needs no more room. */
