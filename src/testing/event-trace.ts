@@ -1,10 +1,10 @@
-// What has happened so far: a hash of everything, and the last events that a person can follow.
+// A hash of all events so far, to compare runs, and the last few events, for a failure report.
 
-import { scramble } from './random.js'
+import { hash32 } from './random.js'
 import type { Timeline } from './timeline.js'
 
 const KEPT_EVENTS = 40
-/** Of longer texts and packets, the hash takes the length and this much of the start. */
+/** Only a text's or packet's length and this much of its start are hashed. */
 const HASHED_LENGTH = 64
 
 interface Entry {
@@ -14,7 +14,7 @@ interface Entry {
   readonly details: (() => string) | undefined
 }
 
-export class Trace {
+export class EventTrace {
   readonly #timeline: Timeline
   readonly #print: ((line: string) => void) | undefined
   readonly #entries: Entry[] = []
@@ -57,7 +57,7 @@ export class Trace {
 
   fingerprint(): string {
     return [this.#high, this.#low]
-      .map((half) => scramble(half).toString(16).padStart(8, '0'))
+      .map((half) => hash32(half).toString(16).padStart(8, '0'))
       .join('')
   }
 

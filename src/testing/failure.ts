@@ -1,4 +1,4 @@
-// Adds to a test's error what it takes to understand and replay it.
+// Adds the last events, the seed and the replay command to a failed test's error.
 
 import { types } from 'node:util'
 import { quote } from '../env/errors.js'
@@ -8,7 +8,7 @@ export const REAL_WORK_ADVICE =
   'A simulation does not wait for those, and no seed replays them: ' +
   'use sim.advance or self.sleep, and do I/O and dynamic imports before simulate.'
 
-/** Keeps the error itself where it can, since test runners show an assertion's own fields. */
+/** Mutates the error where possible, since test runners print an assertion error's own fields. */
 export function explain(
   thrown: unknown,
   seed: number,

@@ -12,10 +12,10 @@ import { nodeLogger } from '../node/logger.js'
 import type { Node } from '../node/node.js'
 import type { NodeOptions } from '../node/options.js'
 import { startNodeOn } from '../node/start-node.js'
-import { MessageWatch } from './mutation-detector.js'
+import { MutationDetector } from './mutation-detector.js'
 import { VirtualClock } from './virtual-clock.js'
-import { Platter, VirtualDisk } from './virtual-disk.js'
-import { NodeNetwork, type Site, type VirtualNetwork } from './virtual-network.js'
+import { StableStorage, VirtualDisk } from './virtual-disk.js'
+import { NodeNetwork, type VirtualHost, type VirtualNetwork } from './virtual-network.js'
 import { describeWaits, waitsOf } from './waits.js'
 import type { World } from './world.js'
 
@@ -23,56 +23,56 @@ import type { World } from './world.js'
 const EPOCH_MS = 1_893_456_000_000
 export const SECRET = 'the secret of a simulation'
 
-/** One run of a node. */
-interface Run {
+/** One incarnation of a node, from its start until it stops or crashes. */
+interface Incarnation {
   readonly clock: VirtualClock
-  readonly station: NodeNetwork
+  readonly nodeNetwork: NodeNetwork
   readonly disk: VirtualDisk
   node: Node | undefined
-  /** Tells whoever waits for its start that it will never finish. */
-  abandon: () => void
+  /** Rejects the pending `start`. */
+  abortStart: () => void
 }
 
-export class Machine {
-  readonly site: Site
-  readonly platter = new Platter()
+export class SimulatedMachine {
+  readonly host: VirtualHost
+  readonly storage = new StableStorage()
   options: NodeOptions = {}
   skewMs = 0
   heapBytes = 4 * 1024 ** 3
-  run: Run | undefined = undefined
+  incarnation: Incarnation | undefined = undefined
   readonly #world: World
   readonly #network: VirtualNetwork
 
-  constructor(network: VirtualNetwork, site: Site) {
+  constructor(network: VirtualNetwork, host: VirtualHost) {
     this.#world = network.world
     this.#network = network
-    this.site = site
+    this.host = host
   }
 
   get name(): string {
-    return this.options.name ?? this.site.address
+    return this.options.name ?? this.host.address
   }
 
   /** Whether a node is starting or running here. */
   get busy(): boolean {
-    return this.run !== undefined && this.run.node?.ending === undefined
+    return this.incarnation !== undefined && this.incarnation.node?.ending === undefined
   }
 
-  /** Switches the machine on. */
+  /** Begins a new incarnation, and returns its environment. */
   #boot(): Env {
     const world = this.#world
-    const dice = world.dice.fork()
+    const rng = world.rng.fork()
     const clock = new VirtualClock(world, () => EPOCH_MS + world.timeline.now + this.skewMs)
-    const station = new NodeNetwork(this.#network, this.site, clock)
-    const disk = new VirtualDisk(this.platter, clock, dice.fork())
-    this.run = { clock, station, disk, node: undefined, abandon: ignore }
+    const nodeNetwork = new NodeNetwork(this.#network, this.host, clock)
+    const disk = new VirtualDisk(this.storage, clock, rng.fork())
+    this.incarnation = { clock, nodeNetwork, disk, node: undefined, abortStart: ignore }
     return {
       clock,
-      network: station,
+      network: nodeNetwork,
       disk,
       heapBytes: this.heapBytes,
-      random: () => dice.random(),
-      uniqueId: () => Array.from({ length: 21 }, () => dice.between(0, 35).toString(36)).join(''),
+      random: () => rng.random(),
+      uniqueId: () => Array.from({ length: 21 }, () => rng.between(0, 35).toString(36)).join(''),
       userSecret: async () => SECRET,
       variable: () => undefined,
       report: realEnv.report,
@@ -87,73 +87,82 @@ export class Machine {
   start(): Promise<ActorNode> {
     this.halt(false)
     const env = this.#boot()
-    const run = this.run as Run
+    const incarnation = this.incarnation as Incarnation
     return new Promise((resolve, reject) => {
-      run.abandon = () =>
+      incarnation.abortStart = () =>
         reject(new RookeryError('stopped', `${this.name} crashed while it started`))
-      startNodeOn(env, { ...this.options, logger: this.#logger(env, run) }).then(
+      startNodeOn(env, { ...this.options, logger: this.#logger(env, incarnation) }).then(
         (node) => {
-          run.node = node as unknown as Node
-          run.node.runtime.tap = new MessageWatch(this.#world)
-          if (this.run === run) resolve(node)
-          else kill(run.node)
+          incarnation.node = node as unknown as Node
+          incarnation.node.runtime.tap = new MutationDetector(this.#world)
+          if (this.incarnation === incarnation) resolve(node)
+          else kill(incarnation.node)
         },
         (error) => {
           reject(error)
-          if (this.run === run) this.halt(false)
+          if (this.incarnation === incarnation) this.halt(false)
         },
       )
     })
   }
 
-  /** Cuts the node off from the world, and then kills its processes, so that no wait is left. */
+  /**
+   * Detaches the node from the network and the disk, then kills its processes to settle their
+   * waits.
+   */
   halt(powerCut: boolean): void {
-    const { run } = this
-    if (run === undefined) return
-    this.run = undefined
-    run.station.halt(powerCut)
-    run.disk.halt()
-    run.clock.resume()
-    if (run.node === undefined) run.abandon()
-    else kill(run.node)
+    const { incarnation } = this
+    if (incarnation === undefined) return
+    this.incarnation = undefined
+    incarnation.nodeNetwork.halt(powerCut)
+    incarnation.disk.halt()
+    incarnation.clock.resume()
+    if (incarnation.node === undefined) incarnation.abortStart()
+    else kill(incarnation.node)
   }
 
-  /** What the finished test left waiting stays unsettled, since nobody would handle a rejection. */
-  dismantle(): void {
-    const { run } = this
-    if (run === undefined) return
-    run.abandon = ignore
-    if (run.node !== undefined) for (const wait of waitsOf(run.node)) wait.settled = true
+  /**
+   * Halts after the test. Its pending waits stay unsettled, since nobody would handle a rejection.
+   */
+  tearDown(): void {
+    const { incarnation } = this
+    if (incarnation === undefined) return
+    incarnation.abortStart = ignore
+    if (incarnation.node !== undefined)
+      for (const wait of waitsOf(incarnation.node)) wait.settled = true
     this.halt(true)
   }
 
   pause(ms: number): void {
-    this.run?.clock.pause(ms)
-    this.run?.node?.runtime.scheduler.interrupt()
+    this.incarnation?.clock.pause(ms)
+    this.incarnation?.node?.runtime.scheduler.interrupt()
   }
 
-  /** How long it is until something happens here that the test or one of its processes has asked for. */
-  untilPlanned(): number {
-    const { run } = this
-    if (run?.clock.paused) return run.clock.untilWaking
-    return run?.node?.runtime.timers.msUntilKeepAliveTimer() ?? Number.POSITIVE_INFINITY
+  /** The time until the node resumes, or until the next timer set by the test or its processes. */
+  msUntilNextTimer(): number {
+    const { incarnation } = this
+    if (incarnation?.clock.paused) return incarnation.clock.msUntilResume
+    return incarnation?.node?.runtime.timers.msUntilKeepAliveTimer() ?? Number.POSITIVE_INFINITY
   }
 
   describeWaits(): string[] {
-    const { run } = this
-    if (run === undefined) return []
-    if (run.node === undefined) return [`${this.name} is still starting`]
-    return [...(run.clock.paused ? [`${this.name} is paused`] : []), ...describeWaits(run.node)]
+    const { incarnation } = this
+    if (incarnation === undefined) return []
+    if (incarnation.node === undefined) return [`${this.name} is still starting`]
+    return [
+      ...(incarnation.clock.paused ? [`${this.name} is paused`] : []),
+      ...describeWaits(incarnation.node),
+    ]
   }
 
-  /** Every line is an event. Without a logger of the test's, only errors are printed too. */
-  #logger(env: Env, run: Run): Logger {
+  /** Traces every log line. Forwards them all to the test's logger, or else prints only errors. */
+  #logger(env: Env, incarnation: Incarnation): Logger {
     const { logger } = this.options
     const given = nodeLogger(env, this.name, logger, this.options)
     const write =
       (level: keyof Logger): Logger['warn'] =>
       (fields, message) => {
-        if (this.run !== run) return
+        if (this.incarnation !== incarnation) return
         this.#world.trace.record(this.name, printable(message), () =>
           describeFields(scrub(fields, message, this.options.secret).fields, this.name),
         )

@@ -1,6 +1,6 @@
-// A local message is passed by reference, so a sender that changes it afterwards changes what the
-// receiver gets, and would not if the receiver were on another node. This fails such a test: it
-// notes what a message holds when it is sent, and compares just before the receiver's code runs.
+// Fails a test that mutates a message after sending it. A local message is passed by reference, so
+// its receiver would see the mutation, and a remote receiver would not. The message's contents are
+// recorded when it is sent, and compared just before the receiver's code runs.
 
 import { types } from 'node:util'
 import type { Actor } from '../actor/actor.js'
@@ -19,7 +19,7 @@ interface Sent {
   copies: number
 }
 
-export class MessageWatch implements Tap {
+export class MutationDetector implements Tap {
   readonly #world: World
   readonly #queued = new WeakMap<Actor, WeakMap<object, Sent>>()
 
@@ -49,7 +49,7 @@ export class MessageWatch implements Tap {
     if (sent === undefined) return
     if (--sent.copies === 0) queued?.delete(value as object)
     const compare = (): void => this.#compare(by, value as object, sent.contents)
-    // A waiting `receive` gets its message within `send`, but goes on only after the sender's code.
+    // A pending `receive` gets its message during `send`, but resumes only after the sender yields.
     if (by.dispatcher === undefined) settled.then(compare)
     else compare()
   }
@@ -66,7 +66,7 @@ function summary(value: unknown): string | undefined {
   return typeof value === 'object' ? describeMessage(value) : quote(value)
 }
 
-/** An instance of a class may be a live thing, such as a socket, which changes by itself. */
+/** Excludes class instances, which may change by themselves, as a socket does. */
 function isData(value: unknown): value is object {
   if (typeof value !== 'object' || value === null || types.isProxy(value)) return false
   const prototype = Object.getPrototypeOf(value)

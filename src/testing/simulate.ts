@@ -1,29 +1,29 @@
-// Runs a test on virtual time.
+// Runs a test as a deterministic discrete-event simulation.
 //
-// Each event has a turn of the real event loop to itself, so all the async code that it sets off has
-// come to rest before the next one, and a run depends on nothing but its seed. Turns are booked in
-// batches, between which real timers and I/O get theirs. Simulated code that stirs in that gap was
-// woken by one of those, which no seed could replay.
+// Each event runs in its own real `setImmediate` callback, so the microtasks that it triggers
+// finish before the next event, and a run depends only on its seed. The callbacks are queued in
+// batches, and real timers and I/O run in the gap between two batches. Simulated code that runs in
+// that gap was woken by one of those, which no seed can replay, so the test fails.
 
 import { aDuration, aFunction, checkFields, expecting } from '../actor/arguments.js'
 import { badArgument } from '../env/errors.js'
 import { realEnv } from '../env/real-env.js'
 import { activeResources, randomSeed, realSetImmediate } from '../env/test-host.js'
-import { Trace } from './event-trace.js'
+import { EventTrace } from './event-trace.js'
 import { explain, REAL_WORK_ADVICE } from './failure.js'
 import { Random } from './random.js'
-import { Controls } from './simulation.js'
+import { SimulationControls } from './simulation.js'
 import { Timeline } from './timeline.js'
 import type { SimulateOptions, Simulation } from './types.js'
 import type { World } from './world.js'
 
-const TURNS_PER_BATCH = 128
-/** How long the nodes' own activity is given to wake a test that has no timer left. */
-const QUIET_LEASES = 24
-const LOOK_EVERY_MS = 5000
-/** A timer that is further off than a week is more likely meant as "for ever" than waited for. */
-const LONGEST_LEAP_MS = 7 * 86_400_000
-const USUAL_LIMIT = { ms: 3_600_000, events: 2_000_000 }
+const EVENTS_PER_BATCH = 128
+/** A test with no timer left is stuck once it has made no progress for this many leases. */
+const STUCK_LEASES = 24
+const STUCK_CHECK_MS = 5000
+/** A timer more than a week away probably means "never", so it does not count as a long wait. */
+const MAX_LONG_WAIT_MS = 7 * 86_400_000
+const DEFAULT_LIMIT = { ms: 3_600_000, events: 2_000_000 }
 
 const aSeed = expecting('a whole number', Number.isSafeInteger)
 
@@ -35,7 +35,7 @@ export function simulate<T>(
   return new Promise((resolve, reject) => {
     checkFields("simulate's options", options, { seed: aSeed, timeLimit: aDuration })
     aFunction('test', test)
-    new Run(options, test, resolve as (value: unknown) => void, reject).book()
+    new SimulationRun(options, test, resolve as (value: unknown) => void, reject).queueBatch()
   })
 }
 
@@ -46,21 +46,21 @@ function chooseSeed(): number {
   throw badArgument('ROOKERY_SEED', 'a whole number', text)
 }
 
-class Run implements World {
+class SimulationRun implements World {
   readonly timeline = new Timeline()
-  readonly trace: Trace
-  readonly dice: Random
-  readonly #controls: Controls
+  readonly trace: EventTrace
+  readonly rng: Random
+  readonly #controls: SimulationControls
   readonly #timeLimit: number | undefined
   readonly #resolve: (value: unknown) => void
   readonly #reject: (error: unknown) => void
   #outcome: { value: unknown } | { error: unknown } | undefined = undefined
-  #phase: 'running' | 'stuck' | 'dismantling' | 'over' = 'running'
+  #phase: 'running' | 'stuck' | 'tearingDown' | 'over' = 'running'
   #realWorkBefore: string[] = []
-  /** The timeline's activity at the end of the last batch, until the next one begins. */
+  /** The timeline's activity at the end of the last batch. Unset while a batch runs. */
   #activityAtGap: number | undefined = undefined
   #progressAt = 0
-  #nextLook = 0
+  #nextStuckCheck = 0
   #events = 0
 
   constructor(
@@ -71,18 +71,18 @@ class Run implements World {
   ) {
     const seed = options.seed ?? chooseSeed()
     const print = realEnv.variable('ROOKERY_TRACE') ? realEnv.report : undefined
-    this.dice = new Random(seed)
-    this.trace = new Trace(this.timeline, print)
+    this.rng = new Random(seed)
+    this.trace = new EventTrace(this.timeline, print)
     this.trace.mixText(`${seed}`)
-    this.#controls = new Controls(this, seed)
+    this.#controls = new SimulationControls(this, seed)
     this.#timeLimit = options.timeLimit
     this.#resolve = resolve
     this.#reject = reject
     this.timeline.after(0, () => {
       this.#realWorkBefore = activeResources()
       Promise.resolve(test(this.#controls)).then(
-        (value) => this.#conclude({ value }),
-        (error) => this.#conclude({ error }),
+        (value) => this.#finish({ value }),
+        (error) => this.#finish({ error }),
       )
     })
   }
@@ -97,15 +97,15 @@ class Run implements World {
     }
   }
 
-  readonly book = (): void => {
+  readonly queueBatch = (): void => {
     if (this.#phase === 'over') return
     this.#activityAtGap = this.timeline.activity
     realSetImmediate(this.#checkGap)
-    for (let turn = 0; turn < TURNS_PER_BATCH; turn++) realSetImmediate(this.#turn)
-    realSetImmediate(this.book)
+    for (let queued = 0; queued < EVENTS_PER_BATCH; queued++) realSetImmediate(this.#runNext)
+    realSetImmediate(this.queueBatch)
   }
 
-  #conclude(outcome: { value: unknown } | { error: unknown }): void {
+  #finish(outcome: { value: unknown } | { error: unknown }): void {
     this.timeline.activity++
     if (this.#outcome !== undefined) return
     if (this.#activityAtGap !== undefined)
@@ -122,9 +122,9 @@ class Run implements World {
     else if (this.#phase === 'stuck') this.#failAsWaiting('the test can never finish')
   }
 
-  readonly #turn = (): void => {
+  readonly #runNext = (): void => {
     try {
-      if (this.#outcome !== undefined) this.#windUp()
+      if (this.#outcome !== undefined) this.#tearDown()
       else if (this.#phase === 'running') this.#step()
     } catch (error) {
       this.fail(error)
@@ -134,8 +134,11 @@ class Run implements World {
   #step(): void {
     const { timeline } = this
     const event = timeline.peek()
-    if (event === undefined || (event.time >= this.#nextLook && this.#isQuietUntil(event.time))) {
-      // The verdict waits for the gap, in which a real turn may yet wake the test.
+    if (
+      event === undefined ||
+      (event.time >= this.#nextStuckCheck && this.#isStuckAt(event.time))
+    ) {
+      // `#checkGap` reports this after the next gap, in which real I/O may still wake the test.
       this.#phase = 'stuck'
     } else if (this.#isOverdue(event.time)) {
       const seconds = Math.round((this.#timeLimit ?? timeline.now) / 1000)
@@ -147,30 +150,30 @@ class Run implements World {
     }
   }
 
-  #isQuietUntil(time: number): boolean {
+  #isStuckAt(time: number): boolean {
     const controls = this.#controls
-    this.#nextLook = time + LOOK_EVERY_MS
+    this.#nextStuckCheck = time + STUCK_CHECK_MS
     this.#progressAt = Math.max(this.#progressAt, controls.advancingTo)
-    const ms = Math.min(...[...controls.machines.values()].map((each) => each.untilPlanned()))
+    const ms = Math.min(...[...controls.machines.values()].map((each) => each.msUntilNextTimer()))
     if (Number.isFinite(ms)) this.#progressAt = Math.max(this.#progressAt, time)
-    if (ms <= LONGEST_LEAP_MS) controls.leap(ms)
-    return time - this.#progressAt > QUIET_LEASES * controls.longestLeaseMs
+    if (ms <= MAX_LONG_WAIT_MS) controls.noteWait(ms)
+    return time - this.#progressAt > STUCK_LEASES * controls.longestLeaseMs
   }
 
   #isOverdue(time: number): boolean {
     if (this.#timeLimit !== undefined) return time > this.#timeLimit
-    if (time > this.#controls.leapingTo) this.#events++
-    return this.#events > USUAL_LIMIT.events && time > USUAL_LIMIT.ms
+    if (time > this.#controls.longWaitUntil) this.#events++
+    return this.#events > DEFAULT_LIMIT.events && time > DEFAULT_LIMIT.ms
   }
 
-  /** Kills what is left, and lets it unwind without letting time pass. */
-  #windUp(): void {
+  /** Kills the remaining nodes, and runs their cleanup without advancing time. */
+  #tearDown(): void {
     const { timeline } = this
     const outcome = this.#outcome
     if (this.#phase === 'over' || outcome === undefined) return
-    if (this.#phase !== 'dismantling') {
-      this.#phase = 'dismantling'
-      for (const machine of this.#controls.machines.values()) machine.dismantle()
+    if (this.#phase !== 'tearingDown') {
+      this.#phase = 'tearingDown'
+      for (const machine of this.#controls.machines.values()) machine.tearDown()
       return
     }
     const event = timeline.peek()

@@ -1,21 +1,21 @@
-// What a test can do to its simulated cluster.
+// The `sim` object: starts nodes, advances time and injects faults.
 
 import { aBoolean, aCount, aDuration, checkFields, expecting } from '../actor/arguments.js'
 import type { ActorNode } from '../actor/node-types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { checkNodeOptions, DEFAULT_LEASE_MS, type NodeOptions } from '../node/options.js'
 import { MAX_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'
-import { Machine, SECRET } from './machine.js'
+import { SECRET, SimulatedMachine } from './machine.js'
 import type { Random } from './random.js'
 import type { DiskFaults, NetworkFaults, SimulatedNode, Simulation } from './types.js'
-import { type Site, VirtualNetwork } from './virtual-network.js'
+import { type VirtualHost, VirtualNetwork } from './virtual-network.js'
 import type { World } from './world.js'
 
 const PORT = 7000
 const FORMING_MS = 60_000
 const FORMING_POLL_MS = 20
-const LEAP_MS = 60_000
-/** A loop of `advance(0)` lets time pass too. */
+const LONG_WAIT_MS = 60_000
+/** One in this many calls of `advance(0)` takes 1 ms, so that a polling loop lets time pass. */
 const IDLE_ADVANCES_PER_MS = 100
 
 const isAmount = (value: unknown): boolean => Number.isFinite(value) && Number(value) >= 0
@@ -28,25 +28,26 @@ const aRange = expecting(
     Array.isArray(value) && value.length === 2 && value.every(isAmount) && value[0] <= value[1],
 )
 
-export class Controls implements Simulation {
+export class SimulationControls implements Simulation {
   readonly seed: number
-  readonly machines = new Map<Site, Machine>()
-  /** The time up to which the test has asked to wait; and up to which in one long wait. */
+  readonly machines = new Map<VirtualHost, SimulatedMachine>()
+  /** The latest time that the test has asked to advance to. */
   advancingTo = 0
-  leapingTo = 0
+  /** The end of the latest long wait. */
+  longWaitUntil = 0
   longestLeaseMs = DEFAULT_LEASE_MS
   readonly #world: World
-  readonly #wires: VirtualNetwork
-  readonly #dice: Random
-  readonly #homes = new WeakMap<ActorNode, Machine>()
+  readonly #network: VirtualNetwork
+  readonly #rng: Random
+  readonly #machinesByNode = new WeakMap<ActorNode, SimulatedMachine>()
   #named = 0
   #idleAdvances = 0
 
   constructor(world: World, seed: number) {
     this.#world = world
     this.seed = seed
-    this.#wires = new VirtualNetwork(world)
-    this.#dice = world.dice.fork()
+    this.#network = new VirtualNetwork(world)
+    this.#rng = world.rng.fork()
   }
 
   async startNode(given: NodeOptions = {}): Promise<ActorNode> {
@@ -55,11 +56,11 @@ export class Controls implements Simulation {
     const options = { listen: PORT, ...given, name }
     const listen =
       typeof options.listen === 'number' ? `${name}:${options.listen || PORT}` : options.listen
-    const host = name.replaceAll(':', '-')
-    const place = listen?.replace(/^(0\.0\.0\.0|\[::\])(?=:)/, host) ?? `${host}:${PORT}`
-    const machine = this.#machineAt(options.advertise ?? place)
+    const hostname = name.replaceAll(':', '-')
+    const address = listen?.replace(/^(0\.0\.0\.0|\[::\])(?=:)/, hostname) ?? `${hostname}:${PORT}`
+    const machine = this.#machineAt(options.advertise ?? address)
     if (machine.busy) {
-      const problem = `${quote(machine.name)} is running at ${quote(machine.site.address)}`
+      const problem = `${quote(machine.name)} is running at ${quote(machine.host.address)}`
       throw new RookeryError('taken', `${problem}; give this node another name or listen address`)
     }
     machine.options = {
@@ -80,7 +81,7 @@ export class Controls implements Simulation {
     const nodes = await Promise.all(
       names.map((name) => this.startNode({ dataDir: '/data', ...options, seeds, name })),
     )
-    // Nodes that join other seeds may find the seats taken.
+    // Nodes that join an existing cluster may find that it has enough voters.
     const voters = options.seeds === undefined ? Math.min(size, MAX_VOTERS) : 0
     const members = options.hidden ? [] : names
     const deadline = this.elapsed() + FORMING_MS
@@ -100,14 +101,14 @@ export class Controls implements Simulation {
     return new Promise((resolve) => {
       aRate('ms', ms)
       this.advancingTo = Math.max(this.advancingTo, timeline.now + ms)
-      this.leap(ms)
+      this.noteWait(ms)
       timeline.last(ms > 0 || ++this.#idleAdvances % IDLE_ADVANCES_PER_MS > 0 ? ms : 1, resolve)
     })
   }
 
-  /** Notes a wait. The events within a long one do not count towards the test's limit. */
-  leap(ms: number): void {
-    if (ms >= LEAP_MS) this.leapingTo = Math.max(this.leapingTo, this.elapsed() + ms)
+  /** Records a wait. The events during a long wait do not count towards the test's event limit. */
+  noteWait(ms: number): void {
+    if (ms >= LONG_WAIT_MS) this.longWaitUntil = Math.max(this.longWaitUntil, this.elapsed() + ms)
   }
 
   elapsed(): number {
@@ -120,44 +121,44 @@ export class Controls implements Simulation {
     }
     const groups = sides.map((side) => side.map((node) => this.#machineOf(node)))
     this.#record(`partition ${groups.map((side) => side.map(({ name }) => name)).join(' | ')}`)
-    this.#wires.heal()
+    this.#network.heal()
     const everyone = new Set(groups.flat())
     for (const machine of everyone) {
       const reached = new Set(groups.filter((side) => side.includes(machine)).flat())
-      for (const other of everyone) if (!reached.has(other)) machine.site.cutTo.add(other.site)
+      for (const other of everyone) if (!reached.has(other)) machine.host.cutTo.add(other.host)
     }
   }
 
   cut(from: SimulatedNode, to: SimulatedNode): void {
     const [sender, receiver] = [this.#machineOf(from), this.#machineOf(to)]
     this.#record(`cut from ${sender.name} to ${receiver.name}`)
-    sender.site.cutTo.add(receiver.site)
+    sender.host.cutTo.add(receiver.host)
   }
 
   heal(): void {
     this.#record('heal')
-    this.#wires.heal()
+    this.#network.heal()
   }
 
   reset(one: SimulatedNode, other: SimulatedNode): void {
-    const { site } = this.#machineOf(other)
-    for (const socket of this.#machineOf(one).run?.station.sockets ?? []) {
-      if (socket.other.station.site === site) this.#wires.reset(socket)
+    const { host } = this.#machineOf(other)
+    for (const socket of this.#machineOf(one).incarnation?.nodeNetwork.sockets ?? []) {
+      if (socket.other.nodeNetwork.host === host) this.#network.reset(socket)
     }
   }
 
   network(faults: NetworkFaults): void {
     checkFields('the faults', faults, { delay: aRange, resetsPerMinute: aRate })
     this.#record(`network ${quote(faults)}`)
-    if (faults.delay !== undefined) this.#wires.delay = wholeRange(faults.delay)
-    if (faults.resetsPerMinute !== undefined) this.#wires.resetAtRandom(faults.resetsPerMinute)
+    if (faults.delay !== undefined) this.#network.delay = wholeRange(faults.delay)
+    if (faults.resetsPerMinute !== undefined) this.#network.resetAtRandom(faults.resetsPerMinute)
   }
 
   disk(node: SimulatedNode, faults: DiskFaults): void {
     checkFields('the faults', faults, { delay: aRange, free: aSize })
-    const { platter } = this.#act(`disk ${quote(faults)} of`, node)
-    if (faults.delay !== undefined) platter.delay = wholeRange(faults.delay)
-    if (faults.free !== undefined) platter.freeBytes = faults.free
+    const { storage } = this.#traceFault(`disk ${quote(faults)} of`, node)
+    if (faults.delay !== undefined) storage.delay = wholeRange(faults.delay)
+    if (faults.free !== undefined) storage.freeBytes = faults.free
   }
 
   heap(node: SimulatedNode, bytes: number): void {
@@ -166,50 +167,50 @@ export class Controls implements Simulation {
   }
 
   crash(node: SimulatedNode): void {
-    this.#act('crash', node).halt(true)
+    this.#traceFault('crash', node).halt(true)
   }
 
   kill(node: SimulatedNode): void {
-    this.#act('kill', node).halt(false)
+    this.#traceFault('kill', node).halt(false)
   }
 
   async restart(node: SimulatedNode, options: { wipe?: boolean } = {}): Promise<ActorNode> {
     checkFields('the options', options, { wipe: aBoolean })
-    const machine = this.#act(options.wipe ? 'wipe and restart' : 'restart', node)
+    const machine = this.#traceFault(options.wipe ? 'wipe and restart' : 'restart', node)
     machine.halt(false)
-    if (options.wipe) machine.platter.wipe()
+    if (options.wipe) machine.storage.wipe()
     return this.#start(machine)
   }
 
   pause(node: SimulatedNode, ms: number): void {
     aDuration('ms', ms)
-    this.#act(`pause for ${ms} ms`, node).pause(ms)
+    this.#traceFault(`pause for ${ms} ms`, node).pause(ms)
   }
 
   skew(node: SimulatedNode, ms: number): void {
     anOffset('ms', ms)
-    this.#act(`skew by ${ms} ms`, node).skewMs += ms
+    this.#traceFault(`skew by ${ms} ms`, node).skewMs += ms
   }
 
   random(): number {
-    return this.#dice.random()
+    return this.#rng.random()
   }
 
   fingerprint(): string {
     return this.#world.trace.fingerprint()
   }
 
-  #machineAt(address: string): Machine {
-    const site = this.#wires.site(address)
-    const machine = this.machines.get(site) ?? new Machine(this.#wires, site)
-    this.machines.set(site, machine)
+  #machineAt(address: string): SimulatedMachine {
+    const host = this.#network.host(address)
+    const machine = this.machines.get(host) ?? new SimulatedMachine(this.#network, host)
+    this.machines.set(host, machine)
     return machine
   }
 
-  async #start(machine: Machine): Promise<ActorNode> {
+  async #start(machine: SimulatedMachine): Promise<ActorNode> {
     this.#world.progress()
     const node = await machine.start()
-    this.#homes.set(node, machine)
+    this.#machinesByNode.set(node, machine)
     return node
   }
 
@@ -218,19 +219,19 @@ export class Controls implements Simulation {
     return this.#findNamed(name) === undefined ? name : this.#nextName()
   }
 
-  #findNamed(name: string): Machine | undefined {
+  #findNamed(name: string): SimulatedMachine | undefined {
     return [...this.machines.values()].findLast((machine) => machine.options.name === name)
   }
 
-  #machineOf(node: SimulatedNode): Machine {
+  #machineOf(node: SimulatedNode): SimulatedMachine {
     if (typeof node === 'string') return this.#findNamed(node) ?? this.#machineAt(`${node}:${PORT}`)
-    const machine = this.#homes.get(node)
+    const machine = this.#machinesByNode.get(node)
     if (machine === undefined) throw badArgument('node', 'a node of this simulation', node)
     return machine
   }
 
-  /** Records a fault of a node that has been started. */
-  #act(what: string, node: SimulatedNode): Machine {
+  /** Traces a fault, and returns the machine of `node`, which must have been started before. */
+  #traceFault(what: string, node: SimulatedNode): SimulatedMachine {
     const machine = this.#machineOf(node)
     if (machine.options.name === undefined) {
       throw badArgument('node', 'a node of this simulation', node)

@@ -1,20 +1,20 @@
-// Virtual time: every future event of a simulation, in one heap. Time is whole milliseconds, and
-// events of one millisecond happen in the order in which they were planned.
+// Virtual time: the future events of a simulation, in a min-heap. Time is in whole milliseconds,
+// and the events of one millisecond run in the order in which they were scheduled.
 
 const LAST = 2 ** 48
 
-/** Whoever an event happens to. One that is paused keeps the event for later. */
-export interface Owner {
-  holds(event: Planned): boolean
+/** The node that an event runs on. While paused, it keeps the event for later and returns true. */
+export interface EventOwner {
+  defers(event: TimelineEvent): boolean
 }
 
-export class Planned {
+export class TimelineEvent {
   readonly time: number
   readonly order: number
-  readonly owner: Owner | undefined
+  readonly owner: EventOwner | undefined
   action: (() => void) | undefined
 
-  constructor(time: number, order: number, action: () => void, owner: Owner | undefined) {
+  constructor(time: number, order: number, action: () => void, owner: EventOwner | undefined) {
     this.time = time
     this.order = order
     this.action = action
@@ -25,37 +25,39 @@ export class Planned {
     this.action = undefined
   }
 
-  happen(): void {
-    if (this.action !== undefined && !this.owner?.holds(this)) this.action()
+  run(): void {
+    if (this.action !== undefined && !this.owner?.defers(this)) this.action()
   }
 
-  before(other: Planned): boolean {
+  before(other: TimelineEvent): boolean {
     return this.time === other.time ? this.order < other.order : this.time < other.time
   }
 }
 
 export class Timeline {
   now = 0
-  /** Rises whenever simulated code does anything that the simulation can see. */
+  /** A counter that rises whenever simulated code schedules or traces an event. */
   activity = 0
-  readonly #heap: Planned[] = []
+  readonly #heap: TimelineEvent[] = []
 
-  /** An event that is infinitely far off never happens. */
-  after(ms: number, action: () => void, owner?: Owner): Planned {
-    return this.#add(new Planned(this.now + Math.ceil(ms), this.activity++, action, owner))
+  /** With `ms` of Infinity, the event never runs. */
+  after(ms: number, action: () => void, owner?: EventOwner): TimelineEvent {
+    return this.#add(new TimelineEvent(this.now + Math.ceil(ms), this.activity++, action, owner))
   }
 
   /** As `after`, but once all else that is due at that instant has happened. */
   last(ms: number, action: () => void): void {
-    this.#add(new Planned(this.now + Math.ceil(ms), LAST + this.activity++, action, undefined))
+    this.#add(
+      new TimelineEvent(this.now + Math.ceil(ms), LAST + this.activity++, action, undefined),
+    )
   }
 
-  #add(event: Planned): Planned {
+  #add(event: TimelineEvent): TimelineEvent {
     if (event.time === Number.POSITIVE_INFINITY) return event
     const heap = this.#heap
     let index = heap.length
     while (index > 0) {
-      const parent = heap[(index - 1) >> 1] as Planned
+      const parent = heap[(index - 1) >> 1] as TimelineEvent
       if (!event.before(parent)) break
       heap[index] = parent
       index = (index - 1) >> 1
@@ -65,30 +67,33 @@ export class Timeline {
   }
 
   /** The next event that was not cancelled. */
-  peek(): Planned | undefined {
+  peek(): TimelineEvent | undefined {
     const heap = this.#heap
-    while (heap.length > 0 && (heap[0] as Planned).action === undefined) this.#removeFirst()
+    while (heap.length > 0 && (heap[0] as TimelineEvent).action === undefined) this.#removeFirst()
     return heap[0]
   }
 
-  /** Moves time to the event that `peek` gave, and lets it happen. */
-  step(event: Planned): void {
+  /** Advances time to the event that `peek` returned, and runs it. */
+  step(event: TimelineEvent): void {
     this.#removeFirst()
     this.now = event.time
-    event.happen()
+    event.run()
   }
 
   #removeFirst(): void {
     const heap = this.#heap
-    const last = heap.pop() as Planned
+    const last = heap.pop() as TimelineEvent
     if (heap.length === 0) return
     let index = 0
     for (let child = 1; child < heap.length; child = index * 2 + 1) {
-      if (child + 1 < heap.length && (heap[child + 1] as Planned).before(heap[child] as Planned)) {
+      if (
+        child + 1 < heap.length &&
+        (heap[child + 1] as TimelineEvent).before(heap[child] as TimelineEvent)
+      ) {
         child++
       }
-      if (!(heap[child] as Planned).before(last)) break
-      heap[index] = heap[child] as Planned
+      if (!(heap[child] as TimelineEvent).before(last)) break
+      heap[index] = heap[child] as TimelineEvent
       index = child
     }
     heap[index] = last

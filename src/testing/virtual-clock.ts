@@ -1,33 +1,33 @@
-// The clock and the event loop of one run of a node.
+// The clock and the event loop of one incarnation of a node.
 //
-// Computing takes no virtual time until a node has done a whole slice of it at one instant. So the
-// times that a test sees are exact, and yet a busy process cannot keep time from passing.
+// Computation takes no virtual time until a node has done a whole slice of it at one instant. So
+// the times that a test sees are exact, but a busy process cannot stop time.
 
 import type { Clock } from '../env/env.js'
-import type { Owner, Planned } from './timeline.js'
+import type { EventOwner, TimelineEvent } from './timeline.js'
 import type { World } from './world.js'
 
-/** What the messages between two of the scheduler's readings are taken to cost. */
+/** The work charged for each `workTime` call, which the scheduler makes every few messages. */
 const READING_MS = 0.05
-const TURN_MS = 0.02
+const TICK_MS = 0.02
 const SLICE_MS = 2
 
-export class VirtualClock implements Clock, Owner {
+export class VirtualClock implements Clock, EventOwner {
   readonly #world: World
   readonly #wallClock: () => number
-  /** Monotonic clocks of different nodes have nothing in common. */
+  /** Random, since the monotonic clocks of different machines are unrelated. */
   readonly #origin: number
   #work = 0
-  /** The instant at which the node is computing, and how much it had worked before it. */
+  /** The virtual time at which the node is computing, and the value of `#work` when that began. */
   #instant = 0
   #workBefore = 0
-  #pausing: { readonly held: Planned[]; wake: Planned } | undefined = undefined
-  #timer: Planned | undefined = undefined
+  #pausing: { readonly held: TimelineEvent[]; wake: TimelineEvent } | undefined = undefined
+  #timer: TimelineEvent | undefined = undefined
 
   constructor(world: World, wallClock: () => number) {
     this.#world = world
     this.#wallClock = wallClock
-    this.#origin = world.timeline.now - world.dice.between(0, 100_000)
+    this.#origin = world.timeline.now - world.rng.between(0, 100_000)
   }
 
   now(): number {
@@ -38,14 +38,14 @@ export class VirtualClock implements Clock, Owner {
     return this.#world.timeline.now - this.#origin
   }
 
-  /** On a paused node each reading ends the slice, so the scheduler waits for a turn. */
+  /** On a paused node each call uses up the slice, so the scheduler yields to the event loop. */
   workTime(): number {
     this.#catchUp()
     this.#work += this.#pausing === undefined ? READING_MS : 2 * SLICE_MS
     return this.#work
   }
 
-  setTimer(ms: number, fire: () => void): Planned {
+  setTimer(ms: number, fire: () => void): TimelineEvent {
     this.#timer = this.after(ms, fire)
     return this.#timer
   }
@@ -54,12 +54,12 @@ export class VirtualClock implements Clock, Owner {
     this.after(0, task)
   }
 
-  /** Plans an event of this node. */
-  after(ms: number, action: () => void): Planned {
+  /** Schedules an event on this node. */
+  after(ms: number, action: () => void): TimelineEvent {
     const { timeline } = this.#world
     if (ms > 0) return timeline.after(ms, action, this)
     this.#catchUp()
-    this.#work += TURN_MS
+    this.#work += TICK_MS
     if (this.#work - this.#workBefore >= SLICE_MS) {
       this.#instant += SLICE_MS
       this.#workBefore = this.#work
@@ -71,7 +71,7 @@ export class VirtualClock implements Clock, Owner {
     return this.#pausing !== undefined
   }
 
-  get untilWaking(): number {
+  get msUntilResume(): number {
     return this.#pausing === undefined ? 0 : this.#pausing.wake.time - this.#world.timeline.now
   }
 
@@ -83,12 +83,12 @@ export class VirtualClock implements Clock, Owner {
     this.#pausing = { held: this.#pausing?.held ?? [], wake }
   }
 
-  holds(event: Planned): boolean {
+  defers(event: TimelineEvent): boolean {
     this.#pausing?.held.push(event)
     return this.#pausing !== undefined
   }
 
-  /** A real node that wakes may see its overdue timers before or after what has arrived. */
+  /** Like a real node, it may run its overdue timers before or after the input that has arrived. */
   resume(): void {
     const pausing = this.#pausing
     const timer = this.#timer
@@ -96,8 +96,8 @@ export class VirtualClock implements Clock, Owner {
     this.#pausing = undefined
     pausing.wake.cancel()
     const { held } = pausing
-    if (this.#world.dice.random() < 0.5) held.sort((a, b) => +(b === timer) - +(a === timer))
-    for (const event of held) this.#world.timeline.after(0, () => event.happen())
+    if (this.#world.rng.random() < 0.5) held.sort((a, b) => +(b === timer) - +(a === timer))
+    for (const event of held) this.#world.timeline.after(0, () => event.run())
   }
 
   #catchUp(): void {

@@ -1,5 +1,5 @@
-// A machine's disk. An operation takes a little time and is synced when it resolves, so a crash
-// harms only those that are under way: each is done, not done or, if it is an append, torn.
+// A simulated disk. An operation takes some time and is synced when it resolves, so a crash affects
+// only those in flight: each is applied, not applied or, if it is an append, torn.
 
 import { posix } from 'node:path'
 import { alreadyClosed, diskFull, folderInUse, logTooShort } from '../env/disk/disk-errors.js'
@@ -7,24 +7,24 @@ import { TableMutex } from '../env/disk/table-mutex.js'
 import type { Disk, Folder, LogFile, Table, TextLog } from '../env/env.js'
 import type { Random } from './random.js'
 import type { VirtualClock } from './virtual-clock.js'
-import { Rows, VirtualTable } from './virtual-table.js'
+import { TableRows, VirtualTable } from './virtual-table.js'
 
-/** A file is the pieces that were written to it. */
+/** Each file is the list of its writes. */
 type Files = Map<string, Uint8Array[]>
 
-/** What outlasts a crash. */
-export class Platter {
+/** The part of a machine's disk that survives a crash. */
+export class StableStorage {
   readonly folders = new Map<string, Files>()
-  /** By the path of their folder. They need free space, but take none. */
+  /** By the path of their folder. Appending needs free space, but uses none up. */
   readonly textLogs = new Map<string, { lines: string[]; bytes: number }>()
   /** By path. */
-  readonly tables = new Map<string, Rows>()
+  readonly tables = new Map<string, TableRows>()
   freeBytes = Number.POSITIVE_INFINITY
   delay: readonly [number, number] = [0, 2]
 
   wipe(): void {
     for (const files of this.folders.values()) {
-      for (const piece of [...files.values()].flat()) this.freeBytes += piece.length
+      for (const bytes of [...files.values()].flat()) this.freeBytes += bytes.length
     }
     for (const rows of this.tables.values()) this.freeBytes += rows.bytes
     this.folders.clear()
@@ -33,20 +33,20 @@ export class Platter {
   }
 }
 
-/** The disk as one run of a node has it. */
+/** One incarnation's access to the disk. */
 export class VirtualDisk implements Disk {
-  readonly platter: Platter
-  readonly dice: Random
+  readonly storage: StableStorage
+  readonly rng: Random
   readonly #clock: VirtualClock
   readonly #locked = new Set<string>()
-  /** For each operation under way, what a crash makes of it. */
-  readonly #underWay = new Set<() => void>()
+  /** For each operation in flight, the function that applies a crash to it. */
+  readonly #inFlight = new Set<() => void>()
   running = true
 
-  constructor(platter: Platter, clock: VirtualClock, dice: Random) {
-    this.platter = platter
+  constructor(storage: StableStorage, clock: VirtualClock, rng: Random) {
+    this.storage = storage
     this.#clock = clock
-    this.dice = dice
+    this.rng = rng
   }
 
   open(given: string): Promise<Folder> {
@@ -54,8 +54,8 @@ export class VirtualDisk implements Disk {
     return this.perform(() => {
       if (this.#locked.has(path)) throw folderInUse(path)
       this.#locked.add(path)
-      const files = this.platter.folders.get(path) ?? new Map()
-      this.platter.folders.set(path, files)
+      const files = this.storage.folders.get(path) ?? new Map()
+      this.storage.folders.set(path, files)
       return new VirtualFolder(this, path, files, () => this.#locked.delete(path))
     })
   }
@@ -66,11 +66,11 @@ export class VirtualDisk implements Disk {
       if (!this.running) return
       const crash = (): void => {
         if (interrupt !== undefined) interrupt()
-        else if (this.dice.random() < 0.5) attempt(operation)
+        else if (this.rng.random() < 0.5) attempt(operation)
       }
-      this.#underWay.add(crash)
-      this.#clock.after(this.dice.between(...this.platter.delay), () => {
-        if (!this.#underWay.delete(crash)) return
+      this.#inFlight.add(crash)
+      this.#clock.after(this.rng.between(...this.storage.delay), () => {
+        if (!this.#inFlight.delete(crash)) return
         try {
           resolve(operation())
         } catch (error) {
@@ -82,12 +82,12 @@ export class VirtualDisk implements Disk {
 
   halt(): void {
     this.running = false
-    for (const crash of this.#underWay) crash()
-    this.#underWay.clear()
+    for (const crash of this.#inFlight) crash()
+    this.#inFlight.clear()
   }
 }
 
-/** Nobody is left to hear that it failed. */
+/** Ignores a failure, since the node that asked for the operation has crashed. */
 function attempt(operation: () => unknown): void {
   try {
     operation()
@@ -96,7 +96,7 @@ function attempt(operation: () => unknown): void {
 
 class VirtualFolder implements Folder {
   readonly path: string
-  /** No folder is ever copied to another machine. */
+  /** The path is enough, since no simulated folder is copied to another machine. */
   readonly identity: string
   readonly #disk: VirtualDisk
   readonly #files: Files
@@ -117,14 +117,14 @@ class VirtualFolder implements Folder {
 
   read(name: string): Promise<Uint8Array | undefined> {
     return this.#perform(() => {
-      const pieces = this.#files.get(name)
-      return pieces && Buffer.concat(pieces)
+      const writes = this.#files.get(name)
+      return writes && Buffer.concat(writes)
     })
   }
 
   replace(name: string, bytes: Uint8Array): Promise<void> {
     return this.#perform(() => {
-      this.#occupy(name, bytes.length)
+      this.#allocate(name, bytes.length)
       this.#discard(name)
       this.#files.set(name, [Buffer.from(bytes)])
     })
@@ -133,7 +133,7 @@ class VirtualFolder implements Folder {
   async overwrite(name: string, bytes: Uint8Array): Promise<void> {
     if (!this.#disk.running) return
     this.#discard(name)
-    this.#occupy(name, bytes.length)
+    this.#allocate(name, bytes.length)
     this.#files.set(name, [Buffer.from(bytes)])
   }
 
@@ -145,21 +145,21 @@ class VirtualFolder implements Folder {
     return this.#perform(() => {
       const content = Buffer.concat(this.#files.get(name) ?? [])
       if (content.length < length) throw logTooShort(this.#pathOf(name), content.length, length)
-      const pieces: Uint8Array[] = [content.subarray(0, length)]
-      this.#disk.platter.freeBytes += content.length - length
-      this.#files.set(name, pieces)
-      return this.#log(name, pieces)
+      const writes: Uint8Array[] = [content.subarray(0, length)]
+      this.#disk.storage.freeBytes += content.length - length
+      this.#files.set(name, writes)
+      return this.#log(name, writes)
     })
   }
 
   openTextLog(limitBytes: number): TextLog {
-    const { platter } = this.#disk
-    const kept = platter.textLogs.get(this.path) ?? { lines: [], bytes: 0 }
-    platter.textLogs.set(this.path, kept)
+    const { storage } = this.#disk
+    const kept = storage.textLogs.get(this.path) ?? { lines: [], bytes: 0 }
+    storage.textLogs.set(this.path, kept)
     return {
       append: (line) => {
         if (!this.#disk.running) return
-        if (line.length > platter.freeBytes) throw diskFull(this.#pathOf('log'))
+        if (line.length > storage.freeBytes) throw diskFull(this.#pathOf('log'))
         kept.lines.push(line)
         kept.bytes += line.length
         while (kept.bytes > limitBytes) kept.bytes -= (kept.lines.shift() as string).length
@@ -170,11 +170,11 @@ class VirtualFolder implements Folder {
   }
 
   openTable(name: string): Promise<Table> {
-    const { tables } = this.#disk.platter
+    const { tables } = this.#disk.storage
     const path = this.#pathOf(name)
     return this.#tables.open(name, (closed) =>
       this.#perform(() => {
-        const rows = tables.get(path) ?? new Rows()
+        const rows = tables.get(path) ?? new TableRows()
         tables.set(path, rows)
         return new VirtualTable(this.#disk, path, rows, closed)
       }),
@@ -187,16 +187,16 @@ class VirtualFolder implements Folder {
     this.#unlock = undefined
   }
 
-  #log(name: string, pieces: Uint8Array[]): LogFile {
+  #log(name: string, writes: Uint8Array[]): LogFile {
     let open = true
     const write = (bytes: Uint8Array): void => {
-      this.#occupy(name, bytes.length)
-      pieces.push(Buffer.from(bytes))
+      this.#allocate(name, bytes.length)
+      writes.push(Buffer.from(bytes))
     }
     return {
       append: (bytes) => {
         if (!open) return Promise.reject(alreadyClosed(this.#pathOf(name)))
-        const tear = (): void => attempt(() => write(torn(bytes, this.#disk.dice)))
+        const tear = (): void => attempt(() => write(torn(bytes, this.#disk.rng)))
         return this.#perform(() => write(bytes), tear)
       },
       close: async () => {
@@ -210,14 +210,14 @@ class VirtualFolder implements Folder {
     return this.#disk.perform(operation, interrupt)
   }
 
-  #occupy(name: string, bytes: number): void {
-    const { platter } = this.#disk
-    if (bytes > platter.freeBytes) throw diskFull(this.#pathOf(name))
-    platter.freeBytes -= bytes
+  #allocate(name: string, bytes: number): void {
+    const { storage } = this.#disk
+    if (bytes > storage.freeBytes) throw diskFull(this.#pathOf(name))
+    storage.freeBytes -= bytes
   }
 
   #discard(name: string): void {
-    for (const piece of this.#files.get(name) ?? []) this.#disk.platter.freeBytes += piece.length
+    for (const bytes of this.#files.get(name) ?? []) this.#disk.storage.freeBytes += bytes.length
     this.#files.delete(name)
   }
 
@@ -226,11 +226,11 @@ class VirtualFolder implements Folder {
   }
 }
 
-/** Nothing, everything, a start, or everything with a stretch of zeros or noise in it. */
-function torn(bytes: Uint8Array, dice: Random): Uint8Array {
-  const from = dice.between(0, bytes.length)
-  const to = dice.random() < 0.5 ? bytes.length : dice.between(from, bytes.length)
-  switch (dice.between(0, 4)) {
+/** A torn write: nothing, everything, a prefix, or everything with a span of zeros or noise. */
+function torn(bytes: Uint8Array, rng: Random): Uint8Array {
+  const from = rng.between(0, bytes.length)
+  const to = rng.random() < 0.5 ? bytes.length : rng.between(from, bytes.length)
+  switch (rng.between(0, 4)) {
     case 0:
       return bytes.subarray(0, 0)
     case 1:
@@ -240,6 +240,6 @@ function torn(bytes: Uint8Array, dice: Random): Uint8Array {
     case 3:
       return Buffer.from(bytes).fill(0, from, to)
     default:
-      return bytes.map((byte, index) => (index >= from && index < to ? dice.between(0, 255) : byte))
+      return bytes.map((byte, index) => (index >= from && index < to ? rng.between(0, 255) : byte))
   }
 }

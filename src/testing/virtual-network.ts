@@ -1,24 +1,24 @@
-// The wires between the machines of a simulation, and each running node's way onto them.
+// The simulated network: its hosts, the cuts between them, and each node's access to it.
 
 import type { Address, Listener, ListenHandlers, Network, Socket } from '../env/env.js'
 import { RookeryError } from '../env/errors.js'
 import type { Random } from './random.js'
-import type { Planned } from './timeline.js'
+import type { TimelineEvent } from './timeline.js'
 import type { VirtualClock } from './virtual-clock.js'
 import { VirtualSocket } from './virtual-socket.js'
 import type { World } from './world.js'
 
 const DIAL_RETRY_MS = 1000
 const DIAL_ATTEMPTS = 10
-/** Traffic that was held goes on with its sender's next retransmission. */
+/** After a heal, blocked traffic resumes within this time, as with TCP's retransmission. */
 const RETRANSMIT_MS = 200
 
-/** A machine's place on the network. It outlasts the nodes that run there. */
-export class Site {
+/** A machine's address and links. They outlast the nodes that run on it. */
+export class VirtualHost {
   readonly address: string
-  readonly cutTo = new Set<Site>()
+  readonly cutTo = new Set<VirtualHost>()
   powered = true
-  listening: { station: NodeNetwork; secret: string; handlers: ListenHandlers } | undefined =
+  listening: { nodeNetwork: NodeNetwork; secret: string; handlers: ListenHandlers } | undefined =
     undefined
 
   constructor(address: string) {
@@ -28,63 +28,63 @@ export class Site {
 
 export class VirtualNetwork {
   readonly world: World
-  readonly dice: Random
+  readonly rng: Random
   delay: readonly [number, number] = [1, 3]
-  readonly #sites = new Map<string, Site>()
-  #held: { station: NodeNetwork; retry: () => void }[] = []
-  #nextReset: Planned | undefined = undefined
-  readonly stations = new Set<NodeNetwork>()
+  readonly #hosts = new Map<string, VirtualHost>()
+  #blocked: { nodeNetwork: NodeNetwork; retry: () => void }[] = []
+  #nextReset: TimelineEvent | undefined = undefined
+  readonly nodeNetworks = new Set<NodeNetwork>()
 
   constructor(world: World) {
     this.world = world
-    this.dice = world.dice.fork()
+    this.rng = world.rng.fork()
   }
 
-  site(address: string): Site {
+  host(address: string): VirtualHost {
     const key = address.toLowerCase()
-    const site = this.#sites.get(key) ?? new Site(address)
-    this.#sites.set(key, site)
-    return site
+    const host = this.#hosts.get(key) ?? new VirtualHost(address)
+    this.#hosts.set(key, host)
+    return host
   }
 
-  carries(from: NodeNetwork, to: NodeNetwork): boolean {
-    return to.site.powered && !from.site.cutTo.has(to.site)
+  hasRoute(from: NodeNetwork, to: NodeNetwork): boolean {
+    return to.host.powered && !from.host.cutTo.has(to.host)
   }
 
   latency(): number {
-    return this.dice.between(this.delay[0], this.delay[1])
+    return this.rng.between(this.delay[0], this.delay[1])
   }
 
   arrival(): number {
     return this.world.timeline.now + this.latency()
   }
 
-  whenChanged(station: NodeNetwork, retry: () => void): void {
-    this.#held.push({ station, retry })
+  onRoutesChanged(nodeNetwork: NodeNetwork, retry: () => void): void {
+    this.#blocked.push({ nodeNetwork, retry })
   }
 
-  /** A way may have opened. */
-  changed(): void {
-    const held = this.#held
-    this.#held = []
-    for (const { station, retry } of held) {
-      station.clock.after(this.dice.between(1, RETRANSMIT_MS), retry)
+  /** Retries blocked traffic, since a route may have opened. */
+  routesChanged(): void {
+    const blocked = this.#blocked
+    this.#blocked = []
+    for (const { nodeNetwork, retry } of blocked) {
+      nodeNetwork.clock.after(this.rng.between(1, RETRANSMIT_MS), retry)
     }
   }
 
   heal(): void {
-    for (const site of this.#sites.values()) site.cutTo.clear()
-    this.changed()
+    for (const host of this.#hosts.values()) host.cutTo.clear()
+    this.routesChanged()
   }
 
   /** Resets connections at random times, at this rate over the whole network. */
   resetAtRandom(perMinute: number): void {
     this.#nextReset?.cancel()
     if (perMinute === 0) return
-    const ms = (-Math.log(1 - this.dice.random()) * 60_000) / perMinute
+    const ms = (-Math.log(1 - this.rng.random()) * 60_000) / perMinute
     this.#nextReset = this.world.timeline.after(Math.max(1, ms), () => {
-      const sockets = [...this.stations].flatMap((station) => [...station.sockets])
-      const socket = sockets[this.dice.between(0, sockets.length - 1)]
+      const sockets = [...this.nodeNetworks].flatMap((nodeNetwork) => [...nodeNetwork.sockets])
+      const socket = sockets[this.rng.between(0, sockets.length - 1)]
       if (socket !== undefined) this.reset(socket)
       this.resetAtRandom(perMinute)
     })
@@ -92,28 +92,28 @@ export class VirtualNetwork {
 
   reset(socket: VirtualSocket): void {
     this.world.trace.record(
-      socket.station.site.address,
+      socket.nodeNetwork.host.address,
       `reset of a connection to ${socket.remote}`,
     )
     socket.abort('the connection was reset', 'the connection was reset')
   }
 }
 
-/** The network as one run of a node has it. */
+/** One incarnation's access to the network. */
 export class NodeNetwork implements Network {
-  readonly site: Site
+  readonly host: VirtualHost
   readonly clock: VirtualClock
   readonly sockets = new Set<VirtualSocket>()
   running = true
   readonly #network: VirtualNetwork
 
-  constructor(network: VirtualNetwork, site: Site, clock: VirtualClock) {
+  constructor(network: VirtualNetwork, host: VirtualHost, clock: VirtualClock) {
     this.#network = network
-    this.site = site
+    this.host = host
     this.clock = clock
-    site.powered = true
-    network.stations.add(this)
-    network.changed()
+    host.powered = true
+    network.nodeNetworks.add(this)
+    network.routesChanged()
   }
 
   async deriveKey(secret: string): Promise<string> {
@@ -125,22 +125,22 @@ export class NodeNetwork implements Network {
   }
 
   async listen(address: Address, secret: string, handlers: ListenHandlers): Promise<Listener> {
-    const { site } = this
-    if (site.listening !== undefined) {
-      throw new RookeryError('taken', `${site.address} is in use; listen on another port`)
+    const { host } = this
+    if (host.listening !== undefined) {
+      throw new RookeryError('taken', `${host.address} is in use; listen on another port`)
     }
-    const listening = { station: this, secret, handlers }
-    site.listening = listening
+    const listening = { nodeNetwork: this, secret, handlers }
+    host.listening = listening
     const close = async (): Promise<void> => {
-      if (site.listening === listening) site.listening = undefined
+      if (host.listening === listening) host.listening = undefined
     }
     return { address, close }
   }
 
-  dial({ host, port }: Address, secret: string, signal: AbortSignal): Promise<Socket> {
+  dial(address: Address, secret: string, signal: AbortSignal): Promise<Socket> {
     const { clock } = this
     const network = this.#network
-    const target = network.site(`${host}:${port}`)
+    const target = network.host(`${address.host}:${address.port}`)
     return new Promise((resolve, reject) => {
       signal.throwIfAborted()
       const abort = (): void => reject(signal.reason)
@@ -168,30 +168,32 @@ export class NodeNetwork implements Network {
   /** After a kill the machine closes the node's sockets. After a power cut, nobody does. */
   halt(powerCut: boolean): void {
     this.running = false
-    this.#network.stations.delete(this)
-    this.site.listening = undefined
+    this.#network.nodeNetworks.delete(this)
+    this.host.listening = undefined
     for (const socket of this.sockets) {
-      if (powerCut) socket.vanish()
+      if (powerCut) socket.losePower()
       else socket.destroy()
     }
-    this.site.powered = !powerCut
+    this.host.powered = !powerCut
   }
 
-  /** Nothing, if the attempt meets with silence. A paused node cannot answer a TLS handshake. */
-  #reach(target: Site, secret: string): VirtualSocket | RookeryError | undefined {
-    const { site } = this
+  /**
+   * Returns undefined if the attempt gets no answer. A paused node cannot finish a TLS handshake.
+   */
+  #reach(target: VirtualHost, secret: string): VirtualSocket | RookeryError | undefined {
+    const { host } = this
     const network = this.#network
     const { listening } = target
-    if (!target.powered || site.cutTo.has(target) || target.cutTo.has(site)) return undefined
+    if (!target.powered || host.cutTo.has(target) || target.cutTo.has(host)) return undefined
     if (listening === undefined) return unanswered(target, 'the connection was refused')
-    const { station, handlers } = listening
-    if (station.clock.paused) return undefined
+    const { nodeNetwork, handlers } = listening
+    if (nodeNetwork.clock.paused) return undefined
     if (listening.secret !== secret) {
-      handlers.refused(site.address, 'it has another secret')
+      handlers.refused(host.address, 'it has another secret')
       return new RookeryError('refused', `${target.address} has another secret`)
     }
     const near = new VirtualSocket(network, this, target.address)
-    const far = new VirtualSocket(network, station, site.address)
+    const far = new VirtualSocket(network, nodeNetwork, host.address)
     near.other = far
     far.other = near
     handlers.accepted(far)
@@ -199,6 +201,6 @@ export class NodeNetwork implements Network {
   }
 }
 
-function unanswered(site: Site, cause: string): RookeryError {
-  return new RookeryError('noconnection', `nobody answers at ${site.address}: ${cause}`)
+function unanswered(host: VirtualHost, cause: string): RookeryError {
+  return new RookeryError('noconnection', `nobody answers at ${host.address}: ${cause}`)
 }

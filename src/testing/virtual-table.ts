@@ -1,16 +1,16 @@
-// A Table on a simulated disk. A crash leaves the commit that is under way whole or undone.
+// A Table on a simulated disk. A commit is atomic, also if a crash interrupts it.
 
 import { alreadyClosed, diskFull } from '../env/disk/disk-errors.js'
 import type { Table } from '../env/env.js'
 import type { VirtualDisk } from './virtual-disk.js'
 
-/** What outlasts a crash. */
-export class Rows {
+/** The part of a table that survives a crash. */
+export class TableRows {
   readonly values = new Map<string, Buffer>()
   readonly sorted: string[] = []
   bytes = 0
 
-  /** The place of the first key that is `key` or later. */
+  /** The index of the first key that is not less than `key`. */
   seek(key: string): number {
     let low = 0
     for (let high = this.sorted.length; low < high; ) {
@@ -33,12 +33,12 @@ export class Rows {
 export class VirtualTable implements Table {
   readonly #disk: VirtualDisk
   readonly #path: string
-  readonly #rows: Rows
+  readonly #rows: TableRows
   readonly #closed: () => void
-  #underWay: Promise<void> | undefined = undefined
+  #inFlight: Promise<void> | undefined = undefined
   #closing: Promise<void> | undefined = undefined
 
-  constructor(disk: VirtualDisk, path: string, rows: Rows, closed: () => void) {
+  constructor(disk: VirtualDisk, path: string, rows: TableRows, closed: () => void) {
     this.#disk = disk
     this.#path = path
     this.#rows = rows
@@ -63,26 +63,26 @@ export class VirtualTable implements Table {
 
   async commit(changes: ReadonlyMap<string, Buffer | undefined>): Promise<void> {
     const rows = this.#open()
-    const { platter } = this.#disk
-    this.#underWay = this.#disk.perform(() => {
+    const { storage } = this.#disk
+    this.#inFlight = this.#disk.perform(() => {
       let growth = 0
       for (const [key, value] of changes) {
         growth += sizeOf(key, value) - sizeOf(key, rows.values.get(key))
       }
-      if (growth > platter.freeBytes) throw diskFull(this.#path)
-      platter.freeBytes -= growth
+      if (growth > storage.freeBytes) throw diskFull(this.#path)
+      storage.freeBytes -= growth
       rows.bytes += growth
       for (const [key, value] of changes) rows.set(key, value)
     })
-    await this.#underWay
+    await this.#inFlight
   }
 
   close(): Promise<void> {
-    this.#closing ??= Promise.allSettled([this.#underWay]).then(this.#closed)
+    this.#closing ??= Promise.allSettled([this.#inFlight]).then(this.#closed)
     return this.#closing
   }
 
-  #open(): Rows {
+  #open(): TableRows {
     if (this.#closing !== undefined) throw alreadyClosed(this.#path)
     return this.#rows
   }

@@ -1,4 +1,4 @@
-// Who waits for what, for the report on a test that cannot finish.
+// Describes what each process waits for, in the report of a test that cannot finish.
 
 import type { Actor } from '../actor/actor.js'
 import type { BaseContext } from '../actor/context.js'
@@ -13,7 +13,7 @@ export function nameOf(actor: Actor): string {
 }
 
 export function waitsOf(context: BaseContext): Wait[] {
-  return context.listExitHooks().filter((tie) => tie instanceof Wait)
+  return context.listExitHooks().filter((hook) => hook instanceof Wait)
 }
 
 /** One line for each wait of the test on this node, and for each process that is not idle. */

@@ -16,7 +16,7 @@ const start = (sim, names) => Promise.all(names.map((name) => sim.startNode({ ..
 function serveName(answer) {
   NodeNetwork.prototype.resolve = async function (host) {
     if (host !== 'app') return [host]
-    const hosts = answer(this.site.address.split(':')[0])
+    const hosts = answer(this.host.address.split(':')[0])
     if (hosts.length === 0) throw new Error('cannot reach app (ENOTFOUND)')
     return hosts
   }

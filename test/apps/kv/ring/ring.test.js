@@ -186,7 +186,7 @@ test(
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     await fill(kvClient(nodes[0]), KEYS)
-    const folders = nodes.map(({ runtime }) => runtime.env.disk.platter.folders)
+    const folders = nodes.map(({ runtime }) => runtime.env.disk.storage.folders)
     for (const node of nodes) sim.crash(node)
     for (const files of folders.flatMap((byPath) => [...byPath.values()])) {
       for (const name of files.keys()) if (name.startsWith('raft')) files.delete(name)

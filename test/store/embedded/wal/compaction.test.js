@@ -8,7 +8,7 @@ const VALUE_BYTES = 256 * 1024
 const WRITERS = 16
 
 /** The files of a simulated node, each as the list of the writes that made it. */
-const filesOf = (node) => [...node.runtime.env.disk.platter.folders.values()][0]
+const filesOf = (node) => [...node.runtime.env.disk.storage.folders.values()][0]
 const logsOf = (node) => [...filesOf(node).keys()].filter((name) => name.endsWith('.log'))
 const bytesOf = (writes = []) => writes.reduce((sum, { length }) => sum + length, 0)
 

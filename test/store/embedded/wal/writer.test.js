@@ -25,7 +25,7 @@ class Follower {
     follower.#sim = sim
     const { disk } = node.runtime.env
     const folder = await disk.open('/journal')
-    follower.#files = disk.platter.folders.get('/journal')
+    follower.#files = disk.storage.folders.get('/journal')
     follower.#journal = new Journal(node.runtime, folder, undefined, follower)
     await follower.untilSaved()
     return follower
