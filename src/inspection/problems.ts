@@ -1,5 +1,6 @@
 // What is wrong with a cluster, and what mends it.
 
+import { CLOCK_TOLERANCE_MS } from '../cluster/cluster-time.js'
 import { quote } from '../env/errors.js'
 import { describeUsage, fullness, NEARLY_FULL, remedyFor } from '../store/budget.js'
 import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js'
@@ -45,6 +46,7 @@ export function findProblems<Sections>(
     ...ofLinks(settled),
     ...reports.flatMap((report) => [...ofMailboxes(report)]),
     ...ofBudget(reports),
+    ...ofClocks(reports),
     ...applications.flatMap((application) => [...application.problems(survey)]),
     ...reports.flatMap((report) => [...ofLog(report, survey.time)]),
   ]
@@ -226,6 +228,34 @@ function* ofBudget(reports: readonly Report[]): Iterable<Problem> {
     advice: remedyFor(usage),
     command: undefined,
   }
+}
+
+function* ofClocks(reports: readonly Report[]): Iterable<Problem> {
+  const warning = (nodes: string[], what: string, whose: string): Problem => ({
+    kind: 'clock',
+    severity: 'warning',
+    nodes,
+    what,
+    advice: `Synchronize ${whose} by NTP; with systemd, run \`timedatectl set-ntp true\` there.`,
+    command: undefined,
+  })
+  const wrong = new Set<string>()
+  for (const { name, clock } of reports) {
+    if (clock === undefined || Math.abs(clock.aheadMs) <= CLOCK_TOLERANCE_MS) continue
+    wrong.add(name)
+    const seconds = number.format(Math.round(Math.abs(clock.aheadMs) / 100) / 10)
+    const what = `The clock of ${name} is ${seconds} s ${clock.aheadMs > 0 ? 'ahead of' : 'behind'} cluster time.`
+    yield warning([name], what, 'that clock')
+  }
+  const undecided = reports
+    .filter(
+      ({ name, clock }) =>
+        !wrong.has(name) && clock?.disagreeing.some((other) => !wrong.has(other)),
+    )
+    .map(({ name }) => name)
+  if (undecided.length < 2) return
+  const what = `The clocks of ${list.format(undecided)} disagree, and no majority says which is right.`
+  yield warning(undecided, what, 'these clocks')
 }
 
 function* ofLog({ name, log }: Report, now: number): Iterable<Problem> {

@@ -70,6 +70,13 @@ export interface StoreReport {
   readonly raft: { readonly term: number; readonly committed: number } | undefined
 }
 
+export interface ClockReport {
+  /** The node's wall clock minus cluster time. */
+  readonly aheadMs: number
+  /** While no majority of the clocks agrees: the nodes whose clocks disagree with this one's. */
+  readonly disagreeing: readonly string[]
+}
+
 /** The memory budget, by the limit that is nearest to being reached. */
 export interface BudgetReport {
   readonly usedBytes: number
@@ -106,6 +113,8 @@ export interface NodeReport<P> {
   readonly links: readonly string[]
   readonly store: StoreReport
   readonly budget: BudgetReport
+  /** Absent from the report of a release that has no cluster time. */
+  readonly clock: ClockReport | undefined
   readonly leaders: readonly { readonly name: string; readonly node: string }[]
   readonly log: {
     readonly counts: Readonly<Record<Level, number>>

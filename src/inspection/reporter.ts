@@ -4,6 +4,7 @@ import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import { deadlineIn } from '../actor/scheduling/deadline.js'
+import { ClusterTime } from '../cluster/cluster-time.js'
 import { Peers } from '../cluster/peers.js'
 import { Coordination } from '../locks/coordination.js'
 import { Budget } from '../store/budget.js'
@@ -51,6 +52,7 @@ export class Reporter {
     const runtime = this.#runtime
     const [census, store] = await Promise.all([this.#latestCensus(), this.#store()])
     const peers = runtime.service(Peers)
+    const time = runtime.service(ClusterTime)
     const log = runtime.service(NodeLog)
     // A quiet node would not notice otherwise that its disk has room again.
     log.save()
@@ -69,6 +71,10 @@ export class Reporter {
       links: peers.list().flatMap((peer) => (peer.hidden ? [] : [peer.name])),
       store,
       budget: runtime.service(Budget).usage(),
+      clock: {
+        aheadMs: Math.round(runtime.env.clock.now() - time.now()),
+        disagreeing: time.disagreeingPeers(),
+      },
       leaders: leaders.map(({ key, pid }) => ({ name: key, node: pid.node })),
       log: { counts: { ...counts }, troubles: [...troubles], failure },
       ...this.sections(false),

@@ -4,6 +4,7 @@ import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Child } from '../behaviours/child.js'
 import { Services } from '../behaviours/services.js'
+import { ClusterTime } from '../cluster/cluster-time.js'
 import { Peers } from '../cluster/peers.js'
 import type { Folder } from '../env/env.js'
 import { Reporter } from '../inspection/reporter.js'
@@ -46,6 +47,11 @@ export class AppContext {
   /** The default timeout of a request that must outlast a failover. */
   get failoverMs(): number {
     return this.#runtime.service(Coordination).failoverMs
+  }
+
+  /** The time on which most members' wall clocks agree, for whatever falls due or expires. */
+  clusterTime(): number {
+    return this.#runtime.service(ClusterTime).now()
   }
 
   /** Starts a process in a later tick, and restarts it whenever it ends, until the node stops. */

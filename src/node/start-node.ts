@@ -16,6 +16,7 @@ import { nodeLogger, withLog } from './logger.js'
 import { Node } from './node.js'
 import { checkNodeOptions, DEFAULT_LOG_BYTES, type NodeOptions } from './options.js'
 import { wireCluster } from './wire-cluster.js'
+import { wireClusterTime } from './wire-cluster-time.js'
 import { wireCoordination } from './wire-coordination.js'
 import { wireInspection } from './wire-inspection.js'
 import { wirePeerOptions } from './wire-peer-options.js'
@@ -73,6 +74,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
     await wireStore(assembly)
     await wireCoordination(assembly)
     await wireRegistry(assembly)
+    await wireClusterTime(assembly)
     await wireInspection(assembly)
     runtime.provide(AppContext, new AppContext(runtime, folder))
     const node = new Node(runtime, networking, dismantle)
