@@ -1,5 +1,5 @@
-// Leaders, ids and operations write under a claim. In these tests the claim, or what the write builds
-// on, changes in the store while the write is under way, and the writer's node does not hear of it.
+// Leaders, ids and operations write under a lock. In these tests the lock, or what the write builds
+// on, changes in the store while the write is in flight, and the writer's node does not hear of it.
 
 import assert from 'node:assert/strict'
 import { leaderOf } from 'rookery'
@@ -28,7 +28,7 @@ const rule = (title, body) =>
     overSeeds(1, async (sim) => body(sim, ...(await sim.cluster(2, { logger: false })))),
   )
 
-function deposeUnheard(node, name) {
+function deposeUnnoticed(node, name) {
   node.runtime.service(Coordination).leaders.cache.close()
   return deleteKey(node, `leaders/held/${name}`)
 }
@@ -36,13 +36,13 @@ function deposeUnheard(node, name) {
 for (const successor of [false, true]) {
   const title = `a deposed leader's commit has no effect, ${successor ? 'with' : 'without'} a successor`
   rule(title, async (sim, node, other) => {
-    const witness = await agent(node)
+    const receiver = await agent(node)
     const terms = []
     const List = listLeader(terms, {
       leaderHandlers: {
         tell(draft, item, self) {
           draft.items.push(item)
-          self.send(witness.pid, self.term.token)
+          self.send(receiver.pid, self.term.token)
         },
       },
     })
@@ -50,7 +50,7 @@ for (const successor of [false, true]) {
     const held = holdUp(node, LOG, 'write')
     node.cast(leader.pid, 'tell', 'lost')
     const letGo = await held
-    await deposeUnheard(node, 'list')
+    await deposeUnnoticed(node, 'list')
     if (successor) {
       await other.call(await other.start(List), 'add', 'kept')
       assert.equal(leaderOf(other, 'list'), other.name)
@@ -58,7 +58,7 @@ for (const successor of [false, true]) {
     letGo()
     await sim.advance(1000)
     // A later term may apply the cast.
-    assert.ok(!witness.inbox.includes(terms[0].token))
+    assert.ok(!receiver.inbox.includes(terms[0].token))
   })
 }
 
@@ -74,7 +74,7 @@ rule('a deposed issuer commits no block and gives no id', async (_, node) => {
   const held = holdUp(node, blockKey(1), 'write')
   const id = nextId(node, 1, { timeout: 2000 })
   const letGo = await held
-  await deposeUnheard(node, leaderName(1))
+  await deposeUnnoticed(node, leaderName(1))
   letGo()
   await assert.rejects(id, { code: 'noQuorum' })
 })
@@ -85,14 +85,25 @@ rule('a block of ids that arrives twice is committed once', async (_, node) => {
   assert.equal(outcomes[0].applied, false)
 })
 
-rule('a block of ids that was chosen before a rebuild is not used after it', async (_, node) => {
-  const held = holdUp(node, blockKey(1), 'write')
+rule(
+  'a block of ids that was chosen in one generation of the store is not used in the next',
+  async (_, node) => {
+    const held = holdUp(node, blockKey(1), 'write')
+    const id = nextId(node, 1)
+    const letGo = await held
+    await put(node, GENERATION_KEY, '1')
+    letGo()
+    const counters = [await id, await nextId(node, 2)].map((id) => decodeId(id).counter)
+    assert.equal(counters[0], counters[1])
+  },
+)
+
+rule('a block of ids whose answer is lost is used, and not skipped', async (_, node) => {
+  const held = holdUp(node, blockKey(1), 'answer')
   const id = nextId(node, 1)
   const letGo = await held
-  await put(node, GENERATION_KEY, '1')
-  letGo()
-  const counters = [await id, await nextId(node, 2)].map((id) => decodeId(id).counter)
-  assert.equal(counters[0], counters[1])
+  letGo(Promise.reject(unknownOutcome()))
+  assert.equal(decodeId(await id).counter, 1n)
 })
 
 /** Submits an operation from `client`, for a manager on `node`. */

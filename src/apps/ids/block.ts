@@ -5,7 +5,7 @@ import { RookeryError } from '../../api.js'
 export const COUNTER_BITS = 51n
 export const LAST_PARTITION = 4095
 export const BLOCK_IDS = 100_000
-/** More than the store can have lost with one generation: eleven million blocks. */
+/** Skipped for each new generation of the store: eleven million blocks, more than it can have lost. */
 const IDS_PER_GENERATION = 1n << 40n
 
 export interface IdBlock {

@@ -1,6 +1,6 @@
-// The leader of one partition. It commits a block under its claim before it issues from it, and
-// takes the next block from what the store has then, never from what it remembers. So a successor
-// starts after every id that may have been issued.
+// The issuer: the process that holds one partition's lock and gives out its ids. It commits a block
+// with a fenced write before it issues from it, and computes each block from the one in the store,
+// never from memory. So a successor starts after every id that may have been issued.
 
 import { defineServer, fail } from '../../api.js'
 import {
@@ -9,6 +9,7 @@ import {
   appContext,
   deadlineIn,
   GENERATION_KEY,
+  Lock,
   noQuorum,
   parseGeneration,
   type StoreOperation,
@@ -16,11 +17,11 @@ import {
 } from '../../kit/index.js'
 import { BLOCK_IDS, blockAfter, blockKey, encodeIdBlock, parseIdBlock } from './block.js'
 
-const REVIEW_MS = 250
+const STEP_DOWN_CHECK_MS = 250
 
-export type Range = readonly [first: bigint, count: number]
+export type IdRange = readonly [first: bigint, count: number]
 
-/** The name under which `leaderOf` knows the partition's leader. */
+/** The name of the partition's lock, which `leaderOf` also takes. */
 export function leaderName(partition: number): string {
   return `rookery/ids/${partition}`
 }
@@ -28,13 +29,24 @@ export function leaderName(partition: number): string {
 export class Issuer {
   actor!: Actor
   readonly #partition: number
+  readonly #name: string
   #next = 0n
   #left = 0
-  #nextAtReview = 0n
-  #reviewing = false
+  #nextAtLastCheck = 0n
+  #checkScheduled = false
 
   constructor(partition: number) {
     this.#partition = partition
+    this.#name = leaderName(partition)
+  }
+
+  begin(actor: Actor): this {
+    const { leaders } = appContext(actor.runtime)
+    this.actor = actor
+    actor.addExitHook({
+      onExit: leaders.observeStandbys((key) => key === this.#name && this.#scheduleCheck()),
+    })
+    return this
   }
 
   /** Whether `take` can answer now. It cannot once the lease has run out. */
@@ -47,8 +59,8 @@ export class Issuer {
     return this.#next++
   }
 
-  /** Perhaps fewer than were asked for. */
-  takeRange(wanted: number): Range {
+  /** Gives fewer ids than are `wanted` at the end of a block. */
+  takeRange(wanted: number): IdRange {
     const range = [this.#next, Math.min(wanted, this.#left)] as const
     this.#next += BigInt(range[1])
     this.#left -= range[1]
@@ -58,66 +70,47 @@ export class Issuer {
   async commitBlock(): Promise<void> {
     const { runtime } = this.actor
     const { store, leaders } = appContext(runtime)
+    // The lock must be held before the read. Otherwise a predecessor could still write the same
+    // block, and `transact` would take that write for its own.
+    const lock = Lock.heldBy(this.actor, leaders, this.#name)
+    if (lock === undefined) throw noQuorum()
     const key = blockKey(this.#partition)
-    const limit = deadlineIn(runtime)
     const reads = [key, GENERATION_KEY].map((key): StoreOperation => ({ type: 'get', key }))
-    const [last, generation] = (await store.transact({ when: [], apply: reads }, limit)).found
-    const block = blockAfter(
-      this.#partition,
-      last && parseIdBlock(key, last.value),
-      parseGeneration(generation),
+    const { found } = await store.transact({ when: [], apply: reads }, deadlineIn(runtime))
+    const [last, generation] = found
+    const previous = last && parseIdBlock(key, last.value)
+    const block = blockAfter(this.#partition, previous, parseGeneration(generation))
+    const result = await lock.transact(
+      [unchanged(key, last?.modified), unchanged(GENERATION_KEY, generation?.modified)],
+      [{ type: 'put', key, value: encodeIdBlock(block) }],
     )
-    const fence = leaders.fence(this.actor, leaderName(this.#partition))
-    if (fence === undefined) throw noQuorum()
-    const { applied } = await store.transact(
-      {
-        when: [
-          fence,
-          unchanged(key, last?.modified),
-          unchanged(GENERATION_KEY, generation?.modified),
-        ],
-        apply: [{ type: 'put', key, value: encodeIdBlock(block) }],
-      },
-      limit,
-    )
-    if (!applied) throw noQuorum()
+    if (typeof result !== 'bigint') throw noQuorum()
     this.#next = block.first
     this.#left = BLOCK_IDS
-    this.reviewLater()
-  }
-
-  reviewLater(): void {
-    if (this.#reviewing) return
-    this.#reviewing = true
-    this.actor.sendAfter(REVIEW_MS, this.actor.pid, 'review')
+    this.#scheduleCheck()
   }
 
   /**
-   * Makes way for a node that cannot reach this one. A hidden node also leaves when it is idle,
-   * since it may be a tool that is gone in a moment, and would hold up the others for a lease.
+   * Steps down for a standby, which is a node that cannot reach this one. On a hidden node it also
+   * steps down when idle: that node may be a tool that exits soon, and would block others for a lease.
    */
-  review(): void {
+  checkStepDown(): void {
     const { actor } = this
-    const { runtime } = actor
-    const { leaders } = appContext(runtime)
-    const name = leaderName(this.#partition)
-    const { hidden } = appContext(runtime).peers.own
-    const idle = this.#next === this.#nextAtReview
-    this.#reviewing = false
-    this.#nextAtReview = this.#next
-    if (leaders.holder(name)?.pid !== actor.pid) return
-    if (leaders.hasStandby(name) || (hidden && idle)) actor.stop()
-    else if (hidden) this.reviewLater()
+    const { leaders, peers } = appContext(actor.runtime)
+    const { hidden } = peers.own
+    const idle = this.#next === this.#nextAtLastCheck
+    this.#checkScheduled = false
+    this.#nextAtLastCheck = this.#next
+    if (leaders.holder(this.#name)?.pid !== actor.pid) return
+    if (leaders.hasStandby(this.#name) || (hidden && idle)) actor.stop()
+    else if (hidden) this.#scheduleCheck()
   }
 
-  begin(actor: Actor): this {
-    const name = leaderName(this.#partition)
-    const { leaders } = appContext(actor.runtime)
-    this.actor = actor
-    actor.addExitHook({
-      onExit: leaders.observeStandbys((key) => key === name && this.reviewLater()),
-    })
-    return this
+  /** By a message, so that the check does not run while a block is being committed. */
+  #scheduleCheck(): void {
+    if (this.#checkScheduled) return
+    this.#checkScheduled = true
+    this.actor.sendAfter(STEP_DOWN_CHECK_MS, this.actor.pid, 'checkStepDown')
   }
 }
 
@@ -130,5 +123,5 @@ export const IssuerServer = defineServer({
       return issuer.commitBlock().then(() => issuer.takeRange(wanted), fail)
     },
   },
-  info: (issuer) => issuer.review(),
+  info: (issuer) => issuer.checkStepDown(),
 })

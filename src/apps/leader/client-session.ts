@@ -44,7 +44,7 @@ interface PendingCall {
   readonly caller: Caller | undefined
   /** The round in which it was last sent; 0 if it never was. */
   round: number
-  /** It was applied, and the leader owes its answer. */
+  /** It was applied, and its handler has deferred the reply. */
   deferred: boolean
   /** For a call whose caller has no timeout of its own, and for a cast. */
   cancelTimer: (() => void) | undefined
@@ -172,7 +172,7 @@ export class ClientSession {
     this.#leader = leader
     if (leader === undefined) return
     this.#monitor = actor.monitor(leader)
-    // The hello waits until the log has been listed, or the instance could miss what `memberUp` broadcasts.
+    // The hello waits for the log's listing, or the instance could miss what `memberUp` broadcasts.
     this.#afterCommit(0, () => {
       const hello: HelloMessage = { type: 'hello', from: actor.pid, round }
       if (round === this.#round) forceSend(actor, leader, hello)
@@ -204,15 +204,8 @@ export class ClientSession {
   #send(pending: PendingCall): void {
     const { number, method, arg, caller } = pending
     const read = this.#follower.index
-    const call: CallMessage = {
-      type: 'call',
-      from: this.pid,
-      number,
-      method,
-      arg,
-      cast: !caller,
-      read,
-    }
+    const from = this.pid
+    const call: CallMessage = { type: 'call', from, number, method, arg, cast: !caller, read }
     try {
       this.#actor.send(this.#leader as ProcessId, call)
       pending.round = this.#round

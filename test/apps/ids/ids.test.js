@@ -83,7 +83,7 @@ test(
   }),
 )
 
-test('after a rebuild, ids start beyond the blocks that the survivor may have missed', () => {
+test('in a new generation, ids start beyond the blocks that the store may have lost', () => {
   const known = blockAfter(1, undefined, 0)
   const missed = blockAfter(1, blockAfter(1, known, 0), 0)
   const rebuilt = blockAfter(1, known, 1)

@@ -134,7 +134,7 @@ export function leaderSuite(test, onCluster) {
       assert.is(await call, 1)
       assert.equal(await t.leader.call('all'), ['told'])
       assert.not(messages.includes(`from ${t.leader.node.name}`))
-      // The one that returned does not unseat its successor.
+      // The former leader does not displace its successor.
       await throughout(t.time, 500, () => t.events.length === 3)
       assertTermsAlternate(t.events)
     },
