@@ -1,4 +1,4 @@
-// How commands say where the cluster is, and how tools join it.
+// The flags that say where the cluster is, and how a tool connects to it as a hidden node.
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { contextOf } from '../actor/context.js'
@@ -13,9 +13,9 @@ import { Store } from '../store/store.js'
 import { UsageError } from './command.js'
 import { readConfig } from './kv/config.js'
 
-/** From the start of the command, of which a busy machine may take a good part to load. */
-const REACH_MS = 2500
-const SHORTEST_REACH_MS = 1500
+/** Counted from the start of the OS process, so the time to load the command is part of it. */
+const CONNECT_MS = 2500
+const SHORTEST_CONNECT_MS = 1500
 const REDIAL_MS = 200
 
 export const TOOL_FLAGS = {
@@ -70,7 +70,7 @@ export function seedsOf({ seeds, config }: ToolFlags): string[] | undefined {
     .map((seed) => formatAddress(parseAddress(`each address in ${source}`, seed)))
 }
 
-/** The flags again, quoted for a shell, to put behind another command. */
+/** The same flags, quoted for a shell, to append to a command that is suggested to the user. */
 export function asArguments({ seeds, config }: ToolFlags): string {
   const value = config ?? seeds?.join(',')
   if (value === undefined) return ''
@@ -97,10 +97,10 @@ export function portOrAddress(text: string): number | string {
 export async function connectToSeeds(node: ActorNode, seeds: readonly string[]): Promise<void> {
   const causes = new Map(seeds.map((seed) => [seed, `${seed} did not answer`]))
   let timer: NodeJS.Timeout | undefined
-  let over = false
+  let finished = false
   // A seed that was started together with this command may not listen yet.
   const attempts = seeds.map(async (seed) => {
-    while (!over) {
+    while (!finished) {
       try {
         return await node.connect(seed)
       } catch (error) {
@@ -111,20 +111,20 @@ export async function connectToSeeds(node: ActorNode, seeds: readonly string[]):
     }
     return undefined
   })
-  const late = new Promise((_resolve, reject) => {
-    timer = setTimeout(reject, Math.max(SHORTEST_REACH_MS, REACH_MS - performance.now()))
+  const timeout = new Promise((_resolve, reject) => {
+    timer = setTimeout(reject, Math.max(SHORTEST_CONNECT_MS, CONNECT_MS - performance.now()))
   })
   try {
-    await Promise.race([Promise.any(attempts), late])
+    await Promise.race([Promise.any(attempts), timeout])
   } catch {
-    // `connect` also waits for the seed's members, of which one may have stalled.
+    // `connect` also waits for the seed's peers, so it may time out although the seed has answered.
     if (node.nodes().length > 0) return
     throw new RookeryError(
       'noconnection',
       ['no seed was reached:', ...causes.values()].join('\n  '),
     )
   } finally {
-    over = true
+    finished = true
     clearTimeout(timer)
   }
 }

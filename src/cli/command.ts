@@ -9,15 +9,15 @@ const DASH_ADVICE = 'a word that begins with a dash goes behind --'
 export interface Command {
   /** Shown by --help and after wrong usage. */
   readonly usage: string
-  /** For a command to which -h means something else. */
+  /** Replaces --help and -h, for a command in which -h has another meaning. */
   readonly helpFlags?: readonly string[]
-  /** For a command to which 1 means something else. */
+  /** The exit code after an error, for a command in which 1 has another meaning. */
   readonly failureCode?: number
   /** Resolves with the exit code, or with nothing for 0. A throw is printed, and is a failure. */
   run(args: string[]): Promise<number | void>
 }
 
-/** Exits with 2. */
+/** Makes the command print its usage and exit with 2. */
 export class UsageError extends Error {}
 
 type Options = NonNullable<ParseArgsConfig['options']>
@@ -49,7 +49,7 @@ export function parse<const O extends Options>(
   return parsed
 }
 
-/** A strict parse takes a value that begins with a dash only as `--regexp=VALUE`. */
+/** Joins each flag to its value, since `parse` takes one with a leading dash only as `--flag=VALUE`. */
 export function withValuesJoined(args: string[], options: Options): string[] {
   refuseLongFlags(args)
   return parseArgs({ args, options, strict: false, tokens: true }).tokens.map((token) => {
@@ -58,7 +58,7 @@ export function withValuesJoined(args: string[], options: Options): string[] {
   })
 }
 
-/** `parseArgs` takes each letter behind a single dash for a flag, in quadratic time. */
+/** `parseArgs` reads each letter after a single dash as a flag, which takes quadratic time. */
 function refuseLongFlags(args: string[]): void {
   const long = flagsAmong(args).find(
     (arg) => /^-(?!-)/.test(arg) && arg.length > LONGEST_FLAG_GROUP,

@@ -1,19 +1,19 @@
 import type { Command } from './command.js'
 
-interface Listing {
+interface CommandEntry {
   readonly summary: string
-  /** On demand, so that a command pays only for what it uses. */
+  /** Imports the command on demand, so that starting one does not load the others. */
   load(): Promise<{ command: Command }>
 }
 
-/** By their one or two words. */
-export const commands: Record<string, Listing> = {
+/** By name, which has one or two words. */
+export const commands: Record<string, CommandEntry> = {
   shell: {
     summary: 'a JavaScript prompt that is a process on a node',
     load: () => import('./shell/command.js'),
   },
   status: {
-    summary: 'members, leaders, the ring and managers; what is wrong, and what mends it',
+    summary: 'members, leaders, the ring and managers; what is wrong, and how to fix it',
     load: () => import('./status.js'),
   },
   grep: {

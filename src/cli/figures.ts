@@ -1,4 +1,4 @@
-// Numbers as people read them, on a terminal and on the observer's page.
+// Formats numbers for the terminal and for the observer's page.
 
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 })
 const rounded = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 })

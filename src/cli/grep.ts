@@ -14,7 +14,8 @@ import { type Command, parse, UsageError, wholeNumber, withValuesJoined } from '
 import { printableLines, printError } from './show.js'
 
 const OPEN_MS = 2500
-const TROUBLE = 2
+/** As in grep, where 1 means that no line matched. */
+const ERROR_EXIT_CODE = 2
 
 const FLAGS = {
   ...TOOL_FLAGS,
@@ -50,7 +51,7 @@ for grep -E. Exits with 0 if a line matched, 1 if none did, and 2 if a node coul
 ${TOOL_USAGE}`,
 
   helpFlags: ['--help'],
-  failureCode: TROUBLE,
+  failureCode: ERROR_EXIT_CODE,
 
   async run(args) {
     const { values: flags, positionals } = parse(withValuesJoined(args, FLAGS), FLAGS, [
@@ -70,15 +71,15 @@ function queryOf(flags: Flags, pattern: string | undefined): LineQuery {
   }
   const most = flags['max-count']
   const maxCount = most === undefined ? undefined : wholeNumber('-m', most, 0)
-  const anyWillDo = flags.quiet || flags['files-with-matches']
+  const firstMatchOnly = flags.quiet || flags['files-with-matches']
   return {
     patterns: (flags.regexp ?? [pattern as string]).flatMap((each) => each.split(/\r?\n/)),
     fixed: flags['fixed-strings'],
     ignoreCase: flags['ignore-case'],
     invert: flags['invert-match'],
     whole: flags['line-regexp'] ? 'line' : flags['word-regexp'] ? 'word' : undefined,
-    countOnly: flags.count || anyWillDo,
-    maxCount: anyWillDo ? Math.min(1, maxCount ?? 1) : maxCount,
+    countOnly: flags.count || firstMatchOnly,
+    maxCount: firstMatchOnly ? Math.min(1, maxCount ?? 1) : maxCount,
   }
 }
 
@@ -90,9 +91,9 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
     printError('rookery grep', `${node} was not searched: ${cause}`)
   }
   const wanted = (node: string): boolean => flags.node?.includes(node) ?? true
-  const met = new Set<string>()
+  const known = new Set<string>()
   const search = async (node: string): Promise<void> => {
-    met.add(node)
+    known.add(node)
     if (!wanted(node)) return
     try {
       counts.set(node, await searchNode(runtime, node, query, flags))
@@ -101,14 +102,15 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
     }
   }
   for (const { name, state, left } of await eachMember(runtime, search)) {
-    met.add(name)
+    known.add(name)
     if (!wanted(name)) continue
     if (!left) fail(name, state === 'down' ? 'it is down' : 'it does not listen')
-    else if (flags.node !== undefined || votes(runtime, name)) fail(name, 'it has been stopped')
+    else if (flags.node !== undefined || isVoter(runtime, name)) fail(name, 'it has been stopped')
     else printError('rookery grep', `${name} has left the cluster, and was not searched`)
   }
   for (const node of new Set(flags.node)) {
-    if (!met.has(node)) fail(quote(node), `there is no such node, only ${quote([...met].sort())}`)
+    if (!known.has(node))
+      fail(quote(node), `there is no such node, only ${quote([...known].sort())}`)
   }
   for (const node of flags.quiet ? [] : [...counts.keys()].sort()) {
     if (!flags['files-with-matches']) {
@@ -116,12 +118,12 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
     } else if (counts.get(node) !== 0) console.log('%s', printable(node))
   }
   const matched = [...counts.values()].some((count) => count > 0)
-  if (failed && !(flags.quiet && matched)) return TROUBLE
+  if (failed && !(flags.quiet && matched)) return ERROR_EXIT_CODE
   return matched ? 0 : 1
 }
 
-/** A voter that was stopped is expected back, so a search without it is not whole. */
-function votes(runtime: Runtime, node: string): boolean {
+/** A voter that was stopped is expected back, so a search without it is incomplete. */
+function isVoter(runtime: Runtime, node: string): boolean {
   return storeOf(runtime)
     .diagnose()
     .voters.some(({ name }) => name === node)
@@ -131,7 +133,7 @@ function prefixOf(node: string, flags: Flags): string {
   return flags['no-filename'] || flags.json ? '' : `${printable(node)}:`
 }
 
-/** Resolves with the number of matching lines. The node searches on while they are printed. */
+/** Resolves with the number of matching lines. The node searches the next batch while one is printed. */
 async function searchNode(
   runtime: Runtime,
   node: string,
@@ -156,7 +158,7 @@ function textOf(lines: Buffer, node: string, flags: Flags): string {
   return `${prefix}${safe.replaceAll('\n', `\n${prefix}`)}\n`
 }
 
-/** Half a line, as a power cut leaves, must not end the program that reads the output. */
+/** Wraps a torn line, as a power cut leaves, so that it does not crash the reader of the JSON. */
 function asJson(line: string, node: string): string {
   try {
     JSON.parse(line)
@@ -166,7 +168,7 @@ function asJson(line: string, node: string): string {
   }
 }
 
-/** The waits of many nodes share one listener. */
+/** The searches of all nodes share one 'drain' listener on stdout. */
 let drained: Promise<unknown> | undefined
 
 async function print(text: string): Promise<void> {

@@ -19,7 +19,7 @@ export async function listenOn(server: Server, address: Address): Promise<Addres
   return { host: address.host, port: (server.address() as AddressInfo).port }
 }
 
-/** Does not wait for clients. Harmless when repeated. */
+/** Closes the server and its open connections. It may be called more than once. */
 export function closeServer(server: Server): Promise<void> {
   return new Promise((resolve) => {
     server.close(() => resolve())

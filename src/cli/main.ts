@@ -8,7 +8,7 @@ import { printError } from './show.js'
 
 const HELP_FLAGS = ['--help', '-h']
 
-/** What is running. */
+/** The name of the running command, which prefixes its error messages. */
 let title = 'rookery'
 let failureCode = 1
 
@@ -20,7 +20,7 @@ function overview(): string {
   return ['usage: rookery COMMAND [--help]', '', ...lines].join('\n')
 }
 
-function mistakeIn(first: string): string {
+function describeUnknownCommand(first: string): string {
   if (first.startsWith('-')) return `the command comes first, and ${quote(first)} after it`
   const endings = Object.keys(commands)
     .filter((command) => command.startsWith(`${first} `))
@@ -39,16 +39,16 @@ async function main(args: string[]): Promise<number> {
   }
   for (const words of [2, 1]) {
     const name = args.slice(0, words).join(' ')
-    const listing = Object.hasOwn(commands, name) ? commands[name] : undefined
-    if (listing === undefined) continue
+    const entry = Object.hasOwn(commands, name) ? commands[name] : undefined
+    if (entry === undefined) continue
     title = `rookery ${name}`
-    return run((await listing.load()).command, args.slice(words))
+    return run((await entry.load()).command, args.slice(words))
   }
   if (args.some((arg) => HELP_FLAGS.includes(arg))) {
     console.log(overview())
     return 0
   }
-  if (first !== undefined) printError(title, mistakeIn(first))
+  if (first !== undefined) printError(title, describeUnknownCommand(first))
   console.error(overview())
   return 2
 }
@@ -76,5 +76,6 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 })
 process.stderr.on('error', () => {})
 process.exitCode = await main(process.argv.slice(2))
-// What a shell's user left running must not hold the command up. A failed write is heard of first.
+// Exits even if a shell's user left something running, but only after flushing the output, so that
+// a failed write still reaches the 'error' handler above.
 process.stdout.write('', () => process.stderr.write('', () => setImmediate(() => process.exit())))

@@ -1,4 +1,4 @@
-// Values on a terminal. What users stored is escaped, so it cannot move the cursor or fake a line.
+// Formats values for a terminal. Users' text is escaped, so it cannot move the cursor or fake a line.
 
 import { inspect } from 'node:util'
 import { printable, quote } from '../env/errors.js'
@@ -21,7 +21,7 @@ export function showError(error: unknown): string {
   return printable(`${plain(error.name)}${code}: ${plain(error.message)}`)
 }
 
-/** Says on stderr what went wrong. Node's own messages quote a path or a flag of any length. */
+/** Prints to stderr. Long lines are cut, since Node's own messages quote a path or flag in full. */
 export function printError(command: string, message: string): void {
   const lines = message
     .split('\n')

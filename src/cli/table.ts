@@ -1,6 +1,6 @@
 import { printable } from '../env/errors.js'
 
-/** Lines with aligned columns. Cells are escaped. */
+/** Lines with aligned columns. Control characters are escaped. */
 export function table(rows: readonly (readonly string[])[]): string[] {
   const cells = rows.map((row) => row.map(printable))
   const widths: number[] = []

@@ -15,7 +15,10 @@ test(
   'piped lines are the same however they arrive, and an endless one is refused',
   capped('pipedLines'),
 )
-test('a pattern is refused in one line, or parts the lines in two', capped('patterns'))
+test(
+  'a pattern is refused in one line, or splits the lines into matches and the rest',
+  capped('patterns'),
+)
 test("damage to a node's log hides none of its whole lines", capped('logFiles'))
 test('the observer and the metrics answer any request, and carry on', capped('httpRequests'))
 

@@ -101,7 +101,7 @@ test('a pattern that takes too long is stopped, while the node and other searche
     assert.ok(busyMs < 150, `the stopped search still takes ${busyMs} ms of 500`)
   }))
 
-test('a pattern that is none, a file and a missing pattern are wrong usage', async () => {
+test('an invalid pattern, a file and a missing pattern are wrong usage', async () => {
   for (const [args, message] of [
     [['('], /'\(' is no regular expression \(unterminated group\); -F/],
     [['x', 'notes.txt'], /one argument too many/],

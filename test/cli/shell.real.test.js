@@ -186,10 +186,10 @@ test('piped input that cannot be run is a failure with a cause, and never a hang
   }
 })
 
-test('a stray error does not cut a wait short, and .exit ends piped input', async () => {
-  const stray = "void setImmediate(() => setImmediate(() => { throw new Error('stray') }))"
-  const result = await shell(stray, "sleep(50).then(() => 'waited')", '.exit', "'never'")
-  assert.deepEqual(result, { code: 1, out: ["'waited'"], stderr: 'Uncaught Error: stray\n' })
+test('an error in the timer of an earlier line does not cut a wait short, and .exit ends piped input', async () => {
+  const late = "void setImmediate(() => setImmediate(() => { throw new Error('late') }))"
+  const result = await shell(late, "sleep(50).then(() => 'waited')", '.exit', "'never'")
+  assert.deepEqual(result, { code: 1, out: ["'waited'"], stderr: 'Uncaught Error: late\n' })
 })
 
 test.run()

@@ -1,5 +1,5 @@
 // How the `rookery ops` commands reach the operations. A tool joins the embedded store as any node
-// does. It has no way to a cluster's etcd, so there it asks a manager.
+// does. It cannot reach a cluster's etcd, so with etcd it calls a manager.
 
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/node-types.js'
@@ -12,9 +12,9 @@ import { closest } from '../../groups/groups.js'
 import { isTransient } from '../../store/errors.js'
 import { asTool, storeOf, type ToolFlags } from '../cluster-flags.js'
 
-const LOOK_MS = 250
+const READY_ATTEMPT_MS = 250
 /** Time enough to join a cluster that has a majority, and catch up. */
-const PATIENCE_MS = 15_000
+const JOIN_MS = 15_000
 /** Time enough for an election that is under way. */
 const ELECTION_MS = 3000
 
@@ -29,26 +29,30 @@ export function withOperations<T>(
 
 async function accessOf(node: ActorNode): Promise<Access> {
   const store = storeOf(contextOf(node).runtime)
-  for (let ms = 0; ms < (store.diagnose().majority ? PATIENCE_MS : ELECTION_MS); ms += LOOK_MS) {
+  for (
+    let ms = 0;
+    ms < (store.diagnose().majority ? JOIN_MS : ELECTION_MS);
+    ms += READY_ATTEMPT_MS
+  ) {
     try {
-      await node.ready({ timeout: LOOK_MS })
+      await node.ready({ timeout: READY_ATTEMPT_MS })
       return operationsClient(node)
     } catch (error) {
       if (!isTransient(error)) throw error
     }
     const manager = closest<Ref<ManagerApi>>(node, MANAGER_GROUP)
-    if (manager !== undefined) return through(node, manager)
+    if (manager !== undefined) return viaManager(node, manager)
   }
   const message = 'neither a majority nor a manager answered; "rookery status" says what is wrong'
   throw new RookeryError('noQuorum', message)
 }
 
-/** The manager's own timeout ends each call. */
-function through(node: ActorNode, manager: Ref<ManagerApi>): Access {
-  const patient = { timeout: Number.POSITIVE_INFINITY }
+/** The calls need no timeout, since the manager applies its own. */
+function viaManager(node: ActorNode, manager: Ref<ManagerApi>): Access {
+  const noTimeout = { timeout: Number.POSITIVE_INFINITY }
   return {
-    list: (options = {}) => node.call(manager, 'list', options, patient),
-    status: (id) => node.call(manager, 'status', id, patient),
-    cancel: (id) => node.call(manager, 'cancel', id, patient),
+    list: (options = {}) => node.call(manager, 'list', options, noTimeout),
+    status: (id) => node.call(manager, 'status', id, noTimeout),
+    cancel: (id) => node.call(manager, 'cancel', id, noTimeout),
   }
 }

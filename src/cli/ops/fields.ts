@@ -1,4 +1,4 @@
-// What the `rookery ops` commands read and show of an operation.
+// Parses and formats the fields of an operation for the `rookery ops` commands.
 
 import type { OperationStatus } from '../../apps/operations/types.js'
 import { quote } from '../../env/errors.js'
@@ -32,7 +32,7 @@ export function jsonOf(status: OperationStatus): object {
   }
 }
 
-/** Nothing if it only repeats why the operation waits. */
+/** `undefined` if the error only repeats why the operation waits. */
 export function lastErrorOf({ error, waiting }: OperationStatus): string | undefined {
   return error === undefined || error.message === waiting ? undefined : showError(error)
 }

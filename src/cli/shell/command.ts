@@ -5,13 +5,13 @@ import { startNode } from '../../node/start-node.js'
 import { connectToSeeds, NODE_FLAGS, NODE_USAGE, nodeOptionsOf } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { showError } from '../show.js'
+import { shellGlobals } from './globals.js'
 import { HELP } from './help.js'
 import { Prompt } from './prompt.js'
 import { ShellProcess } from './shell-process.js'
-import { vocabulary } from './vocabulary.js'
 
-/** Long enough to learn what the cluster holds, so that the first line sees it. */
-const SETTLE_MS = 1000
+/** How long the shell waits for the cluster's names and keys to load before its first line. */
+const READY_MS = 1000
 
 export const command: Command = {
   usage: `usage: rookery shell [--name N] [--listen A] [--seeds A,B | --config FILE] [--data DIR]
@@ -29,30 +29,24 @@ ${NODE_USAGE}`,
     const hidden = seeds.length > 0 && (name ?? listen ?? dataDir) === undefined
     const node = await startNode({ ...options, hidden })
     try {
-      if (seeds.length > 0) await joinCluster(node, seeds, listen === undefined)
-      return await converse(node, name ?? 'rookery')
+      if (seeds.length > 0) {
+        // A node that listens may be the first of its cluster to start, so its seeds may be down.
+        if (listen === undefined) await connectToSeeds(node, seeds)
+        await node.ready({ timeout: READY_MS }).catch(() => {})
+      }
+      return await runShell(node, name ?? 'rookery')
     } finally {
       await node.stop()
     }
   },
 }
 
-/** A node that listens may be the first of its cluster to start, so it does not need its seeds. */
-async function joinCluster(
-  node: ActorNode,
-  seeds: readonly string[],
-  must: boolean,
-): Promise<void> {
-  if (must) await connectToSeeds(node, seeds)
-  await node.ready({ timeout: SETTLE_MS }).catch(() => {})
-}
-
-async function converse(node: ActorNode, title: string): Promise<number> {
+async function runShell(node: ActorNode, title: string): Promise<number> {
   const shell = new ShellProcess(node, (reason, old, next) =>
     prompt.notify(`${old.pid} ended with ${showError(reason)}. The shell is now ${next.pid}.`),
   )
-  const words = vocabulary(shell, (text) => prompt.notify(text))
-  Object.assign(globalThis, words, { help: () => console.log(HELP) })
+  const globals = shellGlobals(shell, (text) => prompt.notify(text))
+  Object.assign(globalThis, globals, { help: () => console.log(HELP) })
   Object.defineProperty(globalThis, 'self', { get: () => shell.self, configurable: true })
   if (process.stdin.isTTY) {
     const place = node.address === undefined ? '' : `, on ${node.address}`

@@ -1,4 +1,4 @@
-// The shell's words for looking inside any node.
+// The shell's functions that inspect the processes of any node.
 
 import { inspect } from 'node:util'
 import { aBoolean, aCount, checkFields, someText } from '../../actor/arguments.js'
@@ -24,9 +24,9 @@ interface Options {
   readonly system?: boolean
 }
 
-export function inspectingWords(
+export function inspectingFunctions(
   node: ActorNode,
-  say: (text: string) => void,
+  notify: (text: string) => void,
 ): Record<string, (...args: never[]) => unknown> {
   const { runtime } = contextOf(node)
   const inspector = runtime.service(Inspector)
@@ -56,15 +56,15 @@ export function inspectingWords(
     try {
       while (traces.get(pid) === feed) {
         const { events, skipped, done } = await feed.next()
-        for (const event of events) say(describeEvent(pid, event))
-        if (skipped > 0) say(`${pid} got ${count(skipped)} more`)
+        for (const event of events) notify(describeEvent(pid, event))
+        if (skipped > 0) notify(`${pid} got ${count(skipped)} more`)
         if (done) break
       }
     } catch (error) {
       if (traces.get(pid) === feed)
-        say(printable(`The trace of ${pid} is over: ${(error as Error).message}`))
+        notify(printable(`The trace of ${pid} is over: ${(error as Error).message}`))
     }
-    // After a step that timed out, the node would otherwise trace on.
+    // If `feed.next()` timed out, the node would otherwise go on tracing.
     if (traces.get(pid) === feed) untrace(pid)
   }
 
@@ -75,7 +75,9 @@ export function inspectingWords(
       const selection = { by: 'mailbox', limit: Math.min(limit, MOST_SHOWN), text, system } as const
       const { rows, total } = await inspector.ask(member(name), 'processes', selection)
       if (total > rows.length) {
-        say(`These are the ${count(rows.length)} with the longest mailboxes, of ${count(total)}.`)
+        notify(
+          `These are the ${count(rows.length)} with the longest mailboxes, of ${count(total)}.`,
+        )
       }
       return rows.map(({ pid, label, mailbox, links, keys }) => ({
         pid,

@@ -12,7 +12,7 @@ import { linesOf } from '../lines.js'
 import { show, showError } from '../show.js'
 
 const LONGEST_LINE = 16 * 1024 * 1024
-/** The REPL parses an open statement anew with each of its lines. */
+/** The REPL parses an open statement again with each of its lines. */
 const MOST_OPEN_LINES = 1000
 
 export class Prompt {
@@ -27,7 +27,7 @@ export class Prompt {
   #awaiting = false
   #closed = false
   #failed = false
-  /** How many lines the statement has that is still open. */
+  /** The number of lines in the statement that is still incomplete. */
   #openLines = 0
   #lineDone: () => void = () => this.#next()
 
@@ -37,14 +37,14 @@ export class Prompt {
     this.#server = start({
       prompt: interactive ? prompt : '',
       input: interactive ? process.stdin : new PassThrough(),
-      output: interactive ? process.stdout : this.#complaints(),
+      output: interactive ? process.stdout : this.#errorOutput(),
       terminal: interactive,
       // Objects of another realm would not pass for plain ones.
       useGlobal: true,
       ignoreUndefined: true,
       // A preview would run a line that has not been entered.
       preview: false,
-      // Without it the REPL ignores every key, Ctrl-C too, while a line's own `await` lasts.
+      // Without this option the REPL ignores every key, Ctrl-C too, while a line's own `await` lasts.
       breakEvalOnSigint: interactive,
       writer: showError,
     })
@@ -57,7 +57,7 @@ export class Prompt {
     return new Promise((resolve) => this.#server.setupHistory(file, resolve))
   }
 
-  /** Says something between lines, and keeps what is being typed. */
+  /** Prints a message between lines, without losing what is being typed. */
   notify(text: string): void {
     const typing = this.interactive && this.#current === undefined && !this.#closed
     if (typing) {
@@ -74,11 +74,11 @@ export class Prompt {
       if (!this.#closed) await once(this.#server, 'exit')
       return false
     }
-    // Should the output be closed meanwhile, the lines after this one are never run.
+    // If stdout is closed meanwhile, the program exits with lines left unrun, which is a failure.
     process.exitCode = 1
     await Promise.race([this.#runPiped(), once(process, 'beforeExit')])
     const current = this.#current
-    // The wait rejects when the shell's process ends, which is no news.
+    // The line's promise will reject when the shell's process ends, and that must not be printed.
     this.#current = undefined
     this.#closed = true
     if (current !== undefined) {
@@ -89,7 +89,7 @@ export class Prompt {
   }
 
   async #runPiped(): Promise<void> {
-    // The REPL's dot commands are for a terminal. Here, one is a line that fails.
+    // The REPL's dot commands are for a terminal. In piped input they fail like any bad line.
     Object.assign(this.#server, { commands: Object.create(null) })
     for await (const line of linesOf(process.stdin, LONGEST_LINE)) {
       if (line.trim() === '.exit') return
@@ -104,8 +104,8 @@ export class Prompt {
     }
   }
 
-  /** Results are printed by this class, so whatever the REPL itself has to say is an error. */
-  #complaints(): Writable {
+  /** This class prints the results, so anything that the REPL itself writes is an error. */
+  #errorOutput(): Writable {
     return new Writable({
       write: (bytes: Buffer, _encoding, done) => {
         this.#failed ||= bytes.length > 0
@@ -132,7 +132,7 @@ export class Prompt {
     // The REPL shows its prompt whenever it is done with a line, however that went.
     const display = server.displayPrompt.bind(server)
     server.displayPrompt = (preserveCursor) => {
-      // It also does after an error that an earlier line's timer threw.
+      // It also shows it when an earlier line's timer throws, which does not end the current line.
       if (this.#awaiting && !this.interactive) return
       if (this.interactive && !this.#closed) display(preserveCursor)
       this.#current = undefined
@@ -160,7 +160,7 @@ export class Prompt {
       if (line !== undefined) this.#openLines = 0
       evaluate.call(server, code, context, file, (error, result) => {
         if (line !== undefined) this.#openLines = error instanceof Recoverable ? open + 1 : 0
-        // Completion evaluates too, and an error may only mean that the line goes on.
+        // Tab completion also calls `eval`, and an error may only mean an incomplete statement.
         if (line === undefined || error) return done(error, result)
         this.#print(line, result, () => done(null, undefined))
       })

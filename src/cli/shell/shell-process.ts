@@ -4,27 +4,27 @@ import type { ActorNode } from '../../actor/node-types.js'
 import { resolveReceiver } from '../../actor/receiver.js'
 import type { Process } from '../../actor/types.js'
 
-type Announce = (reason: unknown, old: Process, next: Process) => void
+type OnReplaced = (reason: unknown, old: Process, next: Process) => void
 
 /** The process that a shell's lines run as. When it ends, a new one takes its place. */
 export class ShellProcess {
   readonly node: ActorNode
-  readonly #announce: Announce
+  readonly #onReplaced: OnReplaced
   #actor: Actor
   #closed = false
 
-  constructor(node: ActorNode, announce: Announce) {
+  constructor(node: ActorNode, onReplaced: OnReplaced) {
     this.node = node
-    this.#announce = announce
+    this.#onReplaced = onReplaced
     this.#actor = this.#create()
   }
 
   get self(): Process {
-    this.#renew()
+    this.#replaceIfEnded()
     return this.#actor.self
   }
 
-  /** A `receive` that nobody waits for any more must not take the next message. */
+  /** Cancels each pending `receive`, so that one which Ctrl-C abandoned takes no message. */
   stopReceiving(): void {
     for (let receiver = this.#actor.mailbox?.receiver; receiver; receiver = receiver.next) {
       resolveReceiver(receiver, undefined)
@@ -39,15 +39,15 @@ export class ShellProcess {
   #create(): Actor {
     const { runtime } = contextOf(this.node)
     const actor = runtime.create(undefined, undefined, { label: 'shell' })
-    actor.observe({ down: () => this.#renew() })
+    actor.observe({ down: () => this.#replaceIfEnded() })
     return actor
   }
 
-  #renew(): void {
+  #replaceIfEnded(): void {
     const old = this.#actor
-    // A 'shutdown' may be the node's, which waits for every process that is started meanwhile.
+    // A stopping node waits for every process, so replacing this one would keep it from stopping.
     if (this.#closed || old.isLive() || contextOf(this.node).runtime.stopping) return
     this.#actor = this.#create()
-    this.#announce(old.ending?.reason, old.self, this.#actor.self)
+    this.#onReplaced(old.ending?.reason, old.self, this.#actor.self)
   }
 }

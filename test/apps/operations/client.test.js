@@ -144,7 +144,7 @@ test(
 )
 
 test(
-  'result has no timeout but the one that it is given, and outlasts a long cut',
+  'result has no timeout but the one that it is given, and outlasts a long partition',
   overSeeds(2, async (sim) => {
     const operation = noting([], ['a'])
     const [cut, ...others] = await sim.cluster(3)

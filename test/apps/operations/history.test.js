@@ -35,7 +35,7 @@ test(
     const dataOf = (index) => ({ index, fails: index === 3, text: index === 5 ? text : '' })
     const ids = await runMany(client, 1000, dataOf)
     const before = await client.list()
-    // The newest two hundred stay loose, and a page has two keys.
+    // The newest two hundred stay unpacked, and a page has two keys.
     await until(sim, async () => (await keysOf(node)).length <= 200 + 2 * 10, { every: 500 })
     assert.deepEqual(await client.list(), before)
     assert.deepEqual(await client.list({ limit: 250 }), before.slice(-250))
@@ -79,7 +79,7 @@ test(
 )
 
 test(
-  'once strings that share a bucket are told apart, cost little, and expire one by one',
+  'idempotency keys that share a bucket are told apart, cost little, and expire one by one',
   overSeeds(1, async (sim) => {
     const [node] = await sim.cluster(1)
     await manage(sim, [node], { operations: [operation], keep: HOUR })
@@ -210,18 +210,18 @@ async function clientThatLoses(sim, prefix, applies, meanwhile) {
   return operationsClient(far)
 }
 
-const untilClearedOut = (sim, node) => untilEqual(sim, () => keysOf(node), [], { every: 200 })
+const untilExpired = (sim, node) => untilEqual(sim, () => keysOf(node), [], { every: 200 })
 
 for (const laterKeep of [3000, HOUR]) {
   test(
-    `a submission whose answer was lost is not sent again after its operation has been cleared out, if the next manager's keep is ${laterKeep}`,
+    `a submission whose answer was lost is not sent again after its operation has expired, if the next manager's keep is ${laterKeep}`,
     overSeeds(1, async (sim) => {
       const [node] = await sim.cluster(1)
       const calls = []
       const counted = noting(calls, ['a'])
       const [first] = await manage(sim, [node], { operations: [counted], keep: 3000 })
       const client = await clientThatLoses(sim, 'ops/1/live/open/', true, async () => {
-        await untilClearedOut(sim, node)
+        await untilExpired(sim, node)
         node.exit(first, 'shutdown')
         await until(sim, () => !node.isAlive(first))
         await manage(sim, [node], { operations: [counted], keep: laterKeep })
@@ -235,25 +235,25 @@ for (const laterKeep of [3000, HOUR]) {
 }
 
 test(
-  'a submission that was lost is sent again, though earlier operations have been cleared out',
+  'a submission that was lost is sent again, though earlier operations have expired',
   overSeeds(1, async (sim) => {
     const [node] = await sim.cluster(1)
     await manage(sim, [node], { operations: [operation], keep: 3000 })
     await operationsClient(node).submit(operation, {})
-    const cleared = () => untilClearedOut(sim, node)
-    const client = await clientThatLoses(sim, 'ops/1/live/open/', false, cleared)
+    const expired = () => untilExpired(sim, node)
+    const client = await clientThatLoses(sim, 'ops/1/live/open/', false, expired)
     assert.deepEqual(await client.result(await client.submit(operation, {})), { trail: ['a'] })
   }),
 )
 
 test(
-  'a cancellation whose answer was lost does not deny it after the operation has been cleared out',
+  'a cancellation whose answer was lost does not deny it after the operation has expired',
   overSeeds(1, async (sim) => {
     const [node] = await sim.cluster(1)
     await manage(sim, [node], { operations: [], keep: 3000 })
     const id = await operationsClient(node).submit(operation, {})
-    const cleared = () => untilClearedOut(sim, node)
-    const client = await clientThatLoses(sim, 'ops/1/live/ended/', true, cleared)
+    const expired = () => untilExpired(sim, node)
+    const client = await clientThatLoses(sim, 'ops/1/live/ended/', true, expired)
     await assert.rejects(client.cancel(id), { code: 'unknownOutcome' })
   }),
 )

@@ -88,7 +88,7 @@ test(
 )
 
 test(
-  'delay is asked until it says 0, and takes no place among those that run',
+  'delay is called until it returns 0, and does not count against concurrency',
   onOneNode(async ({ node, client, run, calls }) => {
     let asked = 0
     const delay = ({ at }, { self }) => ++asked && Math.min(4000, at - self.now())

@@ -4,11 +4,11 @@
 import type { Key, Process, Term } from '../../actor/types.js'
 import { quote, RookeryError } from '../../env/errors.js'
 import * as rookery from '../../index.js'
-import { inspectingWords } from './inspecting.js'
+import { inspectingFunctions } from './inspecting.js'
 import type { ShellProcess } from './shell-process.js'
 
-type Word = (...args: never[]) => unknown
-type Words = Record<string, Word>
+type ShellFunction = (...args: never[]) => unknown
+type ShellFunctions = Record<string, ShellFunction>
 
 const { registry, groups } = rookery
 
@@ -33,7 +33,7 @@ const PROCESS_METHODS = [
 
 const NODE_METHODS = ['connect', 'nodes', 'ready', 'status'] as const
 
-/** gproc's and pg2's names that are more than ours in snake case. */
+/** gproc's and pg2's names that are not simply Rookery's in snake case. */
 const ALIASES: Record<string, string> = {
   whereis_name: 'where',
   lookup_value: 'getValue',
@@ -46,7 +46,10 @@ const ALIASES: Record<string, string> = {
 
 const SCOPES = { local: 'l', global: 'g' } as const
 
-/** As in add_local_name and lookup_global_counters: the type, and how it is looked up. */
+/**
+ * For add_local_name, lookup_global_counters and the like: the key's type, its word after `add`,
+ * its word after `lookup`, and the registry function that looks it up.
+ */
 const KINDS = [
   ['n', 'name', 'name', 'where'],
   ['p', 'property', 'properties', 'lookupValues'],
@@ -58,30 +61,30 @@ function snakeCase(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)
 }
 
-function withSelf(shell: ShellProcess, functions: object): Words {
+function withSelf(shell: ShellProcess, functions: object): ShellFunctions {
   const bound = Object.entries(functions)
     .filter(([, value]) => typeof value === 'function')
     .map(([name, value]) => [name, (...args: unknown[]) => value(shell.self, ...args)])
   return Object.fromEntries(bound)
 }
 
-function methodsOf<T>(target: () => T, names: readonly (keyof T & string)[]): Words {
+function methodsOf<T>(target: () => T, names: readonly (keyof T & string)[]): ShellFunctions {
   const call = (name: keyof T, args: unknown[]): unknown =>
-    Reflect.apply(target()[name] as Word, target(), args)
+    Reflect.apply(target()[name] as ShellFunction, target(), args)
   return Object.fromEntries(names.map((name) => [name, (...args: unknown[]) => call(name, args)]))
 }
 
-function gprocShorthands(shell: ShellProcess): Words {
-  const words: Words = {}
+function gprocShorthands(shell: ShellProcess): ShellFunctions {
+  const functions: ShellFunctions = {}
   for (const [where, scope] of Object.entries(SCOPES)) {
     for (const [type, added, found, lookUp] of KINDS) {
-      words[`add_${where}_${added}`] = (term: Term, value: unknown) =>
+      functions[`add_${where}_${added}`] = (term: Term, value: unknown) =>
         registry.reg(shell.self, [type, scope, term], value)
-      words[`lookup_${where}_${found}`] = (term: Term) =>
+      functions[`lookup_${where}_${found}`] = (term: Term) =>
         registry[lookUp](shell.self, [type, scope, term])
     }
   }
-  return words
+  return functions
 }
 
 async function flush(self: Process): Promise<unknown[]> {
@@ -92,19 +95,19 @@ async function flush(self: Process): Promise<unknown[]> {
   return messages
 }
 
-export function vocabulary(
+export function shellGlobals(
   shell: ShellProcess,
-  say: (text: string) => void,
+  notify: (text: string) => void,
 ): Record<string, unknown> {
   const { node } = shell
-  const { watch: watchGroup, ...groupWords } = withSelf(shell, groups)
-  const words: Words = {
+  const { watch: watchGroup, ...groupFunctions } = withSelf(shell, groups)
+  const functions: ShellFunctions = {
     ...methodsOf(() => shell.self, PROCESS_METHODS),
     ...methodsOf(() => node, NODE_METHODS),
     ...withSelf(shell, registry),
-    ...groupWords,
-    ...inspectingWords(node, say),
-    watchGroup: watchGroup as Word,
+    ...groupFunctions,
+    ...inspectingFunctions(node, notify),
+    watchGroup: watchGroup as ShellFunction,
     select: (pattern: object = {}) => [...registry.select(shell.self, pattern)],
     flush: () => flush(shell.self),
     getLeader: () => node.status().leader,
@@ -114,12 +117,12 @@ export function vocabulary(
       return pid
     },
   }
-  const snakes = Object.entries(words).map(([name, word]) => [snakeCase(name), word])
-  const aliases = Object.entries(ALIASES).map(([alias, name]) => [alias, words[name]])
+  const snakeCased = Object.entries(functions).map(([name, value]) => [snakeCase(name), value])
+  const aliases = Object.entries(ALIASES).map(([alias, name]) => [alias, functions[name]])
   return {
     ...rookery,
-    ...words,
-    ...Object.fromEntries([...snakes, ...aliases]),
+    ...functions,
+    ...Object.fromEntries([...snakeCased, ...aliases]),
     ...gprocShorthands(shell),
     ANY: registry.ANY,
     node,
