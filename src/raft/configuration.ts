@@ -1,6 +1,7 @@
-// Who votes, and what a majority of them is. Voters change in two log entries: a joint
-// configuration, in which a majority is one of the old voters and of the new, and then the new
-// voters alone. A node goes by the last configuration in its log, committed or not.
+// Who votes, and what a majority is. Voters change by joint consensus, in two log entries: first a
+// joint configuration, which needs a majority of both the old and the new voters, and then the new
+// voters alone. A member uses the last configuration in its log, committed or not. A member that is
+// no voter is a learner: it gets the log, but counts for no majority.
 
 export type MemberId = string
 
@@ -13,9 +14,9 @@ export interface Voter {
 
 export interface Configuration {
   readonly voters: readonly Voter[]
-  /** The former voters, while the configuration is joint. */
+  /** The old voters, while the configuration is joint. */
   readonly outgoing?: readonly Voter[]
-  /** The cluster is being founded, and serves nobody until this many seeds have joined it. */
+  /** Set during bootstrap: the cluster serves nobody until this many seeds have joined it. */
   readonly founders?: number
 }
 
@@ -32,25 +33,24 @@ export function allVoters({ voters, outgoing }: Configuration): readonly Voter[]
   return [...voters, ...outgoing.filter(({ id }) => !includes(voters, id))]
 }
 
-export function isDurable({ voters }: Configuration): boolean {
-  return voters.length > 0 && voters.every(({ disk }) => disk)
-}
-
 /** The highest value that a majority has reached. */
-export function agreed(configuration: Configuration, reached: (id: MemberId) => number): number {
+export function quorumValue(
+  configuration: Configuration,
+  reached: (id: MemberId) => number,
+): number {
   const { voters, outgoing } = configuration
-  const value = agreedAmong(voters, reached)
-  return outgoing === undefined ? value : Math.min(value, agreedAmong(outgoing, reached))
+  const value = majorityValue(voters, reached)
+  return outgoing === undefined ? value : Math.min(value, majorityValue(outgoing, reached))
 }
 
 export function isMajority(
   configuration: Configuration,
   counts: (id: MemberId) => boolean,
 ): boolean {
-  return agreed(configuration, (id) => (counts(id) ? 1 : 0)) === 1
+  return quorumValue(configuration, (id) => (counts(id) ? 1 : 0)) === 1
 }
 
-function agreedAmong(voters: readonly Voter[], reached: (id: MemberId) => number): number {
+function majorityValue(voters: readonly Voter[], reached: (id: MemberId) => number): number {
   const values = voters.map(({ id }) => reached(id))
   let best = 0
   for (const value of values) {

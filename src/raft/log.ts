@@ -1,54 +1,49 @@
-// The part of the Raft log that is in memory: everything after a base, for which a snapshot stands.
+// The part of the Raft log that is in memory: the entries after `base`, the last one in a snapshot.
 
 import type { Configuration } from './configuration.js'
 
 /** What an entry costs in memory and on disk, apart from its commands. */
 const ENTRY_BYTES = 128
 
-/** The commands that one node was given in one turn, encoded. */
-export interface Batch {
-  readonly type: 'batch'
-  /** The incarnation of the node that proposed it. */
-  readonly from: string
-  readonly sequence: number
-  readonly commands: Uint8Array
+/** What the state machine has Raft replicate. Raft reads only the length of `commands`. */
+export interface Payload {
+  readonly type: string
+  readonly commands?: Uint8Array
 }
 
-export type Proposal =
-  | Batch
-  | { readonly type: 'elected'; readonly leader: string }
-  | { readonly type: 'voters'; readonly configuration: Configuration }
-  | { readonly type: 'expire'; readonly lease: bigint }
-  | { readonly type: 'rebuild'; readonly revision: bigint }
+type ConfigurationChange = { readonly type: 'voters'; readonly configuration: Configuration }
+/** The no-op entry with which a leader begins its term. */
+type NoOp = { readonly type: 'elected'; readonly leader: string }
 
-export type LogEntry = Proposal & { readonly term: number }
+export type RaftProposal<P> = P | ConfigurationChange | NoOp
+export type RaftEntry<P> = RaftProposal<P> & { readonly term: number }
 
-export interface Position {
+export interface LogPosition {
   readonly index: number
   readonly term: number
 }
 
-export interface Base extends Position {
+export interface SnapshotMetadata extends LogPosition {
   readonly configuration: Configuration
 }
 
-/** Negative if `a` is the end of the less advanced log. */
-export function comparePositions(a: Position, b: Position): number {
+/** Negative if the log that ends at `a` is less up to date than the log that ends at `b`. */
+export function comparePositions(a: LogPosition, b: LogPosition): number {
   return a.term - b.term || a.index - b.index
 }
 
-export class Log {
-  base: Position
-  /** What has been handed to the disk, and what the disk has synced. Cutting lowers both. */
+export class RaftLog<P extends Payload> {
+  base: LogPosition
+  /** The last index that was handed to the disk, and the last that it has synced. */
   written = 0
   synced = 0
-  readonly #entries: LogEntry[] = []
+  readonly #entries: RaftEntry<P>[] = []
   /** The running total of bytes at the base and at each entry. */
   readonly #totals: number[] = [0]
-  /** The one in force at the base, and each later one. */
+  /** The configuration in force at the base, and each later one. */
   #configurations: { index: number; configuration: Configuration }[]
 
-  constructor({ index, term, configuration }: Base) {
+  constructor({ index, term, configuration }: SnapshotMetadata) {
     this.base = { index, term }
     this.#configurations = [{ index, configuration }]
   }
@@ -57,7 +52,7 @@ export class Log {
     return this.base.index + this.#entries.length
   }
 
-  get last(): Position {
+  get last(): LogPosition {
     return { index: this.lastIndex, term: (this.#entries.at(-1) ?? this.base).term }
   }
 
@@ -74,8 +69,8 @@ export class Log {
     return this.#configurations.slice(this.#inForceAt(index)).map((each) => each.configuration)
   }
 
-  at(index: number): LogEntry {
-    return this.#entries[index - this.base.index - 1] as LogEntry
+  at(index: number): RaftEntry<P> {
+    return this.#entries[index - this.base.index - 1] as RaftEntry<P>
   }
 
   termAt(index: number): number | undefined {
@@ -84,28 +79,29 @@ export class Log {
   }
 
   /** The entries after `index`, ending with the first that reaches `bytes`. */
-  after(index: number, bytes = Number.POSITIVE_INFINITY): LogEntry[] {
+  after(index: number, bytes = Number.POSITIVE_INFINITY): RaftEntry<P>[] {
     let end = index
     while (end < this.lastIndex && this.bytesBetween(index, end) < bytes) end++
     return this.#entries.slice(index - this.base.index, end - this.base.index)
   }
 
-  /** Of the entries after `from` up to `to` that are still here. */
+  /** The size of the entries after `from` up to `to`. Compacted entries count as 0. */
   bytesBetween(from: number, to: number): number {
     return this.#totalAt(to) - this.#totalAt(from)
   }
 
-  append(entry: LogEntry): void {
-    const bytes = ENTRY_BYTES + (entry.type === 'batch' ? entry.commands.length : 0)
+  append(entry: RaftEntry<P>): void {
+    const bytes = ENTRY_BYTES + ((entry as Payload).commands?.length ?? 0)
     this.#totals.push(this.#totalAt(this.lastIndex) + bytes)
     this.#entries.push(entry)
     if (entry.type === 'voters') {
-      this.#configurations.push({ index: this.lastIndex, configuration: entry.configuration })
+      const { configuration } = entry as ConfigurationChange
+      this.#configurations.push({ index: this.lastIndex, configuration })
     }
   }
 
   /** Drops the entries after `index`. */
-  cut(index: number): void {
+  truncate(index: number): void {
     this.#entries.length = index - this.base.index
     this.#totals.length = this.#entries.length + 1
     this.#configurations.length = this.#inForceAt(index) + 1
@@ -113,7 +109,7 @@ export class Log {
     this.synced = Math.min(this.synced, index)
   }
 
-  /** Makes `index` the base. */
+  /** Drops the entries up to `index`, which becomes the base. */
   compact(index: number): void {
     const count = index - this.base.index
     if (count <= 0) return

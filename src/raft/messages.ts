@@ -1,66 +1,81 @@
-// What Raft nodes tell each other. A connection delivers in order and without a gap, so nothing is
-// sent twice on one, and whoever reconnects starts afresh.
+// Raft's messages. A connection delivers in order and without gaps, so nothing is sent twice on one
+// connection, and after a reconnect the leader probes the follower's log again.
 
 import type { MemberId } from './configuration.js'
-import type { LogEntry, Position } from './log.js'
+import type { LogPosition, RaftEntry } from './log.js'
 
-export interface Append {
-  readonly type: 'append'
+/** The `type` of each message, as it is spelled on the wire. */
+export const Msg = {
+  AppendEntries: 'append',
+  AppendResponse: 'accepted',
+  AppendRejection: 'rejected',
+  RequestVote: 'canvass',
+  VoteResponse: 'vote',
+  StaleTerm: 'outdated',
+  TimeoutNow: 'succeed',
+} as const
+
+export interface AppendEntries<P> {
+  readonly type: typeof Msg.AppendEntries
   readonly term: number
   readonly previousIndex: number
   readonly previousTerm: number
-  readonly entries: readonly LogEntry[]
+  readonly entries: readonly RaftEntry<P>[]
   readonly commit: number
-  /** When the leader last began to ask who still follows it, on its own clock. */
+  /** Identifies the leader's latest heartbeat round: its start, on the leader's clock. */
   readonly round: number
-  /** The interval that suits the leader's own lease. It bounds the leader's window of renewals. */
+  /** The leader's base heartbeat interval. */
   readonly beatMs: number
-  /** The time between rounds, which may be shorter. Default: `beatMs`. */
+  /** The actual time between rounds, which may be shorter. Default: `beatMs`. */
   readonly heartbeatMs?: number
-  /** The leader does not know yet where the two logs agree, and waits for the answer. */
+  /** The leader does not know yet where the two logs match, and waits for the response. */
   readonly probe: boolean
 }
 
-export interface Accepted {
-  readonly type: 'accepted'
+export interface AppendResponse {
+  readonly type: typeof Msg.AppendResponse
   readonly term: number
   readonly round: number
-  /** The logs agree up to `matched`, but only what is `synced` counts. */
+  /** The logs match up to `matched`, but only entries up to `synced` count towards a commit. */
   readonly matched: number
   readonly synced: number
 }
 
-export interface Rejected {
-  readonly type: 'rejected'
+export interface AppendRejection {
+  readonly type: typeof Msg.AppendRejection
   readonly term: number
   readonly round: number
   readonly previousIndex: number
-  /** Where to try next. */
+  /** The `previousIndex` that the leader should try next. */
   readonly hint: number
 }
 
-export interface Canvass {
-  readonly type: 'canvass'
-  /** In a trial, the term that the sender would stand in. A trial changes nobody's term. */
+export interface RequestVote {
+  readonly type: typeof Msg.RequestVote
+  /** In a PreVote, the term that the sender would campaign in. */
   readonly term: number
+  /** True for a PreVote, which changes no member's term. */
   readonly trial: boolean
-  readonly last: Position
+  readonly last: LogPosition
 }
 
-export interface Vote {
-  readonly type: 'vote'
+/** A granted vote. A refusal is not sent. */
+export interface VoteResponse {
+  readonly type: typeof Msg.VoteResponse
   readonly term: number
+  /** True for the response to a PreVote. */
   readonly trial: boolean
-  /** The voter's `renewalsUntil`, counted from now. */
+  /** How much longer an earlier leader's lease may last, as far as the voter knows. */
   readonly renewalsMs: number
 }
 
-/** Tells a node of a term that it has missed, or tells a voter to succeed the leader at once. */
-export interface Notice {
-  readonly type: 'outdated' | 'succeed'
+/** StaleTerm tells a member of a term that it has missed. TimeoutNow has a voter campaign at once. */
+interface TermMessage {
+  readonly type: typeof Msg.StaleTerm | typeof Msg.TimeoutNow
   readonly term: number
 }
 
-export type RaftMessage = Append | Accepted | Rejected | Canvass | Vote | Notice
+export type RaftMessage<P> =
+  AppendEntries<P> | AppendResponse | AppendRejection | RequestVote | VoteResponse | TermMessage
 
-export type Send = (to: MemberId, message: RaftMessage) => void
+export type SendMessage<P> = (to: MemberId, message: RaftMessage<P>) => void

@@ -1,80 +1,102 @@
 // Raft for one member of one cluster: at most one leader a term, and a committed entry never
 // changes. It is synchronous. Messages, connections and the time go in; messages come out through
-// `send`, and the driver reads what to save and apply from `log` and `commit`.
+// `send`, and the caller reads what to save and apply from `hardState`, `log` and `commit`.
 //
-// A member stands only after a trial vote, which those who have a leader ignore, so one that is cut
-// off disturbs nobody. A leader that no majority answers steps down. Nothing that depends on the
-// disk is sent or counted before `saved` has been told of it.
+// PreVote: a member raises its term only after a majority has said that it would vote for it, and a
+// member that has a leader does not say so. CheckQuorum: a leader that no majority answers steps
+// down. No vote is sent, and no entry counts as stored, before `saved` reports it synced.
 
 import { allVoters, type Configuration, isMajority, type MemberId, votes } from './configuration.js'
-import { RENEWAL_WINDOW_MS } from './heartbeat.js'
-import { type Base, comparePositions, Log, type Position, type Proposal } from './log.js'
-import type { Append, Canvass, RaftMessage, Send, Vote } from './messages.js'
-import { Replication } from './replication.js'
+import { MAX_LEADER_LEASE_MS } from './leader-lease.js'
+import {
+  comparePositions,
+  type LogPosition,
+  type Payload,
+  RaftLog,
+  type RaftProposal,
+  type SnapshotMetadata,
+} from './log.js'
+import {
+  type AppendEntries,
+  Msg,
+  type RaftMessage,
+  type RequestVote,
+  type SendMessage,
+  type VoteResponse,
+} from './messages.js'
+import { RaftReplication } from './replication.js'
 
-/** How many heartbeats a follower may miss, and a leader may send unanswered. */
-const FOLLOWER_PATIENCE = 3
-const LEADER_PATIENCE = 4
-/** Spreads out the voters that lose their leader at one moment. */
+/** In heartbeats: how long a follower waits for its leader, and a leader for a majority. */
+const ELECTION_TIMEOUT_HEARTBEATS = 3
+const CHECK_QUORUM_HEARTBEATS = 4
+/** Staggers the campaigns of voters that lose their leader at the same moment. */
 const JITTER_MS = 100
 
-export interface Ballot {
+/** What must be synced before a member acts on it. Each change makes a new object. */
+export interface HardState {
   readonly term: number
   readonly vote: MemberId | null
 }
 
-export interface RaftOptions {
+export interface RaftOptions<P> {
   readonly id: MemberId
   readonly name: string
-  readonly beatMs: number
+  /** At most `MAX_HEARTBEAT_MS`. A leader may send heartbeats more often. */
+  readonly baseHeartbeatMs: number
   readonly random: () => number
-  readonly send: Send
+  readonly send: SendMessage<P>
 }
 
-export class Raft {
+export class Raft<P extends Payload> {
   readonly id: MemberId
-  readonly beatMs: number
-  readonly send: Send
-  log: Log
+  readonly baseHeartbeatMs: number
+  readonly send: SendMessage<P>
+  log: RaftLog<P>
   commit: number
-  ballot: Ballot
+  hardState: HardState
   leader: MemberId | undefined
   /** Present while this member leads. */
-  replication: Replication | undefined
-  /** No leader that this member has followed or been can have renewed a lease later than this. */
-  renewalsUntil: number
-  readonly #options: RaftOptions
+  replication: RaftReplication<P> | undefined
+  /** The leader lease of every leader that this member has followed, or been, ends by this time. */
+  leaderLeaseUntil: number
+  readonly #options: RaftOptions<P>
   readonly #connected = new Set<MemberId>()
-  /** Asked for several times a turn, and known until a connection comes or goes. */
-  #reach: { configuration: Configuration; majority: boolean } | undefined
-  #savedBallot: Ballot | undefined
-  #election: { trial: boolean; votes: Set<MemberId> } | undefined
+  /** Caches `reachesMajority` until the configuration or a connection changes. */
+  #reachCache: { configuration: Configuration; majority: boolean } | undefined
+  #savedHardState: HardState | undefined
+  #election: { preVote: boolean; votes: Set<MemberId> } | undefined
   #attempts = 0
-  /** When a follower gives up on its leader or tries again, and when a leader steps down. */
+  /** When a follower or candidate starts its next election, and when a leader steps down. */
   #timeout: number
-  #owesVote = false
-  /** What the leader of this term knows, or is to be told, of this follower. */
-  #following = { round: 0, matched: 0, toldSynced: 0, owesAnswer: false }
+  #votePending = false
+  /** This follower's side of replication in the current term: what to report to the leader. */
+  #following = { round: 0, matched: 0, reportedSynced: 0, responsePending: false }
 
-  constructor(options: RaftOptions, log: Log, ballot: Ballot, commit: number, now: number) {
+  constructor(
+    options: RaftOptions<P>,
+    log: RaftLog<P>,
+    hardState: HardState,
+    commit: number,
+    now: number,
+  ) {
     this.#options = options
     this.id = options.id
-    this.beatMs = options.beatMs
+    this.baseHeartbeatMs = options.baseHeartbeatMs
     this.send = options.send
     this.log = log
-    this.ballot = ballot
+    this.hardState = hardState
     this.commit = commit
-    // The member's previous run may have confirmed a round just now.
-    this.renewalsUntil = now + RENEWAL_WINDOW_MS
+    // Before a restart, this member may have just confirmed a heartbeat round.
+    this.leaderLeaseUntil = now + MAX_LEADER_LEASE_MS
     this.#timeout = now
   }
 
   get term(): number {
-    return this.ballot.term
+    return this.hardState.term
   }
 
-  get ballotSaved(): boolean {
-    return this.#savedBallot === this.ballot
+  get hardStateSaved(): boolean {
+    return this.#savedHardState === this.hardState
   }
 
   /** When `flush` is next needed, if nothing else happens. */
@@ -87,16 +109,17 @@ export class Raft {
 
   reachesMajority(): boolean {
     const { configuration } = this.log
-    if (this.#reach?.configuration !== configuration) {
+    if (this.#reachCache?.configuration !== configuration) {
       const majority = isMajority(configuration, (id) => id === this.id || this.#connected.has(id))
-      this.#reach = { configuration, majority }
+      this.#reachCache = { configuration, majority }
     }
-    return this.#reach.majority
+    return this.#reachCache.majority
   }
 
   /**
-   * Whether nothing can commit unless this member stores it first. It is so if, in every
-   * configuration that may be or become the one in force, the other voters are no majority.
+   * Whether this member is in every quorum, so that nothing can commit unless it stores the entry.
+   * That holds if it is one of at most two voters in each configuration that is or may come in
+   * force.
    */
   indispensable(): boolean {
     if (this.log.configuration.voters.length > 2) return false
@@ -107,111 +130,116 @@ export class Raft {
 
   connect(id: MemberId, now: number): void {
     this.#connected.add(id)
-    this.#reach = undefined
+    this.#reachCache = undefined
     this.replication?.add(id)
-    if (this.leader === undefined && this.#election?.trial !== false) this.#standSoon(now)
+    if (this.leader === undefined && this.#election?.preVote !== false) this.#campaignSoon(now)
   }
 
   disconnect(id: MemberId, now: number): void {
     this.#connected.delete(id)
-    this.#reach = undefined
+    this.#reachCache = undefined
     this.replication?.remove(id)
-    this.resigned(id, now)
+    this.leaderLost(id, now)
   }
 
-  /** `id` is known not to lead, so there is no need to wait for its silence. */
-  resigned(id: MemberId, now: number): void {
+  /** Reports that `id` does not lead. If it was the leader, this skips the election timeout. */
+  leaderLost(id: MemberId, now: number): void {
     if (this.leader !== id) return
     this.leader = undefined
-    this.#standSoon(now)
+    this.#campaignSoon(now)
   }
 
-  step(from: MemberId, message: RaftMessage, now: number): void {
-    const trial = 'trial' in message && message.trial
-    if (message.term > this.term && !trial) this.#enterTerm(message.term, null, now)
+  step(from: MemberId, message: RaftMessage<P>, now: number): void {
+    const preVote = 'trial' in message && message.trial
+    if (message.term > this.term && !preVote) this.#enterTerm(message.term, null, now)
     if (message.term < this.term) {
-      if (message.type === 'append' || message.type === 'canvass') {
-        this.send(from, { type: 'outdated', term: this.term })
+      if (message.type === Msg.AppendEntries || message.type === Msg.RequestVote) {
+        this.send(from, { type: Msg.StaleTerm, term: this.term })
       }
       return
     }
     switch (message.type) {
-      case 'append':
-        this.#append(from, message, now)
+      case Msg.AppendEntries:
+        this.#handleAppendEntries(from, message, now)
         break
-      case 'accepted':
+      case Msg.AppendResponse:
         this.replication?.accepted(from, message)
         break
-      case 'rejected':
+      case Msg.AppendRejection:
         this.replication?.rejected(from, message)
         break
-      case 'canvass':
-        this.#canvassed(from, message, now)
+      case Msg.RequestVote:
+        this.#handleRequestVote(from, message, now)
         break
-      case 'vote':
-        this.#voted(from, message, now)
+      case Msg.VoteResponse:
+        this.#handleVoteResponse(from, message, now)
         break
-      case 'succeed':
-        this.#stand(false, now)
+      case Msg.TimeoutNow:
+        this.#campaign(false, now)
         break
-      case 'outdated':
+      case Msg.StaleTerm:
         break
     }
   }
 
   /** Only a leader may propose. */
-  propose(proposal: Proposal): void {
+  propose(proposal: RaftProposal<P>): void {
     this.log.append({ ...proposal, term: this.term })
   }
 
-  /** The disk has `ballot`, and the log that ended at `last` when it was handed over. */
-  saved(ballot: Ballot, last: Position): void {
-    this.#savedBallot = ballot
+  /**
+   * Reports a sync of `hardState` and of the log up to `last`, which may since have been replaced.
+   */
+  saved(hardState: HardState, last: LogPosition): void {
+    this.#savedHardState = hardState
     const { log } = this
     const intact = last.index <= log.base.index || log.termAt(last.index) === last.term
     if (intact) log.synced = Math.min(last.index, log.written)
   }
 
-  /** Takes the leader's snapshot in place of the log, unless the log leads up to it. */
-  restore(base: Base): boolean {
+  /** InstallSnapshot. Returns false, and keeps the log, if the log already reaches the snapshot. */
+  restore(base: SnapshotMetadata): boolean {
     const needed = base.index > this.commit && this.log.termAt(base.index) !== base.term
-    if (needed) this.log = new Log(base)
+    if (needed) this.log = new RaftLog(base)
     this.commit = Math.max(this.commit, base.index)
     this.#following.matched = Math.max(this.#following.matched, base.index)
-    this.#following.owesAnswer = true
+    this.#following.responsePending = true
     return needed
   }
 
-  /** Steps down. The successor has been sent the whole log by then, so it wins at once. */
-  abdicate(successor: MemberId | undefined, now: number): void {
+  /** Sends the successor the rest of the log and TimeoutNow, and steps down. */
+  transferLeadership(successor: MemberId | undefined, now: number): void {
     this.replication?.flush(now)
-    if (successor !== undefined) this.send(successor, { type: 'succeed', term: this.term })
-    this.#follow(undefined, now)
-    this.#timeout = now + this.beatMs
+    if (successor !== undefined) this.send(successor, { type: Msg.TimeoutNow, term: this.term })
+    this.#setLeader(undefined, now)
+    this.#timeout = now + this.baseHeartbeatMs
   }
 
-  /** Outside Raft's rules: appends entries that no leader sent, in a term of their own. */
-  seize(proposals: readonly Proposal[], now: number): void {
+  /** Unsafe: appends entries that no leader sent, in a new term, and campaigns with them. */
+  forceNewCluster(proposals: readonly RaftProposal<P>[], now: number): void {
     this.#enterTerm(this.term + 1, this.id, now)
     for (const proposal of proposals) this.propose(proposal)
-    this.#stand(false, now)
+    this.#campaign(false, now)
   }
 
   /** Acts on the time and on everything that has happened since the last call. */
   flush(now: number): void {
-    if (this.replication === undefined && now >= this.#timeout) this.#stand(true, now)
-    this.#count(now)
-    if (this.replication !== undefined) this.#lead(this.replication, now)
-    else this.#answer(now)
+    if (this.replication === undefined && now >= this.#timeout) this.#campaign(true, now)
+    this.#tallyVotes(now)
+    if (this.replication !== undefined) this.#flushAsLeader(this.replication, now)
+    else this.#sendResponses(now)
   }
 
-  #lead(replication: Replication, now: number): void {
+  #flushAsLeader(replication: RaftReplication<P>, now: number): void {
     const { log } = this
     const confirmed = Math.min(replication.confirmed(), now)
-    this.#timeout = Math.max(this.#timeout, confirmed + LEADER_PATIENCE * this.beatMs)
+    this.#timeout = Math.max(
+      this.#timeout,
+      confirmed + CHECK_QUORUM_HEARTBEATS * this.baseHeartbeatMs,
+    )
     if (now >= this.#timeout) {
-      this.#follow(undefined, now)
-      this.#standSoon(now)
+      this.#setLeader(undefined, now)
+      this.#campaignSoon(now)
       return
     }
     replication.advanceCommit()
@@ -222,138 +250,148 @@ export class Raft {
     replication.flush(now)
   }
 
-  #answer(now: number): void {
-    const { term, vote } = this.ballot
-    if (this.#owesVote && this.ballotSaved) {
-      this.#owesVote = false
-      const renewalsMs = this.renewalsUntil - now
-      this.send(vote as MemberId, { type: 'vote', term, trial: false, renewalsMs })
+  #sendResponses(now: number): void {
+    const { term, vote } = this.hardState
+    if (this.#votePending && this.hardStateSaved) {
+      this.#votePending = false
+      const renewalsMs = this.leaderLeaseUntil - now
+      this.send(vote as MemberId, { type: Msg.VoteResponse, term, trial: false, renewalsMs })
     }
     if (this.leader === undefined) return
     const following = this.#following
     const { round, matched } = following
     const synced = Math.min(matched, this.log.synced)
-    if (!following.owesAnswer && synced <= following.toldSynced) return
-    following.owesAnswer = false
-    following.toldSynced = synced
-    this.send(this.leader, { type: 'accepted', term, round, matched, synced })
+    if (!following.responsePending && synced <= following.reportedSynced) return
+    following.responsePending = false
+    following.reportedSynced = synced
+    this.send(this.leader, { type: Msg.AppendResponse, term, round, matched, synced })
   }
 
-  #append(from: MemberId, message: Append, now: number): void {
+  #handleAppendEntries(from: MemberId, message: AppendEntries<P>, now: number): void {
     const { term, round, previousIndex, previousTerm, heartbeatMs = message.beatMs } = message
     const { log } = this
-    this.#follow(from, now)
-    this.renewalsUntil = Math.max(this.renewalsUntil, now + RENEWAL_WINDOW_MS)
+    this.#setLeader(from, now)
+    this.leaderLeaseUntil = Math.max(this.leaderLeaseUntil, now + MAX_LEADER_LEASE_MS)
     const following = this.#following
     if (previousIndex > this.commit && log.termAt(previousIndex) !== previousTerm) {
       const hint = previousIndex > log.lastIndex ? log.lastIndex : this.commit
-      this.send(from, { type: 'rejected', term, round, previousIndex, hint })
+      this.send(from, { type: Msg.AppendRejection, term, round, previousIndex, hint })
     } else {
       let index = previousIndex
       for (const entry of message.entries) {
         if (++index <= this.commit || log.termAt(index) === entry.term) continue
-        if (index <= log.lastIndex) log.cut(index - 1)
+        if (index <= log.lastIndex) log.truncate(index - 1)
         log.append(entry)
       }
       following.matched = Math.max(following.matched, index)
-      following.owesAnswer ||= message.probe || round > following.round
+      following.responsePending ||= message.probe || round > following.round
       this.commit = Math.max(this.commit, Math.min(message.commit, following.matched))
     }
     following.round = round
-    // A learner gets no heartbeats. It keeps its leader for as long as their connection lasts.
+    // A learner gets no heartbeats, so it keeps its leader for as long as their connection lasts.
     this.#timeout = votes(log.configuration, this.id)
-      ? now + (FOLLOWER_PATIENCE + this.#options.random() / 2) * heartbeatMs
+      ? now + (ELECTION_TIMEOUT_HEARTBEATS + this.#options.random() / 2) * heartbeatMs
       : Number.POSITIVE_INFINITY
   }
 
-  #canvassed(from: MemberId, { term, trial, last }: Canvass, now: number): void {
+  #handleRequestVote(
+    from: MemberId,
+    { term, trial: preVote, last }: RequestVote,
+    now: number,
+  ): void {
     if (comparePositions(last, this.log.last) < 0) return
-    if (trial) {
-      // A learner cannot tell that its leader is silent, and may have been promoted unawares.
-      const led = this.leader !== undefined && this.#timeout < Number.POSITIVE_INFINITY
-      if (term === this.term) this.send(from, { type: 'outdated', term })
-      else if (!led) {
-        this.send(from, { type: 'vote', term, trial, renewalsMs: 0 })
-        this.#giveWay(from, now)
+    if (preVote) {
+      // A learner always grants a PreVote: it cannot tell that its leader is silent, and it may
+      // have been promoted by an entry that it has not received.
+      const hasLeader = this.leader !== undefined && this.#timeout < Number.POSITIVE_INFINITY
+      if (term === this.term) this.send(from, { type: Msg.StaleTerm, term })
+      else if (!hasLeader) {
+        this.send(from, { type: Msg.VoteResponse, term, trial: preVote, renewalsMs: 0 })
+        this.#deferTo(from, now)
       }
-    } else if (this.ballot.vote === null && this.leader === undefined) {
-      this.ballot = { term, vote: from }
-      this.#owesVote = true
+    } else if (this.hardState.vote === null && this.leader === undefined) {
+      this.hardState = { term, vote: from }
+      this.#votePending = true
       this.#election = undefined
-      this.#timeout = now + this.#retryMs()
+      this.#timeout = now + this.#electionTimeoutMs()
     }
   }
 
-  /** Of two trials that cross, one is given up: else both would stand, and split the vote. */
-  #giveWay(rival: MemberId, now: number): void {
-    if (this.#election?.trial && rival > this.id) return
-    if (this.#election?.trial) this.#election = undefined
+  /** Avoids a split vote: of two members whose PreVotes cross, only the lower id campaigns. */
+  #deferTo(rival: MemberId, now: number): void {
+    if (this.#election?.preVote && rival > this.id) return
+    if (this.#election?.preVote) this.#election = undefined
     this.#timeout = Math.max(this.#timeout, now + JITTER_MS)
   }
 
-  #voted(from: MemberId, { term, trial, renewalsMs }: Vote, now: number): void {
-    if (this.#election?.trial !== trial || term !== this.term + (trial ? 1 : 0)) return
+  #handleVoteResponse(
+    from: MemberId,
+    { term, trial: preVote, renewalsMs }: VoteResponse,
+    now: number,
+  ): void {
+    if (this.#election?.preVote !== preVote || term !== this.term + (preVote ? 1 : 0)) return
     this.#election.votes.add(from)
-    if (!trial) this.renewalsUntil = Math.max(this.renewalsUntil, now + renewalsMs)
+    if (!preVote) this.leaderLeaseUntil = Math.max(this.leaderLeaseUntil, now + renewalsMs)
   }
 
-  #stand(trial: boolean, now: number): void {
+  #campaign(preVote: boolean, now: number): void {
     const { log } = this
     this.leader = undefined
-    // One that its last configuration leaves out may be the only one to have that entry.
+    // A voter that the latest, uncommitted configuration removes must still campaign: it may be the
+    // only member with that entry.
     const eligible = log.configurationsFrom(this.commit).some((each) => votes(each, this.id))
     if (!eligible || !this.reachesMajority()) {
       this.#election = undefined
       this.#timeout = Number.POSITIVE_INFINITY
       return
     }
-    if (!trial) this.#enterTerm(this.term + 1, this.id, now)
-    if (!this.#election?.trial) this.#election = { trial, votes: new Set([this.id]) }
-    this.#timeout = now + this.#retryMs()
-    if (!trial) this.#attempts++
-    const term = this.term + (trial ? 1 : 0)
-    for (const { id } of allVoters(log.configuration)) {
-      if (id !== this.id) this.send(id, { type: 'canvass', term, trial, last: log.last })
-    }
+    if (!preVote) this.#enterTerm(this.term + 1, this.id, now)
+    if (!this.#election?.preVote) this.#election = { preVote, votes: new Set([this.id]) }
+    this.#timeout = now + this.#electionTimeoutMs()
+    if (!preVote) this.#attempts++
+    const term = this.term + (preVote ? 1 : 0)
+    const request = { type: Msg.RequestVote, term, trial: preVote, last: log.last }
+    for (const { id } of allVoters(log.configuration)) if (id !== this.id) this.send(id, request)
   }
 
-  #count(now: number): void {
+  #tallyVotes(now: number): void {
     const election = this.#election
     if (election === undefined) return
     if (!isMajority(this.log.configuration, (id) => election.votes.has(id))) return
-    if (election.trial) this.#stand(false, now)
-    // A leader that forgot its term in a crash could win the same term again, with another log.
-    else if (this.ballotSaved) {
-      this.#follow(this.id, now)
-      this.#timeout = now + LEADER_PATIENCE * this.beatMs
-      this.replication = new Replication(this, this.#connected, now)
+    if (election.preVote) this.#campaign(false, now)
+    // The term must be synced first: after a crash, this member could win it again with another
+    // log.
+    else if (this.hardStateSaved) {
+      this.#setLeader(this.id, now)
+      this.#timeout = now + CHECK_QUORUM_HEARTBEATS * this.baseHeartbeatMs
+      this.replication = new RaftReplication(this, this.#connected, now)
       this.propose({ type: 'elected', leader: this.#options.name })
     }
   }
 
   #enterTerm(term: number, vote: MemberId | null, now: number): void {
     const hadLeader = this.leader !== undefined
-    this.#follow(undefined, now)
-    this.ballot = { term, vote }
-    this.#owesVote = false
-    this.#following = { round: 0, matched: 0, toldSynced: 0, owesAnswer: false }
-    if (hadLeader) this.#timeout = now + this.#retryMs()
+    this.#setLeader(undefined, now)
+    this.hardState = { term, vote }
+    this.#votePending = false
+    this.#following = { round: 0, matched: 0, reportedSynced: 0, responsePending: false }
+    if (hadLeader) this.#timeout = now + this.#electionTimeoutMs()
   }
 
-  #follow(leader: MemberId | undefined, now: number): void {
-    if (this.replication !== undefined) this.renewalsUntil = Math.max(this.renewalsUntil, now)
+  #setLeader(leader: MemberId | undefined, now: number): void {
+    if (this.replication !== undefined) this.leaderLeaseUntil = Math.max(this.leaderLeaseUntil, now)
     if (leader !== undefined) this.#attempts = 0
     this.replication = undefined
     this.#election = undefined
     this.leader = leader
   }
 
-  #standSoon(now: number): void {
+  #campaignSoon(now: number): void {
     this.#timeout = Math.min(this.#timeout, now + this.#options.random() * JITTER_MS)
   }
 
-  /** Grows with each election that fails, until it fits the network and the disks. */
-  #retryMs(): number {
+  /** A randomized election timeout. It doubles with each failed election, to fit slow disks. */
+  #electionTimeoutMs(): number {
     return JITTER_MS * 2 ** Math.min(this.#attempts + 1, 4) * (1 + this.#options.random())
   }
 }

@@ -21,9 +21,9 @@ function withLearners() {
 }
 
 function giveUpVote(bench, id) {
-  const { roster } = bench.nodes[id]
-  roster.own.card.leaving = 'vote'
-  roster.version++
+  const { peerTable } = bench.nodes[id]
+  peerTable.own.status.leaving = 'vote'
+  peerTable.version++
 }
 
 test('each configuration is appended only once the one before it has committed', () => {

@@ -2,8 +2,8 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import {
   append,
-  BEAT_MS,
   Bench,
+  HEARTBEAT_MS,
   jointOf,
   note,
   SingleCore,
@@ -41,7 +41,7 @@ test('a candidate has voted for itself, and votes for no rival in its term', () 
   a.campaign()
   a.receive('b', request(1))
   a.sync()
-  assert.equal([a.core.ballot, a.sent('vote')], [{ term: 1, vote: 'a' }, []])
+  assert.equal([a.core.hardState, a.sent('vote')], [{ term: 1, vote: 'a' }, []])
 })
 
 test('a member that knows the leader of a term gives no vote in it', () => {
@@ -54,9 +54,9 @@ test('a member that knows the leader of a term gives no vote in it', () => {
 
 test('a vote is not sent when a write that began before it completes', () => {
   const a = new SingleCore({ term: 1 })
-  const { ballot, log } = a.core
+  const { hardState, log } = a.core
   a.receive('b', request(1))
-  a.core.saved(ballot, log.last)
+  a.core.saved(hardState, log.last)
   a.advance(1)
   assert.equal(a.sent('vote'), [])
   a.sync()
@@ -111,7 +111,7 @@ test('a member that hears its leader grants no pre-vote, and one that lost it do
   a.receive('b', append({ term: 1 }))
   a.receive('c', request(2, { trial: true }))
   assert.equal(a.sent('vote'), [])
-  a.advance(4 * BEAT_MS)
+  a.advance(4 * HEARTBEAT_MS)
   a.receive('c', request(2, { trial: true }))
   assert.equal([a.sent('vote').length, a.core.term], [1, 1])
 })
@@ -138,7 +138,7 @@ test('an election in a joint configuration needs a majority of the old voters an
 
 test('a learner does not campaign, even if it reaches every voter', () => {
   const a = new SingleCore({ configuration: { voters: votersOf('bcd') } })
-  a.advance(10 * BEAT_MS)
+  a.advance(10 * HEARTBEAT_MS)
   a.campaign()
   assert.equal([a.sent('canvass'), a.core.term], [[], 0])
 })
@@ -150,7 +150,7 @@ test('a voter that an uncommitted configuration removes campaigns, since only it
   a.propose({ type: 'voters', configuration: jointOf('ab', 'b') })
   bench.runUntil(() => a.log.configuration.outgoing === undefined)
   bench.partition()
-  bench.run(10 * BEAT_MS)
+  bench.run(10 * HEARTBEAT_MS)
   bench.partition('ab')
   bench.runUntil(() => bench.leaders().length > 0)
   bench.run(10)
@@ -164,7 +164,7 @@ test('a leadership transfer goes to the voter that has most of the log, and the 
   a.acknowledge('b', 1)
   a.acknowledge('cd', 2)
   const successor = a.core.replication.successor(() => true)
-  a.core.abdicate(successor, a.now)
+  a.core.transferLeadership(successor, a.now)
   assert.equal([a.sent('succeed').map(({ to }) => to), a.core.replication], [['c'], undefined])
 })
 

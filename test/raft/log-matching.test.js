@@ -63,11 +63,11 @@ test('entries that replace synced ones are written, and acknowledged only after 
 test('a write that completes after its entries were replaced does not count for the new ones', () => {
   const a = new SingleCore()
   a.receive('b', append({ term: 1, terms: [1, 1] }))
-  const { ballot, log } = a.core
+  const { hardState, log } = a.core
   const { last } = log
   a.receive('c', append({ term: 2, terms: [2, 2] }))
   log.written = log.lastIndex
-  a.core.saved(ballot, last)
+  a.core.saved(hardState, last)
   a.advance(1)
   assert.is(lastSynced(a), 0)
 })

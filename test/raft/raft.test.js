@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { BEAT_MS, Bench, note, notesOf, sync, votersOf } from '../support/raft-bench.js'
+import { Bench, HEARTBEAT_MS, note, notesOf, sync, votersOf } from '../support/raft-bench.js'
 
 test('an entry commits once a majority has synced it, and not when it has only got it', () => {
   const bench = new Bench('abc')
@@ -119,7 +119,7 @@ test('a leader that abdicates is succeeded in a few messages, with all that it h
   const leader = bench.elect()
   leader.propose(note('x'))
   const [, successor] = bench.others(leader)
-  leader.abdicate(successor, bench.now)
+  leader.transferLeadership(successor, bench.now)
   bench.run(10)
   assert.equal([bench.leaders(), notesOf(leader)], [[bench.cores[successor]], ['x']])
 })
@@ -180,7 +180,7 @@ test('a member that has not heard of its promotion votes, though it had a leader
   a.flush(bench.now)
   bench.deliver('a b')
   // The leader is paused after its probe, and steps down when it wakes.
-  bench.now += 10 * BEAT_MS
+  bench.now += 10 * HEARTBEAT_MS
   bench.run(2000)
   assert.is(bench.leaders().length, 1)
 })

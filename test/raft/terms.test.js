@@ -38,12 +38,12 @@ test('a vote request or a leadership transfer of an earlier term is ignored', ()
   a.receive('b', { type: 'canvass', term: 2, trial: false, last: { index: 9, term: 1 } })
   a.receive('b', { type: 'succeed', term: 2 })
   a.sync()
-  assert.equal([a.core.ballot, a.sent('vote')], [{ term: 3, vote: null }, []])
+  assert.equal([a.core.hardState, a.sent('vote')], [{ term: 3, vote: null }, []])
 })
 
 test('the entries of a rebuild get a term in which no leader has appended', () => {
   const a = new SingleCore({ terms: [1, 2] })
-  a.core.seize([note('x')], a.now)
+  a.core.forceNewCluster([note('x')], a.now)
   assert.equal(a.terms, [1, 2, 3])
 })
 

@@ -4,14 +4,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Aborts } from '../../dist/actor/scheduling/aborts.js'
 import { atOnce } from '../../dist/actor/scheduling/slices.js'
-import { Log } from '../../dist/raft/log.js'
-import { Client } from '../../dist/store/embedded/client/client.js'
-import { Member } from '../../dist/store/embedded/member.js'
-import { blankCard } from '../../dist/store/embedded/member-status.js'
-import { Roster } from '../../dist/store/embedded/peer-table.js'
-import { emptyContents, Replica } from '../../dist/store/embedded/replica.js'
+import { RaftLog } from '../../dist/raft/log.js'
+import { LocalClient } from '../../dist/store/embedded/client/client.js'
+import { RaftMember } from '../../dist/store/embedded/member.js'
+import { initialStatus } from '../../dist/store/embedded/member-status.js'
+import { PeerTable } from '../../dist/store/embedded/peer-table.js'
 import { commandOf, encodeCommands } from '../../dist/store/embedded/state/commands.js'
-import { BEAT_MS, Bench, raftOptions, votersOf } from './raft-bench.js'
+import { emptyContents, StoreCopy } from '../../dist/store/embedded/store-copy.js'
+import { Bench, HEARTBEAT_MS, raftOptions, votersOf } from './raft-bench.js'
 
 export const CLUSTER = { id: 'cluster', origin: 'cluster', rebuilds: 0, founded: 1 }
 
@@ -29,37 +29,37 @@ export class MemberBench extends Bench {
       log: { info() {} },
       aborts: new Aborts(),
     }
-    const card = { ...blankCard({ member: id, former: [] }, true), cluster: CLUSTER }
-    const roster = new Roster({ peer: { name: id, address: id, hidden: false }, card })
-    const client = new Client(runtime)
-    const member = new Member(
+    const status = { ...initialStatus({ member: id, former: [] }, true), cluster: CLUSTER }
+    const peerTable = new PeerTable({ peer: { name: id, address: id, hidden: false }, status })
+    const client = new LocalClient(runtime)
+    const member = new RaftMember(
       { ...emptyContents(CLUSTER), log, commit: 1 },
       {
         runtime,
         peers: { seeds: () => new Map() },
-        roster,
+        peerTable,
         client,
-        leaseMs: 10 * BEAT_MS,
-        post: (to, message) => send(to.card.member, message),
+        options: { leaseMs: 10 * HEARTBEAT_MS },
+        post: (to, message) => send(to.name, message),
       },
     )
     // The constructor of Bench calls this method before a field of this class would be set.
     this.nodes ??= {}
-    this.nodes[id] = { member, roster, client, replica: member.replica }
-    return member.replica.raft
+    this.nodes[id] = { member, peerTable, client, copy: member.copy }
+    return member.copy.raft
   }
 
   connect(core, other) {
-    const { roster } = this.nodes[core.id]
-    roster.members.set(other, { ...this.nodes[other].roster.own })
-    roster.version++
+    const { peerTable } = this.nodes[core.id]
+    peerTable.members.set(other, { ...this.nodes[other].peerTable.own })
+    peerTable.version++
     super.connect(core, other)
   }
 
   disconnect({ id }, other) {
-    const { roster, member } = this.nodes[id]
-    roster.members.delete(other)
-    roster.version++
+    const { peerTable, member } = this.nodes[id]
+    peerTable.members.delete(other)
+    peerTable.version++
     member.disconnect(other, this.now)
   }
 
@@ -68,9 +68,9 @@ export class MemberBench extends Bench {
   }
 
   flush({ id }) {
-    const { roster, member } = this.nodes[id]
+    const { peerTable, member } = this.nodes[id]
     member.run(this.now)
-    roster.own.card.standing = member.standing()
+    peerTable.own.status.standing = member.role()
   }
 
   /** Resolves with the write's outcome, or its error's code. */
@@ -82,13 +82,13 @@ export class MemberBench extends Bench {
 
   /** Resolves with all the keys, by a linearizable read. */
   read(id) {
-    const { questions } = this.nodes[id].client
-    return questions.add({ about: 'index' }, { at: Infinity }, keysOf)
+    const { queries } = this.nodes[id].client
+    return queries.add({ about: 'index' }, { at: Infinity }, keysOf)
   }
 
   /** The keys that the member has applied, in order, and how many writes that took. */
   applied(id) {
-    const { state } = this.nodes[id].replica
+    const { state } = this.nodes[id].copy
     return { keys: keysOf(state), writes: Number(state.revision) }
   }
 }
@@ -104,27 +104,26 @@ export function putEntry(term, key, value) {
 }
 
 /** The replica of 'a', one of the voters 'abc', which has applied `entries` up to `commit`. */
-export function replicaOf(entries, commit = entries.length) {
-  const log = new Log({ index: 0, term: 0, configuration: { voters: votersOf('abc') } })
+export function copyOf(entries, commit = entries.length) {
+  const log = new RaftLog({ index: 0, term: 0, configuration: { voters: votersOf('abc') } })
   for (const entry of entries) log.append(entry)
-  const ballot = { term: log.last.term, vote: null }
-  const contents = { ...emptyContents(CLUSTER), log, ballot, commit }
+  const hardState = { term: log.last.term, vote: null }
+  const contents = { ...emptyContents(CLUSTER), log, hardState, commit }
   const listener = { changed() {}, applied() {}, expiring() {}, restored() {} }
-  const replica = new Replica(contents, raftOptions('a'), listener, 0)
-  while (replica.applied.index < commit) replica.apply({ workTime: () => 0 })
-  return replica
+  const copy = new StoreCopy(contents, raftOptions('a'), listener, 0)
+  while (copy.applied.index < commit) copy.apply({ workTime: () => 0 })
+  return copy
 }
 
 /** The messages in which the leader of `term` sends a snapshot of `replica`. */
-export function snapshotMessages(replica, term) {
-  const snapshot = replica.snapshot()
+export function snapshotMessages(copy, term) {
+  const snapshot = copy.snapshot()
   const messages = [{ type: 'snapshot', term, head: snapshot.head }]
-  while (!snapshot.done) messages.push({ type: 'piece', term, piece: snapshot.nextPiece() })
+  while (!snapshot.done) messages.push({ type: 'piece', term, piece: snapshot.nextChunk() })
   return messages
 }
 
 /** Has `replica` receive a snapshot of `source`, from the leader of its own term. */
-export function installSnapshot(replica, source) {
-  for (const message of snapshotMessages(source, replica.raft.term))
-    replica.receiveSnapshot(message)
+export function installSnapshot(copy, source) {
+  for (const message of snapshotMessages(source, copy.raft.term)) copy.receiveSnapshot(message)
 }

@@ -1,10 +1,10 @@
 // Raft without a runtime: the test works the clock, the disks and the connections by hand.
 
 import * as assert from 'uvu/assert'
-import { Log } from '../../dist/raft/log.js'
+import { RaftLog } from '../../dist/raft/log.js'
 import { Raft } from '../../dist/raft/raft.js'
 
-export const BEAT_MS = 100
+export const HEARTBEAT_MS = 100
 
 /** Each letter of `ids` is a member. */
 export const votersOf = (ids) => [...ids].map((id) => ({ id, name: id, address: id, disk: true }))
@@ -19,13 +19,13 @@ export const notesOf = ({ log, commit }) =>
   log.after(1).flatMap((entry, at) => (at + 2 <= commit && entry.lease ? [entry.lease] : []))
 
 export function raftOptions(id, send = () => {}, random = () => 0) {
-  return { id, name: id, beatMs: BEAT_MS, random, send }
+  return { id, name: id, baseHeartbeatMs: HEARTBEAT_MS, random, send }
 }
 
 /** Completes a write of the term, the vote and the whole log. */
 export function sync(core) {
   core.log.written = core.log.lastIndex
-  core.saved(core.ballot, core.log.last)
+  core.saved(core.hardState, core.log.last)
 }
 
 /** A cluster of Raft cores. */
@@ -42,7 +42,7 @@ export class Bench {
   constructor(ids, voters = ids) {
     for (const [position, id] of [...ids].entries()) {
       const send = (to, message) => this.wires.get(`${id} ${to}`)?.push(message)
-      const log = new Log({ index: 1, term: 0, configuration: { voters: votersOf(voters) } })
+      const log = new RaftLog({ index: 1, term: 0, configuration: { voters: votersOf(voters) } })
       this.cores[id] = this.createCore(id, log, send, () => position / 10)
     }
     this.partition(ids)
@@ -147,7 +147,7 @@ export const entriesOf = (terms) => terms.map((term) => ({ type: 'elected', lead
 /** An append that has one entry for each of `terms`. */
 export function append({ terms = [], ...fields }) {
   const defaults = { previousIndex: 0, previousTerm: 0, commit: 0, round: 1, probe: true }
-  return { type: 'append', beatMs: BEAT_MS, entries: entriesOf(terms), ...defaults, ...fields }
+  return { type: 'append', beatMs: HEARTBEAT_MS, entries: entriesOf(terms), ...defaults, ...fields }
 }
 
 export const vote = (term, trial = false) => ({ type: 'vote', term, trial, renewalsMs: 0 })
@@ -160,7 +160,7 @@ export class SingleCore {
   /** The log starts at index 1, with one synced entry for each of `terms`. */
   constructor({ terms = [], term = terms.at(-1) ?? 0, commit = 0, configuration } = {}) {
     configuration ??= { voters: votersOf('abc') }
-    const log = new Log({ index: 0, term: 0, configuration })
+    const log = new RaftLog({ index: 0, term: 0, configuration })
     for (const entry of entriesOf(terms)) log.append(entry)
     const options = raftOptions('a', (to, message) => this.#sent.push({ to, ...message }))
     this.core = new Raft(options, log, { term, vote: null }, commit, this.now)

@@ -10,10 +10,9 @@ import { Store } from '../../store/store.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 
-/** Time to hear of every node, and for an election that is under way to end. */
+/** Time to hear from every node, and for an election that is under way to end. */
 const SURVEY_MS = 2500
-const LOOK_EVERY_MS = 25
-const LIMIT_MS = 10 * 60_000
+const TIMEOUT_MS = 10 * 60_000
 
 export const command: Command = {
   usage: `usage: rookery cluster forget NODE… [--force] [--seeds A,B | --config FILE]
@@ -62,11 +61,12 @@ async function forgetVoters(
 ): Promise<void> {
   const context = contextOf(node)
   const store = context.runtime.service(Store) as EmbeddedStore
-  for (let ms = 0; ms < SURVEY_MS && !store.diagnose().majority; ms += LOOK_EVERY_MS) {
-    await node.sleep(LOOK_EVERY_MS)
-  }
+  await askStore(context, 'a majority', undefined, SURVEY_MS, (deadline) =>
+    store.untilMajority(deadline),
+  )
   const { majority, voters } = store.diagnose()
-  // A member need not vote, and a KV node that came back with an empty disk is up.
+  // An absent node may be a learner, or a KV node that is up again with an empty disk. Neither is a
+  // voter to remove.
   const votes = (name: string): boolean =>
     voters.some((voter) => voter.name === name && !voter.reachable)
   const ofStore = names.filter((name) => votes(name) || !absent.includes(name))
@@ -82,8 +82,8 @@ async function forgetVoters(
         'and operations. No id or token is given out twice.',
     )
   }
-  await askStore(context, 'the cluster', undefined, LIMIT_MS, (limit) =>
-    store.forget(ofStore, force, limit),
+  await askStore(context, 'the cluster', undefined, TIMEOUT_MS, (deadline) =>
+    store.forget(ofStore, force, deadline),
   )
 }
 

@@ -13,7 +13,7 @@ ${DATA_USAGE}
   --json      prints the result as JSON`,
 
   async run(args) {
-    // Opening it checks the checksums and the order.
+    // Opening the log checks its checksums and the order of its entries.
     const opened = await openLog(args)
     const { log, tornBytes, json } = opened
     const { blocks, problems } = checkIdBlocks(opened)

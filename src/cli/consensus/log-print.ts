@@ -2,18 +2,18 @@ import { isUtf8 } from 'node:buffer'
 import { once } from 'node:events'
 import { parseIdBlock } from '../../apps/ids/block.js'
 import { printable } from '../../env/errors.js'
-import type { LogEntry } from '../../raft/log.js'
 import {
   CREATED,
   DELETE,
   decodeCommands,
+  type EncodedOp,
   GRANT,
+  type LogEntry,
   PUT,
   REVOKE,
-  type Step,
-  type Command as StoreCommand,
+  type StoreCommand,
 } from '../../store/embedded/state/commands.js'
-import type { Result } from '../../store/embedded/state/state.js'
+import type { CommandResult } from '../../store/embedded/state/state.js'
 import type { Lease, TransactionResult } from '../../store/store.js'
 import type { Command } from '../command.js'
 import { DATA_USAGE, openLog, replay } from './replay.js'
@@ -51,13 +51,13 @@ async function print(line: object): Promise<void> {
   if (!process.stdout.write(`${printable(json)}\n`)) await once(process.stdout, 'drain')
 }
 
-function describeEntry({ term: _term, ...entry }: LogEntry, results: Result[]): object[] {
+function describeEntry({ term: _term, ...entry }: LogEntry, results: CommandResult[]): object[] {
   if (entry.type === 'voters') return [{ type: 'voters', ...entry.configuration }]
   if (entry.type !== 'batch') return [entry]
   return decodeCommands(entry.commands).map((each, at) => describeCommand(each, results[at]))
 }
 
-function describeCommand(command: StoreCommand, result: Result): object {
+function describeCommand(command: StoreCommand, result: CommandResult): object {
   if (command[0] === GRANT) return { type: 'grant', lease: (result as Lease).id, ms: command[1] }
   if (command[0] === REVOKE) return { type: 'revoke', lease: command[1] }
   const [, when, apply, otherwise] = command
@@ -69,14 +69,14 @@ function describeCommand(command: StoreCommand, result: Result): object {
       key,
       [field === CREATED ? 'created' : 'modified']: at,
     })),
-    apply: apply.map(describeStep),
-    otherwise: otherwise.map(describeStep),
+    apply: apply.map(describeOp),
+    otherwise: otherwise.map(describeOp),
   }
 }
 
-function describeStep(step: Step): object {
-  if (step[0] !== PUT) return { type: step[0] === DELETE ? 'delete' : 'get', key: step[1] }
-  const [, key, value, lease] = step
+function describeOp(op: EncodedOp): object {
+  if (op[0] !== PUT) return { type: op[0] === DELETE ? 'delete' : 'get', key: op[1] }
+  const [, key, value, lease] = op
   const bytes = Buffer.from(value)
   const shown = isUtf8(bytes) ? { text: bytes.toString() } : { base64: bytes.toString('base64') }
   return { type: 'put', key, lease: lease ?? undefined, ...shown, ids: parseIdBlock(key, value) }

@@ -1,5 +1,5 @@
-// Reads the log in a `dataDir` and runs it again, since only that shows which transactions applied.
-// It takes no lock and writes nothing, so the node may be running.
+// Reads the WAL in a `dataDir` and replays it, since only that shows which transactions applied. It
+// takes no lock and writes nothing, so the node may be running.
 
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
@@ -7,15 +7,15 @@ import { atOnce } from '../../actor/scheduling/slices.js'
 import { readIfThere } from '../../env/disk/real-disk.js'
 import { printable, RookeryError } from '../../env/errors.js'
 import { readLabel } from '../../node/data-dir.js'
-import type { LogEntry } from '../../raft/log.js'
-import { applyEntry, type Contents } from '../../store/embedded/replica.js'
-import type { Result } from '../../store/embedded/state/state.js'
-import { type ReadableFolder, readStoredLog } from '../../store/embedded/wal/reader.js'
+import type { LogEntry } from '../../store/embedded/state/commands.js'
+import type { CommandResult } from '../../store/embedded/state/state.js'
+import { applyEntry, type StoreContents } from '../../store/embedded/store-copy.js'
+import { type ReadableFolder, readWal } from '../../store/embedded/wal/reader.js'
 import { parse, UsageError } from '../command.js'
 
 export const DATA_USAGE = `  --data DIR  a node's dataDir; the node may be running`
 
-export interface OpenedLog extends Contents {
+export interface OpenedLog extends StoreContents {
   readonly tornBytes: number
 }
 
@@ -25,15 +25,18 @@ export async function openLog(args: string[]): Promise<OpenedLog & { json: boole
   const folder = await folderAt(values.data)
   await readLabel(folder)
   // A running node may switch to a new snapshot between the reading of two files.
-  const stored = await readStoredLog(folder).catch(() => readStoredLog(folder))
+  const stored = await readWal(folder).catch(() => readWal(folder))
   if (stored?.contents === undefined) {
     throw new RookeryError('notFound', `${printable(folder.path)} holds no consensus log`)
   }
   return { ...stored.contents, tornBytes: stored.tornBytes, json: values.json === true }
 }
 
-/** It changes `state` as it goes. */
-export function* replay({ log, state }: Contents): Iterable<[number, LogEntry, Result[]]> {
+/** Applies each entry to `state`, and yields it with its index and results. */
+export function* replay({
+  log,
+  state,
+}: StoreContents): Iterable<[number, LogEntry, CommandResult[]]> {
   for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
     yield [index, log.at(index), atOnce(applyEntry(state, log.at(index)))]
   }

@@ -1,75 +1,81 @@
 // The embedded store's one process. It connects the synchronous parts to the peers, the clock and
-// the disk: every event changes some state and wakes it, and in its turn it does all that has
-// become due. So a busy node makes large batches, and an idle one does nothing.
+// the disk. Every event changes some state and wakes the driver, which then does all that is due in
+// one pass. So a busy node makes large batches, and an idle node does nothing.
 
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
+import { Condition } from '../../actor/scheduling/condition.js'
+import type { Deadline } from '../../actor/scheduling/deadline.js'
 import type { Task } from '../../actor/scheduling/scheduler.js'
 import type { Timer, TimerHandler } from '../../actor/scheduling/timers.js'
 import { type Channel, type Peer, Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
-import type { Client } from './client/client.js'
-import { Placement, type Resident, type Settings } from './lifecycle/controller.js'
-import { Forgetting } from './lifecycle/remove-member.js'
-import { Member } from './member.js'
-import { blankCard, type Card, type Cluster, type Identity, isLed } from './member-status.js'
-import { checkMessage } from './message-checks.js'
-import type { Forgot, Message } from './messages.js'
-import { type Contact, Roster } from './peer-table.js'
-import type { Contents, Replica } from './replica.js'
-import type { StoredLog } from './wal/reader.js'
-import { Journal, type Subject } from './wal/writer.js'
+import type { LocalClient } from './client/client.js'
+import { type EmbeddedStoreOptions, LifecycleController } from './lifecycle/controller.js'
+import { MemberRemoval } from './lifecycle/remove-member.js'
+import { RaftMember } from './member.js'
+import {
+  type ClusterIdentity,
+  hasLeader,
+  initialStatus,
+  type MemberIdentity,
+  type RaftMemberStatus,
+} from './member-status.js'
+import { type ForgetResponse, type StoreMessage, StoreMsg } from './messages.js'
+import { PeerTable, type StorePeer } from './peer-table.js'
+import { checkMessage } from './schemas.js'
+import type { StoreContents, StoreCopy } from './store-copy.js'
+import type { StoredWal } from './wal/reader.js'
+import { type WalSource, WalWriter } from './wal/writer.js'
 
 const REMEMBERED_IDENTITIES = 8
 
-export interface Disk {
-  readonly folder: Folder
-  readonly stored: StoredLog | undefined
-}
-
-export class Driver implements Task, TimerHandler, Subject, Resident {
-  identity: Identity
-  member: Member | undefined
-  leaving: Card['leaving'] = null
-  readonly roster: Roster
-  /** Called at the end of each turn. */
-  readonly watchers = new Set<() => void>()
-  /** Gets the answer to this node's own request to forget. */
-  forgot: ((from: Peer, answer: Forgot) => void) | undefined
+export class Driver implements Task, TimerHandler, WalSource {
+  identity: MemberIdentity
+  member: RaftMember | undefined
+  leaving: RaftMemberStatus['leaving'] = null
+  readonly peerTable: PeerTable
+  readonly runtime: Runtime
+  readonly peers: Peers
+  readonly client: LocalClient
+  readonly options: EmbeddedStoreOptions
+  /** Receives the response to this node's own request to forget voters. */
+  onForgetResponse: ((from: Peer, response: ForgetResponse) => void) | undefined
   readonly #actor: Actor
-  readonly #runtime: Runtime
-  readonly #peers: Peers
-  readonly #client: Client
-  readonly #settings: Settings
-  readonly #channel: Channel<Message>
-  readonly #placement: Placement
-  readonly #journal: Journal | undefined
-  /** The peers that have the channel open. They are in the roster once their card has come. */
+  readonly #passEnded = new Condition()
+  readonly #channel: Channel<StoreMessage>
+  readonly #lifecycle: LifecycleController
+  readonly #wal: WalWriter | undefined
+  /** The peers that have the channel open. Each enters the peer table with its first status. */
   readonly #connected = new Set<Peer>()
-  #forgetting: { asker: Peer; task: Forgetting } | undefined
+  #removal: { requester: Peer; task: MemberRemoval } | undefined
   #timer: Timer | undefined
   #wakeAt = Number.POSITIVE_INFINITY
   #awake = false
   #closed = false
 
-  constructor(actor: Actor, client: Client, settings: Settings, disk: Disk | undefined) {
+  constructor(
+    actor: Actor,
+    client: LocalClient,
+    options: EmbeddedStoreOptions,
+    folder?: Folder,
+    stored?: StoredWal,
+  ) {
     const { runtime } = actor
     const peers = runtime.service(Peers)
-    const { manifest, contents } = disk?.stored ?? {}
+    const { manifest, contents } = stored ?? {}
     this.#actor = actor
-    this.#runtime = runtime
-    this.#peers = peers
-    this.#client = client
-    this.#settings = settings
+    this.runtime = runtime
+    this.peers = peers
+    this.client = client
+    this.options = options
     const member = manifest?.cluster ? manifest.member : runtime.env.uniqueId()
     this.identity = { member, former: manifest?.former ?? [] }
-    this.roster = new Roster({
-      peer: peers.own,
-      card: blankCard(this.identity, disk !== undefined),
-    })
-    this.#placement = new Placement(runtime, peers, this.roster, this, settings)
-    this.#journal = disk && new Journal(runtime, disk.folder, disk.stored, this)
-    this.#channel = peers.open<Message>(actor, 'store', 'control', {
+    const status = initialStatus(this.identity, folder !== undefined)
+    this.peerTable = new PeerTable({ peer: peers.own, status })
+    this.#lifecycle = new LifecycleController(this)
+    this.#wal = folder && new WalWriter(runtime, folder, stored, this)
+    this.#channel = peers.open<StoreMessage>(actor, 'store', 'control', {
       up: (peer) => this.#up(peer),
       down: (peer) => this.#down(peer),
       message: (peer, message) => this.#receive(peer, message),
@@ -78,12 +84,12 @@ export class Driver implements Task, TimerHandler, Subject, Resident {
     this.wake()
   }
 
-  get replica(): Replica | undefined {
-    return this.member?.replica
+  get copy(): StoreCopy | undefined {
+    return this.member?.copy
   }
 
   indispensableUntil(): number {
-    const givenUp = this.#closed || this.#placement.rebuilding?.yielded
+    const givenUp = this.#closed || this.#lifecycle.recovery?.yielded
     if (givenUp || this.member === undefined) return Number.NEGATIVE_INFINITY
     return this.member.indispensableUntil
   }
@@ -91,7 +97,16 @@ export class Driver implements Task, TimerHandler, Subject, Resident {
   wake(): void {
     if (this.#awake) return
     this.#awake = true
-    this.#runtime.scheduler.schedule(this)
+    this.runtime.scheduler.schedule(this)
+  }
+
+  /** Wakes the driver, and tests `predicate` after each pass. Resolves with false at the deadline. */
+  until(predicate: () => boolean, deadline: Deadline): Promise<boolean> {
+    let woken = false
+    const met = this.#passEnded.until(this.runtime, undefined, () => woken && predicate(), deadline)
+    woken = true
+    this.wake()
+    return met
   }
 
   fire(): void {
@@ -102,7 +117,7 @@ export class Driver implements Task, TimerHandler, Subject, Resident {
   run(budget: number): number {
     this.#awake = false
     try {
-      if (!this.#closed) this.#turn(this.#runtime.env.clock.monotonic())
+      if (!this.#closed) this.#pass(this.runtime.env.clock.monotonic())
     } catch (error) {
       this.crash(error)
     }
@@ -113,77 +128,73 @@ export class Driver implements Task, TimerHandler, Subject, Resident {
     this.#actor.crash(error)
   }
 
-  post(to: Peer, message: Message): void {
-    if (to !== this.roster.own.peer) this.#channel.send(to, message)
+  post(to: Peer, message: StoreMessage): void {
+    if (to !== this.peerTable.own.peer) this.#channel.send(to, message)
     else this.#receive(to, message)
   }
 
-  enter(contents: Contents): void {
-    this.member = new Member(contents, {
-      runtime: this.#runtime,
-      peers: this.#peers,
-      roster: this.roster,
-      client: this.#client,
-      leaseMs: this.#settings.leaseMs,
-      post: (to, message) => this.#channel.send(to.peer, message),
-    })
-    this.#resettle()
+  enter(contents: StoreContents): void {
+    this.member = new RaftMember(contents, this)
+    this.#clusterChanged()
   }
 
+  /** Gives up the log, and with it the member id. */
   leave(): void {
     const { member, former } = this.identity
-    const hadLog = this.replica?.empty === false
-    const withoutData = hadLog && !this.roster.own.card.lasting
-    if (hadLog) this.#client.abandon()
+    const hadLog = this.copy?.empty === false
+    const withoutData = hadLog && !this.peerTable.own.status.lasting
+    if (hadLog) this.client.abandon()
     this.member = undefined
-    this.roster.members.clear()
+    this.peerTable.members.clear()
     this.identity = {
-      member: this.#runtime.env.uniqueId(),
+      member: this.runtime.env.uniqueId(),
       former: withoutData ? [member, ...former].slice(0, REMEMBERED_IDENTITIES) : former,
     }
-    this.#resettle()
+    this.#clusterChanged()
   }
 
-  refound(cluster: Cluster): void {
-    // Its own lease has run out meanwhile, and must not come back to life when it votes alone.
-    if (this.indispensableUntil() !== Number.POSITIVE_INFINITY) this.#client.moved()
-    ;(this.replica as Replica).cluster = cluster
-    this.#resettle()
+  /** Continues with the same log, as the first member of a rebuilt cluster. */
+  rebuildAs(cluster: ClusterIdentity): void {
+    // The node's lease ran out during the wait, and must not revive when the node is the sole
+    // voter.
+    if (this.indispensableUntil() !== Number.POSITIVE_INFINITY) this.client.moved()
+    ;(this.copy as StoreCopy).cluster = cluster
+    this.#clusterChanged()
   }
 
-  /** With `erase`, the log on disk is given up. */
+  /** With `orderly`, the WAL is flushed first. With `erase`, the WAL is deleted. */
   async close(orderly: boolean, erase: boolean): Promise<void> {
     this.#closed = true
     if (erase) this.member = undefined
-    if (this.#timer !== undefined) this.#runtime.timers.cancel(this.#timer)
-    this.#placement.close()
-    await this.#journal?.close(orderly)
+    if (this.#timer !== undefined) this.runtime.timers.cancel(this.#timer)
+    this.#lifecycle.close()
+    await this.#wal?.close(orderly)
   }
 
-  #turn(now: number): void {
+  #pass(now: number): void {
     const { member } = this
-    const { version } = this.roster
+    const { version } = this.peerTable
     const more = member?.run(now)
     const leadership = member?.leadership
-    const unfit = this.#journal?.failure !== undefined
-    if (unfit || (this.leaving === 'lead' && leadership?.successor() !== undefined)) {
+    const diskFailed = this.#wal?.failure !== undefined
+    if (diskFailed || (this.leaving === 'lead' && leadership?.successor() !== undefined)) {
       leadership?.handOver(now)
     }
-    this.#publish()
-    if (this.#placement.review(now)) this.#publish()
-    const forgetting = this.#forgetting !== undefined && this.#forget()
-    this.#journal?.keep()
-    for (const watcher of this.watchers) watcher()
-    if (more || forgetting || version !== this.roster.version) this.wake()
+    this.#publishStatus()
+    if (this.#lifecycle.review(now)) this.#publishStatus()
+    const removal = this.#removal !== undefined && this.#advanceRemoval()
+    this.#wal?.writeIfDue()
+    this.#passEnded.notify()
+    if (more || removal || version !== this.peerTable.version) this.wake()
     else this.#sleep()
   }
 
   #sleep(): void {
-    const { timers } = this.#runtime
+    const { timers } = this.runtime
     const deadline = Math.min(
-      this.#placement.deadline,
+      this.#lifecycle.deadline,
       this.member?.deadline ?? Number.POSITIVE_INFINITY,
-      this.#journal?.deadline ?? Number.POSITIVE_INFINITY,
+      this.#wal?.deadline ?? Number.POSITIVE_INFINITY,
     )
     if (deadline >= this.#wakeAt) return
     this.#wakeAt = deadline
@@ -193,136 +204,143 @@ export class Driver implements Task, TimerHandler, Subject, Resident {
 
   #up(peer: Peer): void {
     this.#connected.add(peer)
-    this.#channel.send(peer, { type: 'card', card: this.roster.own.card })
+    this.#channel.send(peer, { type: StoreMsg.Status, card: this.peerTable.own.status })
   }
 
   #down(peer: Peer): void {
-    if (this.#forgetting?.asker === peer) this.#answerForget('the connection was lost')
+    if (this.#removal?.requester === peer) this.#respondToForget('the connection was lost')
     this.#connected.delete(peer)
-    this.roster.contacts.delete(peer)
-    this.#relink()
+    this.peerTable.nodes.delete(peer)
+    this.#syncMembers()
   }
 
-  #receive(peer: Peer, message: Message): void {
+  #receive(peer: Peer, message: StoreMessage): void {
     if (this.#closed) return
     checkMessage(message)
-    const { roster } = this
-    const contact = roster.contacts.get(peer)
-    const now = this.#runtime.env.clock.monotonic()
-    if (message.type === 'card') this.#meet(peer, contact, message.card, now)
-    else if (message.type === 'forgot') this.forgot?.(peer, message)
-    else if (message.type === 'forget') {
-      this.#answerForget('another request to forget has taken its place')
-      this.#forgetting = { asker: peer, task: new Forgetting(message, roster) }
-    } else if (contact !== undefined && roster.members.get(contact.card.member) === contact) {
-      this.member?.receive(contact.card.member, message, now)
+    const { peerTable } = this
+    const node = peerTable.nodes.get(peer)
+    const now = this.runtime.env.clock.monotonic()
+    if (message.type === StoreMsg.Status) this.#receiveStatus(peer, node, message.card, now)
+    else if (message.type === StoreMsg.ForgetResponse) this.onForgetResponse?.(peer, message)
+    else if (message.type === StoreMsg.ForgetRequest) {
+      this.#respondToForget('another request to forget has taken its place')
+      this.#removal = { requester: peer, task: new MemberRemoval(message, peerTable) }
+    } else if (node !== undefined && peerTable.members.get(node.status.member) === node) {
+      this.member?.receive(node.status.member, message, now)
     }
     this.wake()
   }
 
-  #meet(peer: Peer, contact: Contact | undefined, card: Card, now: number): void {
-    const { roster } = this
-    const twin = roster.find(card.member)
-    if (contact === undefined && twin !== undefined && twin.peer.name !== peer.name) {
+  #receiveStatus(
+    peer: Peer,
+    node: StorePeer | undefined,
+    status: RaftMemberStatus,
+    now: number,
+  ): void {
+    const { peerTable } = this
+    const duplicate = peerTable.find(status.member)
+    if (node === undefined && duplicate !== undefined && duplicate.peer.name !== peer.name) {
       const message = 'two nodes have one identity: a dataDir was copied; give one an empty folder'
-      this.#runtime.log.warn({ nodes: [twin.peer.name, peer.name] }, message)
+      this.runtime.log.warn({ nodes: [duplicate.peer.name, peer.name] }, message)
     }
-    if (contact?.card.standing === 'leading' && card.standing !== 'leading') {
-      this.replica?.raft.resigned(contact.card.member, now)
+    if (node?.status.standing === 'leading' && status.standing !== 'leading') {
+      this.copy?.raft.leaderLost(node.status.member, now)
     }
-    if (contact === undefined) roster.contacts.set(peer, { peer, card })
-    else contact.card = card
-    this.#relink()
+    if (node === undefined) peerTable.nodes.set(peer, { peer, status })
+    else node.status = status
+    this.#syncMembers()
   }
 
-  #resettle(): void {
-    this.#publish()
-    this.#relink()
+  #clusterChanged(): void {
+    this.#publishStatus()
+    this.#syncMembers()
   }
 
-  /** Tells Raft of the nodes that have come into this cluster, and of those that are gone from it. */
-  #relink(): void {
-    const { roster, member } = this
-    const now = this.#runtime.env.clock.monotonic()
-    roster.version++
+  /** Tells Raft which connected peers have joined this node's cluster, and which have left it. */
+  #syncMembers(): void {
+    const { peerTable, member } = this
+    const now = this.runtime.env.clock.monotonic()
+    peerTable.version++
     this.wake()
     if (member === undefined) return
-    const { cluster, raft } = member.replica
-    for (const [id, { peer, card }] of roster.members) {
-      if (card.member === id && card.cluster?.id === cluster.id && roster.contacts.has(peer))
+    const { cluster, raft } = member.copy
+    for (const [id, { peer, status }] of peerTable.members) {
+      if (status.member === id && status.cluster?.id === cluster.id && peerTable.nodes.has(peer))
         continue
-      roster.members.delete(id)
+      peerTable.members.delete(id)
       member.disconnect(id, now)
     }
-    for (const contact of roster.contacts.values()) {
-      const { card } = contact
-      if (card.cluster?.id !== cluster.id || roster.find(card.member) !== undefined) continue
-      roster.members.set(card.member, contact)
-      raft.connect(card.member, now)
+    for (const node of peerTable.nodes.values()) {
+      const { status } = node
+      if (status.cluster?.id !== cluster.id || peerTable.find(status.member) !== undefined) continue
+      peerTable.members.set(status.member, node)
+      raft.connect(status.member, now)
     }
   }
 
-  #publish(): void {
-    const { own } = this.roster
-    const card = this.#card()
+  #publishStatus(): void {
+    const { own } = this.peerTable
+    const status = this.#status()
     let same = true
-    for (const key in card) same &&= card[key as keyof Card] === own.card[key as keyof Card]
+    for (const key in status)
+      same &&= status[key as keyof RaftMemberStatus] === own.status[key as keyof RaftMemberStatus]
     if (same) return
-    if (card.standing !== own.card.standing) {
-      const fields = { cluster: card.cluster?.id, leader: this.member?.leader()?.peer.name }
-      if (card.standing === 'following')
-        this.#runtime.log.info(fields, "follows the store's leader")
-      else if (isLed(own.card) && !isLed(card)) {
-        this.#runtime.log.info({ cluster: own.card.cluster?.id }, 'the store has no leader')
+    if (status.standing !== own.status.standing) {
+      const fields = { cluster: status.cluster?.id, leader: this.member?.leader()?.peer.name }
+      if (status.standing === 'following')
+        this.runtime.log.info(fields, "follows the store's leader")
+      else if (hasLeader(own.status) && !hasLeader(status)) {
+        this.runtime.log.info({ cluster: own.status.cluster?.id }, 'the store has no leader')
       }
     }
-    own.card = card
-    this.roster.version++
-    for (const peer of this.#connected) this.#channel.send(peer, { type: 'card', card })
+    own.status = status
+    this.peerTable.version++
+    for (const peer of this.#connected)
+      this.#channel.send(peer, { type: StoreMsg.Status, card: status })
   }
 
-  #card(): Card {
-    const { member, roster } = this
-    const card: { -readonly [K in keyof Card]: Card[K] } = blankCard(
+  #status(): RaftMemberStatus {
+    const { member, peerTable } = this
+    const status: { -readonly [K in keyof RaftMemberStatus]: RaftMemberStatus[K] } = initialStatus(
       this.identity,
-      this.#journal !== undefined,
+      this.#wal !== undefined,
     )
-    card.leaving = this.leaving
-    if (member === undefined) return card
-    const { replica } = member
-    const { raft } = replica
-    card.cluster = replica.cluster
-    card.standing = member.standing()
-    card.founding = raft.log.configuration.founders !== undefined
-    if (card.standing !== 'following') card.configuration = raft.log.configuration
-    if (card.standing === 'leading') card.size = roster.size()
-    if (isLed(card)) {
-      card.lasting = replica.durable && replica.state.lastingKeys > 0
-    } else if (card.standing === 'leaderless') {
-      Object.assign(card, raft.log.last)
-      card.lasting = card.disk && replica.mayHaveLastingData()
-      card.indispensable = this.indispensableUntil() === Number.POSITIVE_INFINITY
-      card.rebuilding = this.#placement.rebuilding?.underWay ?? false
+    status.leaving = this.leaving
+    if (member === undefined) return status
+    const { copy } = member
+    const { raft } = copy
+    status.cluster = copy.cluster
+    status.standing = member.role()
+    status.founding = raft.log.configuration.founders !== undefined
+    if (status.standing !== 'following') status.configuration = raft.log.configuration
+    if (status.standing === 'leading') status.size = peerTable.size()
+    if (hasLeader(status)) {
+      status.lasting = copy.durable && copy.state.dataKeys > 0
+    } else if (status.standing === 'leaderless') {
+      Object.assign(status, raft.log.last)
+      status.lasting = status.disk && copy.mayHaveData()
+      status.indispensable = this.indispensableUntil() === Number.POSITIVE_INFINITY
+      status.rebuilding = this.#lifecycle.recovery?.underWay ?? false
     }
-    card.lasting ||= this.#client.hasData && card.disk && !replica.empty && !card.founding
-    card.lasting &&= !roster.own.peer.hidden
-    return card
+    status.lasting ||= this.client.hasData && status.disk && !copy.empty && !status.founding
+    status.lasting &&= !peerTable.own.peer.hidden
+    return status
   }
 
-  /** Returns whether it has set something off. */
-  #forget(): boolean {
+  /** Returns whether it has made a change of voters due, which takes another pass. */
+  #advanceRemoval(): boolean {
     const leadership = this.member?.leadership
     const settled = leadership?.voters.settled
-    const outcome = this.#forgetting?.task.advance(this.replica, leadership, this.#placement)
-    if (outcome !== undefined) this.#answerForget(outcome)
+    const outcome = this.#removal?.task.advance(this.copy, leadership, this.#lifecycle)
+    if (outcome !== undefined) this.#respondToForget(outcome)
     return settled !== leadership?.voters.settled
   }
 
-  #answerForget(refusal: string | null): void {
-    const asker = this.#forgetting?.asker
-    this.#forgetting = undefined
-    if (asker === undefined) return
-    this.#placement.declareLost([])
-    this.post(asker, { type: 'forgot', refusal })
+  #respondToForget(refusal: string | null): void {
+    const requester = this.#removal?.requester
+    this.#removal = undefined
+    if (requester === undefined) return
+    this.#lifecycle.declareLost([])
+    this.post(requester, { type: StoreMsg.ForgetResponse, refusal })
   }
 }

@@ -2,7 +2,8 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
-import { type Deadline, deadlineIn, hasPassed, within } from '../../actor/scheduling/deadline.js'
+import { coalesce } from '../../actor/scheduling/coalesce.js'
+import { type Deadline, deadlineIn, hasPassed } from '../../actor/scheduling/deadline.js'
 import { inSlices } from '../../actor/scheduling/slices.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import { Peers } from '../../cluster/peers.js'
@@ -23,56 +24,65 @@ import {
   type TransactionResult,
   type Watcher,
 } from '../store.js'
-import { Client, type Witness } from './client/client.js'
+import { LocalClient } from './client/client.js'
 import { Driver } from './driver.js'
-import type { Settings } from './lifecycle/controller.js'
-import { DataMark } from './lifecycle/has-data.js'
-import { authority, type Diagnosis, diagnose } from './lifecycle/remove-member.js'
-import type { Question } from './messages.js'
-import { examineLog } from './replica.js'
-import { type Command, commandOf, GRANT, REVOKE } from './state/commands.js'
+import type { EmbeddedStoreOptions } from './lifecycle/controller.js'
+import { HasDataFile } from './lifecycle/has-data.js'
+import { type Diagnosis, diagnose, forgetTarget } from './lifecycle/remove-member.js'
+import { type LeaderQuery, StoreMsg } from './messages.js'
+import { commandOf, GRANT, REVOKE, type StoreCommand } from './state/commands.js'
 import { MIN_LEASE_MS } from './state/lessor.js'
-import type { Result, StoreState } from './state/state.js'
-import { readStoredLog, type StoredLog } from './wal/reader.js'
+import type { CommandResult, StoreState } from './state/state.js'
+import { scanForData } from './store-copy.js'
+import { readWal } from './wal/reader.js'
 
-/** How long a node that stops may take to hand over. It does not wait for a silent majority. */
+/** How long a stopping node waits to give up its leadership or vote, if the majority is silent. */
 const HANDOVER_MS = 750
 
 export class EmbeddedStore extends Store {
   readonly #runtime: Runtime
   readonly #folder: Folder | undefined
-  readonly #dataMark: DataMark | undefined
-  readonly #settings: Settings
-  readonly #client: Client
+  readonly #hasDataFile: HasDataFile | undefined
+  readonly #options: EmbeddedStoreOptions
+  readonly #client: LocalClient
   #driver: Driver | undefined
-  /** Settles once the last driver has let go of the disk. */
+  /** Settles once a crashed driver has closed the WAL. */
   #released: Promise<void> | undefined
-  #turnPending = false
+  /** Wakes the driver after this tick, so that one batch takes all of the tick's requests. */
+  readonly #wakeAfterTick = coalesce(
+    (task) => this.#runtime.env.clock.setImmediate(task),
+    () => this.#driver?.wake(),
+  )
   #decommissioned = false
   #stopped = false
 
-  constructor(runtime: Runtime, folder: Folder | undefined, settings: Omit<Settings, 'onlooker'>) {
+  constructor(
+    runtime: Runtime,
+    folder: Folder | undefined,
+    options: Omit<EmbeddedStoreOptions, 'joinDeferred'>,
+  ) {
     super()
     this.#runtime = runtime
     this.#folder = folder
-    this.#dataMark = folder && new DataMark(folder)
-    const leaseMs = Math.max(MIN_LEASE_MS, settings.leaseMs)
-    this.#settings = { ...settings, leaseMs, onlooker: false }
-    this.#client = new Client(runtime)
+    this.#hasDataFile = folder && new HasDataFile(folder)
+    const leaseMs = Math.max(MIN_LEASE_MS, options.leaseMs)
+    this.#options = { ...options, leaseMs, joinDeferred: false }
+    this.#client = new LocalClient(runtime)
   }
 
-  /** Makes `actor` the driver. After a crash, the next one starts as the node did: from the disk. */
+  /** Makes `actor` the driver. After a crash, the next driver recovers from the WAL. */
   async start(actor: Actor): Promise<void> {
     const folder = this.#folder
     await this.#released
-    const disk = folder && { folder, stored: await this.#read(folder) }
-    await this.#dataMark?.load()
-    const marked = this.#dataMark?.names(disk?.stored?.contents?.cluster)
+    const stored = folder && (await readWal(folder, (steps) => inSlices(this.#runtime, steps)))
+    if (stored?.contents !== undefined) await inSlices(this.#runtime, scanForData(stored.contents))
+    await this.#hasDataFile?.load()
+    const marked = this.#hasDataFile?.names(stored?.contents?.cluster)
     if (marked && !this.#runtime.service(Peers).own.hidden) this.markHasData()
-    const driver = new Driver(actor, this.#client, this.#settings, disk)
+    const driver = new Driver(actor, this.#client, this.#options, folder, stored)
     this.#driver = driver
-    if (disk?.stored?.tornBytes) {
-      const fields = { dataDir: disk.folder.path, bytes: disk.stored.tornBytes }
+    if (stored?.tornBytes) {
+      const fields = { dataDir: folder?.path, bytes: stored.tornBytes }
       this.#runtime.log.info(fields, 'dropped a torn write at the end of the log')
     }
     actor.addExitHook({
@@ -85,52 +95,54 @@ export class EmbeddedStore extends Store {
     })
   }
 
-  /** Hands over the lead, and without a disk the vote, which this node can never use again. */
+  /** Transfers leadership. A node without a disk also gives up its vote, since it cannot return. */
   async stop(): Promise<void> {
     const driver = this.#driver
     if (driver === undefined) return
     const leaving = this.#folder === undefined || this.#decommissioned ? 'vote' : 'lead'
-    const hopeless = (): boolean => !driver.replica?.raft.reachesMajority()
-    await this.#handOver(driver, leaving, deadlineIn(this.#runtime, HANDOVER_MS), hopeless).catch(
-      () => this.#runtime.log.info({}, 'stops without having handed over'),
-    )
+    const noMajority = (): boolean => !driver.copy?.raft.reachesMajority()
+    if (
+      !(await this.#handOver(driver, leaving, deadlineIn(this.#runtime, HANDOVER_MS), noMajority))
+    ) {
+      this.#runtime.log.info({}, 'stops without having handed over')
+    }
     this.#stopped = true
     this.#client.close()
-    const { replica } = driver
-    const keptElsewhere = replica?.durable && !votes(replica.applied.configuration, replica.raft.id)
+    const { copy } = driver
+    const keptElsewhere = copy?.durable && !votes(copy.applied.configuration, copy.raft.id)
     await driver.close(true, this.#decommissioned && keptElsewhere === true)
-    await this.#dataMark?.saving?.catch(ignore)
+    await this.#hasDataFile?.saving?.catch(ignore)
   }
 
-  async transact(transaction: Transaction, limit: Deadline): Promise<TransactionResult> {
+  async transact(transaction: Transaction, deadline: Deadline): Promise<TransactionResult> {
     checkTransaction(transaction)
     const command = commandOf(transaction)
     const result = await (onlyReads(transaction)
-      ? this.#ask({ about: 'index' }, limit, (state) => state.transact(command))
-      : this.#propose(command, limit))
+      ? this.#query({ about: 'index' }, deadline, (state) => state.transact(command))
+      : this.#propose(command, deadline))
     if (result === 'leaseGone') throw new RookeryError('notFound', 'the lease has ended')
     return result as TransactionResult
   }
 
-  async list(prefix: string, limit: Deadline): Promise<Listing> {
-    return this.#ask({ about: 'index' }, limit, (state) => this.#client.list(state, prefix))
+  async list(prefix: string, deadline: Deadline): Promise<Listing> {
+    return this.#query({ about: 'index' }, deadline, (state) => this.#client.list(state, prefix))
   }
 
   watch(prefix: string, revision: bigint, watcher: Watcher): () => void {
     return this.#client.watches.add(prefix, revision, watcher)
   }
 
-  async grant(ms: number, limit: Deadline): Promise<Lease> {
-    return (await this.#propose([GRANT, Math.max(MIN_LEASE_MS, ms)], limit)) as Lease
+  async grant(ms: number, deadline: Deadline): Promise<Lease> {
+    return (await this.#propose([GRANT, Math.max(MIN_LEASE_MS, ms)], deadline)) as Lease
   }
 
-  async renew(id: LeaseId, limit: Deadline): Promise<Lease | undefined> {
-    const question = { about: 'lease', lease: id } as const
-    return this.#ask(question, limit, (_state, ms) => (ms === 0 ? undefined : { id, ms }))
+  async renew(id: LeaseId, deadline: Deadline): Promise<Lease | undefined> {
+    const query = { about: 'lease', lease: id } as const
+    return this.#query(query, deadline, (_state, ms) => (ms === 0 ? undefined : { id, ms }))
   }
 
-  async revoke(lease: LeaseId, limit: Deadline): Promise<void> {
-    await this.#propose([REVOKE, lease], limit)
+  async revoke(lease: LeaseId, deadline: Deadline): Promise<void> {
+    await this.#propose([REVOKE, lease], deadline)
   }
 
   indispensableUntil(): number {
@@ -142,51 +154,51 @@ export class EmbeddedStore extends Store {
     return () => this.#client.observers.delete(observer)
   }
 
-  async ready(limit: Deadline): Promise<void> {
-    this.#settings.onlooker = false
-    await this.#ask({ about: 'readiness' }, limit, () => undefined)
+  async ready(deadline: Deadline): Promise<void> {
+    this.#options.joinDeferred = false
+    await this.#query({ about: 'readiness' }, deadline, () => undefined)
   }
 
-  override async untilSharedWith(node: string, limit: Deadline): Promise<void> {
+  override async untilSharedWith(node: string, deadline: Deadline): Promise<void> {
     const driver = this.#driver
     if (driver === undefined || this.#stopped) return
     const peers = this.#runtime.service(Peers)
     const peer = peers.list().find(({ name }) => name === node)
     if (peer === undefined) return
     const together = (): boolean => {
-      const { own, contacts } = driver.roster
-      const theirs = contacts.get(peer)?.card
+      const { own, nodes } = driver.peerTable
+      const theirs = nodes.get(peer)?.status
       if (theirs === undefined) return !peers.list().includes(peer)
-      const [one, other] = [own.card.cluster, theirs.cluster]
+      const [one, other] = [own.status.cluster, theirs.cluster]
       return one === null || other === null || one.id === other.id
     }
-    // Clusters that cannot merge yet do so when they can.
-    await this.#until(driver, limit, together).catch(() => {})
+    // A timeout is no error: clusters that cannot merge yet do so later.
+    await driver.until(together, deadline)
   }
 
   override markHasData(): void {
     if (this.#client.hasData) return
-    this.#client.noteData()
+    this.#client.markHasData()
     this.#driver?.wake()
   }
 
   override persistHasData(): Promise<void> | undefined {
-    const cluster = this.#driver?.replica?.cluster
-    return cluster && this.#dataMark?.save(cluster)
+    const cluster = this.#driver?.copy?.cluster
+    return cluster && this.#hasDataFile?.save(cluster)
   }
 
   override memoryBytes(): number {
-    return this.#driver?.replica?.state.bytes ?? 0
+    return this.#driver?.copy?.state.bytes ?? 0
   }
 
   status(): StoreStatus {
     const member = this.#driver?.member
-    const configuration = member?.replica.applied.configuration
-    if (member === undefined || member.replica.empty || configuration?.founders !== undefined) {
+    const configuration = member?.copy.applied.configuration
+    if (member === undefined || member.copy.empty || configuration?.founders !== undefined) {
       return { cluster: undefined, leader: undefined, voters: [] }
     }
     return {
-      cluster: member.replica.cluster.id,
+      cluster: member.copy.cluster.id,
       leader: member.leader()?.peer.name,
       voters: configuration?.voters.map(({ name }) => name) ?? [],
     }
@@ -197,134 +209,106 @@ export class EmbeddedStore extends Store {
   }
 
   durable(): boolean {
-    return this.#driver?.replica?.durable ?? false
+    return this.#driver?.copy?.durable ?? false
   }
 
-  async decommission(limit: Deadline): Promise<void> {
+  async decommission(deadline: Deadline): Promise<void> {
     const driver = this.#running()
-    try {
-      await this.#handOver(driver, 'vote', limit, () => false)
-      this.#decommissioned = true
-    } catch (error) {
+    if (!(await this.#handOver(driver, 'vote', deadline, () => false))) {
       driver.leaving = null
       driver.wake()
-      throw error
+      throw noQuorum()
     }
+    this.#decommissioned = true
   }
 
-  /** For a tool that has met no node yet: it fetches no copy of the store until `ready` is called. */
+  /** Keeps the node from fetching a copy of the store until `ready`. Call it before connecting. */
   deferJoin(): void {
-    this.#settings.onlooker = true
+    this.#options.joinDeferred = true
   }
 
   /** Never waits, and needs no majority. */
   diagnose(): Diagnosis {
-    return diagnose(this.#running().roster)
+    return diagnose(this.#running().peerTable)
   }
 
-  /** How far this node's copy of the log is. */
+  /** Resolves with whether a leader that has a majority came in reach before the deadline. */
+  untilMajority(deadline: Deadline): Promise<boolean> {
+    const driver = this.#running()
+    return driver.until(() => diagnose(driver.peerTable).majority, deadline)
+  }
+
+  /** This node's Raft term and commit index. */
   progress(): { term: number; committed: number } | undefined {
-    const raft = this.#driver?.replica?.raft
+    const raft = this.#driver?.copy?.raft
     return raft && { term: raft.term, committed: raft.commit }
   }
 
-  /** Drops voters that are down. With `force`, also if they are needed for a majority. */
-  async forget(names: readonly string[], force: boolean, limit: Deadline): Promise<void> {
+  /**
+   * Removes voters that are down. With `force`, it rebuilds the cluster if they were its majority.
+   */
+  async forget(names: readonly string[], force: boolean, deadline: Deadline): Promise<void> {
     const driver = this.#running()
-    await this.#until(driver, limit, () => authority(driver.roster) !== undefined)
-    const peer = authority(driver.roster)?.peer
-    if (peer === undefined) throw noQuorum()
+    const found = await driver.until(() => forgetTarget(driver.peerTable) !== undefined, deadline)
+    const peer = forgetTarget(driver.peerTable)?.peer
+    if (!found || peer === undefined) throw noQuorum()
     let refusal: string | null | undefined
-    driver.forgot = (from, answer) => {
-      if (from === peer) refusal = answer.refusal
+    driver.onForgetResponse = (from, response) => {
+      if (from === peer) refusal = response.refusal
     }
-    driver.post(peer, { type: 'forget', names, force })
+    driver.post(peer, { type: StoreMsg.ForgetRequest, names, force })
     const cutOff = (): boolean =>
-      peer !== driver.roster.own.peer && !driver.roster.contacts.has(peer)
-    await this.#until(driver, limit, () => refusal !== undefined || cutOff(), unknownOutcome)
+      peer !== driver.peerTable.own.peer && !driver.peerTable.nodes.has(peer)
+    await driver.until(() => refusal !== undefined || cutOff(), deadline)
     if (refusal === undefined) throw unknownOutcome()
     if (refusal !== null) throw new RookeryError('refused', refusal)
   }
 
-  /** For the checks of a simulation. */
-  testifyTo(witness: Witness): void {
-    this.#client.witness = witness
-  }
-
-  async #read(folder: Folder): Promise<StoredLog | undefined> {
-    const stored = await readStoredLog(folder, (steps) => inSlices(this.#runtime, steps))
-    if (stored?.contents !== undefined) await inSlices(this.#runtime, examineLog(stored.contents))
-    return stored
-  }
-
+  /** Resolves with whether the node got rid of its leadership or its vote before the deadline. */
   #handOver(
     driver: Driver,
     leaving: 'lead' | 'vote',
-    limit: Deadline,
-    hopeless: () => boolean,
-  ): Promise<void> {
-    const led = driver.member?.leadership !== undefined
+    deadline: Deadline,
+    noMajority: () => boolean,
+  ): Promise<boolean> {
+    const wasLeader = driver.member?.leadership !== undefined
     driver.leaving = leaving
-    return this.#until(driver, limit, () => {
-      const { member, roster } = driver
-      if (member === undefined || hopeless()) return true
-      const { raft } = member.replica
+    return driver.until(() => {
+      const { member, peerTable } = driver
+      if (member === undefined || noMajority()) return true
+      const { raft } = member.copy
       if (raft.leader === raft.id) {
         if (leaving === 'lead') return member.leadership?.successor() === undefined
-        const heirs = [...roster.members.values()].filter(
-          ({ peer, card }) => !peer.hidden && peer.address !== undefined && card.leaving === null,
+        const successors = [...peerTable.members.values()].filter(
+          ({ peer, status }) =>
+            !peer.hidden && peer.address !== undefined && status.leaving === null,
         )
-        return heirs.length === 0 && raft.reachesMajority()
+        return successors.length === 0 && raft.reachesMajority()
       }
-      const seated = raft.log.configurationsFrom(raft.commit).some((each) => votes(each, raft.id))
-      if (leaving === 'vote' && seated) return false
-      return !led || raft.leader !== undefined
-    })
+      const isVoter = raft.log.configurationsFrom(raft.commit).some((each) => votes(each, raft.id))
+      if (leaving === 'vote' && isVoter) return false
+      return !wasLeader || raft.leader !== undefined
+    }, deadline)
   }
 
-  #until(
-    driver: Driver,
-    limit: Deadline,
-    condition: () => boolean,
-    verdict: () => Error = noQuorum,
-  ): Promise<void> {
-    let watcher: () => void
-    const met = new Promise<void>((resolve) => {
-      watcher = () => {
-        if (condition()) resolve()
-      }
-      driver.watchers.add(watcher)
-    })
-    driver.wake()
-    return within(this.#runtime, limit, met, verdict).finally(() => driver.watchers.delete(watcher))
+  #propose(command: StoreCommand, deadline: Deadline): Promise<CommandResult> {
+    this.#admit(deadline)
+    return this.#client.proposals.add(command, deadline)
   }
 
-  #propose(command: Command, limit: Deadline): Promise<Result> {
-    this.#admit(limit)
-    return this.#client.proposals.add(command, limit)
-  }
-
-  #ask<T>(
-    question: Question,
-    limit: Deadline,
+  #query<T>(
+    query: LeaderQuery,
+    deadline: Deadline,
     finish: (state: StoreState, value: number) => T,
   ): Promise<T> {
-    this.#admit(limit)
-    return this.#client.questions.add(question, limit, finish)
+    this.#admit(deadline)
+    return this.#client.queries.add(query, deadline, finish)
   }
 
-  /** The driver waits for the end of the turn, so that one batch takes all that comes until then. */
-  #admit(limit: Deadline): void {
+  #admit(deadline: Deadline): void {
     if (this.#stopped) throw stopped()
-    if (hasPassed(this.#runtime, limit)) throw noQuorum()
-    if (this.#turnPending) return
-    this.#turnPending = true
-    this.#runtime.env.clock.setImmediate(this.#endTurn)
-  }
-
-  readonly #endTurn = (): void => {
-    this.#turnPending = false
-    this.#driver?.wake()
+    if (hasPassed(this.#runtime, deadline)) throw noQuorum()
+    this.#wakeAfterTick()
   }
 
   #running(): Driver {

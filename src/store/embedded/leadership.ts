@@ -1,106 +1,97 @@
-// What a leader does for one term beyond replicating: it takes proposals, answers questions, ends
-// leases, sends snapshots and looks after the voters.
+// What the store's leader does in one term besides replicating: it answers queries, expires leases,
+// sends snapshots and changes the voters.
 //
-// A deposed leader must not answer. So a question waits for a round that began after it came. Only
-// a renewal may go by a recent round instead, for which the next leader allows.
+// A deposed leader must not answer. So a query waits until a heartbeat round that began after it
+// arrived is confirmed (ReadIndex). Only the renewal of a known lease may rely on the leader lease
+// instead, because the next leader counts every lease from the end of that leader lease.
 
-import type { SeedNodes } from '../../cluster/peers.js'
 import { type MemberId, votes } from '../../raft/configuration.js'
-import { heartbeatFor, RENEWAL_BEATS } from '../../raft/heartbeat.js'
-import type { Replication } from '../../raft/replication.js'
+import { LEADER_LEASE_HEARTBEATS } from '../../raft/leader-lease.js'
+import type { RaftReplication } from '../../raft/replication.js'
 import type { Lease, LeaseId } from '../store.js'
 import { VoterChanges } from './lifecycle/voter-changes.js'
-import type { Ask, MemberMessage } from './messages.js'
-import type { Roster } from './peer-table.js'
-import type { Replica } from './replica.js'
-import { LeaseClock } from './state/lessor.js'
+import type { RaftMember } from './member.js'
+import { type QueryRequest, StoreMsg } from './messages.js'
+import type { StorePayload } from './state/commands.js'
+import { heartbeatFor, Lessor } from './state/lessor.js'
+import type { StoreCopy } from './store-copy.js'
 import type { SnapshotWriter } from './wal/snapshot.js'
 
-/** How many pieces of a snapshot may be on their way. */
-const PIECES_AHEAD = 3
+const CHUNKS_IN_FLIGHT = 3
 /** A leader that has not run for this many heartbeats was stalled, and heard no renewals. */
-const STALL_BEATS = 2
-
-export interface LeaderSurroundings {
-  readonly roster: Roster
-  seeds(): Iterable<SeedNodes>
-  send(to: MemberId, message: MemberMessage): void
-  expiring(lease: LeaseId): void
-}
+const STALL_HEARTBEATS = 2
 
 export class Leadership {
-  readonly replication: Replication
+  readonly replication: RaftReplication<StorePayload>
   readonly voters: VoterChanges
-  readonly #replica: Replica
-  readonly #surroundings: LeaderSurroundings
+  readonly #copy: StoreCopy
+  readonly #member: RaftMember
   readonly #snapshots = new Map<MemberId, SnapshotWriter>()
-  /** `round` is the last one that had begun when the question came. */
-  #questions: { from: MemberId; ask: Ask; round: number }[] = []
-  /** Present once the term's first entry is applied, and with it all that came before. */
-  #leases: LeaseClock | undefined
+  /** `round` is the heartbeat round that was the latest when the query arrived. */
+  #queries: { from: MemberId; request: QueryRequest; round: number }[] = []
+  /** Present once the term's first entry is applied, and with it every lease of earlier terms. */
+  #lessor: Lessor | undefined
   #lastRun = 0
 
-  constructor(replica: Replica, replication: Replication, surroundings: LeaderSurroundings) {
-    this.#replica = replica
+  constructor(member: RaftMember, replication: RaftReplication<StorePayload>) {
+    this.#member = member
+    this.#copy = member.copy
     this.replication = replication
-    this.#surroundings = surroundings
-    this.voters = new VoterChanges(replica, replication, surroundings.roster, surroundings.seeds)
+    this.voters = new VoterChanges(member, replication)
   }
 
   get established(): boolean {
-    return this.#leases !== undefined
+    return this.#lessor !== undefined
   }
 
   get deadline(): number {
-    const next = this.#leases?.next ?? Number.POSITIVE_INFINITY
+    const next = this.#lessor?.next ?? Number.POSITIVE_INFINITY
     if (next === Number.POSITIVE_INFINITY) return next
-    const beat = this.#lastRun + this.replication.heartbeatMs
-    return next > this.#lastRun ? Math.min(next, beat) : beat
+    const heartbeatDue = this.#lastRun + this.replication.heartbeatMs
+    return next > this.#lastRun ? Math.min(next, heartbeatDue) : heartbeatDue
   }
 
-  ask(from: MemberId, ask: Ask, now: number): void {
-    this.#questions.push({ from, ask, round: this.replication.round })
-    const renewable = ask.question.about === 'lease' && this.#inTouch(now)
-    if (!renewable || !this.#replica.state.leases.has(ask.question.lease)) {
-      this.replication.wantRound()
-    }
+  receiveQuery(from: MemberId, request: QueryRequest, now: number): void {
+    this.#queries.push({ from, request, round: this.replication.round })
+    const { question: query } = request
+    const renewable = query.about === 'lease' && this.#copy.state.leases.has(query.lease)
+    if (!renewable || !this.#hasLeaderLease(now)) this.replication.requestRound()
   }
 
   granted({ id, ms }: Lease, now: number): void {
-    this.#leases?.start(id, now + ms)
+    this.#lessor?.start(id, now + ms)
   }
 
-  sendPiece(to: MemberId): void {
+  sendChunk(to: MemberId): void {
     const snapshot = this.#snapshots.get(to)
     if (snapshot === undefined) return
-    const { term } = this.#replica.raft
+    const { term } = this.#copy.raft
     const progress = this.replication.followers.get(to)
     const wanted = progress?.mode === 'snapshot' && progress.sent === snapshot.head.index
     if (!wanted || snapshot.done) this.#snapshots.delete(to)
-    else this.#surroundings.send(to, { type: 'piece', term, piece: snapshot.nextPiece() })
+    else this.#member.send(to, { type: StoreMsg.Chunk, term, piece: snapshot.nextChunk() })
   }
 
   disconnect(id: MemberId): void {
     this.#snapshots.delete(id)
-    this.#questions = this.#questions.filter(({ from }) => from !== id)
+    this.#queries = this.#queries.filter(({ from }) => from !== id)
   }
 
   run(now: number): void {
-    const { raft, state, applied } = this.#replica
+    const { raft, state, applied } = this.#copy
     const { heartbeatMs } = this.replication
-    if (!this.#replica.midEntry)
-      for (const id of this.replication.needSnapshot) this.#sendSnapshot(id)
+    if (!this.#copy.midEntry) for (const id of this.replication.needSnapshot) this.#sendSnapshot(id)
     if (applied.term !== raft.term) return
-    if (this.#leases === undefined) this.#leases = new LeaseClock(state, raft.renewalsUntil, now)
-    else if (now - this.#lastRun > STALL_BEATS * heartbeatMs) this.#leases.grace(now)
+    if (this.#lessor === undefined) this.#lessor = new Lessor(state, raft.leaderLeaseUntil, now)
+    else if (now - this.#lastRun > STALL_HEARTBEATS * heartbeatMs) this.#lessor.grace(now)
     this.#lastRun = now
     this.replication.setHeartbeat(this.#heartbeatMs(), now)
-    this.voters.review(this.#leases, now)
-    if (this.#questions.length > 0) this.#answer(this.#leases, now)
-    // Out of touch, the leader cannot tell a holder's silence from its own isolation.
-    if (now >= this.#leases.next && this.#inTouch(now)) {
-      for (const lease of this.#leases.takeExpired(now)) {
-        this.#surroundings.expiring(lease)
+    this.voters.review(this.#lessor, now)
+    if (this.#queries.length > 0) this.#answerQueries(this.#lessor, now)
+    // Without its leader lease, the leader cannot tell a holder's silence from its own isolation.
+    if (now >= this.#lessor.next && this.#hasLeaderLease(now)) {
+      for (const lease of this.#lessor.takeExpired(now)) {
+        this.#member.host.client.expiring(lease)
         raft.propose({ type: 'expire', lease })
       }
     }
@@ -109,66 +100,75 @@ export class Leadership {
     }
   }
 
-  /** The voter that would take over, if any would. */
+  /** The voter to which leadership would be transferred, if there is one. */
   successor(): MemberId | undefined {
-    const { roster } = this.#surroundings
-    return this.replication.successor((id) => roster.find(id)?.card.leaving === null)
+    const { peerTable } = this.#member.host
+    return this.replication.successor((id) => peerTable.find(id)?.status.leaving === null)
   }
 
   handOver(now: number): void {
-    this.#replica.raft.abdicate(this.successor(), now)
+    this.#copy.raft.transferLeadership(this.successor(), now)
   }
 
-  /** The shortest lease in the cluster must outlast an election too, so it sets the interval. */
+  /**
+   * The shortest lease in the store sets the interval, since every lease must outlast an election.
+   */
   #heartbeatMs(): number {
-    const { raft, state } = this.#replica
-    let interval = raft.beatMs
+    const { raft, state } = this.#copy
+    let interval = raft.baseHeartbeatMs
     for (const { ms } of state.leases.values()) interval = Math.min(interval, heartbeatFor(ms))
     return interval
   }
 
-  #inTouch(now: number): boolean {
-    return now - this.replication.confirmed() < RENEWAL_BEATS * this.#replica.raft.beatMs
+  #hasLeaderLease(now: number): boolean {
+    return (
+      now - this.replication.confirmed() < LEADER_LEASE_HEARTBEATS * this.#copy.raft.baseHeartbeatMs
+    )
   }
 
-  #answer(leases: LeaseClock, now: number): void {
-    const { raft, state } = this.#replica
+  #answerQueries(leases: Lessor, now: number): void {
+    const { raft, state } = this.#copy
     const confirmed = this.replication.confirmed()
-    const inTouch = this.#inTouch(now)
-    const questions = this.#questions
-    this.#questions = []
-    for (const waiting of questions) {
-      const { from, ask, round } = waiting
-      const { question } = ask
+    const hasLeaderLease = this.#hasLeaderLease(now)
+    const queries = this.#queries
+    this.#queries = []
+    for (const waiting of queries) {
+      const { from, request, round } = waiting
+      const { question: query } = request
       const proven = confirmed > round
       let value: number | undefined
-      if (question.about === 'lease') {
-        const known = state.leases.has(question.lease)
-        if (proven || (inTouch && known)) value = this.#renew(leases, question.lease, now)
-      } else if (proven && (question.about === 'index' || this.#isSeated(from))) value = raft.commit
-      if (value === undefined) this.#questions.push(waiting)
-      else this.#surroundings.send(from, { type: 'answer', id: ask.id, value })
+      if (query.about === 'lease') {
+        const known = state.leases.has(query.lease)
+        if (proven || (hasLeaderLease && known)) value = this.#renew(leases, query.lease, now)
+      } else if (proven && (query.about === 'index' || this.#hasFinalRole(from)))
+        value = raft.commit
+      if (value === undefined) this.#queries.push(waiting)
+      else this.#member.send(from, { type: StoreMsg.QueryResponse, id: request.id, value })
     }
   }
 
-  /** A lease that this leader does not know may be one whose grant it has yet to apply. */
-  #renew(leases: LeaseClock, lease: LeaseId, now: number): number | undefined {
-    const { raft, applied } = this.#replica
+  /**
+   * An unknown lease is not reported gone while committed entries, maybe its grant, are unapplied.
+   */
+  #renew(leases: Lessor, lease: LeaseId, now: number): number | undefined {
+    const { raft, applied } = this.#copy
     const ms = leases.renew(lease, now)
     return ms === 0 && applied.index < raft.commit ? undefined : ms
   }
 
-  /** Whether the member has the vote that it is going to have. */
-  #isSeated(id: MemberId): boolean {
+  /**
+   * Whether no change of voters is due, and the member is not a learner that may yet be promoted.
+   */
+  #hasFinalRole(id: MemberId): boolean {
     return this.voters.settled && !this.voters.behind.has(id)
   }
 
   #sendSnapshot(to: MemberId): void {
-    const snapshot = this.#replica.snapshot()
+    const snapshot = this.#copy.snapshot()
     const { head } = snapshot
     this.replication.sendingSnapshot(to, head.index)
     this.#snapshots.set(to, snapshot)
-    this.#surroundings.send(to, { type: 'snapshot', term: this.#replica.raft.term, head })
-    for (let piece = 1; piece < PIECES_AHEAD; piece++) this.sendPiece(to)
+    this.#member.send(to, { type: StoreMsg.InstallSnapshot, term: this.#copy.raft.term, head })
+    for (let chunk = 1; chunk < CHUNKS_IN_FLIGHT; chunk++) this.sendChunk(to)
   }
 }

@@ -1,58 +1,61 @@
-// What a node tells every peer about its place in a cluster: on connecting, and before anything
-// that follows from a change. Forming, merging and rebuilding are decided from cards alone.
+// The status that a node sends to every peer: on connecting, and after a change, before any message
+// that follows from the change. Bootstrap, merges and rebuilds are decided from statuses alone. The
+// field names here are part of the wire format.
 
 import type { Configuration, MemberId } from '../../raft/configuration.js'
 
-/** One history of one log. */
-export interface Cluster {
+/** Identifies a cluster: one history of one log. */
+export interface ClusterIdentity {
   readonly id: string
-  /** The cluster with disks that this one was rebuilt from, however often, or itself. */
+  /** The id of the first cluster in a line of rebuilds that kept the disks. Else equal to `id`. */
   readonly origin: string
   readonly rebuilds: number
-  /** By the founder's wall clock. */
+  /** When it was founded, by the founder's wall clock. */
   readonly founded: number
 }
 
-export interface Identity {
-  /** New whenever the node starts without a log or gives one up, so no vote is ever cast twice. */
+export interface MemberIdentity {
+  /**
+   * New whenever the node starts without a log or gives one up, so no member votes twice a term.
+   */
   readonly member: MemberId
-  /** Who it was in the clusters that it left of its own accord, and so with no data. */
+  /** The ids that the node has given up while its log had no data. They never vote again. */
   readonly former: readonly MemberId[]
 }
 
-export type Standing =
+export type MemberRole =
   | 'alone'
-  /** It has chosen a cluster, and has nothing of its log yet. */
+  /** The node has chosen a cluster, and waits for its first snapshot. */
   | 'joining'
   | 'leaderless'
   | 'following'
-  /** It has committed an entry in its own term, and is connected to a majority. */
+  /** The node has committed an entry in its own term, and is connected to a majority. */
   | 'leading'
 
-export interface Card extends Identity {
+export interface RaftMemberStatus extends MemberIdentity {
   readonly disk: boolean
-  readonly cluster: Cluster | null
-  readonly standing: Standing
-  /** Its cluster still waits for a majority of the seeds. */
+  readonly cluster: ClusterIdentity | null
+  readonly standing: MemberRole
+  /** The node's cluster still waits for a majority of the seeds to join. */
   readonly founding: boolean
-  /** Its cluster has, or may have, data on disk. */
+  /** The node's cluster has, or may have, data on disk, which no merge may drop. */
   readonly lasting: boolean
-  /** What it wants to be rid of before it stops. */
+  /** What the node wants to give up before it stops: leadership, or also its vote. */
   readonly leaving: 'lead' | 'vote' | null
-  /** How many visible members it reaches, with itself. Only a leader says. */
+  /** How many visible members the node reaches, itself included. Set only by a leader. */
   readonly size: number
-  /** The last one in its log. A follower does not say. */
+  /** The last configuration in the node's log. Not set by a follower. */
   readonly configuration: Configuration | null
-  // The rest serves to choose who rebuilds, and is said only without a leader.
-  /** The end of its log. */
+  // The other fields decide which survivor rebuilds, and are set only while there is no leader.
+  /** With `term`, the position of the node's last log entry. */
   readonly index: number
   readonly term: number
-  /** It keeps its names because nothing can commit without it. */
+  /** The node is in every quorum, so it keeps its locks without renewing its lease. */
   readonly indispensable: boolean
   readonly rebuilding: boolean
 }
 
-export function blankCard({ member, former }: Identity, disk: boolean): Card {
+export function initialStatus({ member, former }: MemberIdentity, disk: boolean): RaftMemberStatus {
   return {
     member,
     former,
@@ -71,6 +74,6 @@ export function blankCard({ member, former }: Identity, disk: boolean): Card {
   }
 }
 
-export function isLed({ standing }: Card): boolean {
+export function hasLeader({ standing }: RaftMemberStatus): boolean {
   return standing === 'following' || standing === 'leading'
 }

@@ -1,125 +1,118 @@
-// This node as a member of one cluster: it passes messages to the Raft core, leads when that is
-// elected, and takes the node's own requests to whoever leads.
+// This node as a member of one cluster. It passes messages to Raft, runs a `Leadership` while Raft
+// has it lead, and routes the node's own requests to the leader.
 
-import type { Runtime } from '../../actor/runtime.js'
-import type { Peers } from '../../cluster/peers.js'
 import type { MemberId } from '../../raft/configuration.js'
-import { heartbeatFor } from '../../raft/heartbeat.js'
-import type { LogEntry } from '../../raft/log.js'
+import { Msg } from '../../raft/messages.js'
 import type { Lease } from '../store.js'
-import type { Client } from './client/client.js'
-import type { Route } from './client/proposals.js'
+import type { LeaderRoute } from './client/proposals.js'
+import type { Driver } from './driver.js'
 import { Leadership } from './leadership.js'
-import type { Card } from './member-status.js'
-import type { MemberMessage } from './messages.js'
-import type { Contact, Roster } from './peer-table.js'
-import { type Contents, Replica } from './replica.js'
-import { MIN_LEASE_MS } from './state/lessor.js'
-import type { Result } from './state/state.js'
+import type { MemberRole } from './member-status.js'
+import { type MemberMessage, StoreMsg } from './messages.js'
+import type { StorePeer } from './peer-table.js'
+import type { LogEntry } from './state/commands.js'
+import { heartbeatFor, MIN_LEASE_MS } from './state/lessor.js'
+import type { CommandResult } from './state/state.js'
+import { type StoreContents, StoreCopy, type StoreCopyListener } from './store-copy.js'
 
-/** Within the shortest grace, even if clocks run at different rates. */
-const REPRIEVE_MS = 0.9 * MIN_LEASE_MS
+/** Less than the shortest grace period that a new leader gives, even if clock rates differ. */
+const RENEWAL_GRACE_MS = 0.9 * MIN_LEASE_MS
 
-export interface Surroundings {
-  readonly runtime: Runtime
-  readonly peers: Peers
-  readonly roster: Roster
-  readonly client: Client
-  readonly leaseMs: number
-  post(to: Contact, message: MemberMessage): void
-}
+type MemberHost = Pick<Driver, 'runtime' | 'peers' | 'peerTable' | 'client' | 'options' | 'post'>
 
-export class Member {
-  readonly replica: Replica
-  /** Until when no lease can end unless this node hears of it first. */
+export class RaftMember {
+  readonly copy: StoreCopy
+  /** Until this time, no lease can expire unless this node has stored the entry that expires it. */
   indispensableUntil = Number.NEGATIVE_INFINITY
-  readonly #surroundings: Surroundings
+  readonly host: MemberHost
   #leadership: Leadership | undefined
-  #route: (Route & { readonly leader: Contact }) | undefined
+  #route: (LeaderRoute & { readonly leader: StorePeer }) | undefined
   #now: number
 
-  constructor(contents: Contents, surroundings: Surroundings) {
-    const { runtime, roster, client, leaseMs } = surroundings
-    this.#surroundings = surroundings
+  constructor(contents: StoreContents, host: MemberHost) {
+    const { runtime, peerTable, client } = host
+    this.host = host
     this.#now = runtime.env.clock.monotonic()
     const options = {
-      id: roster.own.card.member,
-      name: roster.own.peer.name,
-      beatMs: heartbeatFor(leaseMs),
+      id: peerTable.own.status.member,
+      name: peerTable.own.peer.name,
+      baseHeartbeatMs: heartbeatFor(host.options.leaseMs),
       random: () => runtime.env.random(),
-      send: this.#send,
+      send: this.send.bind(this),
     }
-    const restored = (): void => {
-      client.proposals.loseTrack()
-      client.watches.restart(this.replica.state.revision)
-    }
-    this.replica = new Replica(
-      contents,
-      options,
-      {
-        changed: (revision, changes) => client.watches.changed(revision, changes),
-        applied: (index, entry, results) => this.#applied(index, entry, results),
-        expiring: (lease) => client.expiring(lease),
-        restored,
+    const listener: StoreCopyListener = {
+      changed: (revision, changes) => client.watches.changed(revision, changes),
+      applied: (index, entry, results) => this.#applied(index, entry, results),
+      expiring: (lease) => client.expiring(lease),
+      restored: () => {
+        client.proposals.failInFlight()
+        client.watches.restart(this.copy.state.revision)
       },
-      this.#now,
-    )
-    if (!this.replica.empty) restored()
+    }
+    this.copy = new StoreCopy(contents, options, listener, this.#now)
+    if (!this.copy.empty) listener.restored()
   }
 
   get leadership(): Leadership | undefined {
-    if (this.#leadership?.replication !== this.replica.raft.replication)
-      this.#leadership = undefined
+    if (this.#leadership?.replication !== this.copy.raft.replication) this.#leadership = undefined
     return this.#leadership
   }
 
   get deadline(): number {
-    const { deadline } = this.replica.raft
+    const { deadline } = this.copy.raft
     return Math.min(deadline, this.leadership?.deadline ?? deadline)
   }
 
   /** The leader, if it has a majority as far as this node knows. */
-  leader(): Contact | undefined {
-    const { leader } = this.replica.raft
-    const contact = leader === undefined ? undefined : this.#surroundings.roster.find(leader)
-    return contact?.card.standing === 'leading' ? contact : undefined
+  leader(): StorePeer | undefined {
+    const { leader } = this.copy.raft
+    const node = leader === undefined ? undefined : this.host.peerTable.find(leader)
+    return node?.status.standing === 'leading' ? node : undefined
   }
 
-  standing(): Card['standing'] {
-    const { raft, empty } = this.replica
+  role(): MemberRole {
+    const { raft, empty } = this.copy
     if (empty) return 'joining'
     if (raft.leader !== raft.id) return this.leader() === undefined ? 'leaderless' : 'following'
     return this.leadership?.established && raft.reachesMajority() ? 'leading' : 'leaderless'
   }
 
   disconnect(id: MemberId, now: number): void {
-    this.replica.raft.disconnect(id, now)
+    this.copy.raft.disconnect(id, now)
     this.leadership?.disconnect(id)
   }
 
+  send(to: MemberId, message: MemberMessage): void {
+    const { peerTable } = this.host
+    const node = peerTable.find(to)
+    if (node === peerTable.own) this.receive(to, message, this.#now)
+    else if (node !== undefined) this.host.post(node.peer, message)
+  }
+
   receive(from: MemberId, message: MemberMessage, now: number): void {
-    const { client } = this.#surroundings
-    const { raft } = this.replica
+    const { client } = this.host
+    const { raft } = this.copy
     const leadership = 'term' in message && message.term === raft.term ? this.leadership : undefined
     switch (message.type) {
-      case 'propose':
+      case StoreMsg.Propose:
         if (leadership !== undefined) raft.propose(message.batch)
         break
-      case 'ask':
-        leadership?.ask(from, message, now)
+      case StoreMsg.Query:
+        leadership?.receiveQuery(from, message, now)
         break
-      case 'answer':
-        client.questions.answered(message)
+      case StoreMsg.QueryResponse:
+        client.queries.answered(message)
         break
-      case 'snapshot':
-      case 'piece':
-        if (this.replica.receiveSnapshot(message))
-          this.#send(from, { type: 'more', term: raft.term })
+      case StoreMsg.InstallSnapshot:
+      case StoreMsg.Chunk:
+        if (this.copy.receiveSnapshot(message))
+          this.send(from, { type: StoreMsg.ChunkAck, term: raft.term })
         break
-      case 'more':
-        leadership?.sendPiece(from)
+      case StoreMsg.ChunkAck:
+        leadership?.sendChunk(from)
         break
-      case 'append':
+      case Msg.AppendEntries:
+        // Lock holders must stop before this node acknowledges the expiry of their lease.
         for (const entry of message.term < raft.term ? [] : message.entries) {
           if (entry.type === 'expire') client.expiring(entry.lease)
         }
@@ -131,105 +124,93 @@ export class Member {
     }
   }
 
-  /** Does what is due, and returns whether more is. */
+  /** Does all that is due, and returns whether another pass is needed. */
   run(now: number): boolean {
-    const { replica } = this
-    const { raft } = replica
-    const { client, roster } = this.#surroundings
+    const { copy } = this
+    const { raft } = copy
+    const { client, peerTable } = this.host
     this.#now = now
-    this.#reckonIndispensable(now)
+    this.#updateIndispensable(now)
     this.#sendRequests()
-    // Without a disk there is nothing to wait for.
-    if (!roster.own.card.disk) {
+    // Without a disk, everything counts as synced at once.
+    if (!peerTable.own.status.disk) {
       raft.log.written = raft.log.lastIndex
-      raft.saved(raft.ballot, raft.log.last)
+      raft.saved(raft.hardState, raft.log.last)
     }
-    const { ballot, log } = raft
+    const { hardState, log } = raft
     const { lastIndex } = log
-    const wasCurrent = replica.current
+    const wasCurrent = copy.current
     raft.flush(now)
-    this.#takeOffice()
-    const applied = replica.apply(this.#surroundings.runtime.env.clock)
+    this.#startLeadership()
+    const applied = copy.apply(this.host.runtime.env.clock)
     this.leadership?.run(now)
-    client.questions.finish(replica)
+    client.queries.finish(copy)
     if (applied) {
-      replica.compact()
-      this.#reckonIndispensable(now)
+      copy.compact()
+      this.#updateIndispensable(now)
     }
     return (
-      ballot !== raft.ballot ||
+      hardState !== raft.hardState ||
       lastIndex !== log.lastIndex ||
-      wasCurrent !== replica.current ||
-      replica.applied.index < raft.commit ||
+      wasCurrent !== copy.current ||
+      copy.applied.index < raft.commit ||
       (applied && client.proposals.waiting)
     )
   }
 
   /**
-   * It must be up to date before this node acknowledges anything. If a third voter comes with an
-   * entry of an earlier term, the leader cannot take up its work before that acknowledgement, and
-   * then gives every lease grace. That is time enough for a renewal after a long split.
+   * Must run before this node acknowledges an entry: once it has acknowledged a third voter, a
+   * lease can expire without it.
+   *
+   * If the current leader added that voter, it first waited for the holders to renew their leases
+   * (see `VoterChanges`). If the entry is of an earlier term, they may not have renewed. But the
+   * new leader needs this node's acknowledgement to commit its first entry, and only then starts
+   * each lease's grace period. So this node can count on almost a grace period to renew.
    */
-  #reckonIndispensable(now: number): void {
-    const { raft } = this.replica
+  #updateIndispensable(now: number): void {
+    const { raft } = this.copy
     if (raft.indispensable()) this.indispensableUntil = Number.POSITIVE_INFINITY
     else if (this.indispensableUntil === Number.POSITIVE_INFINITY) {
       const inherited = (raft.log.termAt(raft.log.configurationIndex) ?? raft.term) < raft.term
-      this.indispensableUntil = inherited ? now + REPRIEVE_MS : Number.NEGATIVE_INFINITY
+      this.indispensableUntil = inherited ? now + RENEWAL_GRACE_MS : Number.NEGATIVE_INFINITY
     }
   }
 
-  #takeOffice(): void {
-    const { replica } = this
-    const { replication, term, id } = replica.raft
+  #startLeadership(): void {
+    const { copy } = this
+    const { replication, term } = copy.raft
     if (replication === undefined || this.leadership !== undefined) return
-    const { runtime, peers, roster, client } = this.#surroundings
-    this.#leadership = new Leadership(replica, replication, {
-      roster,
-      seeds: () => peers.seeds().values(),
-      send: this.#send,
-      expiring: (lease) => client.expiring(lease),
-    })
-    client.witness?.elected(replica.cluster, term, id)
-    runtime.log.info({ cluster: replica.cluster.id, term }, 'leads the store')
+    this.#leadership = new Leadership(this, replication)
+    this.host.runtime.log.info({ cluster: copy.cluster.id, term }, 'leads the store')
   }
 
   #sendRequests(): void {
     const leader = this.leader()
     if (leader === undefined) return
-    const { raft, current } = this.replica
+    const { raft, current } = this.copy
     const { term } = raft
-    const { proposals, questions } = this.#surroundings.client
+    const { proposals, queries } = this.host.client
     if (this.#route?.leader !== leader || this.#route.term !== term) {
-      this.#route = { leader, term, send: (message) => this.#send(leader.card.member, message) }
+      this.#route = { leader, term, send: (message) => this.send(leader.status.member, message) }
     }
     if (current) proposals.send(this.#route)
-    questions.send(this.#route, current)
+    queries.send(this.#route, current)
   }
 
-  #applied(index: number, entry: LogEntry, results: readonly Result[]): void {
-    const { client } = this.#surroundings
+  #applied(index: number, entry: LogEntry, results: readonly CommandResult[]): void {
+    const { client } = this.host
     const { leadership } = this
     if (leadership !== undefined) {
       for (const result of results) if (isLease(result)) leadership.granted(result, this.#now)
     }
     if (entry.type === 'voters' && entry.configuration.outgoing === undefined) {
       const voters = entry.configuration.voters.map(({ name }) => name)
-      this.#surroundings.runtime.log.info({ index, voters }, 'the voters have changed')
+      this.host.runtime.log.info({ index, voters }, 'the voters have changed')
     }
-    client.witness?.applied(this.replica.cluster, index, entry)
     client.proposals.applied(entry, results)
-  }
-
-  readonly #send = (to: MemberId, message: MemberMessage): void => {
-    const { roster, post, client } = this.#surroundings
-    client.witness?.sent(this.replica.cluster, this.replica.raft.id, to, message)
-    const contact = roster.find(to)
-    if (contact === roster.own) this.receive(to, message, this.#now)
-    else if (contact !== undefined) post(contact, message)
   }
 }
 
-function isLease(result: Result): result is Lease {
+function isLease(result: CommandResult): result is Lease {
   return typeof result === 'object' && 'ms' in result
 }

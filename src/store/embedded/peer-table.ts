@@ -1,63 +1,65 @@
-// The connected nodes and their cards.
+// The connected nodes, each with the last status that it sent.
 
 import type { Peer } from '../../cluster/peers.js'
 import type { MemberId, Voter } from '../../raft/configuration.js'
-import type { Card } from './member-status.js'
+import type { RaftMemberStatus } from './member-status.js'
 
-export interface Contact {
+export interface StorePeer {
   readonly peer: Peer
-  card: Card
+  status: RaftMemberStatus
 }
 
-export function voterOf({ peer, card }: Contact): Voter {
-  return { id: card.member, name: peer.name, address: peer.address ?? null, disk: card.disk }
+export function voterOf({ peer, status }: StorePeer): Voter {
+  return { id: status.member, name: peer.name, address: peer.address ?? null, disk: status.disk }
 }
 
-export class Roster {
-  readonly own: Contact
-  readonly contacts = new Map<Peer, Contact>()
-  /** The contacts that are in this node's cluster. */
-  readonly members = new Map<MemberId, Contact>()
-  /** Rises with every change, this node's own card included. */
+export class PeerTable {
+  readonly own: StorePeer
+  readonly nodes = new Map<Peer, StorePeer>()
+  /** The connected nodes that are in this node's cluster. */
+  readonly members = new Map<MemberId, StorePeer>()
+  /** Rises with every change, also of this node's own status. */
   version = 0
   #counted = { version: -1, size: 0 }
 
-  constructor(own: Contact) {
+  constructor(own: StorePeer) {
     this.own = own
   }
 
-  /** The other nodes, without clients and tools: those have no say in any decision. */
-  visible(): Contact[] {
-    return [...this.contacts.values()].filter(({ peer }) => !peer.hidden)
+  /** The other nodes, except hidden ones, which have no say in any decision. */
+  visible(): StorePeer[] {
+    return [...this.nodes.values()].filter(({ peer }) => !peer.hidden)
   }
 
   /** This node and the visible members that have some of the log. */
-  replicas(): Contact[] {
+  withLog(): StorePeer[] {
     return [this.own, ...this.members.values()].filter(
-      ({ peer, card }) => !peer.hidden && card.cluster !== null && card.standing !== 'joining',
+      ({ peer, status }) =>
+        !peer.hidden && status.cluster !== null && status.standing !== 'joining',
     )
   }
 
   size(): number {
     const { version } = this
-    if (this.#counted.version !== version) this.#counted = { version, size: this.replicas().length }
+    if (this.#counted.version !== version) this.#counted = { version, size: this.withLog().length }
     return this.#counted.size
   }
 
-  find(id: MemberId): Contact | undefined {
-    return id === this.own.card.member ? this.own : this.members.get(id)
+  find(id: MemberId): StorePeer | undefined {
+    return id === this.own.status.member ? this.own : this.members.get(id)
   }
 
   /**
-   * Whether the voter can never vote again, and took nothing with it that was meant to last. One
-   * with a disk that comes back without it is not: the disk may be found.
+   * Whether the voter can never vote again, and had no data on disk: a node has declared the id
+   * given up, or the voter had no disk and a new node answers at its address. A voter that had a
+   * disk and comes back without it does not count, since the disk may be found again.
    */
   provesGone(voter: Voter): boolean {
     if (this.find(voter.id) !== undefined) return false
-    return [this.own, ...this.contacts.values()].some(
-      ({ peer, card }) =>
-        card.former.includes(voter.id) ||
-        (!voter.disk && peer.address === voter.address && card.member !== voter.id),
+    return [this.own, ...this.nodes.values()].some(
+      ({ peer, status }) =>
+        status.former.includes(voter.id) ||
+        (!voter.disk && peer.address === voter.address && status.member !== voter.id),
     )
   }
 }

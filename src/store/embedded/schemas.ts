@@ -1,5 +1,5 @@
-// The shapes of what comes from a peer or a disk and is acted on later, when a failure could no
-// longer be blamed on its source. A bad batch in the log would stop every node, at every start.
+// Checks what comes from a peer or from the disk, on arrival. Later a failure could not be traced
+// to its source, and a malformed batch in the log would stop every node at every start.
 
 import {
   arrayOf,
@@ -16,19 +16,23 @@ import {
   valueOr,
 } from '../../codec/schema.js'
 import { unpackTokens } from '../../codec/tokens.js'
+import { RookeryError } from '../../env/errors.js'
+import { Msg } from '../../raft/messages.js'
+import type { RaftMemberStatus } from './member-status.js'
+import { type StoreMessage, StoreMsg } from './messages.js'
 import { CREATED, DELETE, GET, GRANT, MODIFIED, PUT, REVOKE, TRANSACT } from './state/commands.js'
 
 const voters = arrayOf(
   objectOf({ id: isString, name: isString, address: valueOr(null, isString), disk: isBoolean }),
 )
 
-export const configuration = objectOf({
+const configuration = objectOf({
   voters,
   outgoing: valueOr(undefined, voters),
   founders: valueOr(undefined, isCount),
 })
 
-export const cluster = objectOf({
+const cluster = objectOf({
   id: isString,
   origin: isString,
   rebuilds: isCount,
@@ -36,30 +40,30 @@ export const cluster = objectOf({
 })
 
 const keyed = objectOf({ 1: isString })
-const steps = arrayOf(
+const ops = arrayOf(
   taggedUnion(0, {
     [PUT]: objectOf({ 1: isString, 2: isBytes, 3: valueOr(null, isBigint) }),
     [DELETE]: keyed,
     [GET]: keyed,
   }),
 )
-const tests = arrayOf(objectOf([isString, oneOf(CREATED, MODIFIED), isBigint]))
+const compares = arrayOf(objectOf([isString, oneOf(CREATED, MODIFIED), isBigint]))
 const commands = arrayOf(
   taggedUnion(0, {
-    [TRANSACT]: objectOf({ 1: tests, 2: steps, 3: steps }),
+    [TRANSACT]: objectOf({ 1: compares, 2: ops, 3: ops }),
     [GRANT]: objectOf({ 1: isFiniteNumber }),
     [REVOKE]: objectOf({ 1: isBigint }),
   }),
 )
 
-export const BATCH_FIELDS: Record<string, Shape> = {
+const BATCH_FIELDS: Record<string, Shape> = {
   type: oneOf('batch'),
   from: isString,
   sequence: isCount,
   commands: (value) => isBytes(value) && commands(unpackTokens(value as Uint8Array)),
 }
 
-export const entries = arrayOf(
+const entries = arrayOf(
   taggedUnion('type', {
     batch: objectOf({ term: isCount, ...BATCH_FIELDS }),
     elected: objectOf({ term: isCount, leader: isString }),
@@ -69,7 +73,23 @@ export const entries = arrayOf(
   }),
 )
 
-export const snapshotHead = objectOf({
+const identity = { member: isString, former: arrayOf(isString) }
+
+export const isManifest = objectOf({
+  ...identity,
+  cluster: valueOr(null, cluster),
+  number: isCount,
+})
+
+export const isWalRecord = objectOf({
+  term: isCount,
+  vote: valueOr(null, isString),
+  commit: isCount,
+  after: isCount,
+  entries,
+})
+
+export const isSnapshotHead = objectOf({
   index: isCount,
   term: isCount,
   configuration,
@@ -79,6 +99,74 @@ export const snapshotHead = objectOf({
   keys: isCount,
 })
 
-export const snapshotRows = arrayOf(
+export const isSnapshotRows = arrayOf(
   objectOf([isString, isBytes, isBigint, isBigint, valueOr(null, isBigint)]),
 )
+
+const statusFields = objectOf({
+  ...identity,
+  disk: isBoolean,
+  cluster: valueOr(null, cluster),
+  standing: oneOf('alone', 'joining', 'leaderless', 'following', 'leading'),
+  founding: isBoolean,
+  lasting: isBoolean,
+  leaving: oneOf('lead', 'vote', null),
+  size: isCount,
+  configuration: valueOr(null, configuration),
+  index: isCount,
+  term: isCount,
+  indispensable: isBoolean,
+  rebuilding: isBoolean,
+} satisfies Record<keyof RaftMemberStatus, Shape>)
+
+function isStatus(value: unknown): boolean {
+  const status = value as RaftMemberStatus
+  return (
+    statusFields(status) &&
+    (status.cluster !== null || (status.standing === 'alone' && !status.lasting))
+  )
+}
+
+const noFields = objectOf({})
+const query = taggedUnion('about', {
+  index: noFields,
+  readiness: noFields,
+  lease: objectOf({ lease: isBigint }),
+})
+const term = isCount
+const round = isFiniteNumber
+
+const isMessage = taggedUnion('type', {
+  [Msg.AppendEntries]: objectOf({
+    term,
+    round,
+    previousIndex: isCount,
+    previousTerm: isCount,
+    entries,
+    commit: isCount,
+    beatMs: isFiniteNumber,
+    heartbeatMs: valueOr(undefined, isFiniteNumber),
+    probe: isBoolean,
+  }),
+  [Msg.AppendResponse]: objectOf({ term, round, matched: isCount, synced: isCount }),
+  [Msg.AppendRejection]: objectOf({ term, round, previousIndex: isCount, hint: isCount }),
+  [Msg.RequestVote]: objectOf({ term, trial: isBoolean, last: objectOf({ index: isCount, term }) }),
+  [Msg.VoteResponse]: objectOf({ term, trial: isBoolean, renewalsMs: isFiniteNumber }),
+  [Msg.StaleTerm]: objectOf({ term }),
+  [Msg.TimeoutNow]: objectOf({ term }),
+  [StoreMsg.Status]: objectOf({ card: isStatus }),
+  [StoreMsg.InstallSnapshot]: objectOf({ term, head: isSnapshotHead }),
+  [StoreMsg.Chunk]: objectOf({ term, piece: isBytes }),
+  [StoreMsg.ChunkAck]: objectOf({ term }),
+  [StoreMsg.Propose]: objectOf({ term, batch: objectOf(BATCH_FIELDS) }),
+  [StoreMsg.Query]: objectOf({ term, id: isCount, question: query }),
+  [StoreMsg.QueryResponse]: objectOf({ id: isCount, value: isFiniteNumber }),
+  [StoreMsg.ForgetRequest]: objectOf({ names: arrayOf(isString), force: isBoolean }),
+  [StoreMsg.ForgetResponse]: objectOf({ refusal: valueOr(null, isString) }),
+} satisfies Record<StoreMessage['type'], Shape>)
+
+/** Throws if the message is malformed, which closes the sender's connection. */
+export function checkMessage(message: unknown): void {
+  if (isMessage(message)) return
+  throw new RookeryError('badArgument', 'a malformed message was sent to the store')
+}

@@ -7,7 +7,8 @@ import assert from 'node:assert/strict'
 import { inspect } from 'node:util'
 import { crc32 } from 'node:zlib'
 import { decodeCommands } from '../../../dist/store/embedded/state/commands.js'
-import { commonLeader, contents, put, storeOf, votersOf } from '../../support/embedded-store.js'
+import { commonLeader, contents, put, votersOf } from '../../support/embedded-store.js'
+import { traceRaft } from '../../support/raft-tracer.js'
 import { until, untilEqual } from '../../support/until.js'
 
 const PREFIX = 'consensus/write/'
@@ -41,7 +42,7 @@ export default {
       return known === undefined
     }
 
-    const witness = {
+    const tracer = {
       elected(cluster, term, leader) {
         agree(leaders, `term ${term} of ${cluster.id}`, leader, 'two leaders in one term')
         chaos.count('consensus: elections')
@@ -81,7 +82,7 @@ export default {
 
     return {
       started(node) {
-        storeOf(node).testifyTo(witness)
+        traceRaft(node, tracer)
         chaos.loop(node, 'writer', 700, async () => {
           await write(node)
           if (ballast-- <= 0) return

@@ -38,7 +38,7 @@ test(
     const batch = (commands) => ({ type: 'batch', from: 'x', sequence: 1, commands })
     const messages = [
       null,
-      { type: 'card', card: {} },
+      { type: 'card', status: {} },
       { type: 'propose', term: 1, batch: batch(Uint8Array.of(0xc1)) },
       { type: 'propose', term: 1, batch: batch(encodeCommands([[0, [], [[0, 7]], []]])) },
       { type: 'ask', term: 1 },

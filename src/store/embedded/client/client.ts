@@ -1,33 +1,22 @@
-// What this node has asked of the store and waits for. It outlasts the driver and any cluster.
+// This node's requests and watches. They outlast a crash of the driver and a move between clusters.
 
 import type { Runtime } from '../../../actor/runtime.js'
+import { NO_DEADLINE } from '../../../actor/scheduling/deadline.js'
 import { inSlices } from '../../../actor/scheduling/slices.js'
-import type { MemberId } from '../../../raft/configuration.js'
-import type { LogEntry } from '../../../raft/log.js'
 import { HAS_DATA_KEY } from '../../bookkeeping.js'
-import { recover } from '../../retry.js'
+import { retry } from '../../retry.js'
 import type { LeaseId, Listing, StoreObserver } from '../../store.js'
-import type { Cluster } from '../member-status.js'
-import type { MemberMessage } from '../messages.js'
-import { PUT, TRANSACT } from '../state/commands.js'
+import { PUT, type StoreCommand, TRANSACT } from '../state/commands.js'
 import type { StoreState } from '../state/state.js'
 import { Proposals } from './proposals.js'
-import { Questions } from './read-index.js'
+import { Queries } from './read-index.js'
 import { Watches } from './watches.js'
 
-/** Sees what Raft's invariants are about, so that a test can check them across nodes. */
-export interface Witness {
-  elected(cluster: Cluster, term: number, leader: MemberId): void
-  sent(cluster: Cluster, from: MemberId, to: MemberId, message: MemberMessage): void
-  applied(cluster: Cluster, index: number, entry: LogEntry): void
-}
-
-export class Client {
+export class LocalClient {
   readonly proposals: Proposals
-  readonly questions: Questions
+  readonly queries: Queries
   readonly watches: Watches
   readonly observers = new Set<StoreObserver>()
-  witness: Witness | undefined
   /** The node keeps data of its cluster outside the store. */
   hasData = false
   readonly #runtime: Runtime
@@ -35,7 +24,7 @@ export class Client {
   constructor(runtime: Runtime) {
     this.#runtime = runtime
     this.proposals = new Proposals(runtime, runtime.origin.incarnation)
-    this.questions = new Questions(runtime)
+    this.queries = new Queries(runtime)
     this.watches = new Watches(runtime)
   }
 
@@ -46,22 +35,24 @@ export class Client {
     return listing.finally(() => this.#runtime.env.clock.setImmediate(release))
   }
 
-  noteData(): void {
+  markHasData(): void {
     this.hasData = true
-    this.#putDataKey().catch((error) => recover(this.#runtime, error).then(() => this.noteData()))
+    const command: StoreCommand = [TRANSACT, [], [[PUT, HAS_DATA_KEY, new Uint8Array(), null]], []]
+    const put = () => this.proposals.add(command, NO_DEADLINE)
+    void retry(this.#runtime, () => true, put)
   }
 
   expiring(lease: LeaseId): void {
     for (const observer of [...this.observers]) observer.expiring(lease)
   }
 
-  /** The node's leases are void from now on, and so are the writes that may rest on them. */
+  /** The node is in another cluster now. Its leases are void, and so are its pending writes. */
   moved(): void {
     this.proposals.close()
     for (const observer of [...this.observers]) observer.replaced()
-    this.questions.startOver()
-    // A rebuild may have lost the key.
-    if (this.hasData) this.noteData()
+    this.queries.startOver()
+    // A rebuild may have lost `HAS_DATA_KEY`.
+    if (this.hasData) this.markHasData()
   }
 
   /** The node has no copy of the store any more. */
@@ -72,14 +63,6 @@ export class Client {
 
   close(): void {
     this.proposals.close()
-    this.questions.close()
-  }
-
-  async #putDataKey(): Promise<void> {
-    const limit = { at: Number.POSITIVE_INFINITY }
-    await this.proposals.add(
-      [TRANSACT, [], [[PUT, HAS_DATA_KEY, new Uint8Array(), null]], []],
-      limit,
-    )
+    this.queries.close()
   }
 }

@@ -1,21 +1,21 @@
-// A caller's wait for the store, which ends at its limit at the latest.
+// A caller's pending request to the store, which fails at its deadline.
 
 import type { Runtime } from '../../../actor/runtime.js'
 import { type Deadline, DeadlineTimer } from '../../../actor/scheduling/deadline.js'
 import type { TimerHandler } from '../../../actor/scheduling/timers.js'
 import { noQuorum, unknownOutcome } from '../../errors.js'
 
-export class Request<T> implements TimerHandler {
+export class StoreRequest<T> implements TimerHandler {
   readonly promise: Promise<T>
   settled = false
-  /** It may take effect, whatever the caller is told. */
+  /** The request has gone to a leader, so it may take effect even if it times out. */
   sent = false
   #resolve!: (value: T) => void
   #reject!: (error: Error) => void
   readonly #timer: DeadlineTimer
   readonly #release: () => void
 
-  /** `release` is called once, when it settles. */
+  /** `release` is called once, when the request settles. */
   constructor(runtime: Runtime, deadline: Deadline, release: () => void) {
     this.promise = new Promise((resolve, reject) => {
       this.#resolve = resolve
@@ -29,12 +29,9 @@ export class Request<T> implements TimerHandler {
     if (this.#close()) this.#resolve(value)
   }
 
-  reject(error: Error): void {
-    if (this.#close()) this.#reject(error)
-  }
-
+  /** Fails the request, as its deadline does. */
   fire(): void {
-    if (!this.settled) this.reject(this.sent ? unknownOutcome() : noQuorum())
+    if (this.#close()) this.#reject(this.sent ? unknownOutcome() : noQuorum())
   }
 
   #close(): boolean {

@@ -1,9 +1,9 @@
-// This node's watches, fed from its own copy of the store. The latest revisions are kept, so that a
-// watch can begin where a listing or a transaction ended.
+// This node's watches, fed from its own copy of the store. A history of the latest revisions is
+// kept, so that a watch can begin where a listing or a transaction ended.
 //
-// A running watch is told of a revision as it is applied. One that is behind reads the history in
-// slices, and the history is kept for it. The end of a lease may delete any number of keys, so a
-// revision that is larger than a transaction puts every watch behind.
+// As in etcd, a synced watch is told of each revision as it is applied. An unsynced watch catches
+// up from the history in slices, and the history is kept for it. Revoking a lease may delete any
+// number of keys, so a revision that is larger than a transaction makes every watch unsynced.
 
 import { Queue } from '../../../actor/collections/queue.js'
 import type { Runtime } from '../../../actor/runtime.js'
@@ -11,13 +11,13 @@ import { atOnce, inSlices, type Steps } from '../../../actor/scheduling/slices.j
 import { type Change, MAX_OPERATIONS, type Watcher } from '../../store.js'
 
 const HISTORY_BYTES = 4 * 1024 * 1024
-/** What a remembered change costs, apart from its value. */
+/** What a change costs in the history, apart from its value. */
 const CHANGE_BYTES = 256
 
 interface Watch {
   readonly prefix: string
   readonly watcher: Watcher
-  /** It has been told of everything up to here. */
+  /** The watcher has been told of every change up to this revision. */
   revision: bigint
 }
 
@@ -34,11 +34,13 @@ function keyOf(change: Change): string {
 export class Watches {
   readonly #runtime: Runtime
   /** The watches that have yet to be told of some of the history. */
-  readonly #behind = new Set<Watch>()
+  readonly #unsynced = new Set<Watch>()
   /** The revisions from which a watch may be about to begin. */
   readonly #retained = new Set<{ readonly revision: bigint }>()
-  /** By the length of their prefix and then by the prefix, so a key finds its watches at once. */
-  readonly #running = new Map<number, Map<string, Set<Watch>>>()
+  /**
+   * The synced watches, by prefix length and then by prefix, so a key needs one lookup a length.
+   */
+  readonly #synced = new Map<number, Map<string, Set<Watch>>>()
   #history = new Queue<Revision>()
   #historyBytes = 0
   /** The history has every revision after this one. Absent while the node has no state. */
@@ -50,7 +52,7 @@ export class Watches {
 
   add(prefix: string, revision: bigint, watcher: Watcher): () => void {
     const watch = { prefix, revision, watcher }
-    this.#putBehind(watch)
+    this.#markUnsynced(watch)
     return () => this.#remove(watch)
   }
 
@@ -66,17 +68,17 @@ export class Watches {
 
   changed(revision: bigint, changes: readonly Change[]): void {
     if (changes.length > MAX_OPERATIONS) {
-      for (const watch of this.#takeRunning()) {
+      for (const watch of this.#takeSynced()) {
         if (watch.revision < revision) watch.revision = revision - 1n
-        this.#putBehind(watch)
+        this.#markUnsynced(watch)
       }
     }
     this.#remember(revision, changes)
-    if (this.#running.size === 0) return
+    if (this.#synced.size === 0) return
     let matches: Map<Set<Watch>, Change[]> | undefined
     for (const change of changes) {
       const key = keyOf(change)
-      for (const [length, byPrefix] of this.#running) {
+      for (const [length, byPrefix] of this.#synced) {
         const watches = byPrefix.get(key.slice(0, length))
         if (watches === undefined) continue
         matches ??= new Map()
@@ -86,38 +88,38 @@ export class Watches {
       }
     }
     for (const [watches, matched] of matches ?? []) {
-      for (const watch of watches) this.#tell(watch, revision, matched)
+      for (const watch of watches) this.#notify(watch, revision, matched)
     }
   }
 
-  /** The node's state has leapt to `revision`, or it has left its cluster and has none. */
+  /** The node has installed a snapshot at `revision`, or has left its cluster and has no state. */
   restart(revision: bigint | undefined): void {
     const hadState = this.#floor !== undefined
     this.#history = new Queue()
     this.#historyBytes = 0
     this.#floor = revision
-    for (const watch of this.#takeRunning()) this.#behind.add(watch)
-    for (const watch of [...this.#behind]) {
+    for (const watch of this.#takeSynced()) this.#unsynced.add(watch)
+    for (const watch of [...this.#unsynced]) {
       if (revision !== undefined) atOnce(this.#catchUp(watch))
-      else if (hadState && this.#behind.has(watch)) this.#lose(watch)
+      else if (hadState && this.#unsynced.has(watch)) this.#lose(watch)
     }
   }
 
-  #takeRunning(): Watch[] {
-    const running = [...this.#running.values()].flatMap((byPrefix) => [...byPrefix.values()])
-    this.#running.clear()
-    return running.flatMap((watches) => [...watches])
+  #takeSynced(): Watch[] {
+    const synced = [...this.#synced.values()].flatMap((byPrefix) => [...byPrefix.values()])
+    this.#synced.clear()
+    return synced.flatMap((watches) => [...watches])
   }
 
-  #putBehind(watch: Watch): void {
-    this.#behind.add(watch)
+  #markUnsynced(watch: Watch): void {
+    this.#unsynced.add(watch)
     void inSlices(this.#runtime, this.#catchUp(watch))
   }
 
   *#catchUp(watch: Watch): Steps {
     const history = this.#history
-    const goesOn = (): boolean => history === this.#history && this.#behind.has(watch)
-    if (this.#floor === undefined || !goesOn()) return
+    const isActive = (): boolean => history === this.#history && this.#unsynced.has(watch)
+    if (this.#floor === undefined || !isActive()) return
     if (watch.revision < this.#floor) {
       this.#lose(watch)
       return
@@ -128,10 +130,10 @@ export class Watches {
         if (keyOf(change).startsWith(watch.prefix)) matched.push(change)
         yield
       }
-      if (goesOn()) this.#tell(watch, next.revision, matched)
-      if (!goesOn()) return
+      if (isActive()) this.#notify(watch, next.revision, matched)
+      if (!isActive()) return
     }
-    this.#run(watch)
+    this.#markSynced(watch)
     this.#trim()
   }
 
@@ -147,22 +149,22 @@ export class Watches {
     return low < history.length ? history.at(low) : undefined
   }
 
-  #run(watch: Watch): void {
-    this.#behind.delete(watch)
+  #markSynced(watch: Watch): void {
+    this.#unsynced.delete(watch)
     const { prefix } = watch
-    const byPrefix = this.#running.get(prefix.length) ?? new Map<string, Set<Watch>>()
+    const byPrefix = this.#synced.get(prefix.length) ?? new Map<string, Set<Watch>>()
     byPrefix.set(prefix, (byPrefix.get(prefix) ?? new Set<Watch>()).add(watch))
-    this.#running.set(prefix.length, byPrefix)
+    this.#synced.set(prefix.length, byPrefix)
   }
 
   #remove(watch: Watch): void {
     const { prefix } = watch
-    this.#behind.delete(watch)
-    const byPrefix = this.#running.get(prefix.length)
+    this.#unsynced.delete(watch)
+    const byPrefix = this.#synced.get(prefix.length)
     const watches = byPrefix?.get(prefix)
     if (!watches?.delete(watch) || watches.size > 0) return
     byPrefix?.delete(prefix)
-    if (byPrefix?.size === 0) this.#running.delete(prefix.length)
+    if (byPrefix?.size === 0) this.#synced.delete(prefix.length)
   }
 
   #remember(revision: bigint, changes: readonly Change[]): void {
@@ -177,17 +179,17 @@ export class Watches {
 
   #trim(): void {
     if (this.#historyBytes <= HISTORY_BYTES) return
-    let needless = this.#history.at(this.#history.length - 1).revision
-    for (const { revision } of this.#behind) if (revision < needless) needless = revision
-    for (const { revision } of this.#retained) if (revision < needless) needless = revision
-    while (this.#historyBytes > HISTORY_BYTES && this.#history.at(0).revision <= needless) {
+    let droppable = this.#history.at(this.#history.length - 1).revision
+    for (const { revision } of this.#unsynced) if (revision < droppable) droppable = revision
+    for (const { revision } of this.#retained) if (revision < droppable) droppable = revision
+    while (this.#historyBytes > HISTORY_BYTES && this.#history.at(0).revision <= droppable) {
       const oldest = this.#history.shift() as Revision
       this.#historyBytes -= oldest.bytes
       this.#floor = oldest.revision
     }
   }
 
-  #tell(watch: Watch, revision: bigint, changes: readonly Change[]): void {
+  #notify(watch: Watch, revision: bigint, changes: readonly Change[]): void {
     if (revision <= watch.revision) return
     watch.revision = revision
     if (changes.length > 0) watch.watcher.changed(revision, changes)

@@ -1,23 +1,26 @@
-// How a node without a log finds a cluster, or founds one.
+// Bootstrap: how a node without a log joins a cluster, or founds one.
 //
-// Of seeds that see a majority of their list and no cluster, the first by name founds. Two may do
-// so, if they do not see each other. But a new cluster serves nobody until a majority of the list
-// has joined it, and a node is in one cluster at a time, so only one of them ever opens.
+// Of the seeds that reach a majority of the seed list and see no cluster, the first by name founds
+// one. Two seeds may both do so, if they do not see each other. But a new cluster serves nobody
+// until a majority of the list has joined it, and a node is in one cluster at a time, so only one
+// of the two clusters ever serves.
 
 import { type Peers, seedsAmong } from '../../../cluster/peers.js'
-import { type Cluster, isLed } from '../member-status.js'
-import type { Roster } from '../peer-table.js'
-import { strongest } from './merge.js'
+import { type ClusterIdentity, hasLeader } from '../member-status.js'
+import type { PeerTable } from '../peer-table.js'
+import { highestRanked } from './merge.js'
 
-/** A cluster that remembers this node's address has dialled it by then. */
+/** Within this time, a cluster that remembers this node's address has dialled it. */
 const REDIAL_MS = 1250
-/** How long a seed leaves the founding to each one that comes before it. */
-const TURN_MS = 500
+/** How long a seed delays founding for each seed whose name sorts before its own. */
+const STAGGER_MS = 500
 
-export type Plan =
+export type BootstrapPlan =
   | { readonly type: 'wait' }
-  | { readonly type: 'join'; readonly cluster: Cluster }
-  /** Once this has been the plan for `afterMs`, and the node has been alone for `aloneMs`. */
+  | { readonly type: 'join'; readonly cluster: ClusterIdentity }
+  /**
+   * Due `afterMs` after the node both has this plan and has been without a cluster for `aloneMs`.
+   */
   | {
       readonly type: 'found'
       readonly founders: number | undefined
@@ -25,23 +28,27 @@ export type Plan =
       readonly aloneMs: number
     }
 
-const WAIT: Plan = { type: 'wait' }
+const WAIT: BootstrapPlan = { type: 'wait' }
 
 /** `known` is whether a cluster may remember this node's address. */
-export function planForming(roster: Roster, peers: Peers, known: boolean): Plan {
-  const { peer: own } = roster.own
-  const others = roster.visible()
-  const eligible = own.hidden ? others.filter(({ card }) => card.standing === 'leading') : others
-  const best = strongest(eligible)?.card
-  if (best?.standing === 'leading') return { type: 'join', cluster: best.cluster as Cluster }
-  if (own.hidden || best !== undefined || others.some(({ card }) => isLed(card))) return WAIT
+export function planBootstrap(peerTable: PeerTable, peers: Peers, known: boolean): BootstrapPlan {
+  const { peer: own } = peerTable.own
+  const others = peerTable.visible()
+  const eligible = own.hidden
+    ? others.filter(({ status }) => status.standing === 'leading')
+    : others
+  const best = highestRanked(eligible)?.status
+  if (best?.standing === 'leading')
+    return { type: 'join', cluster: best.cluster as ClusterIdentity }
+  if (own.hidden || best !== undefined || others.some(({ status }) => hasLeader(status)))
+    return WAIT
 
   const seeds = [...peers.seeds().values()]
   if (seedsAmong(seeds, [own]) === seeds.length) {
-    if (others.some(({ card }) => card.cluster !== null)) return WAIT
+    if (others.some(({ status }) => status.cluster !== null)) return WAIT
     const aloneMs = known || seeds.length > 0 ? REDIAL_MS : 0
     // Nodes that started together and are connected would otherwise each found at one instant.
-    const afterMs = others.some(({ peer }) => peer.name < own.name) ? TURN_MS : 0
+    const afterMs = others.some(({ peer }) => peer.name < own.name) ? STAGGER_MS : 0
     return { type: 'found', founders: undefined, afterMs, aloneMs }
   }
   const listed = new Set(seeds.flat().map((peer) => peer?.origin))
@@ -50,8 +57,8 @@ export function planForming(roster: Roster, peers: Peers, known: boolean): Plan 
   const answered = others.filter(({ peer }) => listed.has(peer.origin))
   const present = seedsAmong(seeds, [own, ...answered.map(({ peer }) => peer)])
   const founders = Math.floor(seeds.length / 2) + 1
-  if (present < founders || answered.some(({ card }) => card.cluster !== null)) return WAIT
-  const afterMs = TURN_MS * answered.filter(({ peer }) => peer.name < own.name).length
+  if (present < founders || answered.some(({ status }) => status.cluster !== null)) return WAIT
+  const afterMs = STAGGER_MS * answered.filter(({ peer }) => peer.name < own.name).length
   // A seed that has not answered yet may be the last survivor of a cluster.
   return { type: 'found', founders, afterMs, aloneMs: present < seeds.length ? REDIAL_MS : 0 }
 }

@@ -1,107 +1,86 @@
-// Decides which cluster this node is in, from the rules of forming, merging and rebuilding, and
-// keeps the clocks that those rules wait on.
+// Decides which cluster this node is in. It applies the rules of bootstrap.ts, merge.ts and
+// unsafe-recovery.ts whenever a status changes, and keeps the timeouts that those rules wait for.
 
-import type { Runtime } from '../../../actor/runtime.js'
-import type { Peers } from '../../../cluster/peers.js'
 import { allVoters, type Configuration } from '../../../raft/configuration.js'
-import { Log, type Proposal } from '../../../raft/log.js'
+import { RaftLog, type RaftProposal } from '../../../raft/log.js'
 import { PeerOptions } from '../../peer-options.js'
-import type { Cluster } from '../member-status.js'
-import { type Contact, type Roster, voterOf } from '../peer-table.js'
-import { type Contents, emptyContents, type Replica } from '../replica.js'
+import type { Driver } from '../driver.js'
+import { type PeerTable, type StorePeer, voterOf } from '../peer-table.js'
+import type { StorePayload } from '../state/commands.js'
 import { StoreState } from '../state/state.js'
-import { planForming } from './bootstrap.js'
-import { judgeMeeting } from './merge.js'
-import { REVISIONS_PER_MS, Rebuilding } from './unsafe-recovery.js'
+import { emptyContents, type StoreCopy } from '../store-copy.js'
+import { planBootstrap } from './bootstrap.js'
+import { decideMerge } from './merge.js'
+import { REVISIONS_PER_MS, UnsafeRecovery } from './unsafe-recovery.js'
 
-/** A seed that turns out to be this node brings no card, so nothing else would prompt a look. */
-const LOOK_AGAIN_MS = 250
-/** How long a node gives its own cluster to find a leader, when it sees one that has. */
-const PATIENCE_MS = 1000
+/** Some changes come with no new status, such as a seed address that proves to be this node's. */
+const REVIEW_AGAIN_MS = 250
+/** How long a node waits for its own cluster to elect a leader, before it moves to another. */
+const MERGE_DELAY_MS = 1000
 const LEASE_IDS = 2 ** 48
 
-export interface Settings {
+export interface EmbeddedStoreOptions {
   readonly leaseMs: number
-  /** Whether it listens on a port that an earlier run may have had. */
+  /** Whether the node listens on a port that an earlier run may have had. */
   readonly fixedPort: boolean
-  /** It follows the cards, but joins no cluster, and so is sent nothing of the store. */
-  onlooker: boolean
+  /** The node receives statuses but joins no cluster, so it gets no copy of the store. */
+  joinDeferred: boolean
 }
 
-/** The node, as far as these decisions change it. */
-export interface Resident {
-  readonly replica: Replica | undefined
-  enter(contents: Contents): void
-  leave(): void
-  /** Its replica goes on as the first member of another cluster. */
-  refound(cluster: Cluster): void
-}
-
-export class Placement {
-  /** When to `review`, if no card changes. */
+export class LifecycleController {
+  /** When to `review`, if no status changes. */
   deadline = 0
-  rebuilding: Rebuilding | undefined
-  readonly #runtime: Runtime
-  readonly #peers: Peers
-  readonly #roster: Roster
-  readonly #resident: Resident
-  readonly #settings: Settings
-  readonly #sought = new Map<string, () => void>()
+  recovery: UnsafeRecovery | undefined
+  readonly #driver: Driver
+  readonly #peerTable: PeerTable
+  /** By the address of each missing voter, the function that stops dialling it. */
+  readonly #dialling = new Map<string, () => void>()
   #reviewedVersion = -1
   #aloneSince: number
   #hasLeft = false
-  /** Since when the node has meant to found, or to leave. */
+  /** Since when the node has meant to found a cluster, or to leave its own. */
   #intentSince: number | undefined
 
-  constructor(
-    runtime: Runtime,
-    peers: Peers,
-    roster: Roster,
-    resident: Resident,
-    settings: Settings,
-  ) {
-    this.#runtime = runtime
-    this.#peers = peers
-    this.#roster = roster
-    this.#resident = resident
-    this.#settings = settings
-    this.#aloneSince = runtime.env.clock.monotonic()
+  constructor(driver: Driver) {
+    this.#driver = driver
+    this.#peerTable = driver.peerTable
+    this.#aloneSince = driver.runtime.env.clock.monotonic()
   }
 
-  /** The node's own card must be up to date. Returns whether there was anything to look at. */
+  /** The node's own status must be up to date. Returns false if nothing was due for review. */
   review(now: number): boolean {
-    if (now < this.deadline && this.#reviewedVersion === this.#roster.version) return false
+    if (now < this.deadline && this.#reviewedVersion === this.#peerTable.version) return false
     this.deadline = Number.POSITIVE_INFINITY
-    if (this.#settings.onlooker) return false
-    this.#reviewedVersion = this.#roster.version
-    const { replica } = this.#resident
-    if (replica === undefined || replica.empty) this.#form(replica, now)
-    else if (!this.#merge(replica, now)) this.#rebuild(replica, now)
-    this.#seekVoters()
+    if (this.#driver.options.joinDeferred) return false
+    this.#reviewedVersion = this.#peerTable.version
+    const { copy } = this.#driver
+    if (copy === undefined || copy.empty) this.#bootstrap(copy, now)
+    else if (!this.#merge(copy, now)) this.#rebuild(copy, now)
+    this.#dialMissingVoters()
     return true
   }
 
   declareLost(names: readonly string[]): void {
-    if (this.rebuilding !== undefined) this.rebuilding.declared = names
+    if (this.recovery !== undefined) this.recovery.declared = names
     this.deadline = 0
   }
 
   close(): void {
-    for (const giveUp of this.#sought.values()) giveUp()
+    for (const stopDialling of this.#dialling.values()) stopDialling()
   }
 
-  #form(joining: Replica | undefined, now: number): void {
-    const known = this.#settings.fixedPort || this.#hasLeft
-    const plan = planForming(this.#roster, this.#peers, known)
+  #bootstrap(joining: StoreCopy | undefined, now: number): void {
+    const known = this.#driver.options.fixedPort || this.#hasLeft
+    const plan = planBootstrap(this.#peerTable, this.#driver.peers, known)
     if (plan.type !== 'found') this.#intentSince = undefined
     if (plan.type === 'join' && plan.cluster.id === joining?.cluster.id) return
     if (joining !== undefined) this.#leave(now)
     if (plan.type === 'join') {
-      this.#resident.enter(emptyContents(plan.cluster))
+      this.#driver.enter(emptyContents(plan.cluster))
       return
     }
-    if (this.#peers.seeds().size > 0) this.deadline = now + LOOK_AGAIN_MS
-    if (plan.type === 'wait' || this.#roster.own.card.leaving !== null) return
+    if (this.#driver.peers.seeds().size > 0) this.deadline = now + REVIEW_AGAIN_MS
+    if (plan.type === 'wait' || this.#peerTable.own.status.leaving !== null) return
     this.#intentSince ??= now
     const due = Math.max(this.#intentSince, this.#aloneSince + plan.aloneMs) + plan.afterMs
     if (now < due) this.deadline = Math.min(this.deadline, due)
@@ -109,110 +88,119 @@ export class Placement {
   }
 
   #found(founders: number | undefined): void {
-    const { env } = this.#runtime
+    const { env } = this.#driver.runtime
     const id = env.uniqueId()
     const founded = Math.max(1, Math.floor(env.clock.now()))
-    const voters = [voterOf(this.#roster.own)]
+    const voters = [voterOf(this.#peerTable.own)]
     const configuration = founders === undefined ? { voters } : { voters, founders }
     this.#intentSince = undefined
-    this.#resident.enter({
+    this.#driver.enter({
       cluster: { id, origin: id, rebuilds: 0, founded },
-      // Starting after index 1 makes every newcomer ask for a snapshot, which has the rest of this.
-      log: new Log({ index: 1, term: 0, configuration }),
+      // With its base at index 1, the log makes every joining node fetch a snapshot of this state.
+      log: new RaftLog({ index: 1, term: 0, configuration }),
       state: new StoreState({
         revision: BigInt(founded) * BigInt(REVISIONS_PER_MS),
         lastLease: BigInt(Math.floor(env.random() * LEASE_IDS)),
         leases: [],
       }),
-      ballot: { term: 0, vote: null },
+      hardState: { term: 0, vote: null },
       commit: 1,
     })
   }
 
   /** Returns whether the node has left its cluster. */
-  #merge(replica: Replica, now: number): boolean {
-    const { card } = this.#roster.own
-    const { voters } = replica.raft.log.configuration
-    if (card.founding && voters.every((voter) => this.#roster.provesGone(voter))) {
+  #merge(copy: StoreCopy, now: number): boolean {
+    const { status } = this.#peerTable.own
+    const { voters } = copy.raft.log.configuration
+    if (status.founding && voters.every((voter) => this.#peerTable.provesGone(voter))) {
       this.#leave(now)
       return true
     }
-    const verdict = judgeMeeting(this.#roster)
-    if (verdict.type === 'refuse') this.#refuse(verdict.other)
-    if (verdict.type !== 'leave') {
+    const decision = decideMerge(this.#peerTable)
+    if (decision.type === 'refuse') this.#refuse(decision.other)
+    if (decision.type !== 'leave') {
       this.#intentSince = undefined
       return false
     }
     this.#intentSince ??= now
-    const due = this.#intentSince + (verdict.patience ? PATIENCE_MS : 0)
-    // A leader's card does not count what it has yet to apply.
-    const unsure = card.standing === 'leading' && replica.mayHaveLastingData()
+    const due = this.#intentSince + (decision.delayed ? MERGE_DELAY_MS : 0)
+    // A leader's status does not count data in entries that it has yet to apply.
+    const unsure = status.standing === 'leading' && copy.mayHaveData()
     if (now < due || unsure) {
-      this.deadline = unsure ? now + LOOK_AGAIN_MS : due
+      this.deadline = unsure ? now + REVIEW_AGAIN_MS : due
       return false
     }
-    const { peer, card: theirs } = verdict.other
-    const fields = { from: card.cluster?.id, to: theirs.cluster?.id, through: peer.name }
-    if (theirs.standing === 'leading') this.#runtime.log.info(fields, 'moves to another cluster')
-    else this.#runtime.log.warn(fields, 'waits for a cluster that has data on disk, but no leader')
+    const { peer, status: theirs } = decision.other
+    const fields = { from: status.cluster?.id, to: theirs.cluster?.id, through: peer.name }
+    if (theirs.standing === 'leading')
+      this.#driver.runtime.log.info(fields, 'moves to another cluster')
+    else
+      this.#driver.runtime.log.warn(
+        fields,
+        'waits for a cluster that has data on disk, but no leader',
+      )
     this.#leave(now)
     return true
   }
 
-  #refuse({ peer, card }: Contact): void {
-    const { own } = this.#roster
+  #refuse({ peer, status }: StorePeer): void {
+    const { own } = this.#peerTable
     const reason =
-      `${own.peer.name} and ${peer.name} are in different clusters (${own.card.cluster?.id} and ` +
-      `${card.cluster?.id}), and both have data on disk, so they cannot merge. Correct the ` +
+      `${own.peer.name} and ${peer.name} are in different clusters (${own.status.cluster?.id} and ` +
+      `${status.cluster?.id}), and both have data on disk, so they cannot merge. Correct the ` +
       'seeds, or start the nodes of one side with an empty dataDir'
-    this.#runtime.log.error({ peer: peer.name }, reason)
-    this.#peers.refuse(peer, reason)
+    this.#driver.runtime.log.error({ peer: peer.name }, reason)
+    this.#driver.peers.refuse(peer, reason)
   }
 
   #leave(now: number): void {
     this.#aloneSince = now
     this.#hasLeft = true
     this.#intentSince = undefined
-    this.#resident.leave()
-    this.rebuilding = undefined
+    this.#driver.leave()
+    this.recovery = undefined
   }
 
-  #rebuild(replica: Replica, now: number): void {
-    const { env, log } = this.#runtime
-    const longestOption = (): number => this.#runtime.service(PeerOptions).longestLeaseEverMs
-    this.rebuilding ??= new Rebuilding(replica, this.#roster, longestOption)
-    const { rebuilding } = this
-    const step = rebuilding.review(now)
+  #rebuild(copy: StoreCopy, now: number): void {
+    const { env, log } = this.#driver.runtime
+    const longestOption = (): number => this.#driver.runtime.service(PeerOptions).longestLeaseEverMs
+    this.recovery ??= new UnsafeRecovery(copy, this.#peerTable, longestOption)
+    const { recovery } = this
+    const step = recovery.review(now)
     if (step === undefined) {
-      this.deadline = Math.min(this.deadline, rebuilding.deadline)
+      this.deadline = Math.min(this.deadline, recovery.deadline)
       return
     }
-    const lost = rebuilding.missing().map(({ name }) => name)
-    const configuration: Configuration = { voters: [voterOf(this.#roster.own)] }
-    const proposals: Proposal[] = [{ type: 'voters', configuration }]
-    if (step === 'carryOn') log.info({ lost }, 'carries on without the other voter, which is gone')
+    const lost = recovery.missing().map(({ name }) => name)
+    const configuration: Configuration = { voters: [voterOf(this.#peerTable.own)] }
+    const proposals: RaftProposal<StorePayload>[] = [{ type: 'voters', configuration }]
+    if (step === 'continueAlone')
+      log.info({ lost }, 'carries on without the other voter, which is gone')
     else {
       log.warn({ lost }, 'rebuilds the cluster; what only the lost voters had is lost')
-      proposals.push({ type: 'rebuild', revision: rebuilding.nextRevision(now, env.clock.now()) })
-      this.#resident.refound(rebuilding.nextCluster(env.uniqueId()))
+      proposals.push({ type: 'rebuild', revision: recovery.nextRevision(now, env.clock.now()) })
+      this.#driver.rebuildAs(recovery.nextCluster(env.uniqueId()))
     }
-    this.rebuilding = undefined
-    replica.raft.seize(proposals, now)
+    this.recovery = undefined
+    copy.raft.forceNewCluster(proposals, now)
   }
 
-  /** Gossip forgets a node that stays away, and knows none after a restart. */
-  #seekVoters(): void {
-    const configuration = this.#resident.replica?.raft.log.configuration ?? { voters: [] }
+  /**
+   * Dials the missing voters: gossip forgets a node that stays away, and knows none at a restart.
+   */
+  #dialMissingVoters(): void {
+    const configuration = this.#driver.copy?.raft.log.configuration ?? { voters: [] }
     const addresses = allVoters(configuration)
-      .filter(({ id }) => this.#roster.find(id) === undefined)
-      .flatMap(({ address }) => (address === this.#peers.own.address ? [] : (address ?? [])))
-    for (const [address, giveUp] of this.#sought) {
+      .filter(({ id }) => this.#peerTable.find(id) === undefined)
+      .flatMap(({ address }) => (address === this.#driver.peers.own.address ? [] : (address ?? [])))
+    for (const [address, stopDialling] of this.#dialling) {
       if (addresses.includes(address)) continue
-      this.#sought.delete(address)
-      giveUp()
+      this.#dialling.delete(address)
+      stopDialling()
     }
     for (const address of addresses) {
-      if (!this.#sought.has(address)) this.#sought.set(address, this.#peers.keepDialling(address))
+      if (!this.#dialling.has(address))
+        this.#dialling.set(address, this.#driver.peers.keepDialling(address))
     }
   }
 }

@@ -1,18 +1,20 @@
-// A file that says that the node keeps data of a cluster outside the store. The store's own key for
-// that may not have been committed when the node went down, and whatever keeps the data starts
-// later. Without the file, another cluster could take the node away in between.
+// The `has-data` file records that the node keeps data of its cluster outside the store. `HAS_DATA_KEY`
+// says the same, but may not have committed before a crash, and the application that owns the data
+// starts after the store. Without the file, a merge could move the node in between.
 
 import type { Folder } from '../../../env/env.js'
-import type { Cluster } from '../member-status.js'
+import type { ClusterIdentity } from '../member-status.js'
 import { readTextFrame, textFrame } from '../wal/frame.js'
 
 const FILE = 'has-data'
 
-export class DataMark {
-  /** While it is being written. */
+export class HasDataFile {
+  /** Present while the file is being written. */
   saving: Promise<void> | undefined
   readonly #folder: Folder
-  /** What the file names. Unlike a cluster's id, it outlasts a rebuild that keeps the data. */
+  /**
+   * The cluster origin in the file. Unlike a cluster's id, it outlasts a rebuild that keeps data.
+   */
   #origin: string | undefined
 
   constructor(folder: Folder) {
@@ -23,12 +25,12 @@ export class DataMark {
     this.#origin ??= readTextFrame(await this.#folder.read(FILE))
   }
 
-  names(cluster: Cluster | undefined): boolean {
+  names(cluster: ClusterIdentity | undefined): boolean {
     return cluster !== undefined && cluster.origin === this.#origin
   }
 
-  /** Returns nothing once it is on disk. */
-  save(cluster: Cluster): Promise<void> | undefined {
+  /** Returns undefined if the file already names the cluster. */
+  save(cluster: ClusterIdentity): Promise<void> | undefined {
     if (this.names(cluster)) return undefined
     this.saving ??= this.#write(cluster).finally(() => {
       this.saving = undefined
@@ -36,7 +38,7 @@ export class DataMark {
     return this.saving
   }
 
-  async #write({ origin }: Cluster): Promise<void> {
+  async #write({ origin }: ClusterIdentity): Promise<void> {
     await this.#folder.replace(FILE, textFrame(origin))
     this.#origin = origin
   }

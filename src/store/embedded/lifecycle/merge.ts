@@ -1,23 +1,23 @@
-// What happens when two clusters meet. Nodes cross over one by one: a node gives up its log and
-// its identity, and then joins like a new one. No agreement is needed for that, because of one rule:
-// a node whose log has, or may have, data on disk never leaves, unless its cluster was rebuilt
-// without it. Such data is in the logs of a majority, so that majority stays.
+// What happens when two clusters meet. Nodes move one by one: a node gives up its log and its
+// member id, and then joins like a new node. That needs no agreement, because of one rule: a node
+// whose log has, or may have, data on disk never leaves, unless its cluster was rebuilt without it.
+// Committed data is in the logs of a majority, so that majority stays.
 //
-// Where neither side has data, the leader of the lesser cluster leaves, and its followers go after
-// it when they have no leader.
+// If neither side has data, the leader of the lower-ranked cluster leaves, and its followers leave
+// once they have no leader.
 
-import { type Card, type Cluster, isLed } from '../member-status.js'
-import type { Contact, Roster } from '../peer-table.js'
+import { type ClusterIdentity, hasLeader, type RaftMemberStatus } from '../member-status.js'
+import type { PeerTable, StorePeer } from '../peer-table.js'
 
-export type Verdict =
+export type MergeDecision =
   | { readonly type: 'stay' }
-  /** With `patience`, only if its own cluster stays without a leader for a while. */
-  | { readonly type: 'leave'; readonly patience: boolean; readonly other: Contact }
-  | { readonly type: 'refuse'; readonly other: Contact }
+  /** With `delayed`, the node leaves only if its own cluster stays without a leader for a while. */
+  | { readonly type: 'leave'; readonly delayed: boolean; readonly other: StorePeer }
+  | { readonly type: 'refuse'; readonly other: StorePeer }
 
 /** Negative if the cluster of `a` is the one to stay. */
-function compareClusters(a: Card, b: Card): number {
-  const [first, second] = [a.cluster as Cluster, b.cluster as Cluster]
+function compareClusters(a: RaftMemberStatus, b: RaftMemberStatus): number {
+  const [first, second] = [a.cluster as ClusterIdentity, b.cluster as ClusterIdentity]
   return (
     Number(b.lasting) - Number(a.lasting) ||
     Number(a.founding) - Number(b.founding) ||
@@ -28,44 +28,47 @@ function compareClusters(a: Card, b: Card): number {
   )
 }
 
-/** Whether `b` is what remains of a cluster that has been rebuilt as that of `a`. */
-function supersedes(a: Card, b: Card): boolean {
+/** Whether the cluster of `a` is a later rebuild of the cluster of `b`, which has no leader. */
+function supersedes(a: RaftMemberStatus, b: RaftMemberStatus): boolean {
   const [later, earlier] = [a.cluster, b.cluster]
-  if (later === null || earlier === null || isLed(b)) return false
+  if (later === null || earlier === null || hasLeader(b)) return false
   return later.origin === earlier.origin && later.rebuilds > earlier.rebuilds
 }
 
-/** Of the leaders and the holders of data among `contacts`, the one whose cluster is to stay. */
-export function strongest(contacts: readonly Contact[]): Contact | undefined {
-  const leaders = contacts.filter(({ card }) => card.standing === 'leading')
-  const holders = contacts.filter(
-    ({ card }) =>
-      card.lasting &&
+/** Of the leaders and the nodes with data among `nodes`, the one whose cluster ranks highest. */
+export function highestRanked(nodes: readonly StorePeer[]): StorePeer | undefined {
+  const leaders = nodes.filter(({ status }) => status.standing === 'leading')
+  const withData = nodes.filter(
+    ({ status }) =>
+      status.lasting &&
       !leaders.some(
-        (leader) => leader.card.cluster?.id === card.cluster?.id || supersedes(leader.card, card),
+        (leader) =>
+          leader.status.cluster?.id === status.cluster?.id || supersedes(leader.status, status),
       ),
   )
-  return [...leaders, ...holders].sort((a, b) => compareClusters(a.card, b.card))[0]
+  return [...leaders, ...withData].sort((a, b) => compareClusters(a.status, b.status))[0]
 }
 
-/** For a node that has a log. */
-export function judgeMeeting(roster: Roster): Verdict {
-  const { peer, card: own } = roster.own
-  const strangers = roster
+/** Decides what a node that has a log does about the other clusters that it sees. */
+export function decideMerge(peerTable: PeerTable): MergeDecision {
+  const { peer, status: own } = peerTable.own
+  const foreign = peerTable
     .visible()
-    .filter(({ card }) => card.cluster !== null && card.cluster.id !== own.cluster?.id)
-    .filter(({ card }) => !supersedes(own, card))
-  const heir = strangers.find(({ card }) => card.standing === 'leading' && supersedes(card, own))
-  if (heir !== undefined) return { type: 'leave', patience: false, other: heir }
+    .filter(({ status }) => status.cluster !== null && status.cluster.id !== own.cluster?.id)
+    .filter(({ status }) => !supersedes(own, status))
+  const rebuilt = foreign.find(
+    ({ status }) => status.standing === 'leading' && supersedes(status, own),
+  )
+  if (rebuilt !== undefined) return { type: 'leave', delayed: false, other: rebuilt }
   if (own.lasting) {
-    const other = strangers.find(({ card }) => card.lasting && !supersedes(card, own))
+    const other = foreign.find(({ status }) => status.lasting && !supersedes(status, own))
     return other === undefined ? { type: 'stay' } : { type: 'refuse', other }
   }
-  const other = strongest(strangers)
+  const other = highestRanked(foreign)
   if (other === undefined || own.standing === 'following') return { type: 'stay' }
-  if (peer.hidden && other.card.standing !== 'leading') return { type: 'stay' }
-  const atItsBest: Card = { ...own, standing: 'leading', size: roster.size() }
-  if (compareClusters(other.card, atItsBest) < 0) return { type: 'leave', patience: false, other }
-  const hopeless = own.standing === 'leaderless' && (own.founding || !other.card.founding)
-  return hopeless ? { type: 'leave', patience: true, other } : { type: 'stay' }
+  if (peer.hidden && other.status.standing !== 'leading') return { type: 'stay' }
+  const ifLeading: RaftMemberStatus = { ...own, standing: 'leading', size: peerTable.size() }
+  if (compareClusters(other.status, ifLeading) < 0) return { type: 'leave', delayed: false, other }
+  const stuck = own.standing === 'leaderless' && (own.founding || !other.status.founding)
+  return stuck ? { type: 'leave', delayed: true, other } : { type: 'stay' }
 }

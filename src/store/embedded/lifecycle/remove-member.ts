@@ -1,13 +1,13 @@
-// What an operator sees of the voters, and how one that will not come back is dropped. With a
-// majority, the leader drops it like any other. Without one, it takes `force`, and a rebuild.
+// `rookery cluster forget`: reports the voters, and removes those that will not come back. With a
+// majority, that is an ordinary configuration change. Without one, it takes `force` and a rebuild.
 
 import { quote } from '../../../env/errors.js'
 import { allVoters, isMajority } from '../../../raft/configuration.js'
 import type { Leadership } from '../leadership.js'
-import type { Forget } from '../messages.js'
-import type { Contact, Roster } from '../peer-table.js'
-import type { Replica } from '../replica.js'
-import type { Placement } from './controller.js'
+import type { ForgetRequest } from '../messages.js'
+import type { PeerTable, StorePeer } from '../peer-table.js'
+import type { StoreCopy } from '../store-copy.js'
+import type { LifecycleController } from './controller.js'
 import { bestSurvivor } from './unsafe-recovery.js'
 
 export interface Diagnosis {
@@ -20,23 +20,25 @@ export interface Diagnosis {
 }
 
 /** The node that a request to forget goes to: the leader, or else the one that would rebuild. */
-export function authority(roster: Roster): Contact | undefined {
-  const { cluster } = roster.own.card
-  const contacts = [roster.own, ...roster.contacts.values()].filter(
-    ({ peer, card }) => !peer.hidden && (cluster === null || card.cluster?.id === cluster.id),
+export function forgetTarget(peerTable: PeerTable): StorePeer | undefined {
+  const { cluster } = peerTable.own.status
+  const nodes = [peerTable.own, ...peerTable.nodes.values()].filter(
+    ({ peer, status }) => !peer.hidden && (cluster === null || status.cluster?.id === cluster.id),
   )
   return (
-    contacts.find(({ card }) => card.standing === 'leading') ??
-    bestSurvivor(contacts.filter(({ card }) => card.standing === 'leaderless'))
+    nodes.find(({ status }) => status.standing === 'leading') ??
+    bestSurvivor(nodes.filter(({ status }) => status.standing === 'leaderless'))
   )
 }
 
-/** It goes by cards, so it works without a majority and on a node that has no log. */
-export function diagnose(roster: Roster): Diagnosis {
-  const source = authority(roster)
-  const majority = source?.card.standing === 'leading'
-  const reached = new Set([roster.own, ...roster.visible()].map(({ card }) => card.member))
-  const configuration = source?.card.configuration ?? { voters: [] }
+/** Uses only statuses, so it works without a majority and on a node that has no log. */
+export function diagnose(peerTable: PeerTable): Diagnosis {
+  const source = forgetTarget(peerTable)
+  const majority = source?.status.standing === 'leading'
+  const reached = new Set(
+    [peerTable.own, ...peerTable.visible()].map(({ status }) => status.member),
+  )
+  const configuration = source?.status.configuration ?? { voters: [] }
   const voters = allVoters(configuration).map(({ id, name, address }) => ({
     name,
     address: address ?? undefined,
@@ -59,33 +61,31 @@ function forceCommand(names: readonly string[]): string {
 }
 
 /** One request to forget, on the node that carries it out. */
-export class Forgetting {
-  readonly #request: Forget
-  readonly #roster: Roster
+export class MemberRemoval {
+  readonly #request: ForgetRequest
+  readonly #peerTable: PeerTable
   #begun = false
 
-  constructor(request: Forget, roster: Roster) {
+  constructor(request: ForgetRequest, peerTable: PeerTable) {
     this.#request = request
-    this.#roster = roster
+    this.#peerTable = peerTable
   }
 
-  /** Returns null once it is done, a text if it is refused, and nothing while it takes its course. */
+  /** Returns null when done, the reason if refused, and undefined while in progress. */
   advance(
-    replica: Replica | undefined,
+    copy: StoreCopy | undefined,
     leadership: Leadership | undefined,
-    placement: Placement,
+    lifecycle: LifecycleController,
   ): string | null | undefined {
     const { names, force } = this.#request
-    const { own } = this.#roster
-    const { rebuilding } = placement
-    if (replica === undefined || authority(this.#roster) !== own) {
+    const { own } = this.#peerTable
+    const { recovery } = lifecycle
+    if (copy === undefined || forgetTarget(this.#peerTable) !== own) {
       return 'the cluster changed meanwhile; look at `rookery status` and try again'
     }
-    const voters = [replica.applied.configuration, replica.raft.log.configuration].flatMap(
-      allVoters,
-    )
+    const voters = [copy.applied.configuration, copy.raft.log.configuration].flatMap(allVoters)
     const named = voters.filter(({ name }) => names.includes(name))
-    const absent = named.filter(({ id }) => this.#roster.find(id) === undefined)
+    const absent = named.filter(({ id }) => this.#peerTable.find(id) === undefined)
     for (const name of this.#begun ? [] : names) {
       if (!named.some((voter) => voter.name === name)) {
         const known = [...new Set(voters.map((voter) => voter.name))].join(', ')
@@ -96,12 +96,12 @@ export class Forgetting {
       }
     }
     this.#begun = true
-    if (own.card.standing === 'leading') {
+    if (own.status.standing === 'leading') {
       for (const { id } of absent) leadership?.voters.forget(id)
       return absent.length === 0 ? null : undefined
     }
-    if (rebuilding === undefined || replica.raft.reachesMajority()) return undefined
-    const missing = rebuilding.missing().filter((voter) => !this.#roster.provesGone(voter))
+    if (recovery === undefined || copy.raft.reachesMajority()) return undefined
+    const missing = recovery.missing().filter((voter) => !this.#peerTable.provesGone(voter))
     if (!force || missing.some(({ name }) => !names.includes(name))) {
       const lost = missing.map(({ name }) => name).sort()
       return (
@@ -110,7 +110,7 @@ export class Forgetting {
         'stored is then lost'
       )
     }
-    if (rebuilding.declared !== names) placement.declareLost(names)
+    if (recovery.declared !== names) lifecycle.declareLost(names)
     return undefined
   }
 }

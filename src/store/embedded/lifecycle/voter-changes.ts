@@ -1,17 +1,19 @@
-// The leader's care of the voters: it opens a new cluster, promotes members that have caught up,
-// and drops those that leave or stay down. One change is under way at a time.
+// The leader's configuration changes: it completes a bootstrap, promotes learners that have caught
+// up, and removes voters that leave or stay down. One change is under way at a time.
 
-import { type SeedNodes, seedsAmong } from '../../../cluster/peers.js'
+import { type Peers, seedsAmong } from '../../../cluster/peers.js'
 import { includes, isMajority, type MemberId, type Voter } from '../../../raft/configuration.js'
-import type { Replication } from '../../../raft/replication.js'
-import { type Contact, type Roster, voterOf } from '../peer-table.js'
-import type { Replica } from '../replica.js'
-import type { LeaseClock } from '../state/lessor.js'
+import type { RaftReplication } from '../../../raft/replication.js'
+import type { RaftMember } from '../member.js'
+import { type PeerTable, type StorePeer, voterOf } from '../peer-table.js'
+import type { StorePayload } from '../state/commands.js'
+import type { Lessor } from '../state/lessor.js'
+import type { StoreCopy } from '../store-copy.js'
 import { chooseVoters, sameVoters } from './voter-choice.js'
 
-/** A voter keeps its seat for this long after its connection is lost: one redial. */
+/** A voter is not replaced for this long after its connection is lost: time for one redial. */
 const ABSENCE_MS = 1000
-/** A member that is further behind than this would hold up commits if it voted. */
+/** A learner that lags by more than this would hold up commits if it were promoted. */
 const BEHIND_BYTES = 4 * 1024 * 1024
 
 export class VoterChanges {
@@ -19,25 +21,20 @@ export class VoterChanges {
   readonly #forgotten = new Set<MemberId>()
   /** No change is under way or due. */
   settled = false
-  /** The members that might vote once they have caught up. */
+  /** The learners that may be promoted once they have caught up. */
   readonly behind = new Set<MemberId>()
-  readonly #replica: Replica
-  readonly #replication: Replication
-  readonly #roster: Roster
-  readonly #seeds: () => Iterable<SeedNodes>
+  readonly #copy: StoreCopy
+  readonly #replication: RaftReplication<StorePayload>
+  readonly #peerTable: PeerTable
+  readonly #peers: Peers
   readonly #absentSince = new Map<MemberId, number>()
-  #judgedVersion = -1
+  #reviewedVersion = -1
 
-  constructor(
-    replica: Replica,
-    replication: Replication,
-    roster: Roster,
-    seeds: () => Iterable<SeedNodes>,
-  ) {
-    this.#replica = replica
+  constructor({ copy, host }: RaftMember, replication: RaftReplication<StorePayload>) {
+    this.#copy = copy
     this.#replication = replication
-    this.#roster = roster
-    this.#seeds = seeds
+    this.#peerTable = host.peerTable
+    this.#peers = host.peers
   }
 
   forget(id: MemberId): void {
@@ -46,28 +43,29 @@ export class VoterChanges {
     this.settled = false
   }
 
-  review(leases: LeaseClock, now: number): void {
-    const { raft, applied } = this.#replica
-    const { version } = this.#roster
-    if (this.settled && this.behind.size === 0 && version === this.#judgedVersion) return
-    this.#judgedVersion = version
+  review(leases: Lessor, now: number): void {
+    const { raft, applied } = this.#copy
+    const { version } = this.#peerTable
+    if (this.settled && this.behind.size === 0 && version === this.#reviewedVersion) return
+    this.#reviewedVersion = version
     this.settled = false
     const { voters, outgoing, founders } = raft.log.configuration
     if (outgoing !== undefined || applied.index < raft.log.configurationIndex) return
     const present = this.#present(voters)
     if (founders !== undefined && this.#seedsAmong(present) < founders) return
-    const chosen = chooseVoters({ voters, present, excused: this.#excused })
-    const patient = this.#mayReturn(voters, chosen, now)
+    const chosen = chooseVoters({ voters, present, excluded: this.#excluded })
+    const awaitsReturn = this.#mayReturn(voters, chosen, now)
     if (chosen.length === 0 || (sameVoters(chosen, voters) && founders === undefined)) {
       this.settled = true
       return
     }
-    // Either of two voters may have kept its names past its lease. A third would end that.
+    // Each of two voters is indispensable, so it may have kept its locks without renewing its
+    // lease. A third voter ends that, so the holders get time to renew first.
     const renewing =
       voters.length === 2 &&
       chosen.length > 2 &&
       leases.awaitsRenewals(this.#replication.confirmed(), now)
-    if (patient || renewing) return
+    if (awaitsReturn || renewing) return
     if (!isMajority({ voters }, (id) => present.has(id))) return
     raft.propose({ type: 'voters', configuration: { voters: chosen, outgoing: voters } })
   }
@@ -75,17 +73,17 @@ export class VoterChanges {
   #present(voters: readonly Voter[]): Map<MemberId, Voter> {
     const present = new Map<MemberId, Voter>()
     this.behind.clear()
-    for (const contact of [this.#roster.own, ...this.#roster.members.values()]) {
-      if (contact.peer.hidden) continue
-      const id = contact.card.member
-      if (includes(voters, id) || this.#caughtUp(id)) present.set(id, voterOf(contact))
-      else if (contact.peer.address !== undefined) this.behind.add(id)
+    for (const node of [this.#peerTable.own, ...this.#peerTable.members.values()]) {
+      if (node.peer.hidden) continue
+      const id = node.status.member
+      if (includes(voters, id) || this.#caughtUp(id)) present.set(id, voterOf(node))
+      else if (node.peer.address !== undefined) this.behind.add(id)
     }
     return present
   }
 
   #caughtUp(id: MemberId): boolean {
-    const { raft } = this.#replica
+    const { raft } = this.#copy
     if (id === raft.id) return true
     const synced = this.#replication.followers.get(id)?.synced ?? 0
     const enough = Math.max(this.#replication.firstIndex, raft.log.base.index)
@@ -93,38 +91,39 @@ export class VoterChanges {
   }
 
   #seedsAmong(present: ReadonlyMap<MemberId, Voter>): number {
-    const joined = [...present.keys()].map((id) => (this.#roster.find(id) as Contact).peer)
-    return seedsAmong(this.#seeds(), joined)
+    const joined = [...present.keys()].map((id) => (this.#peerTable.find(id) as StorePeer).peer)
+    return seedsAmong(this.#peers.seeds().values(), joined)
   }
 
   /** Whether the choice drops a voter that has only just gone missing. */
   #mayReturn(voters: readonly Voter[], chosen: readonly Voter[], now: number): boolean {
     let recent = false
     for (const voter of voters) {
-      if (this.#roster.find(voter.id) !== undefined) {
+      if (this.#peerTable.find(voter.id) !== undefined) {
         this.#absentSince.delete(voter.id)
         this.#forgotten.delete(voter.id)
         continue
       }
       const since = this.#absentSince.get(voter.id) ?? now
       this.#absentSince.set(voter.id, since)
-      recent ||= now - since < ABSENCE_MS && !includes(chosen, voter.id) && !this.#excused(voter)
+      recent ||= now - since < ABSENCE_MS && !includes(chosen, voter.id) && !this.#excluded(voter)
     }
     return recent && !voters.some(this.#isLeaving)
   }
 
-  readonly #isLeaving = ({ id }: Voter): boolean => this.#roster.find(id)?.card.leaving === 'vote'
+  readonly #isLeaving = ({ id }: Voter): boolean =>
+    this.#peerTable.find(id)?.status.leaving === 'vote'
 
-  readonly #excused = (voter: Voter): boolean => {
-    const contact = this.#roster.find(voter.id)
-    if (contact === undefined) {
-      const replaced = this.#roster.visible().some(({ peer, card }) => {
-        return peer.name === voter.name && card.member !== voter.id
-      })
-      return replaced || this.#forgotten.has(voter.id) || this.#roster.provesGone(voter)
+  readonly #excluded = (voter: Voter): boolean => {
+    const node = this.#peerTable.find(voter.id)
+    if (node === undefined) {
+      const replaced = this.#peerTable
+        .visible()
+        .some(({ peer, status }) => peer.name === voter.name && status.member !== voter.id)
+      return replaced || this.#forgotten.has(voter.id) || this.#peerTable.provesGone(voter)
     }
-    const { leaving } = contact.card
-    const seated = includes(this.#replica.raft.log.configuration.voters, voter.id)
-    return contact.peer.hidden || leaving === 'vote' || (leaving === 'lead' && !seated)
+    const { leaving } = node.status
+    const isVoter = includes(this.#copy.raft.log.configuration.voters, voter.id)
+    return node.peer.hidden || leaving === 'vote' || (leaving === 'lead' && !isVoter)
   }
 }

@@ -1,36 +1,36 @@
-// Who should vote. Any choice is safe, since a change needs a majority of the old voters and of the
-// new; this one aims to survive as many failures as it can.
+// Which members should vote. Joint consensus makes any choice safe. This choice aims to survive as
+// many failures as it can.
 
 import { includes, isMajority, type MemberId, type Voter } from '../../../raft/configuration.js'
 
 export const MAX_VOTERS = 5
 
-export interface Field {
+interface Candidates {
   readonly voters: readonly Voter[]
-  /** The visible members that the leader reaches and that have caught up, as they are now. */
+  /** The connected, visible members that vote or have caught up, with their current addresses. */
   readonly present: ReadonlyMap<MemberId, Voter>
-  /** Those that are giving up their vote, are provably gone, or are to be forgotten. */
-  readonly excused: (voter: Voter) => boolean
+  /** Whether a member is giving up its vote, is provably gone, or is to be forgotten. */
+  readonly excluded: (voter: Voter) => boolean
 }
 
-/** A disk counts for most. A node that does not listen votes only in a cluster that it founded. */
-function fitness({ disk, address }: Voter): number {
+/** Only members of the highest rank vote. A disk counts for more than an address to listen on. */
+function rank({ disk, address }: Voter): number {
   return (disk ? 2 : 0) + (address === null ? 0 : 1)
 }
 
 /** Empty if nobody is left to vote. */
-export function chooseVoters({ voters, present, excused }: Field): Voter[] {
+export function chooseVoters({ voters, present, excluded }: Candidates): Voter[] {
   const staying = voters
-    .filter((voter) => !excused(voter))
+    .filter((voter) => !excluded(voter))
     .map((voter) => present.get(voter.id) ?? voter)
-  const applicants = [...present.values()].filter(
-    (member) => member.address !== null && !includes(voters, member.id) && !excused(member),
+  const learners = [...present.values()].filter(
+    (member) => member.address !== null && !includes(voters, member.id) && !excluded(member),
   )
   const isPresent = (id: MemberId): boolean => present.has(id)
-  const best = Math.max(...[...staying, ...applicants].map(fitness))
-  const kept = staying.filter((voter) => fitness(voter) === best)
-  const promoted = applicants.filter((voter) => fitness(voter) === best)
-  // One that is down keeps its seat until another can take it: it may be back for the next failure.
+  const best = Math.max(...[...staying, ...learners].map(rank))
+  const kept = staying.filter((voter) => rank(voter) === best)
+  const promoted = learners.filter((voter) => rank(voter) === best)
+  // A voter that is down stays until a learner can replace it: it may be back for the next failure.
   if (promoted.length === 0 && isMajority({ voters: kept }, isPresent)) return kept
   return [...kept.filter(({ id }) => isPresent(id)), ...promoted].slice(0, MAX_VOTERS)
 }

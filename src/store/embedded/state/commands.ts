@@ -1,8 +1,26 @@
-// The store's commands as they lie in a batch. These shapes are part of the format on disk.
+// The store's log entries, and the commands in a batch. These shapes are part of the format on
+// disk.
 
 import { packTokens, unpackTokens } from '../../../codec/tokens.js'
+import type { RaftEntry } from '../../../raft/log.js'
 import { isData } from '../../bookkeeping.js'
 import type { LeaseId, StoreOperation, Transaction } from '../../store.js'
+
+/** The encoded commands that one node proposes together. */
+export interface CommandBatch {
+  readonly type: 'batch'
+  /** The incarnation of the node that proposed the batch. */
+  readonly from: string
+  readonly sequence: number
+  readonly commands: Uint8Array
+}
+
+export type StorePayload =
+  | CommandBatch
+  | { readonly type: 'expire'; readonly lease: LeaseId }
+  | { readonly type: 'rebuild'; readonly revision: bigint }
+
+export type LogEntry = RaftEntry<StorePayload>
 
 export const TRANSACT = 0
 export const GRANT = 1
@@ -15,57 +33,61 @@ export const PUT = 0
 export const DELETE = 1
 export const GET = 2
 
-export type Test = [key: string, field: typeof CREATED | typeof MODIFIED, revision: bigint]
+export type EncodedCompare = [
+  key: string,
+  field: typeof CREATED | typeof MODIFIED,
+  revision: bigint,
+]
 
-export type Step =
+export type EncodedOp =
   | [type: typeof PUT, key: string, value: Uint8Array, lease: LeaseId | null]
   | [type: typeof DELETE | typeof GET, key: string]
 
 export type TransactCommand = [
   type: typeof TRANSACT,
-  when: Test[],
-  apply: Step[],
-  otherwise: Step[],
+  when: EncodedCompare[],
+  apply: EncodedOp[],
+  otherwise: EncodedOp[],
 ]
 
-export type Command =
+export type StoreCommand =
   TransactCommand | [type: typeof GRANT, ms: number] | [type: typeof REVOKE, lease: LeaseId]
 
 export function commandOf({ when, apply, otherwise = [] }: Transaction): TransactCommand {
-  const tests = when.map(({ key, revision }): Test => [key, MODIFIED, revision])
-  return [TRANSACT, tests, apply.map(stepOf), otherwise.map(stepOf)]
+  const compares = when.map(({ key, revision }): EncodedCompare => [key, MODIFIED, revision])
+  return [TRANSACT, compares, apply.map(encodeOp), otherwise.map(encodeOp)]
 }
 
-function stepOf(operation: StoreOperation): Step {
+function encodeOp(operation: StoreOperation): EncodedOp {
   if (operation.type === 'put') {
     return [PUT, operation.key, operation.value, operation.lease ?? null]
   }
   return [operation.type === 'delete' ? DELETE : GET, operation.key]
 }
 
-/** Roughly what it takes in a batch. */
-export function bytesOf(command: Command): number {
+/** Roughly the command's size in a batch. */
+export function bytesOf(command: StoreCommand): number {
   let bytes = 32
   if (command[0] !== TRANSACT) return bytes
   for (const [key] of command[1]) bytes += key.length + 16
-  for (const steps of [command[2], command[3]]) {
-    for (const step of steps) bytes += step[1].length + 16 + (step[0] === PUT ? step[2].length : 0)
+  for (const ops of [command[2], command[3]]) {
+    for (const op of ops) bytes += op[1].length + 16 + (op[0] === PUT ? op[2].length : 0)
   }
   return bytes
 }
 
-export function mayWriteLastingData(command: Command): boolean {
+export function mayWriteData(command: StoreCommand): boolean {
   if (command[0] !== TRANSACT) return false
   return [...command[2], ...command[3]].some(
-    (step) => step[0] === PUT && step[3] === null && isData(step[1]),
+    (op) => op[0] === PUT && op[3] === null && isData(op[1]),
   )
 }
 
-export function encodeCommands(commands: Command[]): Uint8Array {
+export function encodeCommands(commands: StoreCommand[]): Uint8Array {
   return new Uint8Array(packTokens(commands))
 }
 
-/** The values in them are views of `bytes`. */
-export function decodeCommands(bytes: Uint8Array): Command[] {
-  return unpackTokens(bytes) as Command[]
+/** The values in the decoded commands are views of `bytes`. */
+export function decodeCommands(bytes: Uint8Array): StoreCommand[] {
+  return unpackTokens(bytes) as StoreCommand[]
 }

@@ -1,7 +1,8 @@
-// When each lease ends, as the leader of one term sees it. Renewals are not in the log, so a new
-// leader does not know them. It does know, from its voters, the last moment at which an earlier
-// leader can have given one, and counts every lease from then.
+// The lessor, as etcd calls it: when each lease expires, as the leader of one term sees it.
+// Renewals are not in the log, so a new leader does not know them. But its voters tell it when the
+// last leader lease ended, after which no renewal was given, and it counts every lease from then.
 
+import { MAX_HEARTBEAT_MS } from '../../../raft/leader-lease.js'
 import type { LeaseId } from '../../store.js'
 import type { StoreState } from './state.js'
 
@@ -10,20 +11,28 @@ const GRACE_MS = 2000
 /** A shorter lease would not outlast an election. */
 export const MIN_LEASE_MS = 500
 
-export class LeaseClock {
-  /** No lease ends before this. */
+const HEARTBEATS_PER_LEASE = 10
+const MIN_HEARTBEAT_MS = 100
+
+/** The heartbeat interval at which an election is over well before a lease of `leaseMs` is. */
+export function heartbeatFor(leaseMs: number): number {
+  return Math.min(MAX_HEARTBEAT_MS, Math.max(MIN_HEARTBEAT_MS, leaseMs / HEARTBEATS_PER_LEASE))
+}
+
+export class Lessor {
+  /** No lease expires before this time. */
   next = Number.POSITIVE_INFINITY
   readonly #state: StoreState
-  /** A lease whose end has been proposed is no longer here. */
+  /** A lease is removed from here when its expiry is proposed. */
   readonly #deadlines = new Map<LeaseId, number>()
-  /** Those that were given grace, until when, and have not been renewed since. */
+  /** The end of the grace period of each lease that got one and has not been renewed since. */
   readonly #graced = new Map<LeaseId, number>()
-  /** When the last of those was renewed. */
-  #rescuedAt = Number.NEGATIVE_INFINITY
+  /** When a lease was last renewed out of a grace period. */
+  #renewedInGraceAt = Number.NEGATIVE_INFINITY
 
-  constructor(state: StoreState, renewalsUntil: number, now: number) {
+  constructor(state: StoreState, leaderLeaseUntil: number, now: number) {
     this.#state = state
-    for (const [id, { ms }] of state.leases) this.start(id, renewalsUntil + ms)
+    for (const [id, { ms }] of state.leases) this.start(id, leaderLeaseUntil + ms)
     this.grace(now)
   }
 
@@ -32,18 +41,20 @@ export class LeaseClock {
     this.next = Math.min(this.next, deadline)
   }
 
-  /** Returns the lease's length, 0 if it is gone, and nothing while its end is being decided. */
+  /**
+   * Returns the lease's length, 0 if it has ended, and undefined while its expiry is uncommitted.
+   */
   renew(id: LeaseId, now: number): number | undefined {
     const lease = this.#state.leases.get(id)
     if (lease === undefined) return 0
     const deadline = this.#deadlines.get(id)
     if (deadline === undefined) return undefined
     this.#deadlines.set(id, Math.max(deadline, now + lease.ms))
-    if (this.#graced.delete(id)) this.#rescuedAt = now
+    if (this.#graced.delete(id)) this.#renewedInGraceAt = now
     return lease.ms
   }
 
-  /** Once for each renewal, so that a leader which keeps stalling still ends a dead node's lease. */
+  /** A lease gets one grace period a renewal, so a leader that keeps stalling still expires it. */
   grace(now: number): void {
     for (const [id, deadline] of this.#deadlines) {
       if (this.#graced.has(id)) continue
@@ -54,16 +65,17 @@ export class LeaseClock {
   }
 
   /**
-   * Whether some holder may still be waiting for its first renewal. One that has echoed a later
-   * round has had its answer.
+   * Whether some holder may still wait for its first renewal since a grace period began. A response
+   * has reached its holder once a round that began after it is confirmed.
    */
   awaitsRenewals(confirmedRound: number, now: number): boolean {
     return (
-      confirmedRound <= this.#rescuedAt || [...this.#graced.values()].some((until) => until > now)
+      confirmedRound <= this.#renewedInGraceAt ||
+      [...this.#graced.values()].some((until) => until > now)
     )
   }
 
-  /** Each lease is returned once. */
+  /** The leases that have expired. Each is returned only once. */
   takeExpired(now: number): LeaseId[] {
     const expired: LeaseId[] = []
     this.next = Number.POSITIVE_INFINITY

@@ -1,6 +1,6 @@
 // The store's state machine: keys with revisions, transactions and leases, as etcd has them. The
 // same commands in the same order give the same state on every node. It has no clock: the leader
-// decides when a lease is over, and says so in the log.
+// decides when a lease has expired, and appends an entry that says so.
 
 import type { Steps } from '../../../actor/scheduling/slices.js'
 import { isData } from '../../bookkeeping.js'
@@ -8,22 +8,22 @@ import { GENERATION_KEY } from '../../generation.js'
 import { ENTRY_BYTES } from '../../heap-size.js'
 import type { Change, Entry, Lease, LeaseId, Listing, TransactionResult } from '../../store.js'
 import {
-  type Command,
   CREATED,
   DELETE,
+  type EncodedOp,
   GRANT,
   PUT,
   type REVOKE,
-  type Step,
+  type StoreCommand,
   TRANSACT,
   type TransactCommand,
 } from './commands.js'
 
-const KEYS_A_STEP = 64
+const KEYS_PER_STEP = 64
 
-export type Result = TransactionResult | Lease | 'leaseGone' | undefined
+export type CommandResult = TransactionResult | Lease | 'leaseGone' | undefined
 
-export interface Counters {
+export interface StateMetadata {
   readonly revision: bigint
   readonly lastLease: LeaseId
   readonly leases: readonly (readonly [id: LeaseId, ms: number])[]
@@ -33,7 +33,7 @@ export class StoreState {
   revision: bigint
   readonly leases = new Map<LeaseId, { readonly ms: number; readonly keys: Set<string> }>()
   /** How many keys are data that a merge must not drop. */
-  lastingKeys = 0
+  dataKeys = 0
   /** Roughly what the keys take in memory, which is more than in a snapshot. */
   bytes = 0
   /** Called with the changes of each revision. */
@@ -43,18 +43,18 @@ export class StoreState {
   #listed: readonly Entry[] | undefined
   #lastLease: LeaseId
 
-  constructor({ revision, lastLease, leases }: Counters) {
+  constructor({ revision, lastLease, leases }: StateMetadata) {
     this.revision = revision
     this.#lastLease = lastLease
     for (const [id, ms] of leases) this.leases.set(id, { ms, keys: new Set() })
   }
 
-  counters(): Counters {
+  metadata(): StateMetadata {
     const leases = [...this.leases].map(([id, { ms }]) => [id, ms] as const)
     return { revision: this.revision, lastLease: this.#lastLease, leases }
   }
 
-  /** An entry never changes, so this is a picture that later commands leave alone. */
+  /** Entries are immutable, so later commands do not change the result. */
   entries(): Entry[] {
     return [...this.#entries.values()]
   }
@@ -65,7 +65,7 @@ export class StoreState {
     return withPrefix(this.#listed, prefix, this.revision)
   }
 
-  execute(command: Exclude<Command, { 0: typeof REVOKE }>): Result {
+  execute(command: Exclude<StoreCommand, { 0: typeof REVOKE }>): CommandResult {
     switch (command[0]) {
       case TRANSACT:
         return this.transact(command)
@@ -80,16 +80,16 @@ export class StoreState {
       const entry = this.#entries.get(key)
       return ((field === CREATED ? entry?.created : entry?.modified) ?? 0n) === revision
     })
-    const steps = applied ? apply : otherwise
-    if (steps.some(this.#lacksLease)) return 'leaseGone'
+    const ops = applied ? apply : otherwise
+    if (ops.some(this.#lacksLease)) return 'leaseGone'
     const revision = this.revision + 1n
     const found: (Entry | undefined)[] = []
     const changes: Change[] = []
-    for (const step of steps) {
-      const key = step[1]
-      // A view would keep the whole batch in memory.
-      if (step[0] === PUT) changes.push(this.#put(key, new Uint8Array(step[2]), step[3], revision))
-      else if (step[0] !== DELETE) found.push(this.#entries.get(key))
+    for (const op of ops) {
+      const key = op[1]
+      // The value is copied, since a view would keep the whole batch in memory.
+      if (op[0] === PUT) changes.push(this.#put(key, new Uint8Array(op[2]), op[3], revision))
+      else if (op[0] !== DELETE) found.push(this.#entries.get(key))
       else if (this.#delete(key)) changes.push({ type: 'delete', key })
     }
     this.#publish(revision, changes)
@@ -103,12 +103,12 @@ export class StoreState {
     const changes: Change[] = []
     for (const key of keys) {
       this.#delete(key)
-      if (changes.push({ type: 'delete', key }) % KEYS_A_STEP === 0) yield
+      if (changes.push({ type: 'delete', key }) % KEYS_PER_STEP === 0) yield
     }
     this.#publish(this.revision + 1n, changes)
   }
 
-  /** Leaps to `revision`, past every revision and lease that lost voters may have given out. */
+  /** Jumps to `revision`, past every revision and lease id that lost voters may have given out. */
   rebuild(revision: bigint): void {
     const count = Number(Buffer.from(this.#entries.get(GENERATION_KEY)?.value ?? []).toString()) + 1
     this.#lastLease += revision - this.revision
@@ -116,7 +116,7 @@ export class StoreState {
     this.#publish(revision, [this.#put(GENERATION_KEY, value, null, revision)])
   }
 
-  /** For a key that is not there. */
+  /** Adds an entry whose key is not in the state yet. */
   load(entry: Entry): void {
     this.#entries.set(entry.key, entry)
     this.#attach(entry)
@@ -140,13 +140,13 @@ export class StoreState {
   #attach({ key, value, lease }: Entry): void {
     this.bytes += ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
-    else if (isData(key)) this.lastingKeys++
+    else if (isData(key)) this.dataKeys++
   }
 
   #detach({ key, value, lease }: Entry): void {
     this.bytes -= ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)
-    else if (isData(key)) this.lastingKeys--
+    else if (isData(key)) this.dataKeys--
   }
 
   #publish(revision: bigint, changes: Change[]): void {
@@ -156,14 +156,14 @@ export class StoreState {
     this.changed(revision, changes)
   }
 
-  readonly #lacksLease = (step: Step): boolean =>
-    step[0] === PUT && step[3] !== null && !this.leases.has(step[3])
+  readonly #lacksLease = (op: EncodedOp): boolean =>
+    op[0] === PUT && op[3] !== null && !this.leases.has(op[3])
 }
 
 function* withPrefix(all: readonly Entry[], prefix: string, revision: bigint): Steps<Listing> {
   const entries: Entry[] = []
-  for (let start = 0; start < all.length; start += KEYS_A_STEP) {
-    for (const entry of all.slice(start, start + KEYS_A_STEP)) {
+  for (let start = 0; start < all.length; start += KEYS_PER_STEP) {
+    for (const entry of all.slice(start, start + KEYS_PER_STEP)) {
       if (entry.key.startsWith(prefix)) entries.push(entry)
     }
     yield

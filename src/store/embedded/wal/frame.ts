@@ -1,14 +1,14 @@
-// The files of the log and the snapshot are frames, one after another. A frame is written whole and
-// synced before the next is begun, so a power cut can tear the last one alone.
+// The WAL and snapshot files are sequences of checksummed frames. A WAL frame is synced before the
+// next is written, so a power cut can tear only the last frame.
 //
 //   0  "RKF1"
 //   4  the payload's length
 //   8  the payload's CRC-32
-//  12  the CRC-32 of those 12 bytes, seeded with the frame's offset in its file
-//  16  the payload
+//   12 the CRC-32 of those 12 bytes, seeded with the frame's offset in its file
+//   16 the payload
 //
-// Numbers are 32 bits, little-endian. The seed keeps a frame that is part of someone's data, or
-// that lies in the wrong place, from passing for one.
+// Numbers are 32 bits, little-endian. Because of the seed, a frame inside a stored value, or one
+// that was written at the wrong offset, fails its checksum.
 
 import { crc32 } from 'node:zlib'
 import { atOnce, type Steps } from '../../../actor/scheduling/slices.js'
@@ -28,14 +28,12 @@ export function frame(payload: Uint8Array, offset: number): Uint8Array {
 
 export interface Frames {
   readonly payloads: Uint8Array[]
-  /** Where the good frames end. */
+  /** The offset at which the valid frames end. */
   readonly length: number
-  /** What follows them: nothing, a last frame that is incomplete, or damage with more behind it. */
+  /**
+   * What follows the valid frames: nothing, a bad last frame, or a bad frame with more after it.
+   */
   readonly rest: 'nothing' | 'torn' | 'damaged'
-}
-
-export function readFrames(file: Uint8Array): Frames {
-  return atOnce(scanFrames(file))
 }
 
 /** Checks one frame a step. */
@@ -57,18 +55,18 @@ export function* scanFrames(file: Uint8Array): Steps<Frames> {
   return { payloads, length: offset, rest: 'nothing' }
 }
 
-/** A file of one frame of text. */
+/** The bytes of a file that holds `text` in one frame. */
 export function textFrame(text: string): Uint8Array {
   return frame(Buffer.from(text), 0)
 }
 
-/** Nothing, if it is damaged. */
+/** Undefined if the file is missing or damaged. */
 export function readTextFrame(file: Uint8Array | undefined): string | undefined {
-  const payload = file && readFrames(file).payloads[0]
+  const payload = file && atOnce(scanFrames(file)).payloads[0]
   return payload && Buffer.from(payload).toString()
 }
 
-/** Nothing, unless a sound header lies at `offset`. */
+/** Undefined unless a valid header lies at `offset`. */
 function endOfFrame(bytes: Buffer, offset: number): number | undefined {
   if (offset + HEADER_BYTES > bytes.length) return undefined
   const checksum = crc32(bytes.subarray(offset, offset + 12), offset >>> 0)

@@ -1,18 +1,18 @@
-// A snapshot is a head and then pieces, each a few thousand keys at most. It is taken at once, but
-// encoded and read back a piece at a time, so that no node stalls on a large one. The same pieces
-// go to the disk and over the wire.
+// A snapshot is a head followed by chunks of at most a few thousand keys. It is taken in one step,
+// but encoded and decoded a chunk at a time, so that a large one blocks no node's event loop. The
+// same chunks go to the disk and over the wire.
 
 import { damaged, packTokens, unpackTokens } from '../../../codec/tokens.js'
-import type { Base } from '../../../raft/log.js'
+import type { SnapshotMetadata } from '../../../raft/log.js'
 import type { Entry, LeaseId } from '../../store.js'
-import { snapshotRows } from '../schemas.js'
-import { type Counters, StoreState } from '../state/state.js'
+import { isSnapshotRows } from '../schemas.js'
+import { type StateMetadata, StoreState } from '../state/state.js'
 
-const PIECE_BYTES = 256 * 1024
-/** What a key counts for in a piece, apart from its name and value. */
+const CHUNK_BYTES = 256 * 1024
+/** What a key adds to the size of a chunk, apart from its name and value. */
 const KEY_BYTES = 64
 
-export interface SnapshotHead extends Base, Counters {
+export interface SnapshotHead extends SnapshotMetadata, StateMetadata {
   readonly keys: number
 }
 
@@ -26,22 +26,24 @@ type Row = [
 
 export class SnapshotWriter {
   readonly head: SnapshotHead
-  /** An entry is let go once it is in a piece, since the store may have replaced its value. */
+  /**
+   * Each entry is released once it is encoded, so that values the store has replaced can be freed.
+   */
   readonly #entries: (Entry | undefined)[]
   #next = 0
 
-  constructor(base: Base, state: StoreState) {
+  constructor(base: SnapshotMetadata, state: StoreState) {
     this.#entries = state.entries()
-    this.head = { ...base, ...state.counters(), keys: this.#entries.length }
+    this.head = { ...base, ...state.metadata(), keys: this.#entries.length }
   }
 
   get done(): boolean {
     return this.#next === this.#entries.length
   }
 
-  nextPiece(): Uint8Array {
+  nextChunk(): Uint8Array {
     const rows: Row[] = []
-    for (let bytes = 0; bytes < PIECE_BYTES && !this.done; ) {
+    for (let bytes = 0; bytes < CHUNK_BYTES && !this.done; ) {
       const { key, value, created, modified, lease } = this.#entries[this.#next] as Entry
       this.#entries[this.#next++] = undefined
       rows.push([key, value, created, modified, lease ?? null])
@@ -66,9 +68,10 @@ export class SnapshotReader {
     return this.#missing === 0
   }
 
-  add(piece: Uint8Array): void {
-    const rows = unpackTokens(piece) as Row[]
-    if (rows.length > this.#missing || !snapshotRows(rows)) throw damaged('the keys of a snapshot')
+  add(chunk: Uint8Array): void {
+    const rows = unpackTokens(chunk) as Row[]
+    if (rows.length > this.#missing || !isSnapshotRows(rows))
+      throw damaged('the keys of a snapshot')
     for (const [key, bytes, created, modified, lease] of rows) {
       const value = new Uint8Array(bytes)
       this.state.load({ key, value, created, modified, lease: lease ?? undefined })

@@ -1,61 +1,59 @@
-// Keeps a replica on disk. It writes what has changed since its last write in one frame, up to a
-// limit, so a slow disk makes larger writes. When the log has outgrown the snapshot, or the
-// replica's state is another, it writes a new snapshot beside the log and then switches over.
+// Keeps a node's copy of the store on disk. Each write is one frame with all that has changed since
+// the last, up to a limit (group commit). When the WAL has outgrown the snapshot, or the copy's
+// state has been replaced, it writes a new snapshot beside the WAL and then switches the manifest.
 //
-// The entries that come while a snapshot is written stay in memory, and go to the new log as well.
-// To keep them few, appends wait whenever the log has grown by over a quarter of what the snapshot
-// has. The leader sends a follower only a window beyond what it has synced, so writers wait too.
+// Entries that arrive during a snapshot stay in memory, and go to the new WAL too. To bound them,
+// appends wait whenever the WAL has grown by over a quarter of what is written of the snapshot. The
+// leader sends a follower only a window beyond what it has synced, so callers slow down too.
 //
-// Damage to the end of the log looks like a torn write. So the log's length is noted before a write
-// counts. That note is not synced, so a log that has gone quiet, or is closed, is also sealed with
-// a frame that has no entries and that nothing depends on.
+// Damage to the WAL's end looks like a torn write, so the WAL's length is recorded before a write
+// counts. The length file is not synced. Therefore an idle or closing WAL is also sealed: it gets a
+// last frame without entries, whose loss does no harm.
 //
-// A write that fails is tried again until it succeeds, and nothing counts as saved meanwhile.
+// A failed write is retried until it succeeds, and nothing counts as saved meanwhile.
 
 import type { Runtime } from '../../../actor/runtime.js'
-import { pause } from '../../../actor/scheduling/deadline.js'
+import { Condition } from '../../../actor/scheduling/condition.js'
+import { deadlineIn, pause } from '../../../actor/scheduling/deadline.js'
 import { inSlices, type Steps } from '../../../actor/scheduling/slices.js'
 import type { Folder, LogFile } from '../../../env/env.js'
-import type { Raft } from '../../../raft/raft.js'
-import type { Cluster, Identity } from '../member-status.js'
-import type { Replica } from '../replica.js'
+import type { ClusterIdentity, MemberIdentity } from '../member-status.js'
 import type { StoreState } from '../state/state.js'
+import type { StoreCopy } from '../store-copy.js'
 import { frame, textFrame } from './frame.js'
 import {
+  fileName,
   frameOf,
-  type LogRecord,
-  lengthFile,
-  logFile,
   MANIFEST,
   type Manifest,
   NUMBERED_FILE,
-  type StoredLog,
-  snapshotFile,
+  type StoredWal,
+  type WalRecord,
 } from './reader.js'
 import type { SnapshotWriter } from './snapshot.js'
 
-const SMALLEST_COMPACTED_BYTES = 8 * 1024 * 1024
-/** A frame of the log, or a write of a snapshot's frames, ends with the item that reaches this. */
+const MIN_COMPACTED_BYTES = 8 * 1024 * 1024
+/** A WAL frame ends with the entry, and a snapshot write with the chunk, that reaches this size. */
 const WRITE_BYTES = 2 * 1024 * 1024
 /** How far the log may grow for each byte that is written of a snapshot. */
 const LOG_GROWTH_PER_SNAPSHOT_BYTE = 0.25
 const RETRY_MS = 1000
-/** Sealing sooner would hold up the next write of a caller that makes one after another. */
-const QUIET_MS = 100
+/** How long the WAL is idle before it is sealed. Sooner would delay a caller's next write. */
+const IDLE_MS = 100
 
-export interface Subject {
-  readonly identity: Identity
-  readonly replica: Replica | undefined
-  /** Something has been saved, or the disk has failed. */
+export interface WalSource {
+  readonly identity: MemberIdentity
+  readonly copy: StoreCopy | undefined
+  /** Called when a write has completed or failed. */
   wake(): void
   crash(error: unknown): void
 }
 
 /** A snapshot that is being written, or is written and not in the manifest yet. */
-interface Draft {
-  readonly replica: Replica
+interface PendingSnapshot {
+  readonly copy: StoreCopy
   readonly state: StoreState
-  readonly cluster: Cluster
+  readonly cluster: ClusterIdentity
   readonly number: number
   readonly index: number
   bytes: number
@@ -66,52 +64,52 @@ interface Draft {
 
 class Closed extends Error {}
 
-export class Journal {
-  /** Why the last write of the log failed, until one succeeds. */
+export class WalWriter {
+  /** The error of the last write, until a write succeeds. */
   failure: Error | undefined
   readonly #runtime: Runtime
   readonly #folder: Folder
-  readonly #subject: Subject
+  readonly #source: WalSource
   #manifest: Manifest | undefined
-  /** The state that the files lead to. */
+  /** The state machine that the files belong to. Installing a leader's snapshot makes another. */
   #state: StoreState | undefined
   #file: LogFile | undefined
   #logBytes: number
   #snapshotBytes: number
-  #draft: Draft | undefined
-  #drafting: Promise<void> | undefined
+  #pending: PendingSnapshot | undefined
+  #snapshotting: Promise<void> | undefined
   #writing: Promise<void> | undefined
   #sealAt = Number.POSITIVE_INFINITY
   #closing = false
-  #interrupt: (() => void) | undefined
+  readonly #closingBegan = new Condition()
 
-  constructor(runtime: Runtime, folder: Folder, stored: StoredLog | undefined, subject: Subject) {
+  constructor(runtime: Runtime, folder: Folder, stored: StoredWal | undefined, source: WalSource) {
     this.#runtime = runtime
     this.#folder = folder
-    this.#subject = subject
+    this.#source = source
     this.#manifest = stored?.manifest
     this.#state = stored?.contents?.state
     this.#logBytes = stored?.logBytes ?? 0
     this.#snapshotBytes = stored?.snapshotBytes ?? 0
   }
 
-  /** When `keep` is next needed, if nothing else happens. */
+  /** When `writeIfDue` is next needed, if nothing else happens. */
   get deadline(): number {
-    const { replica } = this.#subject
-    const idle = this.#writing === undefined && replica !== undefined && this.#isKept(replica)
+    const { copy } = this.#source
+    const idle = this.#writing === undefined && copy !== undefined && this.#canAppend(copy)
     return idle && !this.#isThrottled() ? this.#sealAt : Number.POSITIVE_INFINITY
   }
 
   /** Starts the next write, if one is due and none is under way. */
-  keep(): void {
+  writeIfDue(): void {
     if (this.#writing !== undefined || this.#closing) return
     this.#writing = this.#next()?.then(
       () => {
         this.#writing = undefined
-        this.#subject.wake()
+        this.#source.wake()
       },
       (error) => {
-        if (!(error instanceof Closed)) this.#subject.crash(error)
+        if (!(error instanceof Closed)) this.#source.crash(error)
       },
     )
   }
@@ -119,8 +117,8 @@ export class Journal {
   /** With `flush`, it writes what is due and seals the log. */
   async close(flush: boolean): Promise<void> {
     this.#closing = true
-    this.#interrupt?.()
-    await Promise.all([this.#writing, this.#drafting])
+    this.#closingBegan.notify()
+    await Promise.all([this.#writing, this.#snapshotting])
     try {
       if (flush && this.failure === undefined) await this.#flush()
     } catch (error) {
@@ -132,153 +130,167 @@ export class Journal {
 
   async #flush(): Promise<void> {
     await this.#next()
-    const { replica } = this.#subject
+    const { copy } = this.#source
     for (let sealed = false; !sealed && this.#file !== undefined; ) {
-      if (replica === undefined || !this.#isKept(replica)) return
-      sealed = isWritten(replica)
-      await this.#append(replica)
+      if (copy === undefined || !this.#canAppend(copy)) return
+      sealed = isWritten(copy)
+      await this.#append(copy)
     }
   }
 
   #next(): Promise<void> | undefined {
-    const { replica, identity } = this.#subject
-    const draft = this.#draft
-    if (draft?.finished) {
-      this.#draft = undefined
-      if (this.#isWanted(draft)) return this.#adopt(draft)
-      draft.replica.pinned = Number.POSITIVE_INFINITY
+    const { copy, identity } = this.#source
+    const pending = this.#pending
+    if (pending?.finished) {
+      this.#pending = undefined
+      if (this.#isWanted(pending)) return this.#switchToSnapshot(pending)
+      pending.copy.pinned = Number.POSITIVE_INFINITY
     }
-    // The manifest comes first, so that a log without one is always damage.
-    if (this.#manifest === undefined || replica === undefined || replica.empty) {
+    // The manifest is written first, so that a WAL without a manifest always means damage.
+    if (this.#manifest === undefined || copy === undefined || copy.empty) {
       const manifest = { ...identity, cluster: null, number: this.#manifest?.number ?? 0 }
       if (this.#manifest?.cluster !== null) return this.#switchTo(manifest, undefined)
       return undefined
     }
-    const kept = this.#isKept(replica)
-    const outgrown = this.#logBytes > Math.max(SMALLEST_COMPACTED_BYTES, this.#snapshotBytes)
-    if ((!kept || outgrown) && this.#draft === undefined && !this.#closing && !replica.midEntry) {
-      this.#drafting = this.#writeDraft(replica)
+    const appendable = this.#canAppend(copy)
+    const outgrown = this.#logBytes > Math.max(MIN_COMPACTED_BYTES, this.#snapshotBytes)
+    if (
+      (!appendable || outgrown) &&
+      this.#pending === undefined &&
+      !this.#closing &&
+      !copy.midEntry
+    ) {
+      this.#snapshotting = this.#writeSnapshot(copy)
     }
-    const due = !isWritten(replica) || this.#runtime.env.clock.monotonic() >= this.#sealAt
+    const due = !isWritten(copy) || this.#runtime.env.clock.monotonic() >= this.#sealAt
     // An election must not wait for a snapshot.
-    const waits = this.#isThrottled() && replica.raft.ballotSaved
-    return kept && due && !waits ? this.#append(replica) : undefined
+    const waits = this.#isThrottled() && copy.raft.hardStateSaved
+    return appendable && due && !waits ? this.#append(copy) : undefined
   }
 
   #isThrottled(): boolean {
-    return this.#draft !== undefined && this.#logBytes > this.#draft.logLimit
+    return this.#pending !== undefined && this.#logBytes > this.#pending.logLimit
   }
 
-  /** Whether appending to the files can bring them up to date. */
-  #isKept({ state, cluster, raft: { log } }: Replica): boolean {
+  /** Whether appending to the WAL can bring the files up to date. If not, it takes a snapshot. */
+  #canAppend({ state, cluster, raft: { log } }: StoreCopy): boolean {
     const same = state === this.#state && cluster.id === this.#manifest?.cluster?.id
     return same && log.written >= log.base.index
   }
 
-  #isWanted({ replica, state, cluster, index }: Draft): boolean {
-    const same = replica.state === state && replica.cluster === cluster
-    return same && replica === this.#subject.replica && index >= replica.raft.log.base.index
+  #isWanted({ copy, state, cluster, index }: PendingSnapshot): boolean {
+    const same = copy.state === state && copy.cluster === cluster
+    return same && copy === this.#source.copy && index >= copy.raft.log.base.index
   }
 
-  async #append(replica: Replica): Promise<void> {
-    const seals = isWritten(replica)
-    const { raft } = replica
-    const { log, ballot } = raft
+  async #append(copy: StoreCopy): Promise<void> {
+    const seals = isWritten(copy)
+    const { raft } = copy
+    const { log, hardState } = raft
     const record = recordAfter(raft, log.written)
     log.written += record.entries.length
     const last = { index: log.written, term: log.termAt(log.written) as number }
     await this.#writeRecord((this.#manifest as Manifest).number, record)
     if (seals) this.#sealAt = Number.POSITIVE_INFINITY
-    else await this.#noteLength()
-    raft.saved(ballot, last)
+    else await this.#recordLength()
+    raft.saved(hardState, last)
   }
 
-  async #writeRecord(number: number, record: LogRecord): Promise<void> {
-    const name = logFile(number)
+  async #writeRecord(number: number, record: WalRecord): Promise<void> {
+    const name = fileName(number, 'log')
     const bytes = frameOf(record, this.#logBytes)
-    await this.#insist(name, async () => {
+    await this.#retryWrite(name, async () => {
       this.#file ??= await this.#folder.openLog(name, this.#logBytes)
       await this.#file.append(bytes)
     })
     this.#logBytes += bytes.length
   }
 
-  async #noteLength(): Promise<void> {
-    const name = lengthFile((this.#manifest as Manifest).number)
-    await this.#insist(name, () => this.#folder.overwrite(name, textFrame(`${this.#logBytes}`)))
-    this.#sealAt = this.#runtime.env.clock.monotonic() + QUIET_MS
+  async #recordLength(): Promise<void> {
+    const name = fileName((this.#manifest as Manifest).number, 'length')
+    await this.#retryWrite(name, () => this.#folder.overwrite(name, textFrame(`${this.#logBytes}`)))
+    this.#sealAt = this.#runtime.env.clock.monotonic() + IDLE_MS
   }
 
-  async #writeDraft(replica: Replica): Promise<void> {
-    const { state, cluster } = replica
-    const snapshot = replica.snapshot()
+  async #writeSnapshot(copy: StoreCopy): Promise<void> {
+    const { state, cluster } = copy
+    const snapshot = copy.snapshot()
     const { index } = snapshot.head
     const number = (this.#manifest as Manifest).number + 1
-    const logLimit = this.#logBytes + SMALLEST_COMPACTED_BYTES
-    const draft = { replica, state, cluster, number, index, bytes: 0, logLimit, finished: false }
-    const name = snapshotFile(number)
-    this.#draft = draft
-    replica.pinned = index
+    const logLimit = this.#logBytes + MIN_COMPACTED_BYTES
+    const pending = { copy, state, cluster, number, index, bytes: 0, logLimit, finished: false }
+    const name = fileName(number, 'snapshot')
+    this.#pending = pending
+    copy.pinned = index
     try {
       const file = await this.#folder.openLog(name, 0)
       try {
         for (let bytes = frameOf(snapshot.head, 0); !this.#closing; ) {
           await file.append(bytes)
-          draft.bytes += bytes.length
-          draft.logLimit += bytes.length * LOG_GROWTH_PER_SNAPSHOT_BYTE
-          if (snapshot.done || !this.#isWanted(draft)) break
-          this.#subject.wake()
-          bytes = await inSlices(this.#runtime, nextFrames(snapshot, draft.bytes))
+          pending.bytes += bytes.length
+          pending.logLimit += bytes.length * LOG_GROWTH_PER_SNAPSHOT_BYTE
+          if (snapshot.done || !this.#isWanted(pending)) break
+          this.#source.wake()
+          bytes = await inSlices(this.#runtime, nextFrames(snapshot, pending.bytes))
         }
       } finally {
         await file.close()
       }
-      draft.finished = !this.#closing
+      pending.finished = !this.#closing
     } catch (error) {
-      this.#complain(name, error)
-      replica.pinned = Number.POSITIVE_INFINITY
+      this.#logFailure(name, error)
+      copy.pinned = Number.POSITIVE_INFINITY
       // On a full disk, half a snapshot takes the room that the log needs.
-      await this.#folder.remove(name).catch((cause) => this.#complain(name, cause))
+      await this.#folder.remove(name).catch((cause) => this.#logFailure(name, cause))
       void pause(this.#runtime, RETRY_MS).then(() => {
-        this.#draft = undefined
-        this.#subject.wake()
+        this.#pending = undefined
+        this.#source.wake()
       })
     }
-    draft.logLimit = Number.POSITIVE_INFINITY
-    this.#subject.wake()
+    pending.logLimit = Number.POSITIVE_INFINITY
+    this.#source.wake()
   }
 
-  async #adopt({ replica, state, cluster, number, index, bytes: size }: Draft): Promise<void> {
-    const manifest = { ...this.#subject.identity, cluster, number }
-    const { raft } = replica
-    const { log, ballot } = raft
+  async #switchToSnapshot({
+    copy,
+    state,
+    cluster,
+    number,
+    index,
+    bytes: size,
+  }: PendingSnapshot): Promise<void> {
+    const manifest = { ...this.#source.identity, cluster, number }
+    const { raft } = copy
+    const { log, hardState } = raft
     const { last } = log
-    // All are taken now, since the log in memory may be cut or compacted between two writes.
-    const records: LogRecord[] = []
+    // The records are all built now: the log in memory may be truncated or compacted between
+    // writes.
+    const records: WalRecord[] = []
     log.written = index
     do {
       const record = recordAfter(raft, log.written)
       records.push(record)
       log.written += record.entries.length
     } while (log.written < last.index)
-    replica.pinned = Number.POSITIVE_INFINITY
-    await this.#insist(logFile(number), () => this.#closeFile())
+    copy.pinned = Number.POSITIVE_INFINITY
+    await this.#retryWrite(fileName(number, 'log'), () => this.#closeFile())
     this.#logBytes = 0
     this.#snapshotBytes = size
-    while (records.length > 0) await this.#writeRecord(number, records.shift() as LogRecord)
+    while (records.length > 0) await this.#writeRecord(number, records.shift() as WalRecord)
     await this.#switchTo(manifest, state)
-    await this.#noteLength()
-    raft.saved(ballot, last)
+    await this.#recordLength()
+    raft.saved(hardState, last)
   }
 
   async #switchTo(manifest: Manifest, state: StoreState | undefined): Promise<void> {
     const folder = this.#folder
-    await this.#insist(MANIFEST, async () => {
+    await this.#retryWrite(MANIFEST, async () => {
       if (state === undefined) await this.#closeFile()
       await folder.replace(MANIFEST, frameOf(manifest, 0))
       const { number } = manifest
-      const needed = state === undefined ? [] : [snapshotFile(number), logFile(number)]
-      if (this.#draft !== undefined) needed.push(snapshotFile(this.#draft.number))
+      const needed =
+        state === undefined ? [] : [fileName(number, 'snapshot'), fileName(number, 'log')]
+      if (this.#pending !== undefined) needed.push(fileName(this.#pending.number, 'snapshot'))
       for (const name of await folder.list()) {
         if (NUMBERED_FILE.test(name) && !needed.includes(name)) await folder.remove(name)
       }
@@ -287,7 +299,7 @@ export class Journal {
     this.#state = state
   }
 
-  async #insist(name: string, write: () => Promise<void>): Promise<void> {
+  async #retryWrite(name: string, write: () => Promise<void>): Promise<void> {
     for (;;) {
       try {
         await write()
@@ -295,19 +307,17 @@ export class Journal {
         this.failure = undefined
         return
       } catch (error) {
-        if (this.failure === undefined) this.#complain(name, error)
+        if (this.failure === undefined) this.#logFailure(name, error)
         this.failure = error as Error
-        // The log in memory must not wait for a disk that may stay full.
-        if (this.#draft !== undefined) this.#draft.replica.pinned = Number.POSITIVE_INFINITY
-        this.#subject.wake()
+        // Compaction of the log in memory must not wait for a disk that may stay full.
+        if (this.#pending !== undefined) this.#pending.copy.pinned = Number.POSITIVE_INFINITY
+        this.#source.wake()
       }
-      // Opening it again cuts off what the failed write left behind.
-      await this.#closeFile().catch((cause) => this.#complain(name, cause))
+      // Reopening the file truncates what the failed write left behind.
+      await this.#closeFile().catch((cause) => this.#logFailure(name, cause))
       if (this.#closing) throw new Closed()
-      await new Promise<void>((resume) => {
-        this.#interrupt = resume
-        void pause(this.#runtime, RETRY_MS).then(resume)
-      })
+      const retryAt = deadlineIn(this.#runtime, RETRY_MS)
+      await this.#closingBegan.until(this.#runtime, undefined, () => this.#closing, retryAt)
     }
   }
 
@@ -317,18 +327,21 @@ export class Journal {
     await file?.close()
   }
 
-  #complain(file: string, error: unknown): void {
+  #logFailure(file: string, error: unknown): void {
     const message = 'cannot write to the dataDir; this node confirms nothing until it can'
     this.#runtime.log.error({ dataDir: this.#folder.path, file, err: error }, message)
   }
 }
 
-function isWritten({ raft: { log, ballotSaved } }: Replica): boolean {
-  return log.written === log.lastIndex && ballotSaved
+function isWritten({ raft: { log, hardStateSaved } }: StoreCopy): boolean {
+  return log.written === log.lastIndex && hardStateSaved
 }
 
 /** The record of one frame, with the entries that follow index `after`. */
-function recordAfter({ log, ballot: { term, vote }, commit }: Raft, after: number): LogRecord {
+function recordAfter(
+  { log, hardState: { term, vote }, commit }: StoreCopy['raft'],
+  after: number,
+): WalRecord {
   const entries = log.after(after, WRITE_BYTES)
   return { term, vote, commit: Math.min(commit, after + entries.length), after, entries }
 }
@@ -337,7 +350,7 @@ function recordAfter({ log, ballot: { term, vote }, commit }: Raft, after: numbe
 function* nextFrames(snapshot: SnapshotWriter, offset: number): Steps<Uint8Array> {
   const frames: Uint8Array[] = []
   for (let bytes = 0; bytes < WRITE_BYTES && !snapshot.done; yield) {
-    const next = frame(snapshot.nextPiece(), offset + bytes)
+    const next = frame(snapshot.nextChunk(), offset + bytes)
     frames.push(next)
     bytes += next.length
   }

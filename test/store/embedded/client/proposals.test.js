@@ -33,7 +33,7 @@ test('a leader that has stepped down appends no write of its term', () => {
   const { bench } = withWriteInFlight()
   const { a } = bench.cores
   const { lastIndex } = a.log
-  a.abdicate(undefined, bench.now)
+  a.transferLeadership(undefined, bench.now)
   bench.slowWires.clear()
   bench.run(1)
   assert.is(a.log.lastIndex, lastIndex)

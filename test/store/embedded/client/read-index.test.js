@@ -2,15 +2,16 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { MemberBench, outcomeOf } from '../../../support/member-bench.js'
 import { jointOf, SingleCore, votersOf } from '../../../support/raft-bench.js'
+import { traceRaft } from '../../../support/raft-tracer.js'
 
 /** Hands `leader` a read of `from` that no client waits for, and returns the answers so far. */
 function ask(bench, leader, from) {
   const core = bench.cores[leader]
   const answers = []
-  bench.nodes[leader].client.witness = {
+  traceRaft(bench.nodes[leader].member.host, {
     applied() {},
     sent: (_cluster, _from, _to, { type, value }) => type === 'answer' && answers.push(value),
-  }
+  })
   bench.receive(core, from, { type: 'ask', term: core.term, id: 1, question: { about: 'index' } })
   return answers
 }
@@ -73,13 +74,13 @@ test('a read is not answered over a later connection, where its id may mean anot
 
 test('a read index of one cluster is not used in the next', async () => {
   const bench = new MemberBench('abc')
-  const { client, replica } = bench.nodes.c
+  const { client, copy } = bench.nodes.c
   bench.lead('a')
   const read = bench.read('c')
   bench.runUntil(() => bench.wires.get('a c').some(({ type }) => type === 'answer'))
   while (bench.wires.get('a c').length > 0) bench.deliver('a c')
   client.moved()
-  client.questions.finish(replica)
+  client.queries.finish(copy)
   assert.is(await outcomeOf(read), 'pending')
 })
 
@@ -87,10 +88,10 @@ test('a round that begins at the same clock reading as the last needs its own co
   const a = new SingleCore()
   a.win()
   const { replication } = a.core
-  replication.wantRound()
+  replication.requestRound()
   a.advance(1)
   a.acknowledge('b', 0, { round: replication.round })
-  replication.wantRound()
+  replication.requestRound()
   a.advance(0)
   assert.ok(replication.confirmed() < replication.round)
 })

@@ -10,21 +10,22 @@ const LATE_TERM = 1000
 const drivers = new Map()
 const { wake } = Driver.prototype
 Driver.prototype.wake = function () {
-  drivers.set(this.roster.own.peer.name, this)
+  drivers.set(this.peerTable.own.peer.name, this)
   wake.call(this)
 }
 
 const identityOf = ({ name }) => drivers.get(name).identity
 
 /** Has a tool show `cards` to `node` and name a later term. Resolves with whether that counted. */
-async function heeds(sim, node, cards) {
+async function heeds(sim, node, statuses) {
   const tool = await sim.startNode({ hidden: true, logger: false })
   storeOf(tool).deferJoin()
   await tool.connect(node.address)
   const driver = drivers.get(tool.name)
-  const { own, contacts } = driver.roster
-  const peer = await until(sim, () => [...contacts.keys()].find(({ name }) => name === node.name))
-  for (const card of cards) driver.post(peer, { type: 'card', card: { ...own.card, ...card } })
+  const { own, nodes } = driver.peerTable
+  const peer = await until(sim, () => [...nodes.keys()].find(({ name }) => name === node.name))
+  for (const status of statuses)
+    driver.post(peer, { type: 'card', card: { ...own.status, ...status } })
   driver.post(peer, { type: 'outdated', term: LATE_TERM })
   // A connection keeps its order, so the refusal shows that the messages before it were handled.
   const { code } = await storeOf(tool)
@@ -40,7 +41,7 @@ test(
   overSeeds(1, async (sim) => {
     const nodes = await sim.cluster(3, { logger: false })
     const leader = await untilLed(sim, nodes)
-    const { cluster } = drivers.get(leader.name).replica
+    const { cluster } = drivers.get(leader.name).copy
     const { member } = identityOf(nodes.find((node) => node !== leader))
     const ours = { cluster, standing: 'joining' }
     const foreign = { ...ours, cluster: { ...cluster, id: 'another' } }

@@ -1,7 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Forgetting } from '../../../../dist/store/embedded/lifecycle/remove-member.js'
-import { Rebuilding } from '../../../../dist/store/embedded/lifecycle/unsafe-recovery.js'
+import { MemberRemoval } from '../../../../dist/store/embedded/lifecycle/remove-member.js'
+import { UnsafeRecovery } from '../../../../dist/store/embedded/lifecycle/unsafe-recovery.js'
 import { limitOn, overSeeds, storeOf } from '../../../support/embedded-store.js'
 import { MemberBench } from '../../../support/member-bench.js'
 import { throughout, until } from '../../../support/until.js'
@@ -10,16 +10,16 @@ import { throughout, until } from '../../../support/until.js'
 function forceForget(id, names, reachable) {
   const bench = new MemberBench('abcde')
   bench.partition(reachable)
-  const { roster, replica } = bench.nodes[id]
-  for (const contact of roster.members.values()) roster.contacts.set(contact.peer, contact)
-  for (const { card } of roster.replicas()) card.standing = 'leaderless'
+  const { peerTable, copy } = bench.nodes[id]
+  for (const storePeer of peerTable.members.values()) peerTable.nodes.set(storePeer.peer, storePeer)
+  for (const { status } of peerTable.withLog()) status.standing = 'leaderless'
   const lost = []
-  const placement = {
-    rebuilding: new Rebuilding(replica, roster, 1000),
+  const lifecycle = {
+    recovery: new UnsafeRecovery(copy, peerTable, 1000),
     declareLost: (declared) => lost.push(...declared),
   }
-  const task = new Forgetting({ names: [...names], force: true }, roster)
-  return { refusal: task.advance(replica, undefined, placement), lost: lost.join('') }
+  const task = new MemberRemoval({ names: [...names], force: true }, peerTable)
+  return { refusal: task.advance(copy, undefined, lifecycle), lost: lost.join('') }
 }
 
 test('only the survivor that is to rebuild takes a forced forget', () => {

@@ -3,20 +3,20 @@
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { RENEWAL_BEATS, RENEWAL_WINDOW_MS } from '../../../../dist/raft/heartbeat.js'
-import { Log } from '../../../../dist/raft/log.js'
-import { Client } from '../../../../dist/store/embedded/client/client.js'
-import { Rebuilding } from '../../../../dist/store/embedded/lifecycle/unsafe-recovery.js'
-import { Member } from '../../../../dist/store/embedded/member.js'
-import { blankCard } from '../../../../dist/store/embedded/member-status.js'
-import { Roster } from '../../../../dist/store/embedded/peer-table.js'
+import { LEADER_LEASE_HEARTBEATS, MAX_LEADER_LEASE_MS } from '../../../../dist/raft/leader-lease.js'
+import { RaftLog } from '../../../../dist/raft/log.js'
+import { LocalClient } from '../../../../dist/store/embedded/client/client.js'
+import { UnsafeRecovery } from '../../../../dist/store/embedded/lifecycle/unsafe-recovery.js'
+import { RaftMember } from '../../../../dist/store/embedded/member.js'
+import { initialStatus } from '../../../../dist/store/embedded/member-status.js'
+import { PeerTable } from '../../../../dist/store/embedded/peer-table.js'
 import {
   encodeCommands,
   GRANT,
   PUT,
   TRANSACT,
 } from '../../../../dist/store/embedded/state/commands.js'
-import { LeaseClock } from '../../../../dist/store/embedded/state/lessor.js'
+import { Lessor } from '../../../../dist/store/embedded/state/lessor.js'
 import { StoreState } from '../../../../dist/store/embedded/state/state.js'
 
 const LEASE = 1n
@@ -27,10 +27,10 @@ const CLUSTER = { id: 'c', origin: 'c', rebuilds: 0, founded: 1 }
 const votersOf = (ids) => [...ids].map((id) => ({ id, name: id, address: id, disk: false }))
 const stateWith = (ms) => new StoreState({ revision: 1n, lastLease: LEASE, leases: [[LEASE, ms]] })
 
-function contactOf(id, card) {
+function storePeerOf(id, status) {
   return {
     peer: { name: id, address: id, hidden: false },
-    card: { ...blankCard({ member: id, former: [] }, false), cluster: CLUSTER, ...card },
+    status: { ...initialStatus({ member: id, former: [] }, false), cluster: CLUSTER, ...status },
   }
 }
 
@@ -38,39 +38,39 @@ class Bench {
   /** What 'a' has sent, and the leases whose end it has announced to its own node. */
   sent = []
   expiring = []
-  roster = new Roster(contactOf('a', { standing: 'leaderless' }))
-  #questions = 0
+  peerTable = new PeerTable(storePeerOf('a', { standing: 'leaderless' }))
+  #queries = 0
 
   constructor(runtime, { voters = 'abc', met = voters.slice(1), leaseMs = LEASE_MS } = {}) {
-    const client = new Client(runtime)
+    const client = new LocalClient(runtime)
     client.observers.add({ expiring: (lease) => this.expiring.push(lease) })
     this.now = runtime.env.clock.monotonic()
     const contents = {
       cluster: CLUSTER,
-      log: new Log({ index: 1, term: 0, configuration: { voters: votersOf(voters) } }),
+      log: new RaftLog({ index: 1, term: 0, configuration: { voters: votersOf(voters) } }),
       state: stateWith(leaseMs),
-      ballot: { term: 0, vote: null },
+      hardState: { term: 0, vote: null },
       commit: 1,
     }
-    this.member = new Member(contents, {
+    this.member = new RaftMember(contents, {
       runtime,
       client,
-      roster: this.roster,
+      peerTable: this.peerTable,
       peers: { seeds: () => new Map() },
-      leaseMs: LEASE_MS,
+      options: { leaseMs: LEASE_MS },
       post: (_to, message) => this.sent.push(message),
     })
-    this.raft = this.member.replica.raft
+    this.raft = this.member.copy.raft
     for (const id of met) this.meet(id)
   }
 
-  meet(id, card = { standing: 'leaderless' }) {
-    const contact = contactOf(id, card)
-    this.roster.contacts.set(contact.peer, contact)
-    this.roster.members.set(id, contact)
-    this.roster.version++
+  meet(id, status = { standing: 'leaderless' }) {
+    const storePeer = storePeerOf(id, status)
+    this.peerTable.nodes.set(storePeer.peer, storePeer)
+    this.peerTable.members.set(id, storePeer)
+    this.peerTable.version++
     this.raft.connect(id, this.now)
-    return contact
+    return storePeer
   }
 
   run() {
@@ -127,7 +127,7 @@ class Bench {
 
   /** Returns a function that gives the answer, if there is one. */
   renew(lease = LEASE) {
-    const id = ++this.#questions
+    const id = ++this.#queries
     this.receive({ type: 'ask', id, question: { about: 'lease', lease } })
     this.run()
     return () => this.sent.find((message) => message.type === 'answer' && message.id === id)?.value
@@ -147,7 +147,7 @@ class Bench {
 
   /** A survivor's wait, on a node whose own lease is short. */
   rebuilding(declared) {
-    const rebuilding = new Rebuilding(this.member.replica, this.roster, () => 500)
+    const rebuilding = new UnsafeRecovery(this.member.copy, this.peerTable, () => 500)
     rebuilding.declared = [...declared]
     return rebuilding
   }
@@ -163,7 +163,7 @@ function benchTest(title, options, body) {
 }
 
 benchTest('a member that has just started allows for a full window of renewals', {}, (bench) => {
-  assert.is(bench.vote(), RENEWAL_WINDOW_MS)
+  assert.is(bench.vote(), MAX_LEADER_LEASE_MS)
 })
 
 benchTest(
@@ -173,7 +173,7 @@ benchTest(
     bench.now += 10_000
     bench.follow([], 100)
     bench.now += 50
-    assert.is(bench.vote(), RENEWAL_WINDOW_MS - 50)
+    assert.is(bench.vote(), MAX_LEADER_LEASE_MS - 50)
   },
 )
 
@@ -208,7 +208,7 @@ benchTest('a leader that is elected again honours its own last renewal', {}, (be
 benchTest('a leader renews nothing a window after its last confirmed round', {}, (bench) => {
   bench.elect()
   bench.pass(1000)
-  bench.now = bench.raft.replication.confirmed() + RENEWAL_WINDOW_MS
+  bench.now = bench.raft.replication.confirmed() + MAX_LEADER_LEASE_MS
   const answer = bench.renew()
   assert.is(answer(), undefined)
   bench.confirm()
@@ -341,14 +341,14 @@ benchTest('a third voter waits until the holders of two have had a renewal', TWO
 })
 
 test('grace never shortens a lease', () => {
-  const clock = new LeaseClock(stateWith(LEASE_MS), 0, 0)
+  const clock = new Lessor(stateWith(LEASE_MS), 0, 0)
   clock.renew(LEASE, 100)
   clock.grace(200)
   assert.equal([clock.takeExpired(LEASE_MS + 99), clock.takeExpired(LEASE_MS + 100)], [[], [LEASE]])
 })
 
 test('a leader that keeps stalling still ends a lease that nobody renews', () => {
-  const clock = new LeaseClock(stateWith(LEASE_MS), 0, 0)
+  const clock = new Lessor(stateWith(LEASE_MS), 0, 0)
   clock.grace(LEASE_MS)
   assert.equal(clock.takeExpired(LEASE_MS), [LEASE])
 })
@@ -367,11 +367,11 @@ benchTest(
   "a rebuild's wait begins once no other survivor is indispensable",
   { met: '' },
   (bench) => {
-    Object.assign(bench.roster.own.card, { indispensable: true, index: 9 })
-    const { card } = bench.meet('d', { standing: 'leaderless', indispensable: true })
+    Object.assign(bench.peerTable.own.status, { indispensable: true, index: 9 })
+    const { status } = bench.meet('d', { standing: 'leaderless', indispensable: true })
     const rebuilding = bench.rebuilding('bc')
     assert.equal([rebuilding.review(0), rebuilding.review(60_000)], [undefined, undefined])
-    card.indispensable = false
+    status.indispensable = false
     const steps = [60_000, 59_999 + LEASE_MS, 60_000 + LEASE_MS].map((now) =>
       rebuilding.review(now),
     )
@@ -412,7 +412,7 @@ test('a snapshot keeps the length of each lease, and the numbers that have been 
   const state = stateWith(LEASE_MS)
   const { id } = state.execute([GRANT, 60_000])
   state.revoke(LEASE)
-  const restored = new StoreState(state.counters())
+  const restored = new StoreState(state.metadata())
   assert.is(restored.leases.get(id).ms, 60_000)
   assert.ok(restored.execute([GRANT, LEASE_MS]).id > id)
 })
@@ -424,7 +424,7 @@ benchTest(
     bench.elect()
     bench.pass(300)
     const { beatMs, heartbeatMs } = bench.sent.findLast(({ type }) => type === 'append')
-    bench.pass(RENEWAL_BEATS * beatMs, () => bench.run())
+    bench.pass(LEADER_LEASE_HEARTBEATS * beatMs, () => bench.run())
     assert.equal([bench.renew()(), heartbeatMs], [undefined, 100])
   },
 )

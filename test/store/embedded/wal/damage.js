@@ -6,9 +6,9 @@ import { join } from 'node:path'
 import fc from 'fast-check'
 import { atOnce } from '../../../../dist/actor/scheduling/slices.js'
 import { readLabel } from '../../../../dist/node/data-dir.js'
-import { applyEntry } from '../../../../dist/store/embedded/replica.js'
-import { frame, readFrames } from '../../../../dist/store/embedded/wal/frame.js'
-import { readStoredLog } from '../../../../dist/store/embedded/wal/reader.js'
+import { applyEntry } from '../../../../dist/store/embedded/store-copy.js'
+import { frame, scanFrames } from '../../../../dist/store/embedded/wal/frame.js'
+import { readWal } from '../../../../dist/store/embedded/wal/reader.js'
 import { holdsFor } from '../../../support/real/capped.js'
 
 const path = process.env.DAMAGED
@@ -25,7 +25,7 @@ async function read(changes) {
     read: async (name) => changes[name] ?? files[name],
   }
   const stored = await readLabel(folder)
-    .then(() => readStoredLog(folder))
+    .then(() => readWal(folder))
     .catch((error) => {
       assert.equal(error.code, 'refused', error)
       assert.ok(error.message.includes(path) && error.message.length < 1000, error.message)
@@ -64,7 +64,7 @@ export async function keepsAllOrRefuses() {
   // Under sound checksums other data cannot be told from the true, but it must not break the replay.
   const framed = fc.constantFrom(...names.filter((name) => name.startsWith('raft')))
   await holdsFor(fc.tuple(framed, fc.nat(), damage), 700, async ([name, place, harm]) => {
-    const { payloads } = readFrames(files[name])
+    const { payloads } = atOnce(scanFrames(files[name]))
     const frames = payloads.reduce((bytes, payload, index) => {
       const content = index === place % payloads.length ? harm(payload) : payload
       return Buffer.concat([bytes, frame(content, bytes.length)])

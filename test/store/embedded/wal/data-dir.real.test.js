@@ -5,7 +5,8 @@ import fc from 'fast-check'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { readFrames } from '../../../../dist/store/embedded/wal/frame.js'
+import { atOnce } from '../../../../dist/actor/scheduling/slices.js'
+import { scanFrames } from '../../../../dist/store/embedded/wal/frame.js'
 import { contents, limitOn, put, storeOf } from '../../../support/embedded-store.js'
 import { rejection } from '../../../support/on-node.js'
 import { runCapped } from '../../../support/real/capped.js'
@@ -78,7 +79,7 @@ test('a node keeps its generated name, its cluster and its data', async () => {
 
 test('a last write that is cut short, garbled or zeroed is dropped, and the log goes on', async () => {
   const log = killed['raft-1.log']
-  const lastStart = readFrames(log.subarray(0, -1)).length
+  const lastStart = atOnce(scanFrames(log.subarray(0, -1))).length
   const size = log.length - lastStart
   const garbage = fc.oneof(fc.uint8Array({ maxLength: size }), fc.constant(new Uint8Array(size)))
   const property = fc.asyncProperty(fc.nat(size - 2), garbage, async (kept, rest) => {
@@ -99,7 +100,9 @@ test('damage anywhere else stops the start, names the file and changes nothing',
   const property = fc.asyncProperty(file, fc.nat(), mask, async (name, place, flips) => {
     const bytes = Buffer.from(stopped[name])
     // A stop ends the log with a frame that has no entries.
-    const end = name.endsWith('log') ? readFrames(bytes.subarray(0, -1)).length : bytes.length
+    const end = name.endsWith('log')
+      ? atOnce(scanFrames(bytes.subarray(0, -1))).length
+      : bytes.length
     const offset = place % end
     for (const [index, flip] of flips.slice(0, end - offset).entries())
       bytes[offset + index] ^= flip
@@ -110,7 +113,7 @@ test('damage anywhere else stops the start, names the file and changes nothing',
 
 test('the loss of an answered write at the end of the log stops the start and the commands', async () => {
   const log = killed['raft-1.log']
-  const lastStart = readFrames(log.subarray(0, -1)).length
+  const lastStart = atOnce(scanFrames(log.subarray(0, -1))).length
   const flipped = log.map((byte, at) => (at === log.length - 1 ? ~byte : byte))
   for (const bytes of [flipped, log.subarray(0, lastStart), Buffer.from(log).fill(0, lastStart)]) {
     await assertRefused({ ...killed, 'raft-1.log': bytes }, 'raft-1.log', /bytes were synced/)

@@ -1,13 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import {
-  frameOf,
-  logFile,
-  MANIFEST,
-  readStoredLog,
-  snapshotFile,
-} from '../../../../dist/store/embedded/wal/reader.js'
-import { CLUSTER, putEntry, replicaOf } from '../../../support/member-bench.js'
+import { fileName, frameOf, MANIFEST, readWal } from '../../../../dist/store/embedded/wal/reader.js'
+import { CLUSTER, copyOf, putEntry } from '../../../support/member-bench.js'
 import { rejection } from '../../../support/on-node.js'
 import { entriesOf } from '../../../support/raft-bench.js'
 
@@ -20,14 +14,14 @@ const record = (term, after, terms, commit = 0) => ({
 })
 
 /** Reads a folder with sound checksums, whose snapshot is only the head of that of `replica`. */
-function read(records, replica = replicaOf([])) {
+function read(records, copy = copyOf([])) {
   const appendFrame = (bytes, each) => Buffer.concat([bytes, frameOf(each, bytes.length)])
   const files = {
     [MANIFEST]: frameOf({ member: 'a', former: [], cluster: CLUSTER, number: 1 }, 0),
-    [snapshotFile(1)]: frameOf(replica.snapshot().head, 0),
-    [logFile(1)]: records.reduce(appendFrame, Buffer.alloc(0)),
+    [fileName(1, 'snapshot')]: frameOf(copy.snapshot().head, 0),
+    [fileName(1, 'log')]: records.reduce(appendFrame, Buffer.alloc(0)),
   }
-  return readStoredLog({
+  return readWal({
     path: '/data',
     list: async () => Object.keys(files),
     read: async (name) => files[name],
@@ -50,7 +44,7 @@ test('a log that breaks a rule of Raft is refused, though its checksums are soun
 })
 
 test('a snapshot that ends before its last key is refused', async () => {
-  const { message } = await rejection(read([record(1, 1, [])], replicaOf([putEntry(1, 'k')])))
+  const { message } = await rejection(read([record(1, 1, [])], copyOf([putEntry(1, 'k')])))
   assert.match(message, 'does not have its 1 keys')
 })
 

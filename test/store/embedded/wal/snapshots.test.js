@@ -1,10 +1,10 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import {
+  copyOf,
   installSnapshot,
   keysOf,
   putEntry,
-  replicaOf,
   snapshotMessages,
 } from '../../../support/member-bench.js'
 import { jointOf, votersOf } from '../../../support/raft-bench.js'
@@ -17,65 +17,65 @@ function summaryOf({ state, applied, raft: { log, commit } }) {
 }
 
 test('a snapshot from before the commit index changes nothing', () => {
-  const replica = replicaOf(puts(1, 'xyz'))
-  replica.raft.log.compact(3)
-  installSnapshot(replica, replicaOf(puts(1, 'x')))
-  assert.equal(summaryOf(replica), { keys: 'xyz', applied: 3, commit: 3, last: 3 })
+  const copy = copyOf(puts(1, 'xyz'))
+  copy.raft.log.compact(3)
+  installSnapshot(copy, copyOf(puts(1, 'x')))
+  assert.equal(summaryOf(copy), { keys: 'xyz', applied: 3, commit: 3, last: 3 })
 })
 
 test('a snapshot whose last entry is in the log commits it, and keeps the entries after it', () => {
-  const replica = replicaOf(puts(1, 'xyz'), 0)
-  installSnapshot(replica, replicaOf(puts(1, 'xy')))
-  replica.apply({ workTime: () => 0 })
-  assert.equal(summaryOf(replica), { keys: 'xy', applied: 2, commit: 2, last: 3 })
+  const copy = copyOf(puts(1, 'xyz'), 0)
+  installSnapshot(copy, copyOf(puts(1, 'xy')))
+  copy.apply({ workTime: () => 0 })
+  assert.equal(summaryOf(copy), { keys: 'xy', applied: 2, commit: 2, last: 3 })
 })
 
 test('a snapshot whose last entry conflicts with the log replaces the whole log', () => {
-  const replica = replicaOf(puts(1, 'xyz'), 0)
-  replica.raft.step('b', { type: 'outdated', term: 2 }, 0)
-  installSnapshot(replica, replicaOf(puts(2, 'vw')))
-  replica.apply({ workTime: () => 0 })
-  assert.equal(summaryOf(replica), { keys: 'vw', applied: 2, commit: 2, last: 2 })
+  const copy = copyOf(puts(1, 'xyz'), 0)
+  copy.raft.step('b', { type: 'outdated', term: 2 }, 0)
+  installSnapshot(copy, copyOf(puts(2, 'vw')))
+  copy.apply({ workTime: () => 0 })
+  assert.equal(summaryOf(copy), { keys: 'vw', applied: 2, commit: 2, last: 2 })
 })
 
 test('a write of the old log that completes after a snapshot does not count for the snapshot', () => {
-  const replica = replicaOf(puts(1, 'xy'), 0)
-  const { raft } = replica
+  const copy = copyOf(puts(1, 'xy'), 0)
+  const { raft } = copy
   const { last } = raft.log
   raft.step('b', { type: 'outdated', term: 2 }, 0)
-  installSnapshot(replica, replicaOf(puts(2, 'vw')))
-  raft.saved(raft.ballot, last)
+  installSnapshot(copy, copyOf(puts(2, 'vw')))
+  raft.saved(raft.hardState, last)
   assert.is(raft.log.synced, 0)
 })
 
 test('a snapshot from the leader of an earlier term is ignored', () => {
-  const replica = replicaOf(puts(2, 'x'), 0)
-  for (const message of snapshotMessages(replicaOf(puts(1, 'vw')), 1)) {
-    replica.receiveSnapshot(message)
+  const copy = copyOf(puts(2, 'x'), 0)
+  for (const message of snapshotMessages(copyOf(puts(1, 'vw')), 1)) {
+    copy.receiveSnapshot(message)
   }
-  assert.equal(summaryOf(replica), { keys: '', applied: 0, commit: 0, last: 1 })
+  assert.equal(summaryOf(copy), { keys: '', applied: 0, commit: 0, last: 1 })
 })
 
 test('a snapshot that breaks off is not installed, nor mixed with the next', () => {
-  const replica = replicaOf(puts(1, 'x'))
-  const large = replicaOf(puts(1, 'xyz', new Uint8Array(2 ** 18)))
-  for (const message of snapshotMessages(large, 1).slice(0, -1)) replica.receiveSnapshot(message)
-  assert.equal(summaryOf(replica), { keys: 'x', applied: 1, commit: 1, last: 1 })
-  installSnapshot(replica, replicaOf(puts(1, 'xyzw')))
-  assert.equal(summaryOf(replica), { keys: 'xyzw', applied: 4, commit: 4, last: 4 })
+  const copy = copyOf(puts(1, 'x'))
+  const large = copyOf(puts(1, 'xyz', new Uint8Array(2 ** 18)))
+  for (const message of snapshotMessages(large, 1).slice(0, -1)) copy.receiveSnapshot(message)
+  assert.equal(summaryOf(copy), { keys: 'x', applied: 1, commit: 1, last: 1 })
+  installSnapshot(copy, copyOf(puts(1, 'xyzw')))
+  assert.equal(summaryOf(copy), { keys: 'xyzw', applied: 4, commit: 4, last: 4 })
 })
 
 test('a snapshot has the configuration at its index, not a later one in the log', () => {
   const change = { type: 'voters', term: 1, configuration: jointOf('abc', 'ab') }
-  const { head } = replicaOf([...puts(1, 'x'), change], 1).snapshot()
+  const { head } = copyOf([...puts(1, 'x'), change], 1).snapshot()
   assert.equal([head.index, head.configuration], [1, { voters: votersOf('abc') }])
 })
 
 test('compaction drops no entry that is not applied yet', () => {
-  const replica = replicaOf(Array(20).fill(putEntry(1, 'x', new Uint8Array(2 ** 20))), 1)
-  const { log } = replica.raft
+  const copy = copyOf(Array(20).fill(putEntry(1, 'x', new Uint8Array(2 ** 20))), 1)
+  const { log } = copy.raft
   log.written = log.lastIndex
-  replica.compact()
+  copy.compact()
   assert.ok(log.base.index <= 1)
 })
 

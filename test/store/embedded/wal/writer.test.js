@@ -1,22 +1,22 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { readStoredLog } from '../../../../dist/store/embedded/wal/reader.js'
-import { Journal } from '../../../../dist/store/embedded/wal/writer.js'
+import { readWal } from '../../../../dist/store/embedded/wal/reader.js'
+import { WalWriter } from '../../../../dist/store/embedded/wal/writer.js'
 import { overSeeds } from '../../../support/embedded-store.js'
-import { installSnapshot, keysOf, putEntry, replicaOf } from '../../../support/member-bench.js'
+import { copyOf, installSnapshot, keysOf, putEntry } from '../../../support/member-bench.js'
 import { append } from '../../../support/raft-bench.js'
 import { until } from '../../../support/until.js'
 
 const puts = (term, keys) => [...keys].map((key) => putEntry(term, key))
 
-/** A follower's journal, whose files are read back between any two operations of its disk. */
+/** A follower's WAL writer, whose files are read back between any two operations of its disk. */
 class Follower {
   identity = { member: 'a', former: [] }
-  replica = replicaOf(puts(1, 'xyz'), 1)
-  raft = this.replica.raft
+  copy = copyOf(puts(1, 'xyz'), 1)
+  raft = this.copy.raft
   #sim
   #files
-  #journal
+  #wal
 
   static async start(sim) {
     const node = await sim.startNode({ listen: undefined })
@@ -24,9 +24,9 @@ class Follower {
     const follower = new Follower()
     follower.#sim = sim
     const { disk } = node.runtime.env
-    const folder = await disk.open('/journal')
-    follower.#files = disk.storage.folders.get('/journal')
-    follower.#journal = new Journal(node.runtime, folder, undefined, follower)
+    const folder = await disk.open('/wal')
+    follower.#files = disk.storage.folders.get('/wal')
+    follower.#wal = new WalWriter(node.runtime, folder, undefined, follower)
     await follower.untilSaved()
     return follower
   }
@@ -38,8 +38,8 @@ class Follower {
   }
 
   /** Starts the write that is due. */
-  keep() {
-    this.#journal.keep()
+  writeIfDue() {
+    this.#wal.writeIfDue()
   }
 
   receive(message) {
@@ -51,31 +51,31 @@ class Follower {
     const files = this.#files
     const list = async () => [...files.keys()]
     const read = async (name) => (files.has(name) ? Buffer.concat(files.get(name)) : undefined)
-    return (await readStoredLog({ path: '/journal', list, read }))?.contents
+    return (await readWal({ path: '/wal', list, read }))?.contents
   }
 
   /** Fails if the core counts anything as saved, at any moment, that a restart would not find. */
   async runUntil(condition) {
     const step = async () => {
       const stored = await this.stored()
-      const { log, ballot, ballotSaved } = this.raft
-      if (ballotSaved) assert.equal(stored?.ballot, ballot)
+      const { log, hardState, hardStateSaved } = this.raft
+      if (hardStateSaved) assert.equal(stored?.hardState, hardState)
       if (log.synced > 0) assert.is(stored?.log.termAt(log.synced), log.termAt(log.synced))
       if (condition(stored)) return stored
-      this.keep()
+      this.writeIfDue()
     }
     return until(this.#sim, step, { every: 1, within: 1000 })
   }
 
   /** Waits for the write that ends a quiet log. */
   async untilSealed() {
-    await this.runUntil(() => this.#journal.deadline < Infinity)
-    await this.runUntil(() => this.#journal.deadline === Infinity)
+    await this.runUntil(() => this.#wal.deadline < Infinity)
+    await this.runUntil(() => this.#wal.deadline === Infinity)
   }
 
   untilSaved() {
     return this.runUntil(
-      () => this.raft.ballotSaved && this.raft.log.synced === this.raft.log.lastIndex,
+      () => this.raft.hardStateSaved && this.raft.log.synced === this.raft.log.lastIndex,
     )
   }
 }
@@ -86,9 +86,9 @@ test(
   'a restart finds the term and the vote, also one that was cast during a write',
   withFollower(async (follower) => {
     follower.receive({ type: 'outdated', term: 2 })
-    follower.keep()
+    follower.writeIfDue()
     follower.receive({ type: 'canvass', term: 2, trial: false, last: follower.raft.log.last })
-    assert.equal((await follower.untilSaved()).ballot, { term: 2, vote: 'b' })
+    assert.equal((await follower.untilSaved()).hardState, { term: 2, vote: 'b' })
   }),
 )
 
@@ -97,7 +97,7 @@ test(
   withFollower(async (follower) => {
     await follower.untilSealed()
     follower.receive({ type: 'outdated', term: 2 })
-    assert.is((await follower.untilSaved()).ballot.term, 2)
+    assert.is((await follower.untilSaved()).hardState.term, 2)
   }),
 )
 
@@ -124,7 +124,7 @@ test(
   "a leader's snapshot, and the entries after it, count only once a restart would find them",
   withFollower(async (follower) => {
     follower.receive({ type: 'outdated', term: 2 })
-    installSnapshot(follower.replica, replicaOf([...puts(1, 'x'), ...puts(2, 'vw')]))
+    installSnapshot(follower.copy, copyOf([...puts(1, 'x'), ...puts(2, 'vw')]))
     follower.receive(append({ term: 2, previousIndex: 3, previousTerm: 2, terms: [2] }))
     const { state, log } = await follower.untilSaved()
     assert.equal([keysOf(state), log.lastIndex], [[...'xvw'], 4])
@@ -134,9 +134,9 @@ test(
 test(
   'a snapshot that is replaced while it is written is given up',
   withFollower(async (follower) => {
-    installSnapshot(follower.replica, replicaOf(puts(1, 'xyzv')))
-    follower.keep()
-    installSnapshot(follower.replica, replicaOf(puts(1, 'xyzvw')))
+    installSnapshot(follower.copy, copyOf(puts(1, 'xyzv')))
+    follower.writeIfDue()
+    installSnapshot(follower.copy, copyOf(puts(1, 'xyzvw')))
     assert.equal(keysOf((await follower.untilSaved()).state), [...'xyzvw'])
   }),
 )
@@ -144,9 +144,9 @@ test(
 test(
   'the entries of a rebuilt cluster are not stored under the id of the old one',
   withFollower(async (follower) => {
-    const { replica, raft } = follower
-    replica.cluster = { ...replica.cluster, id: 'rebuilt', rebuilds: 1 }
-    raft.seize([{ type: 'rebuild', revision: 100n }], 0)
+    const { copy, raft } = follower
+    copy.cluster = { ...copy.cluster, id: 'rebuilt', rebuilds: 1 }
+    raft.forceNewCluster([{ type: 'rebuild', revision: 100n }], 0)
     assert.is((await follower.untilSaved()).cluster.id, 'rebuilt')
   }),
 )

@@ -1,8 +1,9 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { checkMessage } from '../../../dist/store/embedded/message-checks.js'
+import { checkMessage } from '../../../dist/store/embedded/schemas.js'
 import { SnapshotReader } from '../../../dist/store/embedded/wal/snapshot.js'
-import { hold, overSeeds, put, storeOf, untilLed } from '../../support/embedded-store.js'
+import { hold, overSeeds, put, untilLed } from '../../support/embedded-store.js'
+import { traceRaft } from '../../support/raft-tracer.js'
 
 /** Copies of `value` in which one part is missing or of another type. */
 function* spoilt(value) {
@@ -22,7 +23,7 @@ test(
   'what real members send passes, and fails with any one part spoilt',
   overSeeds(1, async (sim) => {
     const sent = new Map()
-    const witness = {
+    const tracer = {
       elected() {},
       applied() {},
       sent(_cluster, _from, _to, message) {
@@ -33,7 +34,7 @@ test(
     const nodes = []
     for (const name of ['a', 'b', 'c', 'd']) {
       nodes.push(await sim.startNode({ name, seeds: ['a:7000'], logger: false }))
-      storeOf(nodes.at(-1)).testifyTo(witness)
+      traceRaft(nodes.at(-1), tracer)
       await put(nodes.at(-1), name, 'v')
       await hold(nodes.at(-1), name)
       await nodes.at(-1).ready()

@@ -1,21 +1,21 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { judgeMeeting } from '../../../../dist/store/embedded/lifecycle/merge.js'
-import { blankCard } from '../../../../dist/store/embedded/member-status.js'
-import { Roster } from '../../../../dist/store/embedded/peer-table.js'
+import { decideMerge } from '../../../../dist/store/embedded/lifecycle/merge.js'
+import { initialStatus } from '../../../../dist/store/embedded/member-status.js'
+import { PeerTable } from '../../../../dist/store/embedded/peer-table.js'
 
-function contactOf(name, { origin = 'first', rebuilds = 0, ...fields }) {
+function storePeerOf(name, { origin = 'first', rebuilds = 0, ...fields }) {
   const cluster = { id: name, origin, rebuilds, founded: 1 }
-  const card = { ...blankCard({ member: name, former: [] }, true), cluster, ...fields }
-  return { peer: { name, hidden: false }, card }
+  const status = { ...initialStatus({ member: name, former: [] }, true), cluster, ...fields }
+  return { peer: { name, hidden: false }, status }
 }
 
 /** What a node does when it meets a node of another cluster. */
 function verdict(own, stranger) {
-  const roster = new Roster(contactOf('own', own))
-  const contact = contactOf('stranger', stranger)
-  roster.contacts.set(contact.peer, contact)
-  return judgeMeeting(roster).type
+  const peerTable = new PeerTable(storePeerOf('own', own))
+  const storePeer = storePeerOf('stranger', stranger)
+  peerTable.nodes.set(storePeer.peer, storePeer)
+  return decideMerge(peerTable).type
 }
 
 const SURVIVOR = { standing: 'leaderless', lasting: true }

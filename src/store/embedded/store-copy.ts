@@ -1,57 +1,63 @@
-// One node's copy of one cluster's store: the Raft core, and the state that its committed entries
-// lead to. Every node has one, whether it votes or not, so reads and watches never leave the node.
+// One node's copy of one cluster's store: Raft, and the state machine to which it applies committed
+// entries. Voters and learners both have one, so reads and watches are served locally.
 
 import type { Steps } from '../../actor/scheduling/slices.js'
 import type { Clock } from '../../env/env.js'
-import { type Configuration, isDurable } from '../../raft/configuration.js'
-import { type Base, Log, type LogEntry } from '../../raft/log.js'
-import { type Ballot, Raft, type RaftOptions } from '../../raft/raft.js'
+import type { Configuration } from '../../raft/configuration.js'
+import { RaftLog, type SnapshotMetadata } from '../../raft/log.js'
+import { type HardState, Raft, type RaftOptions } from '../../raft/raft.js'
 import type { Change, LeaseId } from '../store.js'
-import type { Cluster } from './member-status.js'
-import type { SnapshotMessage } from './messages.js'
-import { decodeCommands, mayWriteLastingData, REVOKE } from './state/commands.js'
-import { type Result, StoreState } from './state/state.js'
+import type { ClusterIdentity } from './member-status.js'
+import { type SnapshotMessage, StoreMsg } from './messages.js'
+import {
+  decodeCommands,
+  type LogEntry,
+  mayWriteData,
+  REVOKE,
+  type StorePayload,
+} from './state/commands.js'
+import { type CommandResult, StoreState } from './state/state.js'
 import { SnapshotReader, SnapshotWriter } from './wal/snapshot.js'
 
-/** A turn applies entries until it has done this many bytes, or it and the watchers took this long. */
+/** One pass stops applying entries at this many bytes, or after this time, watchers included. */
 const APPLY_BYTES = 256 * 1024
 const APPLY_MS = 5
-/** How much applied log is kept for members that come back, and for connected ones that lag. */
+/** How much applied log is kept for members that reconnect, and at most for a lagging follower. */
 const KEPT_BYTES = 4 * 1024 * 1024
-const MOST_KEPT_BYTES = 64 * 1024 * 1024
+const MAX_KEPT_BYTES = 64 * 1024 * 1024
 
-/** All that a replica starts from, and all that a disk keeps of it. */
-export interface Contents {
-  readonly cluster: Cluster
-  readonly log: Log
-  /** At the log's base. */
+/** The persistent state of a copy: what the WAL keeps, and what a copy starts from. */
+export interface StoreContents {
+  readonly cluster: ClusterIdentity
+  readonly log: RaftLog<StorePayload>
+  /** The state machine as of the log's base. */
   readonly state: StoreState
-  readonly ballot: Ballot
+  readonly hardState: HardState
   readonly commit: number
 }
 
-export interface ReplicaListener {
+export interface StoreCopyListener {
   changed(revision: bigint, changes: readonly Change[]): void
-  applied(index: number, entry: LogEntry, results: readonly Result[]): void
-  /** Comes before this node has stored or acknowledged the end of the lease. */
+  applied(index: number, entry: LogEntry, results: readonly CommandResult[]): void
+  /** Called before this node stores or acknowledges the lease's expiry. */
   expiring(lease: LeaseId): void
   /** The state has been replaced by a snapshot's. */
   restored(): void
 }
 
-export function emptyContents(cluster: Cluster): Contents {
+export function emptyContents(cluster: ClusterIdentity): StoreContents {
   return {
     cluster,
-    log: new Log({ index: 0, term: 0, configuration: { voters: [] } }),
+    log: new RaftLog({ index: 0, term: 0, configuration: { voters: [] } }),
     state: new StoreState({ revision: 0n, lastLease: 0n, leases: [] }),
-    ballot: { term: 0, vote: null },
+    hardState: { term: 0, vote: null },
     commit: 0,
   }
 }
 
-/** Only the end of a lease takes more than one step. The state must not be read between steps. */
-export function* applyEntry(state: StoreState, entry: LogEntry): Steps<Result[]> {
-  const results: Result[] = []
+/** Revoking a lease takes several steps, and `state` must not be read between them. */
+export function* applyEntry(state: StoreState, entry: LogEntry): Steps<CommandResult[]> {
+  const results: CommandResult[] = []
   if (entry.type === 'batch') {
     for (const command of decodeCommands(entry.commands)) {
       if (command[0] === REVOKE) yield* state.revoke(command[1])
@@ -63,40 +69,49 @@ export function* applyEntry(state: StoreState, entry: LogEntry): Steps<Result[]>
   return results
 }
 
-/** What `writesLastingData` has found. An entry never changes. */
-const examined = new WeakMap<LogEntry, boolean>()
+/** Caches `writesData`, which has to decode the entry. */
+const writesDataCache = new WeakMap<LogEntry, boolean>()
 
-function writesLastingData(entry: LogEntry): boolean {
+function writesData(entry: LogEntry): boolean {
   if (entry.type !== 'batch') return false
-  const may = examined.get(entry) ?? decodeCommands(entry.commands).some(mayWriteLastingData)
-  examined.set(entry, may)
+  const may = writesDataCache.get(entry) ?? decodeCommands(entry.commands).some(mayWriteData)
+  writesDataCache.set(entry, may)
   return may
 }
 
-/** Decodes a stored log ahead of `mayHaveLastingData`, which would do all of it in one turn. */
-export function* examineLog({ log, state }: Contents): Steps {
+/** Fills that cache in slices at start-up, so that `mayHaveData` does not block the event loop. */
+export function* scanForData({ log, state }: StoreContents): Steps {
   for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
-    if (state.lastingKeys > 0 || writesLastingData(log.at(index))) return
+    if (state.dataKeys > 0 || writesData(log.at(index))) return
     yield
   }
 }
 
-export class Replica {
-  cluster: Cluster
-  readonly raft: Raft
+function isDurable({ voters }: Configuration): boolean {
+  return voters.length > 0 && voters.every(({ disk }) => disk)
+}
+
+export class StoreCopy {
+  cluster: ClusterIdentity
+  readonly raft: Raft<StorePayload>
   state: StoreState
-  applied: Base
-  /** The log after this index is still needed by the disk. */
+  applied: SnapshotMetadata
+  /** The WAL writer still needs the entries after this index, so compaction keeps them. */
   pinned = Number.POSITIVE_INFINITY
-  readonly #listener: ReplicaListener
-  /** The steps that are left of the entry after `applied`. */
-  #applying: Steps<Result[]> | undefined
+  readonly #listener: StoreCopyListener
+  /** The remaining steps of the entry after `applied`, while that is partly applied. */
+  #applying: Steps<CommandResult[]> | undefined
   #incoming: SnapshotReader | undefined
 
-  constructor(contents: Contents, options: RaftOptions, listener: ReplicaListener, now: number) {
-    const { cluster, log, state, ballot, commit } = contents
+  constructor(
+    contents: StoreContents,
+    options: RaftOptions<StorePayload>,
+    listener: StoreCopyListener,
+    now: number,
+  ) {
+    const { cluster, log, state, hardState, commit } = contents
     this.cluster = cluster
-    this.raft = new Raft(options, log, ballot, commit, now)
+    this.raft = new Raft(options, log, hardState, commit, now)
     this.state = state
     const configuration = log.configurationsFrom(log.base.index)[0] as Configuration
     this.applied = { ...log.base, configuration }
@@ -104,18 +119,18 @@ export class Replica {
     state.changed = listener.changed
   }
 
-  /** It has joined, and waits for its first snapshot. */
+  /** The node has joined a cluster, and waits for its first snapshot. */
   get empty(): boolean {
     return this.applied.index === 0
   }
 
-  /** Whether it has applied all that earlier leaders left, in a cluster that has been founded. */
+  /** Whether an entry of the current term is applied, and the cluster's bootstrap is complete. */
   get current(): boolean {
     const { term, configuration } = this.applied
     return term === this.raft.term && !this.empty && configuration.founders === undefined
   }
 
-  /** Whether `state` has a part of an entry. Its keys must not be read, nor a snapshot taken. */
+  /** Whether an entry is partly applied. Meanwhile no key may be read and no snapshot taken. */
   get midEntry(): boolean {
     return this.#applying !== undefined
   }
@@ -124,13 +139,13 @@ export class Replica {
     return isDurable(this.applied.configuration)
   }
 
-  /** Also counts what is in the log and not applied yet: it may have been committed. */
-  mayHaveLastingData(): boolean {
+  /** Whether the store has data on disk. Unapplied entries count too: they may be committed. */
+  mayHaveData(): boolean {
     if (!this.durable && !isDurable(this.raft.log.configuration)) return false
-    if (this.state.lastingKeys > 0) return true
+    if (this.state.dataKeys > 0) return true
     const { log } = this.raft
     for (let index = this.applied.index + 1; index <= log.lastIndex; index++) {
-      if (writesLastingData(log.at(index))) return true
+      if (writesData(log.at(index))) return true
     }
     return false
   }
@@ -168,24 +183,24 @@ export class Replica {
     const { log, replication } = this.raft
     const end = this.applied.index
     if (log.bytesBetween(log.base.index, end) < 2 * KEPT_BYTES) return
-    // A disk that is too far behind gets a snapshot, as a member does.
+    // A WAL that lags by more than `MAX_KEPT_BYTES` gets a snapshot, as a follower does.
     let needed = Math.min(end, log.written)
     for (const { sent } of replication?.followers.values() ?? []) needed = Math.min(needed, sent)
     const last = Math.min(end, this.pinned)
     let index = log.base.index
     while (
       index < last &&
-      log.bytesBetween(index, end) > (index < needed ? KEPT_BYTES : MOST_KEPT_BYTES)
+      log.bytesBetween(index, end) > (index < needed ? KEPT_BYTES : MAX_KEPT_BYTES)
     ) {
       index++
     }
     log.compact(index)
   }
 
-  /** Returns whether the sender is to send more. */
-  receiveSnapshot(message: SnapshotMessage & { type: 'snapshot' | 'piece' }): boolean {
+  /** Takes a snapshot's head or its next chunk. Returns whether more chunks are wanted. */
+  receiveSnapshot(message: Exclude<SnapshotMessage, { type: typeof StoreMsg.ChunkAck }>): boolean {
     if (message.term !== this.raft.term) return false
-    if (message.type === 'snapshot') this.#incoming = new SnapshotReader(message.head)
+    if (message.type === StoreMsg.InstallSnapshot) this.#incoming = new SnapshotReader(message.head)
     else this.#incoming?.add(message.piece)
     const reader = this.#incoming
     if (!reader?.done) return reader !== undefined
