@@ -1,4 +1,5 @@
-// What a client asks of a replica, and what each kind of request does to a key.
+// A client's requests to a replica, and what each kind does to a key. The types are the wire
+// format.
 
 import { RookeryError } from '../../api.js'
 import {
@@ -12,7 +13,7 @@ import { NO_VALUE } from './storage/record.js'
 import { isStructurallyEqual } from './structural-equality.js'
 
 export type Level = 'ONE' | 'QUORUM' | 'ALL'
-/** 'share' brings a write at ONE, whose record is the request's value, to a majority. */
+/** 'share' is hinted handoff: the request's value is the hint's record, to be written to a quorum. */
 export type RequestKind = 'get' | 'put' | 'insert' | 'update' | 'delete' | 'share'
 
 export interface KvRequest {
@@ -24,11 +25,11 @@ export interface KvRequest {
   readonly expected: Buffer | undefined
   /** How long the receiver has to answer. */
   readonly ms: number
-  /** How often it has been passed on. */
+  /** How often the request has been forwarded. */
   readonly hops: number
 }
 
-/** 'again': nothing happened, and another try may do better. */
+/** The code 'again' means that nothing happened, and that a retry may succeed. */
 export interface KvRefusal {
   readonly code:
     | 'taken'
@@ -89,12 +90,15 @@ function isSameValue(one: Buffer, other: Buffer, runtime: Runtime): boolean {
   return isStructurallyEqual(decodeValue(one, runtime), decodeValue(other, runtime))
 }
 
-/** What is left of `ms` for the receiver, so that its verdict is back before the time is over. */
+/** The receiver's part of a timeout of `ms`. The rest is left for its reply to travel back. */
 export function receiverTimeout(ms: number): number {
   return ms - Math.min(ms / 10, 100)
 }
 
-/** What it means for a request that its call failed. Any other failure is thrown again. */
+/**
+ * The refusal that a failed call amounts to. An error that is not the network's or the server's is
+ * rethrown.
+ */
 export function refusalFor(error: unknown, { kind }: KvRequest, to: ProcessId): KvRefusal {
   const detail = `no replica answered: ${to.node} was asked`
   if (hasCode(error, 'noproc') || hasCode(error, 'overloaded')) return { code: 'again', detail }
@@ -102,13 +106,13 @@ export function refusalFor(error: unknown, { kind }: KvRequest, to: ProcessId): 
   return { code: kind === 'get' || kind === 'share' ? 'again' : 'unknownOutcome', detail }
 }
 
-/** Whether a call failed because of its server or the way there. */
+/** Whether a call failed because of its server or the network. */
 function isLoss(error: unknown): boolean {
   const codes = ['timeout', 'noproc', 'exited', 'noconnection', 'overloaded']
   return error instanceof RookeryError && codes.includes(error.code)
 }
 
-/** A call's answer, or nothing if it was lost. */
+/** Resolves with the reply, or with `undefined` if the server or the network failed. */
 export function tryCall<T>(
   context: BaseContext,
   to: ProcessId | undefined,

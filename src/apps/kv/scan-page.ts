@@ -1,4 +1,5 @@
-// A replica's side of a scan: the next keys of some of its ranges, in one order, and the digests of all.
+// A replica's side of a scan: the next keys of the requested ranges, sorted, and the digest of
+// every range. The types are the wire format.
 
 import { votersOf } from './ring/ring.js'
 import { EVERY_RANGE } from './ring/vnodes.js'
@@ -12,27 +13,29 @@ const PAGE_BYTES = 2 ** 20
 export interface ListingRequest {
   readonly prefix: string
   readonly from: string
-  /** Of these, it lists the ones that it has. */
+  /** The replica lists those of these ranges that it holds. */
   readonly ranges: readonly number[]
-  /** How many keys of each range it looks at. */
+  /** How many keys to read from each range. */
   readonly depth: number
 }
 
 export interface KeyListing {
-  /** Of the ring that says which ranges it has. */
+  /** The version of the ring by which the replica chose its ranges. */
   readonly version: number
   readonly keys: string[]
-  /** Of each key. */
+  /** The range of each key. */
   readonly ranges: Uint8Array
-  /** Tombstones too. */
+  /** The record of each key, which may be a tombstone. */
   readonly records: Buffer[]
-  /** The first key that it has not covered, if there is one. */
+  /** The first key that the listing does not cover, if there is one. */
   readonly next: string | undefined
-  /** By range. Replicas with the same digest would list the same. NaN is like no other. */
+  /** By range. Replicas with equal digests would list the same records. NaN means "unknown". */
   readonly digests: Float64Array
 }
 
-/** Deep enough for a page that is larger than the last, and no deeper where values are large. */
+/**
+ * The depth for the page after one of `keys` keys: pages grow, unless large values keep them short.
+ */
 export function depthAfter(keys: number): number {
   return Math.min(LEAST_DEPTH + Math.ceil((4 * keys) / EVERY_RANGE.length), MOST_DEPTH)
 }
@@ -41,7 +44,8 @@ export async function listKeys(
   storage: Storage,
   request: ListingRequest,
 ): Promise<KeyListing | undefined> {
-  // Keys are listed from the disk, so a digest holds only if all that it counts has got there.
+  // Keys are listed from the disk, so a digest is valid only if it does not change during the
+  // flush.
   const before = digestsOf(storage)
   if (!(await storage.flushed())) return undefined
   const { ring, member } = storage

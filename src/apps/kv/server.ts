@@ -62,7 +62,7 @@ function treeOf(settings: ReplicaSettings): Behaviour<void, unknown> {
   })
 }
 
-/** A supervisor whose children depend on its argument. */
+/** A supervisor whose children depend on its argument, which `defineSupervisor` cannot express. */
 class KvBehaviour extends BaseBehaviour {
   readonly acceptsCalls = true
   override readonly shutdownMs = Number.POSITIVE_INFINITY

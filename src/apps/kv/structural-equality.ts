@@ -6,7 +6,7 @@ import { createHash } from 'node:crypto'
 import { types } from 'node:util'
 import { ProcessId } from '../../kit/index.js'
 
-/** A shorter description is its own digest. */
+/** A description that is shorter than this serves as its own digest, unhashed. */
 const SHORTEST_HASHED = 128
 
 type Fields = Record<string, unknown>
@@ -51,7 +51,7 @@ function contentsOf(value: object): string {
   if (ArrayBuffer.isView(value))
     return sha256(new Uint8Array(value.buffer, value.byteOffset, value.byteLength))
   if (value instanceof ArrayBuffer) return sha256(new Uint8Array(value))
-  // Where an error was thrown is no part of its value.
+  // An error's stack is no part of its value.
   const keys = Object.getOwnPropertyNames(value).filter(
     (key) => key !== 'stack' || !(value instanceof Error),
   )

@@ -8,19 +8,19 @@ import { decodeValue, encodeValue } from '../../codec/codec.js'
 import { printable } from '../../env/errors.js'
 import { linesOf } from '../lines.js'
 
-/** The largest value fits in base64. One whose JSON would not fit is written that way. */
+/** The largest value fits in this as base64. A value whose JSON would not fit is written that way. */
 const LONGEST_LINE = 32 * 2 ** 20
 
 export interface BackupEntry {
   readonly key: string
-  /** The value, as the store keeps it. */
+  /** The value, encoded as the KV stores it. */
   readonly bytes: Buffer
-  /** Of its line. */
+  /** The length of the entry's line. */
   readonly length: number
 }
 
 export function formatRecord(key: string, value: unknown): string {
-  // What `printable` puts in is valid in a JSON string too.
+  // The escapes that `printable` adds are valid in a JSON string too.
   const line = survivesJson(value) ? printable(JSON.stringify({ key, value })) : undefined
   if (line !== undefined && line.length < LONGEST_LINE) return line
   const encoded = Buffer.from(encodeValue(value, 'value', Number.POSITIVE_INFINITY)).toString(
@@ -29,7 +29,7 @@ export function formatRecord(key: string, value: unknown): string {
   return printable(JSON.stringify({ key, encoded }))
 }
 
-/** Gives only what the store takes. A mistake is named with its line. */
+/** Yields only entries that the KV accepts. An error names its line. */
 export async function* readBackup(
   input: AsyncIterable<Uint8Array>,
   runtime: Runtime,
@@ -57,7 +57,7 @@ function parseRecord(line: string, runtime: Runtime): [key: string, value: unkno
     throw new Error('expected {"key": a string, "value": any JSON}, as `rookery kv export` writes')
   }
   const bytes = Buffer.from(encoded, 'base64')
-  // Node passes over what is no base64.
+  // `Buffer.from` skips invalid characters silently.
   if (bytes.toString('base64') !== encoded) throw new Error('"encoded" is not base64')
   return [key, decodeValue(bytes, runtime)]
 }

@@ -1,6 +1,6 @@
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
-import { converse } from './console.js'
+import { runConsole } from './console.js'
 import { Output } from './output.js'
 import { parseRequest, REQUESTS_USAGE } from './requests.js'
 
@@ -18,17 +18,18 @@ See also: rookery kv serve | export | import`,
 
   async run(args) {
     const flags = { ...TOOL_FLAGS, json: { type: 'boolean' } } as const
-    // -5 is a value and no flag. No argument can hold a NUL, so one can mark it for the parser.
+    // An argument such as -5 is a value, not a flag. A NUL hides its dash from the parser, and
+    // cannot occur in a real argument.
     const marked = args.map((arg) => arg.replace(/^-(?=[\d.])/, '\0'))
     const { values, positionals } = parse(marked, flags, ['[COMMAND…]'])
     const words = positionals.map((word) => word.replace('\0', '-'))
     const request = words.length > 0 ? parseRequest(words) : undefined
     return asTool(values, async (node) => {
-      const asker = { node, output: new Output(values.json ?? false), home: undefined }
-      if (request !== undefined) return request(asker).then(() => 0)
-      // A closed stdout ends the command with this code, and leaves the later lines undone.
+      const session = { node, output: new Output(values.json ?? false), defaultNode: undefined }
+      if (request !== undefined) return request(session).then(() => 0)
+      // If stdout closes, the process exits with this code and the remaining lines are not run.
       process.exitCode = 1
-      return (await converse(asker, 'kv> ')) ? 1 : 0
+      return (await runConsole(session, 'kv> ')) ? 1 : 0
     })
   },
 }

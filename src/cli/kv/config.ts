@@ -28,7 +28,7 @@ export function readConfig(path: string): string[] {
   return new ConfigFile(path, new TextDecoder().decode(bytesOf(path))).addresses()
 }
 
-/** It may be a pipe or a device, whose size is not known beforehand. */
+/** Reads up to the limit. The file may be a pipe or a device, whose size is not known in advance. */
 function bytesOf(path: string): Buffer {
   const bytes = Buffer.allocUnsafe(LARGEST_BYTES + 1)
   let file: number | undefined
@@ -53,7 +53,7 @@ class ConfigFile {
 
   constructor(path: string, text: string) {
     this.#path = path
-    if (text.includes('\0')) throw this.#wrong(undefined, 'this is not UTF-8 text; save it as such')
+    if (text.includes('\0')) throw this.#error(undefined, 'this is not UTF-8 text; save it as such')
     for (const [index, line] of text.split(/\r\n|\r|\n/).entries()) {
       const content = line.replace(/(#|;|\/\/).*/s, '').trim()
       if (content !== '') this.#read(content, index + 1)
@@ -62,20 +62,20 @@ class ConfigFile {
 
   addresses(): string[] {
     const count = this.#settings.get('node_count')
-    if (count === undefined) throw this.#wrong(undefined, 'node_count is missing')
+    if (count === undefined) throw this.#error(undefined, 'node_count is missing')
     const size = this.#wholeNumber('node_count', count, MOST_NODES)
     for (const [name, setting] of this.#settings) {
       const number = Number(name.split('.')[1] ?? 1)
       if (number >= 1 && number <= size) continue
       const range = `line ${count.line} numbers the nodes from 1 to ${size}`
-      throw this.#wrong(setting.line, `there is no node ${number}: ${range}`)
+      throw this.#error(setting.line, `there is no node ${number}: ${range}`)
     }
     const numbers = new Map<string, number>()
     for (let number = 1; number <= size; number++) {
       const { value, line } = this.#addressOf(number, count)
       const other = numbers.get(value)
       if (other !== undefined) {
-        throw this.#wrong(line, `node ${number} has the same address as node ${other}, ${value}`)
+        throw this.#error(line, `node ${number} has the same address as node ${other}, ${value}`)
       }
       numbers.set(value, number)
     }
@@ -89,19 +89,19 @@ class ConfigFile {
       ) ?? []
     if (value === undefined) {
       const forms = 'node_count = N, node.K.ip = HOST or node.K.port = PORT'
-      throw this.#wrong(line, `expected ${forms}, but found ${quote(content)}`)
+      throw this.#error(line, `expected ${forms}, but found ${quote(content)}`)
     }
     const name = count ?? `node.${Number(number)}.${field}`
     const earlier = this.#settings.get(name)
     if (earlier !== undefined)
-      throw this.#wrong(line, `${name} is already set on line ${earlier.line}`)
+      throw this.#error(line, `${name} is already set on line ${earlier.line}`)
     this.#settings.set(name, { value, line })
   }
 
   #addressOf(number: number, count: Setting): Setting {
     const [ip, port] = ['ip', 'port'].map((field) => this.#settings.get(`node.${number}.${field}`))
     if (ip === undefined) {
-      throw this.#wrong(
+      throw this.#error(
         count.line,
         `node_count is ${Number(count.value)}, but node.${number}.ip is missing`,
       )
@@ -109,7 +109,7 @@ class ConfigFile {
     const host = ip.value.replace(/^\[(.*)\]$/, '$1')
     if (!isIP(host) && !HOST_NAME.test(host)) {
       const expected = 'an IP address or a host name, without a port'
-      throw this.#wrong(ip.line, `node.${number}.ip must be ${expected}, but is ${quote(host)}`)
+      throw this.#error(ip.line, `node.${number}.ip must be ${expected}, but is ${quote(host)}`)
     }
     const portNumber = port
       ? this.#wholeNumber(`node.${number}.port`, port, 65_535)
@@ -119,13 +119,13 @@ class ConfigFile {
 
   #wholeNumber(name: string, { value, line }: Setting, most: number): number {
     if (/^\d+$/.test(value) && Number(value) >= 1 && Number(value) <= most) return Number(value)
-    throw this.#wrong(
+    throw this.#error(
       line,
       `${name} must be a whole number from 1 to ${most}, but is ${quote(value)}`,
     )
   }
 
-  #wrong(line: number | undefined, problem: string): RookeryError {
+  #error(line: number | undefined, problem: string): RookeryError {
     const place = line === undefined ? this.#path : `${this.#path}, line ${line}`
     return new RookeryError('badArgument', `${place}: ${problem}`)
   }

@@ -2,14 +2,16 @@ import { spawnSync } from 'node:child_process'
 import { createInterface } from 'node:readline'
 import { printable } from '../../env/errors.js'
 import { linesOf } from '../lines.js'
-import { type Asker, parseRequest, REQUESTS_USAGE } from './requests.js'
+import { type KvSession, parseRequest, REQUESTS_USAGE } from './requests.js'
 import { splitWords } from './words.js'
 
-/** Room for an update from the largest value to another. */
+/** Long enough for an `update` with two values of the largest size. */
 const LONGEST_LINE = 40 * 2 ** 20
 
-/** Takes requests from stdin until it ends or says `quit`. Resolves with whether any piped one failed. */
-export async function converse(asker: Asker, prompt: string): Promise<boolean> {
+/**
+ * Runs commands from stdin until it ends or says `quit`. Resolves with whether a piped one failed.
+ */
+export async function runConsole(session: KvSession, prompt: string): Promise<boolean> {
   const terminal = process.stdin.isTTY === true && process.stderr.isTTY === true
   const lines = terminal
     ? typedLines(prompt)
@@ -27,7 +29,7 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
       if (/^(quit|exit)$/i.test(text)) break
       try {
         if (/^(help|\?)$/i.test(text)) console.log(REQUESTS_USAGE)
-        else if (text !== '' && !text.startsWith('#')) await parseRequest(splitWords(text))(asker)
+        else if (text !== '' && !text.startsWith('#')) await parseRequest(splitWords(text))(session)
       } catch (error) {
         printError(terminal ? '' : `line ${number}: `, error)
       }
@@ -41,9 +43,10 @@ export async function converse(asker: Asker, prompt: string): Promise<boolean> {
 
 async function* typedLines(prompt: string): AsyncGenerator<string> {
   const lines = createInterface({ input: process.stdin, output: process.stderr, prompt })
-  // Ctrl-C means here what it means anywhere else.
+  // Readline intercepts Ctrl-C, so raise the signal that the terminal would have sent.
   lines.on('SIGINT', () => process.kill(process.pid, 'SIGINT'))
-  // Readline's own Ctrl-Z reads no more after `fg`, and has the job suspended again after `bg`.
+  // With readline's own handling of Ctrl-Z, input stops after `fg`, and `bg` suspends the job
+  // again.
   lines.on('SIGTSTP', () => {
     process.stdin.setRawMode(false)
     process.kill(0, 'SIGTSTP')

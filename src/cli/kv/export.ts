@@ -9,7 +9,7 @@ import { type Command, parse } from '../command.js'
 import { formatRecord } from './backup-format.js'
 import { fileFailure } from './file-failure.js'
 import { levelOf } from './flags.js'
-import { Progress } from './progress.js'
+import { KeyProgress } from './progress.js'
 
 const CHUNK_LENGTH = 64 * 1024
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const
@@ -32,7 +32,7 @@ ${TOOL_USAGE}`,
     const { values, positionals } = parse(args, flags, ['[FILE]'])
     const [file = '-'] = positionals
     const level = levelOf(values.level)
-    const progress = new Progress('Exported')
+    const progress = new KeyProgress('Exported')
     await asTool(values, async (node) => {
       const text = chunks(kvClient(node).scan(values.prefix, { level }), progress)
       if (file === '-') await pipeline(text, process.stdout, { end: false })
@@ -44,7 +44,7 @@ ${TOOL_USAGE}`,
 
 async function* chunks(
   entries: AsyncIterable<[string, unknown]>,
-  progress: Progress,
+  progress: KeyProgress,
 ): AsyncGenerator<string> {
   let chunk = ''
   for await (const [key, value] of entries) {

@@ -1,7 +1,10 @@
 import { getSystemErrorMap } from 'node:util'
 import { quote, RookeryError } from '../../env/errors.js'
 
-/** Names the user's own file in place of a failed system call. Any other error stays as it is. */
+/**
+ * Rewords a failed system call so that it names the user's file. Other errors are returned as they
+ * are.
+ */
 export function fileFailure(action: string, file: string, cause: unknown): unknown {
   const [, reason] = getSystemErrorMap().get((cause as NodeJS.ErrnoException).errno ?? 0) ?? []
   if (reason === undefined) return cause

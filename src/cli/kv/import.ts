@@ -7,7 +7,7 @@ import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { readBackup } from './backup-format.js'
 import { levelOf } from './flags.js'
-import { Progress } from './progress.js'
+import { KeyProgress } from './progress.js'
 
 const BATCH_KEYS = 2048
 const BATCH_LENGTH = 8 * 2 ** 20
@@ -36,7 +36,7 @@ ${TOOL_USAGE}`,
     const rereadable = file !== '-' && statSync(file).isFile()
     await asTool(values, async (node) => {
       if (rereadable) {
-        const checking = new Progress('Checked')
+        const checking = new KeyProgress('Checked')
         for await (const { lines } of batches(node, file)) checking.add(lines)
       }
       await write(node, batches(node, file), level)
@@ -46,7 +46,7 @@ ${TOOL_USAGE}`,
 
 async function write(node: ActorNode, all: AsyncIterable<Batch>, level?: Level): Promise<void> {
   const put = encodedWriter(node, { level, timeout: WRITE_TIMEOUT_MS })
-  const progress = new Progress('Imported')
+  const progress = new KeyProgress('Imported')
   try {
     for await (const { records, lines } of all) {
       await Promise.all(Array.from(records, ([key, bytes]) => put(key, bytes)))
@@ -57,7 +57,7 @@ async function write(node: ActorNode, all: AsyncIterable<Batch>, level?: Level):
   }
 }
 
-/** Of two lines with one key the later wins, within a batch as across batches. */
+/** Of two lines with the same key, the later wins, both within a batch and across batches. */
 async function* batches(node: ActorNode, file: string): AsyncGenerator<Batch> {
   const input = file === '-' ? process.stdin : createReadStream(file)
   let batch: Batch = { records: new Map(), lines: 0, length: 0 }

@@ -11,12 +11,12 @@ const WHOLE = {
   compact: true,
 }
 
-/** A string as it is, but for control characters; any other value as JavaScript writes it. */
+/** A string with its control characters escaped, or any other value as `util.inspect` shows it. */
 export function oneLine(value: unknown): string {
   return printable(typeof value === 'string' ? value : inspect(value, WHOLE))
 }
 
-/** Results on stdout, as text or as JSON lines, at the pace of whoever reads them. */
+/** Writes results to stdout, as text or as JSON lines, with backpressure. */
 export class Output {
   readonly #json: boolean
 
@@ -32,7 +32,7 @@ export class Output {
     if (!this.#json) await this.#write(text)
   }
 
-  /** Resolves with how many there were. */
+  /** Prints the entries, and resolves with their count. */
   async entries(entries: AsyncIterable<[string, unknown]>, indent = ''): Promise<number> {
     let count = 0
     for await (const [key, value] of entries) {
@@ -47,7 +47,7 @@ export class Output {
 
   async #write(line: string): Promise<void> {
     const { stdout } = process
-    // The lines of one page of a scan leave in one write.
+    // Corking sends the lines of one page of a scan in one write.
     if (stdout.writableCorked === 0) {
       stdout.cork()
       process.nextTick(() => stdout.uncork())

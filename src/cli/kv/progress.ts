@@ -2,7 +2,7 @@ const TERMINAL_EVERY_MS = 200
 const LOG_EVERY_MS = 2000
 
 /** Counts keys on stderr: in place on a terminal, and a line now and then in a log. */
-export class Progress {
+export class KeyProgress {
   count = 0
   readonly #verb: string
   #shownAt = performance.now()

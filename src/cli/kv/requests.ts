@@ -1,4 +1,4 @@
-// What `rookery kv`, its prompt and a server's console understand.
+// The commands of `rookery kv`, of its prompt and of a server's console.
 
 import type { ActorNode } from '../../actor/node-types.js'
 import { kvClient, type Level } from '../../apps/kv/index.js'
@@ -10,24 +10,28 @@ import { nameOfNode } from './config.js'
 import { levelOf } from './flags.js'
 import { type Output, oneLine } from './output.js'
 
-export interface Asker {
+export interface KvSession {
   readonly node: ActorNode
   readonly output: Output
-  /** What `show` and `history` are about when no node is named. */
-  readonly home: string | undefined
+  /** The node that `show` and `history` are about when none is named. */
+  readonly defaultNode: string | undefined
 }
 
 interface Request {
-  /** The words after its name. LEVEL, if it is there, is last. */
+  /** The command's parameters. LEVEL, if it has one, is last. */
   readonly words: readonly string[]
   readonly summary: string
-  run(asker: Asker, words: [string, string, string], level: Level | undefined): Promise<unknown>
+  run(
+    session: KvSession,
+    words: [string, string, string],
+    level: Level | undefined,
+  ): Promise<unknown>
 }
 
 function writing(write: Request['run']): Request['run'] {
-  return async (asker, words, level) => {
-    await write(asker, words, level)
-    await asker.output.line('ok', () => '{"ok":true}')
+  return async (session, words, level) => {
+    await write(session, words, level)
+    await session.output.line('ok', () => '{"ok":true}')
   }
 }
 
@@ -80,12 +84,12 @@ const REQUESTS: Record<string, Request> = {
   show: {
     words: ['[NODE]'],
     summary: 'lists the members, and the keys that NODE holds',
-    run: (asker, [name]) => showNode(asker, name),
+    run: (session, [name]) => showNode(session, name),
   },
   history: {
     words: ['[NODE]'],
     summary: 'the last ten reads and writes',
-    run: (asker, [name]) => showHistory(asker, name),
+    run: (session, [name]) => showHistory(session, name),
   },
 }
 
@@ -101,7 +105,7 @@ LEVEL is ONE, QUORUM (the default) or ALL. Put quotes around a word that holds s
 
 /** Checks the words, so that wrong ones are refused before any node is started. */
 export function parseRequest([verb = '', ...given]: readonly string[]): (
-  asker: Asker,
+  session: KvSession,
 ) => Promise<unknown> {
   const name = verb.toLowerCase()
   const request = Object.hasOwn(REQUESTS, name) ? REQUESTS[name] : undefined
@@ -117,7 +121,7 @@ export function parseRequest([verb = '', ...given]: readonly string[]): (
     given[words.indexOf('[LEVEL]')],
     ', or put quotes around words that belong together',
   )
-  return (asker) => request.run(asker, given as [string, string, string], level)
+  return (session) => request.run(session, given as [string, string, string], level)
 }
 
 type Members = NonNullable<Awaited<ReturnType<typeof kvStatus>>>['members']
@@ -128,7 +132,7 @@ async function membersOf(node: ActorNode): Promise<Members> {
   throw new RookeryError('noproc', 'no node runs the KV store; start one with `rookery kv serve`')
 }
 
-/** A node of a cluster file also answers to its number. */
+/** A node of a cluster file can also be named by its number. */
 function memberNamed(members: Members, word: string): string {
   const names = members.map(({ name }) => name)
   const name = [word, nameOfNode(word)].find((candidate) => names.includes(candidate))
@@ -136,7 +140,10 @@ function memberNamed(members: Members, word: string): string {
   throw new RookeryError('notFound', `${quote(word)} is no member; there are ${names.join(', ')}`)
 }
 
-async function showNode({ node, output, home }: Asker, word = home): Promise<void> {
+async function showNode(
+  { node, output, defaultNode }: KvSession,
+  word = defaultNode,
+): Promise<void> {
   const members = await membersOf(node)
   const name = word === undefined ? undefined : memberNamed(members, word)
   await output.heading('Members:')
@@ -152,7 +159,10 @@ async function showNode({ node, output, home }: Asker, word = home): Promise<voi
   await output.entries(kvKeysOn(node, name), '  ')
 }
 
-async function showHistory({ node, output, home }: Asker, word = home): Promise<void> {
+async function showHistory(
+  { node, output, defaultNode }: KvSession,
+  word = defaultNode,
+): Promise<void> {
   const name = word === undefined ? undefined : memberNamed(await membersOf(node), word)
   const records = await kvHistory(node, name)
   if (records.length === 0) {

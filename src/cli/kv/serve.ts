@@ -7,7 +7,7 @@ import { startNode } from '../../node/start-node.js'
 import { NODE_FLAGS, NODE_USAGE, nodeOptionsOf, portOrAddress, seedsOf } from '../cluster-flags.js'
 import { type Command, parse, UsageError } from '../command.js'
 import { nameOfNode } from './config.js'
-import { converse, inBackground } from './console.js'
+import { inBackground, runConsole } from './console.js'
 import { Output } from './output.js'
 
 const FLAGS = {
@@ -34,7 +34,7 @@ ${NODE_USAGE}`,
   async run(args) {
     const flags = parse(args, FLAGS).values
     const options = optionsOf(flags)
-    const told = Promise.race(['SIGTERM', 'SIGINT'].map((signal) => once(process, signal)))
+    const signalled = Promise.race(['SIGTERM', 'SIGINT'].map((signal) => once(process, signal)))
     // Node would end on a hang-up even under nohup.
     if (!process.stdin.isTTY) process.on('SIGHUP', () => {})
     const node = await startNode(options)
@@ -51,9 +51,12 @@ ${NODE_USAGE}`,
       })
       console.error(`${node.name} serves the KV store on ${node.address}.`)
       if (!inBackground()) {
-        void converse({ node, output: new Output(false), home: node.name }, `${node.name}> `)
+        void runConsole(
+          { node, output: new Output(false), defaultNode: node.name },
+          `${node.name}> `,
+        )
       }
-      await Promise.race([told, ended.then(() => Promise.reject(new Error(GAVE_UP)))])
+      await Promise.race([signalled, ended.then(() => Promise.reject(new Error(GAVE_UP)))])
     } finally {
       await node.stop()
     }

@@ -13,13 +13,13 @@ import {
 import type { Level } from '../requests.js'
 import { MembershipView } from '../ring/membership.js'
 import { nameOf, rangeOf } from '../ring/vnodes.js'
-import { type RequestOptions, Router } from './router.js'
+import { KvRouter, type RequestOptions } from './router.js'
 import { describeReach } from './routing.js'
 import { scanPages } from './scan.js'
 
 const LONGEST_KEY_BYTES = 1024
 const LARGEST_VALUE_BYTES = 16 * 2 ** 20
-/** So that a string or a buffer of just that size fits with its encoding. */
+/** Allowance for the encoding, so that a string or a buffer of exactly 16 MiB fits. */
 const ENCODING_BYTES = 64
 
 export interface KvOptions extends CallOptions {
@@ -34,7 +34,7 @@ export interface KvClient<V> {
   insert(key: string, value: V, options?: KvOptions): Promise<void>
   /** Compare (by structure, ignoring key order) and set. Rejects with 'notFound' or 'mismatch'. */
   update(key: string, expected: V, value: V, options?: KvOptions): Promise<void>
-  /** Whether the key existed. */
+  /** Resolves with whether the key existed. */
   delete(key: string, options?: KvOptions): Promise<boolean>
   /** In the order of the keys. The timeout is for each page. */
   scan(prefix?: string, options?: KvOptions): AsyncIterable<[key: string, value: V]>
@@ -54,7 +54,7 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
   const context = contextOf(ctx)
   const { runtime } = context
   const view = runtime.demand(MembershipView)
-  const router = new Router(context, view)
+  const router = new KvRouter(context, view)
   return {
     async get(key, options) {
       const bytes = await router.send('get', checkKey(key), resolveOptions(options))
@@ -107,21 +107,22 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
 }
 
 /**
- * The bytes to store for an entry of a backup. Throws as `put` does, but takes any number of parts:
- * the store may hold such a value, and one that was just parsed has no holes or shared objects.
+ * Returns the bytes to store for an entry of a backup. It throws as `put` does, but does not limit
+ * the number of parts: the KV may hold such a value, and a value that was just parsed has no holes
+ * or shared objects.
  */
 export function encodeBackupEntry(key: string, value: unknown): Buffer {
   checkKey(key)
   return encode(value, 'value', Number.POSITIVE_INFINITY)
 }
 
-/** `put`, for the bytes that `encodeBackupEntry` gave. */
+/** Returns a `put` for the bytes that `encodeBackupEntry` gave. */
 export function encodedWriter(
   ctx: Context,
   options: KvOptions,
 ): (key: string, bytes: Buffer) => Promise<unknown> {
   const context = contextOf(ctx)
-  const router = new Router(context, context.runtime.demand(MembershipView))
+  const router = new KvRouter(context, context.runtime.demand(MembershipView))
   const resolved = resolveOptions(options)
   return (key, bytes) => router.send('put', key, resolved, bytes)
 }
@@ -136,7 +137,7 @@ function resolveOptions(options: KvOptions | undefined): RequestOptions {
 function checkKey(key: string, name = 'key'): string {
   if (typeof key !== 'string') throw badArgument(name, 'a string', key)
   if (key.length * 3 <= LONGEST_KEY_BYTES) return key
-  // Measuring a concatenated string allocates all of it.
+  // `Buffer.byteLength` would flatten a huge concatenated string, which allocates all of it.
   const bytes = isTooLargeToPrint(key) ? Number.POSITIVE_INFINITY : Buffer.byteLength(key)
   if (bytes <= LONGEST_KEY_BYTES) return key
   const size = Number.isFinite(bytes) ? `${bytes} bytes` : `${key.length} characters`

@@ -1,4 +1,4 @@
-// Takes a client's request to the right replica, and tries again for as long as it is certain that
+// Sends a client's request to the right replica, and retries for as long as it is certain that
 // nothing has happened. A write that may have arrived is never sent twice.
 
 import { RookeryError } from '../../../api.js'
@@ -19,9 +19,9 @@ import { rangeOf } from '../ring/vnodes.js'
 import { describeReach, replicasInReach, routeOf } from './routing.js'
 
 const RETRY_MS = 50
-/** At ONE, a replica that is silent for this long is passed over for the next. */
-const SILENCE_MS = 300
-const SILENT_FOR_MS = 5000
+/** At ONE, a replica that does not answer a ping in this time is skipped. */
+const PING_TIMEOUT_MS = 300
+const UNRESPONSIVE_FOR_MS = 5000
 
 export interface RequestOptions {
   readonly level: Level
@@ -29,7 +29,7 @@ export interface RequestOptions {
   readonly signal: AbortSignal | undefined
 }
 
-export class Router {
+export class KvRouter {
   readonly #context: BaseContext
   readonly #view: MembershipView
 
@@ -52,7 +52,8 @@ export class Router {
     const deadline = clock.monotonic() + timeout
     for (let left = timeout; ; ) {
       const seen = view.changeCount
-      const to = level === 'ONE' ? await this.#nearest(range, left, signal) : routeOf(view, range)
+      const to =
+        level === 'ONE' ? await this.#firstResponsive(range, left, signal) : routeOf(view, range)
       if (level === 'ONE') left = Math.max(0, deadline - clock.monotonic())
       const request: KvRequest = {
         kind,
@@ -79,18 +80,18 @@ export class Router {
       if (!isRefusal(answer)) return answer
       if (answer.code !== 'again') throw failure(request, answer)
       left = deadline - clock.monotonic()
-      // Without a route, only news can help.
+      // Without a route, a retry is useless until the view changes.
       const pause = to === undefined && level !== 'ONE' ? left : Math.min(left, RETRY_MS)
       const hasChanged = (): boolean => view.changeCount !== seen
       await view.changed.waitInCall(context, undefined, hasChanged, Math.max(0, pause), signal)
       left = deadline - clock.monotonic()
-      // A write that is sent at the last moment would turn a clear failure into an unknown one.
+      // A write that is sent at the last moment would turn 'noQuorum' into 'unknownOutcome'.
       if (left <= timeout - receiverTimeout(timeout)) throw failure(request, answer)
     }
   }
 
-  /** The first replica that answers now. One that was just cut off still seems to be in reach. */
-  async #nearest(
+  /** The first replica that answers a ping. The view still lists a replica that was just cut off. */
+  async #firstResponsive(
     range: number,
     ms: number,
     signal: RequestOptions['signal'],
@@ -99,13 +100,15 @@ export class Router {
     const { unresponsiveUntil: silent } = this.#view
     const { env, origin } = context.runtime
     const now = env.clock.monotonic()
-    const isSilent = ({ pid }: KvMemberStatus): number => Number(now < (silent.get(pid) ?? 0))
-    const statuses = replicasInReach(this.#view, range).sort((a, b) => isSilent(a) - isSilent(b))
-    const options = { timeout: Math.min(SILENCE_MS, ms / (statuses.length + 1)), signal }
+    const isUnresponsive = ({ pid }: KvMemberStatus): number => Number(now < (silent.get(pid) ?? 0))
+    const statuses = replicasInReach(this.#view, range).sort(
+      (a, b) => isUnresponsive(a) - isUnresponsive(b),
+    )
+    const options = { timeout: Math.min(PING_TIMEOUT_MS, ms / (statuses.length + 1)), signal }
     for (const status of statuses) {
       if (status.pid.origin === origin || statuses.length === 1) return status
       if (await tryCall(context, status.pid, 'ping', undefined, options)) return status
-      silent.set(status.pid, now + SILENT_FOR_MS)
+      silent.set(status.pid, now + UNRESPONSIVE_FOR_MS)
     }
     return statuses[0]
   }

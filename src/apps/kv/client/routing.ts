@@ -1,5 +1,6 @@
-// Which member a request goes to. Safety never depends on it: two coordinators of one range only
-// slow each other down. So that there is one, every node goes by what the replicas say they reach.
+// Chooses the member that a request goes to. Safety never depends on the choice: two coordinators
+// of one range only slow each other down. All nodes make the same choice where they can, by using
+// the reachability that the replicas report and not their own.
 
 import type { CallOptions } from '../../../api.js'
 import type { BaseContext } from '../../../kit/index.js'
@@ -8,8 +9,9 @@ import type { KvMemberStatus, MembershipView } from '../ring/membership.js'
 import { isQuorum, type Ring, votersOf } from '../ring/ring.js'
 
 /**
- * The range's first replica that reaches a majority; or, if that one is out of this node's reach,
- * another replica that reaches it. One whose disk is full or hangs comes last.
+ * The range's coordinator: its first replica that reaches a quorum. If this node cannot reach that
+ * replica, the result is another replica that can. A replica whose disk is full or hangs comes
+ * last.
  */
 export function routeOf(
   { ring, statuses, localReplica: own }: MembershipView,
@@ -33,7 +35,7 @@ export function routeOf(
   return lastResort
 }
 
-/** The range's replicas that are in reach, in the order in which a request at ONE tries them. */
+/** The range's reachable replicas, in the order in which a request at ONE tries them. */
 export function replicasInReach(
   { ring, statuses }: MembershipView,
   range: number,
@@ -50,14 +52,14 @@ export function canCoordinate(view: MembershipView, range: number, level: Level)
   return level !== 'ALL' && isQuorum(placement, [...view.statuses.keys()])
 }
 
-/** A call that one member makes for a node that cannot reach the other. */
+/** A call that a member forwards for a node that cannot reach `member` itself. */
 export interface RelayedCall {
   readonly member: string
   readonly method: 'vote' | 'list'
   readonly arg: unknown
 }
 
-/** Calls a member, through another if need be. Nothing, if there is no way to it. */
+/** Calls a member, through a relay if necessary. Returns `undefined` if nobody reaches the member. */
 export function callMember(
   context: BaseContext,
   view: MembershipView,
@@ -70,7 +72,7 @@ export function callMember(
   return context.call(status.pid, 'relay', call, options)
 }
 
-/** Why a write at ALL has to wait, if nodes that have just joined are to add to the range's copies. */
+/** Why a write at ALL must wait, if new members are about to add to the range's replicas. */
 export function awaitedCopies(view: MembershipView, range: number): string | undefined {
   const ring = view.ring as Ring
   const { length } = ring.placementOf(range).replicas

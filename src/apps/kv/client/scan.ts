@@ -1,7 +1,8 @@
-// A client's side of a scan. For each page, one replica of each range lists its keys and the others
-// give their digest of it. A range whose digests differ is listed by all of them, and a key on which
-// they disagree is read as `get` does. Enough replicas of every range must have answered. Each page
-// begins after the last, so keys come in order and once, whatever moves meanwhile.
+// The client's side of a scan. For each page, one replica of each range lists its keys and the
+// other replicas send only their digest of the range. Where the digests differ, all replicas list
+// the range, and a key on which they disagree is read with `get`. Every range needs as many answers
+// as the level demands. Each page begins after the last key of the page before, so keys come once
+// and in order, even while ranges move.
 
 import { type CallOptions, RookeryError } from '../../../api.js'
 import { type BaseContext, Condition, deadlineIn } from '../../../kit/index.js'
@@ -14,7 +15,7 @@ import { depthAfter, type KeyListing, LEAST_DEPTH, type ListingRequest } from '.
 import { isSameWrite, valueIn } from '../storage/record.js'
 import { callMember, describeReach } from './routing.js'
 
-/** How long the slowest members get, once the others are enough. */
+/** How long to wait for the remaining members, once enough have answered. */
 const STRAGGLER_MS = 100
 const RETRY_MS = 50
 const READS_AT_ONCE = 32
@@ -24,7 +25,7 @@ export interface Scan {
   readonly view: MembershipView
   readonly prefix: string
   readonly level: Level
-  /** For each page. */
+  /** The timeout of each page. */
   readonly timeout: number
   readonly signal: CallOptions['signal']
   get(key: string): Promise<Buffer | undefined>
@@ -33,57 +34,59 @@ export interface Scan {
 export type ScanRow = [key: string, value: Buffer | undefined]
 
 type Listings = ReadonlyMap<string, KeyListing>
-type Place = Pick<ListingRequest, 'from' | 'depth'>
+type Cursor = Pick<ListingRequest, 'from' | 'depth'>
 
 interface Page {
   readonly rows: ScanRow[]
   readonly next: string | undefined
 }
 
-/** A row without a value is of a key that does not exist. */
+/** Yields the pages. A row without a value stands for a key that does not exist. */
 export async function* scanPages(scan: Scan): AsyncGenerator<ScanRow[]> {
-  let coming = readPage(scan, { from: '', depth: LEAST_DEPTH })
+  let prefetched = readPage(scan, { from: '', depth: LEAST_DEPTH })
   for (;;) {
-    const { rows, next } = await coming
+    const { rows, next } = await prefetched
     if (next === undefined) return yield rows
-    // The replicas list the next page meanwhile, which the reader may never ask for.
-    coming = readPage(scan, { from: next, depth: depthAfter(rows.length) })
-    coming.catch(() => {})
+    // Prefetch the next page. The reader may never ask for it, so its failure must count as
+    // handled.
+    prefetched = readPage(scan, { from: next, depth: depthAfter(rows.length) })
+    prefetched.catch(() => {})
     yield rows
   }
 }
 
-async function readPage(scan: Scan, place: Place): Promise<Page> {
+async function readPage(scan: Scan, cursor: Cursor): Promise<Page> {
   const { view, context, timeout } = scan
   const deadline = context.runtime.env.clock.monotonic() + timeout
   let listers: (string | undefined)[] = []
-  const first = await gather(scan, place, deadline, (ring) => {
+  const first = await gather(scan, cursor, deadline, (ring) => {
     listers = EVERY_RANGE.map((range) => ring.orderOf(range).find((one) => view.statuses.has(one)))
     return (member) => EVERY_RANGE.filter((range) => listers[range] === member)
   })
-  const doubtful = EVERY_RANGE.filter((range) => {
+  const differing = EVERY_RANGE.filter((range) => {
     const listed = first.listings.get(listers[range] as string)?.digests[range] ?? Number.NaN
     return votersOf(first.ring.placementOf(range)).some((member) => {
       const listing = first.listings.get(member)
       return listing !== undefined && listing.digests[range] !== listed
     })
   })
-  const second = doubtful.length > 0 && (await gather(scan, place, deadline, () => () => doubtful))
+  const second =
+    differing.length > 0 && (await gather(scan, cursor, deadline, () => () => differing))
   const listings = [...first.listings.values(), ...(second ? second.listings.values() : [])]
   const [next] = listings.flatMap((listing) => listing.next ?? []).sort()
   const rows = second ? await reconcile(scan, second.ring, second.listings, next) : []
-  const isDoubtful = new Set(doubtful)
+  const isDiffering = new Set(differing)
   for (const { keys, ranges, records } of first.listings.values()) {
     for (let at = 0; at < keys.length; at++) {
       const key = keys[at] as string
       if (next !== undefined && key >= next) break
-      if (!isDoubtful.has(ranges[at] as number)) rows.push([key, valueIn(records[at])])
+      if (!isDiffering.has(ranges[at] as number)) rows.push([key, valueIn(records[at])])
     }
   }
   return { rows: rows.sort((a, b) => (a[0] < b[0] ? -1 : 1)), next }
 }
 
-/** The rows of ranges that all their replicas have listed. */
+/** Merges the listings of ranges whose digests differed. */
 async function reconcile(
   scan: Scan,
   ring: Ring,
@@ -116,12 +119,12 @@ async function reconcile(
   return rows
 }
 
-/** Asks every member for the ranges that `share` gives it, until enough have answered. */
+/** Asks each member to list the ranges that `assign` gives it, and retries until enough answer. */
 async function gather(
   scan: Scan,
-  place: Place,
+  cursor: Cursor,
   deadline: number,
-  share: (ring: Ring) => (member: string) => number[],
+  assign: (ring: Ring) => (member: string) => number[],
 ): Promise<{ ring: Ring; listings: Listings }> {
   const { context, view, level, signal, prefix } = scan
   const { clock } = context.runtime.env
@@ -134,9 +137,9 @@ async function gather(
     const replied = new Condition()
     let replies = 0
     const options = { timeout: Math.max(0, deadline - clock.monotonic()), signal }
-    const rangesOf = ring && share(ring)
+    const rangesOf = ring && assign(ring)
     const calls = Object.keys(ring?.state.members ?? {}).map(async (member) => {
-      const arg = { ...place, prefix, ranges: rangesOf?.(member) }
+      const arg = { ...cursor, prefix, ranges: rangesOf?.(member) }
       const call = callMember(context, view, { member, method: 'list', arg }, options)
       const listing = (await call?.catch(() => {})) as KeyListing | undefined
       if (listing && listing.version === ring?.state.version) listings.set(member, listing)
@@ -149,7 +152,7 @@ async function gather(
     const lacking = findLacking()?.replicas
     if (ring !== undefined && lacking === undefined) return { ring, listings: new Map(listings) }
     const left = deadline - clock.monotonic()
-    // A try without time for the answers would only misreport how many there are.
+    // A retry with no time left for the replies would report too few replicas in the error.
     if (left <= 2 * RETRY_MS) {
       const answered = lacking?.filter((member) => listings.has(member)).length ?? 0
       const detail = lacking ? howManyAnswered(answered, lacking.length) : describeReach(view, 0)

@@ -1,42 +1,52 @@
-// A replica's side of the protocol. It promises each epoch of a range to one coordinator, and from
-// then on refuses lower epochs. Whatever it answers with a promise or a write is on its disk.
+// The Paxos acceptor, which every replica runs. It promises each epoch of a range to one
+// coordinator, and from then on refuses lower epochs. It sends a promise, or confirms an accept,
+// only once that is on its disk. The numbers of the steps and votes are part of the wire format.
 
 import { FLOOR, PROMISED } from '../storage/range-metadata.js'
 import type { Storage } from '../storage/storage.js'
 
+/** Paxos phase 1, for a whole range. */
 export const PREPARE = 0
-/** Asks only whether the epoch still stands, and so needs no disk. */
+/** Checks only that no higher epoch has been promised, and so needs no sync. */
 export const CONFIRM = 1
+/** Returns a key's record. */
 export const READ = 2
+/** Paxos phase 2: stores a key's record. */
 export const ACCEPT = 3
 export type AcceptorStep = typeof PREPARE | typeof CONFIRM | typeof READ | typeof ACCEPT
 
-/** A batch is flat: step, range, the placement's `since`, epoch, key and record of each question. */
+/**
+ * A flat batch. Each request is a step, a range, the placement's `since`, an epoch, a key and a
+ * record.
+ */
 export type AcceptorRequests = (number | string | Buffer | undefined)[]
 const FIELDS_PER_REQUEST = 6
 
-/** The answer to a prepare. */
+/** The promise that answers a PREPARE: the range's digest and floor, and the acceptor's clock. */
 export interface PromiseReply {
   readonly digest: number
   readonly floor: number
   readonly time: number
 }
 
-/** A number refuses: it is the promised epoch that stands in the way, or one of the reasons below. */
-export type Vote = null | Buffer | PromiseReply | number
-/** Its ring differs, or it is too busy. */
+/** A number is a refusal: the promised epoch that is in the way, or one of the reasons below. */
+export type AcceptorVote = null | Buffer | PromiseReply | number
+/** The acceptor has another placement of the range, or too many unflushed writes. */
 const UNAVAILABLE = 0
 export const DISK_FULL = -1
-/** The coordinator's own word for a replica that was not asked, because it is down. */
+/** Recorded by the coordinator for a replica that was not asked, because it is unreachable. */
 export const NOT_SENT = -2
-/** Likewise, for one that was asked and did not answer. */
+/** Recorded by the coordinator for a replica that was asked and did not reply. */
 export const NO_REPLY = -3
 
 const MOST_REPLY_BYTES = 16 * 2 ** 20
 
-/** Confirmations come in batches of their own, which are answered at once. */
-export function voteOnAll(storage: Storage, requests: AcceptorRequests): Vote[] | Promise<Vote[]> {
-  const votes: Vote[] = []
+/** CONFIRM requests come in batches of their own, which are answered without waiting for the disk. */
+export function voteOnAll(
+  storage: Storage,
+  requests: AcceptorRequests,
+): AcceptorVote[] | Promise<AcceptorVote[]> {
+  const votes: AcceptorVote[] = []
   let bytes = 0
   for (let at = 0; at < requests.length; at += FIELDS_PER_REQUEST) {
     const vote = bytes > MOST_REPLY_BYTES ? UNAVAILABLE : answer(storage, requests, at)
@@ -47,7 +57,7 @@ export function voteOnAll(storage: Storage, requests: AcceptorRequests): Vote[] 
   return storage.flushed().then((stored) => (stored ? votes : votes.fill(DISK_FULL)))
 }
 
-function answer(storage: Storage, requests: AcceptorRequests, at: number): Vote {
+function answer(storage: Storage, requests: AcceptorRequests, at: number): AcceptorVote {
   const step = requests[at] as AcceptorStep
   const range = requests[at + 1] as number
   const since = requests[at + 2] as number
@@ -60,7 +70,8 @@ function answer(storage: Storage, requests: AcceptorRequests, at: number): Vote 
   if (epoch < promised || (step === PREPARE && epoch === promised)) return promised
   if (step === CONFIRM) return null
   if (storage.congested) return UNAVAILABLE
-  // A read fences too: this replica may have missed the prepare, and must take no older write now.
+  // Every step promises its epoch: this replica may have missed the PREPARE, and must accept no
+  // write of a lower epoch once it has been read.
   storage.raise(range, PROMISED, epoch)
   if (step === PREPARE) {
     const { digests } = storage

@@ -1,7 +1,7 @@
-// Orders the reads and writes at QUORUM and ALL that come to this member. Each key is a register
-// under Paxos, with one first phase for a whole range (epoch.ts) and a second for each proposer of a key
-// (proposer.ts). So they are linearizable whoever else believes that it coordinates, and whatever the
-// clocks say.
+// Coordinates the reads and writes at QUORUM and ALL that reach this member. Each key is a Paxos
+// register. As in Multi-Paxos, phase 1 runs once for a whole range (epoch.ts), and phase 2 once for
+// each batch of requests to a key (proposer.ts). The requests are therefore linearizable even if
+// another member coordinates the same range, and whatever the clocks say.
 
 import { type Actor, after, Condition, type Runtime } from '../../../kit/index.js'
 import type { KvAnswer, KvRequest } from '../requests.js'
@@ -67,7 +67,7 @@ export class KvCoordinator {
     }
   }
 
-  /** For a request at ALL that has a majority, but not the rest. */
+  /** Retries a request at ALL that a quorum has accepted, but not every replica. */
   resubmit(pending: PendingRequest, round: QuorumRound): void {
     if (pending.wrote && round.votes.includes(DISK_FULL)) pending.refuse(round)
     else this.afterJitter(RESUBMIT_MS, () => this.#enqueue(pending))
@@ -79,15 +79,15 @@ export class KvCoordinator {
     if (this.#pendingBytes === 0) this.#drained.notify()
   }
 
-  /** The epoch to work in, which may still be fencing. */
+  /** The range's current epoch, or a new one. It may still be preparing. */
   epochFor(range: number): Epoch {
     const epoch = this.#epochs[range]
     const { since } = (this.#view.ring as Ring).placementOf(range)
-    const stands = epoch?.placement.since === since && epoch.state !== 'ended'
-    return stands ? epoch : this.#renew(range)
+    const isCurrent = epoch?.placement.since === since && epoch.state !== 'ended'
+    return isCurrent ? epoch : this.#renew(range)
   }
 
-  /** Takes an epoch under which nothing will be written. */
+  /** Prepares an epoch under which nothing will be written, for tombstone GC. */
   reserveEpoch(range: number): Epoch {
     const epoch = this.#renew(range)
     epoch.state = 'ended'
@@ -98,13 +98,13 @@ export class KvCoordinator {
     return this.#proposers.get(key)?.round
   }
 
-  /** Ends the key's proposer, and begins its next one. */
+  /** Ends the key's proposer, and starts another for the requests that came meanwhile. */
   release(key: string, { next }: Proposer): void {
     if (next.length === 0) this.#proposers.delete(key)
     else this.#begin(key, next)
   }
 
-  /** After between half of `ms` and all of it, so that two rivals fall out of step. */
+  /** Runs `action` after 50% to 100% of `ms`, so that duelling proposers fall out of step. */
   afterJitter(ms: number, action: () => void): void {
     after(this.#actor, (ms * (1 + this.runtime.env.random())) / 2, action)
   }

@@ -1,6 +1,7 @@
-// A coordinator's hold on one range: an epoch that a majority has promised to it alone. From then
-// on, no write of a lower epoch can reach a majority. A epoch is never resumed: after a restart, a
-// change of the placement or a write whose fate is in doubt, the coordinator takes a new one.
+// Paxos phase 1 for one range. An epoch is a ballot number. It becomes active once a quorum has
+// promised it to this coordinator, and from then on no write of a lower epoch can reach a quorum.
+// An epoch is never resumed: the coordinator prepares a new one after a restart, a change of the
+// placement, or a write whose outcome is unknown.
 
 import { type Placement, votersOf } from '../ring/ring.js'
 import type { Storage } from '../storage/storage.js'
@@ -14,14 +15,16 @@ export class Epoch implements RoundListener {
   readonly placement: Placement
   readonly prepare: QuorumRound
   readonly wantsAll = true
-  /** Resolves once every vote on the prepare is in. */
+  /** Resolves once every vote on the PREPARE has been counted. */
   readonly allReplied: Promise<void>
   state: 'preparing' | 'active' | 'ended' = 'preparing'
-  /** Whether the coordinator's own copy has every write of this epoch. */
+  /** Whether the coordinator's own replica has promised, and so has every write of this epoch. */
   hasLocalCopy = false
-  /** Whether all replicas have the same records of lower epochs, so that none can proposer up later. */
+  /**
+   * Whether all replicas have the same records of lower epochs, so that no other can turn up later.
+   */
   replicasInSync = false
-  /** The highest epoch of another coordinator that has been resolveAllReplied of. */
+  /** The highest epoch of another coordinator that a refusal has named. */
   rival = 0
   readonly #storage: Storage
   readonly #batcher: ReplicaBatcher
@@ -48,7 +51,7 @@ export class Epoch implements RoundListener {
     })
   }
 
-  /** Calls back once it is no longer fencing. */
+  /** Calls `resume` once the PREPARE has succeeded or failed. */
   onPrepared(resume: () => void): void {
     this.#waiting.push(resume)
   }
@@ -59,7 +62,7 @@ export class Epoch implements RoundListener {
     return round
   }
 
-  /** Gives way to a higher epoch, if a replica has named one. */
+  /** Ends this epoch if a replica has refused the round for a higher one. */
   endIfSuperseded(round: QuorumRound): void {
     if (round.unanimous || round.rival <= this.number) return
     this.rival = Math.max(this.rival, round.rival)
@@ -82,7 +85,8 @@ export class Epoch implements RoundListener {
   }
 
   #compare(prepare: QuorumRound): void {
-    // A newcomer has no vote now, but may have higher records from when the move was joint.
+    // If the move was joint and is copying again, a newcomer has no vote but may have higher
+    // records. Equal digests among the voters then prove nothing.
     const { move, fenced } = this.placement
     if (move?.joint === false && fenced > move.began) return
     if (!prepare.unanimous) return

@@ -5,17 +5,17 @@ import { DISK_FULL } from './acceptor.js'
 import type { KvCoordinator } from './coordinator.js'
 import type { QuorumRound } from './quorum.js'
 
-/** A request while a coordinator has it. */
+/** A client's request, from its arrival at the coordinator until its answer or its timeout. */
 export class PendingRequest implements TimerHandler {
   readonly request: KvRequest
-  /** What it is told if its proposer comes through. */
+  /** The answer to send if the proposer's round reaches a quorum. */
   answer: KvAnswer = undefined
-  /** Whether its write may be on a disk. */
+  /** Whether the request's write may be on some disk. */
   wrote = false
-  /** A majority has it, so it has happened. At ALL, the others are still to follow. */
+  /** Whether a quorum has accepted it. A request at ALL then still waits for the other replicas. */
   decided = false
   done = false
-  /** The round that decided it. */
+  /** The round that decided the request. */
   round: QuorumRound | undefined = undefined
   readonly #coordinator: KvCoordinator
   readonly #reply: (answer: KvAnswer) => void
@@ -40,7 +40,7 @@ export class PendingRequest implements TimerHandler {
     this.finish({ code: this.wrote ? 'unknownOutcome' : 'noQuorum', detail })
   }
 
-  /** For a round that replicas refused because their disks are full. */
+  /** Fails the request after a round that replicas refused because their disks are full. */
   refuse(round: QuorumRound): void {
     this.finish({ code: this.wrote ? 'unknownOutcome' : 'refused', detail: describe(round) })
   }

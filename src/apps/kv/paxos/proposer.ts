@@ -1,10 +1,12 @@
-// The requests that waited for one key, reached out together. A key has one proposer at a time.
+// Paxos phase 2 for a batch of requests to one key. A key has one proposer at a time.
 //
-// A proposer finds the key's state, runs its requests on that, and answers once a majority has stored
-// the result, or has confirmed the epoch if there is nothing to store. The coordinator's own copy is
-// the state if it was written in this epoch, or if the epoch is clean. Otherwise the state is the
-// highest record of a majority, and is rewritten under this epoch before anyone is told of it: a
-// higher one may lie on a replica that was not resolveAllReplied, and must never win after that.
+// A proposer finds the key's state, applies its requests to it, and answers once a quorum has
+// accepted the result. If there is nothing to write, a quorum only confirms the epoch.
+//
+// The coordinator's own record is the state if it was written under this epoch, or if the replicas
+// were in sync when they promised. Otherwise the state is the highest record of a quorum. That
+// record is written back under this epoch before any client sees it (read repair), because a
+// replica outside the quorum may have a higher record, which must never win afterwards.
 
 import { effectOf } from '../requests.js'
 import {
@@ -27,9 +29,9 @@ import type { QuorumRound, RoundListener } from './quorum.js'
 const LONGEST_BACKOFF_MS = 200
 
 export class Proposer implements RoundListener {
-  /** The requests that came since it began. */
+  /** The requests that arrived after this proposer began. The key's next proposer takes them. */
   readonly next: PendingRequest[] = []
-  /** The latest one. */
+  /** The latest round. */
   round: QuorumRound | undefined = undefined
   readonly #coordinator: KvCoordinator
   readonly #key: string
@@ -37,7 +39,7 @@ export class Proposer implements RoundListener {
   readonly #batch: PendingRequest[]
   #epoch!: Epoch
   #step: typeof READ | typeof ACCEPT | typeof CONFIRM = READ
-  /** What its requests wrote, once that has been sent, and how often it has. */
+  /** The record that the batch wrote, once it has been sent in an ACCEPT. */
   #proposal: Buffer | undefined = undefined
   #sendCount = 0
   #failures = 0
@@ -78,7 +80,8 @@ export class Proposer implements RoundListener {
     const epoch = this.#epoch
     const { storage } = this.#coordinator
     epoch.endIfSuperseded(round)
-    // The own copy would no longer tell what a majority has.
+    // After a failed ACCEPT, or one that its own replica missed, the coordinator's record may
+    // differ from the quorum's. It must not read from that record under this epoch.
     const inDoubt = !round.reached || (epoch.hasLocalCopy && !round.agreed.includes(storage.member))
     if (this.#step === ACCEPT && inDoubt) epoch.state = 'ended'
     if (!round.reached) this.#retry()
@@ -98,12 +101,13 @@ export class Proposer implements RoundListener {
         else this.#coordinator.resubmit(pending, round)
       }
     } else if (this.#step === ACCEPT && round.noneApplied && this.#sendCount === 1) {
+      // The only ACCEPT of this write reached no disk, so the write has certainly not happened.
       this.#proposal = undefined
       for (const pending of this.#batch) pending.wrote &&= pending.decided
     }
   }
 
-  /** Goes on from the state that a majority has. */
+  /** Continues after a READ. If that found this batch's own write, the batch is not applied again. */
   #resume(found: Buffer | undefined): void {
     const proposal = this.#proposal
     if (proposal !== undefined && found !== undefined && isSameWrite(found, proposal)) {
@@ -120,17 +124,18 @@ export class Proposer implements RoundListener {
     this.#run(found, false)
   }
 
+  /** Applies the batch to `found`. Unless that is `settled`, it is written back even if unchanged. */
   #run(found: Buffer | undefined, settled: boolean): void {
     const { storage, runtime } = this.#coordinator
-    const { number: epoch } = this.#epoch
+    const epoch = this.#epoch.number
     let state = this.#withHint(found, storage.hint(this.#range, this.#key))
-    let spread = !settled
+    let mustWriteBack = !settled
     let wrote = false
     for (const pending of this.#batch) {
       const { request } = pending
       if (pending.done) continue
       if (pending.decided) {
-        spread ||= pending.wrote
+        mustWriteBack ||= pending.wrote
         continue
       }
       if (request.kind === 'share') state = this.#withHint(state, request.value)
@@ -147,11 +152,11 @@ export class Proposer implements RoundListener {
       this.#sendCount = 1
     }
     if (state !== found) this.#send(ACCEPT, state)
-    else if (spread) this.#send(ACCEPT, rewritten(found, epoch))
+    else if (mustWriteBack) this.#send(ACCEPT, rewritten(found, epoch))
     else this.#send(CONFIRM)
   }
 
-  /** A write at ONE keeps its time, so that sharing it a second time changes nothing. */
+  /** Applies a hint. It keeps its own time, so that handing it off a second time changes nothing. */
   #withHint(state: Buffer | undefined, hint: Buffer | undefined): Buffer | undefined {
     if (hint === undefined || !hintWins(hint, state)) return state
     return makeRecord(this.#epoch.number, timeOf(hint), contentOf(hint))
@@ -159,12 +164,13 @@ export class Proposer implements RoundListener {
 
   #send(step: typeof READ | typeof ACCEPT | typeof CONFIRM, record?: Buffer): void {
     this.#step = step
-    // A later put in this epoch must outrank it, also if the own copy does not take it.
+    // A later put under this epoch must get a later time, even if the local replica refuses the
+    // record.
     if (record !== undefined) this.#coordinator.storage.digests.observe(timeOf(record))
     this.round = this.#epoch.send(this, step, step === CONFIRM ? '' : this.#key, record)
   }
 
-  /** Requests at ALL wait for the remaining votes, but do not hold the key meanwhile. */
+  /** Answers the batch. Requests at ALL wait for the remaining votes, but do not block the key. */
   #conclude(): void {
     for (const pending of this.#batch) {
       pending.decided = true
@@ -195,7 +201,7 @@ function isDone({ done }: PendingRequest): boolean {
   return done
 }
 
-/** Whether it does the same whatever the key holds. */
+/** Whether the request is a blind write, which needs no read of the key first. */
 function isBlind({ request, decided }: PendingRequest): boolean {
   return request.kind === 'put' && !decided
 }

@@ -1,27 +1,30 @@
-// One question to the replicas of a range, and the count of their votes.
+// One request to the replicas of a range, and the count of their votes.
 
 import { isQuorum, type Placement } from '../ring/ring.js'
-import { NO_REPLY, type Vote } from './acceptor.js'
+import { type AcceptorVote, NO_REPLY } from './acceptor.js'
 
 export interface RoundListener {
-  /** Whether it waits for more than a majority. */
+  /** Whether to ask all replicas at once, and not only the fastest quorum. */
   readonly wantsAll: boolean
-  /** Once: a majority has agreed, or no longer can. */
+  /** Called once, when a quorum has agreed or no longer can. */
   decided(round: QuorumRound): void
-  /** Once, after that: every vote is in. */
+  /** Called once, after `decided`, when every vote has been counted. */
   closed(round: QuorumRound): void
 }
 
 export class QuorumRound {
   readonly voters: readonly string[]
-  /** By voter; `undefined` until it has come. */
-  readonly votes: (Vote | undefined)[] = []
+  /** In the order of `voters`; `undefined` for a vote that is outstanding. */
+  readonly votes: (AcceptorVote | undefined)[] = []
   readonly agreed: string[] = []
-  /** `undefined` until it is decided. */
+  /** Whether a quorum has agreed; `undefined` until the round is decided. */
   reached: boolean | undefined = undefined
   readonly #placement: Placement
   readonly #listener: RoundListener
-  /** The coordinator's own place among the voters. It goes by its own copy, so it waits for that. */
+  /**
+   * The coordinator's index in `voters`. It reads from its own replica, so a round waits for that
+   * vote.
+   */
   readonly #own: number
   #missing: number
 
@@ -46,19 +49,19 @@ export class QuorumRound {
     return this.agreed.length === this.voters.length
   }
 
-  /** Whether it is certain that no replica has done what was asked. */
+  /** Whether it is certain that no replica has applied the request. */
   get noneApplied(): boolean {
     return this.#missing === 0 && this.agreed.length === 0 && !this.votes.includes(NO_REPLY)
   }
 
-  /** The highest epoch for whose sake a replica refused. */
+  /** The highest promised epoch that a refusal has named, or 0. */
   get rival(): number {
     let rival = 0
     for (const vote of this.votes) if (typeof vote === 'number' && vote > rival) rival = vote
     return rival
   }
 
-  count(voter: string, vote: Vote): void {
+  count(voter: string, vote: AcceptorVote): void {
     this.votes[this.voters.indexOf(voter)] = vote
     this.#missing--
     if (typeof vote !== 'number') this.agreed.push(voter)

@@ -1,8 +1,10 @@
-// Carries a coordinator's requests to the replicas: one call to each for all that a proposer has asked.
+// Sends a coordinator's Paxos requests to the replicas, in one call to each for all requests of a
+// tick.
 //
-// Where a majority is enough, only the replicas that have lately been quickest are asked at once.
-// The others are asked a few milliseconds later, or as soon as anyone refuses, so that they get many
-// requests for one call and one sync. Each replica gets its writes and fences in the order asked.
+// Requests are hedged. Where a quorum is enough, only the replicas that have lately been fastest
+// are asked at once. The others are asked within HEDGE_MS, or as soon as any replica refuses, so
+// they handle many requests with one call and one sync. Each replica gets its PREPARE, READ and
+// ACCEPT requests in order.
 
 import { type Actor, after, coalesce, runAs } from '../../../kit/index.js'
 import { callMember } from '../client/routing.js'
@@ -12,10 +14,10 @@ import {
   ACCEPT,
   type AcceptorRequests,
   type AcceptorStep,
+  type AcceptorVote,
   CONFIRM,
   NO_REPLY,
   NOT_SENT,
-  type Vote,
   voteOnAll,
 } from './acceptor.js'
 import type { Epoch } from './epoch.js'
@@ -24,10 +26,13 @@ import type { QuorumRound } from './quorum.js'
 const BATCH_BYTES = 2 ** 20
 const REQUEST_BYTES = 32
 const HEDGE_MS = 10
-/** A replica that is down is noticed sooner. This is for one whose disk hangs. */
+/** This timeout is for a replica whose disk hangs. A replica that is down is noticed sooner. */
 const CALL_OPTIONS = { timeout: 10_000 }
 
-/** The way to one replica, for confirmations or for all else. */
+/**
+ * The requests that wait to go to one replica. CONFIRMs get their own batch, since they need no
+ * sync.
+ */
 class Batch {
   readonly voter: string
   requests: AcceptorRequests = []
@@ -35,9 +40,9 @@ class Batch {
   bytes = 0
   writes = false
   urgent = false
-  /** How long its last batch took, or Infinity if that was refused. */
+  /** How long the replica's last call took, or Infinity if it refused a request. */
   tookMs = 0
-  /** Since when it has owed an answer. */
+  /** When the replica's oldest unanswered call was sent. */
   askedAt: number | undefined = undefined
 
   constructor(voter: string) {
@@ -54,7 +59,7 @@ export class ReplicaBatcher {
   readonly #others = new Map<string, Batch>()
   readonly #unsent = new Set<Batch>()
 
-  /** `missed` is told when a replica may lack a write. */
+  /** `missed` is called when a reachable replica may lack a write. */
   constructor(actor: Actor, storage: Storage, view: MembershipView, missed: () => void) {
     this.#actor = actor
     this.#storage = storage
@@ -62,7 +67,7 @@ export class ReplicaBatcher {
     this.#missed = missed
   }
 
-  /** No vote is counted within this call. */
+  /** Queues the round's request for each voter. No vote is counted before this returns. */
   add(
     round: QuorumRound,
     step: AcceptorStep,
@@ -91,7 +96,8 @@ export class ReplicaBatcher {
       batch = new Batch(voter)
       batches.set(voter, batch)
     }
-    // A round waits for the coordinator's own vote in any case.
+    // Every round waits for the coordinator's own vote, so its replica always counts as the
+    // fastest.
     if (voter === this.#storage.member) batch.tookMs = -1
     return batch
   }
@@ -132,14 +138,14 @@ export class ReplicaBatcher {
     const { clock } = actor.runtime.env
     const sentAt = clock.monotonic()
     batch.askedAt ??= sentAt
-    const count = (votes: Vote[] | number = NO_REPLY): void => {
+    const count = (votes: AcceptorVote[] | number = NO_REPLY): void => {
       if (!actor.isLive()) return
       const refused = typeof votes === 'number' || votes.some((vote) => typeof vote === 'number')
       batch.askedAt = undefined
       batch.tookMs = refused ? Number.POSITIVE_INFINITY : clock.monotonic() - sentAt
       if (refused) this.#sendAll()
       for (let index = 0; index < rounds.length; index++) {
-        const vote = typeof votes === 'number' ? votes : (votes[index] as Vote)
+        const vote = typeof votes === 'number' ? votes : (votes[index] as AcceptorVote)
         if (writes && typeof vote === 'number' && vote !== NOT_SENT) this.#missed()
         rounds[index]?.count(voter, vote)
       }
@@ -147,15 +153,15 @@ export class ReplicaBatcher {
     runAs(actor, () => this.#call(voter, requests).then(count, () => count(NO_REPLY)))
   }
 
-  #call(voter: string, requests: AcceptorRequests): Promise<Vote[] | number | undefined> {
+  #call(voter: string, requests: AcceptorRequests): Promise<AcceptorVote[] | number | undefined> {
     if (voter === this.#storage.member) return Promise.resolve(voteOnAll(this.#storage, requests))
     const call = { member: voter, method: 'vote', arg: requests } as const
     const votes = callMember(this.#actor, this.#view, call, CALL_OPTIONS)
-    return (votes as Promise<Vote[] | undefined> | undefined) ?? Promise.resolve(NOT_SENT)
+    return (votes as Promise<AcceptorVote[] | undefined> | undefined) ?? Promise.resolve(NOT_SENT)
   }
 }
 
-/** Whether those that are ahead of it are no majority. */
+/** Whether the replicas that are faster than this one are too few for a majority. */
 function isInFastestQuorum(batch: Batch, batches: readonly Batch[]): boolean {
   let ahead = 0
   for (const { tookMs, voter } of batches) {

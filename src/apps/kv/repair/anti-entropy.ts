@@ -1,6 +1,7 @@
-// Brings replicas together without anyone reading the keys. They can only drift apart when a member
-// comes or goes, the ring changes or a write misses a replica, and all of that shows on the statuses. So
-// a member compares its digests with the others' after each change of its view, and rarely otherwise.
+// Anti-entropy: makes the replicas of a range converge without anyone reading its keys. Replicas
+// only diverge when a member comes or goes, the ring changes, or a write misses a replica, and each
+// of those changes the membership view. So a member compares its digests with the other replicas'
+// after each change of its view, and otherwise every ten minutes. It pulls the ranges that differ.
 
 import { idle } from '../background.js'
 import type { ReplicaWorker } from '../replica.js'
@@ -10,9 +11,11 @@ import { pull, summariesOf, type VersionedRange, versionedRangesOf } from './ran
 
 const QUIET_MS = 500
 const RETRY_MS = 5000
-const ROUTINE_MS = 600_000
-/** Digests also differ for a moment while a write is on its way. */
-const SECOND_LOOK_MS = 50
+const INTERVAL_MS = 600_000
+/**
+ * Digests also differ while a write is in flight, so a difference is checked again after this time.
+ */
+const RECHECK_MS = 50
 
 export async function runAntiEntropy(worker: ReplicaWorker): Promise<never> {
   const { self, replica } = worker
@@ -24,7 +27,7 @@ export async function runAntiEntropy(worker: ReplicaWorker): Promise<never> {
     for (const other of view.reached) {
       if (other !== replica.member && !(await repairFrom(worker, other))) agreed = false
     }
-    await view.waitForChange(self, seen, agreed ? ROUTINE_MS : RETRY_MS)
+    await view.waitForChange(self, seen, agreed ? INTERVAL_MS : RETRY_MS)
   }
 }
 
@@ -35,7 +38,7 @@ async function repairFrom(worker: ReplicaWorker, other: string): Promise<boolean
     .flatMap(versionedRangesOf)
   const suspects = await differing(worker, other, shared)
   if (suspects.length === 0) return true
-  await idle(worker.self, SECOND_LOOK_MS)
+  await idle(worker.self, RECHECK_MS)
   const confirmed = await differing(worker, other, suspects)
   return confirmed.length === 0 || pull(worker, other, confirmed)
 }

@@ -1,5 +1,8 @@
-// How far a range's horizon may rise without outranking a write at ONE that is still to be shared.
-// Every member moves its clock past the proposed time, and lowers it to before what its outbox has.
+// Agrees on a range's next watermark: the time up to which its tombstones may be dropped. A
+// watermark must stay below every hint that is still to be handed off, or the implied tombstone
+// would outrank that write. So the coordinator proposes a time, and every member advances its clock
+// past it and replies with a limit below its oldest hint. On the wire, the watermark is called
+// `horizon`.
 
 import { idle } from '../background.js'
 import type { Replica, ReplicaWorker } from '../replica.js'
@@ -11,21 +14,21 @@ import { WATERMARK } from '../storage/range-metadata.js'
 import { timeOf } from '../storage/record.js'
 import type { Storage } from '../storage/storage.js'
 
-/** A range stops waiting for a member's outbox only when both of these are exceeded. */
-const MISSED_FOR_MS = 7 * 24 * 3_600_000
+/** Tombstone GC stops waiting for an absent member's hints only when both of these are exceeded. */
+const LONGEST_ABSENCE_MS = 7 * 24 * 3_600_000
 const MOST_TOMBSTONES = 4096
-/** An outbox with more for one range is not read. The range waits for it to drain. */
+/** A member with more hints for one range does not read them, and the range's watermark stays. */
 const MOST_HINTS = 1024
 const NO_WATERMARK = -1
 
 export interface WatermarkProposal {
   readonly horizon: number
   readonly ranges: readonly number[]
-  /** The members that cannot be asked. */
+  /** The members that are unreachable, and so cannot limit the watermark. */
   readonly missing: readonly string[]
 }
 
-/** By range, for those of them that can have a new one. */
+/** The coordinator's side. Returns the new watermarks by range, for the ranges that can have one. */
 export async function agreeOnWatermarks(
   { self, replica }: ReplicaWorker,
   { state: { members } }: Ring,
@@ -49,8 +52,11 @@ export async function agreeOnWatermarks(
     present.map((member) => tryCall<number[]>(self, replica.pidOf(member), 'horizons', proposal)),
   )
   for (const [index, range] of ranges.entries()) {
-    const horizon = Math.min(proposal.horizon, ...limits.map((one) => one?.[index] ?? NO_WATERMARK))
-    if (horizon >= storage.metadata(range, WATERMARK)) watermarks.set(range, horizon)
+    const watermark = Math.min(
+      proposal.horizon,
+      ...limits.map((one) => one?.[index] ?? NO_WATERMARK),
+    )
+    if (watermark >= storage.metadata(range, WATERMARK)) watermarks.set(range, watermark)
   }
   if (missing.length > 0 && watermarks.size > 0) {
     const message = 'KV tombstones no longer wait for nodes that have been away for over a week'
@@ -59,7 +65,9 @@ export async function agreeOnWatermarks(
   return watermarks
 }
 
-/** A member's side. Whatever its outbox gets from now on is later than the proposed horizon. */
+/**
+ * A member's side. Returns its limit for each range. Its future hints are later than the proposal.
+ */
 export async function limitWatermarks(
   replica: Replica,
   { horizon, ranges, missing }: WatermarkProposal,
@@ -67,7 +75,7 @@ export async function limitWatermarks(
   const { storage, actor } = replica
   if (!areLongAway(replica, missing)) return undefined
   storage.passTime(horizon * 1000)
-  // The outbox is listed from the disk.
+  // Hints are listed from the disk.
   if (!(await storage.flushed())) return undefined
   const limits: number[] = []
   for (const range of ranges) {
@@ -77,20 +85,20 @@ export async function limitWatermarks(
   return limits
 }
 
-/** Any one wall clock may be wrong, the leader's too. So each member also goes by what it saw itself. */
+/** Any one wall clock may be wrong, the leader's too, so each member also checks its own `lostAt`. */
 function areLongAway({ view, runtime }: Replica, members: readonly string[]): boolean {
   return members.every((member) => {
-    const standing = view.ring?.state.members[member]
-    if (standing?.state !== 'away') return false
-    const since = Math.max(standing.since, view.lostAt.get(member) ?? 0)
-    return runtime.env.clock.now() - since > MISSED_FOR_MS
+    const memberState = view.ring?.state.members[member]
+    if (memberState?.state !== 'away') return false
+    const since = Math.max(memberState.since, view.lostAt.get(member) ?? 0)
+    return runtime.env.clock.now() - since > LONGEST_ABSENCE_MS
   })
 }
 
-function beforeOldestHint(storage: Storage, range: number, horizon: number): number {
+function beforeOldestHint(storage: Storage, range: number, proposed: number): number {
   const keys = storage.keys('hints', range, '', MOST_HINTS + 1)
   if (keys.length > MOST_HINTS) return NO_WATERMARK
-  let limit = horizon
+  let limit = proposed
   for (const key of keys) {
     const record = storage.hint(range, key)
     if (record !== undefined) limit = Math.min(limit, Math.ceil(timeOf(record) / 1000) - 1)

@@ -1,8 +1,8 @@
-// Reads and writes at ONE, which a replica serves alone.
+// Reads and writes at ONE, which one replica serves alone, and hinted handoff.
 //
-// Such a write goes to the replica's outbox, and stays there until the key's coordinator has brought
-// it to a majority, also if the replica has been replaced meanwhile. It has a time but no epoch, and
-// wins over what was written earlier by that time. So it is not lost to a mere change of coordinator.
+// The replica stores a write at ONE as a hint, and keeps it until the key's coordinator has written
+// it to a quorum, even if the range has moved away meanwhile. A hint has a time but no epoch, and
+// wins over any record with an earlier time. A change of coordinator therefore cannot lose it.
 
 import { runAs } from '../../../kit/index.js'
 import { idle } from '../background.js'
@@ -44,7 +44,7 @@ export async function serveAtOne(replica: Replica, request: KvRequest): Promise<
   return answer
 }
 
-/** Shares what is left in the outbox after a restart, or after a first try that failed. */
+/** Hands off the hints that are left after a restart, or after a first try that failed. */
 export async function handOffHints({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, view, changed } = replica
   const isReady = (range: number): boolean =>
@@ -56,7 +56,7 @@ export async function handOffHints({ self, replica }: ReplicaWorker): Promise<ne
   }
 }
 
-/** Whether any of it was shared. */
+/** Resolves with whether any hint was handed off. */
 async function handOffPage(replica: Replica, ranges: readonly number[]): Promise<boolean> {
   const { storage } = replica
   const handoffs: Promise<boolean>[] = []

@@ -1,9 +1,10 @@
-// How one replica gets all that another has of a range, for a move, a repair or a collection alike.
+// The pull by which a replica gets all that another replica, the source, has of some ranges. Range
+// transfer, anti-entropy and tombstone GC all use it.
 //
-// It first compares digests. Where they differ, it sends the keys and stamps that it has, a page at a
-// time, and gets back the records that it lacks. So a copy that was cut off resumes without fetching
-// anything twice. Both must go by the same version of the placement throughout: the source of a pull
-// has therefore fenced out every coordinator that goes by an earlier one.
+// The puller first compares digests. Where they differ, it sends the key, epoch and time of its own
+// records, a page at a time, and gets back the records that it lacks. An interrupted pull therefore
+// resumes without fetching a record twice. Both sides must keep the same version of the placement
+// throughout, so the source already refuses every coordinator that the placement fences out.
 
 import { runConcurrently } from '../background.js'
 import type { ReplicaWorker } from '../replica.js'
@@ -26,19 +27,24 @@ export interface RangeSummary {
   readonly promised: number
   readonly floor: number
   readonly horizon: number
-  /** The source's clock. */
+  /** The source's hybrid logical clock. */
   readonly time: number
 }
 
 export interface PageRequest {
   readonly scope: VersionedRange
-  /** The source's, which the asker is going to take. A higher one may have cost it tombstones. */
+  /**
+   * The floor in the source's summary. If it has risen since, tombstones may be gone, so the page
+   * fails.
+   */
   readonly floor: number
   readonly from: string
-  /** The keys that the asker has from there on, and an epoch and a time for each. */
+  /** The puller's keys from `from` on. `stamps` has an epoch and a time for each. */
   readonly keys: readonly string[]
   readonly stamps: readonly number[]
-  /** Where its list ends, unless that is the end of the range. */
+  /**
+   * The first key after the puller's list, or `undefined` if the list reaches the end of the range.
+   */
   readonly until: string | undefined
 }
 
@@ -56,7 +62,7 @@ export function holds(storage: Storage, [range, since]: VersionedRange): boolean
   return storage.heldPlacement(range)?.since === since
 }
 
-/** The source's side. It has nothing to say of a range that it holds under another placement. */
+/** The source's side. A range that it does not hold under that placement gets `null`. */
 export async function summarize(
   storage: Storage,
   scopes: readonly VersionedRange[],
@@ -72,11 +78,11 @@ export async function summarize(
       time: storage.digests.time,
     }
   })
-  // Pages list only what is on disk.
+  // Pages are listed from the disk, so everything that the digests count must be there.
   return (await storage.flushed()) ? summaries : undefined
 }
 
-/** The source's side. */
+/** The source's side: the records of a page that the puller lacks. */
 export async function readRecordPage(
   storage: Storage,
   request: PageRequest,
@@ -103,7 +109,7 @@ export async function readRecordPage(
   for (const key of unmatched.keys()) {
     if (absence !== undefined && storage.record(range, key) === undefined) offer(key, absence)
   }
-  // A write that this disk goes on to refuse must not live on elsewhere.
+  // A write whose commit fails here is reported as refused, so it must not survive on the puller.
   return (await storage.flushed()) ? { keys, records, next } : undefined
 }
 
@@ -116,8 +122,8 @@ export function summariesOf(
 }
 
 /**
- * Whether this disk now has all that the source had of these ranges when the call was made, its
- * promises and floors too. `done` is told of each range that has.
+ * Resolves with whether this disk now has all that the source had of the ranges at the time of the
+ * call, including its promises and floors. `done` is called for each range that is complete.
  */
 export async function pull(
   worker: ReplicaWorker,
@@ -171,7 +177,7 @@ async function pullPages(
       keys.push(key)
       stamps.push(epochOf(record), timeOf(record))
     })
-    // The stamps may be of writes that are still under way.
+    // The stamps may be of unflushed writes. If their commit fails, the page lacks those records.
     const listed = storage.flushed()
     const request: PageRequest = { scope, floor, from, keys, stamps, until }
     const page = await tryCall<RecordPage>(

@@ -1,15 +1,15 @@
-// Drops tombstones, and leaves a range's floor and horizon in their place. A key without a record
-// counts as having a tombstone of that epoch and that time. So no old copy, late repair or old write
-// at ONE brings a deleted key back, however long its member was away. A range's coordinator:
+// Tombstone GC. Two numbers replace a range's dropped tombstones: an epoch, the floor, and a time,
+// the watermark. A key without a record counts as having a tombstone of that epoch and time. So no
+// old copy, late repair or old hint brings a deleted key back, however long its member was away.
 //
-//   1. takes an epoch that it writes nothing under, so that no lower one reaches a majority again;
-//   2. pulls from the replicas that promised it, and then has every write that a majority took;
-//   3. makes the epoch its floor. The others take the floor when they have pulled from it.
+// The range's coordinator:
+//   1. prepares an epoch that it writes nothing under, so that no lower one reaches a quorum again;
+//   2. pulls from the replicas that promised, and then has every write that a quorum has accepted;
+//   3. makes the epoch its floor. Each other replica adopts the floor after pulling from it.
 //
-// The horizon would also outrank a write at ONE that nobody deleted. So it rises only to a time that
-// every member's clock has passed, and that is before all that their outboxes have for the range.
-// While a member is down, only those tombstones go that reads of absent keys have left, since they
-// are no later than that.
+// The watermark rises only as far as all members agree (gc-watermark.ts). While a member is down it
+// stays, and only the tombstones that reads of absent keys have left are dropped: their time is not
+// above it.
 
 import { idle, runConcurrently } from '../background.js'
 import { routeOf } from '../client/routing.js'
@@ -23,7 +23,7 @@ import { agreeOnWatermarks } from './gc-watermark.js'
 import { holds, pull, type VersionedRange, versionedRangesOf } from './range-sync.js'
 
 const ROUNDS_APART_MS = 30_000
-/** So few are not worth a new epoch, unless the horizon can rise. */
+/** This many tombstones are not worth a new epoch, unless the watermark can rise. */
 const FEW_TOMBSTONES = 16
 const PAGE_KEYS = 512
 const CONCURRENCY = 8
@@ -37,7 +37,10 @@ export async function collectTombstones(worker: ReplicaWorker): Promise<never> {
   }
 }
 
-/** `kept` is how many each range had after its last round. The next waits until they have doubled. */
+/**
+ * One round of GC. `kept` has each range's count of tombstones after its last round. Without a new
+ * watermark, a range is collected again only once that count has doubled.
+ */
 export async function collectOnce(worker: ReplicaWorker, kept: Map<number, number>): Promise<void> {
   const { storage, view, member } = worker.replica
   await dropImplied(worker.replica)
@@ -49,10 +52,8 @@ export async function collectOnce(worker: ReplicaWorker, kept: Map<number, numbe
   )
   const watermarks = await agreeOnWatermarks(worker, ring, own)
   const watermarkOf = (range: number): number => watermarks.get(range) ?? 0
-  const crowded = own.filter(
-    (range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES,
-  )
-  const due = new Set([...watermarks.keys(), ...crowded])
+  const grown = own.filter((range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES)
+  const due = new Set([...watermarks.keys(), ...grown])
   for (const placement of ring.state.placements) {
     const scopes = versionedRangesOf(placement).filter(([range]) => due.has(range))
     if (placement.move !== undefined || scopes.length === 0) continue
@@ -69,18 +70,18 @@ async function collect(
 ): Promise<boolean> {
   const { self, replica } = worker
   const { storage, view, coordinator, member } = replica
-  const stands = (): boolean => scopes.every((scope) => holds(storage, scope))
-  if (!stands()) return false
+  const stillHeld = (): boolean => scopes.every((scope) => holds(storage, scope))
+  if (!stillHeld()) return false
   const epochs = scopes.map(([range]) => coordinator.reserveEpoch(range))
   await Promise.all(epochs.map(({ allReplied }) => allReplied))
-  const fenced = placement.replicas.filter((one) =>
-    epochs.every(({ prepare: fence }) => fence.agreed.includes(one)),
+  const promised = placement.replicas.filter((one) =>
+    epochs.every(({ prepare }) => prepare.agreed.includes(one)),
   )
-  if (!fenced.includes(member) || !isQuorum(placement, fenced)) return false
-  for (const other of fenced) {
+  if (!promised.includes(member) || !isQuorum(placement, promised)) return false
+  for (const other of promised) {
     if (other !== member && !(await pull(worker, other, scopes))) return false
   }
-  if (!stands()) return false
+  if (!stillHeld()) return false
   for (const { range, number: epoch } of epochs)
     storage.raiseFloor(range, epoch, watermarkOf(range))
   const request = { source: member, scopes }
@@ -107,7 +108,8 @@ async function dropImplied(replica: Replica): Promise<void> {
   const { storage, clearedFloors } = replica
   const floors = EVERY_RANGE.map((range) => storage.metadata(range, FLOOR))
   const due = EVERY_RANGE.filter((range) => floors[range] !== (clearedFloors.get(range) ?? 0))
-  // Tombstones are listed from the disk, and none that a floor implies is stored after it.
+  // Tombstones are listed from the disk. After this flush, `merge` stores none that the floor
+  // implies.
   if (due.length === 0 || !(await storage.flushed())) return
   await runConcurrently(CONCURRENCY, due, async (range) => {
     const cleared = await dropImpliedOf(replica, range)

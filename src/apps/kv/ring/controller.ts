@@ -1,5 +1,5 @@
-// The leader that moves the ring. Its state is the ring, so each version is committed to the store
-// before any member hears of it. Reads and writes go on without it.
+// The ring controller: a leader whose state is the ring, so each version is committed to the store
+// before any member learns of it. Reads and writes go on without the controller.
 
 import type { Name, Process } from '../../../api.js'
 import { type Actor, contextOf, hasCode, ownLocalName } from '../../../kit/index.js'
@@ -13,9 +13,9 @@ import type { RingState } from './ring.js'
 const LEADER = 'rookery.kv'
 export const LEADER_NAME: Name = ownLocalName('rookery.kv.ring')
 
-/** Members that start together found the ring together. */
-const FOUNDING_MS = 200
-const GATHERING_MS = 20
+/** The wait before the first ring is made, so that members that start together are all in it. */
+const FIRST_RING_DELAY_MS = 200
+const REVIEW_DELAY_MS = 20
 const RETRY_MS = 500
 
 export interface RingReview {
@@ -28,8 +28,10 @@ export const RingLeader = defineOwnLeader({
   name: LEADER,
   initial: { ring: '' },
   leaderHandlers: {
-    review: revise,
-    /** The ring of this cluster. If the store has none, it becomes the one that the leader knows. */
+    review: reviewRing,
+    /**
+     * Returns the cluster's ring. If the store has none, the ring of the leader's view becomes it.
+     */
     settle(draft, _arg: void, self): string {
       draft.ring ||= viewOf(self).ring?.text ?? ''
       return draft.ring
@@ -47,16 +49,18 @@ function viewOf(self: Process): MembershipView {
   return contextOf(self).runtime.demand(MembershipView)
 }
 
-/** False if it cannot tell yet. */
-function revise(draft: { ring: string }, review: RingReview, self: LeaderProcess): boolean {
+/**
+ * Commits the ring's next version, if one is due. Returns false if the leader's view is not ready.
+ */
+function reviewRing(draft: { ring: string }, review: RingReview, self: LeaderProcess): boolean {
   const view = viewOf(self)
   if (view.behind || view.statuses.size === 0) return false
-  const own: RingState | undefined = draft.ring === '' ? undefined : JSON.parse(draft.ring)
-  const heard = view.ring?.state
-  if (own !== undefined && heard !== undefined && own.id !== heard.id) return false
-  // A store that was rebuilt or restored may have lost versions that the members have.
-  const ring = heard !== undefined && heard.version > (own?.version ?? 0) ? heard : own
-  // Tokens rise across a rebuild, so the versions do, also past those of members out of reach.
+  const stored: RingState | undefined = draft.ring === '' ? undefined : JSON.parse(draft.ring)
+  const known = view.ring?.state
+  if (stored !== undefined && known !== undefined && stored.id !== known.id) return false
+  // The members may know later versions of the ring than the store, if the store has lost data.
+  const ring = known !== undefined && known.version > (stored?.version ?? 0) ? known : stored
+  // The fencing token rises even then, so the version also passes those of unreachable members.
   const version = Math.max((ring?.version ?? 0) + 1, Number(self.term.token))
   const input = planInput(view, review, self.now(), version)
   const { env, log } = contextOf(self).runtime
@@ -80,20 +84,23 @@ function planInput(
   return { statuses: view.statuses, vnodes: view.vnodes, overdue, forgotten, now, version }
 }
 
-/** Nothing, if no leader answered. */
+/** Resolves with `undefined` if no leader answered. */
 export function askLeader(self: Actor, method: string, arg?: unknown): Promise<unknown> {
   return self.call(LEADER_NAME, method, arg).catch((error) => {
     if (hasCode(error, 'stopped') || hasCode(error, 'tooLarge')) throw error
   })
 }
 
-/** Runs on every member, so that a new leader knows for how long the others have been down. */
+/**
+ * Tracks how long each member has been down, and on the leader's node has the ring reviewed. It
+ * runs on every member, so that a new leader need not start `replaceAfter` again.
+ */
 export async function watchMembers({ self, replica }: ReplicaWorker): Promise<never> {
   const { view, runtime, settings } = replica
   const { clock } = runtime.env
   let deadlines = new Map<string, number>()
   for (;;) {
-    await idle(self, view.ring === undefined ? FOUNDING_MS : GATHERING_MS)
+    await idle(self, view.ring === undefined ? FIRST_RING_DELAY_MS : REVIEW_DELAY_MS)
     const seen = view.changeCount
     const now = clock.monotonic()
     const ring = view.ring?.state

@@ -1,6 +1,6 @@
-// What one node knows of the KV: the newest ring that it has heard of, and the status of each member
-// that it reaches. Members are found through a group, and send their status whenever it changes, so a
-// view needs no majority of anything, and causes no traffic while nothing changes.
+// A node's membership view: the newest ring that it knows, and the status of each member that it
+// reaches. The view finds the members through a process group, and each member sends its status
+// whenever that changes. So a view needs no quorum, and causes no traffic while nothing changes.
 
 import { child, defineProcess, groups, type Pid, type Process, type Signal } from '../../../api.js'
 import {
@@ -21,27 +21,30 @@ import { Vnodes } from './vnodes.js'
 export const REPLICAS_GROUP = 'rookery.kv'
 const RETRY_MS = 50
 
-/** What a member says of itself. */
+/** What a member tells every view about itself. The fields and the `type` are the wire format. */
 export interface KvMemberStatus {
   readonly type: 'card'
   readonly member: string
   readonly pid: ProcessId
-  /** Of the ring that it goes by. */
+  /** The id of the ring that the member uses. `version` is that ring's version. */
   readonly ringId: string | undefined
   readonly version: number
-  /** Whether it has had a write. Kept up only while members go by different rings. */
+  /**
+   * Whether the member has stored a user's write. Kept current only while members use different
+   * rings.
+   */
   readonly used: boolean
-  /** Its `replicas` option. */
+  /** The member's `replicas` option. */
   readonly copies: number
-  /** The members that it reaches, itself too. */
+  /** The members that this member reaches, including itself. */
   readonly reaches: readonly string[]
-  /** Whether its disk has lately refused a write, or hangs. */
+  /** Whether the member's disk is full or hangs. */
   readonly ailing: boolean
-  /** 'emptied': it is leaving, and has no write at ONE left to hand over. */
+  /** 'emptied' means that the member is leaving, and has no range or hint left. */
   readonly intent: 'staying' | 'leaving' | 'emptied'
-  /** The stages of moves for which it has done its part. */
+  /** The stages of moves (see `stageOf`) that the member has finished. */
   readonly caughtUp: readonly string[]
-  /** Rises when a write of its own did not reach a replica that is up. */
+  /** Rises when a write that the member coordinated has missed a reachable replica. */
   readonly misses: number
 }
 
@@ -50,22 +53,22 @@ export class MembershipView {
   /** This node's member, while one runs. */
   localReplica: { readonly member: string; readonly actor: Actor } | undefined = undefined
   readonly statuses = new Map<string, KvMemberStatus>()
-  /** When each member last went out of reach, on this node's wall clock. */
+  /** When each member last became unreachable, on this node's wall clock. */
   readonly lostAt = new Map<string, number>()
-  /** Until when a replica that did not answer at ONE is tried last. */
+  /** A replica that missed a ping at ONE is tried last until this time, on the monotonic clock. */
   readonly unresponsiveUntil = new WeakMap<ProcessId, number>()
   readonly vnodes = new Vnodes()
   readonly changed = new Condition()
   /** Read this before looking at the view, and wait for it to differ, to miss no change. */
   changeCount = 0
   readonly #runtime: Runtime
-  /** The service that keeps the view up to date. The view outlasts its restarts. */
+  /** The process that keeps the view up to date. The view survives its restarts. */
   #actor: Actor | undefined = undefined
   readonly #listeners = new Set<() => void>()
-  /** Also the statuses of members that go by another cluster's ring. */
+  /** Unlike `statuses`, this includes the members that use another ring. */
   readonly #allStatuses = new Map<Pid, KvMemberStatus>()
   readonly #relays = new Map<string, KvMemberStatus | undefined>()
-  /** The highest version that is being fetched. */
+  /** The highest version of the ring that is being fetched, or 0. */
   #fetchingVersion = 0
 
   constructor(runtime: Runtime) {
@@ -74,18 +77,18 @@ export class MembershipView {
     appContext(runtime).startService(child(defineProcess({ name: 'kv view', run })))
   }
 
-  /** Sorted. */
+  /** The reachable members, sorted. */
   get reached(): string[] {
     return [...this.statuses.keys()].sort()
   }
 
-  /** Whether it has the status of each member in reach, and the newest of their rings. */
+  /** Whether the view has the status of every reachable member, and the newest of their rings. */
   get complete(): boolean {
     const members = groups.members(this.#runtime.node, REPLICAS_GROUP)
     return this.statuses.size >= members.length && !this.behind
   }
 
-  /** How many members in reach are ready to keep keys, with those whose status is still to come. */
+  /** How many reachable members are ready to hold ranges. One whose status has not arrived counts. */
   get stayingCount(): number {
     const members = groups.members(this.#runtime.node, REPLICAS_GROUP)
     const isUnavailable = (status: KvMemberStatus | undefined): boolean =>
@@ -93,12 +96,12 @@ export class MembershipView {
     return members.filter((pid) => !isUnavailable(this.#allStatuses.get(pid))).length
   }
 
-  /** Whether a member in reach goes by another cluster's ring. */
+  /** Whether a reachable member uses a ring with another id. */
   get seesOtherRing(): boolean {
     return [...this.#allStatuses.values()].some((status) => this.#hasOtherRing(status))
   }
 
-  /** The rings, besides this one, of the members in reach that have had a write. */
+  /** The ids of the other rings under which reachable members have stored a user's write. */
   get otherUsedRings(): (string | undefined)[] {
     const statuses = [...this.#allStatuses.values()].filter(
       (status) => status.used && this.#hasOtherRing(status),
@@ -112,7 +115,7 @@ export class MembershipView {
     )
   }
 
-  /** The member's status; or, if it is out of reach, that of another member that reaches it. */
+  /** The member's status or, if it is unreachable, the status of a member that can relay to it. */
   nextHop(member: string): KvMemberStatus | undefined {
     const status = this.statuses.get(member)
     if (status !== undefined) return status
@@ -145,7 +148,7 @@ export class MembershipView {
     owner.addExitHook({ onExit: () => this.#listeners.delete(listener) })
   }
 
-  /** Takes a ring that was committed, unless it knows a later one or one of another cluster. */
+  /** Adopts a committed ring, unless the view has a later version or a ring with another id. */
   offerRing(text: string): void {
     if (text === this.ring?.text) return
     const ring = new Ring(text, this.vnodes)
@@ -162,7 +165,8 @@ export class MembershipView {
   async #run(actor: Actor): Promise<never> {
     this.#actor = actor
     this.#fetchingVersion = 0
-    // A member that ended while no process watched it is no longer in the group, but has a status here.
+    // A member that ended while this process was down has left the group, but still has a status
+    // here.
     for (const pid of this.#allStatuses.keys()) actor.monitor(pid)
     groups.watch(actor.self, REPLICAS_GROUP)
     for (;;) this.#handle(actor, (await actor.receive()) as Signal | KvMemberStatus)
@@ -188,9 +192,10 @@ export class MembershipView {
     } else if (message.type === 'card') {
       this.#allStatuses.set(message.pid, message)
       this.#index(message)
-      // A mere client follows a cluster that was made anew, or has merged into another.
-      const orphaned = this.localReplica === undefined && ![...this.statuses.values()].some(hasRing)
-      if (orphaned && this.#hasOtherRing(message)) this.replaceRing(undefined)
+      // A node that is only a client switches rings once no reachable member uses its ring.
+      const ringUnused =
+        this.localReplica === undefined && ![...this.statuses.values()].some(hasRing)
+      if (ringUnused && this.#hasOtherRing(message)) this.replaceRing(undefined)
       else this.#onChange()
     }
   }

@@ -1,6 +1,7 @@
-// A member's part in moving ranges. A newcomer first copies them from one replica, while all goes
-// on as before. Once the move is joint, each future replica pulls the rest from enough of the present
-// ones to have met every majority. It says on its status what it has done, and the leader does the rest.
+// A member's side of a move. A newcomer first copies the ranges from one replica, while quorums
+// stay as they were. Once the move is joint, each future replica pulls the rest from enough of the
+// present replicas to intersect every majority. The member announces each finished stage in its
+// status, and the ring controller advances the move.
 
 import { deadlineIn } from '../../../kit/index.js'
 import { idle, runConcurrently } from '../background.js'
@@ -51,12 +52,12 @@ async function catchUp(worker: ReplicaWorker, placement: Placement): Promise<boo
   const { replicas, ranges, move } = placement
   if (ranges.some((range) => storage.heldPlacement(range) === undefined)) return false
   const holders = move?.pooling ? votersOf(placement) : replicas
-  const heard = holders.includes(member) ? [member] : []
+  const pulledFrom = holders.includes(member) ? [member] : []
   const enough = (): boolean => {
-    if (move?.pooling) return heard.length === holders.length
-    return move?.joint ? meetsEveryMajority(placement, heard) : heard.length > 0
+    if (move?.pooling) return pulledFrom.length === holders.length
+    return move?.joint ? meetsEveryMajority(placement, pulledFrom) : pulledFrom.length > 0
   }
-  // One that is leaving comes first: it tells from the pages it serves that the move goes on.
+  // Prefer a source that is leaving: its decommission counts the pages that it serves as progress.
   const stays = (source: string): number => Number(view.statuses.get(source)?.intent !== 'leaving')
   const sources = view.vnodes.clockwise(ranges[0] as number, holders)
   for (const source of sources.sort((a, b) => stays(a) - stays(b))) {
@@ -64,9 +65,10 @@ async function catchUp(worker: ReplicaWorker, placement: Placement): Promise<boo
     const pulled = await pull(worker, source, versionedRangesOf(placement), (range) => {
       replica.copied.add(range)
     })
-    if (pulled) heard.push(source)
+    if (pulled) pulledFrom.push(source)
   }
-  // Its own copy counts only once the ring that fences it is on disk.
+  // The member's own copy counts as a source only once the placement is on its disk, since only
+  // then does it refuse the coordinators of earlier placements for good.
   const adopted = (storage.ring?.state.version ?? 0) >= placement.since
   if (!enough() || !adopted || !(await storage.flushed())) return false
   replica.caughtUp.add(stageOf(placement))
@@ -74,7 +76,7 @@ async function catchUp(worker: ReplicaWorker, placement: Placement): Promise<boo
   return true
 }
 
-/** Deletes the ranges that have moved away. Writes at ONE stay in the outbox. */
+/** Deletes the records of ranges that have moved away. Their hints stay until they are handed off. */
 export async function deleteMovedRanges({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, changed } = replica
   const isObsolete = (range: number): boolean => storage.metadata(range, OBSOLETE) === 1

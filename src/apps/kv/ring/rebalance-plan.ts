@@ -1,10 +1,11 @@
-// The ring's next version, from the present one and the members' statuses. A range moves in three steps:
+// Computes the ring's next version from the present one and the members' statuses. A range moves in
+// three stages, like Raft's joint consensus:
 //
-//   copying  The newcomers copy it. Majorities are as before.
-//   joint    A majority is one of the old replicas and one of the new. Each new one pulls the rest.
-//   switch   Once the newcomers and a majority of the new replicas have. The others delete it.
+//   copying  The newcomers copy the range. A quorum is still a majority of the old replicas.
+//   joint    A quorum is a majority of both the old and the new replicas. Each new one pulls the rest.
+//   switch   The newcomers and a majority of the new replicas have pulled. The others delete the range.
 //
-// So every write that a majority of the old replicas took is on a majority of the new ones.
+// So every write that a majority of the old replicas has accepted is on a majority of the new ones.
 
 import { isDeepStrictEqual } from 'node:util'
 import type { KvMemberStatus } from './membership.js'
@@ -26,11 +27,11 @@ export interface PlanInput {
   readonly vnodes: Vnodes
   /** The members that have been down for `replaceAfter`. */
   readonly overdue: readonly string[]
-  /** The members that an operator has given up. */
+  /** The members that an operator has removed with `rookery cluster forget`. */
   readonly forgotten: readonly string[]
-  /** The wall clock. */
+  /** The time on the wall clock. */
   readonly now: number
-  /** What the next version is to be called. */
+  /** The number to give the next version. */
   readonly version: number
 }
 
@@ -38,16 +39,16 @@ type Members = RingState['members']
 
 export function initialRing(id: string, copies: number, input: PlanInput): RingState {
   const { statuses, vnodes, version } = input
-  const founders = [...statuses.keys()].sort()
-  const members = Object.fromEntries(founders.map((one) => [one, { state: 'active' } as const]))
-  const wanted = (range: number): string[] => vnodes.clockwise(range, founders).slice(0, copies)
+  const initial = [...statuses.keys()].sort()
+  const members = Object.fromEntries(initial.map((one) => [one, { state: 'active' } as const]))
+  const wanted = (range: number): string[] => vnodes.clockwise(range, initial).slice(0, copies)
   const placements = groupBy(EVERY_RANGE, wanted).map(([replicas, ranges]) => {
     return { ranges, replicas, since: version, fenced: version }
   })
   return { id, version, copies, members, placements }
 }
 
-/** Nothing, if the ring is to stay as it is. */
+/** Returns `undefined` if the ring is to stay as it is. */
 export function planRing(ring: RingState, input: PlanInput): RingState | undefined {
   const members = nextMemberStates(ring, input)
   const copies = agreedCopies(members, input) ?? ring.copies
@@ -63,7 +64,7 @@ export function planRing(ring: RingState, input: PlanInput): RingState | undefin
   return isDeepStrictEqual(next, ring) ? undefined : { ...next, version: input.version }
 }
 
-/** Moves split placements. Those with the same replicas become one again. */
+/** Moves split placements up. This joins those that have the same replicas again. */
 function mergePlacements(placements: readonly Placement[], { version }: PlanInput): Placement[] {
   return groupBy(placements, ({ replicas }) => replicas).map(([replicas, parts]) => {
     if (parts.length === 1) return parts[0] as Placement
@@ -81,14 +82,16 @@ function nextMemberStates(ring: RingState, input: PlanInput): Members {
   const { statuses, overdue, forgotten, now } = input
   const members: Record<string, MemberState> = { ...ring.members }
   const namesUp = new Set([...statuses.keys()].map(nameOf))
-  for (const [member, standing] of Object.entries(members)) {
-    if (statuses.has(member) || standing.state === 'gone') continue
-    // One whose name is up with another disk is replaced at once, but its own may yet be put back.
+  for (const [member, memberState] of Object.entries(members)) {
+    if (statuses.has(member) || memberState.state === 'gone') continue
+    // A member whose node is up with another disk is replaced at once. It is only 'away' while it
+    // has ranges, because its disk may be put back.
     const replaced = overdue.includes(member) || namesUp.has(nameOf(member))
     const dispensable =
       namesUp.has(nameOf(member)) && !ring.placements.some((one) => involves(one, member))
     if (forgotten.includes(member) || dispensable) members[member] = { state: 'gone' }
-    else if (replaced && standing.state !== 'away') members[member] = { state: 'away', since: now }
+    else if (replaced && memberState.state !== 'away')
+      members[member] = { state: 'away', since: now }
   }
   for (const { member, intent } of statuses.values()) {
     if (intent === 'staying') members[member] = { state: 'active' }
@@ -97,11 +100,11 @@ function nextMemberStates(ring: RingState, input: PlanInput): Members {
   return members
 }
 
-/** The number of copies changes once every active member has been started with the new one. */
+/** The number of copies changes once every active member has been started with the new number. */
 function agreedCopies(members: Members, { statuses }: PlanInput): number | undefined {
   const active = Object.keys(members).filter((member) => members[member]?.state === 'active')
-  const wishes = new Set(active.map((member) => statuses.get(member)?.copies))
-  return wishes.size === 1 ? [...wishes][0] : undefined
+  const requested = new Set(active.map((member) => statuses.get(member)?.copies))
+  return requested.size === 1 ? [...requested][0] : undefined
 }
 
 class Planner {
@@ -136,14 +139,15 @@ class Planner {
     }
     if (this.#shouldAbort(placement, move)) return [{ ranges, replicas, since, fenced }]
     if (move.pooling) return [placement]
-    // A joint range needs more replicas to be up, so it is joint only while it can finish.
+    // A joint quorum needs more replicas to be up, so a move is joint only while it can finish.
     const joint = this.#canFinish(placement, move.to) && (move.joint || copied)
     if (joint === move.joint) return [placement]
     return [{ ranges, replicas, since, fenced: joint ? since : fenced, move: { ...move, joint } }]
   }
 
   #shouldAbort(placement: Placement, { to, pooling }: Move): boolean {
-    // Should the replicas that are down be forgotten, a newcomer may have the last copy of a write.
+    // Without enough old replicas the move stays: if they are forgotten, a newcomer may have the
+    // last copy of a write.
     if (!meetsEveryMajority(placement, this.#up)) return false
     if (pooling) return to.some((member) => this.#isLost(member))
     const remaining = to.filter((member) => !this.#is(member, 'away'))
@@ -171,7 +175,10 @@ class Planner {
     return staying.length === 0 ? moving : [{ ...placement, ranges: staying }, ...moving]
   }
 
-  /** What only the forgotten replicas had is lost. The range goes on with what the others have. */
+  /**
+   * Recovers a placement whose majority was forgotten. The survivors pool their records, and a
+   * write that only the forgotten replicas had is lost.
+   */
   #recover(placement: Placement, left: string[]): Placement[] {
     const { version: since } = this.#input
     const { ranges, move } = placement
@@ -187,7 +194,9 @@ class Planner {
     )
   }
 
-  /** A replica that is away stays one unless another node can take its place. */
+  /**
+   * The replicas that the range should have. An absent replica stays unless a node can replace it.
+   */
   #wanted(range: number, replicas: readonly string[]): string[] {
     const wanted = this.#input.vnodes.clockwise(range, this.#active).slice(0, this.#copies)
     for (const member of replicas) {
@@ -215,7 +224,7 @@ class Planner {
   }
 }
 
-/** The items by their set of members, which is sorted. */
+/** Groups the items by their set of members, which it sorts. */
 function groupBy<T>(
   items: readonly T[],
   membersOf: (item: T) => readonly string[],

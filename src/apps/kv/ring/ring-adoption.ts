@@ -1,10 +1,12 @@
-// Two clusters that meet may each have founded a ring. They merge only if at most one has had a write,
-// and the ring in the store of the one that stays counts. A member that has never had a write goes
-// over to that ring. From the moment that its node changes clusters until then, it takes none.
-// That may also have been while the member was not running, so its disk names the ring's cluster.
+// Resolves a difference between the ring on a member's disk and the ring in the store.
 //
-// A dataDir that has KV data and no log, as after `decommission`, can be brought into any cluster.
-// If the ring in the store has data too, its member gives way, and keeps its own data untouched.
+// A member that has never stored a user's write switches to the ring in the store. While the store
+// may have another ring, such a member is suspended, so that its first write is not made under a
+// ring that it must give up. That is the case after the store has been reset, and at a start, until
+// the store's cluster id proves to be the one that was saved with the ring.
+//
+// A member with data keeps its ring and its data untouched. If other members have data under the
+// ring in the store, only its view switches to that ring, and its node is a mere client of it.
 
 import { appContext, GENERATION_KEY, listWatch } from '../../../kit/index.js'
 import type { ReplicaWorker } from '../replica.js'
@@ -12,17 +14,17 @@ import { askLeader } from './controller.js'
 import { Ring } from './ring.js'
 
 const RETRY_MS = 100
-const DIVIDED_MS = 1000
+const OTHER_RING_RETRY_MS = 1000
 
 export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, view, runtime } = replica
   const store = appContext(runtime).store
-  let moves = 0
+  let resets = 0
   const release = listWatch(runtime, store, GENERATION_KEY, {
     listed() {},
     changed() {},
     reset() {
-      moves++
+      resets++
       storage.suspended = !storage.used && storage.ring !== undefined
       view.notify()
     },
@@ -30,15 +32,16 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
   self.addExitHook({ onExit: release })
   for (;;) {
     const seen = view.changeCount
-    const movesBefore = moves
+    const resetsBefore = resets
     const { cluster } = store.status()
-    const atHome = moves === 0 && cluster !== undefined && cluster === storage.cluster
-    if (atHome) storage.suspended = false
-    const unproven = storage.ring !== undefined && storage.cluster === undefined
+    const sameCluster = resets === 0 && cluster !== undefined && cluster === storage.cluster
+    if (sameCluster) storage.suspended = false
+    const clusterUnknown = storage.ring !== undefined && storage.cluster === undefined
     let inDoubt =
-      !storage.used && (unproven || storage.suspended || replica.hasOtherRing || view.seesOtherRing)
+      !storage.used &&
+      (clusterUnknown || storage.suspended || replica.hasOtherRing || view.seesOtherRing)
     const ring = inDoubt ? await askLeader(self, 'settle') : undefined
-    if (ring && moves === movesBefore && cluster !== undefined) {
+    if (ring && resets === resetsBefore && cluster !== undefined) {
       inDoubt = false
       storage.suspended = false
       if (!storage.used) {
@@ -46,16 +49,13 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
         storage.noteCluster(cluster)
       }
     }
-    if (view.seesOtherRing) await giveWay({ self, replica })
-    await view.waitForChange(
-      self,
-      seen,
-      inDoubt ? RETRY_MS : view.seesOtherRing ? DIVIDED_MS : undefined,
-    )
+    if (view.seesOtherRing) await followStoredRingAsClient({ self, replica })
+    const recheckMs = view.seesOtherRing ? OTHER_RING_RETRY_MS : undefined
+    await view.waitForChange(self, seen, inDoubt ? RETRY_MS : recheckMs)
   }
 }
 
-async function giveWay({ self, replica }: ReplicaWorker): Promise<void> {
+async function followStoredRingAsClient({ self, replica }: ReplicaWorker): Promise<void> {
   const { storage, view } = replica
   replica.announce()
   if (!storage.used || replica.hasOtherRing || view.otherUsedRings.length === 0) return

@@ -1,10 +1,11 @@
-// Who keeps which ranges. The ring's leader writes it, and every member keeps a copy on its disk.
+// The ring says which members hold which ranges. The ring controller writes it, and every member
+// keeps a copy on its disk.
 
 import { RANGES, type Vnodes } from './vnodes.js'
 
-/** Its JSON is part of the disk format. */
+/** The JSON of this type, with the types below, is part of the disk format and the wire format. */
 export interface RingState {
-  /** Tells the data of two clusters apart. */
+  /** Random, and the same for all versions of one ring. It tells the data of two clusters apart. */
   readonly id: string
   readonly version: number
   readonly copies: number
@@ -14,28 +15,31 @@ export interface RingState {
 
 export type MemberState =
   | { readonly state: 'active' | 'leaving' }
-  /** Down for so long that others take its ranges. `since` is on the wall clock. */
+  /** Down for so long that other members take its ranges. `since` is on the wall clock. */
   | { readonly state: 'away'; readonly since: number }
-  /** Its disk will not be back. It is listed until no range counts on it. */
+  /** Forgotten: its disk will not return. It stays listed until no placement involves it. */
   | { readonly state: 'gone' }
 
 /** Ranges that have the same replicas, and move together. */
 export interface Placement {
   readonly ranges: readonly number[]
   readonly replicas: readonly string[]
-  /** The version of the ring that last changed it. */
+  /** The version of the ring that last changed this placement. */
   readonly since: number
-  /** A majority by the rules of a version before this one proves nothing, and is refused. */
+  /** Acceptors refuse a coordinator whose placement is older than this version of the ring. */
   readonly fenced: number
   readonly move?: Move
 }
 
-/** First the newcomers copy. Then it is `joint`: a majority is one of `replicas` and one of `to`. */
+/** A change of replicas. While it is `joint`, a quorum is a majority of both `replicas` and `to`. */
 export interface Move {
   readonly began: number
   readonly to: readonly string[]
   readonly joint: boolean
-  /** Replicas were forgotten, so any of `to` may have the last copy of a write. Each pulls from all. */
+  /**
+   * Set after a majority was forgotten. Any of `to` may have a write's last copy, so each pulls
+   * from all.
+   */
   readonly pooling?: true
 }
 
@@ -66,7 +70,7 @@ export class Ring {
   }
 }
 
-/** Those that writes go to. */
+/** The members that are acceptors for the placement. */
 export function votersOf({ replicas, move }: Placement): readonly string[] {
   return move?.joint ? [...new Set([...replicas, ...move.to])] : replicas
 }
@@ -81,7 +85,7 @@ export function involves({ replicas, move }: Placement, member: string): boolean
 }
 
 export function isQuorum({ replicas, move }: Placement, members: readonly string[]): boolean {
-  // A newcomer may know of a higher epoch than any replica that is left, so each must be fenced.
+  // A newcomer may have promised a higher epoch than any surviving replica, so all must take part.
   if (move?.pooling) return move.to.every((member) => members.includes(member))
   return isMajority(replicas, members) && (!move?.joint || isMajority(move.to, members))
 }
@@ -90,12 +94,12 @@ export function isMajority(of: readonly string[], members: readonly string[]): b
   return countAmong(of, members) * 2 > of.length
 }
 
-/** Whether every majority of the replicas has one of these members in it. */
+/** Whether `members` intersects every majority of the replicas. */
 export function meetsEveryMajority({ replicas }: Placement, members: readonly string[]): boolean {
   return countAmong(replicas, members) * 2 >= replicas.length
 }
 
-/** Names one stage of one placement's move. */
+/** Identifies the current stage of a placement's move. */
 export function stageOf({ since, ranges }: Placement): string {
   return `${since}/${ranges[0]}`
 }

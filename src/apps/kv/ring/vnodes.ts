@@ -1,35 +1,38 @@
-// Where keys and nodes lie on the ring. Part of the disk format: nothing here may change.
+// Consistent hashing: the positions of keys and vnodes on the ring. They are part of the disk
+// format, so nothing here may change.
 
 import { hash } from 'node:crypto'
 
-/** The ring is cut into equal arcs, and the keys of one range, a range, stay together. */
+/** The ring is cut into this many equal ranges. The keys of one range have the same replicas. */
 export const RANGES = 256
 export const EVERY_RANGE: readonly number[] = Array.from({ length: RANGES }, (_, range) => range)
 
 const RANGE_WIDTH = 2 ** 32 / RANGES
-/** Each gives a node sixteen points. */
+/** Each hash gives a node sixteen vnodes. */
 const HASHES_PER_NODE = 64
 
 export function rangeOf(key: string): number {
   return hash('sha512', key, 'binary').charCodeAt(0)
 }
 
-/** A member is one disk of one node: `name/random`. A node that lost its disk is a new member. */
+/** A member is one disk of one node, `name/random`. A node that has lost its disk is a new member. */
 export function nameOf(member: string): string {
   return member.slice(0, member.lastIndexOf('/'))
 }
 
-/** The virtual nodes of each name. */
+/** The virtual nodes of the members. Their positions depend only on the node's name. */
 export class Vnodes {
   readonly #distances = new Map<string, Float64Array>()
 
-  /** In the order in which a walk from the start of the range meets their nodes. */
+  /**
+   * Sorts the members in the order in which a walk from the start of the range meets their vnodes.
+   */
   clockwise(range: number, members: readonly string[]): string[] {
     const distance = (member: string): number => this.#distancesOf(member)[range] as number
     return members.toSorted((a, b) => distance(a) - distance(b) || (a < b ? -1 : 1))
   }
 
-  /** From the start of each range to the member's next point. */
+  /** The distance from the start of each range to the member's next vnode. */
   #distancesOf(member: string): Float64Array {
     const known = this.#distances.get(member)
     if (known !== undefined) return known

@@ -1,4 +1,4 @@
-// What a member has done lately, for operators. It keeps no values.
+// A member's counters and its last requests, for operators. No values are kept.
 
 import type { Clock } from '../../../kit/index.js'
 import {
@@ -22,22 +22,22 @@ export interface HistoryEntry {
   readonly outcome: string
 }
 
-export type Counters = Activity['counters']
+export type KvCounters = Activity['counters']
 
 const ANSWERS: readonly string[] = ['ok', 'taken', 'notFound', 'mismatch']
 
 export class Activity {
-  /** Since the member started. */
+  /** Counted since the member started. The names appear in metrics and in `--json` output. */
   readonly counters = {
     reads: 0,
     writes: 0,
     /** Reads and writes that did not reach their level. */
     failures: 0,
-    /** Epochs that it has taken as a coordinator. */
+    /** Epochs that the member has prepared as a coordinator. */
     epochs: 0,
-    /** Records that it has fetched from other replicas. */
+    /** Records that the member has pulled from other replicas. */
     copied: 0,
-    /** Tombstones that it has dropped. */
+    /** Tombstones that the member has dropped. */
     collected: 0,
   }
   readonly #node: string

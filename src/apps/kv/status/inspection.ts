@@ -1,4 +1,5 @@
-// What the commands show of the KV. It works on any node, and needs no majority unless it says so.
+// The KV's side of the `rookery` commands. These functions work on any node, and only
+// `forgetKvNodes` needs a majority of the cluster.
 
 import { type CallOptions, type Context, RookeryError } from '../../../api.js'
 import { appContext, type BaseContext, contextOf, decodeValue, quote } from '../../../kit/index.js'
@@ -16,22 +17,22 @@ const RETRY_MS = 100
 
 export interface KvStatus {
   readonly copies: number
-  /** Only those that answered have a report. */
+  /** Only the members that answered have the fields of a `MemberReport`. */
   readonly members: readonly (Partial<MemberReport> & {
     readonly name: string
     readonly up: boolean
     readonly state: MemberState['state']
-    /** The part of all keys that it has a copy of. */
+    /** The fraction of all keys that the member has a copy of. */
     readonly share: number
   })[]
-  /** The ring's equal arcs in order, each with its nodes. */
+  /** The nodes of each range. */
   readonly ranges: readonly string[][]
   readonly moves: readonly { to: string; ranges: number; done: number; keys: number }[]
-  /** The ranges that lack a majority, and the nodes that they wait for. */
+  /** How many ranges lack a quorum, and the nodes that they wait for. */
   readonly stranded: { readonly ranges: number; readonly missing: readonly string[] }
 }
 
-/** Nothing, if no KvServer is in reach. */
+/** Resolves with `undefined` if no KvServer is reachable. */
 export async function kvStatus(ctx: Context, options?: CallOptions): Promise<KvStatus | undefined> {
   const context = contextOf(ctx)
   const view = await completeView(context)
@@ -65,7 +66,7 @@ export async function* kvKeysOn(ctx: Context, node: string): AsyncGenerator<[str
   }
 }
 
-/** The last ten reads and writes that the node reached out, or that any did. Oldest first. */
+/** The last ten reads and writes that `node` coordinated, or that any node did. Oldest first. */
 export async function kvHistory(ctx: Context, node?: string): Promise<HistoryEntry[]> {
   const context = contextOf(ctx)
   const view = await completeView(context)
@@ -76,12 +77,12 @@ export async function kvHistory(ctx: Context, node?: string): Promise<HistoryEnt
   return entries.slice(-HISTORY_LENGTH)
 }
 
-/** Of these nodes, the ones that the ring lists with a disk that is out of reach. */
+/** Those of the named nodes that the ring lists with an unreachable member. */
 export async function absentKvNodes(ctx: Context, names: readonly string[]): Promise<string[]> {
   return [...new Set(absentMembers(await completeView(contextOf(ctx)), names).map(nameOf))]
 }
 
-/** Gives up the disks of those of the nodes that are absent, and returns their names. Needs a majority. */
+/** Removes the unreachable members of the named nodes for good, and returns those nodes' names. */
 export async function forgetKvNodes(
   ctx: Context,
   names: readonly string[],

@@ -4,21 +4,21 @@
 export interface KvReport {
   /** The ring as equal ranges, clockwise: the nodes of each, its coordinator first. */
   readonly ranges: readonly (readonly string[])[]
-  /** The part of all keys that each node keeps a copy of. */
+  /** The fraction of all keys that each node has a copy of. */
   readonly shares: readonly {
     readonly node: string
     readonly share: number
     readonly up: boolean
   }[]
-  /** The part of the ring that lacks a majority of its copies, and the nodes that it waits for. */
+  /** The fraction of the ranges that lack a quorum, and the nodes that they wait for. */
   readonly stranded: { readonly share: number; readonly missing: readonly string[] }
-  /** What is being copied to this node. */
+  /** The progress of the ranges that are moving to this node. */
   readonly copy:
     | { readonly ranges: number; readonly done: number; readonly keys: number }
     | undefined
-  /** On this node's disk. */
+  /** The keys on this node's disk. */
   readonly keys: number
   readonly diskFull: boolean
-  /** Since the start, by what they count. */
+  /** The member's counters since it started, by name. */
   readonly counters: Readonly<Record<string, number>>
 }

@@ -1,18 +1,18 @@
-// What a member can say of itself at once.
+// A member's reply to 'report'. It needs no disk access. The field names are the wire format.
 
 import type { Replica } from '../replica.js'
 import { newcomersOf } from '../ring/ring.js'
 import { HINTS, KEYS, TOMBSTONES } from '../storage/range-digest.js'
-import type { Counters } from './activity.js'
+import type { KvCounters } from './activity.js'
 
 export interface MemberReport {
   readonly keys: number
   readonly tombstones: number
-  /** Writes at ONE that are not on a majority yet. */
+  /** The hints: writes at ONE that have not been handed off yet. */
   readonly unshared: number
   readonly diskFull: boolean
-  readonly counters: Counters
-  /** Of the ranges that are moving to it: how many it has copied, and the keys it has of them. */
+  readonly counters: KvCounters
+  /** Of the ranges that are moving to the member: how many it has copied, and its keys in them. */
   readonly incoming: { readonly done: number; readonly keys: number }
 }
 

@@ -1,14 +1,17 @@
-// Writes to a table, gathered into one commit for as long as the one before it takes. They can be
-// read back at once. If a commit fails, so does the next, which may rest on it.
+// Group commit: the writes to a table that are made while one commit runs all go into the next.
+// They can be read back at once. If a commit fails, the next fails too, since it may depend on it.
 
 import type { Clock, Table } from '../../../kit/index.js'
 
 const MOST_PENDING_BYTES = 256 * 2 ** 20
 
-export interface Committer {
-  /** The last chance to add to a commit. The commit waits for a promise, and fails with it. */
+export interface GroupCommitHooks {
+  /**
+   * The last chance to add rows. If this returns a promise, the commit waits for it and fails with
+   * it.
+   */
   beforeCommit(): Promise<void> | undefined
-  /** Everything that was not on disk has been dropped. */
+  /** A commit has failed, and every write that was not on disk has been dropped. */
   failed(error: Error): void
 }
 
@@ -26,15 +29,15 @@ const NOTHING_PENDING = Promise.resolve(true)
 export class GroupCommit {
   readonly #table: Table
   readonly #clock: Clock
-  readonly #committer: Committer
+  readonly #hooks: GroupCommitHooks
   #open: Batch | undefined = undefined
   #sealed: Batch | undefined = undefined
   #closed = false
 
-  constructor(table: Table, clock: Clock, committer: Committer) {
+  constructor(table: Table, clock: Clock, hooks: GroupCommitHooks) {
     this.#table = table
     this.#clock = clock
-    this.#committer = committer
+    this.#hooks = hooks
   }
 
   get congested(): boolean {
@@ -47,7 +50,7 @@ export class GroupCommit {
     return this.#table.get(row)
   }
 
-  /** Whether the row was set, and no commit has taken it yet. */
+  /** Whether the row has been set since the last commit began. */
   isOpen(row: string): boolean {
     return this.#open?.changes.has(row) === true
   }
@@ -61,7 +64,7 @@ export class GroupCommit {
     this.#open.bytes += row.length + (value?.length ?? 0)
   }
 
-  /** Whether all that was set so far has reached the disk. Never settles once it is closed. */
+  /** Resolves with whether all writes so far have reached the disk. Never settles after `close`. */
   flushed(): Promise<boolean> {
     return (this.#open ?? this.#sealed)?.stored ?? NOTHING_PENDING
   }
@@ -74,7 +77,7 @@ export class GroupCommit {
   readonly #commit = (): void => {
     const batch = this.#open
     if (batch === undefined || this.#closed) return
-    const ready = this.#committer.beforeCommit()
+    const ready = this.#hooks.beforeCommit()
     this.#open = undefined
     this.#sealed = batch
     const written = ready?.then(() => this.#write(batch)) ?? this.#write(batch)
@@ -98,6 +101,6 @@ export class GroupCommit {
     this.#open?.settle(false)
     this.#sealed = undefined
     this.#open = undefined
-    this.#committer.failed(error)
+    this.#hooks.failed(error)
   }
 }

@@ -1,5 +1,6 @@
-// A running account of each range, so that two replicas can tell whether they agree without reading
-// a key. It is committed with the rows that it counts, so its digest is part of the disk format.
+// An incremental digest and counts for each range, so that two replicas can tell whether they agree
+// without reading a key. They are committed with the rows that they cover, so the hash function is
+// part of the disk format.
 
 import { RANGES } from '../ring/vnodes.js'
 import { epochOf, isTombstone, timeOf } from './record.js'
@@ -33,7 +34,7 @@ export class RangeDigests {
     if (time > this.time) this.#view.setFloat64(0, time, true)
   }
 
-  /** 53 bits that depend on the key and stamp of every record. */
+  /** A 53-bit hash of the key, epoch and time of every record in the range. */
   digestOf(range: number): number {
     return (this.#get(range, HIGH) >>> 11) * 2 ** 32 + this.#get(range, LOW)
   }

@@ -1,14 +1,18 @@
-// The numbers that a member keeps for each range, as one row of its table.
+// The numbers that a member keeps for each range, as one row of its table. The row has the first
+// three fields of every range, and then all watermarks.
 
 import { RANGES } from '../ring/vnodes.js'
 
-/** The highest epoch that was fenced. Lower ones are refused. */
+/** The highest epoch that the acceptor has promised. It refuses lower ones. */
 export const PROMISED = 0
-/** The member has every write that a majority took under a lower epoch, or a later one of its key. */
+/**
+ * An epoch. The member has every write that a quorum accepted below it, or a later write of that
+ * key.
+ */
 export const FLOOR = 1
-/** 1 while the range's rows are left over from an earlier placement, and count for nothing. */
+/** 1 while the range's records are left over from an earlier placement, and must not be used. */
 export const OBSOLETE = 2
-/** In milliseconds. No tombstone of a later time has been dropped. */
+/** A time in milliseconds. No tombstone of a later time has been dropped. */
 export const WATERMARK = 3
 
 export type MetadataField = typeof PROMISED | typeof FLOOR | typeof OBSOLETE | typeof WATERMARK

@@ -1,12 +1,13 @@
-// What a replica keeps for a key, as the same bytes on disk, on the wire and in memory.
+// A record is what a replica keeps for a key. It is the same bytes on disk, on the wire and in
+// memory:
 //
-//   0  epoch  the coordinator's epoch under which it was last written; 0 in an outbox
-//   6  born   the epoch under which it was first written
-//  12  time   the hybrid logical clock when it was first written, in microseconds
-//  20  the encoded value; a tombstone has none
+//    0  epoch        the epoch under which it was last written; 0 in a hint
+//    6  first epoch  the epoch under which it was first written
+//   12  time         the hybrid logical clock when it was first written, in microseconds
+//   20  the encoded value; a tombstone has none
 //
-// The higher (epoch, time) wins. Only one coordinator ever writes under an epoch, so (born, time)
-// tells one write from every other, however often it is rewritten.
+// The higher (epoch, time) wins. Only one coordinator ever writes under an epoch, so (first epoch,
+// time) identifies a write, however often it is rewritten.
 
 const HEADER = 20
 
@@ -21,7 +22,7 @@ export function makeRecord(epoch: number, time: number, value: Uint8Array): Buff
   return record
 }
 
-/** The same write under another epoch. Absence becomes a tombstone from the beginning of time. */
+/** The same write under another epoch. A missing record becomes a tombstone of time 0. */
 export function rewritten(record: Buffer | undefined, epoch: number): Buffer {
   if (record === undefined) return makeRecord(epoch, 0, NO_VALUE)
   const copy = Buffer.from(record)
@@ -62,7 +63,7 @@ export function isSameWrite(record: Buffer, other: Buffer): boolean {
   return record.compare(other, 6, HEADER, 6, HEADER) === 0
 }
 
-/** A write at ONE has no epoch yet. It counts if it was made later than the record. */
+/** A hint has no epoch, so it wins over a record by its time alone. */
 export function hintWins(hint: Buffer, record: Buffer | undefined): boolean {
   return record === undefined || timeOf(hint) > timeOf(record)
 }

@@ -1,7 +1,8 @@
-// A member's table, `kv.mdb` in the dataDir. docs/kv.md describes its rows.
+// A member's table, `kv.mdb` in the dataDir. docs/internals/kv.md describes its rows, whose names
+// are part of the disk format.
 //
-// A change takes effect in memory at once, and counts only when `flushed` says so. Changes reach
-// the disk in order. After a failed commit, memory is again what the disk has.
+// A change takes effect in memory at once, and is durable only once `flushed` resolves with true.
+// Changes reach the disk in order. After a failed commit, the state is reloaded from the disk.
 
 import { join } from 'node:path'
 import { RookeryError } from '../../../api.js'
@@ -37,7 +38,7 @@ const FORMAT = 1
 
 const prefixes = (tag: string): string[] =>
   EVERY_RANGE.map((range) => tag + String.fromCharCode(range))
-// Capitals, so that no such row has the name of one of the others.
+// The prefixes are capitals, so that they cannot collide with the named rows, such as 'ring'.
 const ROW_PREFIXES = { records: prefixes('R'), tombstones: prefixes('T'), hints: prefixes('O') }
 export type RowKind = keyof typeof ROW_PREFIXES
 
@@ -47,9 +48,9 @@ export class Storage {
   readonly member: string
   ring: Ring | undefined = undefined
   digests!: RangeDigests
-  /** Whether it has had a user's write. Until then, it can go over to another cluster's ring. */
+  /** Whether the member has stored a user's write. Until then, it may switch to another ring. */
   used = false
-  /** While its ring may be that of a cluster that the node has left, it holds nothing. */
+  /** While this is set, the member holds no range, because the store may have another ring. */
   suspended: boolean
   readonly #runtime: Runtime
   readonly #table: Table
@@ -102,7 +103,8 @@ export class Storage {
         return this.used ? appContext(runtime).store.persistHasData() : undefined
       },
       failed: (error) => {
-        // The other replicas may have taken writes with these times, so the clock must not go back.
+        // Other replicas may have accepted writes with the lost times, so the clock must not go
+        // back.
         const { time } = this.digests
         this.#load()
         this.digests.observe(time)
@@ -115,7 +117,7 @@ export class Storage {
     this.suspended = !this.used && this.ring !== undefined
   }
 
-  /** The cluster that its ring was last known to be of. Only kept up until it is used. */
+  /** The id of the cluster whose store last had this ring. Kept current only until `used` is set. */
   get cluster(): string | undefined {
     return this.#rows.get('cluster')?.toString()
   }
@@ -136,19 +138,22 @@ export class Storage {
     this.#rows.close()
   }
 
-  /** The hybrid logical clock: later than every time that this member has seen, on any run. */
+  /** A time that is later than every time that this member has seen, also before a restart. */
   nextTime(): number {
     this.digests.observe(this.#clock.after(this.digests.time))
     return this.digests.time
   }
 
-  /** Once that is flushed, the clock is past this time on every later run too. */
+  /** Advances the clock to `time`. Once that is flushed, it holds after a restart too. */
   passTime(time: number): void {
     this.digests.observe(time)
     this.#rows.set('tally', this.digests.bytes)
   }
 
-  /** What this member has of a range stops counting unless it has been involved throughout. */
+  /**
+   * Stores the ring. A range becomes obsolete unless this member has been involved in it
+   * throughout.
+   */
   adopt(ring: Ring): void {
     const { member } = this
     const sameRing = ring.state.id === this.ring?.state.id
@@ -165,7 +170,7 @@ export class Storage {
     this.#rows.set('ring', Buffer.from(ring.text))
   }
 
-  /** The range's placement, if this member's rows of it count. */
+  /** The range's placement, if this member has valid records of the range or is copying them. */
   heldPlacement(range: number): Placement | undefined {
     const placement = this.ring?.placementOf(range)
     const holds = placement !== undefined && !this.suspended && involves(placement, this.member)
@@ -177,7 +182,7 @@ export class Storage {
   }
 
   setMetadata(range: number, field: MetadataField, value: number): void {
-    // A commit that is under way reads its rows on another thread.
+    // Copy on write: a running commit reads the old buffer on another thread.
     if (!this.#rows.isOpen('marks')) this.#metadata = Buffer.from(this.#metadata)
     writeMetadata(this.#metadata, range, field, value)
     this.#rows.set('marks', this.#metadata)
@@ -187,7 +192,7 @@ export class Storage {
     if (value > this.metadata(range, field)) this.setMetadata(range, field, value)
   }
 
-  /** Only for one that has all that a majority took below that epoch. See collector.ts. */
+  /** The member must have every write that a quorum accepted below `floor`. See tombstone-gc.ts. */
   raiseFloor(range: number, floor: number, watermark: number): void {
     if (floor <= this.metadata(range, FLOOR)) return
     this.setMetadata(range, FLOOR, floor)
@@ -203,7 +208,7 @@ export class Storage {
       : makeRecord(floor, this.metadata(range, WATERMARK) * 1000, NO_VALUE)
   }
 
-  /** Whether the record says no more than the absence of one would. */
+  /** Whether the record is a tombstone that the range's floor and watermark make redundant. */
   isImplied(range: number, record: Buffer): boolean {
     return (
       isTombstone(record) &&
@@ -212,7 +217,7 @@ export class Storage {
     )
   }
 
-  /** Only those that are on disk. */
+  /** Lists keys in order. It misses the rows that have not been flushed. */
   keys(kind: RowKind, range: number, from: string, limit: number, prefix = ''): string[] {
     const rest = from > prefix ? from.slice(prefix.length) : ''
     const keys = this.#table.keys(ROW_PREFIXES[kind][range] + prefix, rest, limit)
@@ -223,12 +228,12 @@ export class Storage {
     return this.#rows.get(ROW_PREFIXES.records[range] + key)
   }
 
-  /** The key's record, or the tombstone that stands for none. */
+  /** The key's record, or else the implied tombstone. */
   state(range: number, key: string): Buffer | undefined {
     return this.record(range, key) ?? this.impliedTombstone(range)
   }
 
-  /** Keeps the record if it is news. */
+  /** Stores the record if it supersedes the key's state, and returns whether it did. */
   merge(range: number, key: string, record: Buffer): boolean {
     const old = this.record(range, key)
     if (!supersedes(record, old ?? this.impliedTombstone(range))) return false
@@ -239,14 +244,14 @@ export class Storage {
     return true
   }
 
-  /** Returns how many bytes it had. */
+  /** Deletes the key's record, and returns its size in bytes. */
   remove(range: number, key: string): number {
     const old = this.record(range, key)
     this.#replace(range, key, old, undefined)
     return old?.length ?? 0
   }
 
-  /** The key as a read at ONE finds it. */
+  /** The key's state as a read at ONE sees it, which includes its hint. */
   latest(range: number, key: string): Buffer | undefined {
     const record = this.state(range, key)
     if (this.digests.count(range, HINTS) === 0) return record
@@ -254,7 +259,7 @@ export class Storage {
     return hint !== undefined && hintWins(hint, record) ? hint : record
   }
 
-  /** The write at ONE that is on this disk, and may not be on a majority yet. */
+  /** The key's hint, if it has been flushed. */
   hint(range: number, key: string): Buffer | undefined {
     if (this.digests.count(range, HINTS) === 0) return undefined
     return this.#table.get(ROW_PREFIXES.hints[range] + key)
@@ -267,7 +272,7 @@ export class Storage {
     this.#rows.set(row, record)
   }
 
-  /** Unless a later write has taken its place. */
+  /** Deletes the key's hint of that time. A later hint stays. */
   removeHint(range: number, key: string, time: number): void {
     const row = ROW_PREFIXES.hints[range] + key
     const record = this.#rows.get(row)
@@ -305,7 +310,7 @@ async function migrate(table: Table): Promise<void> {
   await table.commit(new Map([['marks', Buffer.concat([row], METADATA_BYTES)]]))
 }
 
-/** Rows of a fixed size are there from the start, so that changing them needs no more room. */
+/** The rows of a fixed size exist from the start, so that changing them needs no more disk space. */
 function firstRows({ origin, env }: Runtime): Map<string, Buffer> {
   const member = `${origin.name}/${env.uniqueId().replaceAll('/', '').slice(-8)}`
   return new Map([
