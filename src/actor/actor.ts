@@ -1,39 +1,41 @@
 // A process. This object is also the `self` that its body gets.
 //
-// Ending has two steps. `end` fences the process and releases its ties (names, groups, timers,
-// waits) at once. Links, then monitors and callers, are told in its next turn in the run queue, so
-// they never see a name of a dead process, and a chain of links unwinds without recursion.
+// A process ends in two steps. `end` fences it and runs its exit hooks, which release its names,
+// groups, timers and waits. When the scheduler next runs it, it notifies its links, and then its
+// monitors and callers. So they never see a name of a dead process, and a chain of links unwinds
+// without recursion.
 
 import { inspect } from 'node:util'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { aDuration, checkMessage } from './arguments.js'
 import { ListNode } from './collections/linked-list.js'
 import { BaseContext, checkTarget } from './context.js'
-import { announceEnd, refuseQueuedCalls } from './exits/announce-end.js'
 import { describeMessage } from './exits/crash-report.js'
+import { notifyExit, rejectQueuedCalls } from './exits/notify-exit.js'
 import { CancellableMessage, Mailbox, type MessageSource, type Request } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { Dispatcher, ExitObserver, Guard } from './ports.js'
 import {
   createReceiver,
-  describeReceiver,
   type Match,
-  type Receiver,
-  rejectReceiver,
+  recordReceived,
+  rejectReceivers,
   resolveReceiver,
+  serveReceivers,
+  setReceiveTimeout,
 } from './receiver.js'
 import type { Runtime } from './runtime.js'
 import { DelayedSend } from './scheduling/delayed-send.js'
 import type { Task } from './scheduling/scheduler.js'
-import { ignore, stopped, Wait } from './scheduling/wait.js'
+import { ignore, stopped, type Wait } from './scheduling/wait.js'
 import { ProcessMonitor, Subscription } from './subscription.js'
 import type { AnyPid, Body, Key, Monitor, Process, SpawnOptions } from './types.js'
 
 const DEFAULT_MAILBOX_LIMIT = 5_000_000
-const FIRST_MAILBOX_MARK = 1024
+const FIRST_MAILBOX_CHECK = 1024
 const LONG_MAILBOX = 100_000
 /** `drain` waits while a mailbox holds this many messages, until half of them are gone. */
-const ROOMY_LENGTH = 4096
+const HIGH_WATER_MARK = 4096
 
 export class Actor extends BaseContext implements Task {
   // The fields that every message reads come first, to share a cache line with the context's.
@@ -44,37 +46,34 @@ export class Actor extends BaseContext implements Task {
   trapExits = false
   /** The process that started this one with a link. */
   parent: ProcessId | undefined = undefined
-  /** Whether code outside any process started it. */
+  /** Whether it was started through the node, and not by a process. */
   topLevel = false
-  /** The behaviour that it was started from, if it was. */
+  /** Undefined for a spawned function. */
   behaviour: { readonly acceptsCalls: boolean; readonly shutdownMs: number } | undefined = undefined
   dispatcher: Dispatcher | undefined = undefined
   links: Set<ProcessId> | undefined = undefined
   #observers: ListNode<ExitObserver> | undefined = undefined
-  readonly #listing: ListNode<Actor>
-  readonly #mailboxLimit: number
-  /** The length at which the mailbox is next looked at: to be tidied, logged or found full. */
-  #mailboxMark: number
+  readonly #listNode: ListNode<Actor>
+  readonly mailboxLimit: number
   #body: Body<never> | undefined = undefined
   #scheduled = false
   #controller: AbortController | undefined = undefined
-  /** Settles once the code that is running for this process has. */
+  /** Settles when the body, or the async handler that is running, does. */
   running: Promise<unknown> | undefined = undefined
 
   constructor(runtime: Runtime, system: boolean, options: SpawnOptions | undefined) {
     super(runtime, system)
     this.pid = new ProcessId(runtime.origin, ++runtime.actorsMade, this)
     this.label = options?.label
-    this.#mailboxLimit = options?.mailboxLimit ?? DEFAULT_MAILBOX_LIMIT
-    this.#mailboxMark = Math.min(FIRST_MAILBOX_MARK, this.#mailboxLimit + 1)
-    this.#listing = runtime.actors.add(this)
+    this.mailboxLimit = options?.mailboxLimit ?? DEFAULT_MAILBOX_LIMIT
+    this.#listNode = runtime.actors.add(this)
   }
 
   get actor(): Actor {
     return this
   }
 
-  /** This object, as users know it. */
+  /** This object, with its public type. */
   get self(): Process<never> & Process {
     return this as unknown as Process<never> & Process
   }
@@ -83,13 +82,13 @@ export class Actor extends BaseContext implements Task {
     return this.ending === undefined && (this.guard === undefined || this.guard.permits(this))
   }
 
-  /** Whether its `signal` has been asked for. */
+  /** Whether anything has read `signal`, and so may listen for its abort. */
   get hasSignal(): boolean {
     return this.#controller !== undefined
   }
 
   get signal(): AbortSignal {
-    // After a pause, asking is what ends a holder whose lease has run out.
+    // Ends the process if it holds a lock whose lease expired during a pause.
     this.isLive()
     if (this.#controller === undefined) {
       this.#controller = new AbortController()
@@ -104,7 +103,7 @@ export class Actor extends BaseContext implements Task {
     if (!this.isLive()) return this.rejectStopped()
     const { scheduler } = this.runtime
     scheduler.rest()
-    const mailbox = this.mailbox ?? this.#openMailbox()
+    const mailbox = this.mailbox ?? openMailbox(this)
     const selective = typeof first === 'function'
     if (!selective && second !== undefined)
       return Promise.reject(badArgument('match', 'a function', first))
@@ -112,12 +111,12 @@ export class Actor extends BaseContext implements Task {
     const ready = !selective && mailbox.length > 0 && mailbox.receiver === undefined
     if (ready && scheduler.admit()) {
       const message = mailbox.take(undefined)
-      if (message !== undefined) return Promise.resolve(this.#received(mailbox, message))
+      if (message !== undefined) return Promise.resolve(recordReceived(this, mailbox, message))
     }
     const receiver = createReceiver(selective ? first : undefined)
     mailbox.addReceiver(receiver)
     if (mailbox.length > 0) this.wake()
-    if (timeout !== undefined) this.#limitReceive(receiver, timeout)
+    if (timeout !== undefined) setReceiveTimeout(this, receiver, timeout)
     return receiver.promise
   }
 
@@ -189,7 +188,7 @@ export class Actor extends BaseContext implements Task {
 
   // What is done to the process.
 
-  /** Runs `body` in its turn. */
+  /** Schedules `body`. */
   begin(body: Body<never>): void {
     this.#body = body
     this.wake()
@@ -199,9 +198,10 @@ export class Actor extends BaseContext implements Task {
   execute(body: Body<never>): void {
     try {
       const result = body(this.self)
-      if (!isThenable(result)) this.#done()
+      if (!isThenable(result)) this.endUnlogged('normal')
       // Bound functions, since closures would cost each waiting process more memory.
-      else this.running = Promise.resolve(result).then(this.#done.bind(this), this.crash.bind(this))
+      else
+        this.running = Promise.resolve(result).then(endNormally.bind(this), this.crash.bind(this))
     } catch (error) {
       this.crash(error)
     }
@@ -211,12 +211,12 @@ export class Actor extends BaseContext implements Task {
     if (this.ending !== undefined) return
     const { runtime } = this
     runtime.tap?.sent(this, message)
-    const mailbox = this.mailbox ?? this.#openMailbox()
+    const mailbox = this.mailbox ?? openMailbox(this)
     const { receiver } = mailbox
     const awaited = receiver !== undefined && receiver.match === undefined && !receiver.settled
     if (awaited && mailbox.length === 0 && this.guard === undefined && runtime.scheduler.admit()) {
       mailbox.receiver = receiver.next
-      resolveReceiver(receiver, this.#received(mailbox, message))
+      resolveReceiver(receiver, recordReceived(this, mailbox, message))
     } else this.enqueue(source === undefined ? message : new CancellableMessage(source, message))
   }
 
@@ -224,7 +224,7 @@ export class Actor extends BaseContext implements Task {
     if (this.behaviour?.acceptsCalls) {
       this.runtime.tap?.sent(this, request.arg)
       if (!this.dispatcher?.divert?.(request)) this.enqueue(request)
-    } else this.#refuseInTurn(request)
+    } else scheduleRefusal(this, request)
   }
 
   refuseRequest({ method, caller }: Request, cause: string): void {
@@ -234,52 +234,52 @@ export class Actor extends BaseContext implements Task {
   }
 
   enqueue(entry: unknown): void {
-    const mailbox = this.mailbox ?? this.#openMailbox()
+    const mailbox = this.mailbox ?? openMailbox(this)
     mailbox.push(entry)
-    if (mailbox.length >= this.#mailboxMark) this.#mailboxGrew(mailbox)
+    if (mailbox.length >= mailbox.checkAtLength) checkMailbox(this, mailbox)
     if (mailbox.receiver !== undefined || this.dispatcher !== undefined) this.wake()
   }
 
   awaitRoom(wait: Wait<void>): void {
     const { mailbox } = this
-    const roomy = Math.min(ROOMY_LENGTH, this.#mailboxLimit / 2)
-    if (mailbox === undefined || mailbox.length < roomy) wait.resolve()
-    else mailbox.awaitRoom(wait, roomy / 2)
+    const highWaterMark = Math.min(HIGH_WATER_MARK, this.mailboxLimit / 2)
+    if (mailbox === undefined || mailbox.length < highWaterMark) wait.resolve()
+    else mailbox.awaitRoom(wait, highWaterMark / 2)
   }
 
-  /** Tells `observer` when this process has ended. Remove the cell to undo that. */
+  /** Notifies `observer` of the exit of this process, unless the returned node is removed first. */
   observe(observer: ExitObserver): ListNode<ExitObserver> {
     this.#observers ??= new ListNode()
     return this.#observers.add(observer)
   }
 
-  /** This side of a link. */
+  /** Adds the link on this side only. */
   addLink(other: ProcessId): void {
     this.links ??= new Set()
     this.links.add(other)
   }
 
-  /** Both sides of a link. */
+  /** Removes the link on both sides. */
   dropLink(other: ProcessId): void {
     if (!this.links?.delete(other)) return
     if (other.origin !== this.runtime.origin) this.runtime.router.unlink(this, other)
     else other.actor?.links?.delete(this.pid)
   }
 
-  /** A link has ended from the other side. It counts only if this side still has it. */
+  /** The linked process `from` has ended. This is ignored after an `unlink`. */
   linkEnded(from: ProcessId, reason: unknown): void {
     if (this.links?.delete(from)) this.signalExit(from, reason, true)
   }
 
   signalExit(from: ProcessId, reason: unknown, linked: boolean): void {
     if (this.ending !== undefined) return
-    if (reason === 'kill' && !linked) this.#endBySignal(from, 'killed', false)
+    if (reason === 'kill' && !linked) endBySignal(this, from, 'killed', false)
     else if (this.dispatcher?.intercept(from, reason, linked)) return
     else if (this.trapExits) this.deliver({ type: 'EXIT', pid: from, reason })
-    else if (reason !== 'normal' || from === this.pid) this.#endBySignal(from, reason, linked)
+    else if (reason !== 'normal' || from === this.pid) endBySignal(this, from, reason, linked)
   }
 
-  /** Its own code has failed. What fails after the end is only the fence at work. */
+  /** Ends the process with an error of its own code. Errors of fenced code are ignored. */
   crash(error: unknown): void {
     if (this.ending !== undefined) return
     this.runtime.exitLog.crashed(this, error, describeMessage(this.mailbox?.last))
@@ -297,14 +297,14 @@ export class Actor extends BaseContext implements Task {
   endUnlogged(reason: unknown): void {
     if (this.ending !== undefined) return
     this.pid.detach()
-    this.#listing.remove()
+    this.#listNode.remove()
     this.#body = undefined
     this.fence(reason)
     this.dispatcher?.ended(reason)
     this.dispatcher = undefined
-    if (this.mailbox !== undefined) this.#closeMailbox(this.mailbox, reason)
+    if (this.mailbox !== undefined) closeMailbox(this, this.mailbox, reason)
     this.wake()
-    if (this.#controller !== undefined) this.#abortSignal(this.#controller, reason)
+    if (this.#controller !== undefined) abortSignal(this.runtime, this.#controller, reason)
   }
 
   wake(): void {
@@ -319,114 +319,73 @@ export class Actor extends BaseContext implements Task {
       this.#body = undefined
       if (this.isLive()) this.execute(body)
     }
-    const acting = this.isLive()
+    const live = this.isLive()
     this.#scheduled = false
-    if (!acting) return this.#announceEnd()
+    if (!live) {
+      const { links } = this
+      const observers = this.#observers
+      this.links = undefined
+      this.#observers = undefined
+      return notifyExit(this, links?.values(), observers)
+    }
     const { mailbox } = this
     if (mailbox === undefined) return 1
-    const resumed = mailbox.receiver === undefined ? 0 : this.#serveReceivers(mailbox)
+    const resumed = mailbox.receiver === undefined ? 0 : serveReceivers(this, mailbox)
     return resumed + (this.dispatcher?.run(budget) ?? 0) || 1
   }
+}
 
-  /** Apart from `request`, which would otherwise allocate this closure's scope for every call. */
-  #refuseInTurn(request: Request): void {
-    this.runtime.scheduler.defer(() => this.refuseRequest(request, 'it is not a server'))
-  }
+// Actor has no `#method`, since V8 adds 8 bytes to each instance of a class that has one.
 
-  #endBySignal(from: ProcessId, reason: unknown, linked: boolean): void {
-    const { exitLog, pid: outside } = this.runtime
-    this.endUnlogged(reason)
-    if (linked) exitLog.exitedByLink(this, reason, from)
-    else exitLog.exited(this, reason, from === outside ? undefined : from)
-  }
+function endNormally(this: Actor): void {
+  this.endUnlogged('normal')
+}
 
-  #abortSignal(controller: AbortController, reason: unknown): void {
-    this.runtime.asyncContext.run(() => controller.abort(stopped(reason)))
-  }
+function endBySignal(actor: Actor, from: ProcessId, reason: unknown, linked: boolean): void {
+  const { exitLog, pid: outside } = actor.runtime
+  actor.endUnlogged(reason)
+  if (linked) exitLog.exitedByLink(actor, reason, from)
+  else exitLog.exited(actor, reason, from === outside ? undefined : from)
+}
 
-  #done(): void {
-    this.endUnlogged('normal')
-  }
+// The next two are not inline, because V8 would allocate the closure's scope in every call of
+// `request` and `endUnlogged`.
 
-  #openMailbox(): Mailbox {
-    this.mailbox = new Mailbox()
-    return this.mailbox
-  }
+function scheduleRefusal(actor: Actor, request: Request): void {
+  actor.runtime.scheduler.defer(() => actor.refuseRequest(request, 'it is not a server'))
+}
 
-  #received(mailbox: Mailbox, message: unknown): unknown {
-    mailbox.last = message
-    this.runtime.tap?.received(this, message)
-    return message
-  }
+function abortSignal(runtime: Runtime, controller: AbortController, reason: unknown): void {
+  runtime.asyncContext.run(() => controller.abort(stopped(reason)))
+}
 
-  #limitReceive(receiver: Receiver, timeout: number): void {
-    const giveUp = (): void => {
-      if (this.isLive()) resolveReceiver(receiver, undefined)
-    }
-    try {
-      aDuration('timeout', timeout)
-    } catch (error) {
-      rejectReceiver(receiver, error)
-      return
-    }
-    if (timeout === 0) this.runtime.scheduler.defer(giveUp)
-    else {
-      receiver.timeout = new Wait(this, describeReceiver(receiver))
-      receiver.timeout.expireAfter(timeout, giveUp)
-    }
-  }
+function openMailbox(actor: Actor): Mailbox {
+  actor.mailbox = new Mailbox(Math.min(FIRST_MAILBOX_CHECK, actor.mailboxLimit + 1))
+  return actor.mailbox
+}
 
-  /** Returns the backlog that it set off: a resumed process goes on to take what is queued. */
-  #serveReceivers(mailbox: Mailbox): number {
-    let resumed = 0
-    for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
-      if (receiver.settled) continue
-      try {
-        const message = mailbox.take(receiver)
-        if (message === undefined) continue
-        resolveReceiver(receiver, this.#received(mailbox, message))
-        resumed += receiver.match === undefined ? mailbox.length + 1 : 1
-      } catch (error) {
-        rejectReceiver(receiver, error)
-      }
-    }
-    mailbox.dropSettledReceivers()
-    return resumed
+/** Drops cancelled messages, then logs a long mailbox or ends the process of a full one. */
+function checkMailbox(actor: Actor, mailbox: Mailbox): void {
+  const length = mailbox.checkAtLength
+  mailbox.dropCancelled()
+  // The next check is at least `length / 2` messages away, which amortizes the scan.
+  if (mailbox.length <= length / 2) return
+  const fields = { pid: actor.pid, label: actor.label, mailbox: length }
+  const next = length < LONG_MAILBOX ? Math.min(2 * length, LONG_MAILBOX) : 2 * length
+  mailbox.checkAtLength = Math.min(next, actor.mailboxLimit + 1)
+  if (length > actor.mailboxLimit) {
+    actor.runtime.exitLog.write('error', actor, 'ended a process whose mailbox is full', fields)
+    actor.endUnlogged('mailboxFull')
+  } else if (length === LONG_MAILBOX) {
+    actor.runtime.log.warn(fields, 'a process gets messages faster than it handles them')
   }
+}
 
-  #mailboxGrew(mailbox: Mailbox): void {
-    const mark = this.#mailboxMark
-    mailbox.dropCancelled()
-    // Only so is the search paid for by the messages that come before the next.
-    if (mailbox.length <= mark / 2) return
-    const fields = { pid: this.pid, label: this.label, mailbox: mark }
-    const next = mark < LONG_MAILBOX ? Math.min(2 * mark, LONG_MAILBOX) : 2 * mark
-    this.#mailboxMark = Math.min(next, this.#mailboxLimit + 1)
-    if (mark > this.#mailboxLimit) {
-      this.runtime.exitLog.write('error', this, 'ended a process whose mailbox is full', fields)
-      this.endUnlogged('mailboxFull')
-    } else if (mark === LONG_MAILBOX) {
-      this.runtime.log.warn(fields, 'a process gets messages faster than it handles them')
-    }
-  }
-
-  #closeMailbox(mailbox: Mailbox, reason: unknown): void {
-    this.mailbox = undefined
-    for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
-      receiver.promise.catch(ignore)
-      rejectReceiver(receiver, stopped(reason))
-    }
-    mailbox.releaseDrainers()
-    if (mailbox.length > 0) refuseQueuedCalls(this, mailbox)
-  }
-
-  #announceEnd(): number {
-    const { links } = this
-    const observers = this.#observers
-    this.links = undefined
-    this.#observers = undefined
-    return announceEnd(this, links?.values(), observers)
-  }
+function closeMailbox(actor: Actor, mailbox: Mailbox, reason: unknown): void {
+  actor.mailbox = undefined
+  rejectReceivers(mailbox, reason)
+  mailbox.resolveDrains()
+  if (mailbox.length > 0) rejectQueuedCalls(actor, mailbox)
 }
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {

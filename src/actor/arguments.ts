@@ -54,8 +54,8 @@ export function checkFields(what: string, fields: unknown, checks: Record<string
 }
 
 /**
- * For the fields that say what to act on. There, `undefined` is the result of a failed lookup, and
- * to treat it as absent would act on something else.
+ * Rejects an explicit `undefined` in fields that select a target. It comes from a failed lookup,
+ * and to treat it as absent would select another target.
  */
 export function checkDefined(fields: object, names: readonly string[]): void {
   for (const name of names) {

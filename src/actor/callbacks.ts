@@ -14,8 +14,8 @@ export function runAs(owner: Actor, work: () => unknown): void {
 }
 
 /**
- * Runs `work` as `owner` in `ms`, and returns the way to cancel that. The timer ends with `owner`,
- * and does not keep the program running.
+ * Calls `runAs(owner, work)` after `ms`, and returns a function that cancels it. The timer ends
+ * with `owner`, and does not keep the program running.
  */
 export function after(owner: Actor, ms: number, work: () => unknown): () => void {
   const { timers } = owner.runtime

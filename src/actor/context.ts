@@ -20,7 +20,7 @@ import type { ActorNode } from './node-types.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { ExitHook } from './ports.js'
 import type { Runtime } from './runtime.js'
-import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait, type Waiter } from './scheduling/wait.js'
+import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait } from './scheduling/wait.js'
 import type {
   AnyPid,
   Body,
@@ -31,9 +31,9 @@ import type {
   StartOptions,
 } from './types.js'
 
-/** After this many waits, an ended process is taken to be in a retry loop, and is slowed down. */
-const PROMPT_REFUSALS = 100
-const SLOW_REFUSAL_MS = 50
+/** An ended context that waits more often than this is in a retry loop, and is throttled. */
+const UNTHROTTLED_REJECTIONS = 100
+const THROTTLE_MS = 50
 
 const START_CHECKS: Record<keyof StartOptions, Check> = {
   ...SPAWN_CHECKS,
@@ -42,12 +42,12 @@ const START_CHECKS: Record<keyof StartOptions, Check> = {
   timeout: aDuration,
 }
 
-export abstract class BaseContext implements Waiter {
+export abstract class BaseContext {
   readonly runtime: Runtime
-  /** Whether it is part of the node itself. What a system process starts is one too. */
+  /** Whether it belongs to the node and not to the program. Its children inherit this. */
   readonly system: boolean
-  /** Set, with the reason, at the moment it ends. */
-  ending: { readonly reason: unknown; refusals: number } | undefined = undefined
+  /** Set when the context ends. `rejections` counts the waits that it has begun since. */
+  ending: { readonly reason: unknown; rejections: number } | undefined = undefined
   #exitHooks: ListNode<ExitHook> | undefined = undefined
 
   constructor(runtime: Runtime, system: boolean) {
@@ -58,33 +58,33 @@ export abstract class BaseContext implements Waiter {
   /** The process that this context is, if it is one. */
   abstract get actor(): Actor | undefined
 
-  /** Whether what it does now has effect. */
+  /** Whether it may still act. Asking ends a lock holder whose lease has expired. */
   abstract isLive(): boolean
 
   get node(): ActorNode {
     return this.runtime.node
   }
 
-  /** Has `tie` released when this context ends. Remove the cell to undo that. */
-  addExitHook(tie: ExitHook): ListNode<ExitHook> {
+  /** Runs `hook` when this context ends, unless the returned node is removed first. */
+  addExitHook(hook: ExitHook): ListNode<ExitHook> {
     this.#exitHooks ??= new ListNode()
-    return this.#exitHooks.add(tie)
+    return this.#exitHooks.add(hook)
   }
 
-  /** Has `send` pass a message on. A leader's context holds that back until its commit. */
+  /** Calls `send` with `message`. A leader's context overrides this to wait for its commit. */
   emit(message: unknown, send: (message: unknown) => void): void {
     if (this.isLive()) send(message)
   }
 
-  /** What it holds, oldest first. */
+  /** Oldest first. */
   listExitHooks(): ExitHook[] {
     return this.#exitHooks?.items() ?? []
   }
 
   /**
-   * The way to make this context wait for something. `begin` sets the work off and settles the
-   * wait; it is not called if the context has ended, and what it throws rejects the wait. It runs
-   * in the node's async context, since what it opens may outlive the caller.
+   * Makes this context wait. `begin` starts the work and settles the wait, and a throw rejects it.
+   * It is not called if the context has ended. It runs in the node's async context, since what it
+   * opens may outlive the caller.
    */
   waitFor<T>(action: string, subject: unknown, begin: (wait: Wait<T>) => void): Promise<T> {
     if (!this.isLive()) return this.rejectStopped()
@@ -101,7 +101,7 @@ export abstract class BaseContext implements Waiter {
   spawn(body: Body<never>, options?: SpawnOptions): ProcessId {
     if (typeof body !== 'function') aFunction('body', body)
     if (options !== undefined) checkFields('the options', options, SPAWN_CHECKS)
-    const parent = this.#parentFor(options)
+    const parent = parentFor(this, options)
     if (this.actor === undefined && this.runtime.stopping) throw stopped('shutdown')
     if (!this.isLive()) return new ProcessId(this.runtime.origin, ++this.runtime.actorsMade)
     const actor = this.runtime.create(this, parent, options)
@@ -111,15 +111,15 @@ export abstract class BaseContext implements Waiter {
 
   start(behaviour: unknown, arg?: unknown, options: StartOptions = {}): Promise<ProcessId> {
     return this.waitFor('the start of', (behaviour as { name?: string })?.name, (wait) => {
-      const launcher = checkBehaviour('behaviour', behaviour)
+      const checked = checkBehaviour('behaviour', behaviour)
       checkFields('the options', options, START_CHECKS)
       checkDefined(options, ['on'])
       const { runtime } = this
       const { name, label, mailboxLimit, timeout, on = runtime.origin.name } = options
-      const parent = this.#parentFor(options)
+      const parent = parentFor(this, options)
       const settings = { name, label, mailboxLimit, timeout }
-      if (on === runtime.origin.name) launch(runtime, this, launcher, arg, settings, parent, wait)
-      else runtime.router.start(on, launcher, arg, settings, parent, wait)
+      if (on === runtime.origin.name) launch(runtime, this, checked, arg, settings, parent, wait)
+      else runtime.router.start(on, checked, arg, settings, parent, wait)
     })
   }
 
@@ -127,14 +127,14 @@ export abstract class BaseContext implements Waiter {
     checkMessage(message)
     if (!this.isLive()) return
     if (to instanceof ProcessId) this.runtime.send(to, message)
-    else this.#sendToKey(checkTarget(to), message)
+    else sendToKey(this.runtime, checkTarget(to), message)
   }
 
   cast(to: AnyPid | Key, method: string, arg?: unknown): void {
     if (typeof method !== 'string') someText('method', method)
     if (!this.isLive()) return
     if (to instanceof ProcessId) this.castTo(to, method, arg)
-    else this.#castToKey(checkTarget(to), method, arg)
+    else castToKey(this, checkTarget(to), method, arg)
   }
 
   call(to: AnyPid | Key, method: string, arg?: unknown, options?: CallOptions): Promise<unknown> {
@@ -144,7 +144,7 @@ export abstract class BaseContext implements Waiter {
     try {
       if (typeof method !== 'string') someText('method', method)
       wait.applyOptions(options, DEFAULT_TIMEOUT_MS)
-      this.#callOn(to, method, arg, wait)
+      sendCall(this, to, method, arg, wait)
     } catch (error) {
       wait.scheduleReject(error)
     }
@@ -155,7 +155,7 @@ export abstract class BaseContext implements Waiter {
     return this.waitFor('room to send to', to, (wait) => {
       const { runtime } = this
       const pid = runtime.adopt(checkPid('to', to))
-      // In its turn, so that a producer which always finds room still lets others run.
+      // Through the run queue, so that a producer that always finds room still lets others run.
       runtime.scheduler.defer(() => {
         if (pid.origin !== runtime.origin) runtime.router.drain(pid, wait)
         else if (pid.actor === undefined) wait.resolve()
@@ -198,76 +198,84 @@ export abstract class BaseContext implements Waiter {
     return this.runtime.env.random()
   }
 
-  /** What an ended context gets for a wait. It rejects on a later turn, so no loop can spin on it. */
+  /**
+   * The result of any wait of an ended context. It rejects in a later tick, so no loop can spin.
+   */
   rejectStopped(): Promise<never> {
-    const ending = this.ending ?? { reason: undefined, refusals: 0 }
+    const ending = this.ending ?? { reason: undefined, rejections: 0 }
     const promise = new Promise<never>((_resolve, reject) => {
-      const ring = (): void => reject(stopped(ending.reason))
-      if (++ending.refusals <= PROMPT_REFUSALS) this.runtime.env.clock.setImmediate(ring)
-      // An ended process may be left hanging when the program ends. The program's own code may not.
-      else this.runtime.timers.after(SLOW_REFUSAL_MS, { fire: ring }, this.actor === undefined)
+      const fire = (): void => reject(stopped(ending.reason))
+      if (++ending.rejections <= UNTHROTTLED_REJECTIONS) this.runtime.env.clock.setImmediate(fire)
+      // The timer keeps the program running for a caller outside any process, but not for fenced
+      // code.
+      else this.runtime.timers.after(THROTTLE_MS, { fire }, this.actor === undefined)
     })
     promise.catch(ignore)
     return promise
   }
 
-  /** Ends the context, and lets go of everything that it holds. */
+  /** Marks the context as ended, and runs its exit hooks. */
   fence(reason: unknown): void {
-    this.ending = { reason, refusals: 0 }
-    const ties = this.#exitHooks
-    if (ties?.first !== undefined) this.#releaseTies(ties, reason)
+    this.ending = { reason, rejections: 0 }
+    const hooks = this.#exitHooks
+    if (hooks?.first !== undefined) runExitHooks(this.runtime, hooks, reason)
     this.#exitHooks = undefined
   }
 
-  /** In the node's async context, since a tie may run user code, such as an abort listener. */
-  #releaseTies(ties: ListNode<ExitHook>, reason: unknown): void {
-    this.runtime.asyncContext.run(() => {
-      for (let tie = ties.shift(); tie !== undefined; tie = ties.shift()) tie.onExit(reason)
-    })
-  }
-
-  #parentFor(options: SpawnOptions | undefined): Actor | undefined {
-    if (!options?.link) return undefined
-    if (this.actor !== undefined) return this.actor
-    throw new RookeryError('badArgument', 'link needs a process: use self, not the node')
-  }
-
-  #sendToKey(key: Key, message: unknown): void {
-    this.runtime.sendToHolders(key, this.runtime.names.holders(key), message)
-  }
-
-  /** As for `send`, an argument that cannot travel reaches nobody, and one slow node stops no other. */
-  #castToKey(key: Key, method: string, arg: unknown): void {
-    const { names, origin } = this.runtime
-    const holders = names.holders(key)
-    let overloaded: unknown
-    for (const pid of holders) {
-      try {
-        if (pid.origin !== origin) this.castTo(pid, method, arg)
-      } catch (error) {
-        if (!hasCode(error, 'overloaded')) throw error
-        overloaded = error
-      }
-    }
-    for (const pid of holders) if (pid.origin === origin) this.castTo(pid, method, arg)
-    if (overloaded !== undefined) throw overloaded
-  }
-
-  protected castTo(to: ProcessId, method: string, arg: unknown): void {
+  castTo(to: ProcessId, method: string, arg: unknown): void {
     const { runtime } = this
     const pid = runtime.adopt(to)
     if (pid.origin !== runtime.origin) runtime.router.cast(pid, method, arg)
     else pid.actor?.request(new Request(method, arg, undefined))
   }
+}
 
-  #callOn(to: AnyPid | Key, method: string, arg: unknown, wait: Wait): void {
-    const { runtime } = this
-    const pid = to instanceof ProcessId ? runtime.adopt(to) : runtime.names.where(checkTarget(to))
-    const actor = pid?.actor
-    if (actor !== undefined && actor !== this.actor) actor.request(new Request(method, arg, wait))
-    else if (pid === undefined || pid.origin === runtime.origin) throw uncallable(to, pid)
-    else runtime.router.call(pid, method, arg, wait)
+// BaseContext has no `#method`, since V8 would add 8 bytes to each process for it.
+
+/** The hooks run in the node's async context, since one may call a user's abort listener. */
+function runExitHooks(runtime: Runtime, hooks: ListNode<ExitHook>, reason: unknown): void {
+  runtime.asyncContext.run(() => {
+    for (let hook = hooks.shift(); hook !== undefined; hook = hooks.shift()) hook.onExit(reason)
+  })
+}
+
+function parentFor({ actor }: BaseContext, options: SpawnOptions | undefined): Actor | undefined {
+  if (!options?.link) return undefined
+  if (actor !== undefined) return actor
+  throw new RookeryError('badArgument', 'link needs a process: use self, not the node')
+}
+
+function sendToKey(runtime: Runtime, key: Key, message: unknown): void {
+  runtime.sendToHolders(key, runtime.names.holders(key), message)
+}
+
+/**
+ * Remote holders come first, so that an argument that cannot be encoded reaches nobody. An
+ * overloaded node does not keep the cast from the other holders.
+ */
+function castToKey(from: BaseContext, key: Key, method: string, arg: unknown): void {
+  const { names, origin } = from.runtime
+  const holders = names.holders(key)
+  let overloaded: unknown
+  for (const pid of holders) {
+    try {
+      if (pid.origin !== origin) from.castTo(pid, method, arg)
+    } catch (error) {
+      if (!hasCode(error, 'overloaded')) throw error
+      overloaded = error
+    }
   }
+  for (const pid of holders) if (pid.origin === origin) from.castTo(pid, method, arg)
+  if (overloaded !== undefined) throw overloaded
+}
+
+function sendCall(from: BaseContext, to: AnyPid | Key, method: string, arg: unknown, wait: Wait) {
+  const { runtime } = from
+  const pid = to instanceof ProcessId ? runtime.adopt(to) : runtime.names.where(checkTarget(to))
+  const actor = pid?.actor
+  if (actor !== undefined && actor !== from.actor) actor.request(new Request(method, arg, wait))
+  else if (pid === undefined || pid.origin === runtime.origin) throw uncallable(to, pid)
+  else runtime.router.call(pid, method, arg, wait)
 }
 
 function uncallable(to: AnyPid | Key, pid: ProcessId | undefined): RookeryError {

@@ -1,6 +1,6 @@
-// For the messages that a protocol of the node cannot do without, such as the answer to a request.
-// Like signals and replies, they are never refused with 'overloaded': they arrive, or else the
-// connection is lost and monitors say so. `to` must be a pid that this node has adopted.
+// Sends that bypass back-pressure, for messages that a protocol must not lose, such as a response.
+// Like signals and replies they never throw 'overloaded': they arrive, or the connection is lost
+// and monitors fire. `to` must have been through `Runtime.adopt`.
 
 import type { Actor } from './actor.js'
 import type { ProcessId } from './pid.js'

@@ -1,5 +1,5 @@
-// Starts a behaviour as a process: claims its name, runs its `init`, and then tells the starter.
-// A process that ends before that takes its link with it, so a failed start is only a rejection.
+// Starts a behaviour as a process: registers its name, runs its `init`, and replies to the starter.
+// A process that ends before the reply is unlinked first, so a failed start only rejects.
 
 import { badArgument, RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'
@@ -16,10 +16,9 @@ export const DEFAULT_SHUTDOWN_MS = 5000
 /** How long a start without a timeout may go on once its caller has ended. */
 const ORPHAN_MS = 5000
 
-/** The one implementation of a Behaviour: its own way to launch. */
+/** The base class of every Behaviour. */
 export abstract class BaseBehaviour {
   readonly name: string | undefined
-  /** Whether it takes calls and casts. */
   abstract readonly acceptsCalls: boolean
   /** How long it gets to stop, unless its supervisor says otherwise. */
   readonly shutdownMs: number = DEFAULT_SHUTDOWN_MS
@@ -28,7 +27,7 @@ export abstract class BaseBehaviour {
     this.name = name
   }
 
-  /** Runs in the process's first turn. It must finish or fail `startup`, and must not throw. */
+  /** Runs as the process's first task. It must finish or fail `startup`, and must not throw. */
   abstract launch(actor: Actor, arg: unknown, startup: Startup): void
 }
 
@@ -37,7 +36,7 @@ export interface LaunchOptions {
   label?: string
   mailboxLimit?: number
   timeout?: number
-  /** Waits for a global name, and counts as started meanwhile. */
+  /** The process waits as a standby for its global name, and counts as started meanwhile. */
   standby?: boolean
 }
 
@@ -49,7 +48,7 @@ export interface Starter extends Caller<ProcessId> {
 
 export class Startup implements ExitHook, TimerHandler {
   readonly #actor: Actor
-  readonly #tie: ListNode<ExitHook>
+  readonly #exitHook: ListNode<ExitHook>
   #timer: Timer | undefined = undefined
   #timeoutMs: number
   #orphaned = false
@@ -59,10 +58,10 @@ export class Startup implements ExitHook, TimerHandler {
     this.#actor = actor
     this.#caller = caller
     this.#timeoutMs = timeoutMs
-    this.#tie = actor.addExitHook(this)
+    this.#exitHook = actor.addExitHook(this)
   }
 
-  /** Once the name is claimed. A claim has the same limit, and says itself why it ran out. */
+  /** Called after the name is registered. The registration has its own timeout and error. */
   startTimer(): void {
     const actor = this.#actor
     const timeoutMs = this.#timeoutMs
@@ -71,11 +70,13 @@ export class Startup implements ExitHook, TimerHandler {
     this.#timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
   }
 
-  /** The caller waits no more. Without a limit, an `init` that hangs would keep its name for ever. */
-  orphan(limited: boolean): void {
+  /**
+   * The caller has stopped waiting. Sets a timeout, or a hung `init` would keep its name for ever.
+   */
+  orphan(hasTimeout: boolean): void {
     if (this.#caller === undefined) return
     this.#orphaned = true
-    if (limited) return
+    if (hasTimeout) return
     this.#timeoutMs = ORPHAN_MS
     this.#timer = this.#actor.runtime.timers.after(ORPHAN_MS, this, false)
   }
@@ -84,7 +85,7 @@ export class Startup implements ExitHook, TimerHandler {
     this.#close()?.resolve(this.#actor.pid)
   }
 
-  /** Once the starter has been answered, this is a crash like any other. */
+  /** Rejects the start or, if the starter already has its reply, crashes the process. */
   fail(error: unknown): void {
     if (this.#caller === undefined) this.#actor.crash(error)
     else this.#abandon(error, error)
@@ -109,14 +110,14 @@ export class Startup implements ExitHook, TimerHandler {
     // The log gets the reason only if no caller waits for it.
     if (this.#orphaned) actor.end(reason)
     else actor.endUnlogged(reason)
-    // In its turn, so that a loop which retries a start cannot starve the node.
+    // Through the run queue, so that a loop that retries a start cannot starve the node.
     actor.runtime.scheduler.defer(() => caller?.reject(error))
   }
 
   #close(): Caller<ProcessId> | undefined {
     const caller = this.#caller
     this.#caller = undefined
-    this.#tie.remove()
+    this.#exitHook.remove()
     if (this.#timer !== undefined) this.#actor.runtime.timers.cancel(this.#timer)
     return caller
   }
@@ -132,12 +133,12 @@ export function launch(
   parent: Actor | undefined,
   caller: Starter,
 ): Actor {
-  const { name, label = behaviour.name, mailboxLimit, timeout, standby: patient = false } = options
+  const { name, label = behaviour.name, mailboxLimit, timeout, standby = false } = options
   const actor = runtime.create(creator, parent, { label, mailboxLimit })
   actor.behaviour = behaviour
   const startup = new Startup(actor, caller, timeout ?? Number.POSITIVE_INFINITY)
   // A supervisor that ends stops its children itself.
-  if (!patient) caller.onSettled?.(() => startup.orphan(timeout !== undefined))
+  if (!standby) caller.onSettled?.(() => startup.orphan(timeout !== undefined))
   const begin = (): void =>
     runtime.scheduler.defer(() => {
       if (!actor.isLive()) return
@@ -146,12 +147,12 @@ export function launch(
     })
   try {
     if (actor.topLevel && runtime.stopping) throw stopped('shutdown')
-    const claim =
-      name === undefined ? undefined : runtime.names.registerAtStart(actor, name, patient, timeout)
-    if (claim === undefined) begin()
+    const registering =
+      name === undefined ? undefined : runtime.names.registerAtStart(actor, name, standby, timeout)
+    if (registering === undefined) begin()
     else {
-      claim.then(begin, (error) => startup.fail(error))
-      if (patient) startup.finish()
+      registering.then(begin, (error) => startup.fail(error))
+      if (standby) startup.finish()
     }
   } catch (error) {
     startup.fail(error)

@@ -1,15 +1,15 @@
 import { Actor } from './actor.js'
 
 /**
- * A process of the node that serves `owner` and ends with it. If it crashes, so does the owner, so
- * the owner's supervisor starts both again.
+ * Creates a system process that ends with `owner`. If it crashes, so does the owner, whose
+ * supervisor then restarts both.
  */
 export function createLinkedChild(owner: Actor, role: string): Actor {
   const actor = new Actor(owner.runtime, true, { label: `${owner.label} ${role}` })
-  const tie = owner.addExitHook({ onExit: () => actor.end('shutdown') })
+  const exitHook = owner.addExitHook({ onExit: () => actor.end('shutdown') })
   actor.addExitHook({
     onExit(reason) {
-      tie.remove()
+      exitHook.remove()
       if (reason instanceof Error) owner.end(reason)
     },
   })

@@ -6,10 +6,11 @@ import type { Receiver } from './receiver.js'
 import type { Wait } from './scheduling/wait.js'
 import { checkSynchronous } from './synchronous.js'
 
-// Users cannot make a Request or a Notice, so any other entry is itself the message. The two share
-// no base class, since V8 constructs a derived class several times more slowly.
+// A mailbox entry is a Request, a CancellableMessage, or else the message itself, since users can
+// make neither. The two share no base class: V8 constructs a derived class several times more
+// slowly.
 
-/** For the process's dispatcher: a call, or without a caller, a cast. `receive` passes over it. */
+/** A call or, without a caller, a cast. The dispatcher handles it, and `receive` skips it. */
 export class Request {
   readonly method: string
   readonly arg: unknown
@@ -22,12 +23,12 @@ export class Request {
   }
 }
 
-/** What sent a message that can be taken back: a monitor or a timer. */
+/** A monitor or a timer, whose queued messages can be cancelled. */
 export interface MessageSource {
   readonly cancelled: boolean
 }
 
-/** Dropped when its turn comes if its source was cancelled, so cancelling searches nothing. */
+/** It is dropped on receipt if its source was cancelled, so cancelling needs no mailbox scan. */
 export class CancellableMessage {
   readonly source: MessageSource
   readonly message: unknown
@@ -39,36 +40,44 @@ export class CancellableMessage {
 }
 
 export class Mailbox extends Queue<unknown> {
-  /** The oldest waiting `receive`. Those that timed out are unlinked when they are next met. */
+  /** The head of the list of pending receives. Those that timed out are unlinked lazily. */
   receiver: Receiver | undefined = undefined
   /** The message that was received last, for the crash report. */
   last: unknown = undefined
-  #drainers: { readonly waits: Set<Wait<void>>; readonly length: number } | undefined = undefined
+  /** The pending `drain` calls, and the length at which they resolve. */
+  drains: { readonly waits: Set<Wait<void>>; readonly length: number } | undefined = undefined
+  /** The length at which the process next checks whether the mailbox is long or full. */
+  checkAtLength: number
+
+  constructor(checkAtLength: number) {
+    super()
+    this.checkAtLength = checkAtLength
+  }
 
   /** Removes the oldest entry. */
   next(): unknown {
     const entry = this.shift()
-    if (this.receiver !== undefined || this.#drainers !== undefined) this.#removed(0)
+    if (this.receiver !== undefined || this.drains !== undefined) afterRemoval(this, 0)
     return entry
   }
 
-  /** Removes the oldest message for which `receiver` has a use. Without one, the oldest of all. */
+  /** Removes and returns the oldest message that `receiver` matches, or without one, the oldest. */
   take(receiver: Receiver | undefined): unknown {
     const match = receiver?.match
     let index = receiver === undefined ? 0 : receiver.skipped
     while (index < this.length) {
       const entry = this.at(index)
-      const notice = entry instanceof CancellableMessage
-      if (notice && entry.source.cancelled) {
-        this.#remove(index)
+      const cancellable = entry instanceof CancellableMessage
+      if (cancellable && entry.source.cancelled) {
+        remove(this, index)
         continue
       }
-      const message = notice ? entry.message : entry
+      const message = cancellable ? entry.message : entry
       if (
         !(entry instanceof Request) &&
         (match === undefined || checkSynchronous('match', match(message)))
       ) {
-        this.#remove(index)
+        remove(this, index)
         return message
       }
       index++
@@ -77,19 +86,19 @@ export class Mailbox extends Queue<unknown> {
     return undefined
   }
 
-  /** A process that does not receive would otherwise keep each notice that it has taken back. */
+  /** Without this, a process that never receives would keep every cancelled message. */
   dropCancelled(): void {
     if (!this.removeAll((entry) => entry instanceof CancellableMessage && entry.source.cancelled))
       return
     for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
       receiver.skipped = 0
     }
-    this.#removed(0)
+    afterRemoval(this, 0)
   }
 
   addReceiver(receiver: Receiver): void {
     if (this.receiver === undefined) this.receiver = receiver
-    else this.#appendReceiver(this.receiver, receiver)
+    else appendReceiver(this, this.receiver, receiver)
   }
 
   dropSettledReceivers(): void {
@@ -101,35 +110,36 @@ export class Mailbox extends Queue<unknown> {
 
   /** Resolves `wait` once no more than `length` entries are left. */
   awaitRoom(wait: Wait<void>, length: number): void {
-    this.#drainers ??= { waits: new Set(), length }
-    const { waits } = this.#drainers
+    this.drains ??= { waits: new Set(), length }
+    const { waits } = this.drains
     waits.add(wait)
     wait.onSettled(() => waits.delete(wait))
   }
 
-  releaseDrainers(): void {
-    const drainers = this.#drainers
-    this.#drainers = undefined
-    if (drainers !== undefined) for (const wait of drainers.waits) wait.resolve()
+  resolveDrains(): void {
+    const { drains } = this
+    this.drains = undefined
+    if (drains !== undefined) for (const wait of drains.waits) wait.resolve()
   }
+}
 
-  #appendReceiver(first: Receiver, receiver: Receiver): void {
-    let last = first
-    while (last.next !== undefined) last = last.next
-    last.next = receiver
-    this.dropSettledReceivers()
-  }
+function appendReceiver(mailbox: Mailbox, first: Receiver, receiver: Receiver): void {
+  let last = first
+  while (last.next !== undefined) last = last.next
+  last.next = receiver
+  mailbox.dropSettledReceivers()
+}
 
-  #remove(index: number): void {
-    if (index === 0) this.shift()
-    else this.removeAt(index)
-    if (this.receiver !== undefined || this.#drainers !== undefined) this.#removed(index)
-  }
+function remove(mailbox: Mailbox, index: number): void {
+  if (index === 0) mailbox.shift()
+  else mailbox.removeAt(index)
+  if (mailbox.receiver !== undefined || mailbox.drains !== undefined) afterRemoval(mailbox, index)
+}
 
-  #removed(index: number): void {
-    for (let receiver = this.receiver; receiver !== undefined; receiver = receiver.next) {
-      if (receiver.skipped > index) receiver.skipped--
-    }
-    if (this.#drainers !== undefined && this.length <= this.#drainers.length) this.releaseDrainers()
+function afterRemoval(mailbox: Mailbox, index: number): void {
+  for (let receiver = mailbox.receiver; receiver !== undefined; receiver = receiver.next) {
+    if (receiver.skipped > index) receiver.skipped--
   }
+  const { drains } = mailbox
+  if (drains !== undefined && mailbox.length <= drains.length) mailbox.resolveDrains()
 }

@@ -25,7 +25,7 @@ export interface ActorNode extends Context, AsyncDisposable {
    * handle.
    */
   stop(): Promise<void>
-  /** `stop`, for good: gives up its vote and its data first. */
+  /** Leaves the cluster permanently: hands over its vote and its data, and then stops. */
   decommission(): Promise<void>
 }
 

@@ -6,7 +6,9 @@ import type { AnyPid } from './types.js'
 
 const NODE_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}\p{M}_.@:-]{0,254}$/u
 
-/** The one implementation of a pid. Its fields compare, so `deepEqual` tells pids apart. */
+/**
+ * The implementation of a pid. `node` and `id` are public, so that `deepEqual` tells pids apart.
+ */
 export class ProcessId implements AnyPid {
   declare readonly __pid: true
   readonly node: string
@@ -25,12 +27,12 @@ export class ProcessId implements AnyPid {
     return this.#origin
   }
 
-  /** The process, while it lives, if this pid came from the process's own node. */
+  /** The process, if it is local and has not ended. */
   get actor(): Actor | undefined {
     return this.#actor
   }
 
-  /** Lets go of the ended process, so that keeping its pid keeps nothing else. */
+  /** Drops the reference to the ended process, so that a pid does not retain it. */
   detach(): void {
     this.#actor = undefined
   }
@@ -49,13 +51,13 @@ export class ProcessId implements AnyPid {
 }
 
 /**
- * One run of a node, as one node knows it. It maps numbers to pids, weakly, so that a pid which
- * arrives twice is one object and a pid which nobody holds costs nothing.
+ * One incarnation of a node, as seen by one node. It interns pids weakly, so that a pid that is
+ * decoded twice is one object and an unreferenced pid costs nothing.
  */
 export class Origin {
   readonly name: string
   readonly incarnation: string
-  /** The origin of the node that knows it. */
+  /** The origin of the node that owns this object. Nodes in one OS process each have their own. */
   readonly knownTo: Origin
   readonly #pids = new WeakTable<number, ProcessId>()
 
@@ -69,7 +71,7 @@ export class Origin {
     return this.#pids.get(id) ?? this.#pids.set(id, new ProcessId(this, id))
   }
 
-  /** Makes a pid of this origin findable by its number. Needed before the number leaves the node. */
+  /** Interns a pid. This must happen before its number is sent to another node. */
   share(pid: ProcessId): void {
     if (this.#pids.get(pid.id) === undefined) this.#pids.set(pid.id, pid)
   }

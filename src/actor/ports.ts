@@ -1,4 +1,4 @@
-// What processes need from later layers. `node/` plugs the implementations in.
+// The interfaces through which processes use later layers. `node/` provides the implementations.
 
 import type { Actor } from './actor.js'
 import type { BaseBehaviour, LaunchOptions } from './launch.js'
@@ -8,13 +8,13 @@ import type { Wait } from './scheduling/wait.js'
 import type { ProcessMonitor, Subscription } from './subscription.js'
 import type { Key, Name } from './types.js'
 
-/** Something that a process holds, and that is let go of at the moment it ends. */
+/** Releases something that a process holds, at the moment the process ends. */
 export interface ExitHook {
-  /** Runs before anyone hears of the end. It must not throw. */
+  /** Runs before any link or monitor is notified. It must not throw. */
   onExit(reason: unknown): void
 }
 
-/** Hears that a process has ended, after everything that the process sent. */
+/** Is notified that a process has ended, after every message that the process sent. */
 export interface ExitObserver {
   down(reason: unknown): void
 }
@@ -24,15 +24,15 @@ export interface Caller<T = unknown> {
   resolve(value: T): void
   reject(error: unknown): void
   /**
-   * For a call that turns out to need a majority: a longer default timeout, and `expiry` to give
-   * the verdict when that runs out. `over` is called once the caller waits no more.
+   * For a call that needs a quorum: replaces the default timeout, and has `onTimeout` settle the
+   * call when it expires. `onSettled` runs once the caller has stopped waiting.
    */
-  extendTimeout?(defaultTimeoutMs: number, expiry: () => void, over: () => void): void
+  extendTimeout?(defaultTimeoutMs: number, onTimeout: () => void, onSettled: () => void): void
 }
 
-/** Asked whenever a process is about to act. One that says no has ended the process. */
+/** Checked whenever a process is about to act, as by a lock holder's lease. */
 export interface Guard {
-  /** Ends `actor` if it may act no more. */
+  /** Whether `actor` may still act. If not, this has ended it. */
   permits(actor: Actor): boolean
 }
 
@@ -40,17 +40,17 @@ export interface Guard {
 export interface Dispatcher {
   /** Handles at most `budget` messages, and returns how many it did. */
   run(budget: number): number
-  /** Whether it takes charge of this call or cast at once, instead of having it queued. */
+  /** Returns true if it handles this call or cast now, so that it is not queued. */
   divert?(request: Request): boolean
-  /** `self.stop`. */
+  /** Implements `self.stop`. */
   stop(reason: unknown): void
-  /** Whether it takes charge of this exit signal. It is never offered a kill. */
+  /** Returns true if it handles this exit signal. It is never called for a kill. */
   intercept(from: ProcessId, reason: unknown, linked: boolean): boolean
-  /** The process has ended, and its ties have been released. */
+  /** The process has ended, and its exit hooks have run. */
   ended(reason: unknown): void
 }
 
-/** Resolves and claims names. Keys come unchecked from users. */
+/** Resolves and registers names. Keys come unchecked from users. */
 export interface Names {
   /** The holder that a call to `key` goes to. */
   where(key: Key): ProcessId | undefined
@@ -58,16 +58,16 @@ export interface Names {
   /** Throws `badArgument` unless `key` is a key. */
   check(key: unknown): void
   /**
-   * Registers a process that is starting. Returns a promise only if that takes time. A `patient`
-   * claim to a global name waits, without limit, until it is this process's turn.
+   * Registers a starting process, and returns a promise only if that takes time. A `standby` waits,
+   * with no timeout, until it gets the global name.
    */
   registerAtStart(
     actor: Actor,
     name: Name,
-    patient: boolean,
+    standby: boolean,
     timeout?: number,
   ): Promise<void> | undefined
-  /** Resolves once `where` is current for these global names, of which `node` has told this one. */
+  /** Resolves once `where` is up to date for these global names, which `node` has reported. */
   refresh(names: readonly Name[], node: string, timeout?: number): Promise<void>
   keysOf(actor: Actor): Key[]
   /** The terms of the global names that `actor` holds. */
@@ -75,14 +75,14 @@ export interface Names {
 }
 
 /**
- * Reaches processes on other nodes. Every pid has been through `Runtime.adopt`. What cannot travel
- * throws, and nothing is sent. Signals to a node that is not connected are dropped, and a call,
- * link or monitor to it ends with 'noconnection'.
+ * Reaches processes on other nodes. Every pid has been through `Runtime.adopt`. A value that cannot
+ * be encoded throws, and nothing is sent. Signals to a node that is not connected are dropped, and
+ * a call, link or monitor to it ends with 'noconnection'.
  */
 export interface Router {
   /** With `force`, it does not throw 'overloaded'. */
   send(to: ProcessId, message: unknown, force?: boolean): void
-  /** Crosses the wire once per node. One overloaded node does not keep it from the others. */
+  /** Sends one copy per node. An overloaded node does not keep the message from the others. */
   multicast(to: readonly ProcessId[], message: unknown): void
   cast(to: ProcessId, method: string, arg: unknown, force?: boolean): void
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void
@@ -107,7 +107,7 @@ export interface Router {
   monitorNodes(subscription: Subscription): void
 }
 
-/** Sees each local message, and the argument of each call and cast. */
+/** For tracing: sees each local message, and the argument of each call and cast. */
 export interface Tap {
   sent(to: Actor, value: unknown): void
   received(by: Actor, value: unknown, request?: Request): void

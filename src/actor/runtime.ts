@@ -27,7 +27,7 @@ export class Runtime {
   readonly scheduler: Scheduler
   readonly timers: Timers
   readonly aborts = new Aborts()
-  /** The living processes, oldest first. */
+  /** The processes that have not ended, oldest first. */
   readonly actors = new ListNode<Actor>()
   actorsMade = 0
   subscriptionsMade = 0
@@ -54,7 +54,10 @@ export class Runtime {
     this.timers = new Timers(clock, this.scheduler)
   }
 
-  /** A process that runs nothing yet, linked to `parent`. Without a creator, it is top-level. */
+  /**
+   * Creates a process with no body yet, linked to `parent`. It is top-level unless a process made
+   * it.
+   */
   create(
     creator: BaseContext | undefined,
     parent: Actor | undefined,
@@ -77,7 +80,7 @@ export class Runtime {
     else pid.actor?.deliver(message)
   }
 
-  /** For adopted pids. A message that cannot travel to the remote ones reaches nobody. */
+  /** Sends to adopted pids. A message that cannot be encoded for the remote ones reaches nobody. */
   sendAll(to: readonly ProcessId[], message: unknown): void {
     const { origin } = this
     const remote: ProcessId[] = []
@@ -86,7 +89,7 @@ export class Runtime {
     for (const pid of to) pid.actor?.deliver(message)
   }
 
-  /** A name is as good as its holder's pid, so a send to it can be 'overloaded' too. */
+  /** A send to a name can throw 'overloaded', as one to its holder's pid can. */
   sendToHolders(key: Key, holders: readonly ProcessId[], message: unknown, force?: boolean): void {
     if (key[0] !== 'n') this.sendAll(holders, message)
     else if (holders[0] !== undefined) this.send(holders[0], message, force)
@@ -99,7 +102,7 @@ export class Runtime {
     )
   }
 
-  /** This node's own object for a pid, which may have come through another node of the program. */
+  /** Returns this node's object for `pid`, which may belong to another node in this OS process. */
   adopt(pid: ProcessId): ProcessId {
     return pid.origin.knownTo === this.origin ? pid : this.#adoptForeign(pid)
   }
@@ -111,13 +114,13 @@ export class Runtime {
     return known.pid(pid.id)
   }
 
-  /** Makes a later layer's part of this node reachable from any of the node's contexts. */
+  /** Registers a later layer's service, so that any context of this node can reach it. */
   provide<T>(kind: ServiceClass<T>, service: T): T {
     this.#services.set(kind, service)
     return service
   }
 
-  /** The service of an application, which is made when it is first used. */
+  /** Returns a service, which is created on first use. */
   demand<T>(kind: new (runtime: Runtime) => T): T {
     return this.lookUp(kind) ?? this.#makeService(kind)
   }
@@ -126,7 +129,7 @@ export class Runtime {
     return this.asyncContext.run(() => this.provide(kind, new kind(this)))
   }
 
-  /** For a tool, which must not start the application that it looks at. */
+  /** Returns a service only if it exists, for a tool that must not start what it inspects. */
   lookUp<T>(kind: ServiceClass<T>): T | undefined {
     return this.#services.get(kind) as T | undefined
   }

@@ -5,20 +5,20 @@ import type { MessageSource } from './mailbox.js'
 import type { ExitHook, ExitObserver } from './ports.js'
 import type { AnyPid, Monitor, Signal } from './types.js'
 
-/** The one implementation of a Monitor: signals for one process, until `demonitor` or its end. */
+/** The implementation of a Monitor: sends signals to a process until `demonitor` or its exit. */
 export class Subscription implements Monitor, MessageSource, ExitHook {
   declare readonly __monitor: true
   readonly id: number
   cancelled = false
   readonly #watcher: Actor
-  #tie: ListNode<ExitHook> | undefined
-  #onEnd: (() => void) | ListNode<unknown> | undefined = undefined
+  #exitHook: ListNode<ExitHook> | undefined
+  #unsubscribe: (() => void) | ListNode<unknown> | undefined = undefined
 
-  /** That of an ended process is inactive from the start. */
+  /** If `watcher` has ended, the subscription is inactive from the start. */
   constructor(watcher: Actor) {
     this.id = ++watcher.runtime.subscriptionsMade
     this.#watcher = watcher
-    this.#tie = watcher.isLive() ? watcher.addExitHook(this) : undefined
+    this.#exitHook = watcher.isLive() ? watcher.addExitHook(this) : undefined
   }
 
   get watcher(): Actor {
@@ -26,31 +26,31 @@ export class Subscription implements Monitor, MessageSource, ExitHook {
   }
 
   get active(): boolean {
-    return this.#tie !== undefined
+    return this.#exitHook !== undefined
   }
 
-  /** How the source forgets this subscription: a function to call, or a cell to remove. */
-  onEnd(forget: (() => void) | ListNode<unknown>): void {
-    this.#onEnd = forget
+  /** Sets how to unsubscribe from the source: a function to call, or a list node to remove. */
+  onEnd(unsubscribe: (() => void) | ListNode<unknown>): void {
+    this.#unsubscribe = unsubscribe
   }
 
   notify(signal: Signal): void {
     if (this.active) this.#watcher.deliver(signal, this)
   }
 
-  /** Also takes back what is queued. */
+  /** Unsubscribes, and drops the signals that are already queued. */
   cancel(): void {
     this.cancelled = true
     this.onExit()
   }
 
   onExit(): void {
-    const forget = this.#onEnd
-    this.#tie?.remove()
-    this.#tie = undefined
-    this.#onEnd = undefined
-    if (typeof forget === 'function') forget()
-    else forget?.remove()
+    const unsubscribe = this.#unsubscribe
+    this.#exitHook?.remove()
+    this.#exitHook = undefined
+    this.#unsubscribe = undefined
+    if (typeof unsubscribe === 'function') unsubscribe()
+    else unsubscribe?.remove()
   }
 
   [inspect.custom](): string {
@@ -59,7 +59,7 @@ export class Subscription implements Monitor, MessageSource, ExitHook {
 }
 
 export class ProcessMonitor extends Subscription implements ExitObserver {
-  /** As the watcher gave it, so that the DOWN's pid is the same object. */
+  /** The pid as the watcher passed it, so that the DOWN has the same object. */
   readonly #pid: AnyPid
 
   constructor(watcher: Actor, pid: AnyPid) {

@@ -24,7 +24,7 @@ export interface Context {
     method: K,
     ...rest: ArgAnd<ArgOf<Api[K]>, never>
   ): void
-  /** Resolves once the way to `to` has room: back-pressure for fast producers. */
+  /** Resolves once the mailbox or connection of `to` has room: back-pressure for fast producers. */
   drain(to: AnyPid): Promise<void>
   /** Sends an exit signal. 'kill' cannot be trapped. */
   exit(pid: AnyPid, reason: unknown): void
@@ -34,7 +34,7 @@ export interface Context {
   sleep(ms: number): Promise<void>
   /** The node's wall clock, which a simulation controls. */
   now(): number
-  /** In [0, 1), from the node's dice, which a simulation controls. */
+  /** In [0, 1), from the node's random number generator, which a simulation seeds. */
   random(): number
 }
 
@@ -154,7 +154,7 @@ export type Logger = Record<
   (fields: object, message: string) => void
 >
 
-/** A caller's options: each is `Known`, and those in `Names` may be left out but not be `undefined`. */
+/** Checks a caller's options: every key is in `Known`, and none in `Names` is `undefined`. */
 export type Defined<Given, Known, Names = Known> = {
   [K in keyof Given]: K extends Names
     ? NonNullable<unknown> | null

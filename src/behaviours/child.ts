@@ -46,14 +46,14 @@ export function child<A, Api>(
   behaviour: Behaviour<A, Api, never>,
   ...[arg, options = {}]: ArgAnd<A, ChildOptions<NoInfer<Api>>>
 ): Child {
-  const launcher = checkBehaviour('behaviour', behaviour)
+  const checked = checkBehaviour('behaviour', behaviour)
   checkFields("a child's options", options, {
     id: someText,
     name: checkName,
     restart: oneOf('permanent', 'transient', 'temporary'),
     shutdown: aDuration,
   })
-  return new ChildSpec(launcher, arg, options as ChildOptions)
+  return new ChildSpec(checked, arg, options as ChildOptions)
 }
 
 export function checkChild(name: string, value: unknown): ChildSpec {

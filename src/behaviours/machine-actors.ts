@@ -38,9 +38,9 @@ export class MachineActors {
   }
 
   /**
-   * XState announces each new actor to its system before the actor's logic first runs. The public
-   * `inspect` option hears the same announcement, but makes every event take three times as long.
-   * This member is private, so package.json pins XState's version.
+   * Wraps each child actor when XState reports it to its system, before its logic first runs. The
+   * public `inspect` option gets the same report, but makes every event take three times as long.
+   * `_sendInspectionEvent` is private, so package.json pins XState's version.
    */
   wrapChildrenIn(system: object): void {
     const inspected = system as { _sendInspectionEvent(event: InspectionEvent): void }
@@ -54,7 +54,7 @@ export class MachineActors {
     }
   }
 
-  /** `logic`, with the three rules. */
+  /** Returns `logic` with the three rules at the top of this file. */
   wrap(logic: AnyActorLogic): AnyActorLogic {
     const { asyncContext } = this.#process.runtime
     const overrides: Partial<AnyActorLogic> = {
@@ -103,7 +103,10 @@ export class MachineActors {
 
   #reject(machine: AnyActorRef, error: unknown): void {
     if (machine.getSnapshot().status === 'active') machine.send(new Rejection(error))
-    else if (!isFenced(error)) this.#process.runtime.exitLog.lateRejection(this.#process, error)
+    else if (!isFenced(error)) {
+      const message = 'an action failed after its machine had ended'
+      this.#process.runtime.exitLog.write('error', this.#process, message, { err: error })
+    }
   }
 }
 

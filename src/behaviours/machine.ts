@@ -31,7 +31,7 @@ export function fromMachine(machine: object): unknown {
   if (typeof logic?.transition !== 'function' || typeof logic.root !== 'object') {
     throw badArgument('machine', "a machine, as XState's createMachine gives", machine)
   }
-  // Here and not at the top, so that programs without machines do not pay for loading it.
+  // XState is loaded on first use, so that programs without machines start faster.
   const xstate: typeof XState = createRequire(import.meta.url)('xstate')
   return new ServerBehaviour({
     name: logic.config.id,
@@ -49,8 +49,11 @@ export function processOf(system: object): Process {
   return self
 }
 
-/** XState runs the first guards and assignments before it hands out the system that they get. */
-function runBy(actor: Actor, logic: XState.AnyStateMachine): XState.AnyStateMachine {
+/**
+ * Binds `logic` to its process in `getInitialSnapshot`, since XState runs the first guards and
+ * assignments before `createActor` returns their system.
+ */
+function bindToProcess(actor: Actor, logic: XState.AnyStateMachine): XState.AnyStateMachine {
   const actors = new MachineActors(actor)
   const wrapped = actors.wrap(logic)
   const getInitialSnapshot: typeof logic.getInitialSnapshot = (scope, input) => {
@@ -61,7 +64,7 @@ function runBy(actor: Actor, logic: XState.AnyStateMachine): XState.AnyStateMach
   return Object.assign(Object.create(wrapped), { getInitialSnapshot })
 }
 
-/** A machine's delay that has run out. */
+/** The message that a machine's process sends itself when a delay has elapsed. */
 class Delay {
   readonly type = 'delay'
   readonly elapsed: () => void
@@ -74,12 +77,12 @@ class Delay {
 export class RunningMachine {
   readonly #actor: Actor
   readonly #machine: XState.Actor<XState.AnyStateMachine>
-  /** Whether the machine is running on this process's behalf, and not for an actor it invoked. */
+  /** True while the process feeds the machine an event, and false while a child actor does. */
   #stepping = false
 
   constructor(xstate: typeof XState, logic: XState.AnyStateMachine, input: unknown, actor: Actor) {
     this.#actor = actor
-    this.#machine = xstate.createActor(runBy(actor, logic), {
+    this.#machine = xstate.createActor(bindToProcess(actor, logic), {
       input,
       clock: {
         setTimeout: (elapsed, ms) =>
@@ -93,7 +96,8 @@ export class RunningMachine {
         if (!this.#stepping) actor.crash(error)
       },
     })
-    // An initial assignment may have ended the process, and then no tie would stop the machine.
+    // An initial assignment may have ended the process, and then no exit hook would stop the
+    // machine.
     if (!actor.isLive()) return
     actor.addExitHook({ onExit: () => this.#machine.stop() })
     this.#step(() => this.#machine.start())
@@ -115,7 +119,7 @@ export class RunningMachine {
     }
   }
 
-  /** XState catches what actions throw. Thrown again, it fails the start or crashes the server. */
+  /** Rethrows an error that XState caught in an action, to fail the start or crash the server. */
   #step(action: () => void): void {
     this.#stepping = true
     action()

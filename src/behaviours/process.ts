@@ -26,7 +26,9 @@ class ProcessBehaviour extends BaseBehaviour {
     this.#definition = definition
   }
 
-  /** It has no `init`, so even a throw in its first line is a crash and not a failed start. */
+  /**
+   * There is no `init`, so even a throw in the first line of `run` is a crash, not a failed start.
+   */
   launch(actor: Actor, arg: unknown, startup: Startup): void {
     startup.finish()
     actor.execute(() => this.#definition.run(arg, actor.self))

@@ -37,7 +37,7 @@ export class ErrorReply implements Deferred<never> {
 /** Return it from a handler: the caller gets the promise's outcome, and the server moves on. */
 export function defer<T>(promise: Promise<T>): Deferred<T> {
   if (typeof promise?.then !== 'function') throw badArgument('promise', 'a promise', promise)
-  // The server may end before it looks at the promise.
+  // Avoids an unhandled rejection if the server ends before it subscribes to the promise.
   promise.then(undefined, ignore)
   return new DeferredReply(promise)
 }

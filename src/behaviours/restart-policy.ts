@@ -5,7 +5,8 @@ import { Queue } from '../actor/collections/queue.js'
 export type Strategy = 'oneForOne' | 'oneForAll' | 'restForOne'
 export type Restart = 'permanent' | 'transient' | 'temporary'
 
-export interface Limits {
+export interface RestartPolicy {
+  readonly strategy: Strategy
   readonly maxRestarts: number
   readonly within: number
   readonly backoff: { readonly min: number; readonly max: number } | undefined
@@ -22,12 +23,12 @@ export function wantsRestart(restart: Restart, reason: unknown): boolean {
   }
 }
 
-/** Losing a global name is the cluster's doing, and says nothing about the child's health. */
+/** The loss of a global name says nothing about the child's health, so `maxRestarts` ignores it. */
 export function countsAsRestart(reason: unknown): boolean {
   return reason !== 'nameLost' && reason !== 'nameConflict'
 }
 
-/** The children that go down and come back with `failed`, in the order in which they start. */
+/** The children that are restarted with `failed`, in start order. */
 export function affected<C>(strategy: Strategy, failed: C, children: Iterable<C>): C[] {
   switch (strategy) {
     case 'oneForOne':
@@ -41,35 +42,35 @@ export function affected<C>(strategy: Strategy, failed: C, children: Iterable<C>
   }
 }
 
-/** Counts a supervisor's recent restarts. */
+/** OTP's restart intensity: counts a supervisor's restarts in a sliding window. */
 export class Intensity {
-  readonly #limits: Limits
+  readonly #policy: RestartPolicy
   readonly #recent = new Queue<number>()
 
-  constructor(limits: Limits) {
-    this.#limits = limits
+  constructor(policy: RestartPolicy) {
+    this.#policy = policy
   }
 
   /** Records a restart, and says whether the limit allows it. */
   allows(now: number): boolean {
     const recent = this.#recent
-    const limits = this.#limits
+    const policy = this.#policy
     recent.push(now)
-    while (now - recent.at(0) > limits.within) recent.shift()
-    return recent.length <= limits.maxRestarts
+    while (now - recent.at(0) > policy.within) recent.shift()
+    return recent.length <= policy.maxRestarts
   }
 }
 
-/** The wait before a child's next start, after `failures` in a row. `dice` is in [0, 1). */
-export function backoffMs({ backoff }: Limits, failures: number, dice: number): number {
+/** The wait before a child's next start, after `failures` in a row. `random` is in [0, 1). */
+export function backoffMs({ backoff }: RestartPolicy, failures: number, random: number): number {
   if (backoff === undefined) return 0
   const step = Math.max(backoff.min, 1) * 2 ** (failures - 1)
-  // Jitter goes up from the step, or down from `max`, so that it spreads waits at both ends.
-  const jittered = step >= backoff.max ? backoff.max * (1 - dice / 4) : step * (1 + dice / 4)
+  // Jitter is added to the step but subtracted from `max`, so that clamping does not remove it.
+  const jittered = step >= backoff.max ? backoff.max * (1 - random / 4) : step * (1 + random / 4)
   return Math.min(backoff.max, Math.max(backoff.min, jittered))
 }
 
 /** A child that ran this long has recovered, and its backoff starts again from `min`. */
-export function recoveredAfterMs({ backoff, within }: Limits): number {
+export function recoveredAfterMs({ backoff, within }: RestartPolicy): number {
   return Math.min(within, Math.max(backoff?.max ?? 0, 1000))
 }

@@ -7,7 +7,7 @@ import { describeMessage } from '../actor/exits/crash-report.js'
 import { BaseBehaviour, type Startup } from '../actor/launch.js'
 import { CancellableMessage, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
-import type { Caller, Dispatcher, ExitHook } from '../actor/ports.js'
+import type { Caller, Dispatcher } from '../actor/ports.js'
 import type { Behaviour, Process } from '../actor/types.js'
 import { quote, RookeryError } from '../env/errors.js'
 import { type ApiOf, DeferredReply, ErrorReply, type Handlers } from './reply.js'
@@ -44,7 +44,7 @@ export class ServerBehaviour extends BaseBehaviour {
   readonly acceptsCalls = true
   readonly definition: ServerDefinition<unknown, unknown, unknown>
   readonly handlers = new Map<string, Handler>()
-  // Runs of one method are common, and comparing a string is cheaper than hashing it.
+  // Caches the last lookup: one method is often called many times, and comparing beats hashing.
   #lastMethod: string | undefined = undefined
   #lastHandler: Handler | undefined = undefined
 
@@ -72,7 +72,9 @@ export class ServerBehaviour extends BaseBehaviour {
 
 const SHUTDOWN = Symbol('shutdown')
 
-/** An exit signal that the server obeys, at its place among the messages. No handler has its name. */
+/**
+ * An exit signal that stops the server, queued in order with its messages. It matches no handler.
+ */
 class Shutdown extends Request {
   readonly reason: unknown
 
@@ -86,12 +88,12 @@ export class Server implements Dispatcher {
   state: unknown = undefined
   protected readonly actor: Actor
   readonly #behaviour: ServerBehaviour
-  /** While `init`, a handler or `terminate` has not finished. */
+  /** True while `init`, a handler or `terminate` is running. */
   #busy = true
-  /** It ends once the running handler has replied. */
+  /** If set, the server ends once the running handler has replied. */
   #stopping: Shutdown | undefined = undefined
-  /** It ends once it has had to wait for a handler, even if messages are ahead of this signal. */
-  #hurried: Shutdown | undefined = undefined
+  /** A queued shutdown that skips the rest of the mailbox once an async handler has finished. */
+  #queuedShutdown: Shutdown | undefined = undefined
   /** The caller whose call is being handled. */
   #caller: Caller | undefined = undefined
 
@@ -147,8 +149,8 @@ export class Server implements Dispatcher {
 
   intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
     const { actor } = this
-    const ordered = reason === 'shutdown' && !(actor.trapExits && linked)
-    if (!ordered && !(actor.trapExits && from === actor.parent)) return false
+    const isShutdown = reason === 'shutdown' && !(actor.trapExits && linked)
+    if (!isShutdown && !(actor.trapExits && from === actor.parent)) return false
     this.shutDown(reason)
     return true
   }
@@ -159,10 +161,10 @@ export class Server implements Dispatcher {
     if (caller !== undefined) abandonCall(this.actor, caller)
   }
 
-  /** One that traps exits has asked to see them in order, so it handles all that came before. */
+  /** Queues a shutdown. A server that traps exits first handles every earlier message. */
   protected shutDown(reason: unknown): void {
     const shutdown = new Shutdown(reason)
-    if (!this.actor.trapExits) this.#hurried ??= shutdown
+    if (!this.actor.trapExits) this.#queuedShutdown ??= shutdown
     this.actor.enqueue(shutdown)
   }
 
@@ -180,7 +182,7 @@ export class Server implements Dispatcher {
           this.#caller = entry.caller
           result = handler(this.state, entry.arg, actor.self)
         }
-      } else result = this.#inform(entry)
+      } else result = this.#handleInfo(entry)
       if (typeof result === 'object' && isThenable(result)) {
         this.#awaitHandler(result, entry)
         return
@@ -191,7 +193,7 @@ export class Server implements Dispatcher {
     }
     this.#reply(result)
     if (this.#stopping === undefined) this.#busy = false
-    else this.#obey(this.#stopping)
+    else this.#stopNow(this.#stopping)
   }
 
   #handleUnknown(request: Request): void {
@@ -199,7 +201,7 @@ export class Server implements Dispatcher {
     else this.actor.refuseRequest(request, `it has ${quote([...this.#behaviour.handlers.keys()])}`)
   }
 
-  #inform(entry: unknown): unknown {
+  #handleInfo(entry: unknown): unknown {
     const { actor } = this
     if (entry instanceof CancellableMessage && entry.source.cancelled) return undefined
     const message = entry instanceof CancellableMessage ? entry.message : entry
@@ -225,13 +227,13 @@ export class Server implements Dispatcher {
       if (!actor.isLive()) return
       actor.running = undefined
       fulfilled(value)
-      this.#stopping ??= this.#hurried
+      this.#stopping ??= this.#queuedShutdown
       this.#resume()
     }, rejected)
   }
 
   #resume(): void {
-    if (this.#stopping !== undefined) this.#obey(this.#stopping)
+    if (this.#stopping !== undefined) this.#stopNow(this.#stopping)
     else {
       this.#busy = false
       if (this.actor.mailbox?.length) this.actor.wake()
@@ -239,13 +241,12 @@ export class Server implements Dispatcher {
   }
 
   #reply(result: unknown): void {
-    // A holder whose lease ran out during the handler ends here, and its caller is told so.
+    // A lock holder whose lease expired during the handler ends here, and its caller gets 'exited'.
     if (this.#caller === undefined || !this.actor.isLive()) return
     const caller = this.#caller
     this.#caller = undefined
     if (typeof result !== 'object') caller.resolve(result)
-    else if (result instanceof DeferredReply)
-      new PendingReply(this.actor, caller).follow(result.promise)
+    else if (result instanceof DeferredReply) replyLater(this.actor, caller, result.promise)
     else if (result instanceof ErrorReply) caller.reject(result.error)
     else caller.resolve(result)
   }
@@ -259,7 +260,7 @@ export class Server implements Dispatcher {
   }
 
   /** The reason is logged before `terminate` runs, which may replace it by throwing or hanging. */
-  #obey({ reason }: Shutdown): void {
+  #stopNow({ reason }: Shutdown): void {
     const { actor } = this
     if (!actor.isLive()) return
     actor.runtime.exitLog.exited(actor, reason)
@@ -285,35 +286,23 @@ export class Server implements Dispatcher {
   }
 }
 
-/** A deferred reply. If the server ends first, the caller is told that instead. */
-class PendingReply implements ExitHook {
-  readonly #actor: Actor
-  readonly #caller: Caller
-
-  constructor(actor: Actor, caller: Caller) {
-    this.#actor = actor
-    this.#caller = caller
+/** Replies with the outcome of `promise`, or with 'exited' if the server ends first. */
+function replyLater(actor: Actor, caller: Caller, promise: PromiseLike<unknown>): void {
+  const exitHook = actor.addExitHook({ onExit: () => abandonCall(actor, caller) })
+  const callerIfLive = (): Caller | undefined => {
+    const live = actor.isLive()
+    exitHook.remove()
+    return live ? caller : undefined
   }
-
-  follow(promise: PromiseLike<unknown>): void {
-    const tie = this.#actor.addExitHook(this)
-    const answer = (): Caller | undefined => {
-      const acting = this.#actor.isLive()
-      tie.remove()
-      return acting ? this.#caller : undefined
-    }
-    promise.then(
-      (value) => answer()?.resolve(value),
-      (error) => answer()?.reject(error),
-    )
-  }
-
-  onExit(): void {
-    abandonCall(this.#actor, this.#caller)
-  }
+  promise.then(
+    (value) => callerIfLive()?.resolve(value),
+    (error) => callerIfLive()?.reject(error),
+  )
 }
 
-/** As an observer, so that a caller which is linked to the server ends by the link. */
+/**
+ * Rejects through an observer, which runs after links: a linked caller gets the exit signal first.
+ */
 function abandonCall(actor: Actor, caller: Caller): void {
   actor.observe({ down: (reason) => caller.reject(exited(actor, reason)) })
 }

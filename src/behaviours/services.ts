@@ -1,4 +1,4 @@
-// Services: processes of the node that an application starts on first use, such as the KV's view.
+// Services: processes of the node that an application starts on first use, such as the KV's server.
 
 import type { BaseContext } from '../actor/context.js'
 import type { ProcessId } from '../actor/pid.js'
@@ -18,7 +18,7 @@ export class Services {
   }
 
   /**
-   * Starts the service in a later turn, and restarts it whenever it ends, until the node stops. It
+   * Starts the service in a later task, and restarts it whenever it ends, until the node stops. It
    * gets a supervisor of its own that never gives up, so a service that keeps crashing cannot use up
    * the root's restarts and stop the node.
    */

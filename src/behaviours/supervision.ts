@@ -1,6 +1,6 @@
-// A running supervisor: its children, and what it does when one ends. Each method runs as a
-// handler of the supervisor's server, so no two overlap. Waiting to restart is not a handler: the
-// supervisor answers calls and obeys a shutdown meanwhile.
+// The state of a running supervisor, and its reaction to a child's exit. Each method runs as a
+// handler of the supervisor's server, so no two overlap. A backoff is a timer and not a handler, so
+// the supervisor answers calls and can be shut down meanwhile.
 
 import type { Actor } from '../actor/actor.js'
 import { isAbnormal } from '../actor/exits/exit-log.js'
@@ -15,61 +15,51 @@ import {
   backoffMs,
   countsAsRestart,
   Intensity,
-  type Limits,
+  type RestartPolicy,
   recoveredAfterMs,
-  type Strategy,
   wantsRestart,
 } from './restart-policy.js'
 
-export interface Rules extends Limits {
-  readonly strategy: Strategy
-}
-
-class Slot {
+/** What the supervisor keeps about a child across its restarts. */
+interface ChildRecord {
   readonly id: string
   readonly spec: ChildSpec
-  /** Added without an id: nobody can ask for it again, so it is forgotten when it is done. */
+  /** It was added without an id, so it is deleted once it ends and is not to be restarted. */
   readonly anonymous: boolean
   /** The latest process, which may have ended. */
-  actor: Actor | undefined = undefined
-  /** The restart that it waits for. */
-  restart: PendingRestart | undefined = undefined
-  restarts = 0
-  failures = 0
-  startedAt = 0
-
-  constructor(id: string, spec: ChildSpec, anonymous: boolean) {
-    this.id = id
-    this.spec = spec
-    this.anonymous = anonymous
-  }
+  actor: Actor | undefined
+  restart: PendingRestart | undefined
+  restarts: number
+  /** Consecutive failures, for the backoff. */
+  failures: number
+  startedAt: number
 }
 
 /** The supervisor's message to itself that these children may start again. */
 export class PendingRestart {
-  readonly slots: readonly Slot[]
+  readonly children: readonly ChildRecord[]
 
-  constructor(slots: readonly Slot[]) {
-    this.slots = slots
+  constructor(children: readonly ChildRecord[]) {
+    this.children = children
   }
 }
 
 export class Supervision {
   readonly #self: Actor
-  readonly #rules: Rules
+  readonly #policy: RestartPolicy
   readonly #intensity: Intensity
-  /** In the order in which they start. */
-  readonly #slots = new Map<string, Slot>()
-  /** The children whose end would be news. */
-  readonly #running = new Map<ProcessId, Slot>()
-  #numbered = 1
-  #starting: Slot | undefined = undefined
+  /** By id, in start order. */
+  readonly #children = new Map<string, ChildRecord>()
+  /** The children whose exit the supervisor has neither handled nor asked for. */
+  readonly #running = new Map<ProcessId, ChildRecord>()
+  #lastIdSuffix = 1
+  #starting: ChildRecord | undefined = undefined
   #interrupted = false
 
-  constructor(self: Actor, rules: Rules) {
+  constructor(self: Actor, policy: RestartPolicy) {
     this.#self = self
-    this.#rules = rules
-    this.#intensity = new Intensity(rules)
+    this.#policy = policy
+    this.#intensity = new Intensity(policy)
     self.trapExits = true
   }
 
@@ -77,7 +67,7 @@ export class Supervision {
     const reserved = new Set(specs.map((spec) => spec.id))
     try {
       for (const spec of specs) {
-        await this.#start(this.#addSlot(spec.id ?? this.#freeId(spec, reserved), spec, false))
+        await this.#start(this.#addChild(spec.id ?? this.#freeId(spec, reserved), spec, false))
       }
     } catch (error) {
       await this.stopAll()
@@ -86,140 +76,138 @@ export class Supervision {
   }
 
   async stopAll(): Promise<void> {
-    for (const slot of [...this.#slots.values()].reverse()) await this.#stop(slot)
+    for (const child of [...this.#children.values()].reverse()) await this.#stop(child)
   }
 
-  /** The supervisor is to stop: a child whose `init` hangs must not hold it up for ever. */
+  /** Called at shutdown: stops the child that is starting, whose `init` might never finish. */
   interrupt(): void {
     this.#interrupted = true
-    const slot = this.#starting
-    if (slot?.actor !== undefined) void shutDown(slot.actor, this.#self.pid, slot.spec.shutdownMs)
+    const child = this.#starting
+    if (child?.actor !== undefined)
+      void shutDown(child.actor, this.#self.pid, child.spec.shutdownMs)
   }
 
-  /**
-   * For a supervisor that was killed, once its links have heard of it: no child outlives it, not
-   * even one that traps exits and ignores them.
-   */
+  /** Stops the children of a killed supervisor, even those that trap exits and ignore them. */
   async stopOrphans(): Promise<void> {
-    await Promise.all(Array.from(this.#slots.values(), (slot) => this.#stop(slot)))
+    await Promise.all(Array.from(this.#children.values(), (child) => this.#stop(child)))
   }
 
   async startChild(spec: ChildSpec): Promise<ProcessId> {
-    if (spec.id !== undefined && this.#slots.has(spec.id)) {
+    if (spec.id !== undefined && this.#children.has(spec.id)) {
       throw new RookeryError('taken', `the supervisor already has a child ${quote(spec.id)}`)
     }
     this.#refuseIfStopping()
-    const slot = this.#addSlot(spec.id ?? this.#freeId(spec), spec, spec.id === undefined)
+    const child = this.#addChild(spec.id ?? this.#freeId(spec), spec, spec.id === undefined)
     try {
-      return await this.#start(slot)
+      return await this.#start(child)
     } catch (error) {
       // If it is the supervisor that has ended, the child may still be alive.
-      await this.#stop(slot)
-      this.#slots.delete(slot.id)
+      await this.#stop(child)
+      this.#children.delete(child.id)
       throw error
     }
   }
 
   async terminateChild(id: string): Promise<void> {
-    const slot = this.#find(id)
-    slot.restart = undefined
-    await this.#stop(slot)
-    if (slot.spec.restart === 'temporary') this.#slots.delete(id)
+    const child = this.#find(id)
+    child.restart = undefined
+    await this.#stop(child)
+    if (child.spec.restart === 'temporary') this.#children.delete(id)
   }
 
   async restartChild(id: string): Promise<ProcessId> {
-    const slot = this.#findStopped(id)
-    await this.#stop(slot)
+    const child = this.#findStopped(id)
+    await this.#stop(child)
     this.#refuseIfStopping()
-    return this.#start(slot)
+    return this.#start(child)
   }
 
   deleteChild(id: string): void {
-    this.#slots.delete(this.#findStopped(id).id)
+    this.#children.delete(this.#findStopped(id).id)
   }
 
   get childCount(): number {
-    return this.#slots.size
+    return this.#children.size
   }
 
   *children(): Iterable<{ id: string; pid: ProcessId | undefined; restarts: number }> {
-    for (const { id, actor, restarts } of this.#slots.values()) {
+    for (const { id, actor, restarts } of this.#children.values()) {
       yield { id, pid: actor?.ending === undefined ? actor?.pid : undefined, restarts }
     }
   }
 
   childEnded(pid: ProcessId, reason: unknown): Promise<void> | undefined {
-    const slot = this.#running.get(pid)
+    const child = this.#running.get(pid)
     // A living child can send an exit signal too.
-    if (slot === undefined || pid.actor !== undefined) return undefined
+    if (child === undefined || pid.actor !== undefined) return undefined
     this.#running.delete(pid)
-    if (wantsRestart(slot.spec.restart, reason)) {
+    if (wantsRestart(child.spec.restart, reason)) {
       // An abnormal reason is in the log already, in the line that has the child's pid.
       const cause = isAbnormal(reason, this.#self.system) ? {} : { reason }
-      return this.#planRestart(slot, reason, { childPid: pid, ...cause })
+      return this.#planRestart(child, reason, { childPid: pid, ...cause })
     }
-    if (slot.spec.restart === 'temporary' || slot.anonymous) this.#slots.delete(slot.id)
+    if (child.spec.restart === 'temporary' || child.anonymous) this.#children.delete(child.id)
     return undefined
   }
 
   async restart(pending: PendingRestart): Promise<void> {
-    for (const slot of pending.slots) {
-      if (slot.restart !== pending || this.#interrupted) continue
-      slot.restart = undefined
-      slot.restarts++
+    for (const child of pending.children) {
+      if (child.restart !== pending || this.#interrupted) continue
+      child.restart = undefined
+      child.restarts++
       this.#self.runtime.restarts++
       try {
-        await this.#start(slot)
+        await this.#start(child)
       } catch (error) {
         if (this.#interrupted) return
-        this.#log('error', slot, 'a child failed to restart', { err: error })
-        // This takes over the children that were still to start.
-        await this.#planRestart(slot, error, {})
+        this.#log('error', child, 'a child failed to restart', { err: error })
+        // The new plan includes the children that `pending` had yet to start.
+        await this.#planRestart(child, error, {})
         return
       }
     }
   }
 
   /** `fields` describe the child's end in the log. */
-  async #planRestart(failed: Slot, reason: unknown, fields: object): Promise<void> {
+  async #planRestart(failed: ChildRecord, reason: unknown, fields: object): Promise<void> {
     const self = this.#self
-    const rules = this.#rules
+    const policy = this.#policy
     const now = self.runtime.env.clock.monotonic()
     const counted = countsAsRestart(reason)
     if (counted && !this.#intensity.allows(now)) {
-      const limit = `more than ${rules.maxRestarts} restarts within ${rules.within} ms`
+      const limit = `more than ${policy.maxRestarts} restarts within ${policy.within} ms`
       this.#log('error', failed, `a supervisor gave up after ${limit}`, fields)
       self.stop('shutdown')
       return
     }
     this.#log('info', failed, 'restarting a child', fields)
-    if (now - failed.startedAt >= recoveredAfterMs(rules)) failed.failures = 0
-    const delayMs = counted ? backoffMs(rules, ++failed.failures, self.random()) : 0
-    const group = affected(rules.strategy, failed, this.#slots.values())
-    for (const slot of group.toReversed()) {
-      if (slot !== failed) await this.#stop(slot)
-      if (slot.spec.restart === 'temporary') this.#slots.delete(slot.id)
+    if (now - failed.startedAt >= recoveredAfterMs(policy)) failed.failures = 0
+    const delayMs = counted ? backoffMs(policy, ++failed.failures, self.random()) : 0
+    const group = affected(policy.strategy, failed, this.#children.values())
+    for (const child of group.toReversed()) {
+      if (child !== failed) await this.#stop(child)
+      if (child.spec.restart === 'temporary') this.#children.delete(child.id)
     }
-    const pending = new PendingRestart(group.filter((slot) => this.#slots.has(slot.id)))
-    for (const slot of pending.slots) slot.restart = pending
+    const pending = new PendingRestart(group.filter((child) => this.#children.has(child.id)))
+    for (const child of pending.children) child.restart = pending
     void this.#stop(failed).then(() => {
       if (delayMs > 0) self.sendAfter(delayMs, self.pid, pending)
       else self.send(self.pid, pending)
     })
   }
 
-  async #start(slot: Slot): Promise<ProcessId> {
+  async #start(child: ChildRecord): Promise<ProcessId> {
     const self = this.#self
-    const { behaviour, arg, name, id } = slot.spec
+    const { behaviour, arg, name, id } = child.spec
     if (this.#interrupted) throw stopped('shutdown')
-    this.#starting = slot
-    slot.startedAt = self.runtime.env.clock.monotonic()
+    this.#starting = child
+    child.startedAt = self.runtime.env.clock.monotonic()
     try {
-      const pid = await self.waitFor<ProcessId>('the start of the child', slot.id, (wait) => {
+      const pid = await self.waitFor<ProcessId>('the start of the child', child.id, (wait) => {
         const options = { name, label: id ?? behaviour.name, standby: true }
-        slot.actor = launch(self.runtime, self, behaviour, arg, options, self, wait)
+        child.actor = launch(self.runtime, self, behaviour, arg, options, self, wait)
       })
-      this.#running.set(pid, slot)
+      this.#running.set(pid, child)
       return pid
     } finally {
       this.#starting = undefined
@@ -227,49 +215,50 @@ export class Supervision {
   }
 
   /** Resolves once the child has ended and its `finally` blocks have run, or its time is up. */
-  async #stop(slot: Slot): Promise<void> {
-    const { actor, spec } = slot
+  async #stop(child: ChildRecord): Promise<void> {
+    const { actor, spec } = child
     if (actor === undefined) return
     this.#running.delete(actor.pid)
-    // Its EXIT would be no news, and those of 100,000 children would look like a flood.
+    // Unlinks at the exit, or the EXITs of 100,000 stopped children would flood the mailbox.
     if (actor.ending === undefined)
       actor.addExitHook({ onExit: () => actor.dropLink(this.#self.pid) })
     await waitForUnwind(actor, await shutDown(actor, this.#self.pid, spec.shutdownMs))
-    if (slot.actor === actor) slot.actor = undefined
+    if (child.actor === actor) child.actor = undefined
   }
 
-  /** As for a call that came a moment later: nothing was done, so a retry is safe. */
+  /** 'noproc' is what a slightly later call would get: nothing was done, so a retry is safe. */
   #refuseIfStopping(): void {
     if (this.#interrupted) throw new RookeryError('noproc', `${this.#self.pid} is stopping`)
   }
 
-  #addSlot(id: string, spec: ChildSpec, anonymous: boolean): Slot {
-    const slot = new Slot(id, spec, anonymous)
-    this.#slots.set(id, slot)
-    return slot
+  #addChild(id: string, spec: ChildSpec, anonymous: boolean): ChildRecord {
+    const counts = { restarts: 0, failures: 0, startedAt: 0 }
+    const child = { id, spec, anonymous, actor: undefined, restart: undefined, ...counts }
+    this.#children.set(id, child)
+    return child
   }
 
   #freeId(spec: ChildSpec, reserved?: ReadonlySet<string | undefined>): string {
     const base = spec.behaviour.name ?? 'child'
     let id = base
-    while (this.#slots.has(id) || reserved?.has(id)) id = `${base}-${++this.#numbered}`
+    while (this.#children.has(id) || reserved?.has(id)) id = `${base}-${++this.#lastIdSuffix}`
     return id
   }
 
-  #find(id: string): Slot {
-    const slot = this.#slots.get(id)
-    if (slot !== undefined) return slot
+  #find(id: string): ChildRecord {
+    const child = this.#children.get(id)
+    if (child !== undefined) return child
     throw new RookeryError('notFound', `the supervisor has no child ${quote(id)}`)
   }
 
-  #findStopped(id: string): Slot {
-    const slot = this.#find(id)
-    const running = slot.actor !== undefined && this.#running.has(slot.actor.pid)
-    if (!running && slot.restart === undefined) return slot
+  #findStopped(id: string): ChildRecord {
+    const child = this.#find(id)
+    const running = child.actor !== undefined && this.#running.has(child.actor.pid)
+    if (!running && child.restart === undefined) return child
     throw new RookeryError('refused', `the child ${quote(id)} is running; terminate it first`)
   }
 
-  #log(level: 'info' | 'error', slot: Slot, message: string, fields: object): void {
-    this.#self.runtime.exitLog.write(level, this.#self, message, { child: slot.id, ...fields })
+  #log(level: 'info' | 'error', child: ChildRecord, message: string, fields: object): void {
+    this.#self.runtime.exitLog.write(level, this.#self, message, { child: child.id, ...fields })
   }
 }

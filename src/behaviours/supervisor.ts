@@ -8,9 +8,9 @@ import type { AnyPid, Behaviour } from '../actor/types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { type Child, type ChildSpec, checkChild } from './child.js'
 import { ErrorReply } from './reply.js'
-import type { Strategy } from './restart-policy.js'
+import type { RestartPolicy, Strategy } from './restart-policy.js'
 import { Server, ServerBehaviour } from './server.js'
-import { PendingRestart, type Rules, Supervision } from './supervision.js'
+import { PendingRestart, Supervision } from './supervision.js'
 
 export interface SupervisorDefinition {
   name?: string
@@ -71,8 +71,8 @@ function checkChildren(name: string, children: unknown): ChildSpec[] {
   })
 }
 
-/** What goes wrong in a call is the caller's trouble, and no reason for the supervisor to crash. */
-function refusing<A>(
+/** Wraps a handler, so that its error rejects the call and does not crash the supervisor. */
+function replyingWithErrors<A>(
   handle: (supervision: Supervision, arg: A) => unknown,
 ): (supervision: unknown, arg: never) => Promise<unknown> {
   return async (supervision, arg) => {
@@ -91,10 +91,12 @@ const SERVER = new ServerBehaviour({
     return supervision
   },
   handlers: {
-    startChild: refusing((supervision, spec) => supervision.startChild(checkChild('child', spec))),
-    terminateChild: refusing((supervision, id: string) => supervision.terminateChild(id)),
-    restartChild: refusing((supervision, id: string) => supervision.restartChild(id)),
-    deleteChild: refusing((supervision, id: string) => supervision.deleteChild(id)),
+    startChild: replyingWithErrors((supervision, spec) =>
+      supervision.startChild(checkChild('child', spec)),
+    ),
+    terminateChild: replyingWithErrors((supervision, id: string) => supervision.terminateChild(id)),
+    restartChild: replyingWithErrors((supervision, id: string) => supervision.restartChild(id)),
+    deleteChild: replyingWithErrors((supervision, id: string) => supervision.deleteChild(id)),
     whichChildren: (supervision) => [...(supervision as Supervision).children()],
   },
   info(state, message) {
@@ -109,17 +111,17 @@ const SERVER = new ServerBehaviour({
 class SupervisorBehaviour extends BaseBehaviour {
   readonly acceptsCalls = true
   override readonly shutdownMs = Number.POSITIVE_INFINITY
-  readonly #rules: Rules
+  readonly #policy: RestartPolicy
   readonly #specs: readonly ChildSpec[]
 
-  constructor(name: string | undefined, rules: Rules, specs: readonly ChildSpec[]) {
+  constructor(name: string | undefined, policy: RestartPolicy, specs: readonly ChildSpec[]) {
     super(name)
-    this.#rules = rules
+    this.#policy = policy
     this.#specs = specs
   }
 
   launch(actor: Actor, _arg: unknown, startup: Startup): void {
-    const supervision = new Supervision(actor, this.#rules)
+    const supervision = new Supervision(actor, this.#policy)
     new SupervisorServer(actor, supervision).init({ supervision, specs: this.#specs }, startup)
   }
 }
@@ -132,7 +134,10 @@ class SupervisorServer extends Server {
     this.#supervision = supervision
   }
 
-  /** It traps exits for its children's sake. One that is aimed at it ends it, in good order. */
+  /**
+   * An exit signal from the parent or from `exit` stops the supervisor gracefully, though it traps
+   * exits.
+   */
   override intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
     if (linked ? from !== this.actor.parent : reason === 'normal') return false
     this.shutDown(reason)
@@ -143,7 +148,7 @@ class SupervisorServer extends Server {
   override ended(reason: unknown): void {
     super.ended(reason)
     const { actor } = this
-    const announced = new Promise((down) => actor.observe({ down }))
-    actor.running = announced.then(() => this.#supervision.stopOrphans())
+    const notified = new Promise((down) => actor.observe({ down }))
+    actor.running = notified.then(() => this.#supervision.stopOrphans())
   }
 }

@@ -1,5 +1,5 @@
-// Everything that a node takes from the world. No other layer touches a clock, dice, a socket or a
-// file, so a node that is given a simulated Env is replayable from a seed.
+// A node's interface to the outside world. No other layer touches a clock, randomness, a socket or
+// a file, so a node with a simulated Env can be replayed from a seed.
 
 export interface Env {
   readonly clock: Clock
@@ -9,17 +9,17 @@ export interface Env {
   readonly heapBytes: number
   /** In [0, 1). */
   random(): number
-  /** Text that no other node will ever come up with: an incarnation, a member's identity. */
+  /** A globally unique string, as for an incarnation or a member's id. */
   uniqueId(): string
-  /** The secret of a node that was given none: the user's own, made on first use. */
+  /** The default secret, from a file in the user's home folder that is created on first use. */
   userSecret(): Promise<string>
   /** An environment variable. */
   variable(name: string): string | undefined
-  /** Writes a line where the operator sees it. */
+  /** Writes a line to stderr. */
   report(line: string): void
-  /** What the OS process takes, with all of its nodes. */
+  /** The resource usage of the whole OS process, which may hold several nodes. */
   usage(): { memoryBytes: number; cpuMs: number }
-  /** Works off the node's thread, so that no pattern can stall the node. */
+  /** Searches a log in a worker thread, so that no pattern can stall the node. */
   search(query: LineQuery, parts: readonly TextPart[]): Promise<LineSearch>
 }
 
@@ -28,11 +28,15 @@ export interface Clock {
   now(): number
   /** Never goes back, and keeps counting while the node is paused. Deadlines and leases use it. */
   monotonic(): number
-  /** Moves while the node computes. The scheduler measures its slices with it. */
+  /**
+   * Advances while the node computes, also in a simulation. The scheduler times its slices by it.
+   */
   workTime(): number
-  /** May fire a little early or very late. One that is not `keepAlive` lets the program end. */
+  /**
+   * The timer may fire a little early or very late. With `keepAlive` it keeps the program running.
+   */
   setTimer(ms: number, fire: () => void, keepAlive: boolean): ClockTimer
-  /** Runs `task` once the event loop has had a turn. */
+  /** Runs `task` in the next tick of the event loop. */
   setImmediate(task: () => void): void
 }
 
@@ -47,9 +51,11 @@ export interface Address {
 
 /** Sockets between holders of one secret. A failure is a RookeryError that says what to do. */
 export interface Network {
-  /** The key that the holders of `secret` share. Slow on purpose, but off the node's thread. */
+  /** Derives the TLS pre-shared key from `secret`. It is slow on purpose, in another thread. */
   deriveKey(secret: string): Promise<string>
-  /** Every address of a host name, of which there is one at least. An address gives itself. */
+  /**
+   * Resolves a host name to all its IP addresses, at least one. An IP address resolves to itself.
+   */
   resolve(host: string): Promise<string[]>
   listen(address: Address, key: string, handlers: ListenHandlers): Promise<Listener>
   /** Rejects with 'refused' if the secrets differ, and with 'noconnection' if nobody answers. */
@@ -58,7 +64,7 @@ export interface Network {
 
 export interface ListenHandlers {
   accepted(socket: Socket): void
-  /** Something connected that is no node with this secret. */
+  /** A client connected that is not a node with this secret. */
   refused(remote: string, cause: string): void
 }
 
@@ -73,7 +79,7 @@ export interface Listener {
 export interface Socket {
   /** The other end, as 'host:port'. */
   readonly remote: string
-  /** Bytes that were sent and have not left this machine. */
+  /** How many sent bytes are still buffered on this machine. */
   readonly unsent: number
   /** Nothing is delivered before the first call. A later call replaces the handlers. */
   attach(handlers: SocketHandlers): void
@@ -90,8 +96,8 @@ export interface SocketHandlers {
   /** `unsent` has fallen. */
   drained(): void
   /**
-   * Once, whichever end closed it, and never from within a call to the socket. It is `damaged` if
-   * what arrived broke the rules of the transport.
+   * Called once, whichever end closed the socket, and never from within a call to it. `damaged`
+   * means that the received bytes violated TLS or the WebSocket protocol.
    */
   closed(cause: string, damaged?: boolean): void
 }
@@ -104,7 +110,7 @@ export interface Disk {
 /** A flat folder of files. A power cut loses or tears whatever was not synced. */
 export interface Folder {
   readonly path: string
-  /** Tells this folder from a copy of it, on this machine or another. It may change at a reboot. */
+  /** Differs between a folder and any copy of it, on any machine. It may change at a reboot. */
   readonly identity: string
   list(): Promise<string[]>
   read(name: string): Promise<Uint8Array | undefined>
@@ -113,17 +119,17 @@ export interface Folder {
   /** Writes over the start of a small file. It survives a kill; a power cut may lose or tear it. */
   overwrite(name: string, bytes: Uint8Array): Promise<void>
   remove(name: string): Promise<void>
-  /** Makes the file if needed, and cuts it to its first `length` bytes, for good. */
+  /** Creates the file if needed, and durably truncates it to `length` bytes. */
   openLog(name: string, length: number): Promise<LogFile>
-  /** The node's log, which is not listed. Nothing changes on disk before its first line. */
+  /** Opens the node's log, which `list` omits. Nothing changes on disk before its first line. */
   openTextLog(limitBytes: number): TextLog
-  /** Makes the file if needed. It waits until an earlier opening of it is closed. */
+  /** Creates the file if needed. If the table is open, this waits until it has been closed. */
   openTable(name: string): Promise<Table>
-  /** Gives up the lock. */
+  /** Releases the folder's lock. */
   close(): Promise<void>
 }
 
-/** One operation at a time. */
+/** An append-only file, as for a WAL. The caller runs one operation at a time. */
 export interface LogFile {
   /**
    * Synced when it resolves. A power cut before then leaves any part of `bytes`, or garbage.
@@ -139,20 +145,23 @@ export interface LogFile {
  */
 export interface Table {
   get(key: string): Buffer | undefined
-  /** The first `limit` keys that begin with `prefix` and whose rest is `from` or later: that rest. */
+  /**
+   * The first `limit` keys from `prefix + from` on that begin with `prefix`, without the prefix.
+   */
   keys(prefix: string, from: string, limit: number): string[]
   /**
-   * One at a time; `undefined` deletes a row. Synced when it resolves. A power cut before then
-   * leaves all of it or nothing. One that rejects, as with 'refused' on a full disk, changed nothing.
+   * Applies `changes` atomically, and resolves once they are synced. `undefined` deletes a row. A
+   * commit that rejects, as with 'refused' on a full disk, changed nothing. Commits must not
+   * overlap.
    */
   commit(changes: ReadonlyMap<string, Buffer | undefined>): Promise<void>
-  /** After the commit that is under way. Closing the folder closes its tables. */
+  /** Waits for the running commit. Closing the folder closes its tables. */
   close(): Promise<void>
 }
 
-/** Lines for people. It drops its oldest lines to stay within its limit. */
+/** A log of text lines, which drops its oldest lines to stay within its size limit. */
 export interface TextLog {
-  /** Once it returns, the line survives a kill. One that throws leaves no part of the line. */
+  /** The line survives a kill once this returns. If it throws, no part of the line was written. */
   append(line: string): void
   /** Oldest first. */
   parts(): TextPart[]
@@ -161,7 +170,7 @@ export interface TextLog {
 
 export type TextPart = { readonly path: string } | { readonly text: string }
 
-/** What grep's flags say. A line matches if any of the patterns does. */
+/** A search, with the options of grep. A line matches if any of the patterns does. */
 export interface LineQuery {
   readonly patterns: readonly string[]
   readonly fixed?: boolean
@@ -173,7 +182,7 @@ export interface LineQuery {
 }
 
 export interface LineSearch {
-  /** One at a time. Rejects with 'timeout' if the pattern takes too long. */
+  /** Calls must not overlap. Rejects with 'timeout' if the pattern takes too long. */
   next(): Promise<SearchResult>
   close(): void
 }

@@ -36,7 +36,7 @@ export function hasCode(error: unknown, code: ErrorCode): error is RookeryError 
   return error instanceof RookeryError && error.code === code
 }
 
-/** A value as a message quotes it: short, on one line, with control characters escaped. */
+/** Formats a value for a message: short, on one line, with control characters escaped. */
 export function quote(value: unknown): string {
   if (isTooLargeToPrint(value)) return `[a ${typeof value} that is too large to print]`
   const text = inspect(value, {
@@ -49,7 +49,7 @@ export function quote(value: unknown): string {
   return printable(text.length > 200 ? `${text.slice(0, 200)}…` : text)
 }
 
-/** Escapes what a terminal would obey instead of showing. */
+/** Escapes the control and bidirectional characters that a terminal would interpret. */
 export function printable(text: string): string {
   return text.replace(
     /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu,

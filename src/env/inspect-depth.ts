@@ -4,25 +4,25 @@
 import { inspect, types } from 'node:util'
 
 export const SHOWN_ITEMS = 8
-const DEEPEST = 3
-const MOST_PARTS = 10_000
-const LONGEST_TEXT = 64 * 1024 * 1024
-const WIDEST_BIGINT_BITS = 256 * 1024
+const MAX_DEPTH = 3
+const MAX_PARTS = 10_000
+const MAX_STRING_LENGTH = 64 * 1024 * 1024
+const MAX_BIGINT_BITS = 256 * 1024
 
 /**
  * Whether a string or a bigint is too large to print even in part. V8 keeps a concatenated string
  * in pieces, and allocates all of it when one character is read.
  */
 export function isTooLargeToPrint(value: unknown): boolean {
-  if (typeof value === 'string') return value.length > LONGEST_TEXT
-  return typeof value === 'bigint' && BigInt.asIntN(WIDEST_BIGINT_BITS, value) !== value
+  if (typeof value === 'string') return value.length > MAX_STRING_LENGTH
+  return typeof value === 'bigint' && BigInt.asIntN(MAX_BIGINT_BITS, value) !== value
 }
 
 /** The greatest `depth` at which `inspect` has little to format. At -1 it gives only the class. */
 export function inspectDepth(value: unknown): number {
   let level = [value]
-  let room = MOST_PARTS
-  for (let depth = 0; depth <= DEEPEST; depth++) {
+  let room = MAX_PARTS
+  for (let depth = 0; depth <= MAX_DEPTH; depth++) {
     const next: unknown[] = []
     for (const container of level) {
       for (const part of shownParts(container)) {
@@ -32,10 +32,10 @@ export function inspectDepth(value: unknown): number {
     }
     level = next
   }
-  return DEEPEST
+  return MAX_DEPTH
 }
 
-/** Runs no getter and no proxy trap. */
+/** The values that `inspect` would show inside `value`. This runs no getter and no proxy trap. */
 function* shownParts(value: unknown): Generator<unknown> {
   if (typeof value !== 'object' || value === null || types.isProxy(value)) return
   if (ArrayBuffer.isView(value) || inspect.custom in value) return

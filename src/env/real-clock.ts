@@ -1,9 +1,9 @@
 import type { Clock } from './env.js'
 
 /** Node fires a longer timeout at once. */
-const LONGEST_TIMEOUT_MS = 2 ** 31 - 1
+const MAX_TIMEOUT_MS = 2 ** 31 - 1
 
-// The global is a getter, which costs as much as the reading itself.
+// The global `performance` is a getter, which costs as much as `now()` itself.
 const stopwatch = performance
 
 export const realClock: Clock = {
@@ -11,7 +11,7 @@ export const realClock: Clock = {
   monotonic: () => stopwatch.now(),
   workTime: () => stopwatch.now(),
   setTimer(ms, fire, keepAlive) {
-    const timeout = setTimeout(fire, Math.min(Math.ceil(ms), LONGEST_TIMEOUT_MS))
+    const timeout = setTimeout(fire, Math.min(Math.ceil(ms), MAX_TIMEOUT_MS))
     if (!keepAlive) timeout.unref()
     return { cancel: () => clearTimeout(timeout) }
   },

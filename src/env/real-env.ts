@@ -7,7 +7,7 @@ import { realClock } from './real-clock.js'
 export const realEnv: Env = {
   clock: realClock,
   network: realNetwork,
-  // Files are loaded on first use, so that a node which needs none starts sooner.
+  // These modules are imported on first use, so that a node that needs none starts faster.
   disk: { open: async (path) => (await import('./disk/real-disk.js')).openFolder(path) },
   heapBytes: getHeapStatistics().heap_size_limit,
   random: () => Math.random(),

@@ -170,7 +170,7 @@ test(
 )
 
 test(
-  'a process that is killed before its first turn never runs',
+  'a process that is killed right after its spawn never runs',
   onNode(async (self) => {
     let ran = false
     const pid = self.spawn(() => {

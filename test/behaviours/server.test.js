@@ -326,7 +326,7 @@ test(
 )
 
 test(
-  'a handler can receive plain messages, and calls keep their turn',
+  'a handler can receive plain messages, and calls keep their order',
   onNode(async (self) => {
     const events = []
     const server = await self.start(recorder(events))

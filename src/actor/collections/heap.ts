@@ -1,6 +1,6 @@
 export interface Ranked {
   readonly rank: number
-  /** Its place in the heap, so that removing it needs no search. */
+  /** The item's position in the heap, so that removing it needs no search. */
   index: number
 }
 

@@ -1,6 +1,6 @@
 /**
- * A cell of a circular, doubly linked list. The list itself is a cell without an item. Whoever
- * added an item keeps its cell, and so removes it in constant time, without hashing.
+ * A node of a circular, doubly linked list, whose head is a node without an item. `add` returns the
+ * item's node, through which the caller removes it in constant time.
  */
 export class ListNode<T> {
   previous: ListNode<T> = this
@@ -12,16 +12,16 @@ export class ListNode<T> {
   }
 
   add(item: T): ListNode<T> {
-    const cell = new ListNode(item)
+    const node = new ListNode(item)
     const last = this.previous
-    cell.previous = last
-    cell.next = this
-    last.next = cell
-    this.previous = cell
-    return cell
+    node.previous = last
+    node.next = this
+    last.next = node
+    this.previous = node
+    return node
   }
 
-  /** Harmless when repeated. */
+  /** Idempotent. */
   remove(): void {
     const { previous, next } = this
     previous.next = next
@@ -36,16 +36,16 @@ export class ListNode<T> {
 
   /** Removes the oldest item. */
   shift(): T | undefined {
-    const cell = this.next
-    cell.remove()
-    return cell.item
+    const node = this.next
+    node.remove()
+    return node.item
   }
 
-  /** A copy, oldest first. A cell without an item is the bookmark of someone who walks the list. */
+  /** A copy, oldest first. It skips nodes without an item, which are cursors of iterations. */
   items(): T[] {
     const items: T[] = []
-    for (let cell = this.next; cell !== this; cell = cell.next) {
-      if (cell.item !== undefined) items.push(cell.item)
+    for (let node = this.next; node !== this; node = node.next) {
+      if (node.item !== undefined) items.push(node.item)
     }
     return items
   }

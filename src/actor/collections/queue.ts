@@ -1,10 +1,9 @@
-const SMALLEST_CAPACITY = 4
-/** Shared by all queues that hold nothing yet. Its elements are of the same kind as a buffer's. */
-const NO_SLOTS = slots<never>(1).slice(1)
-/** A queue that runs empty gives back a buffer larger than this. */
-const KEPT_CAPACITY = 2048
+const MIN_CAPACITY = 4
+/** Shared by all empty queues. The slice has the same V8 elements kind as any other buffer. */
+const EMPTY_BUFFER = newBuffer<never>(1).slice(1)
+const MAX_IDLE_CAPACITY = 2048
 
-function slots<T>(capacity: number): (T | undefined)[] {
+function newBuffer<T>(capacity: number): (T | undefined)[] {
   return new Array<T | undefined>(capacity).fill(undefined)
 }
 
@@ -13,10 +12,13 @@ export class Queue<T> {
   length = 0
   #head = 0
   /** Its length is a power of two, or 0. */
-  #buffer: (T | undefined)[] = NO_SLOTS
+  #buffer: (T | undefined)[] = EMPTY_BUFFER
 
   push(item: T): void {
-    if (this.length === this.#buffer.length) this.#grow()
+    if (this.length === this.#buffer.length) {
+      this.#buffer = copyToLargerBuffer(this)
+      this.#head = 0
+    }
     const buffer = this.#buffer
     buffer[(this.#head + this.length++) & (buffer.length - 1)] = item
   }
@@ -28,8 +30,8 @@ export class Queue<T> {
     const item = buffer[head]
     buffer[head] = undefined
     this.#head = (head + 1) & (buffer.length - 1)
-    if (--this.length === 0 && buffer.length > KEPT_CAPACITY) {
-      this.#buffer = NO_SLOTS
+    if (--this.length === 0 && buffer.length > MAX_IDLE_CAPACITY) {
+      this.#buffer = EMPTY_BUFFER
       this.#head = 0
     }
     return item
@@ -48,7 +50,7 @@ export class Queue<T> {
     this.shift()
   }
 
-  /** Keeps the others in order. Returns whether it removed any. */
+  /** Returns whether it removed any item. */
   removeAll(unwanted: (item: T) => boolean): boolean {
     if (!this.#buffer.some((item) => item !== undefined && unwanted(item))) return false
     for (let left = this.length; left > 0; left--) {
@@ -57,11 +59,10 @@ export class Queue<T> {
     }
     return true
   }
+}
 
-  #grow(): void {
-    const grown = slots<T>(this.length * 2 || SMALLEST_CAPACITY)
-    for (let index = 0; index < this.length; index++) grown[index] = this.at(index)
-    this.#buffer = grown
-    this.#head = 0
-  }
+function copyToLargerBuffer<T>(queue: Queue<T>): (T | undefined)[] {
+  const buffer = newBuffer<T>(queue.length * 2 || MIN_CAPACITY)
+  for (let index = 0; index < queue.length; index++) buffer[index] = queue.at(index)
+  return buffer
 }

@@ -1,5 +1,5 @@
-// Logs why processes end and restart. Each abnormal end has one line with its reason. Lines of one
-// kind are limited per second, and a later line counts those that were left out.
+// Logs why processes end and restart. Each abnormal end has one line with its reason. Lines with
+// the same message are rate-limited, and a later line counts those that were dropped.
 
 import { quote } from '../../env/errors.js'
 import type { Actor } from '../actor.js'
@@ -19,17 +19,20 @@ interface Window {
   readonly level: Level
   readonly endsAt: number
   lines: number
-  /** Logs the count. It is set when the first line is left out. */
+  /** Set when the first line is dropped, to log the count at the end of the window. */
   timer: Timer | undefined
 }
 
-/** The node's own processes end with reasons such as 'nameLost' in their ordinary work. */
+/** For a system process only an Error is abnormal, since reasons such as 'nameLost' are routine. */
 export function isAbnormal(reason: unknown, system: boolean): boolean {
   return system ? reason instanceof Error : reason !== 'normal' && reason !== 'shutdown'
 }
 
 export class ExitLog {
-  /** Bounds the size of a reason. `node/` sets it, since the rules belong to the node's log. */
+  /**
+   * Truncates a reason and redacts its secrets. `node/` sets it, since the node's log has the
+   * rules.
+   */
   abridge = (reason: unknown): unknown => reason
   readonly #runtime: Runtime
   /** By message. */
@@ -54,16 +57,11 @@ export class ExitLog {
     else this.write('warn', actor, message, { from, reason })
   }
 
-  /** The process ends because `from` did. An error's stack belongs to the line of `from`. */
+  /** The process ends by its link to `from`, whose own line has the error's stack. */
   exitedByLink(actor: Actor, reason: unknown, from: ProcessId): void {
     if (!isAbnormal(reason, actor.system)) return
     const fields = { from, reason: reason instanceof Error ? reason.message : reason }
     this.write('info', actor, 'a process ended with a linked process', fields)
-  }
-
-  /** An async action rejected, and its machine is no longer there to fail. */
-  lateRejection(actor: Actor, error: unknown): void {
-    this.write('error', actor, 'an action failed after its machine had ended', { err: error })
   }
 
   /** Logs a line about `actor`, unless too many had this `message` in the current second. */
@@ -76,12 +74,12 @@ export class ExitLog {
     this.#runtime.log[level](fields, message)
   }
 
-  /** A reason as an error's message quotes it. That error may be logged, so secrets are hidden. */
+  /** Quotes a reason for an error message, with secrets redacted since the error may be logged. */
   describe(reason: unknown): string {
     return quote(this.abridge(reason instanceof Error ? reason.message : reason))
   }
 
-  /** Logs now the counts that are still due. */
+  /** Logs the pending counts of dropped lines. */
   flush(): void {
     for (const message of [...this.#windows.keys()]) this.#close(message)
   }

@@ -1,50 +1,46 @@
-// Stopping processes in good order: 'shutdown' first, and a kill when their time is up.
+// Graceful shutdown: a process gets the exit signal 'shutdown', and is killed after a timeout.
 
 import type { Actor } from '../actor.js'
 import { DEFAULT_SHUTDOWN_MS } from '../launch.js'
 import type { ProcessId } from '../pid.js'
 import type { Runtime } from '../runtime.js'
+import { deadlineIn, within } from '../scheduling/deadline.js'
+import { ignore } from '../scheduling/wait.js'
 
 /** How long in all a stopping node waits for the `finally` blocks of processes that have ended. */
 const UNWIND_MS = 100
 
-/** Whether `promise` settled within `ms`. The timer belongs to no process, so no fence cancels it. */
-function within(runtime: Runtime, ms: number, promise: Promise<unknown>): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = runtime.timers.after(ms, { fire: () => resolve(false) }, true)
-    const settle = (): void => {
-      runtime.timers.cancel(timer)
-      resolve(true)
-    }
-    promise.then(settle, settle)
-  })
+const timedOut = (): Error => new Error('the process did not stop in time')
+
+/** Resolves once the code of an ended process has returned, `finally` blocks too, or after `ms`. */
+export async function waitForUnwind({ runtime, running }: Actor, ms: number): Promise<void> {
+  if (running === undefined) return
+  const deadline = { ...deadlineIn(runtime, ms), keepAlive: true }
+  await within(runtime, deadline, running, timedOut).catch(ignore)
 }
 
-/** Resolves once the code of an ended process has run to its end, or after `ms`. */
-export async function waitForUnwind(actor: Actor, ms: number): Promise<void> {
-  if (actor.running !== undefined) await within(actor.runtime, ms, actor.running)
-}
-
-/** Resolves once the process has ended, with how much of `ms` is left. */
+/** Stops `actor`, and kills it after `ms`. Resolves once it has ended, with the time that is left. */
 export async function shutDown(actor: Actor, from: ProcessId, ms: number): Promise<number> {
   const { runtime } = actor
   if (actor.ending !== undefined) return ms
-  const deadline = runtime.env.clock.monotonic() + ms
+  const deadline = { ...deadlineIn(runtime, ms), keepAlive: true }
   const ended = new Promise((down) => actor.observe({ down }))
   actor.signalExit(from, ms === 0 ? 'kill' : 'shutdown', false)
-  if (actor.ending === undefined && !(await within(runtime, ms, ended))) {
+  try {
+    if (actor.ending === undefined) await within(runtime, deadline, ended, timedOut)
+  } catch {
     const fields = { within: Math.round(ms) }
     runtime.exitLog.write('warn', actor, 'killed a process that did not stop in time', fields)
     actor.endUnlogged('killed')
   }
   await ended
-  return Math.max(0, deadline - runtime.env.clock.monotonic())
+  return Math.max(0, deadline.at - runtime.env.clock.monotonic())
 }
 
 /**
- * Stops the program's processes: the top-level ones, newest first, then whatever they left behind.
- * Each behaviour gets its own time. Spawned functions share theirs, so that a thousand which ignore
- * the signal do not take a thousand times as long.
+ * Stops the program's processes: the top-level ones, newest first, then those that remain. Each
+ * behaviour has its own timeout. Spawned functions share one, so that a thousand that ignore the
+ * signal do not take a thousand times as long.
  */
 export async function shutDownAll(runtime: Runtime): Promise<void> {
   const { clock } = runtime.env

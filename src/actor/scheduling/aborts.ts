@@ -1,3 +1,5 @@
+import type { TimerHandler } from './timers.js'
+
 /** The part of an AbortSignal that a deadline needs. */
 export interface Cancellation {
   readonly aborted: boolean
@@ -5,42 +7,38 @@ export interface Cancellation {
   removeEventListener(type: 'abort', listener: () => void): void
 }
 
-export interface AbortHandler {
-  fire(): void
-}
-
-interface Registration {
-  readonly handlers: Set<AbortHandler>
+interface SharedListener {
+  readonly handlers: Set<TimerHandler>
   readonly listener: () => void
 }
 
 /**
- * Gives a signal one listener however many handlers share it. Node warns of a signal's eleventh
- * listener, and searches them all to add another.
+ * Adds one listener to a signal, however many handlers wait for its abort. Node warns at a signal's
+ * eleventh listener, and scans them all to add another.
  */
 export class Aborts {
-  readonly #bySignal = new WeakMap<Cancellation, Registration>()
+  readonly #bySignal = new WeakMap<Cancellation, SharedListener>()
 
-  add(signal: Cancellation, handler: AbortHandler): void {
+  add(signal: Cancellation, handler: TimerHandler): void {
     const { handlers } = this.#bySignal.get(signal) ?? this.#listen(signal)
     handlers.add(handler)
   }
 
-  remove(signal: Cancellation, handler: AbortHandler): void {
-    const registration = this.#bySignal.get(signal)
-    if (!registration?.handlers.delete(handler) || registration.handlers.size > 0) return
-    signal.removeEventListener('abort', registration.listener)
+  remove(signal: Cancellation, handler: TimerHandler): void {
+    const shared = this.#bySignal.get(signal)
+    if (!shared?.handlers.delete(handler) || shared.handlers.size > 0) return
+    signal.removeEventListener('abort', shared.listener)
     this.#bySignal.delete(signal)
   }
 
-  #listen(signal: Cancellation): Registration {
-    const handlers = new Set<AbortHandler>()
+  #listen(signal: Cancellation): SharedListener {
+    const handlers = new Set<TimerHandler>()
     const listener = (): void => {
       for (const handler of handlers) handler.fire()
     }
-    const registration = { handlers, listener }
+    const shared = { handlers, listener }
     signal.addEventListener('abort', listener)
-    this.#bySignal.set(signal, registration)
-    return registration
+    this.#bySignal.set(signal, shared)
+    return shared
   }
 }

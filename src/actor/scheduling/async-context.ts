@@ -10,7 +10,7 @@ import type { Logger } from '../types.js'
 
 const RESOURCE_TYPE = 'Rookery'
 
-// `queueMicrotask` makes an async resource for every call; this does not.
+// `settled.then` queues a microtask without the async resource that `queueMicrotask` allocates.
 const settled = Promise.resolve()
 
 /** The async context that was current when this object was made. */
@@ -37,7 +37,7 @@ export class AsyncContext {
     return () => this.#resource.runInAsyncScope(enqueue)
   }
 
-  /** A clock whose pending timers and turns hold this context, whoever set them. */
+  /** Wraps `clock`, so that its callbacks run in this context, whoever scheduled them. */
   bindClock(clock: Clock): Clock {
     const resource = this.#resource
     return {

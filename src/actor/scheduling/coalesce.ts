@@ -1,7 +1,4 @@
-/**
- * Returns a function that has `work` run through `schedule`, once for all the calls that are made
- * before it begins.
- */
+/** Returns a function that schedules `work`. All calls before `work` begins share one run. */
 export function coalesce(schedule: (task: () => void) => void, work: () => void): () => void {
   let scheduled = false
   const task = (): void => {

@@ -59,7 +59,7 @@ export class Condition<K = void> {
     })
   }
 
-  /** Returns the way to unsubscribe. */
+  /** Returns a function that unsubscribes. */
   #subscribe(
     runtime: Runtime,
     key: K,

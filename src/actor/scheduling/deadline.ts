@@ -1,5 +1,5 @@
-// Deadlines for work that belongs to the node and to no process. Their timers do not keep the
-// program running. A process's own wait is a `Wait`, which also ends with the process.
+// Deadlines for work that belongs to the node and to no process. A process's own wait is a `Wait`,
+// which also ends with the process.
 
 import type { Runtime } from '../runtime.js'
 import type { Cancellation } from './aborts.js'
@@ -11,6 +11,8 @@ export interface Deadline {
   readonly at: number
   /** When it aborts, the deadline has passed. */
   readonly signal?: Cancellation
+  /** Whether waiting for it keeps the program running. Default: false. */
+  readonly keepAlive?: boolean
 }
 
 export const NO_DEADLINE: Deadline = { at: Number.POSITIVE_INFINITY }
@@ -33,11 +35,15 @@ export class DeadlineTimer {
   readonly #handler: TimerHandler
   readonly #timer: Timer | undefined
 
-  constructor(runtime: Runtime, { at, signal }: Deadline, handler: TimerHandler) {
+  constructor(
+    runtime: Runtime,
+    { at, signal, keepAlive = false }: Deadline,
+    handler: TimerHandler,
+  ) {
     this.#runtime = runtime
     this.#signal = signal
     this.#handler = handler
-    if (Number.isFinite(at)) this.#timer = runtime.timers.at(at, handler, false)
+    if (keepAlive || Number.isFinite(at)) this.#timer = runtime.timers.at(at, handler, keepAlive)
     if (signal !== undefined) runtime.aborts.add(signal, handler)
   }
 
@@ -60,7 +66,9 @@ export function within<T>(
       reject(timeoutError())
     }
     const timer = new DeadlineTimer(runtime, deadline, { fire })
-    promise.then(resolve, reject).then(() => timer.cancel())
+    const cancel = (): void => timer.cancel()
+    promise.then(cancel, cancel)
+    promise.then(resolve, reject)
     if (deadline.signal?.aborted) fire()
   })
 }

@@ -7,8 +7,8 @@ import type { AnyPid, Key } from '../types.js'
 import type { Timer, TimerHandler } from './timers.js'
 
 /**
- * `sendAfter`. A key is looked up when the time has come. The send is forced, since its sender
- * could not catch 'overloaded'.
+ * Implements `sendAfter`. A key is resolved when the timer fires. The send bypasses back-pressure,
+ * since the sender could not catch 'overloaded'.
  */
 export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
   cancelled = false
@@ -16,7 +16,7 @@ export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
   readonly #to: AnyPid | Key
   readonly #message: unknown
   readonly #timer: Timer | undefined
-  readonly #tie: ListNode<ExitHook> | undefined
+  readonly #exitHook: ListNode<ExitHook> | undefined
 
   constructor(sender: Actor, ms: number, to: AnyPid | Key, message: unknown) {
     this.#sender = sender
@@ -24,7 +24,7 @@ export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
     this.#message = message
     if (!sender.isLive()) return
     this.#timer = sender.runtime.timers.after(ms, this, !sender.system)
-    this.#tie = sender.addExitHook(this)
+    this.#exitHook = sender.addExitHook(this)
   }
 
   cancel(): void {
@@ -33,7 +33,7 @@ export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
   }
 
   onExit(): void {
-    this.#tie?.remove()
+    this.#exitHook?.remove()
     if (this.#timer !== undefined) this.#sender.runtime.timers.cancel(this.#timer)
   }
 
@@ -49,7 +49,7 @@ export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
     }
   }
 
-  /** What goes to the sender itself can still be taken back. */
+  /** A message to the sender itself stays cancellable while it is queued. */
   #send(): void {
     const sender = this.#sender
     const { runtime } = sender

@@ -1,33 +1,34 @@
-// Runs a node's work in slices of about 2 ms, and gives the event loop a turn between slices.
+// Runs a node's work in slices of about 2 ms, and yields to the event loop between slices.
 //
 // JavaScript resumes an async function from the microtask queue, which starves the event loop for
-// as long as it is refilled. So every resumption is either admitted against a small allowance or
-// waits in the run queue, and the allowance is renewed only between messages, by the clock. That is
-// read once per stride of messages, and the stride falls to one when messages are slow.
+// as long as it is refilled. So a process resumes at once only while a small allowance lasts, and
+// otherwise waits in the run queue. The allowance is renewed between messages, if the slice has
+// time left. The clock is read once per stride of messages, and the stride falls to one when they
+// are slow.
 
 import type { Clock } from '../../env/env.js'
 import { Queue } from '../collections/queue.js'
 import type { AsyncContext } from './async-context.js'
 
 const SLICE_MS = 2
-const LONGEST_STRIDE = 32
+const MAX_STRIDE = 32
 /** A stride that took longer than this could overrun the slice next time. */
 const SLOW_STRIDE_MS = 0.25
 
 export interface Task {
-  /** Does at most `budget` messages' worth of work, and returns how much it did or set off. */
+  /** Does at most `budget` messages' worth of work, and returns how much it did or triggered. */
   run(budget: number): number
 }
 
 export class Scheduler {
   readonly #clock: Clock
-  /** Has `work` run in the node's async context, whoever calls this. */
+  /** Queues `#work` as a microtask in the node's async context. */
   readonly #queueWork: () => void
   readonly #queue = new Queue<Task>()
-  /** Whether `work` is running or is sure to run. */
+  /** Whether `#work` is running or scheduled. */
   #awake = false
   #stride = 1
-  /** What the run queue may still do before the clock is read. */
+  /** How many messages the run queue may still handle before the clock is read. */
   #budget = 0
   /** How many resumptions may still bypass the run queue before the clock is read. */
   #allowance = 0
@@ -49,8 +50,8 @@ export class Scheduler {
   }
 
   /**
-   * A process has finished a message. With nothing queued, this is as good a moment to read the
-   * clock as `work` would be, and it saves the next message a trip through the run queue.
+   * Called when a process has finished a message. If the run queue is idle, this renews the
+   * allowance, which saves the next message a trip through the run queue.
    */
   rest(): void {
     if (this.#allowance <= 0 && !this.#awake) this.#renew()
@@ -65,12 +66,12 @@ export class Scheduler {
     }
   }
 
-  /** Runs `action` in its turn, as one message's worth of work. */
+  /** Schedules `action`, as one message's worth of work. */
   defer(action: () => void): void {
     this.schedule(new Action(action))
   }
 
-  /** Nothing more runs before the clock has been read. */
+  /** Makes the scheduler read the clock before it runs anything else. */
   interrupt(): void {
     this.#budget = 0
     this.#allowance = 0
@@ -87,7 +88,7 @@ export class Scheduler {
         this.#budget -= (queue.shift() as Task).run(this.#budget)
       }
     } finally {
-      // Coming back through the microtask queue lets the resumed processes run before the reading.
+      // Continuing in a new microtask lets the resumed processes run before the clock is read.
       if (queue.length > 0) this.#queueWork()
       else this.#awake = false
     }
@@ -105,7 +106,7 @@ export class Scheduler {
     const now = this.#clock.workTime()
     const slow = now - this.#lastReading > SLOW_STRIDE_MS
     this.#lastReading = now
-    this.#stride = slow ? 1 : Math.min(this.#stride * 2, LONGEST_STRIDE)
+    this.#stride = slow ? 1 : Math.min(this.#stride * 2, MAX_STRIDE)
     const granted = now - this.#sliceStart < SLICE_MS ? this.#stride : 0
     this.#budget = granted
     this.#allowance = granted

@@ -1,14 +1,14 @@
-// Long work that must not hold the event loop. The work is a generator that yields after each step,
-// and its steps run in slices of about a millisecond, as tasks in the scheduler's run queue. So any
-// number of such jobs together take no more of a turn than the scheduler's own slice.
+// Runs long work without blocking the event loop. The work is a generator that yields after each
+// step. Its steps run in slices of about a millisecond, as tasks in the scheduler's run queue, so
+// any number of such jobs together take no more of a tick than the scheduler's own slice.
 //
-// Anything else may run at a `yield`, so a generator must leave its data fit to be read there.
+// Other code may run at any `yield`, so a generator must leave its data consistent there.
 
 import type { Clock } from '../../env/env.js'
 import type { Runtime } from '../runtime.js'
 
 const SLICE_MS = 1
-const LONGEST_STRIDE = 32
+const MAX_STRIDE = 32
 /** A stride that took longer than this could overrun the slice next time. */
 const SLOW_STRIDE_MS = SLICE_MS / 4
 
@@ -37,7 +37,7 @@ export function inSlices<T>({ scheduler, env }: Runtime, steps: Steps<T>): Promi
  * Runs steps until they are done or the slice is over, and returns the result of the last one. The
  * clock is read once per stride of steps, and the stride falls to one when steps are slow.
  */
-export function runSlice<T>(clock: Clock, steps: Steps<T>): IteratorResult<void, T> {
+function runSlice<T>(clock: Clock, steps: Steps<T>): IteratorResult<void, T> {
   const start = clock.workTime()
   let lastReading = start
   for (let stride = 1, left = 1; ; ) {
@@ -46,7 +46,7 @@ export function runSlice<T>(clock: Clock, steps: Steps<T>): IteratorResult<void,
     if (--left > 0) continue
     const now = clock.workTime()
     if (now - start >= SLICE_MS) return step
-    stride = now - lastReading > SLOW_STRIDE_MS ? 1 : Math.min(stride * 2, LONGEST_STRIDE)
+    stride = now - lastReading > SLOW_STRIDE_MS ? 1 : Math.min(stride * 2, MAX_STRIDE)
     left = stride
     lastReading = now
   }

@@ -1,49 +1,42 @@
-// All timers of a node, behind one timer of the clock. None fires early. Those that are due in the
-// same millisecond form a batch and fire in the order in which they were set, so that a million
-// timers need a heap of only as many batches as they span milliseconds.
+// Multiplexes all timers of a node onto one timer of the clock. None fires early. Those that are
+// due in the same millisecond form a batch and fire in the order in which they were set, so the
+// heap has one entry per millisecond and not one per timer.
 
 import type { Clock, ClockTimer } from '../../env/env.js'
 import { Heap, type Ranked } from '../collections/heap.js'
 import { ListNode } from '../collections/linked-list.js'
+import { coalesce } from './coalesce.js'
 import type { Scheduler, Task } from './scheduler.js'
 
 export interface TimerHandler {
   fire(): void
 }
 
-/** Needs a timer only if it outlives the turn in which it was set. */
-export interface Timeout {
+/** A timeout that gets a timer only if it outlasts the tick in which it was set. */
+export interface LazyTimeout {
   startTimer(now: number): void
 }
 
-class Batch implements Ranked {
-  /** The millisecond. */
-  readonly rank: number
-  index = 0
-  /** That of its latest timer. */
+interface Batch extends Ranked {
+  /** The deadline of its latest timer. Its `rank` is that deadline's millisecond. */
   deadline: number
-  readonly timers = new ListNode<Timer>()
-
-  constructor(deadline: number) {
-    this.rank = Math.floor(deadline)
-    this.deadline = deadline
-  }
+  readonly timers: ListNode<Timer>
 }
 
 export class Timer {
   readonly order: number
   readonly keepAlive: boolean
   readonly handler: TimerHandler
-  /** Until it has fired or was cancelled. */
+  /** Undefined once the timer has fired or was cancelled. */
   batch: Batch | undefined
-  readonly cell: ListNode<Timer>
+  readonly listNode: ListNode<Timer>
 
-  constructor(batch: Batch, order: number, keepAlive: boolean, alarm: TimerHandler) {
+  constructor(batch: Batch, order: number, keepAlive: boolean, handler: TimerHandler) {
     this.order = order
     this.keepAlive = keepAlive
-    this.handler = alarm
+    this.handler = handler
     this.batch = batch
-    this.cell = batch.timers.add(this)
+    this.listNode = batch.timers.add(this)
   }
 }
 
@@ -53,25 +46,28 @@ export class Timers implements Task {
   readonly #heap = new Heap<Batch>()
   readonly #batches = new Map<number, Batch>()
   #timersSet = 0
-  #keepingAlive = 0
+  #keepAliveCount = 0
   #armed: { timer: ClockTimer; deadline: number; keepAlive: boolean } | undefined
   /** While due timers are being fired, the clock's timer is left alone. */
   #firing = false
-  /** Timers that were set while firing wait for the clock, so a loop of them lets time pass. */
+  /**
+   * Only timers with a lower `order` fire in this round, so a chain of 0 ms timers lets time pass.
+   */
   #firingBefore = 0
-  /** A new list each turn, since V8 writes to a young object faster than to an old one. */
-  #fresh = new ListNode<Timeout>()
-  #turnWatched = false
+  /** Replaced each tick, since V8 writes to a young object faster than to an old one. */
+  #lazyTimeouts = new ListNode<LazyTimeout>()
+  readonly #scheduleEndOfTick: () => void
 
   constructor(clock: Clock, scheduler: Scheduler) {
     this.#clock = clock
     this.#scheduler = scheduler
+    this.#scheduleEndOfTick = coalesce((task) => clock.setImmediate(task), this.#endOfTick)
   }
 
   /** `deadline` is on the monotonic clock. Only a `keepAlive` timer keeps the program running. */
-  at(deadline: number, alarm: TimerHandler, keepAlive: boolean): Timer {
-    const timer = new Timer(this.#batchFor(deadline), this.#timersSet++, keepAlive, alarm)
-    if (keepAlive) this.#keepingAlive++
+  at(deadline: number, handler: TimerHandler, keepAlive: boolean): Timer {
+    const timer = new Timer(this.#batchFor(deadline), this.#timersSet++, keepAlive, handler)
+    if (keepAlive) this.#keepAliveCount++
     const armed = this.#armed
     if (armed === undefined || deadline < armed.deadline || (keepAlive && !armed.keepAlive)) {
       this.#arm()
@@ -79,24 +75,24 @@ export class Timers implements Task {
     return timer
   }
 
-  after(ms: number, alarm: TimerHandler, keepAlive: boolean): Timer {
-    return this.at(this.#clock.monotonic() + ms, alarm, keepAlive)
+  after(ms: number, handler: TimerHandler, keepAlive: boolean): Timer {
+    return this.at(this.#clock.monotonic() + ms, handler, keepAlive)
   }
 
-  /** Starts `timeout` when this turn is over, unless its cell is removed before then. */
-  afterTurn(timeout: Timeout): ListNode<Timeout> {
-    this.#watchTurn()
-    return this.#fresh.add(timeout)
+  /** Starts `timeout` at the end of this tick, unless the returned node is removed first. */
+  afterTick(timeout: LazyTimeout): ListNode<LazyTimeout> {
+    this.#scheduleEndOfTick()
+    return this.#lazyTimeouts.add(timeout)
   }
 
   cancel(timer: Timer): void {
     if (timer.batch === undefined) return
     this.#remove(timer, timer.batch)
-    // Not at once: in a loop of calls, the next timeout is set before this turn is over.
-    if (this.#armedInVain()) this.#watchTurn()
+    // Re-arms only at the end of the tick, since a loop of calls sets its next timeout before then.
+    if (this.#isArmedNeedlessly()) this.#scheduleEndOfTick()
   }
 
-  /** How long it is until a timer that keeps the program running fires. It may be `Infinity`. */
+  /** `Infinity` if no timer keeps the program running. */
   msUntilKeepAliveTimer(): number {
     let first = Number.POSITIVE_INFINITY
     for (const [deadline, { timers }] of this.#batches) {
@@ -129,23 +125,17 @@ export class Timers implements Task {
     this.#scheduler.schedule(this)
   }
 
-  #watchTurn(): void {
-    if (this.#turnWatched) return
-    this.#turnWatched = true
-    this.#clock.setImmediate(this.#endTurn)
-  }
-
-  readonly #endTurn = (): void => {
-    this.#turnWatched = false
+  readonly #endOfTick = (): void => {
     const now = this.#clock.monotonic()
-    for (let next = this.#fresh.shift(); next; next = this.#fresh.shift()) next.startTimer(now)
-    this.#fresh = new ListNode()
-    if (this.#armedInVain()) this.#arm()
+    for (let next = this.#lazyTimeouts.shift(); next; next = this.#lazyTimeouts.shift())
+      next.startTimer(now)
+    this.#lazyTimeouts = new ListNode()
+    if (this.#isArmedNeedlessly()) this.#arm()
   }
 
-  #armedInVain(): boolean {
+  #isArmedNeedlessly(): boolean {
     if (this.#armed === undefined) return false
-    return this.#armed.keepAlive ? this.#keepingAlive === 0 : this.#batches.size === 0
+    return this.#armed.keepAlive ? this.#keepAliveCount === 0 : this.#batches.size === 0
   }
 
   #arm(): void {
@@ -154,7 +144,7 @@ export class Timers implements Task {
     this.#armed = undefined
     const deadline = this.#heap.first?.deadline
     if (deadline === undefined) return
-    const keepAlive = this.#keepingAlive > 0
+    const keepAlive = this.#keepAliveCount > 0
     const ms = Math.max(0, deadline - this.#clock.monotonic())
     this.#armed = {
       timer: this.#clock.setTimer(ms, this.#onClockTimer, keepAlive),
@@ -166,7 +156,7 @@ export class Timers implements Task {
   #batchFor(deadline: number): Batch {
     let batch = this.#batches.get(Math.floor(deadline))
     if (batch === undefined) {
-      batch = new Batch(deadline)
+      batch = { rank: Math.floor(deadline), index: 0, deadline, timers: new ListNode() }
       this.#batches.set(batch.rank, batch)
       this.#heap.add(batch)
     } else if (deadline > batch.deadline) batch.deadline = deadline
@@ -175,8 +165,8 @@ export class Timers implements Task {
 
   #remove(timer: Timer, batch: Batch): void {
     timer.batch = undefined
-    timer.cell.remove()
-    if (timer.keepAlive) this.#keepingAlive--
+    timer.listNode.remove()
+    if (timer.keepAlive) this.#keepAliveCount--
     if (batch.timers.first !== undefined) return
     this.#batches.delete(batch.rank)
     this.#heap.remove(batch)

@@ -1,21 +1,12 @@
 import { quote, RookeryError } from '../../env/errors.js'
 import { CALL_CHECKS, checkFields } from '../arguments.js'
 import { ListNode } from '../collections/linked-list.js'
+import type { BaseContext } from '../context.js'
 import type { Caller, ExitHook } from '../ports.js'
-import type { Runtime } from '../runtime.js'
 import type { CallOptions } from '../types.js'
-import type { Timeout, Timer, TimerHandler } from './timers.js'
+import type { LazyTimeout, Timer, TimerHandler } from './timers.js'
 
 export const DEFAULT_TIMEOUT_MS = 5000
-
-/** What a Wait needs to know of the process or node that waits. */
-export interface Waiter {
-  readonly runtime: Runtime
-  /** A system process's timers do not keep the program running. */
-  readonly system: boolean
-  /** Ends a process that holds a name under a lost lease, which rejects its waits. */
-  isLive(): boolean
-}
 
 export function ignore(): void {}
 
@@ -23,38 +14,40 @@ export function ignore(): void {}
  * A promise that a process or a node is waiting for. It settles once: with its outcome, with its
  * timeout or abort signal, or with 'stopped' when the waiter ends.
  */
-export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Timeout {
+export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, LazyTimeout {
   readonly promise: Promise<T>
   settled = false
-  /** Its place among the waiter's ties. */
+  /** Its node in the waiter's list of exit hooks. */
   exitHook: ListNode<ExitHook> | undefined = undefined
-  readonly #waiter: Waiter
+  readonly #waiter: BaseContext
   readonly #action: string
   readonly #subject: unknown
   readonly #target: unknown
-  readonly #fulfil: (value: T) => void
-  readonly #refuse: (error: unknown) => void
+  readonly #resolve: (value: T) => void
+  readonly #reject: (error: unknown) => void
   #timeoutMs = 0
   #timeoutGiven = false
-  /** A cell until the turn is over, and a timer from then on. */
-  #timeout: ListNode<Timeout> | Timer | undefined = undefined
-  #expiry: (() => void) | undefined = undefined
+  /** A node in the list of lazy timeouts until the tick ends, and a timer from then on. */
+  #timeout: ListNode<LazyTimeout> | Timer | undefined = undefined
+  #onTimeout: (() => void) | undefined = undefined
   #cleanUp: (() => void) | undefined = undefined
 
-  /** The description, such as "a call of", "add", pid, is only put together when it is shown. */
-  constructor(waiter: Waiter, action: string, subject?: unknown, target?: unknown) {
+  /**
+   * The parts of the description, such as "a call of", "add" and a pid, are joined only on demand.
+   */
+  constructor(waiter: BaseContext, action: string, subject?: unknown, target?: unknown) {
     this.#waiter = waiter
     this.#action = action
     this.#subject = subject
     this.#target = target
-    let fulfil!: (value: T) => void
-    let refuse!: (error: unknown) => void
-    this.promise = new Promise((resolve, reject) => {
-      fulfil = resolve
-      refuse = reject
+    let resolve!: (value: T) => void
+    let reject!: (error: unknown) => void
+    this.promise = new Promise((onValue, onError) => {
+      resolve = onValue
+      reject = onError
     })
-    this.#fulfil = fulfil
-    this.#refuse = refuse
+    this.#resolve = resolve
+    this.#reject = reject
   }
 
   describe(): string {
@@ -64,33 +57,38 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
   }
 
   resolve(value: T): void {
-    // A holder of a lost lease that has yet to be ended must get 'stopped', and not resume.
+    // Ends a lock holder whose lease has expired, so that it gets 'stopped' and does not resume.
     if (!this.settled) this.#waiter.isLive()
-    if (this.#settle()) this.#fulfil(value)
+    if (this.#settle()) this.#resolve(value)
   }
 
-  /** It stays tied for this turn, since the same failure may end the waiter before it gets to look. */
+  /**
+   * The exit hook stays until the next tick. The same failure may end the waiter before it handles
+   * the rejection, which `onExit` must then mark as handled.
+   */
   reject(error: unknown): void {
-    const { exitHook: tie } = this
+    const { exitHook } = this
     this.exitHook = undefined
     if (!this.#settle()) return
-    this.#refuse(error)
-    if (tie !== undefined) this.#waiter.runtime.env.clock.setImmediate(() => tie.remove())
+    this.#reject(error)
+    if (exitHook !== undefined) this.#waiter.runtime.env.clock.setImmediate(() => exitHook.remove())
   }
 
-  /** For an answer that may be known at once: a loop that asks again and again lets others run. */
+  /**
+   * Resolves within the scheduler's allowance, so that a loop of instant results lets others run.
+   */
   scheduleResolve(value: T): void {
     const { scheduler } = this.#waiter.runtime
     if (scheduler.admit()) this.resolve(value)
     else scheduler.defer(() => this.resolve(value))
   }
 
-  /** Through the run queue, so that a loop which retries at once cannot starve the node. */
+  /** Rejects through the run queue, so that a loop that retries at once cannot starve the node. */
   scheduleReject(error: unknown): void {
     this.#waiter.runtime.scheduler.defer(() => this.reject(error))
   }
 
-  /** The waiter has ended. Whether it still awaits the promise is its own business. */
+  /** Rejects with 'stopped', marked as handled since the ended waiter may never await it. */
   onExit(reason: unknown): void {
     this.exitHook = undefined
     this.promise.catch(ignore)
@@ -113,34 +111,34 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
   applyOptions(
     options: CallOptions | undefined,
     defaultTimeoutMs: number,
-    expiry?: () => void,
+    onTimeout?: () => void,
   ): void {
     if (options !== undefined) {
       checkFields('the options', options, CALL_CHECKS)
       this.#timeoutGiven = options.timeout !== undefined
       if (options.signal !== undefined) this.#rejectOnAbort(options.signal)
     }
-    this.expireAfter(options?.timeout ?? defaultTimeoutMs, expiry)
+    this.expireAfter(options?.timeout ?? defaultTimeoutMs, onTimeout)
   }
 
   /**
-   * After `ms`, runs `expiry`, or else rejects with 'timeout'. Most waits are over within their
-   * turn, so the time only starts to count at the end of the turn.
+   * After `ms`, calls `onTimeout`, or without one rejects with 'timeout'. Most waits settle within
+   * their tick, so the time only starts to count at the end of the tick.
    */
-  expireAfter(ms: number, expiry?: () => void): void {
+  expireAfter(ms: number, onTimeout?: () => void): void {
     if (ms === Number.POSITIVE_INFINITY) return
     this.#timeoutMs = ms
-    this.#expiry = expiry
-    this.#timeout = this.#waiter.runtime.timers.afterTurn(this)
+    this.#onTimeout = onTimeout
+    this.#timeout = this.#waiter.runtime.timers.afterTick(this)
   }
 
-  extendTimeout(defaultTimeoutMs: number, expiry: () => void, over: () => void): void {
+  extendTimeout(defaultTimeoutMs: number, onTimeout: () => void, onSettled: () => void): void {
     if (this.settled) {
-      this.#waiter.runtime.scheduler.defer(over)
+      this.#waiter.runtime.scheduler.defer(onSettled)
       return
     }
-    this.#expiry = expiry
-    this.onSettled(over)
+    this.#onTimeout = onTimeout
+    this.onSettled(onSettled)
     if (this.#timeoutGiven) return
     const timeout = this.#timeout
     const timeoutMs = this.#timeoutMs
@@ -157,7 +155,7 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
   }
 
   fire(): void {
-    if (this.#expiry !== undefined) this.#expiry()
+    if (this.#onTimeout !== undefined) this.#onTimeout()
     else {
       const message = `${this.describe()} timed out after ${this.#timeoutMs} ms`
       this.reject(new RookeryError('timeout', message))
@@ -184,7 +182,7 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Tim
   }
 }
 
-/** Has no stack: it would show only the runtime, and cost more than ending the process does. */
+/** The error has no stack trace, which would show only the runtime and cost more than the exit. */
 export function stopped(reason: unknown): RookeryError {
   const limit = Error.stackTraceLimit
   Error.stackTraceLimit = 0

@@ -1,9 +1,10 @@
-// Keeps a folder to one node. The lock is a Unix socket in the folder: it answers for exactly as
-// long as its process lives, even a stopped one, and to any container that mounts the folder. So no
-// process id or age has to be trusted, and a kill leaves nothing that must be cleaned up.
+// Locks a folder for one node. The lock is a Unix socket in the folder. It accepts connections for
+// exactly as long as its OS process exists, even a suspended one, and from any container that
+// mounts the folder. So no process id or file age has to be trusted, and a kill leaves no stale
+// lock.
 //
-// Each contender listens on a socket of its own and then tries all the others. Of two that overlap,
-// the later sees the earlier. If each sees the other, both step back and try again.
+// Each contender listens on its own socket and then connects to all the others, so the later of two
+// contenders sees the earlier. If each sees the other, both back off and retry.
 
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
@@ -17,37 +18,37 @@ import { folderInUse } from './disk-errors.js'
 
 const PREFIX = '.lock-'
 const ATTEMPTS = 20
-const STEP_BACK_MS = 20
-/** With a lock's name it stays within a socket's address, which is cut short without an error. */
-const LONGEST_FOLDER_BYTES = 80
+const BACKOFF_MS = 20
+/** Keeps the socket's path within `sun_path`, beyond which it is truncated without an error. */
+const MAX_FOLDER_PATH_BYTES = 80
 
 export interface FolderLock {
   /** Removes the sockets of holders that were killed. */
-  sweep(): Promise<void>
+  removeStaleSockets(): Promise<void>
   release(): Promise<void>
 }
 
 export async function lockFolder(path: string): Promise<FolderLock> {
   if (process.platform === 'win32') return lockByPipe(path)
-  if (Buffer.byteLength(path) <= LONGEST_FOLDER_BYTES) return contend(path, path)
-  const shortcut = join(tmpdir(), `rookery-${nanoid(10)}`)
-  await symlink(path, shortcut)
+  if (Buffer.byteLength(path) <= MAX_FOLDER_PATH_BYTES) return contend(path, path)
+  const link = join(tmpdir(), `rookery-${nanoid(10)}`)
+  await symlink(path, link)
   try {
-    return await contend(path, shortcut)
+    return await contend(path, link)
   } finally {
-    await rm(shortcut)
+    await rm(link)
   }
 }
 
 async function contend(path: string, shortPath: string): Promise<FolderLock> {
   const list = async (): Promise<string[]> =>
     (await readdir(path)).filter((name) => name.startsWith(PREFIX))
-  const anyAnswers = async (names: string[]): Promise<boolean> =>
-    (await Promise.all(names.map((name) => answers(join(shortPath, name))))).includes(true)
+  const anyListening = async (names: string[]): Promise<boolean> =>
+    (await Promise.all(names.map((name) => isListening(join(shortPath, name))))).includes(true)
   const remove = (name: string): Promise<void> => rm(join(path, name), { force: true })
 
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    if (!(await anyAnswers(await list()))) {
+    if (!(await anyListening(await list()))) {
       const own = PREFIX + nanoid(10)
       const server = await listen(join(shortPath, own))
       const release = async (): Promise<void> => {
@@ -55,13 +56,16 @@ async function contend(path: string, shortPath: string): Promise<FolderLock> {
         await close(server)
       }
       const others = (await list()).filter((name) => name !== own)
-      // An earlier holder may have swept this socket away in the instant before it listened.
-      if (!(await anyAnswers(others)) && (await list()).includes(own)) {
-        return { release, sweep: async () => void (await Promise.all(others.map(remove))) }
+      // An earlier holder may have removed this socket as stale, between its bind and its listen.
+      if (!(await anyListening(others)) && (await list()).includes(own)) {
+        return {
+          release,
+          removeStaleSockets: async () => void (await Promise.all(others.map(remove))),
+        }
       }
       await release()
     }
-    await sleep(Math.random() * STEP_BACK_MS)
+    await sleep(Math.random() * BACKOFF_MS)
   }
   throw folderInUse(path)
 }
@@ -72,7 +76,7 @@ async function lockByPipe(path: string): Promise<FolderLock> {
   const server = await listen(`\\\\.\\pipe\\rookery-${name.digest('hex')}`).catch((error) => {
     throw error.code === 'EADDRINUSE' ? folderInUse(path) : error
   })
-  return { sweep: async () => {}, release: () => close(server) }
+  return { removeStaleSockets: async () => {}, release: () => close(server) }
 }
 
 async function listen(path: string): Promise<Server> {
@@ -85,8 +89,8 @@ async function close(server: Server): Promise<void> {
   await once(server.ref().close(), 'close')
 }
 
-/** In doubt, as when a stopped holder's backlog is full, the holder is taken to be alive. */
-async function answers(path: string): Promise<boolean> {
+/** Any other error, such as the full backlog of a suspended holder, counts as a live holder. */
+async function isListening(path: string): Promise<boolean> {
   const socket = connect(path)
   try {
     await once(socket, 'connect')

@@ -1,5 +1,6 @@
-// A Table on LMDB. Its map grows by itself. Every read ends within its call, so none keeps old pages
-// from being reused. A key may have 1,978 bytes, and 1 KiB of UTF-8 is at most 1,536 of CESU-8.
+// A Table on LMDB, whose memory map grows automatically. Every read ends within its call, so none
+// keeps old pages from being reused. LMDB allows keys of 1,978 bytes, and 1 KiB of UTF-8 is at most
+// 1,536 bytes of CESU-8.
 
 import { closeSync, openSync, readSync, rmSync, statSync } from 'node:fs'
 import { constants } from 'node:os'
@@ -14,10 +15,10 @@ const FULL = (['ENOSPC', 'EDQUOT', 'EFBIG', 'EIO'] as const).map((name) => const
 
 /** MDB_VERSION_MISMATCH, MDB_INVALID, MDB_CORRUPTED and MDB_PAGE_NOTFOUND. */
 const DAMAGED = [-30794, -30793, -30796, -30797]
-/** Near the start of each of the two head pages. */
+/** LMDB's magic number, which is near the start of each of the two meta pages. */
 const MAGIC = Buffer.from(Uint32Array.of(0xbeefc0de).buffer)
-const HEAD_BYTES = 64
-const SMALLEST_FILE_BYTES = 2 * 4096
+const META_BYTES = 64
+const MIN_FILE_BYTES = 2 * 4096
 
 interface Pages {
   readonly treeBranchPageCount: number
@@ -31,7 +32,7 @@ export async function openTable(path: string, closed: () => void): Promise<Table
     noSubdir: true,
     encoding: 'binary',
     keyEncoder: { writeKey, readKey },
-    // With it, a commit would resolve before it is synced.
+    // With overlapping syncs, a commit would resolve before it is synced.
     overlappingSync: false,
     // Each commit is one batch already.
     eventTurnBatching: false,
@@ -40,11 +41,11 @@ export async function openTable(path: string, closed: () => void): Promise<Table
   }
   let database: RootDatabase<Buffer, string> | undefined
   try {
-    // A disk that fills while the head pages are written leaves a stub, which has no rows.
-    const size = statSync(path, { throwIfNoEntry: false })?.size ?? SMALLEST_FILE_BYTES
-    if (size < SMALLEST_FILE_BYTES) rmSync(path)
+    // A disk that fills while the meta pages are written leaves a short file with no rows.
+    const size = statSync(path, { throwIfNoEntry: false })?.size ?? MIN_FILE_BYTES
+    if (size < MIN_FILE_BYTES) rmSync(path)
     database = open<Buffer, string>(options as RootDatabaseOptionsWithPath)
-    checkWhole(path, database)
+    checkIntegrity(path, database)
     return new LmdbTable(path, database, closed)
   } catch (error) {
     await database?.close()
@@ -52,18 +53,21 @@ export async function openTable(path: string, closed: () => void): Promise<Table
   }
 }
 
-/** LMDB goes back one commit if its newer head is lost, and gets SIGBUS for a page past the end. */
-function checkWhole(path: string, database: RootDatabase<Buffer, string>): void {
+/**
+ * Detects damage that LMDB does not: it silently rolls back one commit if its newer meta page is
+ * lost, and gets SIGBUS for a page past the end of the file.
+ */
+function checkIntegrity(path: string, database: RootDatabase<Buffer, string>): void {
   const stats = database.getStats() as Pages & { pageSize: number; free: Pages }
   // Free pages at the end may never have been written, so only the used ones are counted.
   let pages = 2
   for (const tree of [stats, stats.free]) {
     pages += tree.treeBranchPageCount + tree.treeLeafPageCount + tree.overflowPages
   }
-  const head = Buffer.alloc(HEAD_BYTES)
+  const head = Buffer.alloc(META_BYTES)
   const file = openSync(path, 'r')
   try {
-    readSync(file, head, 0, HEAD_BYTES, stats.pageSize)
+    readSync(file, head, 0, META_BYTES, stats.pageSize)
     if (!head.includes(MAGIC)) throw damaged(path, 'a head page is lost')
     if (statSync(path).size < pages * stats.pageSize) throw damaged(path, 'its end is missing')
   } finally {
@@ -89,7 +93,7 @@ class LmdbTable implements Table {
   readonly #path: string
   readonly #database: RootDatabase<Buffer, string>
   readonly #closed: () => void
-  #underWay: Promise<unknown> | undefined = undefined
+  #committing: Promise<unknown> | undefined = undefined
   #closing: Promise<void> | undefined = undefined
 
   constructor(path: string, database: RootDatabase<Buffer, string>, closed: () => void) {
@@ -100,7 +104,8 @@ class LmdbTable implements Table {
 
   get(key: string): Buffer | undefined {
     try {
-      // lmdb reuses these bytes and gives them a false `length`. Its own copy is slower than the read.
+      // Copies the bytes, since lmdb reuses the buffer and overrides its `length`. lmdb's own
+      // copying `getBinary` is slower.
       const bytes = this.#open().getBinaryFast(key)
       return bytes && Buffer.from(bytes.subarray(0, bytes.length))
     } catch (error) {
@@ -123,14 +128,14 @@ class LmdbTable implements Table {
 
   async commit(changes: ReadonlyMap<string, Buffer | undefined>): Promise<void> {
     const database = this.#open()
-    this.#underWay = database.batch(() => {
+    this.#committing = database.batch(() => {
       for (const [key, value] of changes) {
         if (value === undefined) database.remove(key)
         else database.put(key, value)
       }
     })
     try {
-      await this.#underWay
+      await this.#committing
     } catch (error) {
       // lmdb hands the cause over in a promise of its own, which must not go unhandled.
       const cause = await (error as { commitError?: Promise<never> }).commitError?.catch(
@@ -141,7 +146,7 @@ class LmdbTable implements Table {
   }
 
   close(): Promise<void> {
-    this.#closing ??= Promise.allSettled([this.#underWay])
+    this.#closing ??= Promise.allSettled([this.#committing])
       .then(() => this.#database.close())
       .finally(this.#closed)
     return this.#closing

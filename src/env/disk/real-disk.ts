@@ -1,4 +1,5 @@
-// A dataDir on the real disk. Its own files begin with a dot, and are not listed.
+// A dataDir on the real disk. Lock sockets and temporary files begin with a dot, and are not
+// listed.
 
 import {
   constants,
@@ -20,9 +21,9 @@ import { type FolderLock, lockFolder } from './folder-lock.js'
 import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './synced-files.js'
 import { TableMutex } from './table-mutex.js'
 
-const DRAFT = '.draft-'
+const TEMP_PREFIX = '.draft-'
 const READ_WRITE = constants.O_RDWR | constants.O_CREAT
-/** It saves a trip to the thread pool. Only on Linux does it promise as much as `datasync`. */
+/** O_DSYNC saves a trip to the thread pool, but only on Linux is it as durable as `datasync`. */
 const SYNCED_WRITES = process.platform === 'linux' ? constants.O_DSYNC : 0
 
 export async function openFolder(given: string): Promise<Folder> {
@@ -39,7 +40,7 @@ export async function openFolder(given: string): Promise<Folder> {
   }
 }
 
-/** Reading a pipe or a device might never end. */
+/** Refuses anything but a regular file, since reading a pipe or a device might never end. */
 export async function readIfThere(path: string): Promise<Uint8Array | undefined> {
   try {
     if (!(await stat(path)).isFile()) throw new Error('it is no plain file')
@@ -55,13 +56,13 @@ class RealFolder implements Folder {
   readonly identity: string
   readonly #lock: FolderLock
   readonly #logs = new Set<FileHandle>()
-  readonly #jotters = new Map<string, FileHandle>()
+  readonly #overwrittenFiles = new Map<string, FileHandle>()
   readonly #tables = new TableMutex()
-  /** The lock is kept until these are over, so that the next holder is the only writer. */
-  readonly #underWay = new Set<Promise<unknown>>()
-  #tidying: Promise<void> | undefined = undefined
+  /** `close` keeps the lock until these settle, so that the next holder is the only writer. */
+  readonly #pending = new Set<Promise<unknown>>()
+  #cleaningUp: Promise<void> | undefined = undefined
   #closing: Promise<void> | undefined = undefined
-  #drafts = 0
+  #tempCount = 0
 
   constructor(path: string, place: string, lock: FolderLock) {
     this.path = path
@@ -83,12 +84,12 @@ class RealFolder implements Folder {
 
   replace(name: string, bytes: Uint8Array): Promise<void> {
     return this.#change(name, async (path) => {
-      const draft = join(this.path, DRAFT + this.#drafts++)
+      const temp = join(this.path, TEMP_PREFIX + this.#tempCount++)
       try {
-        await writeSynced(draft, bytes)
-        await rename(draft, path)
+        await writeSynced(temp, bytes)
+        await rename(temp, path)
       } catch (error) {
-        await rm(draft, { force: true })
+        await rm(temp, { force: true })
         throw error
       }
     })
@@ -96,16 +97,16 @@ class RealFolder implements Folder {
 
   overwrite(name: string, bytes: Uint8Array): Promise<void> {
     return this.#perform(name, async (path) => {
-      const file = this.#jotters.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
-      this.#jotters.set(name, file)
+      const file = this.#overwrittenFiles.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
+      this.#overwrittenFiles.set(name, file)
       await file.write(bytes, 0, bytes.length, 0)
     })
   }
 
   remove(name: string): Promise<void> {
     return this.#change(name, async (path) => {
-      await this.#jotters.get(name)?.close()
-      this.#jotters.delete(name)
+      await this.#overwrittenFiles.get(name)?.close()
+      this.#overwrittenFiles.delete(name)
       await rm(path, { force: true })
     })
   }
@@ -117,7 +118,7 @@ class RealFolder implements Folder {
         const { size } = await file.stat()
         if (size < length) throw logTooShort(path, size, length)
         if (size > length) await file.truncate(length)
-        // After a kill, what was read from it may still be in the page cache alone.
+        // After a kill, the contents that the caller has read may be only in the page cache.
         await file.datasync()
       } catch (error) {
         await file.close()
@@ -139,9 +140,9 @@ class RealFolder implements Folder {
   }
 
   close(): Promise<void> {
-    this.#closing ??= Promise.allSettled(this.#underWay)
+    this.#closing ??= Promise.allSettled(this.#pending)
       .then(() => this.#tables.closeAll())
-      .then(() => [...this.#logs, ...this.#jotters.values()].map((file) => file.close()))
+      .then(() => [...this.#logs, ...this.#overwrittenFiles.values()].map((file) => file.close()))
       .then((closings) => Promise.allSettled(closings))
       .then(() => this.#lock.release())
     return this.#closing
@@ -160,7 +161,7 @@ class RealFolder implements Folder {
             if (!SYNCED_WRITES) await file.datasync()
             length += bytes.length
           } catch (error) {
-            // A part that stayed would be damage in the middle of the log after the next append.
+            // A partial write must go, or the next append would leave it as corruption mid-log.
             await file.truncate(length)
             throw error
           }
@@ -172,22 +173,25 @@ class RealFolder implements Folder {
     }
   }
 
-  /** Leftovers of a kill go with the first change, so a start that is refused changes nothing. */
+  /**
+   * Runs an operation that changes the folder's entries, and syncs the folder. The first one
+   * removes the leftovers of a kill, so that a node whose start is refused changes nothing.
+   */
   #change<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {
     return this.#perform(name, async (path) => {
-      this.#tidying ??= this.#tidy()
-      await this.#tidying
+      this.#cleaningUp ??= this.#removeLeftovers()
+      await this.#cleaningUp
       const result = await operation(path)
       await syncFolder(this.path)
       return result
     })
   }
 
-  async #tidy(): Promise<void> {
-    const drafts = (await readdir(this.path)).filter((name) => name.startsWith(DRAFT))
+  async #removeLeftovers(): Promise<void> {
+    const temps = (await readdir(this.path)).filter((name) => name.startsWith(TEMP_PREFIX))
     await Promise.allSettled([
-      this.#lock.sweep(),
-      ...drafts.map((name) => rm(join(this.path, name))),
+      this.#lock.removeStaleSockets(),
+      ...temps.map((name) => rm(join(this.path, name))),
     ])
   }
 
@@ -195,13 +199,13 @@ class RealFolder implements Folder {
     const path = join(this.path, name)
     if (this.#closing !== undefined) throw alreadyClosed(this.path)
     const outcome = operation(path)
-    this.#underWay.add(outcome)
+    this.#pending.add(outcome)
     try {
       return await outcome
     } catch (error) {
       throw explain(error, path)
     } finally {
-      this.#underWay.delete(outcome)
+      this.#pending.delete(outcome)
     }
   }
 }

@@ -5,7 +5,7 @@ import { dirname } from 'node:path'
 
 export const OWNER_ONLY = 0o600
 
-/** A file's name is only as durable as its folder. Windows has no way, and no need, to sync one. */
+/** Makes a folder's entries durable. Windows cannot sync a folder, and does not need to. */
 export async function syncFolder(path: string): Promise<void> {
   if (process.platform === 'win32') return
   const folder = await open(path, 'r')

@@ -1,26 +1,29 @@
 import type { Table } from '../env.js'
 
-/** A folder's tables. Each has one user at a time, so a successor sees its predecessor's last commit. */
+/**
+ * Lets each table be open once at a time, so that its next user sees the previous one's last
+ * commit.
+ */
 export class TableMutex {
-  readonly #free = new Map<string, Promise<void>>()
+  readonly #released = new Map<string, Promise<void>>()
   readonly #open = new Set<Table>()
 
-  /** The table that `opening` makes must call `closed` when it is. */
+  /** The table that `opening` returns must call `closed` once it has been closed. */
   async open(name: string, opening: (closed: () => void) => Promise<Table>): Promise<Table> {
-    const earlier = this.#free.get(name)
-    let pass!: () => void
-    const passed = new Promise<void>((resolve) => {
-      pass = resolve
+    const earlier = this.#released.get(name)
+    let release!: () => void
+    const released = new Promise<void>((resolve) => {
+      release = resolve
     })
-    this.#free.set(name, passed)
+    this.#released.set(name, released)
     await earlier
     try {
-      const table = await opening(pass)
+      const table = await opening(release)
       this.#open.add(table)
-      void passed.then(() => this.#open.delete(table))
+      void released.then(() => this.#open.delete(table))
       return table
     } catch (error) {
-      pass()
+      release()
       throw error
     }
   }

@@ -5,9 +5,9 @@ import type { LineQuery } from '../env.js'
 import { quote, RookeryError } from '../errors.js'
 
 export interface LinePattern {
-  /** Whether one line matches. There is none if the finder is never wrong. */
+  /** Tests one candidate line. Undefined if `finder` has no false positives. */
   readonly line: RegExp | undefined
-  /** Global. Begins a match within every line that matches, and maybe within others. */
+  /** A global expression that matches in every matching line, and maybe in others. */
   readonly finder: RegExp
   /** Whether the finder matches only ASCII, and so works on UTF-8 that has not been decoded. */
   readonly bytewise: boolean
@@ -39,9 +39,9 @@ const TOKEN = /\[(?:\[:\w+:\]|\\.|[^\]\\])*\]|\{\d+,?\d*\}|\\(?:x\w{2}|u\w{4}|c\
 const ASCII_CHARACTER = /^(?:(?![.^$*+?()[\]{}|\\])[ -~]|\\(?![\w<>])[ -~])$/
 const ASCII_CLASS = /^(?:\\[dw]|\[(?!\^)[ -[^-~]*\])$/
 const REPEAT = /^(?:[*+?]|\{\d.*)$/
-const SHORTEST_CLUE = 3
+const MIN_PREFILTER_TOKENS = 3
 
-/** Throws `badArgument` for a pattern that is none. */
+/** Throws `badArgument` for an invalid pattern. */
 export function compilePattern(query: LineQuery): LinePattern {
   const flags = query.ignoreCase ? 'i' : ''
   const choices = renumbered(query.patterns.map((pattern) => tokensOf(pattern, query)))
@@ -49,11 +49,11 @@ export function compilePattern(query: LineQuery): LinePattern {
   const source = { part: any, word: `(?<!\\w)(?:${any})(?!\\w)`, line: `^(?:${any})$` }[
     query.whole ?? 'part'
   ]
-  const clues = choices.flatMap(cluesOf)
-  const bytewise = clues.every((clue) => clue.length >= SHORTEST_CLUE)
-  const finder = bytewise ? clues.map(textOf).join('|') : source
-  // V8 finds plain text by its first character, which in a log is mostly a common one. With the
-  // empty group, it compiles a search that skips ahead, and is up to four times as fast.
+  const prefilters = choices.flatMap(prefiltersOf)
+  const bytewise = prefilters.every((prefilter) => prefilter.length >= MIN_PREFILTER_TOKENS)
+  const finder = bytewise ? prefilters.map(textOf).join('|') : source
+  // V8 searches for plain text by its first character, which in a log is usually a common one. The
+  // empty group makes it compile a search that skips ahead, up to four times as fast.
   const compiled = expression(`(?:${finder})(?:)`, `gm${flags}`, query.patterns)
   const exact = bytewise && query.whole === undefined && finder === any
   const line = exact ? undefined : expression(source, flags, query.patterns)
@@ -69,16 +69,16 @@ function expression(source: string, flags: string, given: readonly string[]): Re
   try {
     return new RegExp(source, flags)
   } catch (error) {
-    throw noExpression(given.join('|'), causeOf(error as Error))
+    throw invalidPattern(given.join('|'), causeOf(error as Error))
   }
 }
 
-function noExpression(pattern: string, cause: string): RookeryError {
+function invalidPattern(pattern: string, cause: string): RookeryError {
   const message = `${quote(pattern)} is no regular expression (${cause}); -F searches for text`
   return new RookeryError('badArgument', message)
 }
 
-/** The patterns become one expression, in which `\1` must still mean a pattern's own group. */
+/** Renumbers backreferences, since the patterns are joined into one expression. */
 function renumbered(choices: readonly string[][]): string[][] {
   let groups = 0
   return choices.map((tokens) => {
@@ -102,22 +102,22 @@ function tokensOf(pattern: string, { fixed, whole }: LineQuery): string[] {
   return (lean.match(TOKEN) ?? []).map(translate)
 }
 
-/** What could run on past the end of a line is kept from doing so. */
+/** Translates a token to JavaScript's syntax, so that it cannot match a newline. */
 function translate(token: string): string {
   if (token[0] !== '[') return WITHIN_A_LINE[token] ?? token
-  if (/^\[:\w+:\]$/.test(token)) throw noExpression(token, `a class is written [${token}]`)
-  if (token === '[]' || token === '[^]') throw noExpression(token, 'in a class, ] is written \\]')
+  if (/^\[:\w+:\]$/.test(token)) throw invalidPattern(token, `a class is written [${token}]`)
+  if (token === '[]' || token === '[^]') throw invalidPattern(token, 'in a class, ] is written \\]')
   return token
     .replace(/\[:(\w+):\]/g, (whole, name: string) => {
       if (Object.hasOwn(POSIX_CLASSES, name)) return POSIX_CLASSES[name] as string
-      throw noExpression(token, `there is no class ${whole}`)
+      throw invalidPattern(token, `there is no class ${whole}`)
     })
     .replace(/^\[\^(-?)/, (_start, dash: string) => (dash ? '[^\\n\\-' : '[^\\n'))
 }
 
-/** For each alternative, the longest stretch that matches only ASCII and is part of every match. */
-function cluesOf(tokens: readonly string[]): string[][] {
-  const clues: string[][] = []
+/** For each alternative, its longest run of tokens that is ASCII-only and part of every match. */
+function prefiltersOf(tokens: readonly string[]): string[][] {
+  const prefilters: string[][] = []
   let longest: string[] = []
   let run: string[] = []
   let depth = 0
@@ -132,9 +132,9 @@ function cluesOf(tokens: readonly string[]): string[][] {
     if (token === '(') depth++
     else if (token === ')') depth--
     else if (token === '|' && depth === 0) {
-      clues.push(longest)
+      prefilters.push(longest)
       longest = []
     }
   }
-  return clues
+  return prefilters
 }

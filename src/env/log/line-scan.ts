@@ -25,8 +25,8 @@ export class LineScan {
     this.#blocks = blocksOf(parts)
   }
 
-  /** `goesOn` hears the size of each block that has been searched, and may end the step. */
-  next(goesOn: (bytes: number) => boolean = () => true): SearchResult {
+  /** `onBlock` gets the size of each searched block, and ends the step by returning false. */
+  next(onBlock: (bytes: number) => boolean = () => true): SearchResult {
     const output: Buffer[] = []
     let done = false
     for (let written = 0; !done && written < STEP_OUTPUT_BYTES; ) {
@@ -35,7 +35,7 @@ export class LineScan {
       if (lines.length > 0) output.push(lines)
       written += lines.length
       done = block.done === true || this.#count === this.#query.maxCount
-      if (!done && !goesOn(block.value.length)) break
+      if (!done && !onBlock(block.value.length)) break
     }
     const lines = output.length > 0 ? brotliCompressSync(Buffer.concat(output), FASTEST) : undefined
     return { lines, count: this.#count, done }
@@ -90,7 +90,7 @@ function* blocksOfFile(path: string): Generator<Buffer> {
   try {
     descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW)
   } catch (error) {
-    // It has been rotated away.
+    // Log rotation has deleted the file.
     if (systemCode(error) === 'ENOENT') return
     throw error
   }

@@ -9,7 +9,7 @@ export interface LogEvent {
   readonly message: string
 }
 
-/** Turns records into JSON lines. It loads pino, which takes longer than the rest of a start. */
+/** Returns a formatter of JSON lines. It loads pino, which takes longer than starting a node. */
 export function lineFormatter(): (record: LogEvent) => string {
   const pino: typeof Pino = createRequire(import.meta.url)('pino')
   let line = ''
@@ -28,7 +28,7 @@ export function lineFormatter(): (record: LogEvent) => string {
   )
   return ({ level, time, fields, message }) => {
     logger[level]({ time: new Date(time).toISOString(), ...fields }, message)
-    // JSON leaves some characters as they are that a terminal obeys. Escaped, they mean the same.
+    // JSON.stringify leaves some control characters unescaped. Escaping them keeps the JSON valid.
     return `${printable(line.slice(0, -1))}\n`
   }
 }

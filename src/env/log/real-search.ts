@@ -5,14 +5,14 @@ import type { LineQuery, LineSearch, SearchResult, TextPart } from '../env.js'
 import { printable, RookeryError } from '../errors.js'
 import { causeOf } from './line-pattern.js'
 
-/** A search that gets through less than this in one look's time is stopped. */
-const LEAST_KIB = 1024
-const LOOK_MS = 3000
+/** The watchdog stops a search that covers less than this in one of its intervals. */
+const MIN_PROGRESS_KIB = 1024
+const WATCHDOG_MS = 3000
 
-export interface Assignment {
+export interface SearchWorkerData {
   readonly query: LineQuery
   readonly parts: readonly TextPart[]
-  /** Shared with the thread, which adds to it as it goes. */
+  /** The progress counter, which the worker increments and the watchdog resets. */
   readonly searchedKiB: Int32Array
 }
 
@@ -23,7 +23,7 @@ export class RealSearch implements LineSearch {
   #failure: Error | undefined
 
   constructor(query: LineQuery, parts: readonly TextPart[]) {
-    const workerData: Assignment = { query, parts, searchedKiB: this.#searchedKiB }
+    const workerData: SearchWorkerData = { query, parts, searchedKiB: this.#searchedKiB }
     // The program's own flags, such as --input-type or --inspect, are not meant for this thread.
     const options = { workerData, execArgv: [] }
     this.#worker = new Worker(new URL('search-worker.js', import.meta.url), options)
@@ -39,10 +39,10 @@ export class RealSearch implements LineSearch {
     if (this.#failure !== undefined) return Promise.reject(this.#failure)
     Atomics.store(this.#searchedKiB, 0, 0)
     const watchdog = setInterval(() => {
-      if (Atomics.exchange(this.#searchedKiB, 0, 0) >= LEAST_KIB) return
+      if (Atomics.exchange(this.#searchedKiB, 0, 0) >= MIN_PROGRESS_KIB) return
       const message = 'the pattern takes too long, and was stopped; simplify it, or use -F'
       this.#end(new RookeryError('timeout', message))
-    }, LOOK_MS)
+    }, WATCHDOG_MS)
     return new Promise<SearchResult>((resolve, reject) => {
       this.#step = { resolve, reject }
       this.#worker.postMessage('next')

@@ -19,7 +19,7 @@ import { OWNER_ONLY, systemCode } from '../disk/synced-files.js'
 import type { TextLog } from '../env.js'
 
 const FILES = 8
-/** Each number has one name. */
+/** Matches exactly the names that `#pathOf` gives. */
 const NAME = /^(?:\d{6}|[1-9]\d{6,14})\.jsonl$/
 const NEWLINE = 10
 
@@ -75,7 +75,7 @@ export class RotatingLog implements TextLog {
     const descriptor = openSync(this.#pathOf(number), 'a+', OWNER_ONLY)
     const file = { descriptor, number, size: fstatSync(descriptor).size }
     this.#file = file
-    // A power cut may have left half a line, which must not swallow the next one.
+    // Ends a line that a power cut has torn, so that the next line is not joined to it.
     const last = Buffer.of(NEWLINE)
     if (file.size > 0) readSync(descriptor, last, 0, 1, file.size - 1)
     if (last[0] !== NEWLINE) this.#write(file, Buffer.of(NEWLINE))
@@ -91,7 +91,7 @@ export class RotatingLog implements TextLog {
     }
   }
 
-  /** Of the log's own files, oldest first. A link to another file is none of them. */
+  /** The numbers of the log's files, oldest first. Symbolic links are ignored. */
   #numbers(): number[] {
     try {
       return readdirSync(this.#folder, { withFileTypes: true })

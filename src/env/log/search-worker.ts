@@ -2,12 +2,12 @@
 
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
 import { LineScan } from './line-scan.js'
-import type { Assignment } from './real-search.js'
+import type { SearchWorkerData } from './real-search.js'
 
 const STEP_MS = 200
 const PLENTY_KIB = 2 ** 30
 
-const { query, parts, searchedKiB }: Assignment = workerData
+const { query, parts, searchedKiB }: SearchWorkerData = workerData
 const port = parentPort as MessagePort
 const scan = new LineScan(query, parts)
 
@@ -17,7 +17,8 @@ port.on('message', () => {
     Atomics.add(searchedKiB, 0, Math.ceil(bytes / 1024))
     return performance.now() - start < STEP_MS
   })
-  // A node that has stalled meets its watchdog before this answer, and must not blame the pattern.
+  // If the main thread has stalled, its watchdog runs before it gets this result, and must see
+  // progress.
   Atomics.store(searchedKiB, 0, PLENTY_KIB)
   port.postMessage(found)
 })

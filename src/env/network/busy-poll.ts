@@ -1,40 +1,40 @@
-// Waking a thread that sleeps takes longer than a round trip to a node close by. So after a send the
-// event loop is kept turning for a moment. That is worth its CPU time only if the answer comes within
-// the moment, so each time that none does, it is left out for twice as many sends.
+// Busy polling: waking a sleeping thread takes longer than a round trip to a nearby node, so after
+// a send the event loop spins for a moment. That is worth its CPU time only if the response arrives
+// meanwhile, so each miss doubles the number of sends for which polling is skipped.
 
-const MOMENT_MS = 0.1
-const MOST_LEFT_OUT = 1024
+const POLL_MS = 0.1
+const MAX_SKIPPED_SENDS = 1024
 
 const stopwatch = performance
 
 export class BusyPoll {
-  /** The end of the moment, while an answer is awaited. */
+  /** When polling ends. Undefined unless a response is awaited. */
   #until: number | undefined = undefined
-  #turning = false
-  #penalty = 0
-  #leaveOut = 0
+  #polling = false
+  #backoff = 0
+  #sendsToSkip = 0
 
   sent(): void {
-    if (this.#leaveOut > 0) this.#leaveOut--
+    if (this.#sendsToSkip > 0) this.#sendsToSkip--
     else {
-      this.#until ??= stopwatch.now() + MOMENT_MS
-      if (!this.#turning) setImmediate(this.#turn)
-      this.#turning = true
+      this.#until ??= stopwatch.now() + POLL_MS
+      if (!this.#polling) setImmediate(this.#poll)
+      this.#polling = true
     }
   }
 
   received(): void {
-    if (this.#until !== undefined) this.#penalty >>= 1
+    if (this.#until !== undefined) this.#backoff >>= 1
     this.#until = undefined
   }
 
-  readonly #turn = (): void => {
+  readonly #poll = (): void => {
     if (this.#until !== undefined && stopwatch.now() > this.#until) {
       this.#until = undefined
-      this.#penalty = Math.min(2 * this.#penalty + 1, MOST_LEFT_OUT)
-      this.#leaveOut = this.#penalty
+      this.#backoff = Math.min(2 * this.#backoff + 1, MAX_SKIPPED_SENDS)
+      this.#sendsToSkip = this.#backoff
     }
-    this.#turning = this.#until !== undefined
-    if (this.#turning) setImmediate(this.#turn)
+    this.#polling = this.#until !== undefined
+    if (this.#polling) setImmediate(this.#poll)
   }
 }

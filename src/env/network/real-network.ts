@@ -4,20 +4,11 @@ import type { Network } from '../env.js'
 export const realNetwork: Network = {
   async deriveKey(secret) {
     const { deriveKey } = await import('./tls-key.js')
-    // ws loads while another thread works.
+    // ws loads while scrypt runs in the thread pool.
     const [key] = await Promise.all([deriveKey(secret), import('./tls-socket.js')])
     return key
   },
-  async resolve(host) {
-    const { resolve } = await import('./host-names.js')
-    return resolve(host)
-  },
-  async listen(address, key, handlers) {
-    const { listen } = await import('./tls-listener.js')
-    return listen(address, key, handlers)
-  },
-  async dial(address, key, signal) {
-    const { dial } = await import('./tls-dialer.js')
-    return dial(address, key, signal)
-  },
+  resolve: async (host) => (await import('./host-names.js')).resolve(host),
+  listen: async (...args) => (await import('./tls-listener.js')).listen(...args),
+  dial: async (...args) => (await import('./tls-dialer.js')).dial(...args),
 }

@@ -10,7 +10,7 @@ export async function dial(address: Address, key: string, signal: AbortSignal): 
     ...address,
     ...TLS_OPTIONS,
     pskCallback: () => ({ identity: 'rookery', psk: Buffer.from(key, 'hex') }),
-    // A server may ignore the key and show a certificate. Only then are these three consulted.
+    // These three refuse a server that ignores the pre-shared key and presents a certificate.
     ca: [],
     rejectUnauthorized: true,
     checkServerIdentity: () => new Error('it showed a certificate'),
@@ -21,12 +21,14 @@ export async function dial(address: Address, key: string, signal: AbortSignal): 
     const webSocket = new ws.WebSocket('ws://rookery/', {
       ...WEBSOCKET_OPTIONS,
       createConnection: () => stream,
-      // Masks protect proxies, and none can see into this stream. ws skips a mask that stays zero.
+      // Masking protects proxies, which cannot see into TLS. ws skips masking if the mask stays
+      // zero.
       generateMask() {},
     })
     webSocket.on('error', () => stream.destroy())
     return await new Promise((resolve, reject) => {
-      // At once: a message that came with the upgrade is emitted before a promise would settle.
+      // Wraps the socket synchronously: a message that came with the upgrade is emitted before a
+      // promise would settle.
       webSocket.once('open', () => resolve(new TlsSocket(webSocket, stream)))
       once(webSocket, 'open', { signal }).catch(reject)
     })

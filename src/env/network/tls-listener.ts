@@ -6,8 +6,8 @@ import { RookeryError } from '../errors.js'
 import { formatAddress } from './address.js'
 import { remoteOf, TLS_OPTIONS, TlsSocket, WEBSOCKET_OPTIONS, ws } from './tls-socket.js'
 
-const GREETING_MS = 5000
-const MOST_STRANGERS = 1024
+const HANDSHAKE_TIMEOUT_MS = 5000
+const MAX_PENDING_HANDSHAKES = 1024
 
 const CAUSES: Record<string, string> = {
   ERR_SSL_BINDER_DOES_NOT_VERIFY: 'it has another secret',
@@ -17,7 +17,7 @@ const CAUSES: Record<string, string> = {
 }
 
 /** The connections that have not yet become WebSockets, oldest first. */
-class Strangers {
+class PendingHandshakes {
   readonly #waiting = new Map<string, { socket: TcpSocket; timer: NodeJS.Timeout }>()
   readonly #handlers: ListenHandlers
 
@@ -27,25 +27,25 @@ class Strangers {
 
   add(socket: TcpSocket): void {
     const remote = remoteOf(socket)
-    const silent = `it did not finish a handshake within ${GREETING_MS} ms`
-    const timer = setTimeout(() => this.refuse(remote, silent), GREETING_MS)
+    const silent = `it did not finish a handshake within ${HANDSHAKE_TIMEOUT_MS} ms`
+    const timer = setTimeout(() => this.refuse(remote, silent), HANDSHAKE_TIMEOUT_MS)
     this.remove(remote)?.destroy()
     this.#waiting.set(remote, { socket, timer })
     // Health checks and abandoned dials hang up by themselves, which is not worth a warning.
     socket.once('close', () => {
       if (this.#waiting.get(remote)?.socket === socket) this.remove(remote)
     })
-    if (this.#waiting.size > MOST_STRANGERS) {
+    if (this.#waiting.size > MAX_PENDING_HANDSHAKES) {
       const [oldest] = this.#waiting.keys()
       this.refuse(oldest as string, 'too many connections wait for a handshake')
     }
   }
 
   remove(remote: string): TcpSocket | undefined {
-    const stranger = this.#waiting.get(remote)
+    const handshake = this.#waiting.get(remote)
     this.#waiting.delete(remote)
-    clearTimeout(stranger?.timer)
-    return stranger?.socket
+    clearTimeout(handshake?.timer)
+    return handshake?.socket
   }
 
   refuse(remote: string, cause: string): void {
@@ -53,7 +53,7 @@ class Strangers {
     this.#handlers.refused(remote, cause)
   }
 
-  dismissAll(): void {
+  destroyAll(): void {
     for (const remote of this.#waiting.keys()) this.remove(remote)?.destroy()
   }
 }
@@ -63,7 +63,7 @@ export async function listen(
   key: string,
   handlers: ListenHandlers,
 ): Promise<Listener> {
-  const strangers = new Strangers(handlers)
+  const pending = new PendingHandshakes(handlers)
   const upgrader = new ws.WebSocketServer({
     ...WEBSOCKET_OPTIONS,
     noServer: true,
@@ -71,25 +71,25 @@ export async function listen(
   })
   // The server has no certificate and asks for none, so only the key can complete a handshake.
   const server = createServer({ ...TLS_OPTIONS, pskCallback: () => Buffer.from(key, 'hex') })
-  server.on('connection', (socket) => strangers.add(socket as TcpSocket))
+  server.on('connection', (socket) => pending.add(socket as TcpSocket))
   server.prependListener('tlsClientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
     if (!code.startsWith('ERR_SSL')) return
     handlers.refused(remoteOf(socket), CAUSES[code] ?? `it does not speak TLS 1.3 (${code})`)
   })
-  const turnAway = (socket: TcpSocket): void =>
-    strangers.refuse(remoteOf(socket), 'it did not ask for a WebSocket')
+  const refuse = (socket: TcpSocket): void =>
+    pending.refuse(remoteOf(socket), 'it did not ask for a WebSocket')
   server.on('clientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
-    if (code.startsWith('HPE_')) turnAway(socket as TcpSocket)
+    if (code.startsWith('HPE_')) refuse(socket as TcpSocket)
     socket.destroy()
   })
   for (const event of ['request', 'connect', 'checkExpectation']) {
-    server.on(event, ({ socket }) => turnAway(socket))
+    server.on(event, ({ socket }) => refuse(socket))
   }
-  upgrader.on('wsClientError', (_error, _stream, { socket }) => turnAway(socket))
+  upgrader.on('wsClientError', (_error, _stream, { socket }) => refuse(socket))
   server.on('upgrade', (request, stream, head) => {
     const remote = remoteOf(request.socket)
     upgrader.handleUpgrade(request, stream, head, (webSocket) => {
-      strangers.remove(remote)
+      pending.remove(remote)
       handlers.accepted(new TlsSocket(webSocket, request.socket))
     })
   })
@@ -102,9 +102,9 @@ export async function listen(
   return {
     address: { host: address.host, port: (server.address() as AddressInfo).port },
     async close() {
-      // The port is free at once. The callback would wait for the accepted sockets too.
+      // `close` frees the port at once. Its callback would also wait for the accepted sockets.
       server.close()
-      strangers.dismissAll()
+      pending.destroyAll()
     },
   }
 }

@@ -10,7 +10,7 @@ import { BusyPoll } from './busy-poll.js'
 // As CommonJS, ws loads in half the time.
 export const ws: typeof import('ws') = createRequire(import.meta.url)('ws')
 
-/** OpenSSL ties a key that comes from a callback to SHA-256. */
+/** OpenSSL uses SHA-256 for a pre-shared key from a callback, so the cipher suite must too. */
 export const TLS_OPTIONS = { minVersion: 'TLSv1.3', ciphers: 'TLS_AES_128_GCM_SHA256' } as const
 /** A node sends no WebSocket pings, and no message that is larger than this or in fragments. */
 export const WEBSOCKET_OPTIONS = {
@@ -28,7 +28,7 @@ export function remoteOf({ remoteAddress = 'unknown', remotePort = 0 }: TcpSocke
 export class TlsSocket implements Socket {
   readonly remote: string
   readonly #webSocket: WebSocket
-  readonly #lookout = new BusyPoll()
+  readonly #busyPoll = new BusyPoll()
   #handlers: SocketHandlers | undefined
   #failure: NodeJS.ErrnoException | undefined
   #closed = false
@@ -43,13 +43,13 @@ export class TlsSocket implements Socket {
     }
     webSocket.pause()
     webSocket.on('message', (bytes) => {
-      this.#lookout.received()
+      this.#busyPoll.received()
       this.#handlers?.message(bytes as Buffer)
     })
     webSocket.on('error', fail)
     webSocket.on('close', () => {
       this.#closed = true
-      this.#announceClose()
+      this.#notifyClosed()
     })
     stream.on('error', fail)
     stream.on('drain', () => this.#handlers?.drained())
@@ -63,13 +63,13 @@ export class TlsSocket implements Socket {
     const first = this.#handlers === undefined
     this.#handlers = handlers
     if (!first) return
-    if (this.#closed) setImmediate(() => this.#announceClose())
+    if (this.#closed) setImmediate(() => this.#notifyClosed())
     else this.#webSocket.resume()
   }
 
   send(bytes: Uint8Array): void {
     this.#webSocket.send(bytes)
-    this.#lookout.sent()
+    this.#busyPoll.sent()
   }
 
   end(): void {
@@ -80,9 +80,10 @@ export class TlsSocket implements Socket {
     this.#webSocket.terminate()
   }
 
-  #announceClose(): void {
+  #notifyClosed(): void {
     const { message = 'the other end closed the connection', code = '' } = this.#failure ?? {}
-    // OpenSSL's message is a line of its own source's names.
+    // For a TLS error the code is reported, since OpenSSL's message only names its own source
+    // files.
     const ofTls = code.startsWith('ERR_SSL')
     this.#handlers?.closed(ofTls ? code : message, ofTls || code.startsWith('WS_ERR'))
   }

@@ -8,7 +8,7 @@ import { systemCode, writeSynced } from '../disk/synced-files.js'
 import { printable, quote, RookeryError } from '../errors.js'
 
 const FILE_NAME = '.rookery-secret'
-const SHORTEST_SECRET = 16
+const MIN_SECRET_LENGTH = 16
 
 export async function userSecret(): Promise<string> {
   const path = join(homedir(), FILE_NAME)
@@ -18,26 +18,29 @@ export async function userSecret(): Promise<string> {
     throw new RookeryError('refused', message, { cause: error })
   })
   const secret = text.trim()
-  if (secret.length >= SHORTEST_SECRET) return secret
-  const problem = `the secret in ${quote(path)} has fewer than ${SHORTEST_SECRET} characters`
+  if (secret.length >= MIN_SECRET_LENGTH) return secret
+  const problem = `the secret in ${quote(path)} has fewer than ${MIN_SECRET_LENGTH} characters`
   throw new RookeryError('badArgument', `${problem}; delete the file to have a new one made`)
 }
 
-/** A link appears whole, and fails if the name is taken: all who start at once read the winner's. */
+/**
+ * Creates the file by a hard link, which is atomic and fails if the file exists. So nodes that
+ * start together all read the same secret.
+ */
 async function readOrMake(path: string): Promise<string> {
   try {
     return await readFile(path, 'utf8')
   } catch (error) {
     if (systemCode(error) !== 'ENOENT') throw error
   }
-  const draft = `${path}.${randomBytes(8).toString('hex')}`
+  const temp = `${path}.${randomBytes(8).toString('hex')}`
   try {
-    await writeSynced(draft, `${randomBytes(32).toString('hex')}\n`)
-    await link(draft, path)
+    await writeSynced(temp, `${randomBytes(32).toString('hex')}\n`)
+    await link(temp, path)
   } catch (error) {
     if (systemCode(error) !== 'EEXIST') throw error
   } finally {
-    await rm(draft, { force: true })
+    await rm(temp, { force: true })
   }
   return readFile(path, 'utf8')
 }

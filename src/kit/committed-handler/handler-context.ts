@@ -159,7 +159,7 @@ export class HandlerContext extends BaseContext {
     return `${this.#scope.kind} ${this.pid}`
   }
 
-  protected override castTo(to: ProcessId, method: string, arg: unknown): void {
+  override castTo(to: ProcessId, method: string, arg: unknown): void {
     const pid = this.runtime.adopt(to)
     if (pid.origin === this.runtime.origin) super.castTo(pid, method, arg)
     else forceCast(this.#process, pid, method, arg)

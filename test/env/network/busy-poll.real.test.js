@@ -5,7 +5,7 @@ import { BusyPoll } from '../../../dist/env/network/busy-poll.js'
 
 const isTurning = () => process.getActiveResourcesInfo().includes('Immediate')
 
-/** After how many of the sends the event loop was kept turning. */
+/** After how many of the sends the event loop was polled. */
 async function turnsAfter(lookout, sends, answered) {
   let turned = 0
   for (let left = sends; left > 0; left--) {
@@ -19,11 +19,11 @@ async function turnsAfter(lookout, sends, answered) {
   return turned
 }
 
-test('the event loop turns after a send while answers come at once, and then sleeps', async () => {
+test('the event loop polls after a send while answers come at once, and then sleeps', async () => {
   assert.is(await turnsAfter(new BusyPoll(), 50, true), 50)
 })
 
-test('it seldom turns for a peer that does not answer in time, and again once it does', async () => {
+test('it seldom polls for a peer that does not answer in time, and again once it does', async () => {
   const lookout = new BusyPoll()
   assert.ok((await turnsAfter(lookout, 100, false)) < 10)
   assert.ok((await turnsAfter(lookout, 100, true)) > 50)

@@ -1,10 +1,10 @@
-// On the real event loop. Progress is counted in turns and messages, so a slow machine passes too.
+// On the real event loop. Progress is counted in ticks and messages, so a slow machine passes too.
 
 import assert from 'node:assert/strict'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTick } from 'node:timers/promises'
 import { defineServer, registry, startNode } from 'rookery'
 import { test } from 'uvu'
-import { endOf, idle } from '../support/on-node.js'
+import { endOf, idle } from '../../support/on-node.js'
 
 const Echo = defineServer({
   init() {},
@@ -82,22 +82,22 @@ const HOGS = {
 
 for (const [name, hog] of Object.entries(HOGS)) {
   test(
-    `the event loop and other processes get their turns beside ${name}`,
+    `the event loop and other processes keep running beside ${name}`,
     onRealNode(async (self) => {
       const echo = await self.start(Echo)
       await self.node.ready()
       self.spawn(hog)
       await self.sleep(20)
-      for (let turn = 0; turn < 10; turn++) {
-        await nextTurn()
-        assert.equal(await self.call(echo, 'echo', turn), turn)
+      for (let tick = 0; tick < 10; tick++) {
+        await nextTick()
+        assert.equal(await self.call(echo, 'echo', tick), tick)
       }
     }),
   )
 }
 
 test(
-  'with slow messages for many processes, only a few are handled between two turns',
+  'with slow messages for many processes, only a few are handled between two ticks',
   onRealNode(async (self) => {
     let handled = 0
     const work = () => {
@@ -117,16 +117,16 @@ test(
     for (const pid of [...pids, ...pids]) self.send(pid, 'work')
     const perTurn = []
     for (let before = 0; handled < 400; before = handled) {
-      await nextTurn()
+      await nextTick()
       perTurn.push(handled - before)
     }
-    // The first turn may still run on the long stride that quick messages have earned.
+    // The first tick may still run on the long stride that quick messages have earned.
     assert.ok(perTurn[0] <= 100 && Math.max(...perTurn.slice(2)) <= 6, String(perTurn))
   }),
 )
 
 test(
-  'a chain of a million links unwinds over several turns',
+  'a chain of a million links unwinds over several ticks',
   onRealNode(async (self) => {
     let first
     const last = await new Promise((resolve) => {
@@ -140,10 +140,10 @@ test(
     })
     const ended = endOf(self, last)
     self.exit(first, 'boom')
-    let turns = 0
-    for (; self.isAlive(last); turns++) await nextTurn()
+    let ticks = 0
+    for (; self.isAlive(last); ticks++) await nextTick()
     assert.equal(await ended, 'boom')
-    assert.ok(turns > 5, `${turns} turns`)
+    assert.ok(ticks > 5, `${ticks} ticks`)
   }),
 )
 

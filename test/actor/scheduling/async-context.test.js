@@ -4,8 +4,8 @@ import { defineLeader, defineServer } from 'rookery'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { idle } from '../support/on-node.js'
-import { until } from '../support/until.js'
+import { idle } from '../../support/on-node.js'
+import { until } from '../../support/until.js'
 
 const storage = new AsyncLocalStorage()
 const asRequest = (action) => storage.run('request', action)

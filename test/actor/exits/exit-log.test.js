@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { child, defineProcess, defineServer, defineSupervisor } from 'rookery'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { idle, recordingLogger, rejection } from '../support/on-node.js'
+import { idle, recordingLogger, rejection } from '../../support/on-node.js'
 
 const fire = new Error('disk on fire')
 const ABNORMAL = 'a process ended abnormally'

@@ -5,36 +5,40 @@ import { type Mailbox, Request } from '../mailbox.js'
 import type { ProcessId } from '../pid.js'
 import type { ExitObserver } from '../ports.js'
 
-/** Each link may end a process, so a great many in one turn would stall the node. */
-const TOLD_IN_ONE_TURN = 256
+/** Each notification may end a process, so too many in one task would stall the node. */
+const NOTIFICATIONS_PER_TASK = 256
 
-/** Tells an ended process's links, and then its observers. Returns how many it told in this turn. */
-export function announceEnd(
+/**
+ * Notifies an ended process's links, then its observers. Returns how many it notified in this task.
+ */
+export function notifyExit(
   actor: Actor,
   links: IterableIterator<ProcessId> | undefined,
   observers: ListNode<ExitObserver> | undefined,
 ): number {
   const { runtime } = actor
   const reason = actor.ending?.reason
-  for (let told = 0; told < TOLD_IN_ONE_TURN; told++) {
+  for (let count = 0; count < NOTIFICATIONS_PER_TASK; count++) {
     const other: ProcessId | undefined = links?.next().value
     if (other === undefined) {
       const observer = observers?.shift()
-      if (observer === undefined) return told || 1
+      if (observer === undefined) return count || 1
       observer.down(reason)
     } else if (other.origin !== runtime.origin) runtime.router.linkEnded(actor, other, reason)
     else other.actor?.linkEnded(actor.pid, reason)
   }
-  announceRestLater(actor, links, observers)
-  return TOLD_IN_ONE_TURN
+  scheduleRest(actor, links, observers)
+  return NOTIFICATIONS_PER_TASK
 }
 
-function announceRestLater(...rest: Parameters<typeof announceEnd>): void {
-  rest[0].runtime.scheduler.schedule({ run: () => announceEnd(...rest) })
+function scheduleRest(...rest: Parameters<typeof notifyExit>): void {
+  rest[0].runtime.scheduler.schedule({ run: () => notifyExit(...rest) })
 }
 
-/** As an observer, so that a caller which is linked to the process ends by the link. */
-export function refuseQueuedCalls(actor: Actor, mailbox: Mailbox): void {
+/**
+ * Rejects through an observer, which runs after links: a linked caller gets the exit signal first.
+ */
+export function rejectQueuedCalls(actor: Actor, mailbox: Mailbox): void {
   const down = (): void => {
     for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {
       if (!(entry instanceof Request) || entry.caller === undefined) continue

@@ -5,8 +5,8 @@ import { createServer } from 'node:http'
 import { defineServer, registry, startNode } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
-import { idle } from '../support/on-node.js'
-import { realTime, untilEqual } from '../support/until.js'
+import { idle } from '../../support/on-node.js'
+import { realTime, untilEqual } from '../../support/until.js'
 
 const storage = new AsyncLocalStorage()
 const OPTIONS = { listen: 0, secret: 'the secret of a test cluster', logger: false }

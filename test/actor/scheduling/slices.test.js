@@ -1,11 +1,11 @@
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { forEach, inSlices } from '../../dist/actor/scheduling/slices.js'
-import { rejection } from '../support/on-node.js'
-import { turnCounter } from '../support/turns.js'
+import { forEach, inSlices } from '../../../dist/actor/scheduling/slices.js'
+import { rejection } from '../../support/on-node.js'
+import { turnCounter } from '../../support/turns.js'
 
-test('many long jobs together take no more of a turn than one does', () =>
+test('many long jobs together take no more of a tick than one does', () =>
   simulate({ seed: 1 }, async (sim) => {
     const node = await sim.startNode()
     const steps = turnCounter(node)
@@ -16,7 +16,7 @@ test('many long jobs together take no more of a turn than one does', () =>
       )
     await Promise.all(Array.from({ length: 20 }, job))
     assert.is(steps.total, 100_000)
-    assert.ok(steps.most < 2000, `${steps.most} steps in one turn`)
+    assert.ok(steps.most < 2000, `${steps.most} steps in one tick`)
   }))
 
 test('a job settles with what its steps return or throw', () =>
