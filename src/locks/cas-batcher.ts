@@ -1,7 +1,7 @@
-// Compare-and-swaps of single keys. Those of one turn share a transaction; if some of its
-// comparisons fail, the rest go again by themselves. A swap whose answer was lost is sent again
-// until its limit, which is safe because the comparison fails once it has applied. The exception is
-// one that creates a key without a lease: after someone's delete, its comparison would hold again.
+// Batches compare-and-swaps of single keys. The swaps of one tick share a transaction; if some of
+// its comparisons fail, the other swaps are sent again without them. A swap whose answer was lost is
+// repeated until its deadline, which is safe because its comparison fails once it has applied. A swap
+// that creates a key without a lease is not repeated: after a delete, it would apply a second time.
 
 import type { Runtime } from '../actor/runtime.js'
 import { type Deadline, deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
@@ -27,58 +27,58 @@ export interface CasValue {
 /** 'unknown': the key has changed, perhaps by an earlier try of this very swap. */
 export type CasResult = 'applied' | 'refused' | 'unknown'
 
-/** Takes in what an answer says of a key. */
-type Learn = (key: string, entry: Entry | undefined, revision: bigint) => void
+/** Receives a key's entry as of `revision`, from an answer of the store. */
+type OnRead = (key: string, entry: Entry | undefined, revision: bigint) => void
 
 interface Swap {
   readonly key: string
   readonly expected: Entry | undefined
-  readonly content: CasValue | undefined
-  readonly limit: Deadline
-  readonly resolve: (verdict: CasResult) => void
+  readonly next: CasValue | undefined
+  readonly deadline: Deadline
+  readonly resolve: (result: CasResult) => void
   readonly reject: (error: unknown) => void
   /** Whether a try may have applied. */
   sent: boolean
 }
 
 export class CasBatcher {
-  /** The node has left the cluster that these swaps were meant for. */
+  /** Set when the store is replaced. No swap is sent after that, and no answer is used. */
   abandoned = false
   readonly #runtime: Runtime
   readonly #store: Store
-  readonly #learn: Learn
-  #fresh: Swap[] = []
+  readonly #onRead: OnRead
+  #queued: Swap[] = []
 
-  constructor(runtime: Runtime, store: Store, learn: Learn) {
+  constructor(runtime: Runtime, store: Store, onRead: OnRead) {
     this.#runtime = runtime
     this.#store = store
-    this.#learn = learn
+    this.#onRead = onRead
   }
 
   add(
     key: string,
     expected: Entry | undefined,
-    content: CasValue | undefined,
-    limit: Deadline,
+    next: CasValue | undefined,
+    deadline: Deadline,
   ): Promise<CasResult> {
-    if (this.#fresh.length === 0) this.#runtime.env.clock.setImmediate(() => this.#flush())
+    if (this.#queued.length === 0) this.#runtime.env.clock.setImmediate(() => this.#flush())
     return new Promise((resolve, reject) => {
-      this.#fresh.push({ key, expected, content, limit, resolve, reject, sent: false })
+      this.#queued.push({ key, expected, next, deadline, resolve, reject, sent: false })
     })
   }
 
-  /** A batch has one lease, since a lease that is gone fails all of it. */
+  /** A batch has one lease, since a put under an expired lease fails the whole transaction. */
   #flush(): void {
     const open = new Map<LeaseId | undefined, { swaps: Swap[]; bytes: number }>()
-    for (const swap of this.#fresh.splice(0)) {
+    for (const swap of this.#queued.splice(0)) {
       // The key is compared, written and read, and a UTF-16 unit takes up to three bytes.
-      const bytes = swap.key.length * 9 + (swap.content?.value.length ?? 0)
-      let batch = open.get(swap.content?.lease)
+      const bytes = swap.key.length * 9 + (swap.next?.value.length ?? 0)
+      let batch = open.get(swap.next?.lease)
       const full = batch?.swaps.length === MAX_OPERATIONS
       if (batch === undefined || full || batch.bytes + bytes > MAX_TRANSACTION_BYTES) {
         if (batch !== undefined) void this.#commit(batch.swaps)
         batch = { swaps: [], bytes: 0 }
-        open.set(swap.content?.lease, batch)
+        open.set(swap.next?.lease, batch)
       }
       batch.swaps.push(swap)
       batch.bytes += bytes
@@ -90,27 +90,28 @@ export class CasBatcher {
     const runtime = this.#runtime
     let swaps = batch
     while (swaps.length > 0 && !this.abandoned) {
-      const deadlines = swaps.map(({ limit }) => limit.at)
-      const deadline = Math.min(deadlineIn(runtime).at, ...deadlines)
+      const deadlines = swaps.map(({ deadline }) => deadline.at)
+      const at = Math.min(deadlineIn(runtime).at, ...deadlines)
       let outcome: TransactionResult
       try {
-        outcome = await this.#store.transact(transactionOf(swaps), { at: deadline })
+        outcome = await this.#store.transact(transactionOf(swaps), { at })
       } catch (error) {
-        swaps = swaps.filter((swap) => this.#survives(swap, error))
+        swaps = swaps.filter((swap) => this.#retryOrReject(swap, error))
         if (swaps.length > 0) await pause(runtime, RETRY_MS)
-        swaps = swaps.filter((swap) => this.#survives(swap, error))
+        swaps = swaps.filter((swap) => this.#retryOrReject(swap, error))
         continue
       }
       if (this.abandoned) for (const swap of swaps) swap.sent = true
-      else swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, this.#learn))
+      else swaps = swaps.filter((swap, index) => !settle(swap, index, outcome, this.#onRead))
     }
     for (const swap of swaps) swap.resolve(swap.sent ? 'unknown' : 'refused')
   }
 
-  #survives(swap: Swap, error: unknown): boolean {
+  /** Returns true if the swap is to be sent again. */
+  #retryOrReject(swap: Swap, error: unknown): boolean {
     swap.sent ||= hasCode(error, 'unknownOutcome')
-    const spent = swap.sent && swap.expected === undefined && swap.content?.lease === undefined
-    if (isTransient(error) && !spent && !hasPassed(this.#runtime, swap.limit)) return true
+    const unrepeatable = swap.sent && swap.expected === undefined && swap.next?.lease === undefined
+    if (isTransient(error) && !unrepeatable && !hasPassed(this.#runtime, swap.deadline)) return true
     swap.reject(swap.sent && isTransient(error) ? unknownOutcome() : error)
     return false
   }
@@ -119,24 +120,24 @@ export class CasBatcher {
 function transactionOf(swaps: readonly Swap[]): Transaction {
   return {
     when: swaps.map(({ key, expected }) => unchanged(key, expected?.modified)),
-    apply: swaps.map(({ key, content }) =>
-      content === undefined
+    apply: swaps.map(({ key, next }) =>
+      next === undefined
         ? { type: 'delete', key }
-        : { type: 'put', key, value: content.value, lease: content.lease },
+        : { type: 'put', key, value: next.value, lease: next.lease },
     ),
     otherwise: swaps.map(({ key }) => ({ type: 'get', key })),
   }
 }
 
-/** Whether the outcome decides this swap. */
-function settle(swap: Swap, index: number, outcome: TransactionResult, learn: Learn): boolean {
-  const { key, expected, content } = swap
+/** Returns false if the swap must be sent again, because only another swap's comparison failed. */
+function settle(swap: Swap, index: number, outcome: TransactionResult, onRead: OnRead): boolean {
+  const { key, expected, next } = swap
   const { applied, revision, found } = outcome
   const created = expected?.created ?? revision
   const entry = applied
-    ? content && { key, value: content.value, created, modified: revision, lease: content.lease }
+    ? next && { key, value: next.value, created, modified: revision, lease: next.lease }
     : found[index]
-  learn(key, entry, revision)
+  onRead(key, entry, revision)
   if (applied) swap.resolve('applied')
   else if (entry?.modified === expected?.modified) return false
   else swap.resolve(swap.sent ? 'unknown' : 'refused')

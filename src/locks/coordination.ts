@@ -1,16 +1,15 @@
 import type { Runtime } from '../actor/runtime.js'
-import type { Deadline } from '../actor/scheduling/deadline.js'
-import { within } from '../actor/scheduling/deadline.js'
+import { type Deadline, within } from '../actor/scheduling/deadline.js'
 import type { Folder } from '../env/env.js'
 import { blockedBy } from '../store/errors.js'
 import { PeerOptions } from '../store/peer-options.js'
 import type { Store } from '../store/store.js'
 import { Locks } from './locks.js'
 import { NodeLease } from './node-lease.js'
-import { noteLease, readLeaseNote, revokeNotedLease } from './previous-lease.js'
+import { readSavedLease, revokeSavedLease, saveLease } from './previous-lease.js'
 import { SharedValues } from './shared-values.js'
 
-/** What is written once on top of the store, whichever store that is. */
+/** The node's lease, locks and shared values, which work alike on either store. */
 export class Coordination {
   readonly store: Store
   readonly lease: NodeLease
@@ -18,8 +17,8 @@ export class Coordination {
   readonly leaders: Locks
   readonly shared: SharedValues
   readonly #runtime: Runtime
-  /** Resolves once the names of the node's earlier run are free. */
-  #tidied: Promise<void> | undefined
+  /** Resolves once the locks of the node's previous run are free. */
+  #previousLeaseRevoked: Promise<void> | undefined
 
   constructor(runtime: Runtime, store: Store, leaseMs: number) {
     this.#runtime = runtime
@@ -30,32 +29,33 @@ export class Coordination {
     this.shared = new SharedValues(runtime, store)
   }
 
-  /** Ends the lease of the run that had this folder before, and lets the next run do the same. */
+  /** Revokes the lease of the previous run in this folder, and saves this run's for the next. */
   async resume(folder: Folder): Promise<void> {
-    const note = await readLeaseNote(folder)
-    if (note !== undefined) this.#tidied = revokeNotedLease(this.#runtime, this.store, folder, note)
-    this.lease.granted = (lease) => noteLease(this.#runtime, this.store, folder, lease)
+    const saved = await readSavedLease(folder)
+    if (saved !== undefined)
+      this.#previousLeaseRevoked = revokeSavedLease(this.#runtime, this.store, folder, saved)
+    this.lease.onGranted = (lease) => saveLease(this.#runtime, this.store, folder, lease)
   }
 
-  /** The default timeout of what must outlast a failover. */
+  /** The default timeout of a request that must outlast a failover. */
   get failoverMs(): number {
     return this.#runtime.service(PeerOptions).failoverMs
   }
 
   /** Resolves once the store can commit, and this node knows its names, leaders and values. */
-  async ready(limit: Deadline): Promise<void> {
-    await this.store.ready(limit)
-    if (this.#tidied !== undefined) {
-      await within(this.#runtime, limit, this.#tidied, () =>
+  async ready(deadline: Deadline): Promise<void> {
+    await this.store.ready(deadline)
+    if (this.#previousLeaseRevoked !== undefined) {
+      await within(this.#runtime, deadline, this.#previousLeaseRevoked, () =>
         blockedBy(this.#runtime, 'the node is still freeing the names of its earlier run'),
       )
     }
-    for (const { cache: mirror } of [this.names, this.leaders, this.shared])
-      await mirror.untilListed(limit)
+    for (const { cache } of [this.names, this.leaders, this.shared])
+      await cache.untilListed(deadline)
   }
 
   close(): Promise<void> {
-    for (const { cache: mirror } of [this.names, this.leaders, this.shared]) mirror.close()
+    for (const { cache } of [this.names, this.leaders, this.shared]) cache.close()
     return this.lease.close()
   }
 }

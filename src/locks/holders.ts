@@ -1,75 +1,71 @@
-// Who holds each key, as this node shows it. For another node's process that is what the store
-// says. A process of this node is shown exactly while it holds the key in its own right: from when
-// its claim is confirmed until it ends or lets go, whatever the store still says or says already.
+// Who holds each lock, as this node reports it. For a process of another node, that is what the
+// store says. A process of this node is the holder from when its write is confirmed until it ends or
+// releases the lock, whatever the store says before or after.
 
 import type { Actor } from '../actor/actor.js'
 import type { ListNode } from '../actor/collections/linked-list.js'
 import type { ExitHook } from '../actor/ports.js'
 import type { LeaseId } from '../store/store.js'
-import type { LockRecord } from './lock-record.js'
+import { isSameRecord, type LockRecord } from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 
+/** A lock that a process of this node holds. */
 export interface HeldLock {
   readonly actor: Actor
-  readonly tie: ListNode<ExitHook>
-  claim: LockRecord
-  /** None between a merge of clusters and the claim's renewal in the new one. */
+  readonly exitHook: ListNode<ExitHook>
+  record: LockRecord
+  /** Absent from when the store is replaced until the lock is acquired in the new store. */
   lease: LeaseId | undefined
-  /** While its holder is letting go of it, so that a change in the store is no loss. */
-  parting: boolean
+  /** During a release or transfer, when a change of the lock's entry must not end the holder. */
+  releasing: boolean
 }
 
-export type LockListener = (key: string, claim: LockRecord | undefined) => void
+export type LockListener = (key: string, record: LockRecord | undefined) => void
 
 export class Holders {
-  readonly own = new Map<string, HeldLock>()
-  readonly shown = new Map<string, LockRecord>()
+  readonly local = new Map<string, HeldLock>()
+  /** The holders on all nodes. */
+  readonly visible = new Map<string, LockRecord>()
   readonly listeners = new Set<LockListener>()
   readonly #lease: NodeLease
-  readonly #dropped: (key: string) => void
+  readonly #onDropped: (key: string) => void
 
-  constructor(lease: NodeLease, dropped: (key: string) => void) {
+  constructor(lease: NodeLease, onDropped: (key: string) => void) {
     this.#lease = lease
-    this.#dropped = dropped
+    this.#onDropped = onDropped
   }
 
-  /** Takes the place of an earlier holding of the key, with no moment between them. */
-  hold(actor: Actor, claim: LockRecord, lease: LeaseId): void {
-    const earlier = this.own.get(claim.key)
-    const tie = actor.addExitHook({ onExit: () => this.drop(holding) })
-    const holding: HeldLock = { actor, tie, claim, lease, parting: false }
+  /** Replaces an earlier local holder directly, so that listeners never see the lock free. */
+  hold(actor: Actor, record: LockRecord, lease: LeaseId): void {
+    const earlier = this.local.get(record.key)
+    const exitHook = actor.addExitHook({ onExit: () => this.drop(held) })
+    const held: HeldLock = { actor, exitHook, record, lease, releasing: false }
     this.#lease.guard(actor)
-    if (earlier !== undefined) this.#untie(earlier)
-    this.own.set(claim.key, holding)
-    this.show(claim.key, claim)
+    if (earlier !== undefined) this.#detach(earlier)
+    this.local.set(record.key, held)
+    this.publish(record.key, record)
   }
 
-  isCurrent(holding: HeldLock): boolean {
-    return this.own.get(holding.claim.key) === holding
+  isCurrent(held: HeldLock): boolean {
+    return this.local.get(held.record.key) === held
   }
 
-  drop(holding: HeldLock): void {
-    if (!this.isCurrent(holding)) return
-    this.#untie(holding)
-    this.own.delete(holding.claim.key)
-    this.#dropped(holding.claim.key)
+  drop(held: HeldLock): void {
+    if (!this.isCurrent(held)) return
+    this.#detach(held)
+    this.local.delete(held.record.key)
+    this.#onDropped(held.record.key)
   }
 
-  show(key: string, claim: LockRecord | undefined): void {
-    const old = this.shown.get(key)
-    if (claim === undefined) this.shown.delete(key)
-    else this.shown.set(key, claim)
-    if (!isSameRecord(old, claim)) for (const listener of this.listeners) listener(key, claim)
+  publish(key: string, record: LockRecord | undefined): void {
+    const old = this.visible.get(key)
+    if (record === undefined) this.visible.delete(key)
+    else this.visible.set(key, record)
+    if (!isSameRecord(old, record)) for (const listener of this.listeners) listener(key, record)
   }
 
-  #untie({ actor, tie }: HeldLock): void {
-    tie.remove()
+  #detach({ actor, exitHook }: HeldLock): void {
+    exitHook.remove()
     this.#lease.unguard(actor)
   }
-}
-
-export function isSameRecord(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
-  if (one === undefined || other === undefined) return one === other
-  const sameHolder = one.pid === other.pid && one.token === other.token
-  return sameHolder && Buffer.compare(one.payload, other.payload) === 0
 }

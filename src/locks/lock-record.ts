@@ -1,13 +1,13 @@
-// How a claim is kept in the store: a line of text, and then its payload.
+// The value of a lock's entry in the store: a line of text, and then the payload.
 //
-//   <node> <incarnation> <process> <token> [<node> <incarnation> <process> of an heir]
+//   <node> <incarnation> <process> <token> [<node> <incarnation> <process> of a successor]
 
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'
 import { RookeryError } from '../env/errors.js'
 import type { Entry } from '../store/store.js'
 
-const LARGEST_PAYLOAD = 1024 * 1024
+const MAX_PAYLOAD_BYTES = 1024 * 1024
 const NEWLINE = 10
 
 export const NO_PAYLOAD = new Uint8Array(0)
@@ -15,28 +15,34 @@ export const NO_PAYLOAD = new Uint8Array(0)
 export interface LockRecord {
   readonly key: string
   readonly pid: ProcessId
-  /** The revision at which this holder acquired the key. */
+  /** The fencing token: the revision at which this holder acquired the lock. */
   readonly token: bigint
   readonly payload: Uint8Array
-  /** The process on another node that the holder is giving it to. */
+  /** The process on another node to which the lock is being transferred. */
   readonly successor?: ProcessId
 }
 
+export function isSameRecord(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
+  if (one === undefined || other === undefined) return one === other
+  const sameHolder = one.pid === other.pid && one.token === other.token
+  return sameHolder && Buffer.compare(one.payload, other.payload) === 0
+}
+
 export function checkPayload({ length }: Uint8Array): void {
-  if (length <= LARGEST_PAYLOAD) return
-  const message = `the value of a global key may have ${LARGEST_PAYLOAD} bytes, but has ${length}`
+  if (length <= MAX_PAYLOAD_BYTES) return
+  const message = `the value of a global key may have ${MAX_PAYLOAD_BYTES} bytes, but has ${length}`
   throw new RookeryError('tooLarge', message)
 }
 
-/** A write that acquires cannot know its own revision. Its token is 0, which stands for that. */
+/** The write that acquires a lock cannot know its own revision, so token 0 stands for that. */
 export function encodeLockRecord({
   pid,
   token,
   payload,
-  successor: heir,
+  successor,
 }: Omit<LockRecord, 'key'>): Uint8Array {
   pid.origin.share(pid)
-  const line = `${words(pid)} ${token}${heir === undefined ? '' : ` ${words(heir)}`}`
+  const line = `${formatPid(pid)} ${token}${successor === undefined ? '' : ` ${formatPid(successor)}`}`
   return joinLine(line, payload)
 }
 
@@ -64,12 +70,12 @@ export function joinLine(line: string, payload: Uint8Array): Uint8Array {
 
 export function splitLine(value: Uint8Array): [line: string, payload: Uint8Array] {
   const end = value.indexOf(NEWLINE)
-  // A view of a small array would first move it off the heap, which costs more than a copy.
+  // V8 moves a small array off the heap to make a view of it, which costs more than a copy.
   const bare = end + 1 === value.length
   const line = Buffer.from(bare ? value : value.subarray(0, end)).toString('utf8', 0, end)
   return [line, bare ? NO_PAYLOAD : value.subarray(end + 1)]
 }
 
-function words({ origin, id }: ProcessId): string {
+function formatPid({ origin, id }: ProcessId): string {
   return `${origin.name} ${origin.incarnation} ${id}`
 }

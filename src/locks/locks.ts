@@ -1,12 +1,12 @@
-// Keys that at most one process in the cluster holds: global names, and leaderships.
+// Cluster-wide locks, such as global names and leaderships. At most one live process holds each.
 //
-// A claim is an entry under the holder's node's lease, written by compare-and-swap. A process holds
-// it only once that write is confirmed. Any other entry that names a process of this node is a
-// stray: its holder has ended, or its claim was rejected and applied after all. The node deletes
-// strays whenever it sees them, so no lost answer and no change of leader leaves a key held.
+// A lock is an entry under the lease of its holder's node, written by compare-and-swap. A process
+// holds the lock only once that write is confirmed. Any other entry that names a process of this
+// node is an orphan: its holder has ended, or its write was reported as failed and applied after
+// all. The node deletes every orphan that it sees, so no lost answer leaves a lock held.
 //
-// An entry must be under its holder's own lease, so a gift to another node takes two writes: the
-// giver names an heir, and the heir's node overwrites the entry.
+// An entry must be under its own holder's lease, so a transfer to another node takes two writes:
+// the holder names a successor, and the successor's node overwrites the entry.
 
 import type { Actor } from '../actor/actor.js'
 import type { ProcessId } from '../actor/pid.js'
@@ -17,30 +17,33 @@ import { stopped } from '../actor/scheduling/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import { blockedBy, noQuorum, unknownOutcome } from '../store/errors.js'
-import { recover } from '../store/retry.js'
+import { retry } from '../store/retry.js'
 import { type Comparison, type Entry, type Store, unchanged } from '../store/store.js'
 import type { CasValue } from './cas-batcher.js'
-import { type HeldLock, Holders, isSameRecord, type LockListener } from './holders.js'
+import { type HeldLock, Holders, type LockListener } from './holders.js'
 import { KeyMutex } from './key-mutex.js'
-import { checkPayload, decodeLockRecord, encodeLockRecord, type LockRecord } from './lock-record.js'
+import {
+  checkPayload,
+  decodeLockRecord,
+  encodeLockRecord,
+  isSameRecord,
+  type LockRecord,
+} from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
 import { WatchCache } from './watch-cache.js'
 
-/** How often a request looks again while it waits for another node's move. */
-const LOOK_AGAIN_MS = 5
+/** A node that is stopping deletes its orphans only after no holder has ended for this long. */
+const STOPPING_DEBOUNCE_MS = 20
 
-/** A node that stops frees its strays only after no holder has ended for this long. */
-const STOPPING_LULL_MS = 20
-
-/** Why a key that nobody holds cannot be claimed. */
+/** Why a lock that nobody holds cannot be acquired. */
 export const RESERVED_FOR_STANDBY =
   "the name is reserved for a standby that has not taken it; if the standby's node is down, " +
   "the reservation ends with that node's lease"
 
 export interface LockOptions {
   readonly prefix: string
-  /** Whether holders claim their keys again when their node joins another cluster, or else end. */
+  /** When the store is replaced, holders either acquire their locks in the new store or end. */
   readonly reacquire: boolean
 }
 
@@ -49,60 +52,65 @@ export class Locks {
   readonly #runtime: Runtime
   readonly #lease: NodeLease
   readonly #heldPrefix: string
-  readonly #holdings: Holders
+  readonly #holders: Holders
   readonly #standbys: Standbys
-  readonly #turns: KeyMutex
-  readonly #queueListeners = new Set<(key: string) => void>()
-  readonly #change = new Condition<string>()
+  readonly #mutex: KeyMutex
+  readonly #standbyListeners = new Set<(key: string) => void>()
+  /** Notified when a key's holder or standbys change. */
+  readonly #keyChanged = new Condition<string>()
+  readonly #reconciling = new Set<string>()
+  /** The keys whose holders have ended while the node is stopping. */
   #postponed: string[] = []
-  #claimsMade = 0
-  /** For a key with waiting jobs: `#claimsMade` when the store was last asked and refused a claim. */
+  /** Numbers the calls of `tryAcquire`. */
+  #requests = 0
+  /** For a key whose mutex is busy: the last request made before the store's latest refusal. */
   readonly #refusedUpTo = new Map<string, number>()
 
-  constructor(
-    runtime: Runtime,
-    store: Store,
-    lease: NodeLease,
-    { prefix, reacquire }: LockOptions,
-  ) {
+  constructor(runtime: Runtime, store: Store, lease: NodeLease, options: LockOptions) {
+    const { prefix, reacquire } = options
     this.#runtime = runtime
     this.#lease = lease
     this.#heldPrefix = `${prefix}held/`
     this.cache = new WatchCache(runtime, store, prefix, (...change) => this.#changed(...change))
-    this.#holdings = new Holders(lease, (key) => this.#dropped(key))
+    this.#holders = new Holders(lease, (key) => this.#dropped(key))
     this.#standbys = new Standbys(runtime, this.cache, lease, `${prefix}queue/`)
-    this.#turns = new KeyMutex(runtime, (key) => {
+    this.#mutex = new KeyMutex(runtime, (key) => {
       this.#refusedUpTo.delete(key)
-      if (!this.#holdings.own.has(key)) this.#review(key)
+      if (!this.#holders.local.has(key)) this.#syncHolder(key)
     })
-    this.observe((key) => this.#change.notify(key))
-    lease.observe({ lost() {}, voided: (limit) => this.#moved(reacquire, limit) })
+    this.observe((key) => this.#keyChanged.notify(key))
+    lease.observe({ lost() {}, voided: (deadline) => this.#leaseVoided(reacquire, deadline) })
   }
 
   holder(key: string): LockRecord | undefined {
-    return this.#holdings.shown.get(key)
+    return this.#holders.visible.get(key)
   }
 
   list(): Iterable<LockRecord> {
-    return this.#holdings.shown.values()
+    return this.#holders.visible.values()
   }
 
-  /** A comparison that holds while `actor` holds the key, for a claim that is never updated. */
+  /** A comparison that succeeds while `actor` holds the lock. An `update` makes it fail too. */
   fence(actor: Actor, key: string): Comparison | undefined {
-    const claim = this.holder(key)
-    if (claim?.pid !== actor.pid) return undefined
-    return unchanged(this.#heldPrefix + key, claim.token)
+    const record = this.holder(key)
+    if (record?.pid !== actor.pid) return undefined
+    return unchanged(this.#heldPrefix + key, record.token)
   }
 
-  /** Whether a standby on any node waits for the key. */
+  /** Whether a standby on any node waits for the lock. */
   hasStandby(key: string): boolean {
     return this.#standbys.has(key)
   }
 
-  /** `listener` hears of each change at once, before the request that made it resolves. */
+  /** `listener` is called with each change of a holder, before the request that made it resolves. */
   observe(listener: LockListener): () => void {
-    this.#holdings.listeners.add(listener)
-    return () => this.#holdings.listeners.delete(listener)
+    this.#holders.listeners.add(listener)
+    return () => this.#holders.listeners.delete(listener)
+  }
+
+  observeStandbys(listener: (key: string) => void): () => void {
+    this.#standbyListeners.add(listener)
+    return () => this.#standbyListeners.delete(listener)
   }
 
   /**
@@ -110,98 +118,92 @@ export class Locks {
    * update of the payload counts as a change.
    */
   untilChanged(key: string, seen: LockRecord | undefined, deadline: Deadline): Promise<boolean> {
-    return this.#change.until(
-      this.#runtime,
-      key,
-      () => !isSameRecord(seen, this.holder(key)),
-      deadline,
-    )
+    return this.#until(key, deadline, () => !isSameRecord(seen, this.holder(key)))
   }
 
-  observeStandbys(listener: (key: string) => void): () => void {
-    this.#queueListeners.add(listener)
-    return () => this.#queueListeners.delete(listener)
-  }
-
-  /** False if the key is taken; `holder` then says by whom. */
+  /** Resolves with false if the lock is held; `holder` then says by whom. */
   async tryAcquire(
     actor: Actor,
     key: string,
     payload: Uint8Array,
-    limit: Deadline,
+    deadline: Deadline,
   ): Promise<boolean> {
     checkPayload(payload)
-    const runtime = this.#runtime
-    const number = ++this.#claimsMade
+    const request = ++this.#requests
     for (;;) {
-      const won = await this.#turns.run(key, limit, async () => {
-        if (this.#holdings.own.get(key)?.actor.isLive()) return false
+      const acquired = await this.#mutex.run(key, deadline, async () => {
+        if (this.#holders.local.get(key)?.actor.isLive()) return false
         const reserved = this.hasStandby(key)
-        // One refusal answers every claim that was made before the store was asked.
-        const answered = number <= (this.#refusedUpTo.get(key) ?? 0)
+        // One refusal answers every request that was made before the store was asked.
+        const answered = request <= (this.#refusedUpTo.get(key) ?? 0)
         if (answered && (reserved || this.holder(key) !== undefined)) return false
-        const made = this.#claimsMade
-        // A free key is the oldest standby's.
-        if (reserved) await this.refresh(key, limit)
-        else if (await this.#write(actor, key, payload, undefined, limit)) return true
-        this.#refusedUpTo.set(key, made)
+        const lastRequest = this.#requests
+        // A free lock goes to the oldest standby, so this request can only find out the holder.
+        if (reserved) await this.refresh(key, deadline)
+        else if (await this.#acquire(actor, key, payload, undefined, deadline)) return true
+        this.#refusedUpTo.set(key, lastRequest)
         return false
       })
-      if (won || this.holder(key) !== undefined) return won
-      do {
-        await pause(runtime, LOOK_AGAIN_MS)
-        if (hasPassed(runtime, limit)) throw blockedBy(runtime, RESERVED_FOR_STANDBY)
-      } while (this.hasStandby(key) && this.holder(key) === undefined)
+      if (acquired || this.holder(key) !== undefined) return acquired
+      const unreserved = (): boolean => !this.hasStandby(key) || this.holder(key) !== undefined
+      if (!(await this.#until(key, deadline, unreserved)) || hasPassed(this.#runtime, deadline)) {
+        throw blockedBy(this.#runtime, RESERVED_FOR_STANDBY)
+      }
     }
   }
 
-  /** Brings `holder(key)` up to the store's present. */
-  refresh(key: string, limit: Deadline): Promise<void> {
-    return this.cache.fetch(this.#heldPrefix + key, limit)
+  /** Makes `holder(key)` current, by a linearizable read. */
+  refresh(key: string, deadline: Deadline): Promise<void> {
+    return this.cache.fetch(this.#heldPrefix + key, deadline)
   }
 
-  /** Resolves when `actor` holds the key, and never if it ends first. */
+  /** Resolves when `actor` holds the lock, and never if `actor` ends first. */
   async standby(actor: Actor, key: string, payload: Uint8Array): Promise<void> {
     checkPayload(payload)
-    await new Promise<void>((served) => {
+    await new Promise<void>((resolve) => {
       if (!actor.isLive()) return
-      if (this.#holdings.own.get(key)?.actor === actor) served()
-      else this.#standbys.add(actor, key, payload, served)
+      if (this.#holders.local.get(key)?.actor === actor) resolve()
+      else this.#standbys.add(actor, key, payload, resolve)
     })
   }
 
-  /** False if `actor` does not hold the key, as for `release` and `giveAway`. */
-  async update(actor: Actor, key: string, payload: Uint8Array, limit: Deadline): Promise<boolean> {
+  /** Resolves with false if `actor` does not hold the lock, as `release` and `transfer` do. */
+  async update(
+    actor: Actor,
+    key: string,
+    payload: Uint8Array,
+    deadline: Deadline,
+  ): Promise<boolean> {
     checkPayload(payload)
-    return this.#asHolder(actor, key, limit, (holding) =>
-      this.#rewrite(holding, { ...holding.claim, payload }, limit),
+    return this.#asHolder(actor, key, deadline, (held) =>
+      this.#rewrite(held, { ...held.record, payload }, deadline),
     )
   }
 
-  release(actor: Actor, key: string, limit: Deadline): Promise<boolean> {
-    return this.#part(actor, key, limit, (holding) => this.#rewrite(holding, undefined, limit))
+  release(actor: Actor, key: string, deadline: Deadline): Promise<boolean> {
+    return this.#giveUp(actor, key, deadline, (held) => this.#rewrite(held, undefined, deadline))
   }
 
-  /** To a process that has ended or whose node is not connected, this is `release`. */
-  transfer(actor: Actor, key: string, to: ProcessId, limit: Deadline): Promise<boolean> {
-    const runtime = this.#runtime
-    const heir = runtime.adopt(to)
-    if (heir === actor.pid) return this.#asHolder(actor, key, limit, async () => {})
-    return this.#part(actor, key, limit, async (holding) => {
-      const peers = runtime.service(Peers).list()
-      if (peers.some(({ origin }) => origin === heir.origin)) {
-        await this.#rewrite(holding, { ...holding.claim, successor: heir }, limit)
-        while (this.#holdings.isCurrent(holding)) {
-          if (hasPassed(runtime, limit)) {
-            const message = `the name was offered to ${heir}, whose node has not taken it in time; it may yet`
-            throw new RookeryError('unknownOutcome', message)
-          }
-          await pause(runtime, LOOK_AGAIN_MS)
-        }
-      } else if (!(await this.#inherit(heir, holding.claim, limit))) {
-        await this.#rewrite(holding, undefined, limit)
+  /** A transfer to a process that has ended, or whose node is not connected, is a `release`. */
+  transfer(actor: Actor, key: string, to: ProcessId, deadline: Deadline): Promise<boolean> {
+    const successor = this.#runtime.adopt(to)
+    if (successor === actor.pid) return this.#asHolder(actor, key, deadline, async () => {})
+    return this.#giveUp(actor, key, deadline, async (held) => {
+      const peers = this.#runtime.service(Peers).list()
+      if (peers.some(({ origin }) => origin === successor.origin)) {
+        await this.#rewrite(held, { ...held.record, successor }, deadline)
+        if (await this.#until(key, deadline, () => !this.#holders.isCurrent(held))) return
+        const message = `the name was offered to ${successor}, whose node has not taken it in time; it may yet`
+        throw new RookeryError('unknownOutcome', message)
+      }
+      if (!(await this.#acquireFor(successor, held.record, deadline))) {
+        await this.#rewrite(held, undefined, deadline)
       }
     })
+  }
+
+  #until(key: string, deadline: Deadline, predicate: () => boolean): Promise<boolean> {
+    return this.#keyChanged.until(this.#runtime, key, predicate, deadline)
   }
 
   #entry(key: string): Entry | undefined {
@@ -216,63 +218,64 @@ export class Locks {
     return pid?.origin === this.#runtime.origin
   }
 
-  /** Whether it applied. If not, the mirror or the lease has changed, and says what to do next. */
-  async #swap(
+  /** Resolves with whether it applied. If not, the watch cache or the node's lease has changed. */
+  async #compareAndSwap(
     storeKey: string,
     expected: Entry | undefined,
-    content: CasValue | undefined,
-    limit: Deadline,
+    next: CasValue | undefined,
+    deadline: Deadline,
   ): Promise<boolean> {
     try {
-      const verdict = await this.cache.compareAndSwap(storeKey, expected, content, limit)
-      return verdict === 'applied'
+      return (await this.cache.compareAndSwap(storeKey, expected, next, deadline)) === 'applied'
     } catch (error) {
-      if (content?.lease === undefined || !hasCode(error, 'notFound')) throw error
-      this.#lease.expired(content.lease)
+      if (next?.lease === undefined || !hasCode(error, 'notFound')) throw error
+      this.#lease.expired(next.lease)
       return false
     }
   }
 
   /**
-   * Takes a key that is free or a stray, or with `gift`, the claim that has that token. False if
-   * the store has something else.
+   * Acquires a lock that is free or an orphan, or in a transfer, the lock whose fencing token is
+   * `transferToken`. Resolves with false if the store has anything else.
    */
-  async #write(
+  async #acquire(
     actor: Actor,
     key: string,
     payload: Uint8Array,
-    gift: bigint | undefined,
-    limit: Deadline,
+    transferToken: bigint | undefined,
+    deadline: Deadline,
   ): Promise<boolean> {
     const storeKey = this.#heldPrefix + key
     const value = encodeLockRecord({ pid: actor.pid, token: 0n, payload })
     for (let tried = false; ; tried = true) {
-      const lease = this.#lease.current ?? (await this.#lease.acquire(limit))
+      const lease = this.#lease.current ?? (await this.#lease.acquire(deadline))
       const found = this.cache.get(storeKey)
       const stored = this.#decode(key, found)
-      const ours = stored !== undefined && (this.#isLocal(stored.pid) || stored.token === gift)
-      // Only the store can say that a key is taken: the mirror may be behind.
-      if (!ours && (gift !== undefined || (tried && stored !== undefined))) return false
+      const ours = stored && (this.#isLocal(stored.pid) || stored.token === transferToken)
+      // The watch cache may lag, so another node's entry counts only once the store has been asked.
+      if (!ours && (transferToken !== undefined || (tried && stored !== undefined))) return false
       if (actor.ending !== undefined) throw stopped(actor.ending.reason)
-      if (hasPassed(this.#runtime, limit)) throw tried ? unknownOutcome() : noQuorum()
-      if (!(await this.#swap(storeKey, ours ? found : undefined, { value, lease }, limit))) continue
+      if (hasPassed(this.#runtime, deadline)) throw tried ? unknownOutcome() : noQuorum()
+      const expected = ours ? found : undefined
+      if (!(await this.#compareAndSwap(storeKey, expected, { value, lease }, deadline))) continue
+      // While the answer travelled, the entry may have been replaced or the lease may have run out.
       const entry = this.cache.get(storeKey)
       const confirmed = entry?.lease === lease && lease === this.#lease.current
-      if (!confirmed || limit.signal?.aborted || !actor.isLive()) continue
-      this.#holdings.hold(actor, { key, pid: actor.pid, token: entry.modified, payload }, lease)
-      this.#standbys.serve(key, actor)
+      if (!confirmed || deadline.signal?.aborted || !actor.isLive()) continue
+      this.#holders.hold(actor, { key, pid: actor.pid, token: entry.modified, payload }, lease)
+      this.#standbys.acquired(key, actor)
       return true
     }
   }
 
-  /** False if the heir is no living process of this node, or the key has gone to another. */
-  async #inherit(
+  /** For a successor or a standby. Also false if it is not a live process of this node. */
+  async #acquireFor(
     { actor }: ProcessId,
     { key, payload, token }: { key: string; payload: Uint8Array; token?: bigint },
-    limit: Deadline,
+    deadline: Deadline,
   ): Promise<boolean> {
     try {
-      return actor !== undefined && (await this.#write(actor, key, payload, token, limit))
+      return actor !== undefined && (await this.#acquire(actor, key, payload, token, deadline))
     } catch (error) {
       if (actor?.ending === undefined) throw error
       return false
@@ -282,148 +285,182 @@ export class Locks {
   #asHolder(
     actor: Actor,
     key: string,
-    limit: Deadline,
-    job: (holding: HeldLock) => Promise<void>,
+    deadline: Deadline,
+    job: (held: HeldLock) => Promise<void>,
   ): Promise<boolean> {
-    return this.#turns.run(key, limit, async () => {
-      const holding = this.#holdings.own.get(key)
-      if (holding?.actor !== actor || !actor.isLive()) return false
-      await job(holding)
+    return this.#mutex.run(key, deadline, async () => {
+      const held = this.#holders.local.get(key)
+      if (held?.actor !== actor || !actor.isLive()) return false
+      await job(held)
       return true
     })
   }
 
-  /** A holder that may have let go holds no more; what the store still has is a stray. */
-  #part(
+  /**
+   * Runs a release or a transfer. Unless that certainly did not apply, `actor` holds the lock no
+   * more, and an entry that is left in the store is an orphan.
+   */
+  #giveUp(
     actor: Actor,
     key: string,
-    limit: Deadline,
-    job: (holding: HeldLock) => Promise<void>,
+    deadline: Deadline,
+    job: (held: HeldLock) => Promise<void>,
   ): Promise<boolean> {
-    return this.#asHolder(actor, key, limit, async (holding) => {
-      holding.parting = true
+    return this.#asHolder(actor, key, deadline, async (held) => {
+      held.releasing = true
       try {
-        await job(holding)
-        this.#holdings.drop(holding)
+        await job(held)
+        this.#holders.drop(held)
       } catch (error) {
-        holding.parting = false
-        if (hasCode(error, 'noQuorum')) this.#review(key)
-        else this.#holdings.drop(holding)
+        held.releasing = false
+        if (hasCode(error, 'noQuorum')) this.#syncHolder(key)
+        else this.#holders.drop(held)
         throw error
       }
     })
   }
 
-  /** Overwrites the holding's entry, or without a claim deletes it. */
-  async #rewrite(holding: HeldLock, claim: LockRecord | undefined, limit: Deadline): Promise<void> {
-    const { key } = holding.claim
-    while (this.#holdings.isCurrent(holding)) {
-      const { lease } = holding
+  /** Overwrites the lock's entry, or without a record deletes it. */
+  async #rewrite(
+    held: HeldLock,
+    record: LockRecord | undefined,
+    deadline: Deadline,
+  ): Promise<void> {
+    const { key } = held.record
+    const storeKey = this.#heldPrefix + key
+    while (this.#holders.isCurrent(held)) {
+      const { lease } = held
       if (lease === undefined) throw unknownOutcome()
-      const content = claim && { value: encodeLockRecord(claim), lease }
-      if (await this.#swap(this.#heldPrefix + key, this.#entry(key), content, limit)) return
+      const next = record && { value: encodeLockRecord(record), lease }
+      if (await this.#compareAndSwap(storeKey, this.#entry(key), next, deadline)) return
     }
   }
 
   #changed(storeKey: string, entry: Entry | undefined, old: Entry | undefined): void {
     if (storeKey.startsWith(this.#heldPrefix)) {
-      this.#review(storeKey.slice(this.#heldPrefix.length), entry)
+      this.#syncHolder(storeKey.slice(this.#heldPrefix.length), entry)
     } else {
       const key = this.#standbys.changed(storeKey, entry, old)
-      this.#tend(key, this.#entry(key))
-      for (const listener of this.#queueListeners) listener(key)
+      this.#keyChanged.notify(key)
+      this.#reconcileIfNeeded(key, this.#entry(key))
+      for (const listener of this.#standbyListeners) listener(key)
     }
   }
 
-  /** The end of a stopping node's lease frees all its keys in one write, so they wait for that. */
+  /** A stopping node postpones its deletes, since revoking its lease frees all locks in one write. */
   #dropped(key: string): void {
-    const { stopping } = this.#runtime
-    if (!stopping || this.hasStandby(key) || this.#turns.busy(key)) this.#review(key)
-    else {
-      this.#holdings.show(key, undefined)
-      if (this.#postponed.push(key) === 1) void this.#reviewInLull()
+    if (!this.#runtime.stopping || this.hasStandby(key) || this.#mutex.busy(key)) {
+      this.#syncHolder(key)
+    } else {
+      this.#holders.publish(key, undefined)
+      if (this.#postponed.push(key) === 1) void this.#syncPostponed()
     }
+    this.#keyChanged.notify(key)
   }
 
-  async #reviewInLull(): Promise<void> {
+  async #syncPostponed(): Promise<void> {
     for (let count = 0; count < this.#postponed.length; ) {
       count = this.#postponed.length
-      await pause(this.#runtime, STOPPING_LULL_MS)
+      await pause(this.#runtime, STOPPING_DEBOUNCE_MS)
     }
     if (this.#lease.id === undefined) this.#postponed = []
-    for (const key of this.#postponed.splice(0)) this.#review(key)
+    for (const key of this.#postponed.splice(0)) this.#syncHolder(key)
   }
 
-  /** Brings what is held and shown in line with the store. */
-  #review(key: string, entry: Entry | undefined = this.#entry(key)): void {
-    const holdings = this.#holdings
-    const holding = holdings.own.get(key)
-    // The job that wrote it shows the outcome. Until then a giver stays, so the key never looks free.
-    const written = entry !== undefined && entry.lease === this.#lease.id && this.#turns.busy(key)
-    if (written && holding === undefined && !this.#isLocal(this.holder(key)?.pid)) return
+  /** Updates `holder(key)` from the store's entry, and ends a local holder whose entry is gone. */
+  #syncHolder(key: string, entry: Entry | undefined = this.#entry(key)): void {
+    const holders = this.#holders
+    const held = holders.local.get(key)
+    // An entry that a running `#acquire` has written is published by that call. Until then the
+    // previous holder on another node stays visible, so that a transferred lock never looks free.
+    const acquiring = entry !== undefined && entry.lease === this.#lease.id && this.#mutex.busy(key)
+    if (acquiring && held === undefined && !this.#isLocal(this.holder(key)?.pid)) return
     const stored = this.#decode(key, entry)
-    if (holding === undefined) holdings.show(key, this.#isLocal(stored?.pid) ? undefined : stored)
-    else if (holding.lease === undefined) return
-    else if (stored?.token === holding.claim.token) {
-      holding.claim = stored
-      holdings.show(key, stored)
-    } else if (!holding.parting) holding.actor.end('nameLost')
-    else if (!this.#isLocal(stored?.pid)) holdings.drop(holding)
-    if (holding === undefined) this.#tend(key, entry, stored)
+    if (held === undefined) {
+      holders.publish(key, this.#isLocal(stored?.pid) ? undefined : stored)
+      this.#reconcileIfNeeded(key, entry, stored)
+    } else if (held.lease === undefined) return
+    else if (stored?.token === held.record.token) {
+      held.record = stored
+      holders.publish(key, stored)
+    } else if (!held.releasing) held.actor.end('nameLost')
+    else if (!this.#isLocal(stored?.pid)) holders.drop(held)
   }
 
-  /** Starts what the key needs from this node, unless a job is running: then it comes back here. */
-  #tend(key: string, entry: Entry | undefined, stored = this.#decode(key, entry)): void {
-    const chore = this.#choreFor(key, entry, stored)
-    if (chore === undefined || this.#turns.busy(key) || this.#holdings.own.has(key)) return
-    const runtime = this.#runtime
-    const limit = deadlineIn(runtime)
-    void this.#turns.run(key, limit, () => chore(limit).catch((error) => recover(runtime, error)))
+  /** Skips a key whose mutex is busy, since it is checked again when the mutex becomes idle. */
+  #reconcileIfNeeded(
+    key: string,
+    entry: Entry | undefined,
+    stored = this.#decode(key, entry),
+  ): void {
+    if (this.#mutex.busy(key) || this.#reconciling.has(key)) return
+    if (this.#neededWrite(key, entry, stored) !== undefined) void this.#reconcile(key)
   }
 
-  #choreFor(
+  async #reconcile(key: string): Promise<void> {
+    const attempt = (): Promise<true> => {
+      const deadline = deadlineIn(this.#runtime)
+      return this.#mutex.run(key, deadline, async () => {
+        const entry = this.#entry(key)
+        await this.#neededWrite(key, entry, this.#decode(key, entry))?.(deadline)
+        return true as const
+      })
+    }
+    this.#reconciling.add(key)
+    // Once the store has stopped, the key stays in `#reconciling`, so that nothing tries again.
+    if (!(await retry(this.#runtime, () => true, attempt))) return
+    this.#reconciling.delete(key)
+    this.#reconcileIfNeeded(key, this.#entry(key))
+  }
+
+  /** The write that this node owes: to serve a standby, complete a transfer or delete an orphan. */
+  #neededWrite(
     key: string,
     entry: Entry | undefined,
     stored: LockRecord | undefined,
-  ): ((limit: Deadline) => Promise<unknown>) | undefined {
+  ): ((deadline: Deadline) => Promise<unknown>) | undefined {
+    if (this.#holders.local.has(key)) return undefined
     if (entry === undefined || stored === undefined) {
       const next = this.#standbys.next(key)
-      return next && ((limit) => this.#inherit(next.actor.pid, next, limit))
+      return next && ((deadline) => this.#acquireFor(next.actor.pid, next, deadline))
     }
-    const remove = (limit: Deadline): Promise<boolean> =>
-      this.#swap(entry.key, entry, undefined, limit)
-    const { pid, successor: heir } = stored
-    if (heir !== undefined && this.#isLocal(heir)) {
-      return async (limit) => (await this.#inherit(heir, stored, limit)) || remove(limit)
+    const remove = (deadline: Deadline): Promise<boolean> =>
+      this.#compareAndSwap(entry.key, entry, undefined, deadline)
+    const { pid, successor } = stored
+    if (successor !== undefined && this.#isLocal(successor)) {
+      return async (deadline) =>
+        (await this.#acquireFor(successor, stored, deadline)) || remove(deadline)
     }
-    // Strays under an earlier lease go with that lease, all at once.
+    // The orphans under an earlier lease are deleted with that lease, all at once.
     return this.#isLocal(pid) && entry.lease === this.#lease.id ? remove : undefined
   }
 
-  #moved(reacquire: boolean, limit: Deadline): void {
-    for (const holding of [...this.#holdings.own.values()]) {
-      holding.lease = undefined
-      if (reacquire) void this.#reclaim(holding, limit)
-      else holding.actor.end('nameLost')
+  #leaseVoided(reacquire: boolean, deadline: Deadline): void {
+    for (const held of [...this.#holders.local.values()]) {
+      held.lease = undefined
+      if (reacquire) void this.#reacquire(held, deadline)
+      else held.actor.end('nameLost')
     }
   }
 
-  async #reclaim(holding: HeldLock, limit: Deadline): Promise<void> {
-    const { actor, claim } = holding
-    const { key } = claim
-    const needed = (): boolean => this.#holdings.isCurrent(holding)
+  async #reacquire(held: HeldLock, deadline: Deadline): Promise<void> {
+    const { actor, record } = held
+    const { key, payload } = record
     let reason = 'nameConflict'
     try {
-      await this.#turns.run(key, limit, async () => {
-        // Not before the store has turned to the new cluster.
+      await this.#mutex.run(key, deadline, async () => {
+        // Requests reach the new store only after `StoreObserver.replaced` has returned.
         await undefined
-        if (needed()) await this.#write(actor, key, claim.payload, undefined, limit)
+        if (this.#holders.isCurrent(held))
+          await this.#acquire(actor, key, payload, undefined, deadline)
       })
     } catch {
       reason = 'nameLost'
     }
-    if (!needed()) return
-    this.#runtime.exitLog.write('warn', actor, 'a name did not survive a merge', { key, reason })
+    // A successful `#acquire` has replaced `held`.
+    if (!this.#holders.isCurrent(held)) return
+    const message = 'a name was lost when the store was replaced'
+    this.#runtime.exitLog.write('warn', actor, message, { key, reason })
     actor.endUnlogged(reason)
   }
 }

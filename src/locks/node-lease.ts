@@ -1,48 +1,47 @@
-// The node's one lease, under which all its names are held. It is taken when it is first needed.
+// The node's one lease, under which all its locks are held. It is requested when first needed.
 //
-// The node counts the lease from when a renewal was sent, and the store from when it arrived, so
-// the node's count ends first. At that moment every holder is ended. A holder that was paused
-// past it is ended by its guard, before it can act. Of a great many holders most are ended in
-// slices, and until then their guard refuses them too, also once the node has a new lease.
+// The node counts the lease from when a renewal was sent, and the store from when it arrived, so the
+// lease runs out on the node first. The node then ends every lock holder. A holder that was paused
+// past that moment is ended by its guard, before it can act. Beyond the first thousand, holders are
+// ended in slices; until then their guard refuses them, even if the node has a new lease.
 
 import type { Actor } from '../actor/actor.js'
 import type { Guard } from '../actor/ports.js'
 import type { Runtime } from '../actor/runtime.js'
-import type { Deadline } from '../actor/scheduling/deadline.js'
-import { deadlineIn, pause, within } from '../actor/scheduling/deadline.js'
+import { type Deadline, deadlineIn, pause, within } from '../actor/scheduling/deadline.js'
 import { forEach, inSlices } from '../actor/scheduling/slices.js'
 import type { Timer, TimerHandler } from '../actor/scheduling/timers.js'
 import { ignore, stopped } from '../actor/scheduling/wait.js'
 import { isTransient, noQuorum } from '../store/errors.js'
-import { RETRY_MS, recover } from '../store/retry.js'
+import { RETRY_MS, retry } from '../store/retry.js'
 import type { Lease, LeaseId, Store } from '../store/store.js'
 
 const HOLDERS_LOGGED = 20
 const ENDED_AT_ONCE = 1000
 
-/** So many that a cut of half the lease, and an election after it, leave time for one more. */
+/** Enough that a partition of half the lease and an election leave time for one more renewal. */
 const RENEWALS_PER_LEASE = 8
-/** The rest is for a timer that is late, and for clocks that run at different rates. */
-const TRUSTED_SHARE = 0.98
-const SHORTEST_GRANT_LIMIT_MS = 500
+/** The rest of the lease is a margin for late timers and for clock drift. */
+const TRUSTED_FRACTION = 0.98
+const MIN_GRANT_TIMEOUT_MS = 500
 /** A node that stops without a majority leaves its lease to expire. */
-const FAREWELL_MS = 500
+const REVOKE_ON_STOP_MS = 500
 
 export interface LeaseObserver {
   /** The lease is gone, and its holders can act no more. */
   lost(): void
-  /** The lease is void in the node's new cluster. Holders may act until `limit`. */
-  voided(limit: Deadline): void
+  /** The store was replaced, so the lease is void. Its holders may act until `deadline`. */
+  voided(deadline: Deadline): void
 }
 
 export class NodeLease implements TimerHandler {
   /** The `lease` option. */
   readonly ms: number
   /** Called with each new lease. */
-  granted: (lease: LeaseId) => void = ignore
+  onGranted: (lease: LeaseId) => void = ignore
   readonly #runtime: Runtime
   readonly #store: Store
-  /** With how many claims each has. */
+  /** The lock holders, each with the number of its locks. */
   #holders = new Map<Actor, number>()
   /** The guard of `#holders`. Both are replaced when a lease is lost. */
   #guard = this.#newGuard()
@@ -51,14 +50,14 @@ export class NodeLease implements TimerHandler {
   #validUntil = Number.NEGATIVE_INFINITY
   #timer: Timer | undefined = undefined
   #granting: Promise<void> | undefined = undefined
-  #moves = 0
+  #replacements = 0
   #closed = false
 
   constructor(runtime: Runtime, store: Store, ms: number) {
     this.#runtime = runtime
     this.#store = store
     this.ms = ms
-    store.observe({ replaced: () => this.#move(), expiring: (id) => this.expired(id) })
+    store.observe({ replaced: () => this.#storeReplaced(), expiring: (id) => this.expired(id) })
   }
 
   /** The lease, perhaps one that has just run out. */
@@ -71,7 +70,7 @@ export class NodeLease implements TimerHandler {
     return this.#lease !== undefined && this.permits() ? this.#lease.id : undefined
   }
 
-  async acquire(limit: Deadline): Promise<LeaseId> {
+  async acquire(deadline: Deadline): Promise<LeaseId> {
     for (;;) {
       const { current } = this
       if (current !== undefined) return current
@@ -79,10 +78,11 @@ export class NodeLease implements TimerHandler {
       this.#granting ??= this.#grant().finally(() => {
         this.#granting = undefined
       })
-      await within(this.#runtime, limit, this.#granting, noQuorum)
+      await within(this.#runtime, deadline, this.#granting, noQuorum)
     }
   }
 
+  /** Whether lock holders may act. If the lease has run out, this call ends them. */
   permits(): boolean {
     if (this.#runtime.env.clock.monotonic() < this.#validUntil || this.#indispensable()) return true
     this.#lose()
@@ -108,17 +108,17 @@ export class NodeLease implements TimerHandler {
     this.#observers.push(observer)
   }
 
-  /** The store has said that this lease is over. */
+  /** The store has reported that the lease `id` is gone or about to expire. */
   expired(id: LeaseId): void {
     if (id === this.#lease?.id) this.#lose()
   }
 
-  /** Frees every name of the node at once. */
+  /** Ends every lock holder, and frees all their locks in one write. */
   async close(): Promise<void> {
     this.#closed = true
     const lease = this.#drop()
     if (lease === undefined) return
-    await this.#store.revoke(lease.id, deadlineIn(this.#runtime, FAREWELL_MS)).catch(ignore)
+    await this.#store.revoke(lease.id, deadlineIn(this.#runtime, REVOKE_ON_STOP_MS)).catch(ignore)
   }
 
   fire(): void {
@@ -146,18 +146,18 @@ export class NodeLease implements TimerHandler {
 
   async #grant(): Promise<void> {
     const runtime = this.#runtime
-    const moves = this.#moves
+    const replacements = this.#replacements
     const sentAt = runtime.env.clock.monotonic()
     try {
-      const limit = deadlineIn(runtime, Math.max(this.ms / 2, SHORTEST_GRANT_LIMIT_MS))
-      const lease = await this.#store.grant(this.ms, limit)
-      // Holders that were carried over from another cluster must not outlast their time.
+      const deadline = deadlineIn(runtime, Math.max(this.ms / 2, MIN_GRANT_TIMEOUT_MS))
+      const lease = await this.#store.grant(this.ms, deadline)
+      // Ends the holders of a void lease whose time is over, which the new lease would revive.
       this.permits()
-      if (moves !== this.#moves || this.#closed) return
+      if (replacements !== this.#replacements || this.#closed) return
       this.#lease = lease
-      this.#validUntil = sentAt + lease.ms * TRUSTED_SHARE
+      this.#validUntil = sentAt + lease.ms * TRUSTED_FRACTION
       this.#schedule(lease)
-      this.granted(lease.id)
+      this.onGranted(lease.id)
       const late = runtime.env.clock.monotonic() - sentAt > lease.ms / RENEWALS_PER_LEASE
       if (late) void this.#renew(lease)
     } catch (error) {
@@ -166,14 +166,14 @@ export class NodeLease implements TimerHandler {
     }
   }
 
-  /** Renewals overlap, so that one which hangs holds up no other. */
+  /** Renewals overlap, so that one which hangs delays no other. */
   async #renew({ id, ms }: Lease): Promise<void> {
     const sentAt = this.#runtime.env.clock.monotonic()
     try {
       const renewed = await this.#store.renew(id, { at: sentAt + ms / 2 })
       if (renewed === undefined) this.expired(id)
       else if (id === this.#lease?.id) {
-        this.#validUntil = Math.max(this.#validUntil, sentAt + renewed.ms * TRUSTED_SHARE)
+        this.#validUntil = Math.max(this.#validUntil, sentAt + renewed.ms * TRUSTED_FRACTION)
       }
     } catch (error) {
       if (isTransient(error) || this.#closed) return
@@ -184,40 +184,40 @@ export class NodeLease implements TimerHandler {
   #schedule({ ms }: Lease): void {
     const now = this.#runtime.env.clock.monotonic()
     const end = Math.max(this.#validUntil, this.#store.indispensableUntil())
-    this.#ringAt(Math.min(now + ms / RENEWALS_PER_LEASE, end))
+    this.#setTimer(Math.min(now + ms / RENEWALS_PER_LEASE, end))
   }
 
-  #ringAt(deadline: number | undefined): void {
+  #setTimer(deadline: number | undefined): void {
     const { timers } = this.#runtime
     if (this.#timer !== undefined) timers.cancel(this.#timer)
     this.#timer = deadline === undefined ? undefined : timers.at(deadline, this, false)
   }
 
-  #move(): void {
-    // Before the count: a lease that ends here is not to be revoked in the new cluster, where its
-    // number may be that of another node's.
+  #storeReplaced(): void {
+    // `permits` comes before the increment, which then cancels any revocation that it starts: in the
+    // new store, the same lease id may be another node's.
     const valid = this.permits()
-    this.#moves++
+    this.#replacements++
     if (!valid) return
-    // The cluster that it left cannot free the names sooner; without this node's vote, not at all.
-    const limit = this.#indispensable()
+    // The old store cannot free the locks before this deadline, and never if it needs this node.
+    const deadline = this.#indispensable()
       ? deadlineIn(this.#runtime, this.ms)
       : { at: this.#validUntil }
     this.#lease = undefined
-    this.#validUntil = limit.at
-    this.#ringAt(limit.at)
-    for (const observer of this.#observers) observer.voided(limit)
+    this.#validUntil = deadline.at
+    this.#setTimer(deadline.at)
+    for (const observer of this.#observers) observer.voided(deadline)
   }
 
   #drop(): Lease | undefined {
     const lease = this.#lease
     this.#lease = undefined
     this.#validUntil = Number.NEGATIVE_INFINITY
-    this.#ringAt(undefined)
+    this.#setTimer(undefined)
     const holders = this.#holders
     this.#holders = new Map()
     this.#guard = this.#newGuard()
-    // No guard stops the work that was given a holder's signal, so that holder cannot wait.
+    // A holder with an AbortSignal ends at once, since no guard stops the work that has the signal.
     let seen = 0
     for (const actor of holders.keys()) {
       if (++seen <= ENDED_AT_ONCE || actor.hasSignal) endHolder(actor)
@@ -241,19 +241,17 @@ export class NodeLease implements TimerHandler {
     for (const observer of this.#observers) observer.lost()
   }
 
-  /** The store may still have the lease, and would keep its names from others for a while. */
+  /** The store may still have the lease, and would keep its locks from others until it expires. */
   async #revoke(id: LeaseId): Promise<void> {
     const runtime = this.#runtime
-    const moves = this.#moves
-    // Not from within the store's own call of `expiring`.
+    const replacements = this.#replacements
+    // The store must not get a request from within its own call of `expiring`.
     await undefined
-    while (moves === this.#moves && !this.#closed) {
-      try {
-        return await this.#store.revoke(id, deadlineIn(runtime))
-      } catch (error) {
-        await recover(runtime, error)
-      }
-    }
+    await retry(
+      runtime,
+      () => replacements === this.#replacements && !this.#closed,
+      () => this.#store.revoke(id, deadlineIn(runtime)),
+    )
   }
 }
 

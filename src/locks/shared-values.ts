@@ -1,16 +1,22 @@
 // Values that belong to no process, changed by read, modify and compare-and-swap.
 //
-// The changes that wait for one key go out as one write. Each write is stamped with its node and a
-// number, and a value keeps the stamps of the nodes that wrote it last. So a node whose answer was
-// lost can tell whether its write applied, and no change is made twice. A delete takes the stamps
-// with it, so a write that meets one stays 'unknownOutcome'.
+// The edits that wait for one key go out as one write. Each write has a unique id, and a value keeps
+// the last write id of each node that wrote it recently. So a node whose answer was lost can tell
+// whether its write applied, and no edit is applied twice. A delete removes the ids, so a lost write
+// that races with a delete ends with 'unknownOutcome'.
 //
-// A node far from the store would lose every race against one nearby. After a few losses it puts
-// up a mark, and the others let it go first.
+// A node far from the store would lose every race against a nearby node. After a few conflicts it
+// writes a priority key, and the other nodes hold their writes back until that key is deleted.
 
 import type { Runtime } from '../actor/runtime.js'
-import type { Deadline } from '../actor/scheduling/deadline.js'
-import { deadlineIn, hasPassed, pause } from '../actor/scheduling/deadline.js'
+import { Condition } from '../actor/scheduling/condition.js'
+import {
+  type Deadline,
+  DeadlineTimer,
+  deadlineIn,
+  hasPassed,
+  pause,
+} from '../actor/scheduling/deadline.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import { hasCode } from '../env/errors.js'
 import { bookkeepingKey } from '../store/bookkeeping.js'
@@ -21,12 +27,12 @@ import { checkPayload, joinLine, splitLine } from './lock-record.js'
 import { WatchCache } from './watch-cache.js'
 
 const VALUES = 'shared/value/'
-const MARKS = bookkeepingKey('shared/mark/')
-const KEPT_STAMPS = 16
-const LOSSES_BEFORE_MARK = 2
-/** A mark that stands this long was left by a node that failed. */
-const MARK_MS = 500
-const LOOK_AGAIN_MS = 2
+const PRIORITIES = bookkeepingKey('shared/mark/')
+const KEPT_WRITE_IDS = 16
+const CONFLICTS_BEFORE_PRIORITY = 2
+/** A priority key that lasts this long was left by a node that failed. */
+const PRIORITY_MS = 500
+const BACKOFF_MS = 2
 
 type Value = Uint8Array | undefined
 
@@ -34,9 +40,9 @@ type Failure = { readonly error: unknown } | undefined
 
 interface Edit {
   readonly modify: (value: Value) => Value
-  readonly limit: Deadline
+  readonly deadline: Deadline
   readonly settle: (failure: Failure) => void
-  /** While it is part of a write, only the store can say what became of it. */
+  /** While the edit is part of a write, its timer must not reject it: the write may apply. */
   writing: boolean
   /** What `modify` threw when it ran last. */
   failure: Failure
@@ -47,12 +53,13 @@ export class SharedValues {
   readonly #runtime: Runtime
   readonly #listeners = new Set<(key: string, value: Value) => void>()
   readonly #edits = new Map<string, Set<Edit>>()
+  readonly #priorityChanged = new Condition<string>()
   #writes = 0
 
   constructor(runtime: Runtime, store: Store) {
     this.#runtime = runtime
     this.cache = new WatchCache(runtime, store, 'shared/', (storeKey, entry) => {
-      if (!storeKey.startsWith(VALUES)) return
+      if (!storeKey.startsWith(VALUES)) return this.#priorityChanged.notify(storeKey)
       const key = storeKey.slice(VALUES.length)
       for (const listener of this.#listeners) listener(key, payloadOf(entry))
     })
@@ -76,47 +83,43 @@ export class SharedValues {
    * `modify` gets the present value, and returns the next; `undefined` stands for none. It may run
    * more than once, and its last run is the one that counts. If that throws, nothing is changed.
    */
-  change(key: string, modify: (value: Value) => Value, limit: Deadline): Promise<void> {
-    const { timers } = this.#runtime
+  change(key: string, modify: (value: Value) => Value, deadline: Deadline): Promise<void> {
     const running = this.#edits.get(key)
     const edits = running ?? new Set()
     return new Promise((resolve, reject) => {
-      const ring = (): void => {
+      const fire = (): void => {
         if (!edit.writing) edit.settle({ error: this.#contended() })
       }
-      const { at: deadline } = limit
-      const timer = Number.isFinite(deadline)
-        ? timers.at(deadline, { fire: ring }, false)
-        : undefined
+      const timer = new DeadlineTimer(this.#runtime, { at: deadline.at }, { fire })
       const settle = (failure: Failure): void => {
-        if (timer !== undefined) timers.cancel(timer)
+        timer.cancel()
         edits.delete(edit)
         if (failure === undefined) resolve()
         else reject(failure.error)
       }
-      const edit: Edit = { modify, limit, settle, writing: false, failure: undefined }
+      const edit: Edit = { modify, deadline, settle, writing: false, failure: undefined }
       this.#edits.set(key, edits.add(edit))
-      if (running === undefined) void this.#work(key, edits)
+      if (running === undefined) void this.#drain(key, edits)
     })
   }
 
-  async #work(key: string, edits: Set<Edit>): Promise<void> {
-    let losses = 0
+  async #drain(key: string, edits: Set<Edit>): Promise<void> {
+    let conflicts = 0
     while (edits.size > 0) {
       try {
-        await this.#takeTurn(MARKS + key, losses >= LOSSES_BEFORE_MARK)
-        const batch = this.#withoutExpired([...edits], this.#contended)
-        if (await this.#decide(VALUES + key, batch)) {
-          losses = 0
-          await this.#dropMark(MARKS + key)
+        await this.#awaitPriority(PRIORITIES + key, conflicts >= CONFLICTS_BEFORE_PRIORITY)
+        const batch = this.#rejectExpired([...edits], this.#contended)
+        if (await this.#commit(VALUES + key, batch)) {
+          conflicts = 0
+          await this.#releasePriority(PRIORITIES + key)
         } else {
-          losses++
-          this.#withoutExpired(batch, this.#contended)
+          conflicts++
+          this.#rejectExpired(batch, this.#contended)
         }
       } catch (error) {
         if (!isTransient(error)) for (const edit of edits) edit.settle({ error })
-        this.#withoutExpired([...edits], noQuorum)
-        await pause(this.#runtime, LOOK_AGAIN_MS)
+        this.#rejectExpired([...edits], noQuorum)
+        await pause(this.#runtime, BACKOFF_MS)
       }
     }
     this.#edits.delete(key)
@@ -125,16 +128,17 @@ export class SharedValues {
   readonly #contended = (): Error =>
     blockedBy(this.#runtime, 'other writes to the same key kept coming first')
 
-  #withoutExpired(edits: readonly Edit[], verdict: () => Error): Edit[] {
+  /** Returns the edits that still have time. */
+  #rejectExpired(edits: readonly Edit[], timeoutError: () => Error): Edit[] {
     return edits.filter((edit) => {
-      const over = hasPassed(this.#runtime, edit.limit)
-      if (over) edit.settle({ error: verdict() })
+      const over = hasPassed(this.#runtime, edit.deadline)
+      if (over) edit.settle({ error: timeoutError() })
       return !over
     })
   }
 
-  /** Settles the edits while they still count as `writing`: a timer may ring at any `await`. */
-  async #decide(storeKey: string, batch: readonly Edit[]): Promise<boolean> {
+  /** Settles the edits while they still count as `writing`: their timers may fire at any `await`. */
+  async #commit(storeKey: string, batch: readonly Edit[]): Promise<boolean> {
     for (const edit of batch) edit.writing = true
     try {
       if (batch.length > 0 && !(await this.#write(storeKey, batch))) return false
@@ -147,30 +151,30 @@ export class SharedValues {
 
   /** False if another node's write came first. */
   async #write(storeKey: string, batch: readonly Edit[]): Promise<boolean> {
-    const { cache: mirror } = this
-    const entry = mirror.get(storeKey)
+    const { cache } = this
+    const entry = cache.get(storeKey)
     const before = payloadOf(entry)
     const value = batch.reduce(applyEdit, before)
     if (value === before) {
-      await mirror.fetch(storeKey, limitOf(batch))
-      return mirror.get(storeKey) === entry
+      await cache.fetch(storeKey, earliestDeadline(batch))
+      return cache.get(storeKey) === entry
     }
     const { incarnation } = this.#runtime.origin
-    const stamp = `${incarnation}:${++this.#writes}`
-    const others = stampsOf(entry).filter((other) => !other.startsWith(`${incarnation}:`))
-    const line = [stamp, ...others].slice(0, KEPT_STAMPS).join(' ')
-    const verdict = await this.#swap(storeKey, entry, value && joinLine(line, value), batch)
-    if (verdict !== 'unknown') return verdict === 'applied'
-    const now = mirror.get(storeKey)
-    const stamps = stampsOf(now)
-    if (stamps.includes(stamp)) return true
-    const unbroken = now !== undefined && now.created === entry?.created
-    if (unbroken && stamps.length < KEPT_STAMPS) return false
+    const writeId = `${incarnation}:${++this.#writes}`
+    const others = writeIdsOf(entry).filter((other) => !other.startsWith(`${incarnation}:`))
+    const line = [writeId, ...others].slice(0, KEPT_WRITE_IDS).join(' ')
+    const result = await this.#swap(storeKey, entry, value && joinLine(line, value), batch)
+    if (result !== 'unknown') return result === 'applied'
+    const now = cache.get(storeKey)
+    const writeIds = writeIdsOf(now)
+    if (writeIds.includes(writeId)) return true
+    const neverDeleted = now !== undefined && now.created === entry?.created
+    if (neverDeleted && writeIds.length < KEPT_WRITE_IDS) return false
     for (const edit of batch) edit.settle({ error: unknownOutcome() })
     return false
   }
 
-  /** Once the write has been sent, it is followed up for as long as any of its edits has time. */
+  /** After a lost answer, tries to learn the result until the deadline of the last edit. */
   async #swap(
     storeKey: string,
     entry: Entry | undefined,
@@ -179,21 +183,21 @@ export class SharedValues {
   ): Promise<CasResult> {
     let sent = false
     let resend = true
-    for (let left = batch; left.length > 0; left = this.#withoutExpired(left, unknownOutcome)) {
+    for (let left = batch; left.length > 0; left = this.#rejectExpired(left, unknownOutcome)) {
       try {
         if (resend) {
-          const verdict = await this.cache.compareAndSwap(
+          const result = await this.cache.compareAndSwap(
             storeKey,
             entry,
             value && { value },
-            limitOf(left),
+            earliestDeadline(left),
           )
-          if (verdict === 'applied' || (verdict === 'refused' && !sent)) return verdict
+          if (result === 'applied' || (result === 'refused' && !sent)) return result
         }
         sent = true
         resend = false
-        // After a rebuild the mirror may lack a write that the new cluster has committed.
-        await this.cache.fetch(storeKey, limitOf(left))
+        // If the store was replaced, the cache may lack a write that the new store has committed.
+        await this.cache.fetch(storeKey, earliestDeadline(left))
         return 'unknown'
       } catch (error) {
         sent ||= hasCode(error, 'unknownOutcome')
@@ -204,39 +208,44 @@ export class SharedValues {
     return 'unknown'
   }
 
-  async #takeTurn(markKey: string, starving: boolean): Promise<void> {
-    const { cache: mirror } = this
+  /** Waits while another node has priority, and then takes priority if this node is `starving`. */
+  async #awaitPriority(key: string, starving: boolean): Promise<void> {
+    const { cache } = this
     const runtime = this.#runtime
-    const mark = mirror.get(markKey)
-    if (mark !== undefined && !this.#isOwn(mark)) {
-      const patience = deadlineIn(runtime, MARK_MS)
-      while (mirror.get(markKey) === mark && !hasPassed(runtime, patience)) {
-        await pause(runtime, LOOK_AGAIN_MS)
+    const entry = cache.get(key)
+    if (entry !== undefined && !this.#isOwn(entry)) {
+      const changed = (): boolean => cache.get(key) !== entry
+      if (
+        !(await this.#priorityChanged.until(
+          runtime,
+          key,
+          changed,
+          deadlineIn(runtime, PRIORITY_MS),
+        ))
+      ) {
+        await cache.compareAndSwap(key, entry, undefined, deadlineIn(runtime))
       }
-      if (mirror.get(markKey) === mark)
-        await mirror.compareAndSwap(markKey, mark, undefined, deadlineIn(runtime))
     }
-    if (!starving || mirror.get(markKey) !== undefined) return
+    if (!starving || cache.get(key) !== undefined) return
     const value = Buffer.from(runtime.origin.incarnation)
-    await mirror.compareAndSwap(markKey, undefined, { value }, deadlineIn(runtime))
+    await cache.compareAndSwap(key, undefined, { value }, deadlineIn(runtime))
   }
 
-  async #dropMark(markKey: string): Promise<void> {
-    const mark = this.cache.get(markKey)
-    if (mark === undefined || !this.#isOwn(mark)) return
-    await this.cache
-      .compareAndSwap(markKey, mark, undefined, deadlineIn(this.#runtime))
-      .catch(ignore)
+  async #releasePriority(key: string): Promise<void> {
+    const entry = this.cache.get(key)
+    if (entry === undefined || !this.#isOwn(entry)) return
+    await this.cache.compareAndSwap(key, entry, undefined, deadlineIn(this.#runtime)).catch(ignore)
   }
 
-  #isOwn(mark: Entry): boolean {
-    return Buffer.from(mark.value).toString() === this.#runtime.origin.incarnation
+  #isOwn(priority: Entry): boolean {
+    return Buffer.from(priority.value).toString() === this.#runtime.origin.incarnation
   }
 }
 
-function limitOf(batch: readonly Edit[]): Deadline {
-  const earliest = (deadline: number, { limit }: Edit): number => Math.min(deadline, limit.at)
-  return { at: batch.reduce(earliest, Number.POSITIVE_INFINITY) }
+function earliestDeadline(batch: readonly Edit[]): Deadline {
+  return {
+    at: batch.reduce((at, { deadline }) => Math.min(at, deadline.at), Number.POSITIVE_INFINITY),
+  }
 }
 
 function applyEdit(value: Value, edit: Edit): Value {
@@ -255,6 +264,6 @@ function payloadOf(entry: Entry | undefined): Value {
   return entry && splitLine(entry.value)[1]
 }
 
-function stampsOf(entry: Entry | undefined): string[] {
+function writeIdsOf(entry: Entry | undefined): string[] {
   return entry === undefined ? [] : splitLine(entry.value)[0].split(' ')
 }

@@ -1,9 +1,9 @@
 // A node's copy of the keys under a prefix.
 //
-// A key only ever moves forward in its history. It is fed by a watch, and by the answers to this
-// node's own requests, which may be ahead of the watch: so a write is seen as soon as it is
-// answered. While the store is out of reach, and while it is listed again, the copy stays as it is.
-// A large listing or revision is taken in one key a step, so that the node does not stall.
+// A key's entry only moves forward in the key's history. Entries come from a list-watch, and from the
+// answers to this node's own requests, which may be ahead of the watch: so a write is visible as soon
+// as it is answered. While the store is unreachable or being listed again, the cache keeps what it
+// has. A large listing or revision is applied in slices, so that the node does not stall.
 
 import type { Runtime } from '../actor/runtime.js'
 import { type Deadline, within } from '../actor/scheduling/deadline.js'
@@ -19,13 +19,12 @@ import {
   type Store,
 } from '../store/store.js'
 import { CasBatcher, type CasResult, type CasValue } from './cas-batcher.js'
-import { type ListWatcher, listWatch } from './list-watch.js'
+import { listWatch } from './list-watch.js'
 
-export type WatchCacheListener = (
-  key: string,
-  entry: Entry | undefined,
-  old: Entry | undefined,
-) => void
+/** Bounds `#absent`, which otherwise shrinks only when a key under the prefix changes. */
+const MAX_ABSENT_KEYS = 4096
+
+type WatchCacheListener = (key: string, entry: Entry | undefined, old: Entry | undefined) => void
 
 export class WatchCache {
   readonly #runtime: Runtime
@@ -33,17 +32,19 @@ export class WatchCache {
   readonly #budget: Budget
   readonly #listener: WatchCacheListener
   readonly #entries = new Map<string, Entry>()
-  /** The keys that are known as of a revision which the watch has not reached. */
+  /** The keys that an answer has changed ahead of the watch, each with that answer's revision. */
   readonly #ahead = new Map<string, bigint>()
-  /** The listing or revision that is being taken in, and the keys that have reached it. */
-  #intake: { readonly revision: bigint; readonly keys: Set<string> } | undefined
-  readonly #filled: Promise<void>
-  #fill!: () => void
+  /** As `#ahead`, for keys that the cache lacked and that an answer found absent. */
+  readonly #absent = new Map<string, bigint>()
+  /** The listing or revision that is being applied in slices, and the keys that are done. */
+  #applying: { readonly revision: bigint; readonly keys: Set<string> } | undefined
+  readonly #listed: Promise<void>
+  #resolveListed!: () => void
   #revision = 0n
-  /** One for each cluster, since a revision of one may happen to be a revision of the next. */
-  #swaps: CasBatcher
-  /** From a move until the new cluster is listed: the keys whose entries are the new cluster's. */
-  #native: Set<string> | undefined
+  /** Replaced with the store, in which a comparison with an old revision could succeed by chance. */
+  #batcher: CasBatcher
+  /** From when the store is replaced until it is listed: the keys read from the new store. */
+  #fromNewStore: Set<string> | undefined
   /** Ends the watch. */
   readonly close: () => void
 
@@ -53,23 +54,23 @@ export class WatchCache {
     this.#store = store
     this.#budget = runtime.service(Budget)
     this.#listener = listener
-    this.#swaps = this.#openSwaps()
-    this.#filled = new Promise((resolve) => {
-      this.#fill = resolve
+    this.#batcher = this.#newBatcher()
+    this.#listed = new Promise((resolve) => {
+      this.#resolveListed = resolve
     })
-    const follower: ListWatcher = {
+    this.close = listWatch(runtime, store, prefix, {
       listed: (listing) => this.#replace(listing),
       changed: (revision, changes) => this.#advance(revision, changes),
       reset: () => {
-        this.#swaps.abandoned = true
-        this.#swaps = this.#openSwaps()
-        this.#native = new Set()
+        this.#batcher.abandoned = true
+        this.#batcher = this.#newBatcher()
+        this.#fromNewStore = new Set()
         this.#revision = 0n
         this.#ahead.clear()
-        this.#intake = undefined
+        this.#absent.clear()
+        this.#applying = undefined
       },
-    }
-    this.close = listWatch(runtime, store, prefix, follower)
+    })
   }
 
   get(key: string): Entry | undefined {
@@ -81,111 +82,116 @@ export class WatchCache {
   }
 
   /** Resolves once the prefix has been listed for the first time. */
-  untilListed(limit: Deadline): Promise<void> {
-    return within(this.#runtime, limit, this.#filled, () =>
+  untilListed(deadline: Deadline): Promise<void> {
+    return within(this.#runtime, deadline, this.#listed, () =>
       blockedBy(this.#runtime, "the node is still loading the cluster's keys"),
     )
   }
 
-  /** Brings one key up to the store's present. */
-  async fetch(key: string, limit: Deadline): Promise<void> {
-    const swaps = this.#swaps
+  /** Makes `get(key)` current, by a linearizable read. */
+  async fetch(key: string, deadline: Deadline): Promise<void> {
+    const batcher = this.#batcher
     const apply = [{ type: 'get', key } as const]
-    const { found, revision } = await this.#store.transact({ when: [], apply }, limit)
-    if (swaps.abandoned) return this.fetch(key, limit)
-    this.#learn(key, found[0], revision)
+    const { found, revision } = await this.#store.transact({ when: [], apply }, deadline)
+    if (batcher.abandoned) return this.fetch(key, deadline)
+    this.#applyAnswer(key, found[0], revision)
   }
 
   /**
-   * Writes the key, or without `content` deletes it, if the store still has it as `expected`. One
-   * swap of a key at a time. When it resolves, `get` is at least as new as the verdict.
+   * Writes the key, or without `next` deletes it, if the store still has it as `expected`. The
+   * caller makes one swap of a key at a time. Afterwards, `get` is at least as new as the result.
    */
   compareAndSwap(
     key: string,
     expected: Entry | undefined,
-    content: CasValue | undefined,
-    limit: Deadline,
+    next: CasValue | undefined,
+    deadline: Deadline,
   ): Promise<CasResult> {
-    if (expected === undefined || !this.#isForeign(key)) {
-      return this.#swaps.add(key, expected, content, limit)
+    if (expected === undefined || !this.#isFromOldStore(key)) {
+      return this.#batcher.add(key, expected, next, deadline)
     }
-    return this.fetch(key, limit).then(() => 'refused')
+    return this.fetch(key, deadline).then(() => 'refused')
   }
 
-  #openSwaps(): CasBatcher {
-    return new CasBatcher(this.#runtime, this.#store, (...answer) => this.#learn(...answer))
+  #newBatcher(): CasBatcher {
+    return new CasBatcher(this.#runtime, this.#store, (...answer) => this.#applyAnswer(...answer))
   }
 
-  #learn(key: string, entry: Entry | undefined, revision: bigint): void {
-    if (revision <= this.#revision || this.#knows(key, revision)) return
-    // An absent key may yet come with what is being taken in, which is older than this answer.
-    if (this.#intake === undefined && this.#isKnown(this.get(key), entry)) return
-    this.#ahead.delete(key)
-    this.#ahead.set(key, revision)
-    this.#set(key, entry)
+  #applyAnswer(key: string, entry: Entry | undefined, revision: bigint): void {
+    if (revision <= this.#revision || this.#isKnownAt(key, revision)) return
+    if (this.#applying !== undefined || !this.#isSame(this.get(key), entry)) {
+      this.#ahead.delete(key)
+      this.#ahead.set(key, revision)
+      this.#set(key, entry)
+    } else if (entry === undefined) {
+      // The watch may yet deliver a put of the key that is older than this answer.
+      this.#absent.delete(key)
+      this.#absent.set(key, revision)
+      if (this.#absent.size > MAX_ABSENT_KEYS)
+        this.#absent.delete(this.#absent.keys().next().value as string)
+    }
   }
 
-  #isKnown(old: Entry | undefined, entry: Entry | undefined): boolean {
+  #isSame(old: Entry | undefined, entry: Entry | undefined): boolean {
     if (old === undefined || entry === undefined) return old === entry
-    return old.modified === entry.modified && !this.#isForeign(old.key)
+    return old.modified === entry.modified && !this.#isFromOldStore(old.key)
   }
 
-  /** Whether the key's entry is still that of a cluster which the node has left. */
-  #isForeign(key: string): boolean {
-    return this.#native?.has(key) === false && this.#entries.has(key)
+  /** Whether the key's entry is still from a store that has been replaced. */
+  #isFromOldStore(key: string): boolean {
+    return this.#fromNewStore?.has(key) === false && this.#entries.has(key)
   }
 
-  /** Whether the key is known as of `revision` or later, though the mirror as a whole may not be. */
-  #knows(key: string, revision: bigint): boolean {
-    const intake = this.#intake
-    if (intake !== undefined && intake.revision >= revision && intake.keys.has(key)) return true
-    return this.#ahead.size > 0 && (this.#ahead.get(key) ?? 0n) >= revision
+  /** Whether the key is known as of `revision` or later, though the whole cache may not be. */
+  #isKnownAt(key: string, revision: bigint): boolean {
+    const applying = this.#applying
+    if (applying !== undefined && applying.revision >= revision && applying.keys.has(key))
+      return true
+    return (this.#ahead.get(key) ?? 0n) >= revision || (this.#absent.get(key) ?? 0n) >= revision
   }
 
   #advance(revision: bigint, changes: readonly Change[]): Steps | undefined {
     if (changes.length > MAX_OPERATIONS) return this.#advanceInSteps(revision, changes)
-    for (const change of changes) this.#takeChange(change, revision)
+    for (const change of changes) this.#applyChange(change, revision)
     this.#reach(revision)
     return undefined
   }
 
   *#advanceInSteps(revision: bigint, changes: readonly Change[]): Steps {
-    this.#intake = { revision, keys: new Set() }
-    for (const change of changes) yield this.#takeChange(change, revision)
+    this.#applying = { revision, keys: new Set() }
+    for (const change of changes) yield this.#applyChange(change, revision)
     this.#reach(revision)
   }
 
   *#replace({ revision, entries }: Listing): Steps {
-    this.#intake = { revision, keys: new Set() }
-    for (const entry of entries) yield this.#take(entry.key, entry, revision)
-    for (const key of this.#entries.keys()) yield this.#take(key, undefined, revision)
-    this.#native = undefined
+    this.#applying = { revision, keys: new Set() }
+    for (const entry of entries) yield this.#apply(entry.key, entry, revision)
+    for (const key of this.#entries.keys()) yield this.#apply(key, undefined, revision)
+    this.#fromNewStore = undefined
     this.#reach(revision)
   }
 
-  #takeChange(change: Change, revision: bigint): void {
-    if (change.type === 'put') this.#take(change.entry.key, change.entry, revision)
-    else this.#take(change.key, undefined, revision)
+  #applyChange(change: Change, revision: bigint): void {
+    if (change.type === 'put') this.#apply(change.entry.key, change.entry, revision)
+    else this.#apply(change.key, undefined, revision)
   }
 
-  #take(key: string, entry: Entry | undefined, revision: bigint): void {
-    if (this.#knows(key, revision)) return
-    this.#intake?.keys.add(key)
+  #apply(key: string, entry: Entry | undefined, revision: bigint): void {
+    if (this.#isKnownAt(key, revision)) return
+    this.#applying?.keys.add(key)
     this.#set(key, entry)
   }
 
   /** Every key is now known as of `revision`. */
   #reach(revision: bigint): void {
     this.#revision = revision
-    this.#intake = undefined
-    for (const [key, known] of this.#ahead) {
-      if (known > revision) break
-      this.#ahead.delete(key)
-    }
-    if (revision > 0n) this.#fill()
+    this.#applying = undefined
+    deleteUpTo(this.#ahead, revision)
+    deleteUpTo(this.#absent, revision)
+    if (revision > 0n) this.#resolveListed()
   }
 
-  /** A store that keeps a copy on this node has counted the value already. */
+  /** A store that keeps a copy on this node has charged the value to the budget already. */
   #bytesOf(entry: Entry | undefined): number {
     if (entry === undefined) return 0
     const counted = this.#store.memoryBytes() !== undefined
@@ -194,8 +200,8 @@ export class WatchCache {
 
   #set(key: string, entry: Entry | undefined): void {
     const old = this.#entries.get(key)
-    if (this.#isKnown(old, entry)) return
-    this.#native?.add(key)
+    if (this.#isSame(old, entry)) return
+    this.#fromNewStore?.add(key)
     if (entry === undefined) this.#entries.delete(key)
     else this.#entries.set(key, entry)
     this.#budget.charge(this.#bytesOf(entry) - this.#bytesOf(old))
@@ -203,7 +209,15 @@ export class WatchCache {
       this.#listener(key, entry, old)
     } catch (error) {
       // The other keys of the revision, and the requests that wait for them, must go on.
-      this.#runtime.log.error({ err: error, key }, 'a change in the store could not be taken in')
+      this.#runtime.log.error({ err: error, key }, 'a change in the store could not be applied')
     }
+  }
+}
+
+/** Answers arrive nearly in the order of their revisions, so this stops at the first later one. */
+function deleteUpTo(revisions: Map<string, bigint>, revision: bigint): void {
+  for (const [key, known] of revisions) {
+    if (known > revision) return
+    revisions.delete(key)
   }
 }

@@ -7,8 +7,8 @@ import type { CallOptions } from '../actor/types.js'
 
 const GRACE_MS = 1000
 
-/** An AbortSignal would be the dearest part of a claim, and most work only reads `aborted`. */
-class Withdrawal implements Cancellation {
+/** An AbortSignal would be the costliest part of acquiring a lock; most work only reads `aborted`. */
+class LightSignal implements Cancellation {
   aborted = false
   #listeners: Set<() => void> | undefined = undefined
 
@@ -28,31 +28,31 @@ class Withdrawal implements Cancellation {
 }
 
 /**
- * Makes a context wait for work on the store. The user's timeout becomes the work's limit, so that
- * the store's own verdict, 'noQuorum' or 'unknownOutcome', is what the user gets. The limit's
- * signal aborts when the user's does or the context ends.
+ * Makes a process or caller wait for work on the store. The user's timeout becomes the work's
+ * deadline, so the user gets the store's own error, 'noQuorum' or 'unknownOutcome', and not 'timeout'.
+ * The deadline's signal aborts when the user's signal does or `context` ends.
  */
 export function askStore<T>(
   context: BaseContext,
   action: string,
   options: CallOptions | undefined,
   defaultTimeoutMs: number,
-  work: (limit: Deadline) => Promise<T>,
+  work: (deadline: Deadline) => Promise<T>,
 ): Promise<T> {
   return context.waitFor(action, undefined, (wait) => {
     if (options !== undefined) checkFields('the options', options, CALL_CHECKS)
     if (options?.signal !== undefined)
       wait.applyOptions({ signal: options.signal }, Number.POSITIVE_INFINITY)
     const { env, timers } = context.runtime
-    const deadline = env.clock.monotonic() + (options?.timeout ?? defaultTimeoutMs)
-    // The store's own timers let the program end. This one keeps it running while it waits.
-    const anchor = timers.at(deadline + GRACE_MS, { fire: ignore }, !context.system)
-    let signal: Withdrawal | undefined = new Withdrawal()
+    const at = env.clock.monotonic() + (options?.timeout ?? defaultTimeoutMs)
+    // The store's own timers let the program end. This timer keeps it running during the wait.
+    const keepAlive = timers.at(at + GRACE_MS, { fire: ignore }, !context.system)
+    let signal: LightSignal | undefined = new LightSignal()
     wait.onSettled(() => {
-      timers.cancel(anchor)
+      timers.cancel(keepAlive)
       signal?.abort()
     })
-    work({ at: deadline, signal }).then(
+    work({ at, signal }).then(
       (value) => {
         signal = undefined
         wait.scheduleResolve(value)

@@ -32,11 +32,16 @@ interface HeapReport {
   readonly usedBytes: number
 }
 
+interface NodeHeap {
+  readonly node: string
+  readonly bytes: number
+}
+
 export interface BudgetUsage {
   readonly usedBytes: number
   readonly limitBytes: number
   /** The node whose heap sets the limit. Absent if the embedded store's largest size does. */
-  readonly heap: { readonly node: string; readonly bytes: number } | undefined
+  readonly heap: NodeHeap | undefined
 }
 
 export class Budget {
@@ -44,7 +49,7 @@ export class Budget {
   readonly #store: Store
   readonly #own: Peer
   readonly #ownLimit: number
-  /** Of the connected nodes, hidden ones too. */
+  /** The last report of each connected node, hidden ones too. */
   readonly #reports = new Map<Peer, HeapReport>()
   #channel: Channel<HeapReport> | undefined
   #charged = 0
@@ -53,7 +58,7 @@ export class Budget {
   #overOwnLimit = false
   #nextWarning = Number.NEGATIVE_INFINITY
   // `#summarizeReports` sets these.
-  #smallest!: NonNullable<BudgetUsage['heap']>
+  #smallest!: NodeHeap
   #limit!: number
   #visibleNodes!: number
   #overfullPeer: BudgetUsage | undefined
@@ -83,20 +88,20 @@ export class Budget {
             usedBytes: expectCount(usedBytes),
           })
           this.#summarizeReports()
-          // Before this node has loaded the data, which may abort it.
+          // Warns now, since loading that much data may run this node out of heap.
           if (usedBytes > this.#ownLimit) this.#warn(usageOf(this.#ownHeap(), usedBytes))
         },
       })
     this.#channel = channel
   }
 
-  /** Notes that this node holds that much more, or less if it is negative. Never refuses. */
+  /** Records that this node holds `bytes` more, or less if that is negative. Never refuses. */
   charge(bytes: number): void {
     this.#charged += bytes
     if (!this.#overOwnLimit && this.#used > this.#ownLimit) this.#announce(true)
   }
 
-  /** Every node is taken to have as much growth under way as this one, since it cannot see theirs. */
+  /** Assumes that every other node has as much growth under way as this one. */
   fits(bytes: number): boolean {
     const growth = bytes + this.#pending * this.#visibleNodes
     const stored = this.#store.memoryBytes() ?? 0
@@ -116,7 +121,7 @@ export class Budget {
 
   /**
    * `admit`, for what processes set up when they start. So that they can restart in a full cluster,
-   * a node may always have a small reserve of each such kind. It has `ownBytes` of this kind now.
+   * a node may always have a small reserve of each such kind. `ownBytes` is its use so far.
    */
   admitWithReserve(bytes: number, ownBytes: number): void {
     if (ownBytes + bytes > (this.#limit * RESERVE) / this.#visibleNodes) this.admit(bytes)
@@ -134,7 +139,7 @@ export class Budget {
     }
   }
 
-  /** Notes growth that is under way, or with a negative number, that it no longer is. */
+  /** Records growth that is under way, or with a negative number, that such growth has ended. */
   addPending(bytes: number): void {
     this.#pending += bytes
   }
@@ -143,7 +148,7 @@ export class Budget {
     return fullness(this.usage()) >= NEARLY_FULL
   }
 
-  /** Of the limit that is nearest to being reached. */
+  /** The usage of the limit that is nearest to being reached. */
   usage(): BudgetUsage {
     const usedBytes = this.#store.memoryBytes() ?? 0
     const ofStore = { usedBytes, limitBytes: LARGEST_STORE_BYTES, heap: undefined }
@@ -156,7 +161,7 @@ export class Budget {
     return this.#charged + (this.#store.memoryBytes() ?? 0)
   }
 
-  #ownHeap(): NonNullable<BudgetUsage['heap']> {
+  #ownHeap(): NodeHeap {
     return { node: this.#own.name, bytes: this.#runtime.env.heapBytes }
   }
 
@@ -176,8 +181,8 @@ export class Budget {
     }
     if (!overOwnLimit) return
     // The embedded store shrinks without a call of `charge`.
-    const ring = (): void => this.#announce(this.#used > this.#ownLimit)
-    this.#runtime.timers.after(RECHECK_MS, { fire: ring }, false)
+    const fire = (): void => this.#announce(this.#used > this.#ownLimit)
+    this.#runtime.timers.after(RECHECK_MS, { fire }, false)
   }
 
   #summarizeReports(): void {
@@ -206,7 +211,7 @@ export class Budget {
 /** Admits processes of one kind, such as singletons, with a reserve for that kind. */
 export class Reserve {
   readonly #budget: Budget
-  /** What refunds each charge, by the process's number and the key. */
+  /** The function that refunds each charge, by process id and key. */
   readonly #refunds = new Map<string, () => void>()
   #ownBytes = 0
 
@@ -221,11 +226,11 @@ export class Reserve {
     this.#budget.admitWithReserve(bytes, this.#ownBytes)
     this.#charge(bytes)
     const release = (): void => {
-      tie.remove()
+      exitHook.remove()
       this.#refunds.delete(id)
       this.#charge(-bytes)
     }
-    const tie = actor.addExitHook({ onExit: release })
+    const exitHook = actor.addExitHook({ onExit: release })
     this.#refunds.set(id, release)
   }
 
@@ -239,12 +244,12 @@ export class Reserve {
   }
 }
 
-/** The other half is for the program, and for the copies that snapshots and listings make. */
+/** The other half of the heap is for the program, and for the copies that snapshots and listings make. */
 function limitOf(heapBytes: number): number {
   return Math.floor(Math.max((heapBytes - YOUNG_GENERATION_BYTES) / 2, heapBytes / 8))
 }
 
-function usageOf(heap: NonNullable<BudgetUsage['heap']>, usedBytes: number): BudgetUsage {
+function usageOf(heap: NodeHeap, usedBytes: number): BudgetUsage {
   return { usedBytes, limitBytes: limitOf(heap.bytes), heap }
 }
 

@@ -12,12 +12,12 @@ export function noQuorum(): RookeryError {
 }
 
 /**
- * The error for a request whose time ran out while it waited for `obstacle`, and not for an answer
- * of the store. Without a majority no obstacle can clear, so the error is then 'noQuorum'.
+ * The error for a request that timed out before it was sent to the store, for `reason`. Without a
+ * majority that wait could not have ended, so the error is then 'noQuorum'.
  */
-export function blockedBy(runtime: Runtime, obstacle: string): RookeryError {
+export function blockedBy(runtime: Runtime, reason: string): RookeryError {
   if (!runtime.service(Store).hasQuorum()) return noQuorum()
-  return new RookeryError('timeout', `timed out, and nothing was changed: ${obstacle}`)
+  return new RookeryError('timeout', `timed out, and nothing was changed: ${reason}`)
 }
 
 export function unknownOutcome(): RookeryError {

@@ -23,7 +23,7 @@ const BINARY_BYTES = 240
 const DATE_BYTES = 112
 const PID_BYTES = 160
 const ERROR_BYTES = 1400
-/** V8 backs a property with a lower index by an array that is half as long again as that index. */
+/** V8 stores an integer property below this in an array that is 1.5 times as long as its index. */
 const SPARSE_INDEX = 1024
 
 /** What a decoded copy of `value` takes. The value must be one that can be encoded. */

@@ -1,7 +1,7 @@
 // What connected nodes tell each other of their `lease` and `coordinator` options.
 //
-// Leases may differ, so whatever has to outlast another node's lease goes by the longest that this
-// node has heard of. Coordinators may not differ: each would give the same name to its own nodes.
+// Leases may differ, so a timeout that must outlast another node's lease uses the longest lease
+// that this node knows of. Coordinators may not differ: each would give the same name to its own nodes.
 
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -16,18 +16,18 @@ interface Announcement {
   /** Null for the embedded store. */
   readonly coordinator: string | null
   readonly leaseMs: number
-  /** Among the sender and its own peers, some of which the receiver may never meet. */
+  /** The longest lease of the sender and its peers, some of which the receiver may never meet. */
   readonly longestLeaseMs: number
 }
 
 export class PeerOptions {
-  /** The default timeout of what must outlast a failover. */
+  /** The default timeout of a request that must outlast a failover. */
   failoverMs: number
   /** The longest lease that this run of the node has heard of. */
   longestLeaseEverMs: number
   readonly #runtime: Runtime
-  /** Of the peers that are connected, and of those whose failover may still be under way. */
-  readonly #heard = new Map<Peer, Announcement>()
+  /** From the connected peers, and from those whose failover may still be under way. */
+  readonly #announcements = new Map<Peer, Announcement>()
   #own: Announcement
   #channel: Channel<Announcement> | undefined
 
@@ -55,7 +55,7 @@ export class PeerOptions {
 
   /** Whether `node` uses another store than this node, as is allowed if one of them is a tool. */
   usesOtherStore(node: string): boolean {
-    const [, announcement] = [...this.#heard].findLast(([{ name }]) => name === node) ?? []
+    const [, announcement] = [...this.#announcements].findLast(([{ name }]) => name === node) ?? []
     return announcement !== undefined && announcement.coordinator !== this.#own.coordinator
   }
 
@@ -71,8 +71,8 @@ export class PeerOptions {
     const peers = this.#runtime.service(Peers)
     const { coordinator: ours } = this.#own
     if (coordinator === ours || isTool(peer, coordinator) || isTool(peers.own, ours)) {
-      this.#heard.set(peer, announcement)
-      this.#review()
+      this.#announcements.set(peer, announcement)
+      this.#recompute()
       return
     }
     const reason =
@@ -83,23 +83,23 @@ export class PeerOptions {
   }
 
   #forgetAfterFailover(peer: Peer): void {
-    const last = this.#heard.get(peer)
+    const last = this.#announcements.get(peer)
     const ms = last?.longestLeaseMs ?? 0
-    const ring = (): void => {
+    const fire = (): void => {
       // A peer announces itself anew when the channel reopens on the same connection.
-      if (this.#heard.get(peer) !== last) return
-      this.#heard.delete(peer)
-      this.#review()
+      if (this.#announcements.get(peer) !== last) return
+      this.#announcements.delete(peer)
+      this.#recompute()
     }
-    if (ms <= this.#own.leaseMs) this.#heard.delete(peer)
-    else this.#runtime.timers.after(LEASES_PER_FAILOVER * ms, { fire: ring }, false)
+    if (ms <= this.#own.leaseMs) this.#announcements.delete(peer)
+    else this.#runtime.timers.after(LEASES_PER_FAILOVER * ms, { fire }, false)
   }
 
-  #review(): void {
-    const heard = [...this.#heard.values()]
-    // Only what a peer says of itself is passed on, so that no value outlives its node.
-    const longestLeaseMs = Math.max(this.#own.leaseMs, ...heard.map(({ leaseMs }) => leaseMs))
-    const longest = Math.max(longestLeaseMs, ...heard.map((each) => each.longestLeaseMs))
+  #recompute(): void {
+    const all = [...this.#announcements.values()]
+    // Only each peer's own lease is passed on, or a long lease would circulate after its node left.
+    const longestLeaseMs = Math.max(this.#own.leaseMs, ...all.map(({ leaseMs }) => leaseMs))
+    const longest = Math.max(longestLeaseMs, ...all.map((each) => each.longestLeaseMs))
     this.failoverMs = LEASES_PER_FAILOVER * longest
     this.longestLeaseEverMs = Math.max(this.longestLeaseEverMs, longest)
     if (longestLeaseMs === this.#own.longestLeaseMs) return

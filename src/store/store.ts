@@ -1,7 +1,7 @@
 // The one interface between Rookery and consensus. It has etcd's model: keys with revisions,
 // compare-and-swap transactions, leases and watches. Every request is linearizable.
 //
-// A request waits for a majority until its limit. Then it rejects with 'noQuorum' if it did not
+// A request waits for a majority until its deadline. Then it rejects with 'noQuorum' if it did not
 // happen and never will, or with 'unknownOutcome' if it may have happened or may yet. A store that
 // loses track of a transaction may say 'unknownOutcome' sooner. It never applies one twice.
 
@@ -18,19 +18,18 @@ export type LeaseId = bigint
 export interface Entry {
   readonly key: string
   readonly value: Uint8Array
-  /** The revision at which the key last came into being. */
+  /** The revision at which the key was last created. */
   readonly created: bigint
   readonly modified: bigint
   readonly lease: LeaseId | undefined
 }
 
-/** Holds if the key's revision equals this one. Both revisions of an absent key are 0. */
+/** Succeeds if the key was last written at `revision`, or with revision 0, if the key is absent. */
 export interface Comparison {
   readonly key: string
   readonly revision: bigint
 }
 
-/** Holds if the key was last written at this revision. Without one, holds if the key is absent. */
 export function unchanged(key: string, revision: bigint = 0n): Comparison {
   return { key, revision }
 }
@@ -53,7 +52,7 @@ export interface Transaction {
 }
 
 export interface TransactionResult {
-  /** Whether every comparison held. */
+  /** Whether every comparison succeeded. */
   readonly applied: boolean
   /** The store's revision afterwards. All writes of a transaction share one. */
   readonly revision: bigint
@@ -73,9 +72,9 @@ export type Change =
 
 /** Neither method may throw. */
 export interface Watcher {
-  /** The changes of one revision, whole. Revisions come in order, and none is left out. */
+  /** All the changes of one revision. Revisions come in order, and none is left out. */
   changed(revision: bigint, changes: readonly Change[]): void
-  /** What came next is compacted, or belongs to another cluster. The watch is over: list again. */
+  /** The watch has ended, since the next revision is compacted or the store was replaced. */
   lost(): void
 }
 
@@ -85,14 +84,15 @@ export interface Lease {
   readonly ms: number
 }
 
+/** Only the node's lease and list-watch, in locks/, observe the store. */
 export interface StoreObserver {
   /**
-   * This node has left its cluster for another. Its leases are void, its watches are lost, and no
-   * write that was asked for so far goes to the new one. The call comes before the store does
-   * anything that lets someone else take what those leases held.
+   * The store was replaced: its leases are void, its watches are lost, and its revisions start anew.
+   * No earlier write is sent to the new store. The call comes before this node does anything that
+   * lets another take the keys under those leases.
    */
   replaced(): void
-  /** Comes before this node does anything that lets the lease's expiry commit. */
+  /** Called before this node does anything that lets the lease's expiry commit. */
   expiring(lease: LeaseId): void
 }
 
@@ -104,35 +104,35 @@ export interface StoreStatus {
 }
 
 export abstract class Store {
-  abstract transact(transaction: Transaction, limit: Deadline): Promise<TransactionResult>
+  abstract transact(transaction: Transaction, deadline: Deadline): Promise<TransactionResult>
   /** Every key with this prefix, at one revision. */
-  abstract list(prefix: string, limit: Deadline): Promise<Listing>
-  /** Every change after `revision`, through any loss of connection. Returns the way to end it. */
+  abstract list(prefix: string, deadline: Deadline): Promise<Listing>
+  /** Every change after `revision`, through any loss of connection. Returns a function to end it. */
   abstract watch(prefix: string, revision: bigint, watcher: Watcher): () => void
 
-  abstract grant(ms: number, limit: Deadline): Promise<Lease>
+  abstract grant(ms: number, deadline: Deadline): Promise<Lease>
   /** `undefined` if the lease is gone. */
-  abstract renew(lease: LeaseId, limit: Deadline): Promise<Lease | undefined>
+  abstract renew(lease: LeaseId, deadline: Deadline): Promise<Lease | undefined>
   /** Deletes the lease's keys in one revision, as its expiry does. Harmless if it is gone. */
-  abstract revoke(lease: LeaseId, limit: Deadline): Promise<void>
+  abstract revoke(lease: LeaseId, deadline: Deadline): Promise<void>
   /**
-   * Until when, on the monotonic clock, nothing can commit without this node, so that its leases
-   * cannot expire unless `expiring` is called first. Infinity while that lasts; else in the past.
+   * The monotonic time until which every majority includes this node. Until then its leases cannot
+   * expire unless `expiring` is called first. Infinity while no end is known.
    */
   abstract indispensableUntil(): number
-  /** Returns the way to stop observing. */
+  /** Returns a function to stop observing. */
   abstract observe(observer: StoreObserver): () => void
 
   /** Resolves once the store can commit. */
-  abstract ready(limit: Deadline): Promise<void>
-  /** Resolves once this node and `node` no longer commit to different stores, or at the limit. */
-  async untilSharedWith(_node: string, _limit: Deadline): Promise<void> {}
+  abstract ready(deadline: Deadline): Promise<void>
+  /** Resolves once this node and `node` commit to the same store, or at the deadline. */
+  async untilSharedWith(_node: string, _deadline: Deadline): Promise<void> {}
   /**
-   * Says that this node is about to keep, or keeps, data of this cluster outside the store. From
-   * then on no merge takes the node away, nor, once a majority has heard, its cluster. Never waits.
+   * Declares that this node keeps data outside the store, or is about to. From then on the node never
+   * joins another cluster, nor do the other nodes once a majority has the mark. Never waits.
    */
   markHasData(): void {}
-  /** Makes `noteData` outlast a crash. Unless it does already, the data must wait for the promise. */
+  /** Saves `markHasData` to disk, unless it is saved. Await it before the data is written. */
   persistHasData(): Promise<void> | undefined {
     return undefined
   }
@@ -147,7 +147,7 @@ export abstract class Store {
   /** Whether what is committed outlasts a restart of every node. Known once it is `ready`. */
   abstract durable(): boolean
   /** Gives up this node's vote for good. */
-  abstract decommission(limit: Deadline): Promise<void>
+  abstract decommission(deadline: Deadline): Promise<void>
 }
 
 /** What `startNode` takes as its `coordinator`: a store that lives outside the cluster. */

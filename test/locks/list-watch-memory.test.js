@@ -5,7 +5,7 @@ import { test } from 'uvu'
 import { listWatch } from '../../dist/locks/list-watch.js'
 import { Store } from '../../dist/store/store.js'
 
-test('a follower does not keep its listing for as long as it watches', async () => {
+test('a list-watch does not keep its listing for as long as it watches', async () => {
   const node = await startNode()
   const { runtime } = node
   await node.ready()

@@ -5,24 +5,24 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { onEtcd } from '../support/real/on-etcd.js'
 import { withTemporaryFolder } from '../support/real/temporary-folder.js'
-import { claimant, claimsSuite } from '../support/suites/locks.js'
+import { contender, locksSuite } from '../support/suites/locks.js'
 import { until } from '../support/until.js'
 
 const onCluster = await onEtcd(test)
 
-claimsSuite(test, onCluster)
+locksSuite(test, onCluster)
 
 test('a node on a copy of a dataDir takes no name from the node that runs on the original', () =>
   withTemporaryFolder((path) =>
     onCluster(async (t) => {
       const [dataDir, copy] = [join(path, 'original'), join(path, 'copy')]
-      const holder = claimant(await t.join({ name: 'twin', dataDir }))
-      await holder.claim()
+      const holder = contender(await t.join({ name: 'twin', dataDir }))
+      await holder.acquire()
       await until(t.time, () => existsSync(join(dataDir, 'lease')))
       await cp(dataDir, copy, { recursive: true, filter: (file) => !file.includes('.lock-') })
       const twin = await t.join({ name: 'twin', dataDir: copy })
       await twin.ready()
-      assert.equal([await claimant(twin).claim(), holder.ended()], [false, undefined])
+      assert.equal([await contender(twin).acquire(), holder.ended()], [false, undefined])
     })(),
   ))
 

@@ -7,15 +7,15 @@ import { limitOn, put, storeOf, untilLed, votersOf } from '../support/embedded-s
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { recordingLogger, rejection } from '../support/on-node.js'
 import {
-  claimant,
-  claimsSuite,
+  contender,
   holderOn,
   increment,
+  locksSuite,
   startCounting,
 } from '../support/suites/locks.js'
 import { throughout, until } from '../support/until.js'
 
-claimsSuite(test, onCluster)
+locksSuite(test, onCluster)
 
 const SHARED = ['p', 'g', 'shared']
 
@@ -31,11 +31,11 @@ function loseNextWrite(node, applies, meanwhile) {
 }
 
 test(
-  'a cut of less than half the lease changes nothing, whenever it comes',
+  'a partition of less than half the lease changes nothing, whenever it comes',
   overSeeds(10, async (sim) => {
     const nodes = await sim.cluster(3)
-    const holder = claimant(nodes[0])
-    await holder.claim()
+    const holder = contender(nodes[0])
+    await holder.acquire()
     await sim.advance(100 + sim.random() * 5000)
     const steady = () => nodes.every((node) => holderOn(node)?.toString() === holder.name)
     sim.partition(...nodes.map((node) => [node]))
@@ -49,8 +49,8 @@ test(
   'either of two voters keeps its keys through a long split',
   overSeeds(3, async (sim) => {
     const nodes = await sim.cluster(2)
-    const holders = nodes.map((node) => claimant(node, node.name))
-    await Promise.all(holders.map((holder) => holder.claim()))
+    const holders = nodes.map((node) => contender(node, node.name))
+    await Promise.all(holders.map((holder) => holder.acquire()))
     await sim.advance(1000)
     const steady = () => holders.every((holder) => holder.ended() === undefined)
     sim.partition([nodes[0]], [nodes[1]])
@@ -64,12 +64,12 @@ test(
   'a holder that was paused past its lease does nothing when it wakes',
   overSeeds(5, async (sim) => {
     const nodes = await sim.cluster(3, { logger: false })
-    const [holder, standby] = [claimant(nodes[0]), claimant(nodes[1])]
+    const [holder, standby] = [contender(nodes[0]), contender(nodes[1])]
     const heard = []
-    const witness = nodes[0].spawn(async (self) => heard.push(await self.receive()))
+    const receiver = nodes[0].spawn(async (self) => heard.push(await self.receive()))
     const self = holder.pid.actor
-    await holder.claim()
-    const woken = nodes[0].sleep(1).then(() => self.send(witness, 'still here'))
+    await holder.acquire()
+    const woken = nodes[0].sleep(1).then(() => self.send(receiver, 'still here'))
     sim.pause(nodes[0], 10_000)
     await standby.standby()
     await woken
@@ -82,9 +82,9 @@ test(
   "a holder's signal is aborted as soon as it is read after a pause past the lease",
   overSeeds(1, async (sim) => {
     const [node] = await sim.cluster(3, { logger: false })
-    const holder = claimant(node)
+    const holder = contender(node)
     const self = holder.pid.actor
-    await holder.claim()
+    await holder.acquire()
     assert.not(self.signal.aborted)
     sim.pause(node, 10_000)
     await sim.advance(9000)
@@ -93,12 +93,12 @@ test(
 )
 
 test(
-  'after a merge, holders claim their keys again, and of two with one key one ends',
+  'after a merge, holders acquire their keys again, and of two with one key one ends',
   overSeeds(5, async (sim) => {
     const nodes = [await sim.startNode({ logger: false }), await sim.startNode({ logger: false })]
-    const rivals = nodes.map((node) => claimant(node))
-    const others = nodes.map((node) => claimant(node, node.name))
-    await Promise.all([...rivals, ...others].map((one) => one.claim()))
+    const rivals = nodes.map((node) => contender(node))
+    const others = nodes.map((node) => contender(node, node.name))
+    await Promise.all([...rivals, ...others].map((one) => one.acquire()))
     const connected = nodes[0].connect(nodes[1].address)
     await throughout(sim, 8000, () => nodes.every((node) => holderOn(node, node.name)))
     await connected
@@ -111,8 +111,8 @@ test(
   'a standby has the key within 250 ms of a stop, and a lease and a second of a crash',
   overSeeds(10, async (sim) => {
     const nodes = await sim.cluster(4)
-    const [first, second, third] = nodes.map((node) => claimant(node))
-    await first.claim()
+    const [first, second, third] = nodes.map((node) => contender(node))
+    await first.acquire()
     for (const [standby, end, within] of [
       [second, () => nodes[0].stop(), 250],
       [third, () => sim.crash(nodes[1]), 6000],
@@ -167,17 +167,17 @@ test(
     const { timers } = node.runtime
     const store = storeOf(node)
     for (let hops = 0; hops < 20; hops++) {
-      const alarms = []
-      timers.at = (deadline, alarm, ...rest) => {
-        alarms.push(alarm)
-        return Object.getPrototypeOf(timers).at.call(timers, deadline, alarm, ...rest)
+      const handlers = []
+      timers.at = (deadline, handler, ...rest) => {
+        handlers.push(handler)
+        return Object.getPrototypeOf(timers).at.call(timers, deadline, handler, ...rest)
       }
       store.transact = async (transaction, limit) => {
         delete store.transact
         const outcome = await store.transact(transaction, limit)
         let moment = Promise.resolve()
         for (let left = hops; left > 0; left--) moment = moment.then()
-        moment.then(() => alarms.map((alarm) => alarm.fire()))
+        moment.then(() => handlers.map((handler) => handler.fire()))
         return outcome
       }
       const update = increment(node)
@@ -212,14 +212,14 @@ test(
 )
 
 test(
-  'an entry that is no claim is logged, and keeps no node from the other names',
+  'an entry that is no lock record is logged, and keeps no node from the other names',
   overSeeds(1, async (sim) => {
     const lines = []
     const options = { logger: recordingLogger(lines) }
     const [node] = await sim.cluster(1, options)
-    const holder = claimant(node)
+    const holder = contender(node)
     await put(node, 'names/held/!', 'a b c d\n')
-    await holder.claim()
+    await holder.acquire()
     const late = await sim.startNode({ ...options, seeds: [node.address] })
     await late.ready()
     await until(sim, () => holderOn(late), { within: 100 })
@@ -231,13 +231,13 @@ test(
   'a node that resumes its dataDir frees the names of its earlier run before it is ready',
   overSeeds(6, async (sim) => {
     const [node, other] = await sim.cluster(2)
-    const staying = claimant(other, 'stays')
-    await Promise.all([claimant(node).claim(), staying.claim()])
+    const staying = contender(other, 'stays')
+    await Promise.all([contender(node).acquire(), staying.acquire()])
     await sim.advance(100)
     sim.crash(node)
     const again = await sim.restart(node)
     await again.ready()
-    assert.ok(await claimant(again).claim())
+    assert.ok(await contender(again).acquire())
     assert.is(`${holderOn(again, 'stays')}`, staying.name)
   }),
 )
@@ -281,17 +281,17 @@ test(
     assert.ok((await revision()) - before < 4n)
 
     await slow.start(Slow, 3000)
-    await claimant(slow).claim()
+    await contender(slow).acquire()
     const stopped = slow.stop()
     const start = sim.elapsed()
-    await until(sim, () => claimant(other).claim())
+    await until(sim, () => contender(other).acquire())
     assert.ok(sim.elapsed() - start < 250)
     await stopped
   }),
 )
 
 test(
-  'a claim whose answer comes after its lease has run out is not won',
+  'a registration whose answer comes after its lease has run out is not won',
   overSeeds(1, async (sim) => {
     const [node, ...others] = await sim.cluster(3, { lease: 1000, logger: false })
     const store = storeOf(node)
@@ -299,10 +299,10 @@ test(
       delete store.transact
       const outcome = await store.transact(transaction, limit)
       sim.partition([node], others)
-      await claimant(others[0]).standby()
+      await contender(others[0]).standby()
       return outcome
     }
-    assert.match((await rejection(claimant(node).claim())).code, /noQuorum|unknownOutcome/)
+    assert.match((await rejection(contender(node).acquire())).code, /noQuorum|unknownOutcome/)
   }),
 )
 
@@ -310,8 +310,8 @@ test(
   'a holder ends when its entry leaves the store, though its lease lives on',
   overSeeds(1, async (sim) => {
     const [node] = await sim.cluster(1)
-    const holder = claimant(node)
-    await holder.claim()
+    const holder = contender(node)
+    await holder.acquire()
     const { entries } = await storeOf(node).list('names/held/', limitOn(node))
     const apply = entries.map(({ key }) => ({ type: 'delete', key }))
     await storeOf(node).transact({ when: [], apply }, limitOn(node))

@@ -8,7 +8,7 @@ import { slowDown, turnCounter } from '../support/turns.js'
 import { until, untilEqual } from '../support/until.js'
 
 test(
-  'a great many holders are ended over many turns, and none acts once the lease is lost',
+  'a great many holders are ended over many ticks, and none acts once the lease is lost',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, logger: false })
     const { lease } = node.runtime.service(Coordination)
@@ -38,7 +38,7 @@ test(
     assert.is(waiting.ending, undefined)
     assert.equal([waiting.isLive(), waiting.ending.reason], [false, 'nameLost'])
     await until(sim, () => ended.total === 3000)
-    assert.ok(ended.most < 1100, `${ended.most} holders were ended in one turn`)
+    assert.ok(ended.most < 1100, `${ended.most} holders were ended in one tick`)
   }),
 )
 

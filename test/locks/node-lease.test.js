@@ -103,7 +103,7 @@ leaseTest("holders end as soon as the store is about to end their node's lease",
   assert.is(endOf(holder), 'nameLost')
 })
 
-leaseTest('a lease that ran out during a pause is not used for a new claim', async (t) => {
+leaseTest('a lease that ran out during a pause is not used for a new lock', async (t) => {
   await t.holderUnder(1n)
   t.sim.pause(t.node, 2 * LEASE_MS)
   await t.sim.advance(LEASE_MS)
@@ -130,7 +130,7 @@ leaseTest(
   },
 )
 
-leaseTest('a process that gives up one of two claims still ends with the lease', async (t) => {
+leaseTest('a process that gives up one of two locks still ends with the lease', async (t) => {
   const holder = await t.holderUnder(1n)
   t.lease.guard(holder)
   t.lease.unguard(holder)

@@ -1,10 +1,10 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { noteLease, readLeaseNote, revokeNotedLease } from '../../dist/locks/previous-lease.js'
+import { readSavedLease, revokeSavedLease, saveLease } from '../../dist/locks/previous-lease.js'
 
 const FIRST_RUN = { name: 'a', identity: 'host 1 2', cluster: 'one' }
 
-/** The leases that a run revokes, when it finds the note of the first run in its folder. */
+/** The leases that a run revokes, when it finds the saved lease of the first run in its folder. */
 async function revokedBy(laterRun) {
   const files = new Map()
   const revoked = []
@@ -17,13 +17,13 @@ async function revokedBy(laterRun) {
       read: async (file) => files.get(file),
     },
   ]
-  noteLease(...partsOf(FIRST_RUN), 7n)
+  saveLease(...partsOf(FIRST_RUN), 7n)
   const [runtime, store, folder] = partsOf({ ...FIRST_RUN, ...laterRun })
-  await revokeNotedLease(runtime, store, folder, await readLeaseNote(folder))
+  await revokeSavedLease(runtime, store, folder, await readSavedLease(folder))
   return revoked
 }
 
-test('a run revokes the lease that its folder has a note of', async () => {
+test('a run revokes the lease that is saved in its folder', async () => {
   assert.equal(await revokedBy({}), [7n])
 })
 
@@ -34,7 +34,7 @@ const OTHER_RUNS = {
 }
 
 for (const [how, run] of Object.entries(OTHER_RUNS)) {
-  test(`a run ${how} leaves the noted lease alone`, async () => {
+  test(`a run ${how} leaves the saved lease alone`, async () => {
     assert.equal(await revokedBy(run), [])
   })
 }

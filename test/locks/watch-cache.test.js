@@ -9,38 +9,38 @@ import { untilEqual } from '../support/until.js'
 const KEYS = Array.from({ length: 3000 }, (_, index) => `k/${index}`)
 
 test(
-  'a large listing and a large revision are taken in over turns, and an answer goes ahead of them',
+  'a large listing and a large revision are applied over many ticks, and an answer goes ahead of them',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined })
     const store = storeOf(node)
     const { id: lease } = await store.grant(60_000, limitOn(node))
     await Promise.all(KEYS.map((key) => put(node, key, 'v', { lease })))
-    const turns = []
-    let turn
-    const mirror = new WatchCache(node.runtime, store, 'k/', () => {
-      if (turn === undefined) {
-        turn = turns.push(0) - 1
+    const ticks = []
+    let tick
+    const cache = new WatchCache(node.runtime, store, 'k/', () => {
+      if (tick === undefined) {
+        tick = ticks.push(0) - 1
         queueMicrotask(() => {
-          turn = undefined
+          tick = undefined
         })
       }
-      turns[turn]++
+      ticks[tick]++
     })
-    const held = () => KEYS.filter((key) => mirror.get(key)).length
-    await mirror.untilListed(limitOn(node))
+    const held = () => KEYS.filter((key) => cache.get(key)).length
+    await cache.untilListed(limitOn(node))
     assert.is(held(), KEYS.length)
 
     await store.revoke(lease, limitOn(node))
-    await mirror.fetch(KEYS.at(-1), limitOn(node))
-    assert.ok(held() > 0 && mirror.get(KEYS.at(-1)) === undefined)
+    await cache.fetch(KEYS.at(-1), limitOn(node))
+    assert.ok(held() > 0 && cache.get(KEYS.at(-1)) === undefined)
     await put(node, KEYS.at(-2), 'again')
     await untilEqual(sim, held, 1)
-    assert.ok(Math.max(...turns) <= 1000)
+    assert.ok(Math.max(...ticks) <= 1000)
   }),
 )
 
 test(
-  'no answer and no listing takes a key back in its history while a listing is taken in',
+  'no answer and no listing takes a key back in its history while a listing is applied',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined })
     const entryOf = (key, modified) => ({ key, value: Buffer.of(), created: 1n, modified })
@@ -56,16 +56,16 @@ test(
       observe: () => () => {},
       memoryBytes() {},
     }
-    const mirror = new WatchCache(node.runtime, store, 'k/', (key) => {
-      if (key === KEYS[1]) for (const asked of [first, last]) mirror.fetch(asked, limitOn(node))
+    const cache = new WatchCache(node.runtime, store, 'k/', (key) => {
+      if (key === KEYS[1]) for (const asked of [first, last]) cache.fetch(asked, limitOn(node))
     })
-    await mirror.untilListed(limitOn(node))
-    assert.equal([mirror.get(first).modified, mirror.get(last)], [5n, undefined])
+    await cache.untilListed(limitOn(node))
+    assert.equal([cache.get(first).modified, cache.get(last)], [5n, undefined])
   }),
 )
 
 test(
-  'a follower that throws is logged, and gets a new listing',
+  'a watcher that throws is logged, and gets a new listing',
   overSeeds(1, async (sim) => {
     const lines = []
     const node = await sim.startNode({ listen: undefined, logger: recordingLogger(lines) })

@@ -38,7 +38,7 @@ test(
 
 for (const founded of [true, false]) {
   test(
-    `nodes that connect ${founded ? 'after' : 'before'} they have founded give a name to one claimant`,
+    `nodes that connect ${founded ? 'after' : 'before'} they have founded give a name to one contender`,
     overSeeds(8, async (sim) => {
       const nodes = await Promise.all([...'abc'].map((name) => sim.startNode({ name })))
       if (founded) await Promise.all(nodes.map((node) => node.ready()))

@@ -1,6 +1,6 @@
-// Which member of etcd is asked, and what may be asked twice.
+// Chooses the etcd member that gets each request, and decides which requests are repeated.
 //
-// Left alone, etcd3 repeats any request whose connection broke, so that a transaction could apply
+// By default, etcd3 repeats any request whose connection broke, so that a transaction could apply
 // twice, or report a failed comparison after it applied. Here its policies are switched off. A
 // write is sent once, and only to a member that has just shown that it has a majority: a failure
 // before that is 'noQuorum', and a failure after it 'unknownOutcome'.
@@ -17,8 +17,7 @@ import {
   type IResponseHeader,
 } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
-import type { Deadline } from '../../actor/scheduling/deadline.js'
-import { hasPassed, pause, within } from '../../actor/scheduling/deadline.js'
+import { type Deadline, hasPassed, pause, within } from '../../actor/scheduling/deadline.js'
 import { stopped } from '../../actor/scheduling/wait.js'
 import { printable, RookeryError } from '../../env/errors.js'
 import { unknownOutcome } from '../errors.js'
@@ -31,12 +30,12 @@ const FRESH_MS = 250
 const PROBE_MS = 1000
 /** etcd drops what was proposed to a leader that died, and says so only after 7 s. */
 const REQUEST_MS = 3000
-/** What etcd 3.4 and its successors say of a signed token from before a change of users or roles. */
+/** etcd's error for a signed token that was issued before a change of users or roles. */
 const STALE_TOKEN = /(revision in header|auth store) is old/
 const NO_SPACE = /database space exceeded/
 /** `auth` was given to an etcd that has none, or `lease` is beyond its limit. */
 const MISCONFIGURED = /authentication is not enabled|too large lease TTL/
-const COMPLAINT_MS = 60_000
+const LOG_EVERY_MS = 60_000
 
 export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
 
@@ -56,11 +55,11 @@ export class Endpoints {
   readonly #events: EndpointEvents
   /** The member in use. Each choice is a new object, so a late failure does not count against it. */
   #choice: { readonly member: number; failed: boolean }
-  /** By member, the question of a search that it has yet to answer. */
-  readonly #asking: (Promise<void> | undefined)[] = []
+  /** For each member, the unanswered probe of a `#search`. */
+  readonly #searchProbes: (Promise<void> | undefined)[] = []
   #answeredAt = Number.NEGATIVE_INFINITY
   #probing: Promise<IResponseHeader> | undefined = undefined
-  #quietUntil = 0
+  #nextLogAt = 0
   #revision = 0n
   #closed = false
 
@@ -81,8 +80,8 @@ export class Endpoints {
   }
 
   /** Resolves once a member has shown that it has a majority. */
-  probe(limit: Deadline): Promise<IResponseHeader> {
-    return this.#persist(limit, () => {
+  probe(deadline: Deadline): Promise<IResponseHeader> {
+    return this.#retry(deadline, () => {
       // A burst of writes after a quiet moment would otherwise send as many probes.
       this.#probing ??= this.#attempt(this.confirm, PROBE_MS).finally(() => {
         this.#probing = undefined
@@ -104,31 +103,32 @@ export class Endpoints {
   }
 
   /** For requests that do no harm when they are repeated. */
-  repeat<T>(limit: Deadline, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
-    return this.#persist(limit, () => this.#attempt(call, attemptMs))
+  repeat<T>(deadline: Deadline, call: Call<T>, attemptMs: number = REQUEST_MS): Promise<T> {
+    return this.#retry(deadline, () => this.#attempt(call, attemptMs))
   }
 
-  async #persist<T>(limit: Deadline, attempt: () => Promise<T>): Promise<T> {
+  async #retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
     let cause: unknown
-    const verdict = (): Error => this.#unreachable(cause)
-    while (!hasPassed(this.#runtime, limit)) {
+    const timeoutError = (): Error => this.#unreachable(cause)
+    while (!hasPassed(this.#runtime, deadline)) {
       try {
-        if (this.#choice.failed) await within(this.#runtime, limit, this.#search(), verdict)
-        return await within(this.#runtime, limit, attempt(), verdict)
+        if (this.#choice.failed) await within(this.#runtime, deadline, this.#search(), timeoutError)
+        return await within(this.#runtime, deadline, attempt(), timeoutError)
       } catch (error) {
         if (error instanceof RookeryError) throw error
         cause = error
-        await within(this.#runtime, limit, pause(this.#runtime, RETRY_MS), verdict)
+        await within(this.#runtime, deadline, pause(this.#runtime, RETRY_MS), timeoutError)
       }
     }
-    throw verdict()
+    throw timeoutError()
   }
 
-  async once<T>(limit: Deadline, call: Call<T>): Promise<T> {
-    if (performance.now() - this.#answeredAt > FRESH_MS) await this.probe(limit)
-    if (hasPassed(this.#runtime, limit)) throw this.#unreachable(undefined)
+  /** For writes, which are sent at most once. */
+  async once<T>(deadline: Deadline, call: Call<T>): Promise<T> {
+    if (performance.now() - this.#answeredAt > FRESH_MS) await this.probe(deadline)
+    if (hasPassed(this.#runtime, deadline)) throw this.#unreachable(undefined)
     try {
-      return await within(this.#runtime, limit, this.#attempt(call, REQUEST_MS), unknownOutcome)
+      return await within(this.#runtime, deadline, this.#attempt(call, REQUEST_MS), unknownOutcome)
     } catch (cause) {
       if (cause instanceof RookeryError) throw cause
       const message = `etcd did not confirm the change, which may yet happen${because(cause)}`
@@ -141,19 +141,19 @@ export class Endpoints {
     for (const client of this.#clients) client.close()
   }
 
-  /** Settles with the first answer or failure. The other questions stay open for the next search. */
+  /** Probes all members, and settles with the first. The other probes stay open for the next search. */
   #search(): Promise<void> {
-    const questions = this.#clients.map((_, member) => {
-      this.#asking[member] ??= this.#ask(member).finally(() => {
-        this.#asking[member] = undefined
+    const probes = this.#clients.map((_, member) => {
+      this.#searchProbes[member] ??= this.#searchProbe(member).finally(() => {
+        this.#searchProbes[member] = undefined
       })
-      return this.#asking[member]
+      return this.#searchProbes[member]
     })
-    return Promise.race(questions)
+    return Promise.race(probes)
   }
 
-  async #ask(member: number): Promise<void> {
-    // The others get a head start, in case this one reads well and fails at something else.
+  async #searchProbe(member: number): Promise<void> {
+    // The member that failed is probed last, in case it answers reads and fails at other requests.
     if (member === this.#choice.member) await pause(this.#runtime, RETRY_MS)
     await this.#send(member, this.confirm, PROBE_MS)
     if (!this.#choice.failed || this.#closed) return
@@ -189,7 +189,7 @@ export class Endpoints {
     }
   }
 
-  /** etcd3 does that by itself only when a token has expired. */
+  /** etcd3 logs in again by itself only when a token has expired. */
   #logInAgain(client: Etcd3): void {
     const index = this.#clients.indexOf(client)
     if (index < 0 || this.#closed) return
@@ -199,11 +199,11 @@ export class Endpoints {
     client.close()
   }
 
-  /** It is no refusal: the write that fills the quota is applied, and gets this answer too. */
+  /** The outcome is unknown: the write that fills the quota is applied, and gets this answer too. */
   #outOfSpace(cause: unknown): Error {
     const message = 'etcd is out of space; compact and defragment it, and disarm its alarm'
-    if (performance.now() >= this.#quietUntil) {
-      this.#quietUntil = performance.now() + COMPLAINT_MS
+    if (performance.now() >= this.#nextLogAt) {
+      this.#nextLogAt = performance.now() + LOG_EVERY_MS
       this.#runtime.log.error({ hosts: this.#options.hosts }, message)
     }
     return new Error(message, { cause })
@@ -219,7 +219,7 @@ function because(cause: unknown): string {
   return cause instanceof Error ? ` (${printable(cause.message)})` : ''
 }
 
-/** The errors with which etcd says that it did nothing, and would do nothing the next time. */
+/** Translates the errors which mean that etcd changed nothing, and that a retry would fail too. */
 function asRefusal(cause: unknown): RookeryError | undefined {
   if (cause instanceof EtcdLeaseInvalidError) {
     return new RookeryError('notFound', 'the lease is gone', { cause })

@@ -27,8 +27,8 @@ import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
 
 /** etcd limits a page by its keys alone, and one value may have a megabyte. */
 const FIRST_PAGE_ENTRIES = 64
-/** A page is decoded in one turn. */
-const MOST_PAGE_ENTRIES = 5000
+/** A page is decoded in one tick. */
+const MAX_PAGE_ENTRIES = 5000
 const PAGE_BYTES = 16 * 1024 * 1024
 const CHECK_EVERY_MS = 1000
 const RENEWAL_MS = 1000
@@ -59,7 +59,7 @@ export class EtcdStore extends Store {
     void this.#keepChecking()
   }
 
-  async transact(transaction: Transaction, limit: Deadline): Promise<TransactionResult> {
+  async transact(transaction: Transaction, deadline: Deadline): Promise<TransactionResult> {
     checkTransaction(transaction)
     const keyspace = this.#keyspace
     const request = {
@@ -69,23 +69,23 @@ export class EtcdStore extends Store {
     }
     const call: Call<ITxnResponse> = (client, options) => client.kv.txn(request, options)
     const { succeeded, header, responses } = await (onlyReads(transaction)
-      ? this.#endpoints.repeat(limit, call)
-      : this.#endpoints.once(limit, call))
+      ? this.#endpoints.repeat(deadline, call)
+      : this.#endpoints.once(deadline, call))
     const found = responses
       .filter((response) => response.response_range)
       .map(({ response_range: { kvs } }) => kvs[0] && keyspace.entry(kvs[0]))
     return { applied: succeeded, revision: BigInt(header.revision), found }
   }
 
-  async list(prefix: string, limit: Deadline): Promise<Listing> {
+  async list(prefix: string, deadline: Deadline): Promise<Listing> {
     const range = this.#keyspace.range(prefix)
     // The whole listing is one try, since its revision may be compacted between two pages.
-    return this.#endpoints.repeat(limit, async (client, options) => {
+    return this.#endpoints.repeat(deadline, async (client, options) => {
       const pageMs = options.deadline - Date.now()
       const entries: Entry[] = []
       let { key } = range
       let revision: string | undefined
-      for (let count = FIRST_PAGE_ENTRIES; !hasPassed(this.#runtime, limit); ) {
+      for (let count = FIRST_PAGE_ENTRIES; !hasPassed(this.#runtime, deadline); ) {
         const request = { ...range, key, revision, limit: count }
         const page = await client.kv.range(request, { deadline: Date.now() + pageMs })
         revision ??= page.header.revision
@@ -94,7 +94,7 @@ export class EtcdStore extends Store {
         if (!page.more || last === undefined) return { revision: BigInt(revision), entries }
         key = Buffer.concat([last.key, Buffer.of(0)])
         const bytes = page.kvs.reduce((sum, { value }) => sum + value.length, 1)
-        count = Math.min(Math.ceil((count * PAGE_BYTES) / bytes), count * 8, MOST_PAGE_ENTRIES)
+        count = Math.min(Math.ceil((count * PAGE_BYTES) / bytes), count * 8, MAX_PAGE_ENTRIES)
       }
       throw noQuorum()
     })
@@ -119,14 +119,14 @@ export class EtcdStore extends Store {
   }
 
   /** A grant that is made twice leaves a lease without keys, which expires. */
-  async grant(ms: number, limit: Deadline): Promise<Lease> {
-    const { ID, TTL } = await this.#endpoints.repeat(limit, (client, options) =>
+  async grant(ms: number, deadline: Deadline): Promise<Lease> {
+    const { ID, TTL } = await this.#endpoints.repeat(deadline, (client, options) =>
       client.leaseClient.leaseGrant({ TTL: Math.ceil(ms / 1000) }, options),
     )
     return { id: BigInt(ID), ms: Number(TTL) * 1000 }
   }
 
-  renew(id: LeaseId, limit: Deadline): Promise<Lease | undefined> {
+  renew(id: LeaseId, deadline: Deadline): Promise<Lease | undefined> {
     const renewal = async (client: Etcd3, options: { deadline: number }) => {
       const { TTL, header } = await keepAlive(client, id, options)
       // A renewal does not pass through etcd's log, and a deposed leader may still answer it.
@@ -134,12 +134,12 @@ export class EtcdStore extends Store {
       if (raft_term !== header.raft_term) throw new Error("etcd's leader has changed")
       return Number(TTL) > 0 ? { id, ms: Number(TTL) * 1000 } : undefined
     }
-    return this.#endpoints.repeat(limit, renewal, RENEWAL_MS)
+    return this.#endpoints.repeat(deadline, renewal, RENEWAL_MS)
   }
 
-  async revoke(id: LeaseId, limit: Deadline): Promise<void> {
+  async revoke(id: LeaseId, deadline: Deadline): Promise<void> {
     try {
-      await this.#endpoints.repeat(limit, (client, options) =>
+      await this.#endpoints.repeat(deadline, (client, options) =>
         client.leaseClient.leaseRevoke({ ID: String(id) }, options),
       )
     } catch (error) {
@@ -156,8 +156,8 @@ export class EtcdStore extends Store {
     return () => this.#observers.delete(observer)
   }
 
-  async ready(limit: Deadline): Promise<void> {
-    await this.#endpoints.probe(limit)
+  async ready(deadline: Deadline): Promise<void> {
+    await this.#endpoints.probe(deadline)
   }
 
   status(): StoreStatus {
@@ -182,7 +182,7 @@ export class EtcdStore extends Store {
     this.#endpoints.close()
   }
 
-  /** A member that is cut off keeps its watches open and silent. Only a request finds that out. */
+  /** A member that is cut off keeps its watches open and silent. Only a request detects that. */
   async #keepChecking(): Promise<void> {
     const runtime = this.#runtime
     let reached = true

@@ -17,7 +17,7 @@ export class EtcdWatch {
   readonly #prefix: string
   readonly #watcher: Watcher
   #revision: bigint
-  /** Stands for the current stream, from before it is open. */
+  /** Identifies the current stream, even before it is open. Events of other streams are ignored. */
   #opening: { cancel?(): void } | undefined = undefined
 
   constructor(
@@ -39,25 +39,25 @@ export class EtcdWatch {
     this.close()
     const opening: { cancel?(): void } = {}
     this.#opening = opening
-    const broke = async (): Promise<void> => {
+    const reopenLater = async (): Promise<void> => {
       await pause(this.#runtime, REOPEN_MS)
       if (this.#opening === opening) this.open()
     }
     this.#endpoints.client.watchClient.watch().then((stream) => {
-      stream.on('error', broke).on('end', broke)
+      stream.on('error', reopenLater).on('end', reopenLater)
       opening.cancel = () => cancel(stream)
       if (this.#opening !== opening) return opening.cancel()
       stream.on('data', (response) => {
         if (this.#opening !== opening) return
         if (response.compact_revision !== '0') this.lose()
-        else if (response.canceled) void broke()
+        else if (response.canceled) void reopenLater()
         else this.#deliver(response, opening)
       })
-      // From the revision that was seen last, and not the next: older etcd forgets the
-      // deletions of the very revision that it compacted to.
+      // Resumes at the last revision seen, and not the next, because older etcd forgets the
+      // deletions of the revision that it compacted to.
       const start_revision = String(this.#revision || 1n)
       stream.write({ create_request: { ...this.#keyspace.range(this.#prefix), start_revision } })
-    }, broke)
+    }, reopenLater)
   }
 
   close(): void {
@@ -85,7 +85,7 @@ export class EtcdWatch {
   }
 }
 
-/** Ended first, or etcd3 takes the cancellation for a failure and drops the member's connection. */
+/** Ends the stream first, or etcd3 takes the cancellation for a failure and disconnects. */
 export function cancel(stream: { end(): void; cancel(): void }): void {
   stream.end()
   stream.cancel()

@@ -15,7 +15,7 @@ const checkHosts = expecting(
     hosts.every((host) => typeof host === 'string' && /^(https?:\/\/)?[^\s/]+:\d+$/.test(host)),
 )
 
-/** It counts towards etcd's limit of a request, once for each key in it. */
+/** The prefix counts towards etcd's limit of a request, once for each key in it. */
 const LONGEST_PREFIX_BYTES = 256
 
 const checkPrefix = expecting(

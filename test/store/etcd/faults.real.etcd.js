@@ -9,7 +9,7 @@ import { Store } from '../../../dist/store/store.js'
 import { rejection } from '../../support/on-node.js'
 import { startEtcd } from '../../support/real/etcd-server.js'
 import { LinkProxy } from '../../support/real/link-proxy.js'
-import { claimant, holderOn, increment, startCounting } from '../../support/suites/locks.js'
+import { contender, holderOn, increment, startCounting } from '../../support/suites/locks.js'
 import { realTime, throughout, until } from '../../support/until.js'
 
 /** `join(proxied)` starts a node, which reaches the first member through `proxy` if `proxied`. */
@@ -79,14 +79,14 @@ test(
   'a node whose watch fell behind compaction lists again',
   withEtcd(1, async ({ admin, proxy, join }) => {
     const [node, other] = [await join(true), await join(false)]
-    const [kept, dropped, added] = ['kept', 'dropped', 'added'].map((key) => claimant(other, key))
-    await Promise.all([kept.claim(), dropped.claim()])
+    const [kept, dropped, added] = ['kept', 'dropped', 'added'].map((key) => contender(other, key))
+    await Promise.all([kept.acquire(), dropped.acquire()])
     await until(realTime, () => holderOn(node, 'dropped'))
     proxy.cut('node', 'etcd')
     // Long enough for the node to give up its stream.
     await realTime.advance(2500)
     proxy.cut('etcd', 'node')
-    await Promise.all([dropped.release(), added.claim()])
+    await Promise.all([dropped.release(), added.acquire()])
     const { revision } = await write(other, 'last', 5000)
     await admin.kv.compact({ revision: String(revision), physical: true })
     proxy.cutOnly([])
@@ -101,12 +101,12 @@ test(
   'names stay held while each member of etcd in turn hangs',
   withEtcd(3, async ({ server, join }) => {
     const [node, other] = [await join(false), await join(false)]
-    const holder = claimant(node)
-    await holder.claim()
+    const holder = contender(node)
+    await holder.acquire()
     await until(realTime, () => holderOn(other))
     for (const [index, { child }] of server.members.entries()) {
       child.kill('SIGSTOP')
-      await claimant(node, `${index}`).claim()
+      await contender(node, `${index}`).acquire()
       await until(realTime, () => holderOn(other, `${index}`))
       child.kill('SIGCONT')
       await throughout(realTime, 1500, () => holderOn(node) && holderOn(other))

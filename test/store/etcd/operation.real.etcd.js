@@ -15,7 +15,7 @@ import * as assert from 'uvu/assert'
 import { contents, limitOn, put, storeOf } from '../../support/embedded-store.js'
 import { recordingLogger, rejection } from '../../support/on-node.js'
 import { startEtcd } from '../../support/real/etcd-server.js'
-import { claimant, holderOn, increment, startCounting } from '../../support/suites/locks.js'
+import { contender, holderOn, increment, startCounting } from '../../support/suites/locks.js'
 import { realTime, until } from '../../support/until.js'
 
 const folder = mkdtempSync(join(tmpdir(), 'rookery-certificates-'))
@@ -55,7 +55,7 @@ async function serve(flags) {
 
 /** Takes a lease, a write and a watch. */
 async function assertWorks(node, other, term) {
-  assert.ok(await claimant(node, term).claim())
+  assert.ok(await contender(node, term).acquire())
   await until(realTime, () => holderOn(other, term))
 }
 
@@ -154,8 +154,8 @@ test('a full etcd is named as the cause, keeps the names, and serves again once 
   const lines = []
   const server = await serve(['--quota-backend-bytes=3000000'])
   const node = await server.join({}, recordingLogger(lines))
-  const holder = claimant(node)
-  await holder.claim()
+  const holder = contender(node)
+  await holder.acquire()
   const overflow = () =>
     put(node, 'k', new Uint8Array(500_000)).then(
       () => {},
@@ -170,9 +170,9 @@ test('a full etcd is named as the cause, keeps the names, and serves again once 
   const { header } = await kv.deleteRange({ key: Buffer.from('rookery/k') })
   await kv.compact({ revision: header.revision, physical: true })
   await maintenance.defragment()
-  const { alarms } = await maintenance.alarm({ action: 'Get' })
-  await maintenance.alarm({ ...alarms[0], action: 'Deactivate' })
-  assert.ok(await claimant(node, 'later').claim())
+  const { handlers } = await maintenance.alarm({ action: 'Get' })
+  await maintenance.alarm({ ...handlers[0], action: 'Deactivate' })
+  assert.ok(await contender(node, 'later').acquire())
   assert.is(holder.ended(), undefined)
 })
 
@@ -186,7 +186,7 @@ test('a listing of many pages is whole', async () => {
   assert.equal(await contents(node, 'k'), Object.fromEntries(values))
 })
 
-test('after a restore and a step of rebuilds, state is as at the backup and no id repeats', async () => {
+test('after a restore and a new generation, state is as at the backup and no id repeats', async () => {
   const server = await serve()
   const first = await server.join()
   await startCounting(first)

@@ -20,7 +20,7 @@ function succeeds(promise, code) {
 }
 
 /** A process, and the requests that it can make for a name. */
-export function claimant(node, term) {
+export function contender(node, term) {
   const pid = node.spawn(idle)
   const self = pid.actor
   const name = nameOf(term)
@@ -29,7 +29,7 @@ export function claimant(node, term) {
     pid,
     name: pid.toString(),
     ended: () => self.ending?.reason,
-    claim: (value) => succeeds(registry.reg(self, name, value), 'taken'),
+    acquire: (value) => succeeds(registry.reg(self, name, value), 'taken'),
     standby: () => registry.standby(self, name),
     update: (value) => registry.setValue(self, name, value),
     release: () => succeeds(registry.unreg(self, name), 'notFound'),
@@ -41,72 +41,75 @@ export const startCounting = (node) => registry.regShared(node, COUNT, 0)
 export const increment = (node) => registry.updateSharedCounter(node, COUNT, 1)
 
 /** `onCluster` is as for the leader suite. */
-export function claimsSuite(test, onCluster) {
+export function locksSuite(test, onCluster) {
   const promise = (title, body) => test(title, onCluster(body))
   const everywhere = (t, holder) =>
     untilEqual(t.time, () => holders(t.nodes), Array(3).fill(holder?.name))
 
-  promise('of fifty claims in one tick one wins, and each loser sees the winner', async (t) => {
-    const all = Array.from({ length: 50 }, (_, index) => claimant(t.nodes[index % 3]))
-    const seen = async (one) => [await one.claim(), holderOn(one.node).toString()]
-    const outcomes = await Promise.all(all.map(seen))
-    const winners = all.filter((_, index) => outcomes[index][0])
-    assert.is(winners.length, 1)
-    assert.equal([...new Set(outcomes.map(([, holder]) => holder))], [winners[0].name])
-  })
+  promise(
+    'of fifty registrations in one tick one wins, and each loser sees the winner',
+    async (t) => {
+      const all = Array.from({ length: 50 }, (_, index) => contender(t.nodes[index % 3]))
+      const seen = async (one) => [await one.acquire(), holderOn(one.node).toString()]
+      const outcomes = await Promise.all(all.map(seen))
+      const winners = all.filter((_, index) => outcomes[index][0])
+      assert.is(winners.length, 1)
+      assert.equal([...new Set(outcomes.map(([, holder]) => holder))], [winners[0].name])
+    },
+  )
 
-  promise('a key that was released or whose holder ended can be claimed at once', async (t) => {
-    const [first, second, third] = [0, 1, 1].map((index) => claimant(t.nodes[index]))
-    await first.claim()
+  promise('a key that was released or whose holder ended can be acquired at once', async (t) => {
+    const [first, second, third] = [0, 1, 1].map((index) => contender(t.nodes[index]))
+    await first.acquire()
     assert.equal([await second.release(), await first.release()], [false, true])
-    assert.ok(await second.claim())
+    assert.ok(await second.acquire())
     second.node.exit(second.pid, 'kill')
     assert.is(holderOn(second.node), undefined)
-    assert.ok(await third.claim())
+    assert.ok(await third.acquire())
     third.node.exit(third.pid, 'kill')
     await everywhere(t, undefined)
     assert.is(first.ended(), undefined)
   })
 
   promise('a token stays through a new value, and rises with each holder', async (t) => {
-    const chain = [0, 0, 1].map((index) => claimant(t.nodes[index]))
-    await chain[0].claim('old')
+    const chain = [0, 0, 1].map((index) => contender(t.nodes[index]))
+    await chain[0].acquire('old')
     const token = registry.tokenOf(t.nodes[0], nameOf())
     await chain[0].update('new')
     assert.is(registry.tokenOf(t.nodes[0], nameOf()), token)
     await everywhere(t, chain[0])
     const seen = t.nodes.map((node) => {
-      const claims = []
-      node.runtime.service(Coordination).names.observe((_key, claim) => claims.push(claim))
-      return claims
+      const records = []
+      node.runtime.service(Coordination).names.observe((_key, record) => records.push(record))
+      return records
     })
     await chain[0].giveAway(chain[1].pid)
     await chain[1].giveAway(chain[2].pid)
     assert.is(holders(t.nodes)[0], chain[2].name)
     await everywhere(t, chain[2])
-    for (const claims of seen) {
-      assert.not(claims.includes(undefined), 'the key is never free')
-      assert.ok(claims.at(-1).token > claims.at(-2).token && claims.at(-2).token > token)
+    for (const records of seen) {
+      assert.not(records.includes(undefined), 'the key is never free')
+      assert.ok(records.at(-1).token > records.at(-2).token && records.at(-2).token > token)
     }
     for (const node of t.nodes) assert.is(registry.getValue(node, nameOf()), 'new')
-    // It is under the heir's lease now.
+    // It is under the successor's lease now.
     await t.nodes[0].stop()
     await throughout(t.time, 200, () => holderOn(t.nodes[2])?.toString() === chain[2].name)
   })
 
-  promise('a gift to a process that has ended frees the key', async (t) => {
+  promise('a transfer to a process that has ended frees the key', async (t) => {
     for (const node of t.nodes.slice(0, 2)) {
-      const [giver, dead] = [claimant(t.nodes[0]), claimant(node)]
+      const [giver, dead] = [contender(t.nodes[0]), contender(node)]
       node.exit(dead.pid, 'kill')
-      assert.ok((await giver.claim()) && (await giver.giveAway(dead.pid)))
+      assert.ok((await giver.acquire()) && (await giver.giveAway(dead.pid)))
       await everywhere(t, undefined)
       assert.is(giver.ended(), undefined)
     }
   })
 
-  promise('standbys get a key oldest first, ahead of any claim', async (t) => {
-    const [holder, ...queue] = [0, 2, 1, 0, 2].map((index) => claimant(t.nodes[index]))
-    await holder.claim()
+  promise('standbys get a key oldest first, ahead of any registration', async (t) => {
+    const [holder, ...queue] = [0, 2, 1, 0, 2].map((index) => contender(t.nodes[index]))
+    await holder.acquire()
     const served = []
     for (const one of queue) {
       one.standby().then(
@@ -118,7 +121,7 @@ export function claimsSuite(test, onCluster) {
     const [quitter] = queue.splice(1, 1)
     quitter.node.exit(quitter.pid, 'kill')
     await holder.release()
-    assert.is(await holder.claim(), false)
+    assert.is(await holder.acquire(), false)
     for (const one of queue) {
       await until(t.time, () => served.at(-1) === one.name)
       one.node.exit(one.pid, 'kill')
@@ -126,10 +129,10 @@ export function claimsSuite(test, onCluster) {
     assert.is(served.length, 3)
   })
 
-  promise('a claim that waits for a standby says so, and blames no majority', async (t) => {
-    const [holder, standby] = [claimant(t.nodes[0]), claimant(t.nodes[1])]
+  promise('a registration that waits for a standby says so, and blames no majority', async (t) => {
+    const [holder, standby] = [contender(t.nodes[0]), contender(t.nodes[1])]
     const namesOn = (node) => node.runtime.service(Coordination).names
-    await holder.claim()
+    await holder.acquire()
     standby.standby().catch(() => {})
     await until(t.time, () => namesOn(holder.node).hasStandby('"x"'))
     namesOn(standby.node).cache.close()
@@ -141,8 +144,8 @@ export function claimsSuite(test, onCluster) {
   })
 
   promise('a holder that is cut off ends before its standby is served', async (t) => {
-    const [holder, cutOff, standby] = [0, 0, 1].map((index) => claimant(t.nodes[index]))
-    await holder.claim()
+    const [holder, cutOff, standby] = [0, 0, 1].map((index) => contender(t.nodes[index]))
+    await holder.acquire()
     const turn = cutOff.standby()
     await t.time.advance(150)
     t.isolate(holder.node)
@@ -154,9 +157,9 @@ export function claimsSuite(test, onCluster) {
     await everywhere(t, cutOff)
   })
 
-  promise('a claim that was rejected leaves nothing held', async (t) => {
-    const [one, other] = [claimant(t.nodes[0]), claimant(t.nodes[1])]
-    await claimant(one.node, 'takes the lease').claim()
+  promise('a registration that was rejected leaves nothing held', async (t) => {
+    const [one, other] = [contender(t.nodes[0]), contender(t.nodes[1])]
+    await contender(one.node, 'takes the lease').acquire()
     t.isolate(one.node)
     const name = nameOf()
     const start = one.node.start(defineProcess({ run() {} }), undefined, { name, timeout: 200 })
@@ -164,7 +167,7 @@ export function claimsSuite(test, onCluster) {
     assert.ok(code === 'noQuorum' || code === 'unknownOutcome')
     t.heal()
     await throughout(t.time, 1000, () => holderOn(one.node) === undefined)
-    await until(t.time, () => other.claim())
+    await until(t.time, () => other.acquire())
   })
 
   promise('shared updates from all nodes each count once, and none is starved', async (t) => {

@@ -58,7 +58,7 @@ export function storeContract(test, withStores) {
     assert.is(await read('c/none'), undefined)
   })
 
-  promise('a key that was deleted comes into being anew', async ({ run, read }) => {
+  promise('a key that was deleted is created anew', async ({ run, read }) => {
     await run(put('c/a', 'one'))
     await run(remove('c/a'))
     assert.is(await read('c/a'), undefined)
@@ -193,7 +193,7 @@ export function storeContract(test, withStores) {
     assert.ok(lasted >= lease.ms && lasted < lease.ms + 1500, `it lasted ${lasted} ms`)
   })
 
-  promise('a request whose limit has passed does not happen', async ({ store, limit, read }) => {
+  promise('a request whose deadline has passed does not happen', async ({ store, limit, read }) => {
     const transaction = { when: [], apply: [put('c/a', '1')] }
     const aborted = { ...limit(), signal: AbortSignal.abort() }
     assert.is(await codeOf(store.transact(transaction, aborted)), 'noQuorum')
