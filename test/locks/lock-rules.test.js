@@ -168,9 +168,10 @@ rule('an orphan is deleted although the first tries fail', async (sim, holder, n
   store.transact = () => Promise.reject(unknownOutcome())
   holder.node.exit(holder.pid, 'kill')
   await sim.advance(12_000)
-  assert.ok(shows(next.node, holder))
+  const { names } = coordinationOf(next.node)
+  assert.equal(names.holder('"x"').pid.toString(), holder.name)
   delete store.transact
-  await until(sim, () => shows(next.node, undefined), { within: 500 })
+  await until(sim, () => names.holder('"x"') === undefined, { within: 500 })
 })
 
 rule('a holder whose entry leaves the store ends', async (sim, holder, other) => {

@@ -257,8 +257,8 @@ test(
     sim.network({ delay: [40, 60] })
     for (const node of others) sim.crash(node)
     // The rebuild takes longer than the timeout of `registry.updateSharedCounter`.
-    const { stored } = registryOf(follower.runtime)
-    const update = stored.updateSharedCounter(['c', 'g', 'count'], 1, limitOn(follower, 20_000))
+    const { storeKeys } = registryOf(follower.runtime)
+    const update = storeKeys.updateSharedCounter(['c', 'g', 'count'], 1, limitOn(follower, 20_000))
     await Promise.all(others.map((node) => sim.restart(node)))
     assert.equal([await update, await increment(leader)], [1, 2])
   }),

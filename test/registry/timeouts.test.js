@@ -75,8 +75,8 @@ scenario('a gift to a silent node, and a write behind it, name their causes', as
 scenario('a shared update that loses every race says so', async (_, [loser, winner]) => {
   const counter = ['c', 'g', 'count']
   await registry.regShared(winner, counter)
-  const { cache: mirror } = loser.runtime.service(Coordination).shared
-  mirror.swap = () => loser.sleep(7).then(() => 'refused')
+  const { cache } = loser.runtime.service(Coordination).shared
+  cache.compareAndSwap = () => loser.sleep(7).then(() => 'refused')
   const update = registry.updateSharedCounter(loser, counter, 1)
   await assert.rejects(update, { code: 'timeout', message: /other writes/ })
 })
