@@ -25,7 +25,7 @@ ${TOOL_USAGE}
     const flags = { ...TOOL_FLAGS, json: { type: 'boolean' }, check: { type: 'boolean' } } as const
     const { values } = parse(args, flags)
     const found = await asTool(values, (node) => clusterStatus(contextOf(node).runtime))
-    // The advice is pasted into the same terminal, and must find the same cluster.
+    // Each advised command gets this command's flags, so that it reaches the same cluster.
     const problems = found.problems.map(({ command, ...rest }) => ({
       ...rest,
       command: command && `${command}${asArguments(values)}`,
@@ -57,10 +57,10 @@ function headline(store: StoreReport | undefined): string {
   if (store.kind === 'etcd') return `Coordination by etcd: ${store.majority ? 'a' : 'no'} majority.`
   const reachable = store.voters.filter((voter) => voter.reachable).length
   const voters = `${reachable} of ${store.voters.length} voters are up`
-  const standing = store.majority ? `a majority, led by ${store.leader}` : 'no majority'
+  const majority = store.majority ? `a majority, led by ${store.leader}` : 'no majority'
   return store.cluster === undefined
     ? 'The cluster has not formed yet: no majority.'
-    : `Cluster ${store.cluster}: ${standing}; ${voters}.`
+    : `Cluster ${store.cluster}: ${majority}; ${voters}.`
 }
 
 function members({ nodes, store }: Cluster): string[] {

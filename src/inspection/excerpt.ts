@@ -7,7 +7,7 @@ import { quote } from '../env/errors.js'
 import { isTooLargeToPrint } from '../env/inspect-depth.js'
 
 const DEEPEST = 12
-/** What a number, a bracket or a comma counts as. */
+/** The size that each value counts as, besides its text. */
 const PART_SIZE = 8
 const CUT = '…'
 const HIDDEN = '[hidden]'
@@ -29,7 +29,7 @@ interface ExcerptRules {
 
 export class Excerpt {
   readonly #rules: ExcerptRules
-  readonly #open = new Set<object>()
+  readonly #ancestors = new Set<object>()
   /** About how many characters have been taken. */
   size = 0
 
@@ -44,19 +44,19 @@ export class Excerpt {
     if (typeof value === 'bigint') return this.#rules.forLog ? this.text(`${value}`) : value
     if (typeof value === 'function' || typeof value === 'symbol') return quote(value)
     if (typeof value !== 'object' || value === null || isPid(value)) return value
-    if (this.#open.has(value)) return '[circular]'
-    if (this.#open.size === DEEPEST) return CUT
-    this.#open.add(value)
+    if (this.#ancestors.has(value)) return '[circular]'
+    if (this.#ancestors.size === DEEPEST) return CUT
+    this.#ancestors.add(value)
     try {
       return this.#object(value)
     } catch {
       return '[unreadable]'
     } finally {
-      this.#open.delete(value)
+      this.#ancestors.delete(value)
     }
   }
 
-  /** One text takes at most half of the room that is left, so that the fields after it have some. */
+  /** A string takes at most half of the remaining size, so that later fields still fit. */
   text(given: string): string {
     if (isTooLargeToPrint(given)) return this.text(quote(given))
     const { secret, size, forLog } = this.#rules
@@ -64,7 +64,7 @@ export class Excerpt {
     if (forLog && text.includes('://')) text = text.replace(URL_PASSWORD, `$1${HIDDEN}@`)
     const room = Math.max(64, (size - this.size) >> 1)
     this.size += Math.min(text.length, room)
-    // Through bytes, since a slice would keep the whole string alive.
+    // The prefix is copied through a Buffer, since V8's slice would keep the whole string alive.
     return text.length <= room ? text : Buffer.from(text.slice(0, room)).toString() + CUT
   }
 
@@ -116,12 +116,12 @@ export class Excerpt {
       const { protocol, host, pathname, searchParams } = value
       return this.fields({ url: `${protocol}//${host}${pathname}`, query: searchParams })
     }
-    // By name, since reading the global `Headers` loads all of fetch.
+    // `Headers` is recognized by its tag, since reading that global loads all of fetch.
     if (value instanceof URLSearchParams || Reflect.get(value, Symbol.toStringTag) === 'Headers') {
       return this.fields(Object.fromEntries(value as URLSearchParams))
     }
     if (!(inspect.custom in value)) return this.fields(value)
-    // It shows what it likes: a `Request` of fetch shows its headers.
+    // A custom inspect function may print secrets: that of fetch's `Request` prints its headers.
     const shown = quote(value)
     return this.#hides(shown) ? HIDDEN : this.text(shown)
   }

@@ -11,22 +11,23 @@ import { quote, RookeryError } from '../env/errors.js'
 import {
   type AnswerOf,
   type ArgumentOf,
-  type Feed,
-  type Feeds,
-  feeds,
-  type Questions,
-  questions,
+  type Cursor,
+  type Cursors,
+  cursors,
+  type Queries,
+  queries,
   type StepOf,
-} from './questions.js'
+} from './queries.js'
 
 const ANSWER_MS = 5000
-/** Longer than a search takes to give up on its pattern. */
+/** Longer than a search takes to give up on a slow pattern, and than a trace waits for an event. */
 const STEP_MS = 10_000
-const MOST_FEEDS = 16
+const MAX_CURSORS = 16
 
 type Request =
-  | { readonly type: 'ask'; readonly about: keyof Questions; readonly argument: unknown }
-  | { readonly type: 'open'; readonly about: keyof Feeds; readonly argument: unknown }
+  | { readonly type: 'ask'; readonly about: keyof Queries; readonly argument: unknown }
+  | { readonly type: 'open'; readonly about: keyof Cursors; readonly argument: unknown }
+  /** `feed` is the id of a cursor. */
   | { readonly type: 'next' | 'close'; readonly feed: number }
 
 type Message =
@@ -36,7 +37,7 @@ type Message =
 
 interface Pending {
   readonly node: string
-  /** Until the node is connected and it has been sent. */
+  /** The request, until its node is connected and it has been sent. */
   unsent: Request | undefined
   resolve(answer: unknown): void
   reject(error: unknown): void
@@ -46,17 +47,17 @@ export class Inspector {
   readonly #runtime: Runtime
   readonly #peers = new Map<string, Peer>()
   readonly #pending = new Map<number, Pending>()
-  /** What is open here, and for whom: a peer, or this node. */
-  readonly #feeds = new Map<number, { asker: Peer | undefined; feed: Promise<Feed> }>()
+  /** The cursors that are open on this node. One without a `client` is this node's own. */
+  readonly #cursors = new Map<number, { client: Peer | undefined; cursor: Promise<Cursor> }>()
   #channel: Channel<Message> | undefined
-  #numbered = 0
+  #lastId = 0
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
   }
 
   /** Answers other nodes until `owner` ends. */
-  serveAs(owner: Actor): void {
+  serve(owner: Actor): void {
     this.#channel = this.#runtime.service(Peers).open<Message>(owner, 'inspection', 'control', {
       up: (peer) => this.#up(peer),
       down: (peer) => this.#down(peer),
@@ -65,46 +66,46 @@ export class Inspector {
     owner.addExitHook({
       onExit: () => {
         for (const peer of this.#peers.values()) this.#down(peer)
-        for (const id of this.#feeds.keys()) this.#closeFeed(id)
+        for (const id of this.#cursors.keys()) this.#closeCursor(id)
       },
     })
   }
 
-  /** Waits for a node that is not connected yet. */
-  ask<K extends keyof Questions>(
+  /** If `node` is not connected yet, the query is sent once it is. */
+  ask<K extends keyof Queries>(
     node: string,
     about: K,
-    argument: ArgumentOf<Questions[K]>,
+    argument: ArgumentOf<Queries[K]>,
     timeoutMs = ANSWER_MS,
-  ): Promise<AnswerOf<Questions[K]>> {
+  ): Promise<AnswerOf<Queries[K]>> {
     return this.#request(node, { type: 'ask', about, argument }, timeoutMs)
   }
 
-  async open<K extends keyof Feeds>(
+  async open<K extends keyof Cursors>(
     node: string,
     about: K,
-    argument: ArgumentOf<Feeds[K]>,
+    argument: ArgumentOf<Cursors[K]>,
     timeoutMs = ANSWER_MS,
-  ): Promise<Feed<StepOf<Feeds[K]>>> {
-    const feed = await this.#request<number>(node, { type: 'open', about, argument }, timeoutMs)
+  ): Promise<Cursor<StepOf<Cursors[K]>>> {
+    const cursor = await this.#request<number>(node, { type: 'open', about, argument }, timeoutMs)
     const peer = this.#peers.get(node)
-    // A number means nothing on another connection, which may be to another run of the node.
+    // A cursor's id is valid on one connection only: the next may be to another run of the node.
     const step = <T>(type: 'next' | 'close'): Promise<T> =>
       this.#peers.get(node) === peer
-        ? this.#request(node, { type, feed }, STEP_MS)
-        : Promise.reject(lost(node))
+        ? this.#request(node, { type, feed: cursor }, STEP_MS)
+        : Promise.reject(connectionLost(node))
     return { next: () => step('next'), close: () => void step('close').catch(ignore) }
   }
 
   #request<T>(node: string, request: Request, timeoutMs: number): Promise<T> {
     const { origin, timers } = this.#runtime
     if (node === origin.name) return this.#answer(undefined, request) as Promise<T>
-    const id = ++this.#numbered
-    const ring = (): void => {
+    const id = ++this.#lastId
+    const fire = (): void => {
       const cause = this.#pending.get(id)?.unsent ? 'cannot be reached' : 'did not answer'
       this.#pending.get(id)?.reject(new RookeryError('timeout', `${node} ${cause}`))
     }
-    const timer = timers.after(timeoutMs, { fire: ring }, true)
+    const timer = timers.after(timeoutMs, { fire }, true)
     return new Promise<T>((resolve, reject) => {
       const pending = { node, unsent: request, resolve, reject }
       this.#pending.set(id, pending)
@@ -130,9 +131,9 @@ export class Inspector {
   #down(peer: Peer): void {
     this.#peers.delete(peer.name)
     for (const pending of this.#pending.values()) {
-      if (pending.node === peer.name) pending.reject(lost(peer.name))
+      if (pending.node === peer.name) pending.reject(connectionLost(peer.name))
     }
-    for (const [id, { asker }] of this.#feeds) if (asker === peer) this.#closeFeed(id)
+    for (const [id, { client }] of this.#cursors) if (client === peer) this.#closeCursor(id)
   }
 
   #receive(peer: Peer, message: Message): void {
@@ -149,59 +150,66 @@ export class Inspector {
     else pending.resolve(message.answer)
   }
 
-  async #answer(asker: Peer | undefined, request: Request): Promise<unknown> {
+  async #answer(client: Peer | undefined, request: Request): Promise<unknown> {
     switch (request.type) {
       case 'ask':
-        return known(questions, request.about)(this.#runtime, request.argument as never)
+        return lookUp(queries, request.about)(this.#runtime, request.argument as never)
       case 'open':
-        return this.#openFeed(asker, request.about, request.argument)
+        return this.#openCursor(client, request.about, request.argument)
       case 'next':
         return this.#step(request.feed)
       case 'close':
-        return this.#closeFeed(request.feed)
+        return this.#closeCursor(request.feed)
     }
   }
 
-  async #openFeed(asker: Peer | undefined, about: keyof Feeds, argument: unknown): Promise<number> {
-    if (this.#feeds.size >= MOST_FEEDS) {
+  async #openCursor(
+    client: Peer | undefined,
+    about: keyof Cursors,
+    argument: unknown,
+  ): Promise<number> {
+    if (this.#cursors.size >= MAX_CURSORS) {
       const { name } = this.#runtime.origin
-      throw new RookeryError('overloaded', `${name} runs ${MOST_FEEDS} searches and traces already`)
+      throw new RookeryError(
+        'overloaded',
+        `${name} runs ${MAX_CURSORS} searches and traces already`,
+      )
     }
-    const id = ++this.#numbered
-    const feed = known(feeds, about)(this.#runtime, argument as never)
-    this.#feeds.set(id, { asker, feed })
-    await feed.catch((error) => {
-      this.#feeds.delete(id)
+    const id = ++this.#lastId
+    const cursor = lookUp(cursors, about)(this.#runtime, argument as never)
+    this.#cursors.set(id, { client, cursor })
+    await cursor.catch((error) => {
+      this.#cursors.delete(id)
       throw error
     })
     return id
   }
 
   async #step(id: number): Promise<unknown> {
-    const feed = await this.#feeds.get(id)?.feed
-    if (feed === undefined) throw new RookeryError('stopped', 'the search or trace is over')
+    const cursor = await this.#cursors.get(id)?.cursor
+    if (cursor === undefined) throw new RookeryError('stopped', 'the search or trace is over')
     try {
-      const step = await feed.next()
-      if (step.done) this.#closeFeed(id)
+      const step = await cursor.next()
+      if (step.done) this.#closeCursor(id)
       return step
     } catch (error) {
-      this.#closeFeed(id)
+      this.#closeCursor(id)
       throw error
     }
   }
 
-  #closeFeed(id: number): void {
-    this.#feeds.get(id)?.feed.then((feed) => feed.close(), ignore)
-    this.#feeds.delete(id)
+  #closeCursor(id: number): void {
+    this.#cursors.get(id)?.cursor.then((cursor) => cursor.close(), ignore)
+    this.#cursors.delete(id)
   }
 }
 
-/** The asker may be of a later release. */
-function known<T extends object>(table: T, about: keyof T): T[keyof T] {
+/** A client of a later release may name a query that this release lacks. */
+function lookUp<T extends object>(table: T, about: keyof T): T[keyof T] {
   if (Object.hasOwn(table, about)) return table[about]
   throw new RookeryError('notFound', `this release of rookery cannot answer ${quote(about)}`)
 }
 
-function lost(node: string): RookeryError {
+function connectionLost(node: string): RookeryError {
   return new RookeryError('noconnection', `the connection to ${node} was lost`)
 }

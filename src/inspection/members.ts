@@ -5,7 +5,7 @@ import { Inspector } from './inspector.js'
 
 const ANSWER_MS = 2000
 
-/** The visible nodes that this one knows of or is connected to. One may be there twice. */
+/** The visible nodes that this one knows of or is connected to. A node may be listed twice. */
 export function knownMembers(runtime: Runtime): ClusterMember[] {
   const peers = runtime.service(Peers)
   const connected = [peers.own, ...peers.list()].filter(({ hidden }) => !hidden)
@@ -15,7 +15,7 @@ export function knownMembers(runtime: Runtime): ClusterMember[] {
   ]
 }
 
-/** Returns `name`, if this node or one that it knows of is called so. */
+/** Returns `name`, if it is this node's or a known member's, and throws otherwise. */
 export function checkMember(runtime: Runtime, name: string): string {
   const names = new Set(knownMembers(runtime).map((each) => each.name))
   if (name === runtime.origin.name || names.has(name)) return name
@@ -24,9 +24,9 @@ export function checkMember(runtime: Runtime, name: string): string {
 }
 
 /**
- * Visits every node at once that anyone takes to be up, and resolves with the others, which
- * are down or do not listen. Each node is asked for its members, since a tool that has just joined knows only its seed.
- * A visit may resolve with more members, that have come up meanwhile.
+ * Visits, concurrently, every node that any node lists as up. Resolves with the members left out,
+ * which are down or do not listen. Each node is asked for its members, since a tool that has just
+ * joined knows only its seed. `visit` may resolve with further members to visit.
  */
 export async function eachMember(
   runtime: Runtime,
@@ -37,7 +37,7 @@ export async function eachMember(
   const visited = new Set<string>()
   const isConnected = (name: string): boolean =>
     knownMembers(runtime).some((known) => known.name === name && known.state !== 'down')
-  const meet = (members: readonly ClusterMember[] | void): Promise<unknown[]> => {
+  const visitAll = (members: readonly ClusterMember[] | void): Promise<unknown[]> => {
     const work: Promise<unknown>[] = []
     for (const member of members ?? []) {
       const { name, address, state } = member
@@ -49,11 +49,11 @@ export async function eachMember(
       leftOut.delete(name)
       visited.add(name)
       const theirs = inspector.ask(name, 'members', undefined, ANSWER_MS).catch(() => [])
-      work.push(visit(name).then(meet), theirs.then(meet))
+      work.push(visit(name).then(visitAll), theirs.then(visitAll))
     }
     return Promise.all(work)
   }
   // A node may connect while the others are visited.
-  for (let visits = 1; visits > 0; ) visits = (await meet(knownMembers(runtime))).length
+  for (let visits = 1; visits > 0; ) visits = (await visitAll(knownMembers(runtime))).length
   return [...leftOut.values()]
 }

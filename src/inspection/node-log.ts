@@ -7,16 +7,16 @@ import type { Env, TextLog, TextPart } from '../env/env.js'
 import { printable } from '../env/errors.js'
 import { type LogEvent, lineFormatter } from '../env/log/log-format.js'
 import { Excerpt } from './excerpt.js'
-import type { Level, Trouble } from './report.js'
+import type { LogLevel, LogSummary } from './report.js'
 
-/** In characters, of which JSON may make six bytes each. */
+/** The longest line, in characters. JSON may turn each into six bytes. */
 const LINE_SIZE = 16 * 1024
 const MEMORY_SIZE = 1024 * 1024
 /** What a line takes in memory besides its text. */
 const LINE_OVERHEAD = 200
 const RETRY_MS = 1000
-const TROUBLES_KEPT = 10
-const TROUBLE_LENGTH = 300
+const WARNINGS_KEPT = 10
+const WARNING_LENGTH = 300
 /** A field of one of these names would hide the line's own. */
 const RESERVED = ['level', 'time', 'node', 'msg']
 
@@ -40,18 +40,18 @@ export function scrub(
 export function abridge(reason: unknown, secret: string | undefined): unknown {
   const excerpt = new Excerpt({ size: LINE_SIZE, forLog: true, secret })
   const copy = excerpt.of(reason)
-  // An excerpt that cut anything for its length has used half of its room.
+  // An excerpt that has truncated anything has reached at least half of its size limit.
   return reason instanceof Error && excerpt.size < LINE_SIZE / 2 ? reason : copy
 }
 
 export class NodeLog {
   /** How many lines have been written, by level. */
-  readonly counts: Record<Level, number> = { info: 0, warn: 0, error: 0 }
+  readonly counts: Record<LogLevel, number> = { info: 0, warn: 0, error: 0 }
   /** The latest warnings and errors, oldest first. */
-  readonly troubles: Trouble[] = []
-  /** Why the disk takes no lines, while it does not. */
+  readonly recentWarnings: LogSummary[] = []
+  /** The error of the last write to disk, if it failed. */
   failure: string | undefined
-  /** Kept out of every line. */
+  /** The cluster's secret, which is hidden wherever a line holds it. */
   secret: string | undefined
   readonly #env: Env
   readonly #node: string
@@ -66,7 +66,7 @@ export class NodeLog {
     this.#node = node
   }
 
-  write(level: Level, given: object, text: string): void {
+  write(level: LogLevel, given: object, text: string): void {
     const { fields, message, size } = scrub(given, text, this.secret)
     for (const name of RESERVED.filter((name) => name in fields)) {
       fields[`_${name}`] = fields[name]
@@ -75,25 +75,25 @@ export class NodeLog {
     const time = this.#env.clock.now()
     const record = { level, time, fields: { node: this.#node, ...fields }, message }
     this.counts[level]++
-    if (level !== 'info') this.#remember(record)
+    if (level !== 'info') this.#addWarning(record)
     this.#memory.push({ record, size })
     this.#memorySize += size
-    if (this.#env.clock.monotonic() >= this.#retryAt) this.save()
-    while (this.#memorySize > MEMORY_SIZE) this.#forgetOldest()
+    if (this.#env.clock.monotonic() >= this.#retryAt) this.flush()
+    while (this.#memorySize > MEMORY_SIZE) this.#dropOldest()
   }
 
-  /** From now on, lines go to `files`, and those so far too. */
-  keepIn(files: TextLog): void {
+  /** Writes the lines so far, and all later ones, to `files`. */
+  attachFiles(files: TextLog): void {
     this.#files = files
-    this.save()
+    this.flush()
   }
 
   /** Moves what is in memory to the disk, if there is one and it has room. */
-  save(): void {
+  flush(): void {
     const files = this.#files
     if (files === undefined) return
     try {
-      for (; this.#memory.length > 0; this.#forgetOldest()) {
+      for (; this.#memory.length > 0; this.#dropOldest()) {
         files.append(this.#format(this.#memory.at(0).record))
       }
       this.failure = undefined
@@ -113,7 +113,7 @@ export class NodeLog {
   }
 
   close(): void {
-    this.save()
+    this.flush()
     this.#files?.close()
     this.#files = undefined
   }
@@ -123,15 +123,15 @@ export class NodeLog {
     return this.#formatter(record)
   }
 
-  #forgetOldest(): void {
+  #dropOldest(): void {
     this.#memorySize -= this.#memory.shift()?.size ?? 0
   }
 
-  #remember({ level, time, fields, message }: LogEvent): void {
+  #addWarning({ level, time, fields, message }: LogEvent): void {
     const cause = (fields.err as { message?: unknown } | null | undefined)?.message
     const details = [fields.peer, fields.label, fields.pid && `${fields.pid}`, cause]
     const known = details.filter((detail) => typeof detail === 'string').join(', ')
-    const text = (known === '' ? message : `${message}: ${known}`).slice(0, TROUBLE_LENGTH)
-    if (this.troubles.push({ level, time, text }) > TROUBLES_KEPT) this.troubles.shift()
+    const text = (known === '' ? message : `${message}: ${known}`).slice(0, WARNING_LENGTH)
+    if (this.recentWarnings.push({ level, time, text }) > WARNINGS_KEPT) this.recentWarnings.shift()
   }
 }

@@ -1,4 +1,4 @@
-// What is wrong with a cluster, and what mends it.
+// Finds the problems in a survey of the cluster, each with a remedy.
 
 import { CLOCK_TOLERANCE_MS } from '../cluster/cluster-time.js'
 import { quote } from '../env/errors.js'
@@ -7,9 +7,9 @@ import { FLOODED, type NodeReport, type Problem, type Survey } from './report.js
 
 /** An error in a node's log is a problem for this long. */
 const RECENT_MS = 5 * 60_000
-/** A node gets this long to meet the others and to hear from the leader. */
+/** How long a new node gets to connect to the others and to hear from the store's leader. */
 const JOINING_MS = 5000
-/** From this part of the memory budget on, most growth is refused. */
+/** From this fraction of the memory budget on, most growth is refused. */
 const FULL = 0.99
 const WAITING = {
   embedded: 'An election takes about a second. A new cluster waits for a majority of its seeds.',
@@ -31,7 +31,7 @@ export interface Diagnostics<Section> {
 const list = new Intl.ListFormat('en')
 const number = new Intl.NumberFormat('en')
 
-/** Errors first. */
+/** Errors come before warnings. */
 export function findProblems<Sections>(
   survey: Survey<unknown, Sections>,
   applications: readonly Diagnostics<Sections>[],
@@ -56,7 +56,7 @@ export function findProblems<Sections>(
 function isJoining(report: Report, reports: readonly Report[]): boolean {
   if (report.uptimeMs >= JOINING_MS) return false
   const own = report.store
-  // Whether a node reaches etcd does not depend on whom it has met.
+  // Whether a node reaches etcd does not depend on its peers.
   const lags = ({ store }: Report): boolean =>
     own.kind === 'embedded' && (store.cluster !== own.cluster || (store.majority && !own.majority))
   return reports.some((other) => other !== report && (!areLinked(report, other) || lags(other)))
@@ -79,7 +79,7 @@ function* ofJoining(joining: readonly Report[]): Iterable<Problem> {
   }
 }
 
-/** What loses data is not advised while the nodes that seem lost may be starting, or only cut off. */
+/** A remedy that loses data. It is withheld while the missing nodes may be starting, or only cut off. */
 export function lastResort(
   { nodes }: Survey<unknown>,
   advice: string,

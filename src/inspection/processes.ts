@@ -13,31 +13,32 @@ import { RunningMachine } from '../behaviours/machine.js'
 import { Server } from '../behaviours/server.js'
 import { Supervision } from '../behaviours/supervision.js'
 import { RookeryError } from '../env/errors.js'
+import { eachProcess } from './each-process.js'
 import { Excerpt } from './excerpt.js'
-import type { Branch, ProcessDetails, ProcessRow, Tree } from './report.js'
-import { eachProcess, Top } from './slices.js'
+import type { ProcessDetails, ProcessRow, ProcessTree, TreeNode } from './report.js'
+import { TopK } from './top-k.js'
 import { Traffic } from './traffic.js'
 
 const LISTED = 100
 const STATE_SIZE = 256 * 1024
 const LONGEST_LABEL = 500
-/** How many processes a tree may have, for each that one parent may show. */
+/** A whole tree shows at most this many times the children that one parent may show. */
 const TREE_FACTOR = 10
 const DEEPEST_TREE = 20
 
 /** A pid, or the number in a pid's text. */
-export type Which = ProcessId | number
+export type PidOrId = ProcessId | number
 
-export interface Selection {
+export interface ProcessQuery {
   readonly by: 'mailbox' | 'rate'
   readonly limit: number
   /** Part of the label, in any letter case. */
   readonly text?: string
-  /** Whether the node's own processes are meant too. */
+  /** Whether to include the system processes. */
   readonly system?: boolean
 }
 
-export async function findProcess(runtime: Runtime, which: Which): Promise<Actor> {
+export async function findProcess(runtime: Runtime, which: PidOrId): Promise<Actor> {
   let found = typeof which === 'number' ? undefined : runtime.adopt(which).actor
   if (typeof which === 'number') {
     await eachProcess(runtime, (actor) => {
@@ -52,13 +53,13 @@ export async function findProcess(runtime: Runtime, which: Which): Promise<Actor
 
 export async function selectProcesses(
   runtime: Runtime,
-  { by, limit, text = '', system = false }: Selection,
+  { by, limit, text = '', system = false }: ProcessQuery,
 ): Promise<{ actors: Actor[]; total: number }> {
   const traffic = runtime.demand(Traffic)
   const wanted = text.toLowerCase()
-  const top = new Top<Actor>(limit)
+  const top = new TopK<Actor>(limit)
   let total = 0
-  // Neighbours mostly share their label.
+  // Consecutive processes mostly share a label, so the last match is cached.
   let lastLabel: string | undefined
   let matches = wanted === ''
   await eachProcess(runtime, (actor) => {
@@ -90,7 +91,7 @@ export function detailsOf(actor: Actor): ProcessDetails<ProcessId, Key> {
   const { mailbox, runtime } = actor
   const waits = actor
     .listExitHooks()
-    .filter((tie): tie is Wait => tie instanceof Wait && !tie.settled)
+    .filter((hook): hook is Wait => hook instanceof Wait && !hook.settled)
   const waitsFor = firstOf(waits).map((wait) => wait.describe())
   if (mailbox?.receiver?.settled === false) waitsFor.push(describeReceiver(mailbox.receiver))
   if (waitsFor.length === 0 && actor.running !== undefined) waitsFor.push('a promise of its own')
@@ -117,15 +118,15 @@ export function stateOf(actor: Actor): unknown {
   return new Excerpt({ size: STATE_SIZE }).of(state)
 }
 
-/** Who started whom with a link: under `parent`, or on the whole node, with supervisors first. */
+/** The tree of linked children under `parent`, or on the whole node with supervisors first. */
 export async function treeOf(
   runtime: Runtime,
   parent: Actor | undefined,
   limit: number,
-): Promise<Tree<ProcessId>> {
-  const drawing = new TreeDrawing(limit)
-  if (parent !== undefined) return drawing.below(parent, 0)
-  const roots = new Top<Actor>(limit)
+): Promise<ProcessTree<ProcessId>> {
+  const builder = new TreeBuilder(limit)
+  if (parent !== undefined) return builder.below(parent, 0)
+  const roots = new TopK<Actor>(limit)
   let total = 0
   await eachProcess(runtime, (actor) => {
     if (actor.parent?.actor !== undefined) return
@@ -135,28 +136,28 @@ export async function treeOf(
       Number(actor.links !== undefined) + Number(supervisionOf(actor) !== undefined),
     )
   })
-  const ownLast = roots.items().sort((a, b) => Number(a.system) - Number(b.system))
-  const branches = ownLast.map((actor) => drawing.branch(actor, 0))
+  const systemLast = roots.items().sort((a, b) => Number(a.system) - Number(b.system))
+  const branches = systemLast.map((actor) => builder.branch(actor, 0))
   return { branches, more: total - branches.length }
 }
 
-class TreeDrawing {
+class TreeBuilder {
   readonly #limit: number
-  #left: number
+  #remaining: number
 
   constructor(limit: number) {
     this.#limit = limit
-    this.#left = limit * TREE_FACTOR
+    this.#remaining = limit * TREE_FACTOR
   }
 
-  branch(actor: Actor | undefined, depth: number): Branch<ProcessId> {
+  branch(actor: Actor | undefined, depth: number): TreeNode<ProcessId> {
     if (actor === undefined) return { process: undefined, children: { branches: [], more: 0 } }
     return { process: rowOf(actor), children: this.below(actor, depth + 1) }
   }
 
-  below(parent: Actor, depth: number): Tree<ProcessId> {
+  below(parent: Actor, depth: number): ProcessTree<ProcessId> {
     const supervision = supervisionOf(parent)
-    const room = depth < DEEPEST_TREE ? Math.min(this.#limit, this.#left) : 0
+    const room = depth < DEEPEST_TREE ? Math.min(this.#limit, this.#remaining) : 0
     const children: { pid: ProcessId | undefined; id?: string; restarts?: number }[] = []
     let total = supervision?.childCount ?? 0
     if (supervision !== undefined) children.push(...firstOf(supervision.children(), room))
@@ -165,7 +166,7 @@ class TreeDrawing {
         if (pid.actor?.parent === parent.pid && total++ < room) children.push({ pid })
       }
     }
-    this.#left -= children.length
+    this.#remaining -= children.length
     const branches = children.map(({ pid, id, restarts = 0 }) => ({
       ...this.branch(pid?.actor, depth),
       child: id === undefined ? undefined : { id: id.slice(0, LONGEST_LABEL), restarts },

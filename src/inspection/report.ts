@@ -1,13 +1,13 @@
-// What a node says about itself. Plain data, so that it travels, prints as JSON and reaches the
-// observer's page, where each pid `P` has become its text.
+// A node's status report. It is plain data, whose field names travel between nodes and appear in
+// `rookery status --json`. `P` is the type of a pid, which in the observer's page is a string.
 
-/** A mailbox this long is a problem. It is above what `drain` lets one grow to. */
+/** A mailbox this long is a problem. Senders that await `drain` never make one so long. */
 export const FLOODED = 10_000
 
-export type Level = 'info' | 'warn' | 'error'
+export type LogLevel = 'info' | 'warn' | 'error'
 
-export interface Trouble {
-  readonly level: Level
+export interface LogSummary {
+  readonly level: LogLevel
   readonly time: number
   readonly text: string
 }
@@ -16,7 +16,7 @@ export interface ProcessRow<P> {
   readonly pid: P
   readonly label: string | undefined
   readonly kind: 'supervisor' | 'server' | 'process'
-  /** Whether it is part of the node itself. */
+  /** Whether it is one of the node's own processes. */
   readonly system: boolean
   readonly mailbox: number
   /** Messages a second, while they are being counted. */
@@ -34,17 +34,17 @@ export interface ProcessDetails<P, K> extends ProcessRow<P> {
   readonly next: string | undefined
 }
 
-export interface Branch<P> {
-  /** Under a supervisor. */
+export interface TreeNode<P> {
+  /** Present if the parent is a supervisor. */
   readonly child?: { readonly id: string; readonly restarts: number }
-  /** A supervisor's child that is not running has none. */
+  /** Absent for a supervisor's child that is not running. */
   readonly process: ProcessRow<P> | undefined
-  readonly children: Tree<P>
+  readonly children: ProcessTree<P>
 }
 
-export interface Tree<P> {
-  readonly branches: readonly Branch<P>[]
-  /** How many were left out. */
+export interface ProcessTree<P> {
+  readonly branches: readonly TreeNode<P>[]
+  /** How many branches were left out. */
   readonly more: number
 }
 
@@ -85,7 +85,7 @@ export interface BudgetReport {
   readonly heap: { readonly node: string; readonly bytes: number } | undefined
 }
 
-export interface Member {
+export interface ReportedMember {
   readonly name: string
   readonly address: string
   readonly state: 'up' | 'suspect' | 'down'
@@ -98,17 +98,17 @@ export interface NodeReport<P> {
   readonly uptimeMs: number
   readonly memoryBytes: number
   readonly cpuMs: number
-  /** The program's, without the node's own. */
+  /** The program's processes, without the system processes. */
   readonly processes: number
   /** The messages in all mailboxes. */
   readonly queued: number
   readonly longestMailboxes: readonly ProcessRow<P>[]
   readonly rate: number | undefined
-  /** Since the start. */
+  /** This and the next two count from the node's start. */
   readonly spawned: number
   readonly crashes: number
   readonly restarts: number
-  readonly members: readonly Member[]
+  readonly members: readonly ReportedMember[]
   /** The visible nodes that it is connected to. */
   readonly links: readonly string[]
   readonly store: StoreReport
@@ -117,8 +117,9 @@ export interface NodeReport<P> {
   readonly clock: ClockReport | undefined
   readonly leaders: readonly { readonly name: string; readonly node: string }[]
   readonly log: {
-    readonly counts: Readonly<Record<Level, number>>
-    readonly troubles: readonly Trouble[]
+    readonly counts: Readonly<Record<LogLevel, number>>
+    /** The latest warnings and errors, oldest first. */
+    readonly troubles: readonly LogSummary[]
     readonly failure: string | undefined
   }
 }
@@ -136,7 +137,7 @@ export interface Problem {
 export interface SurveyedNode<P, Sections = unknown> {
   readonly name: string
   readonly address: string | undefined
-  /** 'silent': the others reach it, but it did not answer. 'stopped': it said goodbye. */
+  /** 'silent': the others reach it, but it did not answer. 'stopped': it left in order. */
   readonly state: 'up' | 'silent' | 'stopped' | 'down'
   readonly voter: boolean
   readonly report: (NodeReport<P> & Sections) | undefined

@@ -9,26 +9,27 @@ import { Peers } from '../cluster/peers.js'
 import { Coordination } from '../locks/coordination.js'
 import { Budget } from '../store/budget.js'
 import { EmbeddedStore } from '../store/embedded/embedded-store.js'
+import { eachProcess } from './each-process.js'
 import { NodeLog } from './node-log.js'
 import { rowOf } from './processes.js'
 import type { NodeReport, StoreReport } from './report.js'
-import { eachProcess, Top } from './slices.js'
+import { TopK } from './top-k.js'
 import { Traffic } from './traffic.js'
 
 const MAILBOXES_SHOWN = 5
 const LEADERS_SHOWN = 1000
-/** A census stays good for a millisecond for each this many processes, so it takes little time. */
-const COUNTED_A_MILLISECOND = 500
+/** The totals are cached for 1 ms per this many processes, which bounds the time spent counting. */
+const PROCESSES_PER_CACHED_MS = 500
 /** How long etcd gets to show that it can commit. */
 const PROBE_MS = 500
 
-type Census = Pick<NodeReport<ProcessId>, 'processes' | 'queued' | 'longestMailboxes'>
+type Totals = Pick<NodeReport<ProcessId>, 'processes' | 'queued' | 'longestMailboxes'>
 
 export class Reporter {
   readonly #runtime: Runtime
   readonly #started: number
   readonly #sections = new Set<{ name: string; read(listings: boolean): unknown }>()
-  #census: { result: Promise<Census>; goodUntil: number } | undefined
+  #totals: { result: Promise<Totals>; expiresAt: number } | undefined
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
@@ -50,19 +51,19 @@ export class Reporter {
 
   async report(): Promise<NodeReport<ProcessId>> {
     const runtime = this.#runtime
-    const [census, store] = await Promise.all([this.#latestCensus(), this.#store()])
+    const [totals, store] = await Promise.all([this.#cachedTotals(), this.#store()])
     const peers = runtime.service(Peers)
     const time = runtime.service(ClusterTime)
     const log = runtime.service(NodeLog)
-    // A quiet node would not notice otherwise that its disk has room again.
-    log.save()
-    const { counts, troubles, failure } = log
+    // Without this flush, a node that logs nothing would go on reporting a disk that was once full.
+    log.flush()
+    const { counts, recentWarnings, failure } = log
     const leaders = [...runtime.service(Coordination).leaders.list()].slice(0, LEADERS_SHOWN)
     return {
       name: runtime.origin.name,
       uptimeMs: Math.round(runtime.env.clock.monotonic() - this.#started),
       ...runtime.env.usage(),
-      ...census,
+      ...totals,
       rate: runtime.demand(Traffic).rate(),
       spawned: runtime.actorsMade,
       crashes: runtime.crashes,
@@ -76,25 +77,25 @@ export class Reporter {
         disagreeing: time.disagreeingPeers(),
       },
       leaders: leaders.map(({ key, pid }) => ({ name: key, node: pid.node })),
-      log: { counts: { ...counts }, troubles: [...troubles], failure },
+      log: { counts: { ...counts }, troubles: [...recentWarnings], failure },
       ...this.sections(false),
     }
   }
 
-  #latestCensus(): Promise<Census> {
+  #cachedTotals(): Promise<Totals> {
     const { clock } = this.#runtime.env
-    if (this.#census === undefined || clock.monotonic() >= this.#census.goodUntil) {
-      const census = { result: this.#takeCensus(), goodUntil: Number.POSITIVE_INFINITY }
-      this.#census = census
-      void census.result.then(({ processes }) => {
-        census.goodUntil = clock.monotonic() + Math.floor(processes / COUNTED_A_MILLISECOND)
+    if (this.#totals === undefined || clock.monotonic() >= this.#totals.expiresAt) {
+      const totals = { result: this.#countProcesses(), expiresAt: Number.POSITIVE_INFINITY }
+      this.#totals = totals
+      void totals.result.then(({ processes }) => {
+        totals.expiresAt = clock.monotonic() + Math.floor(processes / PROCESSES_PER_CACHED_MS)
       })
     }
-    return this.#census.result
+    return this.#totals.result
   }
 
-  async #takeCensus(): Promise<Census> {
-    const longest = new Top<Actor>(MAILBOXES_SHOWN)
+  async #countProcesses(): Promise<Totals> {
+    const longest = new TopK<Actor>(MAILBOXES_SHOWN)
     let processes = 0
     let queued = 0
     await eachProcess(this.#runtime, (actor) => {

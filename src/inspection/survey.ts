@@ -27,9 +27,9 @@ export async function survey(
     return report ? report.members : undefined
   })
   reports.sort((a, b) => byName(a.name, b.name))
-  // What should be the same on every node is best taken from one that has a majority.
-  const informed = reports.toSorted((a, b) => standing(b) - standing(a))
-  const store = informed[0]?.store
+  // Cluster-wide facts are taken from the store's leader, or else from a node that has a majority.
+  const ranked = reports.toSorted((a, b) => rank(b) - rank(a))
+  const store = ranked[0]?.store
   const members = [...reports.flatMap((report) => report.members), ...knownMembers(runtime)]
   const voters = store?.voters.map(({ name }) => name) ?? []
   const names = new Set([...members, ...reports].map(({ name }) => name).concat(voters))
@@ -49,12 +49,12 @@ export async function survey(
     return { name, address, state, voter: voters.includes(name), report }
   })
   const sectionOf = (name: string): unknown =>
-    informed.map((report) => Reflect.get(report, name)).find((section) => section !== undefined)
+    ranked.map((report) => Reflect.get(report, name)).find((section) => section !== undefined)
   return {
     time: runtime.env.clock.now(),
     store,
     nodes,
-    leaders: informed[0]?.leaders ?? [],
+    leaders: ranked[0]?.leaders ?? [],
     ...Object.fromEntries(sections.map((name) => [name, sectionOf(name)])),
   }
 }
@@ -63,6 +63,6 @@ function byName(a: string, b: string): number {
   return a.localeCompare(b, 'en', { numeric: true })
 }
 
-function standing({ name, store }: NodeReport<ProcessId>): number {
+function rank({ name, store }: NodeReport<ProcessId>): number {
   return Number(store.voters.length > 0) + Number(store.majority) + Number(store.leader === name)
 }

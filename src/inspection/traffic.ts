@@ -1,4 +1,5 @@
-// Counts and traces messages, but only while somebody looks: otherwise the node has no tap.
+// Counts and traces messages. It is the runtime's tap only while a tool asks for rates or a trace,
+// so that delivery costs nothing extra otherwise.
 
 import type { Actor } from '../actor/actor.js'
 import type { Request } from '../actor/mailbox.js'
@@ -8,7 +9,7 @@ import type { TimerHandler } from '../actor/scheduling/timers.js'
 
 const WINDOW_MS = 1000
 /** Counting stops this long after it was last asked for. */
-const INTEREST_MS = 5000
+const COUNTING_MS = 5000
 
 type Tracer = (value: unknown, request: Request | undefined) => void
 
@@ -26,7 +27,7 @@ class Window {
 export class Traffic implements Tap, TimerHandler {
   readonly #runtime: Runtime
   readonly #tracers = new Map<Actor, Set<Tracer>>()
-  /** The tap that was there before, as a simulation's is. */
+  /** The tap that was installed before this one, such as a simulation's. */
   #inner: Tap | undefined
   #current: Window | undefined
   #finished: Window | undefined
@@ -36,11 +37,11 @@ export class Traffic implements Tap, TimerHandler {
     this.#runtime = runtime
   }
 
-  /** Rates are known from a second after the first call. */
+  /** Starts or prolongs the counting. Rates are known from a second after the first call. */
   count(): void {
     const now = this.#runtime.env.clock.monotonic()
-    this.#wantedUntil = now + INTEREST_MS
-    if (this.#current === undefined) this.#begin(now)
+    this.#wantedUntil = now + COUNTING_MS
+    if (this.#current === undefined) this.#startWindow(now)
   }
 
   /** Messages a second, of one process or of all. */
@@ -51,14 +52,14 @@ export class Traffic implements Tap, TimerHandler {
     return Math.round(count / window.seconds)
   }
 
-  /** Returns the way to stop. */
+  /** Returns a function that stops the trace. */
   trace(actor: Actor, tracer: Tracer): () => void {
     const tracers = this.#tracers.get(actor) ?? new Set()
     this.#tracers.set(actor, tracers.add(tracer))
-    this.#adjust()
+    this.#updateTap()
     return () => {
       if (tracers.delete(tracer) && tracers.size === 0) this.#tracers.delete(actor)
-      this.#adjust()
+      this.#updateTap()
     }
   }
 
@@ -71,9 +72,9 @@ export class Traffic implements Tap, TimerHandler {
     const window = this.#current
     if (window !== undefined) {
       window.total++
-      const tally = window.counts.get(by)
-      if (tally === undefined) window.counts.set(by, { count: 1 })
-      else tally.count++
+      const counter = window.counts.get(by)
+      if (counter === undefined) window.counts.set(by, { count: 1 })
+      else counter.count++
     }
     if (this.#tracers.size === 0) return
     for (const tracer of this.#tracers.get(by) ?? []) tracer(value, request)
@@ -86,17 +87,17 @@ export class Traffic implements Tap, TimerHandler {
     const wanted = now < this.#wantedUntil
     this.#finished = wanted ? window : undefined
     this.#current = undefined
-    if (wanted) this.#begin(now)
-    else this.#adjust()
+    if (wanted) this.#startWindow(now)
+    else this.#updateTap()
   }
 
-  #begin(now: number): void {
+  #startWindow(now: number): void {
     this.#current = new Window(now)
     this.#runtime.timers.after(WINDOW_MS, this, false)
-    this.#adjust()
+    this.#updateTap()
   }
 
-  #adjust(): void {
+  #updateTap(): void {
     const runtime = this.#runtime
     const needed = this.#current !== undefined || this.#tracers.size > 0
     if (needed === (runtime.tap === this)) return

@@ -8,11 +8,11 @@ import { printable, RookeryError } from '../env/errors.js'
 import { damagedFile, isStoreFile, type ReadableFolder } from '../store/embedded/wal/reader.js'
 import type { NodeOptions } from './options.js'
 
-const LABEL = 'node.json'
+const NODE_FILE = 'node.json'
 /** Rises whenever an earlier release would misread something in the folder. */
 const FORMAT = 1
 
-/** Opens the `dataDir`, if there is one, and settles the node's name. */
+/** Opens the `dataDir`, if there is one, and determines the node's name. */
 export async function openDataDir(
   env: Env,
   options: NodeOptions,
@@ -22,10 +22,10 @@ export async function openDataDir(
   }
   const folder = await env.disk.open(options.dataDir)
   try {
-    const label = await readLabel(folder)
-    const name = options.name ?? label?.name ?? generateName(env)
-    if (label === undefined) {
-      await folder.replace(LABEL, Buffer.from(`${JSON.stringify({ format: FORMAT, name })}\n`))
+    const stored = await readLabel(folder)
+    const name = options.name ?? stored?.name ?? generateName(env)
+    if (stored === undefined) {
+      await folder.replace(NODE_FILE, Buffer.from(`${JSON.stringify({ format: FORMAT, name })}\n`))
     }
     return { name, folder }
   } catch (error) {
@@ -34,30 +34,31 @@ export async function openDataDir(
   }
 }
 
-/** Nothing, if no node has used the folder. Throws unless this release can read it. */
+/** Returns `undefined` if no node has used the folder. Throws unless this release can read it. */
 export async function readLabel(folder: ReadableFolder): Promise<{ name: string } | undefined> {
-  const bytes = await folder.read(LABEL)
+  const bytes = await folder.read(NODE_FILE)
   if (bytes === undefined) {
-    if ((await folder.list()).some(isStoreFile)) throw damagedFile(folder, LABEL, 'it is missing')
+    if ((await folder.list()).some(isStoreFile))
+      throw damagedFile(folder, NODE_FILE, 'it is missing')
     return undefined
   }
-  let label: { format?: unknown; name?: unknown } | null
+  let stored: { format?: unknown; name?: unknown } | null
   try {
-    label = JSON.parse(new TextDecoder().decode(bytes))
+    stored = JSON.parse(new TextDecoder().decode(bytes))
   } catch {
-    throw damagedFile(folder, LABEL, 'it is not JSON')
+    throw damagedFile(folder, NODE_FILE, 'it is not JSON')
   }
-  if (typeof label?.format === 'number' && label.format > FORMAT) {
+  if (typeof stored?.format === 'number' && stored.format > FORMAT) {
     throw new RookeryError(
       'refused',
-      `${printable(join(folder.path, LABEL))} has format ${label.format}, which is newer than ` +
+      `${printable(join(folder.path, NODE_FILE))} has format ${stored.format}, which is newer than ` +
         `the format ${FORMAT} that this release reads. Nothing was changed; upgrade rookery`,
     )
   }
-  if (label?.format !== FORMAT || !isNodeName(label.name)) {
-    throw damagedFile(folder, LABEL, "it lacks the format or the node's name")
+  if (stored?.format !== FORMAT || !isNodeName(stored.name)) {
+    throw damagedFile(folder, NODE_FILE, "it lacks the format or the node's name")
   }
-  return { name: label.name }
+  return { name: stored.name }
 }
 
 function generateName(env: Env): string {

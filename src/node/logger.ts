@@ -7,7 +7,7 @@ import { type NodeLog, scrub } from '../inspection/node-log.js'
 
 type Write = Logger['warn']
 
-/** Lines from `info` up go to the node's own log, and all to where the `logger` option says. */
+/** Writes every line to `logger`, and those from `info` up to the node's own log too. */
 export function withLog(log: NodeLog, logger: Logger): Logger {
   const both =
     (level: keyof Logger): Write =>
@@ -24,18 +24,19 @@ export function withLog(log: NodeLog, logger: Logger): Logger {
 }
 
 /**
- * Adds the node's name to each line. A logger that throws or rejects ends no process. The secret is
- * read for each line, since a node learns it only when it first needs it.
+ * The logger that the `logger` option stands for. It adds the node's name to each line, and a user's
+ * logger that throws or rejects ends no process. The secret is read anew for each line, since a node
+ * loads it only when it first uses the network.
  */
 export function nodeLogger(
   env: Env,
   node: string,
   given: Logger | false | undefined,
-  keeper: { readonly secret?: string | undefined },
+  secretSource: { readonly secret?: string | undefined },
 ): Logger {
   if (given === false) return { debug: ignore, info: ignore, warn: ignore, error: ignore }
   const report: Write = (fields, message) =>
-    env.report(format(node, scrub(fields, message, keeper.secret)))
+    env.report(format(node, scrub(fields, message, secretSource.secret)))
   if (given === undefined) return { debug: ignore, info: ignore, warn: report, error: report }
   const forward =
     (level: keyof Logger): Write =>

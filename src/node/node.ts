@@ -21,15 +21,15 @@ const DECOMMISSION_MS = 30_000
 export class Node extends BaseContext {
   readonly name: string
   readonly #networking: Networking
-  readonly #dismantle: () => Promise<void>
+  readonly #stopSystem: () => Promise<void>
   #stopping: Promise<void> | undefined
 
-  /** `dismantle` stops the node's own processes and frees its handles. */
-  constructor(runtime: Runtime, networking: Networking, dismantle: () => Promise<void>) {
+  /** `stopSystem` stops the system processes and closes the log and the `dataDir`. */
+  constructor(runtime: Runtime, networking: Networking, stopSystem: () => Promise<void>) {
     super(runtime, false)
     this.name = runtime.origin.name
     this.#networking = networking
-    this.#dismantle = dismantle
+    this.#stopSystem = stopSystem
   }
 
   get actor(): undefined {
@@ -55,7 +55,7 @@ export class Node extends BaseContext {
         if (reason === 'normal') wait.resolve(undefined)
         else wait.reject(asError(actor, reason))
       }
-      // The caller is told what the body threw, so that is no crash to log.
+      // What the body throws goes to the caller, so it is not logged as a crash.
       const pid = this.spawn(async () => {
         try {
           const value = await body(actor.self)
@@ -84,8 +84,8 @@ export class Node extends BaseContext {
   }
 
   ready(options?: CallOptions): Promise<void> {
-    return askStore(this, 'a majority', options, DEFAULT_TIMEOUT_MS, (limit) =>
-      this.runtime.service(Coordination).ready(limit),
+    return askStore(this, 'a majority', options, DEFAULT_TIMEOUT_MS, (deadline) =>
+      this.runtime.service(Coordination).ready(deadline),
     )
   }
 
@@ -119,8 +119,8 @@ export class Node extends BaseContext {
 
   async decommission(): Promise<void> {
     await appContext(this.runtime).runDecommissionHooks()
-    await askStore(this, 'a majority', undefined, DECOMMISSION_MS, (limit) =>
-      this.runtime.service(Store).decommission(limit),
+    await askStore(this, 'a majority', undefined, DECOMMISSION_MS, (deadline) =>
+      this.runtime.service(Store).decommission(deadline),
     )
     await this.stop()
   }
@@ -135,12 +135,12 @@ export class Node extends BaseContext {
 
   async #stop(): Promise<void> {
     this.runtime.stopping = true
-    // Messages that were sent before the call get their turn first.
+    // Messages that were sent before `stop` was called are delivered first.
     await new Promise<void>((resolve) => this.runtime.scheduler.defer(resolve))
     await shutDownAll(this.runtime)
     this.runtime.exitLog.flush()
     this.fence('shutdown')
-    await this.#dismantle()
+    await this.#stopSystem()
   }
 }
 

@@ -49,7 +49,7 @@ const SHORTEST_LEASE_MS = 100
 const SHORTEST_SECRET = 16
 const LEVELS = ['debug', 'info', 'warn', 'error'] as const
 
-/** Never quotes the value. */
+/** The error never quotes the secret. */
 export function checkSecret(name: string, secret: unknown): void {
   if (typeof secret === 'string' && secret.length >= SHORTEST_SECRET) return
   throw new RookeryError(

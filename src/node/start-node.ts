@@ -2,30 +2,23 @@ import type { Actor } from '../actor/actor.js'
 import { BaseContext } from '../actor/context.js'
 import { shutDown, waitForUnwind } from '../actor/exits/shutdown.js'
 import type { ActorNode } from '../actor/node-types.js'
-import type { ProcessId } from '../actor/pid.js'
 import { Runtime } from '../actor/runtime.js'
 import { Services } from '../behaviours/services.js'
 import { defineSupervisor } from '../behaviours/supervisor.js'
 import type { Env } from '../env/env.js'
 import { realEnv } from '../env/real-env.js'
 import { NodeLog } from '../inspection/node-log.js'
-import { AppContext } from './app-context.js'
-import type { Assembly } from './assembly.js'
 import { openDataDir } from './data-dir.js'
 import { nodeLogger, withLog } from './logger.js'
 import { Node } from './node.js'
 import { checkNodeOptions, DEFAULT_LOG_BYTES, type NodeOptions } from './options.js'
 import { wireCluster } from './wire-cluster.js'
-import { wireClusterTime } from './wire-cluster-time.js'
-import { wireCoordination } from './wire-coordination.js'
-import { wireInspection } from './wire-inspection.js'
-import { wirePeerOptions } from './wire-peer-options.js'
-import { wireRegistry } from './wire-registry.js'
-import { wireStore } from './wire-store.js'
+import { wireLayers } from './wire-layers.js'
+import type { Wiring } from './wiring.js'
 
 const SystemSupervisor = defineSupervisor({ name: 'rookery', maxRestarts: 10, children: [] })
 
-/** Starts the node's own processes, which inherit `system` from it. */
+/** The context that starts the system processes. They inherit its `system` flag. */
 class SystemContext extends BaseContext {
   get actor(): undefined {
     return undefined
@@ -36,7 +29,7 @@ class SystemContext extends BaseContext {
   }
 }
 
-/** Never waits for other nodes. */
+/** Resolves once this node runs. It never waits for other nodes. */
 export function startNode(options: NodeOptions = {}): Promise<ActorNode> {
   return startNodeOn(realEnv, options)
 }
@@ -51,7 +44,7 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
   runtime.provide(Services, new Services(system, supervisor.pid))
-  const dismantle = async (): Promise<void> => {
+  const stopSystem = async (): Promise<void> => {
     await shutDown(supervisor, runtime.pid, Number.POSITIVE_INFINITY)
     // If the supervisor was killed, its children are still stopping.
     await waitForUnwind(supervisor, Number.POSITIVE_INFINITY)
@@ -59,35 +52,26 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
     log.close()
     await folder?.close()
   }
-  const assembly: Assembly = {
+  const wiring: Wiring = {
     runtime,
     options,
     folder,
-    async supervise(child) {
-      const pid = await system.call(supervisor.pid, 'startChild', child, { timeout: Infinity })
-      return (pid as ProcessId).actor as Actor
-    },
+    supervise: (child) => system.call(supervisor.pid, 'startChild', child, { timeout: Infinity }),
   }
   try {
-    const networking = await wireCluster(assembly)
-    await wirePeerOptions(assembly)
-    await wireStore(assembly)
-    await wireCoordination(assembly)
-    await wireRegistry(assembly)
-    await wireClusterTime(assembly)
-    await wireInspection(assembly)
-    runtime.provide(AppContext, new AppContext(runtime, folder))
-    const node = new Node(runtime, networking, dismantle)
+    const networking = await wireCluster(wiring)
+    await wireLayers(wiring)
+    const node = new Node(runtime, networking, stopSystem)
     runtime.node = node as unknown as ActorNode
-    // A node that has lost its own processes must not look alive.
+    // A node whose system supervisor has ended stops, so that it does not look alive to others.
     supervisor.observe({ down: () => void node.stop() })
     networking.begin()
-    // Only now, so that a start which is refused leaves the disk as it was.
-    if (folder) log.keepIn(folder.openTextLog(options.logBytes ?? DEFAULT_LOG_BYTES))
+    // The log goes to disk last, so that a start which is refused leaves the dataDir unchanged.
+    if (folder) log.attachFiles(folder.openTextLog(options.logBytes ?? DEFAULT_LOG_BYTES))
     runtime.log.info({ address: networking.address }, 'the node has started')
     return runtime.node
   } catch (error) {
-    await dismantle()
+    await stopSystem()
     throw error
   }
 }

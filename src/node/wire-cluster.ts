@@ -1,7 +1,4 @@
-import { actorOf } from '../actor/context.js'
 import type { BaseBehaviour } from '../actor/launch.js'
-import { child } from '../behaviours/child.js'
-import { defineServer } from '../behaviours/server.js'
 import { Cluster } from '../cluster/cluster.js'
 import { Peers } from '../cluster/peers.js'
 import type { Address, Env } from '../env/env.js'
@@ -9,9 +6,8 @@ import { badArgument, RookeryError } from '../env/errors.js'
 import { formatAddress, isLoopback, isWildcard, parseAddress } from '../env/network/address.js'
 import { NodeLog } from '../inspection/node-log.js'
 import { Store } from '../store/store.js'
-import type { Assembly } from './assembly.js'
-import { defineClosingServer } from './closing-server.js'
 import { checkSecret, type NodeOptions } from './options.js'
+import { systemProcess, type Wiring } from './wiring.js'
 
 export interface Networking {
   readonly address: string | undefined
@@ -21,20 +17,8 @@ export interface Networking {
   begin(): void
 }
 
-const Connections = defineClosingServer({
-  name: 'connections',
-  init: (cluster: Cluster) => cluster,
-  terminate: (cluster) => cluster.stop(),
-})
-
-const Gossip = defineServer({
-  name: 'gossip',
-  init: (cluster: Cluster, self) => cluster.runGossip(actorOf(self)),
-  handlers: {},
-})
-
 /** Sets `runtime.router` and provides `Peers`. */
-export async function wireCluster({ runtime, options, supervise }: Assembly): Promise<Networking> {
+export async function wireCluster({ runtime, options, supervise }: Wiring): Promise<Networking> {
   const { env } = runtime
   const listen =
     options.listen === undefined ? undefined : parseAddress('listen', options.listen, 0)
@@ -44,7 +28,7 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
   )
   if (listen !== undefined && !isLoopback(listen)) checkExposure(env, options, listen)
   let key: Promise<string> | undefined
-  const findKey = (): Promise<string> => {
+  const deriveKey = (): Promise<string> => {
     key ??= secretOf(env, options).then((secret) => {
       runtime.service(NodeLog).secret = secret
       return env.network.deriveKey(secret)
@@ -55,13 +39,15 @@ export async function wireCluster({ runtime, options, supervise }: Assembly): Pr
     hidden: options.hidden ?? false,
     seeds,
     exposes: (options.exposes ?? []) as readonly BaseBehaviour[],
-    key: findKey,
+    key: deriveKey,
   })
   runtime.router = cluster.router
   runtime.provide(Peers, cluster)
-  await supervise(child(Connections, cluster, { shutdown: Number.POSITIVE_INFINITY }))
-  await supervise(child(Gossip, cluster))
-  if (seeds.length > 0) await findKey()
+  await supervise(
+    systemProcess('connections', { close: () => cluster.stop() }, { shutdown: Infinity }),
+  )
+  await supervise(systemProcess('gossip', { open: (owner) => cluster.runGossip(owner) }))
+  if (seeds.length > 0) await deriveKey()
   if (listen !== undefined) await cluster.listen(listen, advertise)
   return {
     address: cluster.own.address,
@@ -94,7 +80,7 @@ async function secretOf(env: Env, options: NodeOptions): Promise<string> {
   return secret
 }
 
-/** On several machines, each would make its own secret and found its own cluster. */
+/** Without these options, the node on each machine would make its own secret and its own cluster. */
 function checkExposure(env: Env, options: NodeOptions, listen: Address): void {
   const needs: string[] = []
   if (givenSecret(env, options) === undefined) {

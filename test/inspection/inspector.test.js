@@ -26,13 +26,13 @@ const Counter = defineServer({
   },
 })
 
-/** `ask` and `open` put questions to `far` from another node. */
+/** `ask` and `open` send queries to `far` from another node. */
 const fromAfar = (body) => () =>
   simulate({ seed: 1 }, async (sim) => {
     const [near, far] = await sim.cluster(2, { logger: false })
     const inspector = inspectorOf(near)
-    const ask = (...question) => inspector.ask(far.name, ...question)
-    const open = (...question) => inspector.open(far.name, ...question)
+    const ask = (...query) => inspector.ask(far.name, ...query)
+    const open = (...query) => inspector.open(far.name, ...query)
     await body({ sim, near, far, ask, open })
   })
 
@@ -129,7 +129,7 @@ test('a walk through many processes meets each survivor once, while others end a
   }))
 
 test(
-  'messages are counted only while somebody looks',
+  'messages are counted only while a tool asks for rates',
   fromAfar(async ({ sim, far, ask }) => {
     const tap = far.runtime.tap
     await far.start(Counter, undefined, { label: 'quiet' })
@@ -176,6 +176,27 @@ test(
 )
 
 test(
+  'a trace of an idle process answers at its next message, or empty before the request times out',
+  fromAfar(async ({ sim, far, open }) => {
+    const pid = far.spawn(async (self) => {
+      for (;;) await self.receive()
+    })
+    const trace = await open('trace', pid)
+    assert.deepEqual(await trace.next(), { events: [], skipped: 0, done: false })
+    const step = trace.next()
+    await sim.advance(1000)
+    far.send(pid, 'hello')
+    assert.deepEqual(
+      (await step).events.map(({ value }) => value),
+      ['hello'],
+    )
+    const last = trace.next()
+    trace.close()
+    assert.equal((await last).done, true)
+  }),
+)
+
+test(
   'traces are limited in number, and end with the connection of the one who asked',
   fromAfar(async ({ sim, near, far, open }) => {
     const tap = far.runtime.tap
@@ -208,7 +229,7 @@ test(
 )
 
 test(
-  'a node that is paused, or a question that is unknown, is an error that names it',
+  'a node that is paused, or a query that is unknown, is an error that names it',
   fromAfar(async ({ sim, far, ask }) => {
     await assert.rejects(ask('toString'), { code: 'notFound', message: /'toString'/ })
     sim.pause(far, 2000)

@@ -126,7 +126,7 @@ test('stderr, where warnings go by default, hides what the log hides', async () 
   assert.match(stderr, /failed\n +Error: \[hidden\]\n +at .*caused by .*ann:\[hidden\]@db/s)
 })
 
-test("a stray file whose name is a number too does not stop the node's log", async () => {
+test("a foreign file whose name is a number too does not stop the node's log", async () => {
   const dataDir = scratchFolder()
   await (await startNode({ dataDir })).stop()
   for (const name of ['0000002', '9'.repeat(30)]) {

@@ -1,5 +1,5 @@
 // The observer's web server. Other users of the machine and other sites in the browser can reach
-// loopback too, so whatever tells of the cluster needs the token, and a request under any other
+// loopback too, so every request for cluster data needs the token, and a request under any other
 // host name, as after DNS rebinding, is refused.
 
 import { createHash, randomBytes, timingSafeEqual } from 'node:crypto'
@@ -12,7 +12,7 @@ import { closeServer, listenOn } from '../http-server.js'
 import { Views } from './views.js'
 
 const HOST = '127.0.0.1'
-/** With any port, since a tunnel may forward another. */
+/** Any port is accepted, since an SSH tunnel may forward from another one. */
 const OWN_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i
 const PAGE = '/cli/observe/page'
 /** What the page imports from outside its folder. */
@@ -60,7 +60,7 @@ export async function startObserver(
     if (pathname === '/') return files.get(`${PAGE}/index.html`) as Reply
     const view = await views.get(pathname, searchParams)
     if (view === undefined) return [404, 'text/plain', 'There is no such page.']
-    return [200, 'application/json', JSON.stringify(view, visibly)]
+    return [200, 'application/json', JSON.stringify(view, escapeControls)]
   }
 
   const server = createServer(async (request, response) => {
@@ -77,8 +77,8 @@ export async function startObserver(
   return { url: `http://${HOST}:${address.port}/?token=${token}`, close: () => closeServer(server) }
 }
 
-/** A control character would be invisible on the page, or turn the text around it. */
-function visibly(_key: string, value: unknown): unknown {
+/** A control character would be invisible on the page, or reverse the direction of the text. */
+function escapeControls(_key: string, value: unknown): unknown {
   return typeof value === 'string' ? printable(value) : value
 }
 

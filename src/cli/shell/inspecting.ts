@@ -9,8 +9,8 @@ import { printable } from '../../env/errors.js'
 import { Inspector } from '../../inspection/inspector.js'
 import { checkMember } from '../../inspection/members.js'
 import { locate } from '../../inspection/pid-text.js'
-import type { Feed } from '../../inspection/questions.js'
-import type { Branch, Tree } from '../../inspection/report.js'
+import type { Cursor } from '../../inspection/queries.js'
+import type { ProcessTree, TreeNode } from '../../inspection/report.js'
 import type { TraceEvent, TraceStep } from '../../inspection/trace.js'
 import { count } from '../figures.js'
 
@@ -30,7 +30,7 @@ export function inspectingFunctions(
 ): Record<string, (...args: never[]) => unknown> {
   const { runtime } = contextOf(node)
   const inspector = runtime.service(Inspector)
-  const traces = new Map<string, Feed<TraceStep>>()
+  const traces = new Map<string, Cursor<TraceStep>>()
 
   const member = (name: string): string => {
     someText('node', name)
@@ -52,7 +52,7 @@ export function inspectingFunctions(
       feed.close()
     }
   }
-  const follow = async (pid: string, feed: Feed<TraceStep>): Promise<void> => {
+  const follow = async (pid: string, feed: Cursor<TraceStep>): Promise<void> => {
     try {
       while (traces.get(pid) === feed) {
         const { events, skipped, done } = await feed.next()
@@ -121,7 +121,7 @@ function describeEvent(pid: string, { time, kind, method, value }: TraceEvent): 
   )
 }
 
-function draw({ branches, more }: Tree<ProcessId>, indent: string): string[] {
+function draw({ branches, more }: ProcessTree<ProcessId>, indent: string): string[] {
   const lines = branches.flatMap((branch, index) => {
     const last = index === branches.length - 1 && more === 0
     const below = draw(branch.children, indent + (last ? '   ' : '│  '))
@@ -130,7 +130,7 @@ function draw({ branches, more }: Tree<ProcessId>, indent: string): string[] {
   return more === 0 ? lines : [...lines, `${indent}└─ ${count(more)} more`]
 }
 
-function describeBranch({ child, process }: Branch<ProcessId>): string {
+function describeBranch({ child, process }: TreeNode<ProcessId>): string {
   const notes = [
     process === undefined && 'not running',
     process?.kind === 'supervisor' && 'supervisor',

@@ -1,8 +1,8 @@
 // The last minutes, with a line for each node.
 
 import { bytes, count, percent } from '../../figures.js'
+import { colourOf } from './components.js'
 import { h, svg } from './dom.js'
-import { colourOf } from './parts.js'
 import { type Cluster, HISTORY_MS, type Load, type Sample } from './protocol.js'
 
 const WIDTH = 300

@@ -1,19 +1,19 @@
 // The page's frame, and the loops that keep it live.
 
 import type { Problem } from '../../../inspection/report.js'
+import { badge, card, note } from './components.js'
 import { type Content, h, update } from './dom.js'
-import { badge, card, note } from './parts.js'
-import { ask, currentPlace, linkTo, linkWith } from './place.js'
 import { processDetails } from './processes.js'
 import { type Cluster, HISTORY_MS, type Sample } from './protocol.js'
+import { ask, currentRoute, linkTo, linkWith } from './route.js'
 import { VIEWS, type View } from './views.js'
 
 const EVERY_MS = 1000
-/** A question that was slow to answer is asked again after this many times as long. */
-const PATIENCE = 4
+/** A slow request is repeated after this many times its duration. */
+const BACKOFF_FACTOR = 4
 const TYPING_MS = 150
 
-/** Keeps asking one question, and keeps the way to draw its latest answer. */
+/** Repeats one request, and keeps a function that draws its latest answer. */
 class Poll {
   draw: (() => Content) | undefined
   readonly #load: () => Promise<() => Content> | undefined
@@ -34,7 +34,7 @@ class Poll {
     if (round !== this.#round) return
     this.draw = draw
     render()
-    const pauseMs = Math.max(EVERY_MS, PATIENCE * (performance.now() - start))
+    const pauseMs = Math.max(EVERY_MS, BACKOFF_FACTOR * (performance.now() - start))
     this.#timer = setTimeout(() => this.refresh(), pauseMs)
   }
 }
@@ -42,17 +42,17 @@ class Poll {
 let cluster: Cluster | undefined
 let samples: Sample[] = []
 let connected = true
-let place = currentPlace()
+let route = currentRoute()
 
-const body = new Poll(() => cluster && currentView().load?.(cluster, place))
+const body = new Poll(() => cluster && currentView().load?.(cluster, route))
 const details = new Poll(() => {
-  const { pid } = place
+  const { pid } = route
   if (pid === undefined) return undefined
   return ask('process', { pid }).then((process) => () => processDetails(process))
 })
 
 function currentView(): View {
-  return VIEWS.get(place.view ?? '') ?? (VIEWS.get('') as View)
+  return VIEWS.get(route.view ?? '') ?? (VIEWS.get('') as View)
 }
 
 function render(): void {
@@ -69,7 +69,7 @@ function render(): void {
       {},
       h('h1', {}, 'Rookery'),
       h('nav', {}, tabs),
-      h('p', { role: 'status' }, standing()),
+      h('p', { role: 'status' }, summary()),
     ),
     h(
       'main',
@@ -77,8 +77,8 @@ function render(): void {
       h('div.problems', {}, cluster?.problems.map(problem)),
       h(
         'div.controls',
-        { id: `controls-${place.view}` },
-        cluster && view.controls?.(cluster, place),
+        { id: `controls-${route.view}` },
+        cluster && view.controls?.(cluster, route),
       ),
       h('div.columns', {}, h('div.view', {}, shown ?? note('Asking the nodes…')), aside()),
     ),
@@ -88,7 +88,7 @@ function render(): void {
   document.title = errors ? `(${errors}) Rookery` : 'Rookery'
 }
 
-function standing(): Content {
+function summary(): Content {
   if (!connected) return badge('rookery observe does not answer; this is what it said last', 'bad')
   if (cluster === undefined) return undefined
   const { store, nodes, problems } = cluster
@@ -116,16 +116,16 @@ function problem({ severity, what, advice, command, pid }: Problem): Element {
 }
 
 function aside(): Content {
-  if (place.pid === undefined) return undefined
+  if (route.pid === undefined) return undefined
   const close = h('a', { href: linkWith({ pid: undefined }) }, 'Close')
-  return h('aside', {}, card([h('code', {}, place.pid), close], details.draw?.()))
+  return h('aside', {}, card([h('code', {}, route.pid), close], details.draw?.()))
 }
 
-function moved(): void {
-  const before = place
-  place = currentPlace()
-  if (place.view !== before.view) body.draw = undefined
-  if (place.pid !== before.pid) details.draw = undefined
+function navigated(): void {
+  const before = route
+  route = currentRoute()
+  if (route.view !== before.view) body.draw = undefined
+  if (route.pid !== before.pid) details.draw = undefined
   render()
   void body.refresh()
   void details.refresh()
@@ -143,7 +143,7 @@ async function followCluster(): Promise<void> {
     } catch {
       connected = false
     }
-    if (first) moved()
+    if (first) navigated()
     else render()
     await new Promise((resolve) => setTimeout(resolve, EVERY_MS))
   }
@@ -153,9 +153,9 @@ let typing: number | undefined
 addEventListener('input', ({ target }) => {
   history.replaceState(null, '', linkWith({ text: (target as HTMLInputElement).value }))
   clearTimeout(typing)
-  typing = setTimeout(moved, TYPING_MS)
+  typing = setTimeout(navigated, TYPING_MS)
 })
-addEventListener('hashchange', moved)
-document.addEventListener('visibilitychange', moved)
+addEventListener('hashchange', navigated)
+document.addEventListener('visibilitychange', navigated)
 render()
 void followCluster()

@@ -1,6 +1,6 @@
 import { count, duration, percent } from '../../figures.js'
+import { badge, bar, card, colourOf, nodeName, note, table } from './components.js'
 import { type Content, h } from './dom.js'
-import { badge, bar, card, colourOf, nodeName, note, table } from './parts.js'
 import type { Cluster } from './protocol.js'
 
 const TONES: Record<string, 'good' | 'bad' | 'warning'> = {

@@ -2,15 +2,15 @@
 
 import { bytes, count, duration } from '../../figures.js'
 import { charts } from './charts.js'
+import { badge, card, colourOf, nodeName, note, table } from './components.js'
 import { type Content, h, svg } from './dom.js'
-import { badge, card, colourOf, nodeName, note, table } from './parts.js'
 import type { Cluster, Sample } from './protocol.js'
 
 const RADIUS = 72
 /** With more nodes than this, only the links that are missing are drawn. */
 const FEW_NODES = 12
 const LONGEST_NAME = 14
-const TROUBLES_SHOWN = 8
+const WARNINGS_SHOWN = 8
 
 export function overview(cluster: Cluster, samples: readonly Sample[]): Content {
   return [
@@ -20,7 +20,7 @@ export function overview(cluster: Cluster, samples: readonly Sample[]): Content 
       'div.split',
       {},
       card('Leaders', leaders(cluster)),
-      card('Warnings and errors', troubles(cluster)),
+      card('Warnings and errors', warnings(cluster)),
     ),
   ]
 }
@@ -87,12 +87,12 @@ function leaders(cluster: Cluster): Element {
   return table(['Of', 'On'], rows)
 }
 
-function troubles(cluster: Cluster): Element {
+function warnings(cluster: Cluster): Element {
   const all = cluster.nodes.flatMap(
-    ({ name, report }) => report?.log.troubles.map((trouble) => ({ ...trouble, name })) ?? [],
+    ({ name, report }) => report?.log.troubles.map((line) => ({ ...line, name })) ?? [],
   )
   if (all.length === 0) return note('The nodes have logged none.')
-  const latest = all.sort((a, b) => b.time - a.time).slice(0, TROUBLES_SHOWN)
+  const latest = all.sort((a, b) => b.time - a.time).slice(0, WARNINGS_SHOWN)
   const rows = latest.map(({ time, name, level, text }) => [
     h('span.muted.unbroken', {}, `${duration(cluster.time - time)} ago`),
     nodeName(cluster, name),

@@ -1,15 +1,30 @@
 // Processes by their load, as trees, and one by one.
 
-import { type Branch, FLOODED, type ProcessRow, type Tree } from '../../../inspection/report.js'
+import {
+  FLOODED,
+  type ProcessRow,
+  type ProcessTree,
+  type TreeNode,
+} from '../../../inspection/report.js'
 import { count } from '../../figures.js'
+import {
+  answering,
+  badge,
+  bar,
+  card,
+  choice,
+  note,
+  pidLink,
+  searchField,
+  table,
+} from './components.js'
 import { type Content, h } from './dom.js'
-import { answering, badge, bar, card, choice, note, pidLink, searchField, table } from './parts.js'
-import { type Answers, linkWith, type Place } from './place.js'
 import type { Cluster } from './protocol.js'
+import { type Answers, linkWith, type Route } from './route.js'
 
 const MORE_CHILDREN = '2000'
 
-export function processControls(cluster: Cluster, { node = '', by = 'mailbox' }: Place): Content {
+export function processControls(cluster: Cluster, { node = '', by = 'mailbox' }: Route): Content {
   return [
     searchField('Filter by label'),
     choice('by', by, [
@@ -23,8 +38,8 @@ export function processControls(cluster: Cluster, { node = '', by = 'mailbox' }:
   ]
 }
 
-export function processList({ rows, total, silent }: Answers['processes'], place: Place): Content {
-  const by = place.by === 'rate' ? 'rate' : 'mailbox'
+export function processList({ rows, total, silent }: Answers['processes'], route: Route): Content {
+  const by = route.by === 'rate' ? 'rate' : 'mailbox'
   const highest = Math.max(1, ...rows.map((row) => row[by] ?? 0))
   const cells = rows.map((row) => [
     pidLink(row.pid),
@@ -43,19 +58,22 @@ export function processList({ rows, total, silent }: Answers['processes'], place
   )
 }
 
-export function treeView(tree: Tree<string>, { node, under }: Place): Content {
+export function treeView(tree: ProcessTree<string>, { node, under }: Route): Content {
   const whole = h('a', { href: linkWith({ under: undefined, limit: undefined }) }, 'whole tree')
   const title = under === undefined ? `Supervision on ${node}` : ['Under ', under, ' · ', whole]
   return card(title, branches(tree, under))
 }
 
-function branches({ branches: all, more }: Tree<string>, parent: string | undefined): Element {
+function branches(
+  { branches: all, more }: ProcessTree<string>,
+  parent: string | undefined,
+): Element {
   const href = linkWith({ under: parent, limit: MORE_CHILDREN })
   const rest = more > 0 && h('li', {}, h('div.leaf', {}, h('a', { href }, `${count(more)} more`)))
   return h('ul.tree', {}, all.map(branch), rest)
 }
 
-function branch({ child, process, children }: Branch<string>): Element {
+function branch({ child, process, children }: TreeNode<string>): Element {
   const line = [
     h(
       process?.kind === 'supervisor' ? 'strong' : 'span',

@@ -1,6 +1,11 @@
 // What the page and its server agree on.
 
-import type { ProcessDetails, ProcessRow, RegistryRow, Tree } from '../../../inspection/report.js'
+import type {
+  ProcessDetails,
+  ProcessRow,
+  ProcessTree,
+  RegistryRow,
+} from '../../../inspection/report.js'
 import type { ClusterStatus, Sections } from '../../sections.js'
 
 export const HISTORY_MS = 5 * 60_000
@@ -26,7 +31,7 @@ export interface ViewsOf<P> {
   processes: { rows: readonly ProcessRow<P>[]; total: number; silent: readonly string[] }
   process: ProcessDetails<P, string>
   listings: Sections
-  tree: Tree<P>
+  tree: ProcessTree<P>
   registry: { rows: readonly RegistryRow<P>[]; more: boolean }
 }
 

@@ -1,7 +1,7 @@
 import { count } from '../../figures.js'
+import { card, note, pidLink, table } from './components.js'
 import { type Content, h } from './dom.js'
-import { card, note, pidLink, table } from './parts.js'
-import type { Answers, Place } from './place.js'
+import type { Answers, Route } from './route.js'
 
 const TYPES: Record<string, string> = {
   n: 'name',
@@ -12,7 +12,7 @@ const TYPES: Record<string, string> = {
   rc: 'resource count',
 }
 
-export function registry({ rows, more }: Answers['registry'], { node }: Place): Content {
+export function registry({ rows, more }: Answers['registry'], { node }: Route): Content {
   const cells = rows.map(({ type, scope, term, holders, first }) => [
     h('code', {}, term),
     TYPES[type] ?? type,

@@ -1,8 +1,8 @@
 // The KV ring: one circle for each copy, the coordinators outermost.
 
 import { count, percent, progress } from '../../figures.js'
+import { badge, bar, card, colourOf, nodeName, note, table } from './components.js'
 import { type Content, h, svg } from './dom.js'
-import { badge, bar, card, colourOf, nodeName, note, table } from './parts.js'
 import type { Cluster } from './protocol.js'
 
 const OUTERMOST = 92

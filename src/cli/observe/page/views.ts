@@ -1,31 +1,31 @@
 // The page's tabs.
 
+import { answering, choice, searchField } from './components.js'
 import type { Content } from './dom.js'
 import { operations } from './operations.js'
 import { overview } from './overview.js'
-import { answering, choice, searchField } from './parts.js'
-import { ask, type Place } from './place.js'
 import { processControls, processList, treeView } from './processes.js'
 import type { Cluster, Sample } from './protocol.js'
 import { registry } from './registry.js'
 import { ring } from './ring.js'
+import { ask, type Route } from './route.js'
 
 export interface View {
   readonly title: string
-  controls?(cluster: Cluster, place: Place): Content
+  controls?(cluster: Cluster, route: Route): Content
   /** For a view of what the survey holds. */
   draw?(cluster: Cluster, samples: readonly Sample[]): Content
-  /** For a view that asks the nodes itself. Resolves with the way to draw the answer. */
-  load?(cluster: Cluster, place: Place): Promise<() => Content>
+  /** For a view that asks the nodes itself. Resolves with a function that draws the answer. */
+  load?(cluster: Cluster, route: Route): Promise<() => Content>
 }
 
-function onOneNode(cluster: Cluster, place: Place): Place {
-  return { ...place, node: place.node ?? answering(cluster)[0] }
+function onOneNode(cluster: Cluster, route: Route): Route {
+  return { ...route, node: route.node ?? answering(cluster)[0] }
 }
 
-function nodeChoice(cluster: Cluster, place: Place): Content {
+function nodeChoice(cluster: Cluster, route: Route): Content {
   const options = answering(cluster).map((name) => [name, name] as const)
-  return choice('node', onOneNode(cluster, place).node ?? '', options)
+  return choice('node', onOneNode(cluster, route).node ?? '', options)
 }
 
 export const VIEWS = new Map<string, View>([
@@ -35,9 +35,9 @@ export const VIEWS = new Map<string, View>([
     {
       title: 'Processes',
       controls: processControls,
-      async load(_cluster, place) {
-        const answer = await ask('processes', place)
-        return () => processList(answer, place)
+      async load(_cluster, route) {
+        const answer = await ask('processes', route)
+        return () => processList(answer, route)
       },
     },
   ],
@@ -47,9 +47,9 @@ export const VIEWS = new Map<string, View>([
       title: 'Supervision',
       controls: nodeChoice,
       async load(cluster, given) {
-        const place = onOneNode(cluster, given)
-        const answer = await ask('tree', place)
-        return () => treeView(answer, place)
+        const route = onOneNode(cluster, given)
+        const answer = await ask('tree', route)
+        return () => treeView(answer, route)
       },
     },
   ],
@@ -57,11 +57,11 @@ export const VIEWS = new Map<string, View>([
     'registry',
     {
       title: 'Registry',
-      controls: (cluster, place) => [searchField('Search terms'), nodeChoice(cluster, place)],
+      controls: (cluster, route) => [searchField('Search terms'), nodeChoice(cluster, route)],
       async load(cluster, given) {
-        const place = onOneNode(cluster, given)
-        const answer = await ask('registry', place)
-        return () => registry(answer, place)
+        const route = onOneNode(cluster, given)
+        const answer = await ask('registry', route)
+        return () => registry(answer, route)
       },
     },
   ],

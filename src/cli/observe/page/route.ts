@@ -1,31 +1,32 @@
-// Where on the page the user is. It is all in the URL's fragment, so Back and reloading work.
+// The route: the tab, filters and process that the page shows. It is all in the URL's fragment,
+// so Back and reloading work.
 
 import type { ViewsOf } from './protocol.js'
 
-export type Place = Readonly<Record<string, string | undefined>>
+export type Route = Readonly<Record<string, string | undefined>>
 export type Answers = ViewsOf<string>
 
 const TIMEOUT_MS = 15_000
 
-export function currentPlace(): Place {
+export function currentRoute(): Route {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)))
 }
 
-function queryOf(fields: Place): URLSearchParams {
+function queryOf(fields: Route): URLSearchParams {
   const given = Object.entries(fields).filter((entry): entry is [string, string] => !!entry[1])
   return new URLSearchParams(given)
 }
 
-export function linkTo(place: Place): string {
-  return `#${queryOf(place)}`
+export function linkTo(route: Route): string {
+  return `#${queryOf(route)}`
 }
 
-/** A link to where the user is, with these changes. */
-export function linkWith(changes: Place): string {
-  return linkTo({ ...currentPlace(), ...changes })
+/** A link to the current route, with these changes. */
+export function linkWith(changes: Route): string {
+  return linkTo({ ...currentRoute(), ...changes })
 }
 
-export async function ask<K extends keyof Answers>(view: K, fields: Place): Promise<Answers[K]> {
+export async function ask<K extends keyof Answers>(view: K, fields: Route): Promise<Answers[K]> {
   const token = new URLSearchParams(location.search).get('token') ?? ''
   const signal = AbortSignal.timeout(TIMEOUT_MS)
   const response = await fetch(`/api/${view}?${queryOf({ ...fields, token })}`, { signal })

@@ -1,8 +1,8 @@
-// What several views are made of.
+// The components that several views share.
 
 import { type Content, h, svg } from './dom.js'
-import { currentPlace, linkWith } from './place.js'
 import type { Cluster } from './protocol.js'
+import { currentRoute, linkWith } from './route.js'
 
 const COLOURS = 8
 
@@ -49,7 +49,7 @@ export function table(headings: readonly string[], rows: readonly (readonly Cont
   return h('div.scrolls', {}, whole)
 }
 
-/** Links that set one field of the place. */
+/** Links that set one field of the route. */
 export function choice(
   field: string,
   chosen: string,
@@ -67,6 +67,6 @@ export function answering({ nodes }: Cluster): string[] {
 }
 
 export function searchField(placeholder: string): Element {
-  const value = currentPlace().text
+  const value = currentRoute().text
   return h('input', { type: 'search', placeholder, 'aria-label': placeholder, value })
 }

@@ -1,4 +1,4 @@
-// Everything that a node can be asked. None of it changes anything on the node.
+// The read-only queries that a node answers. Their names and arguments travel between nodes.
 
 import type { Runtime } from '../actor/runtime.js'
 import { Peers } from '../cluster/peers.js'
@@ -7,19 +7,19 @@ import { NodeLog } from './node-log.js'
 import {
   detailsOf,
   findProcess,
-  type Selection,
+  type PidOrId,
+  type ProcessQuery,
   selectProcesses,
   stateOf,
   treeOf,
-  type Which,
 } from './processes.js'
 import { searchRegistry } from './registry-search.js'
 import { Reporter } from './reporter.js'
 import { Trace } from './trace.js'
 import { Traffic } from './traffic.js'
 
-/** Each has one answer. */
-export const questions = {
+/** The queries that have one answer. */
+export const queries = {
   members: (runtime: Runtime, _nothing: undefined) => runtime.service(Peers).members(),
   /** With `rates`, the node counts messages for the next few seconds. */
   report(runtime: Runtime, { rates = false }: { rates?: boolean }) {
@@ -28,33 +28,33 @@ export const questions = {
   },
   /** The applications' sections, with the listings that a report leaves out. */
   listings: (runtime: Runtime, _nothing: undefined) => runtime.service(Reporter).sections(true),
-  async processes(runtime: Runtime, selection: Selection) {
-    const { actors, total } = await selectProcesses(runtime, selection)
+  async processes(runtime: Runtime, query: ProcessQuery) {
+    const { actors, total } = await selectProcesses(runtime, query)
     return { rows: actors.map(detailsOf), total }
   },
-  async tree(runtime: Runtime, { under, limit }: { under?: Which; limit: number }) {
+  async tree(runtime: Runtime, { under, limit }: { under?: PidOrId; limit: number }) {
     const parent = under === undefined ? undefined : await findProcess(runtime, under)
     return treeOf(runtime, parent, limit)
   },
-  info: async (runtime: Runtime, which: Which) => detailsOf(await findProcess(runtime, which)),
-  state: async (runtime: Runtime, which: Which) => stateOf(await findProcess(runtime, which)),
+  info: async (runtime: Runtime, which: PidOrId) => detailsOf(await findProcess(runtime, which)),
+  state: async (runtime: Runtime, which: PidOrId) => stateOf(await findProcess(runtime, which)),
   registry: searchRegistry,
 }
 
-/** Each is answered in steps, of which the asker fetches one at a time until it is `done`. */
-export const feeds = {
+/** The queries that open a cursor, from which the client fetches steps until one is `done`. */
+export const cursors = {
   search: (runtime: Runtime, query: LineQuery) =>
     runtime.env.search(query, runtime.service(NodeLog).parts()),
-  trace: async (runtime: Runtime, which: Which) => new Trace(await findProcess(runtime, which)),
+  trace: async (runtime: Runtime, which: PidOrId) => new Trace(await findProcess(runtime, which)),
 }
 
-export interface Feed<Step extends { readonly done: boolean } = { readonly done: boolean }> {
+export interface Cursor<Step extends { readonly done: boolean } = { readonly done: boolean }> {
   next(): Promise<Step>
   close(): void
 }
 
-export type Questions = typeof questions
-export type Feeds = typeof feeds
+export type Queries = typeof queries
+export type Cursors = typeof cursors
 export type ArgumentOf<F> = F extends (runtime: Runtime, argument: infer A) => unknown ? A : never
 export type AnswerOf<F> = F extends (...args: never[]) => infer R ? Awaited<R> : never
-export type StepOf<F> = AnswerOf<F> extends Feed<infer Step> ? Step : never
+export type StepOf<F> = AnswerOf<F> extends Cursor<infer Step> ? Step : never
