@@ -70,7 +70,7 @@ export { type Budget, Reserve } from '../store/budget.js'
 export { isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
 export { GENERATION_KEY, parseGeneration } from '../store/generation.js'
 export { heapBytesOf } from '../store/heap-size.js'
-export { RETRY_MS, recover, retry } from '../store/retry.js'
+export { RETRY_MS, retry } from '../store/retry.js'
 export {
   type Change,
   type Comparison,

@@ -23,16 +23,12 @@ export async function retry<T>(
       return await attempt(number)
     } catch (error) {
       if (hasCode(error, 'stopped')) break
-      await recover(runtime, error)
+      const transient = isTransient(error)
+      if (!transient) {
+        runtime.log.warn({ err: error }, 'the store refused a request, which will be made again')
+      }
+      await pause(runtime, transient ? RETRY_MS : DEFAULT_TIMEOUT_MS)
     }
   }
   return undefined
-}
-
-/** Waits until work that failed may be tried again, which is never once the store has stopped. */
-export function recover(runtime: Runtime, error: unknown): Promise<void> {
-  if (isTransient(error)) return pause(runtime, RETRY_MS)
-  if (hasCode(error, 'stopped')) return new Promise(() => {})
-  runtime.log.warn({ err: error }, 'the store refused a request, which will be made again')
-  return pause(runtime, DEFAULT_TIMEOUT_MS)
 }
