@@ -11,7 +11,7 @@ import {
 } from 'rookery'
 import { defineOperation, Manager, type OperationState, operationsClient } from 'rookery/operations'
 import { contextOf } from '#dist/actor/context.js'
-import { overviewOf } from '#dist/apps/operations/status/overview.js'
+import { operationsReport } from '#dist/apps/operations/status/report.js'
 import { Store } from '#dist/store/store.js'
 import { setUp as setUpKv } from './kv-cluster.js'
 import { TurnTimer } from './turn-timer.js'
@@ -112,7 +112,8 @@ function tasksOn(node: ActorNode) {
       times(count, 256, async () =>
         operations.result(await operations.submit(Instant, null, PATIENT)),
       ),
-    countLoaded: () => Object.values(overviewOf(runtime)?.counts ?? {}).reduce((a, b) => a + b, 0),
+    countLoaded: () =>
+      Object.values(operationsReport(runtime, true)?.counts ?? {}).reduce((a, b) => a + b, 0),
     countOperations: async (state: OperationState) =>
       (await operations.list({ states: [state], limit: 1000, ...PATIENT })).length,
   }

@@ -5,6 +5,7 @@ import { hasCode, quote } from '../env/errors.js'
 import { type Command, flagsAmong, UsageError } from './command.js'
 import { commands } from './commands.js'
 import { printError } from './show.js'
+import { table } from './table.js'
 
 const HELP_FLAGS = ['--help', '-h']
 
@@ -13,11 +14,8 @@ let title = 'rookery'
 let failureCode = 1
 
 function overview(): string {
-  const width = Math.max(...Object.keys(commands).map((name) => name.length))
-  const lines = Object.entries(commands).map(
-    ([name, { summary }]) => `  ${name.padEnd(width)}  ${summary}`,
-  )
-  return ['usage: rookery COMMAND [--help]', '', ...lines].join('\n')
+  const rows = Object.entries(commands).map(([name, { summary }]) => [`  ${name}`, summary])
+  return ['usage: rookery COMMAND [--help]', '', ...table(rows)].join('\n')
 }
 
 function describeUnknownCommand(first: string): string {

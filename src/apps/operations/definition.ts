@@ -25,6 +25,9 @@ export class OperationDefinition {
   }
 }
 
+/** By name. */
+export type Definitions = ReadonlyMap<string, OperationDefinition>
+
 /** A saga: work of several steps that either finishes or is undone, whichever nodes die meanwhile. */
 export function defineOperation<D>(operation: {
   name: string

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { runInNewContext } from 'node:vm'
 import { Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { overviewOf } from '../../../dist/apps/operations/status/overview.js'
+import { operationsReport } from '../../../dist/apps/operations/status/report.js'
 import { manage, noting, throwing, untilStatus } from '../../support/apps/operations.js'
 import { overSeeds } from '../../support/embedded-store.js'
 import { until } from '../../support/until.js'
@@ -183,7 +183,7 @@ test(
 )
 
 test(
-  'a node with a manager has an overview without a majority',
+  'a node with a manager has a report without a majority',
   overSeeds(1, async (sim) => {
     const a = { run: ({ fails }) => fails && throwing('no')() }
     const operation = noting([], ['a'], { a })
@@ -195,7 +195,7 @@ test(
     await until(sim, async () => (await client.list({ states: ['running'] })).length === 0)
     await sim.advance(100)
     sim.partition([nodes[0]], nodes.slice(1))
-    const { managers, counts, latest } = overviewOf(nodes[0].runtime, 2)
+    const { managers, counts, latest } = operationsReport(nodes[0].runtime, true)
     assert.deepEqual(
       managers.map(({ range }) => range),
       [
@@ -207,9 +207,9 @@ test(
     assert.deepEqual(counts, { ...none, submitted: 1, succeeded: 2, failed: 1 })
     assert.deepEqual(
       latest.map(({ id }) => id),
-      [last, last - 1n],
+      [last, last - 1n, last - 2n, last - 3n].map(String),
     )
-    assert.equal(overviewOf(nodes[2].runtime), undefined)
+    assert.equal(operationsReport(nodes[2].runtime, true), undefined)
   }),
 )
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { RookeryError } from 'rookery'
 import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { overviewOf } from '../../../dist/apps/operations/status/overview.js'
+import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
 import { IdempotencyKey } from '../../../dist/apps/operations/storage/idempotency-keys.js'
 import { encodeValue } from '../../../dist/codec/codec.js'
 import { Store } from '../../../dist/store/store.js'
@@ -47,7 +47,7 @@ test(
     assert.deepEqual(await client.status(ids[4]), before[4])
     assert.deepEqual(await client.result(ids[5]), { ...dataOf(5), trail: ['a'] })
     await assert.rejects(client.result(ids[3]), { message: 'no' })
-    const { counts, bytes } = overviewOf(node.runtime)
+    const { counts, bytes } = node.runtime.demand(OperationsCache)
     assert.deepEqual([counts.succeeded, counts.failed], [999, 1])
     assert.ok(bytes < 200 * 500 + 800 * 30, `${bytes}`)
   }),
@@ -74,7 +74,7 @@ test(
     assert.ok(await client.cancel(unknown))
     sim.skew(node, 24 * HOUR)
     await untilEqual(sim, () => keysOf(node), [], { every: 500 })
-    assert.equal(overviewOf(node.runtime).bytes, 0)
+    assert.equal(node.runtime.demand(OperationsCache).bytes, 0)
   }),
 )
 

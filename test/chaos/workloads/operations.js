@@ -4,7 +4,7 @@
 
 import assert from 'node:assert/strict'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
-import { overviewOf } from '../../../dist/apps/operations/status/overview.js'
+import { operationsReport } from '../../../dist/apps/operations/status/report.js'
 import { untilEqual } from '../../support/until.js'
 
 const STEPS = ['a', 'b', 'c']
@@ -146,7 +146,7 @@ export default {
           }
         }
         const total = ({ runtime }) =>
-          Object.values(overviewOf(runtime, 0).counts).reduce((sum, count) => sum + count)
+          Object.values(operationsReport(runtime, false).counts).reduce((sum, count) => sum + count)
         const miscounts = async () => {
           const kept = scarce ? (await client.list()).length : states.size
           return nodes.map(total).filter((count) => count !== kept)

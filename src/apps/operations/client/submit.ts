@@ -58,12 +58,12 @@ export async function submit(
       }
       const { applied } = await session.write(transaction, [notSwept])
       if (applied) return newId
-      const [marks, lookup, now] = await Promise.all([
+      const [flags, lookup, now] = await Promise.all([
         session.read([FULL, SWEPT]),
         session.find(id),
         readIndex(),
       ])
-      const [full, swept] = marks.found
+      const [full, swept] = flags.found
       const stored = lookup.record ? newId : once?.earlierId(session.runtime, now)
       if (stored !== undefined) return stored
       if (session.inDoubt && (full || highestSwept(swept?.value) >= newId)) throw unknownOutcome()

@@ -12,7 +12,7 @@ import { ManagerTable } from './manager-table.js'
 /** The memory that an open operation takes in this cache and a ready queue, besides its entry. */
 export const OPEN_BYTES = 1300
 
-export type StateCounts = Record<OperationState, number>
+type StateCounts = Record<OperationState, number>
 
 /** A listener is called from within the store, so it must not throw. */
 export interface CacheListener {
@@ -70,20 +70,16 @@ export class OperationsCache {
       const id = key.slice(OPEN.length)
       const added = Number(entry !== undefined) - Number(old !== undefined)
       appContext(this.#runtime).budget.charge(added * OPEN_BYTES)
-      this.#replaceRecord(this.open, id, entry, old)
+      this.#replaceRecord(this.open, id, entry)
       this.#operationChanged(id)
     } else if (key.startsWith(ENDED))
-      this.#replaceRecord(this.ended, key.slice(ENDED.length), entry, old)
+      this.#replaceRecord(this.ended, key.slice(ENDED.length), entry)
     else if (key.startsWith(SUMMARY)) this.#replaceSummary(key.slice(SUMMARY.length), entry)
     else if (key === RANGES) this.#managersChanged()
   }
 
-  #replaceRecord(
-    records: Map<string, Entry>,
-    id: string,
-    entry: Entry | undefined,
-    old: Entry | undefined,
-  ): void {
+  #replaceRecord(records: Map<string, Entry>, id: string, entry: Entry | undefined): void {
+    const old = records.get(id)
     if (old !== undefined) this.#countRecord(old, -1)
     if (entry === undefined) records.delete(id)
     else {

@@ -14,12 +14,12 @@ import {
   quote,
 } from '../../../kit/index.js'
 import { operationsClient } from '../client/client.js'
-import { checkDefinition, type OperationDefinition } from '../definition.js'
+import { checkDefinition, type Definitions, type OperationDefinition } from '../definition.js'
 import { operationsReport } from '../status/report.js'
 import { DEFAULT_CAPACITY } from '../storage/capacity.js'
 import type { ListOptions, ManagerOptions, OperationStatus } from '../types.js'
 import { definePrimary } from './primary.js'
-import { Worker } from './worker.js'
+import { startWorker } from './worker.js'
 
 const DEFAULT_CONCURRENCY = 100
 const DEFAULT_KEEP_MS = 24 * 60 * 60 * 1000
@@ -42,7 +42,7 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     const { concurrency = DEFAULT_CONCURRENCY } = options
     const { keep = DEFAULT_KEEP_MS, capacity = DEFAULT_CAPACITY } = options
     const actor = actorOf(self)
-    const { key } = new Worker(actor, byName(options.operations), concurrency)
+    const key = startWorker(actor, byName(options.operations), concurrency)
     const { runtime } = actor
     appContext(runtime).addStatusSection(actor, 'operations', (listed) =>
       operationsReport(runtime, listed),
@@ -57,7 +57,7 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
   },
 })
 
-function byName(operations: unknown): Map<string, OperationDefinition> {
+function byName(operations: unknown): Definitions {
   if (!Array.isArray(operations)) throw badArgument('operations', 'an array', operations)
   const definitions = new Map<string, OperationDefinition>()
   for (const [index, operation] of operations.entries()) {

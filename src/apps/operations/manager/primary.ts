@@ -62,13 +62,10 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
     const cache = runtime.demand(OperationsCache)
     requestAssignment = () => forceSend(owner, owner.pid, 'assign')
     owner.addExitHook({ onExit: cache.observe({ managersChanged: requestAssignment }) })
+    const assign = () => assignRanges(owner, cache)
     owner.begin(async () => {
       for (;;) {
-        await retry(
-          runtime,
-          () => owner.isLive(),
-          () => assignRanges(owner, cache),
-        )
+        await retry(runtime, () => owner.isLive(), assign)
         await owner.receive()
       }
     })

@@ -10,12 +10,13 @@ import {
   forEach,
   inSlices,
   ListNode,
-  type Runtime,
   runAs,
   type Timer,
 } from '../../../kit/index.js'
+import type { Definitions } from '../definition.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
-import type { OperationsCache } from './cache.js'
+import { OperationsCache } from './cache.js'
+import { knowsNextStep } from './progress.js'
 
 export interface QueuedOperation {
   readonly id: string
@@ -30,20 +31,20 @@ interface Waiting extends QueuedOperation {
   listNode: ListNode<Waiting> | undefined
 }
 
-export interface QueueConsumer {
+interface Consumer {
   /** The manager's key in the manager table. */
   readonly key: string
-  canRun(record: OperationRecord): boolean
-  isRunning(id: string): boolean
+  readonly definitions: Definitions
   /** Called when an operation has become ready. */
   wake(): void
 }
 
 export class ReadyQueue {
+  /** The ids that have been taken and not put back. */
+  readonly taken = new Set<string>()
   readonly #manager: Actor
-  readonly #runtime: Runtime
   readonly #cache: OperationsCache
-  readonly #consumer: QueueConsumer
+  readonly #consumer: Consumer
   readonly #stealAfterMs: number
   readonly #waiting = new Map<string, Waiting>()
   readonly #own = new ListNode<Waiting>()
@@ -51,14 +52,13 @@ export class ReadyQueue {
   /** Counts the calls of `#reviewAll`, so that each cancels the one before it. */
   #pass = 0
 
-  constructor(manager: Actor, cache: OperationsCache, consumer: QueueConsumer) {
+  constructor(manager: Actor, consumer: Consumer) {
     this.#manager = manager
-    this.#runtime = manager.runtime
-    this.#cache = cache
+    this.#cache = manager.runtime.demand(OperationsCache)
     this.#consumer = consumer
     this.#stealAfterMs = appContext(manager.runtime).lease.ms / 10
-    const unobserve = cache.observe({
-      operationChanged: (id) => this.review(id),
+    const unobserve = this.#cache.observe({
+      operationChanged: (id) => runAs(manager, () => this.#review(id)),
       managersChanged: () => this.#reviewAll(),
     })
     manager.addExitHook({
@@ -73,13 +73,16 @@ export class ReadyQueue {
   /** The manager's own range comes first: if all managers are busy, stealing only causes races. */
   take(): QueuedOperation | undefined {
     const first = this.#own.first ?? this.#stealable.first
-    if (first !== undefined) this.#remove(first)
+    if (first === undefined) return undefined
+    this.#remove(first)
+    this.taken.add(first.id)
     return first
   }
 
-  /** Queues, moves or removes the operation, according to what the cache has now. */
-  review(id: string): void {
-    runAs(this.#manager, () => this.#review(id))
+  /** Queues a taken operation again, unless it has ended or another manager has reserved it. */
+  putBack(id: string): void {
+    this.taken.delete(id)
+    this.#review(id)
   }
 
   #reviewAll(): void {
@@ -88,35 +91,37 @@ export class ReadyQueue {
       const cancelled = pass !== this.#pass || !this.#manager.isLive()
       return cancelled || this.#review(id)
     })
-    runAs(this.#manager, () => inSlices(this.#runtime, steps))
+    runAs(this.#manager, () => inSlices(this.#manager.runtime, steps))
   }
 
+  /** Queues, moves or removes the operation, according to what the cache has now. */
   #review(id: string): void {
+    const { key, definitions } = this.#consumer
     const { open, reservations } = this.#cache
     const known = this.#waiting.get(id)
     const entry = open.get(id)
     if (known !== undefined) this.#remove(known)
-    if (entry === undefined || reservations.holder(id) || this.#consumer.isRunning(id)) return
+    if (entry === undefined || reservations.holder(id) || this.taken.has(id)) return
     const waiting = known?.entry === entry ? known : this.#read(id, entry)
-    if (!this.#consumer.canRun(waiting.record)) return
+    const { record } = waiting
+    if (!knowsNextStep(record, definitions.get(record.name)?.steps)) return
     this.#waiting.set(id, waiting)
-    const preferred =
-      this.#cache.managerTable.preferredFor(id, waiting.record) ?? this.#consumer.key
-    if (preferred === this.#consumer.key) this.#enqueueAt(waiting, this.#own, waiting.dueAt)
+    const preferred = this.#cache.managerTable.preferredFor(id, record) ?? key
+    if (preferred === key) this.#enqueueAt(waiting, this.#own, waiting.dueAt)
     else this.#enqueueAt(waiting, this.#stealable, waiting.dueAt + this.#stealAfterMs)
   }
 
   /** The wait was set by another node's wall clock, whose skew may shorten it but never extend it. */
   #read(id: string, entry: Entry): Waiting {
-    const { clock } = this.#runtime.env
-    const record = decodeRecord(this.#runtime, entry.value)
+    const { clock } = this.#manager.runtime.env
+    const record = decodeRecord(this.#manager.runtime, entry.value)
     const passed = Math.max(0, clock.now() - record.changedAt)
     const dueAt = clock.monotonic() + Math.max(0, record.wait - passed)
     return { id, entry, record, dueAt, timer: undefined, listNode: undefined }
   }
 
   #enqueueAt(waiting: Waiting, queue: ListNode<Waiting>, readyAt: number): void {
-    const { env, timers } = this.#runtime
+    const { env, timers } = this.#manager.runtime
     const fire = (): void => {
       waiting.listNode = queue.add(waiting)
       this.#consumer.wake()
@@ -127,7 +132,7 @@ export class ReadyQueue {
 
   #remove(waiting: Waiting): void {
     this.#waiting.delete(waiting.id)
-    if (waiting.timer !== undefined) this.#runtime.timers.cancel(waiting.timer)
+    if (waiting.timer !== undefined) this.#manager.runtime.timers.cancel(waiting.timer)
     waiting.listNode?.remove()
     waiting.timer = undefined
     waiting.listNode = undefined

@@ -80,10 +80,8 @@ export class Reservation {
     const { runtime } = this.holder
     const when = [unchanged(this.#key, this.#revision)]
     const apply = [{ type: 'get', key: DATA + this.id } as const]
-    const { applied, found } = await appContext(runtime).store.transact(
-      { when, apply },
-      deadlineIn(runtime),
-    )
+    const { store } = appContext(runtime)
+    const { applied, found } = await store.transact({ when, apply }, deadlineIn(runtime))
     if (!applied) this.#revision = undefined
     return found[0]?.value
   }

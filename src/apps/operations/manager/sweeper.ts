@@ -32,7 +32,7 @@ import { decodeRecord, otherBytesOf } from '../storage/record.js'
 import { OperationsCache } from './cache.js'
 
 const SWEEP_MS = 1000
-/** The newest pages are not packed: they are still filling, and an overview shows their records. */
+/** The newest pages are not packed: they are still filling, and the observer shows their records. */
 const UNPACKED_PAGES = 2
 const PAGES_AT_ONCE = 8
 const MOST_PAGES_PER_SWEEP = 256
@@ -153,9 +153,9 @@ export class Sweeper {
     if (highest === undefined) return
     const apply: StoreOperation[] = [{ type: 'put', key: SWEPT, value: Buffer.from(`${highest}`) }]
     for (;;) {
-      const mark = await this.#read(SWEPT)
-      if (highestSwept(mark?.value) >= highest) return
-      if ((await this.#transact({ when: [unchanged(SWEPT, mark?.modified)], apply })).applied)
+      const swept = await this.#read(SWEPT)
+      if (highestSwept(swept?.value) >= highest) return
+      if ((await this.#transact({ when: [unchanged(SWEPT, swept?.modified)], apply })).applied)
         return
     }
   }
