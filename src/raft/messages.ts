@@ -24,10 +24,10 @@ export interface AppendEntries<P> {
   readonly commit: number
   /** Identifies the leader's latest heartbeat round: its start, on the leader's clock. */
   readonly round: number
-  /** The leader's base heartbeat interval. */
+  /** The leader's base heartbeat interval. No follower uses it, but the wire format requires it. */
   readonly beatMs: number
-  /** The actual time between rounds, which may be shorter. Default: `beatMs`. */
-  readonly heartbeatMs?: number
+  /** The time between rounds, from which a follower derives its election timeout. */
+  readonly heartbeatMs: number
   /** The leader does not know yet where the two logs match, and waits for the response. */
   readonly probe: boolean
 }

@@ -117,15 +117,22 @@ export class Raft<P extends Payload> {
   }
 
   /**
-   * Whether this member is in every quorum, so that nothing can commit unless it stores the entry.
-   * That holds if it is one of at most two voters in each configuration that is or may come in
-   * force.
+   * Whether this member is in every quorum, so that nothing can commit unless it stores the entry:
+   * it is one of at most two voters in each configuration that is or may come in force.
    */
   indispensable(): boolean {
     if (this.log.configuration.voters.length > 2) return false
     return this.log
       .configurationsFrom(this.commit)
       .every(({ voters }) => voters.length <= 2 && votes({ voters }, this.id))
+  }
+
+  /**
+   * Whether this member votes in any configuration that is or may come in force. A voter that an
+   * uncommitted configuration removes must still campaign: it may be the only one with that entry.
+   */
+  isVoter(): boolean {
+    return this.log.configurationsFrom(this.commit).some((each) => votes(each, this.id))
   }
 
   connect(id: MemberId, now: number): void {
@@ -178,7 +185,6 @@ export class Raft<P extends Payload> {
         this.#campaign(false, now)
         break
       case Msg.StaleTerm:
-        break
     }
   }
 
@@ -187,9 +193,7 @@ export class Raft<P extends Payload> {
     this.log.append({ ...proposal, term: this.term })
   }
 
-  /**
-   * Reports a sync of `hardState` and of the log up to `last`, which may since have been replaced.
-   */
+  /** Reports a sync of `hardState` and the log up to `last`. Both may have changed since. */
   saved(hardState: HardState, last: LogPosition): void {
     this.#savedHardState = hardState
     const { log } = this
@@ -233,10 +237,8 @@ export class Raft<P extends Payload> {
   #flushAsLeader(replication: RaftReplication<P>, now: number): void {
     const { log } = this
     const confirmed = Math.min(replication.confirmed(), now)
-    this.#timeout = Math.max(
-      this.#timeout,
-      confirmed + CHECK_QUORUM_HEARTBEATS * this.baseHeartbeatMs,
-    )
+    const stepDownAt = confirmed + CHECK_QUORUM_HEARTBEATS * this.baseHeartbeatMs
+    this.#timeout = Math.max(this.#timeout, stepDownAt)
     if (now >= this.#timeout) {
       this.#setLeader(undefined, now)
       this.#campaignSoon(now)
@@ -268,7 +270,7 @@ export class Raft<P extends Payload> {
   }
 
   #handleAppendEntries(from: MemberId, message: AppendEntries<P>, now: number): void {
-    const { term, round, previousIndex, previousTerm, heartbeatMs = message.beatMs } = message
+    const { term, round, previousIndex, previousTerm, heartbeatMs } = message
     const { log } = this
     this.#setLeader(from, now)
     this.leaderLeaseUntil = Math.max(this.leaderLeaseUntil, now + MAX_LEADER_LEASE_MS)
@@ -294,11 +296,8 @@ export class Raft<P extends Payload> {
       : Number.POSITIVE_INFINITY
   }
 
-  #handleRequestVote(
-    from: MemberId,
-    { term, trial: preVote, last }: RequestVote,
-    now: number,
-  ): void {
+  #handleRequestVote(from: MemberId, request: RequestVote, now: number): void {
+    const { term, trial: preVote, last } = request
     if (comparePositions(last, this.log.last) < 0) return
     if (preVote) {
       // A learner always grants a PreVote: it cannot tell that its leader is silent, and it may
@@ -324,11 +323,8 @@ export class Raft<P extends Payload> {
     this.#timeout = Math.max(this.#timeout, now + JITTER_MS)
   }
 
-  #handleVoteResponse(
-    from: MemberId,
-    { term, trial: preVote, renewalsMs }: VoteResponse,
-    now: number,
-  ): void {
+  #handleVoteResponse(from: MemberId, response: VoteResponse, now: number): void {
+    const { term, trial: preVote, renewalsMs } = response
     if (this.#election?.preVote !== preVote || term !== this.term + (preVote ? 1 : 0)) return
     this.#election.votes.add(from)
     if (!preVote) this.leaderLeaseUntil = Math.max(this.leaderLeaseUntil, now + renewalsMs)
@@ -337,10 +333,7 @@ export class Raft<P extends Payload> {
   #campaign(preVote: boolean, now: number): void {
     const { log } = this
     this.leader = undefined
-    // A voter that the latest, uncommitted configuration removes must still campaign: it may be the
-    // only member with that entry.
-    const eligible = log.configurationsFrom(this.commit).some((each) => votes(each, this.id))
-    if (!eligible || !this.reachesMajority()) {
+    if (!this.isVoter() || !this.reachesMajority()) {
       this.#election = undefined
       this.#timeout = Number.POSITIVE_INFINITY
       return
@@ -359,8 +352,7 @@ export class Raft<P extends Payload> {
     if (election === undefined) return
     if (!isMajority(this.log.configuration, (id) => election.votes.has(id))) return
     if (election.preVote) this.#campaign(false, now)
-    // The term must be synced first: after a crash, this member could win it again with another
-    // log.
+    // Were the term not synced, this member could crash and win it again with another log.
     else if (this.hardStateSaved) {
       this.#setLeader(this.id, now)
       this.#timeout = now + CHECK_QUORUM_HEARTBEATS * this.baseHeartbeatMs

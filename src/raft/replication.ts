@@ -16,7 +16,7 @@ const ROUND_STEP_MS = 0.001
 /** What the leader knows of one follower. */
 interface Progress {
   mode: 'probing' | 'streaming' | 'snapshot'
-  /** The last index sent. While probing, the probe's `previousIndex`; else maybe a snapshot's. */
+  /** The last index sent: in a probe its `previousIndex`, and in a snapshot its last index. */
   sent: number
   synced: number
   round: number
@@ -29,9 +29,7 @@ export class RaftReplication<P extends Payload> {
   readonly followers = new Map<MemberId, Progress>()
   /** The index of the term's first entry. */
   readonly firstIndex: number
-  /**
-   * Followers that need compacted entries. Call `sendingSnapshot` on starting to send one theirs.
-   */
+  /** The followers that need a snapshot. Whoever starts to send one calls `sendingSnapshot`. */
   readonly needSnapshot = new Set<MemberId>()
   round: number
   /** The time between rounds. It starts as the leader's `baseHeartbeatMs`. */

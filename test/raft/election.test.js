@@ -1,5 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { Msg } from '../../dist/raft/messages.js'
 import {
   append,
   Bench,
@@ -12,7 +13,7 @@ import {
 } from '../support/raft-bench.js'
 
 const request = (term, fields) => ({
-  type: 'canvass',
+  type: Msg.RequestVote,
   term,
   trial: false,
   last: { index: 0, term: 0 },
@@ -101,7 +102,7 @@ test('a candidate that enters a later term drops the votes that it has', () => {
   const a = new SingleCore()
   a.campaign()
   a.receive('b', vote(1))
-  a.receive('c', { type: 'outdated', term: 2 })
+  a.receive('c', { type: Msg.StaleTerm, term: 2 })
   a.sync()
   assert.is(a.core.leader, undefined)
 })
@@ -140,7 +141,7 @@ test('a learner does not campaign, even if it reaches every voter', () => {
   const a = new SingleCore({ configuration: { voters: votersOf('bcd') } })
   a.advance(10 * HEARTBEAT_MS)
   a.campaign()
-  assert.equal([a.sent('canvass'), a.core.term], [[], 0])
+  assert.equal([a.sent(Msg.RequestVote), a.core.term], [[], 0])
 })
 
 test('a voter that an uncommitted configuration removes campaigns, since only it may have that entry', () => {
@@ -165,7 +166,7 @@ test('a leadership transfer goes to the voter that has most of the log, and the 
   a.acknowledge('cd', 2)
   const successor = a.core.replication.successor(() => true)
   a.core.transferLeadership(successor, a.now)
-  assert.equal([a.sent('succeed').map(({ to }) => to), a.core.replication], [['c'], undefined])
+  assert.equal([a.sent(Msg.TimeoutNow).map(({ to }) => to), a.core.replication], [['c'], undefined])
 })
 
 test.run()

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { Msg } from '../../dist/raft/messages.js'
 import { Bench, HEARTBEAT_MS, note, notesOf, sync, votersOf } from '../support/raft-bench.js'
 
 test('an entry commits once a majority has synced it, and not when it has only got it', () => {
@@ -29,7 +30,7 @@ test('a member votes once in a term', () => {
   const bench = new Bench('abc')
   const { c } = bench.cores
   for (const candidate of 'ab') {
-    c.step(candidate, { type: 'canvass', term: 1, trial: false, last: c.log.last }, bench.now)
+    c.step(candidate, { type: Msg.RequestVote, term: 1, trial: false, last: c.log.last }, bench.now)
     sync(c)
     c.flush(bench.now)
   }
@@ -88,7 +89,7 @@ test('a member that lacks a committed entry is not elected', () => {
   assert.is(bench.elect().id, ahead)
 })
 
-test('a learner gets the log, but counts for no majority and never stands', () => {
+test('a learner gets the log, but counts for no majority and never campaigns', () => {
   const bench = new Bench('abcd', 'ab')
   const leader = bench.elect()
   leader.propose(note('x'))
@@ -114,7 +115,7 @@ test('a change of voters needs a majority of the old voters too', () => {
   assert.equal([notesOf(other), other.indispensable()], [['x'], false])
 })
 
-test('a leader that abdicates is succeeded in a few messages, with all that it had', () => {
+test('a leadership transfer takes a few messages, and the successor has the whole log', () => {
   const bench = new Bench('abc')
   const leader = bench.elect()
   leader.propose(note('x'))

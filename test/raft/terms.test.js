@@ -1,12 +1,13 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { Msg } from '../../dist/raft/messages.js'
 import { append, note, SingleCore } from '../support/raft-bench.js'
 
 const rejected = (term, round) => ({ type: 'rejected', term, round, previousIndex: 1, hint: 0 })
 
 test('a leader steps down when any response has a later term', () => {
   const accepted = { type: 'accepted', term: 5, round: 0, matched: 0, synced: 0 }
-  for (const response of [{ type: 'outdated', term: 5 }, accepted, rejected(5, 0)]) {
+  for (const response of [{ type: Msg.StaleTerm, term: 5 }, accepted, rejected(5, 0)]) {
     const a = new SingleCore()
     a.win()
     a.receive('b', response)
@@ -18,7 +19,7 @@ test('an append of an earlier term changes nothing, and its sender is told the t
   const a = new SingleCore({ terms: [1, 3] })
   a.receive('b', append({ term: 2, previousIndex: 1, previousTerm: 1, terms: [2], commit: 2 }))
   assert.equal([a.terms, a.core.commit, a.core.leader], [[1, 3], 0, undefined])
-  assert.equal(a.sent('outdated'), [{ to: 'b', type: 'outdated', term: 3 }])
+  assert.equal(a.sent(Msg.StaleTerm), [{ to: 'b', type: Msg.StaleTerm, term: 3 }])
 })
 
 test('a response of an earlier term commits nothing and confirms no round', () => {
@@ -35,8 +36,8 @@ test('a response of an earlier term commits nothing and confirms no round', () =
 
 test('a vote request or a leadership transfer of an earlier term is ignored', () => {
   const a = new SingleCore({ term: 3 })
-  a.receive('b', { type: 'canvass', term: 2, trial: false, last: { index: 9, term: 1 } })
-  a.receive('b', { type: 'succeed', term: 2 })
+  a.receive('b', { type: Msg.RequestVote, term: 2, trial: false, last: { index: 9, term: 1 } })
+  a.receive('b', { type: Msg.TimeoutNow, term: 2 })
   a.sync()
   assert.equal([a.core.hardState, a.sent('vote')], [{ term: 3, vote: null }, []])
 })

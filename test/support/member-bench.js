@@ -1,5 +1,5 @@
 // A Bench whose cores belong to whole members, which apply the log, take reads and writes, send
-// snapshots and change the voters. A member sees another's card as soon as it changes.
+// snapshots and change the voters. A member sees another's status as soon as it changes.
 
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Aborts } from '../../dist/actor/scheduling/aborts.js'
@@ -103,7 +103,7 @@ export function putEntry(term, key, value) {
   return { type: 'batch', term, from: 'a', sequence: 1, commands }
 }
 
-/** The replica of 'a', one of the voters 'abc', which has applied `entries` up to `commit`. */
+/** The copy of 'a', one of the voters 'abc', which has applied `entries` up to `commit`. */
 export function copyOf(entries, commit = entries.length) {
   const log = new RaftLog({ index: 0, term: 0, configuration: { voters: votersOf('abc') } })
   for (const entry of entries) log.append(entry)
@@ -115,7 +115,7 @@ export function copyOf(entries, commit = entries.length) {
   return copy
 }
 
-/** The messages in which the leader of `term` sends a snapshot of `replica`. */
+/** The messages in which the leader of `term` sends a snapshot of `copy`. */
 export function snapshotMessages(copy, term) {
   const snapshot = copy.snapshot()
   const messages = [{ type: 'snapshot', term, head: snapshot.head }]
@@ -123,7 +123,7 @@ export function snapshotMessages(copy, term) {
   return messages
 }
 
-/** Has `replica` receive a snapshot of `source`, from the leader of its own term. */
+/** Has `copy` receive a snapshot of `source`, from the leader of its own term. */
 export function installSnapshot(copy, source) {
   for (const message of snapshotMessages(source, copy.raft.term)) copy.receiveSnapshot(message)
 }

@@ -2,6 +2,7 @@
 
 import * as assert from 'uvu/assert'
 import { RaftLog } from '../../dist/raft/log.js'
+import { Msg } from '../../dist/raft/messages.js'
 import { Raft } from '../../dist/raft/raft.js'
 
 export const HEARTBEAT_MS = 100
@@ -116,7 +117,7 @@ export class Bench {
   /** Makes `id` campaign, and returns as it wins: its first append is still in flight. */
   campaign(id) {
     const core = this.cores[id]
-    core.step(id, { type: 'succeed', term: core.term }, this.now)
+    core.step(id, { type: Msg.TimeoutNow, term: core.term }, this.now)
     this.runUntil(() => core.replication)
   }
 
@@ -147,7 +148,14 @@ export const entriesOf = (terms) => terms.map((term) => ({ type: 'elected', lead
 /** An append that has one entry for each of `terms`. */
 export function append({ terms = [], ...fields }) {
   const defaults = { previousIndex: 0, previousTerm: 0, commit: 0, round: 1, probe: true }
-  return { type: 'append', beatMs: HEARTBEAT_MS, entries: entriesOf(terms), ...defaults, ...fields }
+  return {
+    type: 'append',
+    beatMs: HEARTBEAT_MS,
+    heartbeatMs: HEARTBEAT_MS,
+    entries: entriesOf(terms),
+    ...defaults,
+    ...fields,
+  }
 }
 
 export const vote = (term, trial = false) => ({ type: 'vote', term, trial, renewalsMs: 0 })
@@ -195,7 +203,7 @@ export class SingleCore {
 
   /** Starts an election in the next term. The core's own vote is not synced yet. */
   campaign() {
-    this.receive('b', { type: 'succeed', term: this.core.term })
+    this.receive('b', { type: Msg.TimeoutNow, term: this.core.term })
   }
 
   /** Wins the next term. The term's first entry is not synced yet. */

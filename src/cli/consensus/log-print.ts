@@ -3,7 +3,6 @@ import { once } from 'node:events'
 import { parseIdBlock } from '../../apps/ids/block.js'
 import { printable } from '../../env/errors.js'
 import {
-  CREATED,
   DELETE,
   decodeCommands,
   type EncodedOp,
@@ -65,10 +64,7 @@ function describeCommand(command: StoreCommand, result: CommandResult): object {
   return {
     type: 'transaction',
     ...(result === 'leaseGone' ? { applied: false, refused: result } : { applied, revision }),
-    when: when.map(([key, field, at]) => ({
-      key,
-      [field === CREATED ? 'created' : 'modified']: at,
-    })),
+    when: when.map(([key, , modified]) => ({ key, modified })),
     apply: apply.map(describeOp),
     otherwise: otherwise.map(describeOp),
   }

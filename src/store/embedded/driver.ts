@@ -11,18 +11,18 @@ import type { Timer, TimerHandler } from '../../actor/scheduling/timers.js'
 import { type Channel, type Peer, Peers } from '../../cluster/peers.js'
 import type { Folder } from '../../env/env.js'
 import type { LocalClient } from './client/client.js'
-import { type EmbeddedStoreOptions, LifecycleController } from './lifecycle/controller.js'
+import { LifecycleController, type StoreOptions } from './lifecycle/controller.js'
 import { MemberRemoval } from './lifecycle/remove-member.js'
 import { RaftMember } from './member.js'
 import {
-  type ClusterIdentity,
+  type ClusterInfo,
   hasLeader,
   initialStatus,
   type MemberIdentity,
-  type RaftMemberStatus,
+  type PeerStatus,
 } from './member-status.js'
 import { type ForgetResponse, type StoreMessage, StoreMsg } from './messages.js'
-import { PeerTable, type StorePeer } from './peer-table.js'
+import { PeerTable } from './peer-table.js'
 import { checkMessage } from './schemas.js'
 import type { StoreContents, StoreCopy } from './store-copy.js'
 import type { StoredWal } from './wal/reader.js'
@@ -30,15 +30,17 @@ import { type WalSource, WalWriter } from './wal/writer.js'
 
 const REMEMBERED_IDENTITIES = 8
 
+type Writable<T> = { -readonly [K in keyof T]: T[K] }
+
 export class Driver implements Task, TimerHandler, WalSource {
   identity: MemberIdentity
   member: RaftMember | undefined
-  leaving: RaftMemberStatus['leaving'] = null
+  leaving: PeerStatus['leaving'] = null
   readonly peerTable: PeerTable
   readonly runtime: Runtime
   readonly peers: Peers
   readonly client: LocalClient
-  readonly options: EmbeddedStoreOptions
+  readonly options: StoreOptions
   /** Receives the response to this node's own request to forget voters. */
   onForgetResponse: ((from: Peer, response: ForgetResponse) => void) | undefined
   readonly #actor: Actor
@@ -57,7 +59,7 @@ export class Driver implements Task, TimerHandler, WalSource {
   constructor(
     actor: Actor,
     client: LocalClient,
-    options: EmbeddedStoreOptions,
+    options: StoreOptions,
     folder?: Folder,
     stored?: StoredWal,
   ) {
@@ -154,9 +156,8 @@ export class Driver implements Task, TimerHandler, WalSource {
   }
 
   /** Continues with the same log, as the first member of a rebuilt cluster. */
-  rebuildAs(cluster: ClusterIdentity): void {
-    // The node's lease ran out during the wait, and must not revive when the node is the sole
-    // voter.
+  rebuildAs(cluster: ClusterInfo): void {
+    // The node's lease ran out during the wait, and must not revive now that it is the sole voter.
     if (this.indispensableUntil() !== Number.POSITIVE_INFINITY) this.client.moved()
     ;(this.copy as StoreCopy).cluster = cluster
     this.#clusterChanged()
@@ -182,10 +183,10 @@ export class Driver implements Task, TimerHandler, WalSource {
     }
     this.#publishStatus()
     if (this.#lifecycle.review(now)) this.#publishStatus()
-    const removal = this.#removal !== undefined && this.#advanceRemoval()
+    const votersDue = this.#removal !== undefined && this.#advanceRemoval()
     this.#wal?.writeIfDue()
     this.#passEnded.notify()
-    if (more || removal || version !== this.peerTable.version) this.wake()
+    if (more || votersDue || version !== this.peerTable.version) this.wake()
     else this.#sleep()
   }
 
@@ -204,7 +205,7 @@ export class Driver implements Task, TimerHandler, WalSource {
 
   #up(peer: Peer): void {
     this.#connected.add(peer)
-    this.#channel.send(peer, { type: StoreMsg.Status, card: this.peerTable.own.status })
+    this.#sendStatus(peer)
   }
 
   #down(peer: Peer): void {
@@ -220,7 +221,7 @@ export class Driver implements Task, TimerHandler, WalSource {
     const { peerTable } = this
     const node = peerTable.nodes.get(peer)
     const now = this.runtime.env.clock.monotonic()
-    if (message.type === StoreMsg.Status) this.#receiveStatus(peer, node, message.card, now)
+    if (message.type === StoreMsg.Status) this.#receiveStatus(peer, message.card, now)
     else if (message.type === StoreMsg.ForgetResponse) this.onForgetResponse?.(peer, message)
     else if (message.type === StoreMsg.ForgetRequest) {
       this.#respondToForget('another request to forget has taken its place')
@@ -231,13 +232,9 @@ export class Driver implements Task, TimerHandler, WalSource {
     this.wake()
   }
 
-  #receiveStatus(
-    peer: Peer,
-    node: StorePeer | undefined,
-    status: RaftMemberStatus,
-    now: number,
-  ): void {
+  #receiveStatus(peer: Peer, status: PeerStatus, now: number): void {
     const { peerTable } = this
+    const node = peerTable.nodes.get(peer)
     const duplicate = peerTable.find(status.member)
     if (node === undefined && duplicate !== undefined && duplicate.peer.name !== peer.name) {
       const message = 'two nodes have one identity: a dataDir was copied; give one an empty folder'
@@ -281,30 +278,28 @@ export class Driver implements Task, TimerHandler, WalSource {
   #publishStatus(): void {
     const { own } = this.peerTable
     const status = this.#status()
-    let same = true
-    for (const key in status)
-      same &&= status[key as keyof RaftMemberStatus] === own.status[key as keyof RaftMemberStatus]
-    if (same) return
+    const keys = Object.keys(status) as (keyof PeerStatus)[]
+    if (keys.every((key) => status[key] === own.status[key])) return
     if (status.standing !== own.status.standing) {
+      const { log } = this.runtime
       const fields = { cluster: status.cluster?.id, leader: this.member?.leader()?.peer.name }
-      if (status.standing === 'following')
-        this.runtime.log.info(fields, "follows the store's leader")
+      if (status.standing === 'following') log.info(fields, "follows the store's leader")
       else if (hasLeader(own.status) && !hasLeader(status)) {
-        this.runtime.log.info({ cluster: own.status.cluster?.id }, 'the store has no leader')
+        log.info({ cluster: own.status.cluster?.id }, 'the store has no leader')
       }
     }
     own.status = status
     this.peerTable.version++
-    for (const peer of this.#connected)
-      this.#channel.send(peer, { type: StoreMsg.Status, card: status })
+    for (const peer of this.#connected) this.#sendStatus(peer)
   }
 
-  #status(): RaftMemberStatus {
+  #sendStatus(to: Peer): void {
+    this.#channel.send(to, { type: StoreMsg.Status, card: this.peerTable.own.status })
+  }
+
+  #status(): PeerStatus {
     const { member, peerTable } = this
-    const status: { -readonly [K in keyof RaftMemberStatus]: RaftMemberStatus[K] } = initialStatus(
-      this.identity,
-      this.#wal !== undefined,
-    )
+    const status: Writable<PeerStatus> = initialStatus(this.identity, this.#wal !== undefined)
     status.leaving = this.leaving
     if (member === undefined) return status
     const { copy } = member

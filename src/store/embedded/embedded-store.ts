@@ -26,10 +26,11 @@ import {
 } from '../store.js'
 import { LocalClient } from './client/client.js'
 import { Driver } from './driver.js'
-import type { EmbeddedStoreOptions } from './lifecycle/controller.js'
+import type { StoreOptions } from './lifecycle/controller.js'
 import { HasDataFile } from './lifecycle/has-data.js'
 import { type Diagnosis, diagnose, forgetTarget } from './lifecycle/remove-member.js'
 import { type LeaderQuery, StoreMsg } from './messages.js'
+import type { StorePeer } from './peer-table.js'
 import { commandOf, GRANT, REVOKE, type StoreCommand } from './state/commands.js'
 import { MIN_LEASE_MS } from './state/lessor.js'
 import type { CommandResult, StoreState } from './state/state.js'
@@ -43,7 +44,7 @@ export class EmbeddedStore extends Store {
   readonly #runtime: Runtime
   readonly #folder: Folder | undefined
   readonly #hasDataFile: HasDataFile | undefined
-  readonly #options: EmbeddedStoreOptions
+  readonly #options: StoreOptions
   readonly #client: LocalClient
   #driver: Driver | undefined
   /** Settles once a crashed driver has closed the WAL. */
@@ -59,7 +60,7 @@ export class EmbeddedStore extends Store {
   constructor(
     runtime: Runtime,
     folder: Folder | undefined,
-    options: Omit<EmbeddedStoreOptions, 'joinDeferred'>,
+    options: Omit<StoreOptions, 'joinDeferred'>,
   ) {
     super()
     this.#runtime = runtime
@@ -101,11 +102,9 @@ export class EmbeddedStore extends Store {
     if (driver === undefined) return
     const leaving = this.#folder === undefined || this.#decommissioned ? 'vote' : 'lead'
     const noMajority = (): boolean => !driver.copy?.raft.reachesMajority()
-    if (
-      !(await this.#handOver(driver, leaving, deadlineIn(this.#runtime, HANDOVER_MS), noMajority))
-    ) {
-      this.#runtime.log.info({}, 'stops without having handed over')
-    }
+    const deadline = deadlineIn(this.#runtime, HANDOVER_MS)
+    const handedOver = await this.#handOver(driver, leaving, deadline, noMajority)
+    if (!handedOver) this.#runtime.log.info({}, 'stops without having handed over')
     this.#stopped = true
     this.#client.close()
     const { copy } = driver
@@ -244,9 +243,7 @@ export class EmbeddedStore extends Store {
     return raft && { term: raft.term, committed: raft.commit }
   }
 
-  /**
-   * Removes voters that are down. With `force`, it rebuilds the cluster if they were its majority.
-   */
+  /** Removes voters that are down. With `force`, rebuilds the cluster if it has no majority. */
   async forget(names: readonly string[], force: boolean, deadline: Deadline): Promise<void> {
     const driver = this.#running()
     const found = await driver.until(() => forgetTarget(driver.peerTable) !== undefined, deadline)
@@ -279,14 +276,9 @@ export class EmbeddedStore extends Store {
       const { raft } = member.copy
       if (raft.leader === raft.id) {
         if (leaving === 'lead') return member.leadership?.successor() === undefined
-        const successors = [...peerTable.members.values()].filter(
-          ({ peer, status }) =>
-            !peer.hidden && peer.address !== undefined && status.leaving === null,
-        )
-        return successors.length === 0 && raft.reachesMajority()
+        return ![...peerTable.members.values()].some(couldBecomeVoter) && raft.reachesMajority()
       }
-      const isVoter = raft.log.configurationsFrom(raft.commit).some((each) => votes(each, raft.id))
-      if (leaving === 'vote' && isVoter) return false
+      if (leaving === 'vote' && raft.isVoter()) return false
       return !wasLeader || raft.leader !== undefined
     }, deadline)
   }
@@ -315,6 +307,10 @@ export class EmbeddedStore extends Store {
     if (this.#driver === undefined || this.#stopped) throw stopped()
     return this.#driver
   }
+}
+
+function couldBecomeVoter({ peer, status }: StorePeer): boolean {
+  return !peer.hidden && peer.address !== undefined && status.leaving === null
 }
 
 function stopped(): RookeryError {

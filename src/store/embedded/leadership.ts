@@ -47,8 +47,8 @@ export class Leadership {
   get deadline(): number {
     const next = this.#lessor?.next ?? Number.POSITIVE_INFINITY
     if (next === Number.POSITIVE_INFINITY) return next
-    const heartbeatDue = this.#lastRun + this.replication.heartbeatMs
-    return next > this.#lastRun ? Math.min(next, heartbeatDue) : heartbeatDue
+    const heartbeat = this.#lastRun + this.replication.heartbeatMs
+    return next > this.#lastRun ? Math.min(next, heartbeat) : heartbeat
   }
 
   receiveQuery(from: MemberId, request: QueryRequest, now: number): void {
@@ -110,9 +110,7 @@ export class Leadership {
     this.#copy.raft.transferLeadership(this.successor(), now)
   }
 
-  /**
-   * The shortest lease in the store sets the interval, since every lease must outlast an election.
-   */
+  /** The shortest lease sets the interval, since every lease must outlast an election. */
   #heartbeatMs(): number {
     const { raft, state } = this.#copy
     let interval = raft.baseHeartbeatMs
@@ -121,12 +119,11 @@ export class Leadership {
   }
 
   #hasLeaderLease(now: number): boolean {
-    return (
-      now - this.replication.confirmed() < LEADER_LEASE_HEARTBEATS * this.#copy.raft.baseHeartbeatMs
-    )
+    const leaseMs = LEADER_LEASE_HEARTBEATS * this.#copy.raft.baseHeartbeatMs
+    return now - this.replication.confirmed() < leaseMs
   }
 
-  #answerQueries(leases: Lessor, now: number): void {
+  #answerQueries(lessor: Lessor, now: number): void {
     const { raft, state } = this.#copy
     const confirmed = this.replication.confirmed()
     const hasLeaderLease = this.#hasLeaderLease(now)
@@ -139,7 +136,7 @@ export class Leadership {
       let value: number | undefined
       if (query.about === 'lease') {
         const known = state.leases.has(query.lease)
-        if (proven || (hasLeaderLease && known)) value = this.#renew(leases, query.lease, now)
+        if (proven || (hasLeaderLease && known)) value = this.#renew(lessor, query.lease, now)
       } else if (proven && (query.about === 'index' || this.#hasFinalRole(from)))
         value = raft.commit
       if (value === undefined) this.#queries.push(waiting)
@@ -147,18 +144,14 @@ export class Leadership {
     }
   }
 
-  /**
-   * An unknown lease is not reported gone while committed entries, maybe its grant, are unapplied.
-   */
-  #renew(leases: Lessor, lease: LeaseId, now: number): number | undefined {
+  /** An unknown lease has ended only if no committed entry, such as its grant, is unapplied. */
+  #renew(lessor: Lessor, lease: LeaseId, now: number): number | undefined {
     const { raft, applied } = this.#copy
-    const ms = leases.renew(lease, now)
+    const ms = lessor.renew(lease, now)
     return ms === 0 && applied.index < raft.commit ? undefined : ms
   }
 
-  /**
-   * Whether no change of voters is due, and the member is not a learner that may yet be promoted.
-   */
+  /** Whether no change of voters is due, and `id` is no learner that may yet be promoted. */
   #hasFinalRole(id: MemberId): boolean {
     return this.voters.settled && !this.voters.behind.has(id)
   }

@@ -5,7 +5,7 @@
 import type { Configuration, MemberId } from '../../raft/configuration.js'
 
 /** Identifies a cluster: one history of one log. */
-export interface ClusterIdentity {
+export interface ClusterInfo {
   readonly id: string
   /** The id of the first cluster in a line of rebuilds that kept the disks. Else equal to `id`. */
   readonly origin: string
@@ -15,9 +15,7 @@ export interface ClusterIdentity {
 }
 
 export interface MemberIdentity {
-  /**
-   * New whenever the node starts without a log or gives one up, so no member votes twice a term.
-   */
+  /** New whenever the node starts without a log or gives one up, so that no vote is forgotten. */
   readonly member: MemberId
   /** The ids that the node has given up while its log had no data. They never vote again. */
   readonly former: readonly MemberId[]
@@ -32,9 +30,9 @@ export type MemberRole =
   /** The node has committed an entry in its own term, and is connected to a majority. */
   | 'leading'
 
-export interface RaftMemberStatus extends MemberIdentity {
+export interface PeerStatus extends MemberIdentity {
   readonly disk: boolean
-  readonly cluster: ClusterIdentity | null
+  readonly cluster: ClusterInfo | null
   readonly standing: MemberRole
   /** The node's cluster still waits for a majority of the seeds to join. */
   readonly founding: boolean
@@ -55,7 +53,7 @@ export interface RaftMemberStatus extends MemberIdentity {
   readonly rebuilding: boolean
 }
 
-export function initialStatus({ member, former }: MemberIdentity, disk: boolean): RaftMemberStatus {
+export function initialStatus({ member, former }: MemberIdentity, disk: boolean): PeerStatus {
   return {
     member,
     former,
@@ -74,6 +72,6 @@ export function initialStatus({ member, former }: MemberIdentity, disk: boolean)
   }
 }
 
-export function hasLeader({ standing }: RaftMemberStatus): boolean {
+export function hasLeader({ standing }: PeerStatus): boolean {
   return standing === 'following' || standing === 'leading'
 }

@@ -120,7 +120,6 @@ export class RaftMember {
         break
       default:
         raft.step(from, message, now)
-        break
     }
   }
 

@@ -2,7 +2,7 @@
 
 import type { RaftMessage } from '../../raft/messages.js'
 import type { LeaseId } from '../store.js'
-import type { RaftMemberStatus } from './member-status.js'
+import type { PeerStatus } from './member-status.js'
 import type { CommandBatch, StorePayload } from './state/commands.js'
 import type { SnapshotHead } from './wal/snapshot.js'
 
@@ -76,6 +76,6 @@ export type MemberMessage =
 
 export type StoreMessage =
   | MemberMessage
-  | { readonly type: typeof StoreMsg.Status; readonly card: RaftMemberStatus }
+  | { readonly type: typeof StoreMsg.Status; readonly card: PeerStatus }
   | ForgetRequest
   | ForgetResponse

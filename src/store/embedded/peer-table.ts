@@ -2,11 +2,11 @@
 
 import type { Peer } from '../../cluster/peers.js'
 import type { MemberId, Voter } from '../../raft/configuration.js'
-import type { RaftMemberStatus } from './member-status.js'
+import type { PeerStatus } from './member-status.js'
 
 export interface StorePeer {
   readonly peer: Peer
-  status: RaftMemberStatus
+  status: PeerStatus
 }
 
 export function voterOf({ peer, status }: StorePeer): Voter {

@@ -18,13 +18,12 @@ import {
 import { unpackTokens } from '../../codec/tokens.js'
 import { RookeryError } from '../../env/errors.js'
 import { Msg } from '../../raft/messages.js'
-import type { RaftMemberStatus } from './member-status.js'
+import type { PeerStatus } from './member-status.js'
 import { type StoreMessage, StoreMsg } from './messages.js'
-import { CREATED, DELETE, GET, GRANT, MODIFIED, PUT, REVOKE, TRANSACT } from './state/commands.js'
+import { DELETE, GET, GRANT, MODIFIED, PUT, REVOKE, TRANSACT } from './state/commands.js'
 
-const voters = arrayOf(
-  objectOf({ id: isString, name: isString, address: valueOr(null, isString), disk: isBoolean }),
-)
+const address = valueOr(null, isString)
+const voters = arrayOf(objectOf({ id: isString, name: isString, address, disk: isBoolean }))
 
 const configuration = objectOf({
   voters,
@@ -39,15 +38,11 @@ const cluster = objectOf({
   founded: isFiniteNumber,
 })
 
+const lease = valueOr(null, isBigint)
 const keyed = objectOf({ 1: isString })
-const ops = arrayOf(
-  taggedUnion(0, {
-    [PUT]: objectOf({ 1: isString, 2: isBytes, 3: valueOr(null, isBigint) }),
-    [DELETE]: keyed,
-    [GET]: keyed,
-  }),
-)
-const compares = arrayOf(objectOf([isString, oneOf(CREATED, MODIFIED), isBigint]))
+const put = objectOf({ 1: isString, 2: isBytes, 3: lease })
+const ops = arrayOf(taggedUnion(0, { [PUT]: put, [DELETE]: keyed, [GET]: keyed }))
+const compares = arrayOf(objectOf([isString, oneOf(MODIFIED), isBigint]))
 const commands = arrayOf(
   taggedUnion(0, {
     [TRANSACT]: objectOf({ 1: compares, 2: ops, 3: ops }),
@@ -56,7 +51,7 @@ const commands = arrayOf(
   }),
 )
 
-const BATCH_FIELDS: Record<string, Shape> = {
+const batchFields: Record<string, Shape> = {
   type: oneOf('batch'),
   from: isString,
   sequence: isCount,
@@ -65,7 +60,7 @@ const BATCH_FIELDS: Record<string, Shape> = {
 
 const entries = arrayOf(
   taggedUnion('type', {
-    batch: objectOf({ term: isCount, ...BATCH_FIELDS }),
+    batch: objectOf({ term: isCount, ...batchFields }),
     elected: objectOf({ term: isCount, leader: isString }),
     voters: objectOf({ term: isCount, configuration }),
     expire: objectOf({ term: isCount, lease: isBigint }),
@@ -73,13 +68,9 @@ const entries = arrayOf(
   }),
 )
 
-const identity = { member: isString, former: arrayOf(isString) }
+const identity = { member: isString, former: arrayOf(isString), cluster: valueOr(null, cluster) }
 
-export const isManifest = objectOf({
-  ...identity,
-  cluster: valueOr(null, cluster),
-  number: isCount,
-})
+export const isManifest = objectOf({ ...identity, number: isCount })
 
 export const isWalRecord = objectOf({
   term: isCount,
@@ -99,14 +90,11 @@ export const isSnapshotHead = objectOf({
   keys: isCount,
 })
 
-export const isSnapshotRows = arrayOf(
-  objectOf([isString, isBytes, isBigint, isBigint, valueOr(null, isBigint)]),
-)
+export const isSnapshotRows = arrayOf(objectOf([isString, isBytes, isBigint, isBigint, lease]))
 
 const statusFields = objectOf({
   ...identity,
   disk: isBoolean,
-  cluster: valueOr(null, cluster),
   standing: oneOf('alone', 'joining', 'leaderless', 'following', 'leading'),
   founding: isBoolean,
   lasting: isBoolean,
@@ -117,14 +105,12 @@ const statusFields = objectOf({
   term: isCount,
   indispensable: isBoolean,
   rebuilding: isBoolean,
-} satisfies Record<keyof RaftMemberStatus, Shape>)
+} satisfies Record<keyof PeerStatus, Shape>)
 
 function isStatus(value: unknown): boolean {
-  const status = value as RaftMemberStatus
-  return (
-    statusFields(status) &&
-    (status.cluster !== null || (status.standing === 'alone' && !status.lasting))
-  )
+  if (!statusFields(value)) return false
+  const { cluster, standing, lasting } = value as PeerStatus
+  return cluster !== null || (standing === 'alone' && !lasting)
 }
 
 const noFields = objectOf({})
@@ -145,7 +131,7 @@ const isMessage = taggedUnion('type', {
     entries,
     commit: isCount,
     beatMs: isFiniteNumber,
-    heartbeatMs: valueOr(undefined, isFiniteNumber),
+    heartbeatMs: isFiniteNumber,
     probe: isBoolean,
   }),
   [Msg.AppendResponse]: objectOf({ term, round, matched: isCount, synced: isCount }),
@@ -158,7 +144,7 @@ const isMessage = taggedUnion('type', {
   [StoreMsg.InstallSnapshot]: objectOf({ term, head: isSnapshotHead }),
   [StoreMsg.Chunk]: objectOf({ term, piece: isBytes }),
   [StoreMsg.ChunkAck]: objectOf({ term }),
-  [StoreMsg.Propose]: objectOf({ term, batch: objectOf(BATCH_FIELDS) }),
+  [StoreMsg.Propose]: objectOf({ term, batch: objectOf(batchFields) }),
   [StoreMsg.Query]: objectOf({ term, id: isCount, question: query }),
   [StoreMsg.QueryResponse]: objectOf({ id: isCount, value: isFiniteNumber }),
   [StoreMsg.ForgetRequest]: objectOf({ names: arrayOf(isString), force: isBoolean }),

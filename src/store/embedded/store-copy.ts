@@ -7,7 +7,7 @@ import type { Configuration } from '../../raft/configuration.js'
 import { RaftLog, type SnapshotMetadata } from '../../raft/log.js'
 import { type HardState, Raft, type RaftOptions } from '../../raft/raft.js'
 import type { Change, LeaseId } from '../store.js'
-import type { ClusterIdentity } from './member-status.js'
+import type { ClusterInfo } from './member-status.js'
 import { type SnapshotMessage, StoreMsg } from './messages.js'
 import {
   decodeCommands,
@@ -28,7 +28,7 @@ const MAX_KEPT_BYTES = 64 * 1024 * 1024
 
 /** The persistent state of a copy: what the WAL keeps, and what a copy starts from. */
 export interface StoreContents {
-  readonly cluster: ClusterIdentity
+  readonly cluster: ClusterInfo
   readonly log: RaftLog<StorePayload>
   /** The state machine as of the log's base. */
   readonly state: StoreState
@@ -45,7 +45,7 @@ export interface StoreCopyListener {
   restored(): void
 }
 
-export function emptyContents(cluster: ClusterIdentity): StoreContents {
+export function emptyContents(cluster: ClusterInfo): StoreContents {
   return {
     cluster,
     log: new RaftLog({ index: 0, term: 0, configuration: { voters: [] } }),
@@ -92,7 +92,7 @@ function isDurable({ voters }: Configuration): boolean {
 }
 
 export class StoreCopy {
-  cluster: ClusterIdentity
+  cluster: ClusterInfo
   readonly raft: Raft<StorePayload>
   state: StoreState
   applied: SnapshotMetadata

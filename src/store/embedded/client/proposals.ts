@@ -111,8 +111,7 @@ export class Proposals {
   }
 
   /**
-   * Fails the sent writes with 'unknownOutcome': the node will never apply the entries they'd be
-   * in.
+   * Fails the sent writes with 'unknownOutcome', when the node skips the log that may hold them.
    */
   failInFlight(): void {
     for (const { writes } of this.#inFlight.splice(0)) {

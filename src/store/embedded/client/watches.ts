@@ -37,9 +37,7 @@ export class Watches {
   readonly #unsynced = new Set<Watch>()
   /** The revisions from which a watch may be about to begin. */
   readonly #retained = new Set<{ readonly revision: bigint }>()
-  /**
-   * The synced watches, by prefix length and then by prefix, so a key needs one lookup a length.
-   */
+  /** The synced watches, by prefix length and then by prefix: one lookup for each length. */
   readonly #synced = new Map<number, Map<string, Set<Watch>>>()
   #history = new Queue<Revision>()
   #historyBytes = 0

@@ -6,7 +6,7 @@
 // of the two clusters ever serves.
 
 import { type Peers, seedsAmong } from '../../../cluster/peers.js'
-import { type ClusterIdentity, hasLeader } from '../member-status.js'
+import { type ClusterInfo, hasLeader } from '../member-status.js'
 import type { PeerTable } from '../peer-table.js'
 import { highestRanked } from './merge.js'
 
@@ -17,10 +17,8 @@ const STAGGER_MS = 500
 
 export type BootstrapPlan =
   | { readonly type: 'wait' }
-  | { readonly type: 'join'; readonly cluster: ClusterIdentity }
-  /**
-   * Due `afterMs` after the node both has this plan and has been without a cluster for `aloneMs`.
-   */
+  | { readonly type: 'join'; readonly cluster: ClusterInfo }
+  /** Due `afterMs` after the node has this plan and has had no cluster for `aloneMs`. */
   | {
       readonly type: 'found'
       readonly founders: number | undefined
@@ -38,8 +36,7 @@ export function planBootstrap(peerTable: PeerTable, peers: Peers, known: boolean
     ? others.filter(({ status }) => status.standing === 'leading')
     : others
   const best = highestRanked(eligible)?.status
-  if (best?.standing === 'leading')
-    return { type: 'join', cluster: best.cluster as ClusterIdentity }
+  if (best?.standing === 'leading') return { type: 'join', cluster: best.cluster as ClusterInfo }
   if (own.hidden || best !== undefined || others.some(({ status }) => hasLeader(status)))
     return WAIT
 

@@ -19,7 +19,7 @@ const REVIEW_AGAIN_MS = 250
 const MERGE_DELAY_MS = 1000
 const LEASE_IDS = 2 ** 48
 
-export interface EmbeddedStoreOptions {
+export interface StoreOptions {
   readonly leaseMs: number
   /** Whether the node listens on a port that an earlier run may have had. */
   readonly fixedPort: boolean
@@ -132,13 +132,9 @@ export class LifecycleController {
     }
     const { peer, status: theirs } = decision.other
     const fields = { from: status.cluster?.id, to: theirs.cluster?.id, through: peer.name }
-    if (theirs.standing === 'leading')
-      this.#driver.runtime.log.info(fields, 'moves to another cluster')
-    else
-      this.#driver.runtime.log.warn(
-        fields,
-        'waits for a cluster that has data on disk, but no leader',
-      )
+    const { log } = this.#driver.runtime
+    if (theirs.standing === 'leading') log.info(fields, 'moves to another cluster')
+    else log.warn(fields, 'waits for a cluster that has data on disk, but no leader')
     this.#leave(now)
     return true
   }
@@ -185,9 +181,7 @@ export class LifecycleController {
     copy.raft.forceNewCluster(proposals, now)
   }
 
-  /**
-   * Dials the missing voters: gossip forgets a node that stays away, and knows none at a restart.
-   */
+  /** Gossip forgets a node that stays away, and knows no node after a restart. */
   #dialMissingVoters(): void {
     const configuration = this.#driver.copy?.raft.log.configuration ?? { voters: [] }
     const addresses = allVoters(configuration)

@@ -3,7 +3,7 @@
 // starts after the store. Without the file, a merge could move the node in between.
 
 import type { Folder } from '../../../env/env.js'
-import type { ClusterIdentity } from '../member-status.js'
+import type { ClusterInfo } from '../member-status.js'
 import { readTextFrame, textFrame } from '../wal/frame.js'
 
 const FILE = 'has-data'
@@ -12,9 +12,7 @@ export class HasDataFile {
   /** Present while the file is being written. */
   saving: Promise<void> | undefined
   readonly #folder: Folder
-  /**
-   * The cluster origin in the file. Unlike a cluster's id, it outlasts a rebuild that keeps data.
-   */
+  /** The cluster's `origin` in the file. Unlike its id, that outlasts a rebuild with the data. */
   #origin: string | undefined
 
   constructor(folder: Folder) {
@@ -25,12 +23,12 @@ export class HasDataFile {
     this.#origin ??= readTextFrame(await this.#folder.read(FILE))
   }
 
-  names(cluster: ClusterIdentity | undefined): boolean {
+  names(cluster: ClusterInfo | undefined): boolean {
     return cluster !== undefined && cluster.origin === this.#origin
   }
 
   /** Returns undefined if the file already names the cluster. */
-  save(cluster: ClusterIdentity): Promise<void> | undefined {
+  save(cluster: ClusterInfo): Promise<void> | undefined {
     if (this.names(cluster)) return undefined
     this.saving ??= this.#write(cluster).finally(() => {
       this.saving = undefined
@@ -38,7 +36,7 @@ export class HasDataFile {
     return this.saving
   }
 
-  async #write({ origin }: ClusterIdentity): Promise<void> {
+  async #write({ origin }: ClusterInfo): Promise<void> {
     await this.#folder.replace(FILE, textFrame(origin))
     this.#origin = origin
   }

@@ -6,7 +6,7 @@
 // If neither side has data, the leader of the lower-ranked cluster leaves, and its followers leave
 // once they have no leader.
 
-import { type ClusterIdentity, hasLeader, type RaftMemberStatus } from '../member-status.js'
+import { type ClusterInfo, hasLeader, type PeerStatus } from '../member-status.js'
 import type { PeerTable, StorePeer } from '../peer-table.js'
 
 export type MergeDecision =
@@ -16,8 +16,8 @@ export type MergeDecision =
   | { readonly type: 'refuse'; readonly other: StorePeer }
 
 /** Negative if the cluster of `a` is the one to stay. */
-function compareClusters(a: RaftMemberStatus, b: RaftMemberStatus): number {
-  const [first, second] = [a.cluster as ClusterIdentity, b.cluster as ClusterIdentity]
+function compareClusters(a: PeerStatus, b: PeerStatus): number {
+  const [first, second] = [a.cluster as ClusterInfo, b.cluster as ClusterInfo]
   return (
     Number(b.lasting) - Number(a.lasting) ||
     Number(a.founding) - Number(b.founding) ||
@@ -29,7 +29,7 @@ function compareClusters(a: RaftMemberStatus, b: RaftMemberStatus): number {
 }
 
 /** Whether the cluster of `a` is a later rebuild of the cluster of `b`, which has no leader. */
-function supersedes(a: RaftMemberStatus, b: RaftMemberStatus): boolean {
+function supersedes(a: PeerStatus, b: PeerStatus): boolean {
   const [later, earlier] = [a.cluster, b.cluster]
   if (later === null || earlier === null || hasLeader(b)) return false
   return later.origin === earlier.origin && later.rebuilds > earlier.rebuilds
@@ -67,7 +67,7 @@ export function decideMerge(peerTable: PeerTable): MergeDecision {
   const other = highestRanked(foreign)
   if (other === undefined || own.standing === 'following') return { type: 'stay' }
   if (peer.hidden && other.status.standing !== 'leading') return { type: 'stay' }
-  const ifLeading: RaftMemberStatus = { ...own, standing: 'leading', size: peerTable.size() }
+  const ifLeading: PeerStatus = { ...own, standing: 'leading', size: peerTable.size() }
   if (compareClusters(other.status, ifLeading) < 0) return { type: 'leave', delayed: false, other }
   const stuck = own.standing === 'leaderless' && (own.founding || !other.status.founding)
   return stuck ? { type: 'leave', delayed: true, other } : { type: 'stay' }

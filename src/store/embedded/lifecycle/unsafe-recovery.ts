@@ -10,7 +10,7 @@
 
 import { allVoters, type Voter } from '../../../raft/configuration.js'
 import { comparePositions } from '../../../raft/log.js'
-import type { ClusterIdentity, RaftMemberStatus } from '../member-status.js'
+import type { ClusterInfo, PeerStatus } from '../member-status.js'
 import type { PeerTable, StorePeer } from '../peer-table.js'
 import type { StoreCopy } from '../store-copy.js'
 
@@ -25,7 +25,7 @@ const MIN_WAIT_MS = 5000
 /** The survivor that is to rebuild. Nodes that see the same statuses choose the same one. */
 export function bestSurvivor(survivors: readonly StorePeer[]): StorePeer | undefined {
   // If the voters have disks, a survivor with a disk comes first: the others give up their logs.
-  const diskRank = ({ disk, configuration }: RaftMemberStatus): number =>
+  const diskRank = ({ disk, configuration }: PeerStatus): number =>
     Number(disk || !configuration?.voters.some((voter) => voter.disk))
   return survivors.toSorted(
     ({ status: a }, { status: b }) =>
@@ -83,12 +83,11 @@ export class UnsafeRecovery {
   }
 
   /**
-   * The identity of the rebuilt cluster. Nodes give up even their data for a rebuild with the same
-   * `origin`. A survivor that knows of no voter with a disk may have missed that such voters
-   * joined, so its rebuild gets a new `origin`, and merges with the others like an unrelated
-   * cluster.
+   * Describes the rebuilt cluster. Nodes give up even their data for a rebuild with their `origin`.
+   * A survivor that knows of no voter with a disk may have missed that such voters joined, so its
+   * rebuild gets a new `origin`, and meets the others as an unrelated cluster.
    */
-  nextCluster(id: string): ClusterIdentity {
+  nextCluster(id: string): ClusterInfo {
     const { cluster, raft } = this.#copy
     const keepsOrigin = allVoters(raft.log.configuration).some(({ disk }) => disk)
     return {

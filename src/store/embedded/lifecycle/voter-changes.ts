@@ -43,7 +43,7 @@ export class VoterChanges {
     this.settled = false
   }
 
-  review(leases: Lessor, now: number): void {
+  review(lessor: Lessor, now: number): void {
     const { raft, applied } = this.#copy
     const { version } = this.#peerTable
     if (this.settled && this.behind.size === 0 && version === this.#reviewedVersion) return
@@ -64,7 +64,7 @@ export class VoterChanges {
     const renewing =
       voters.length === 2 &&
       chosen.length > 2 &&
-      leases.awaitsRenewals(this.#replication.confirmed(), now)
+      lessor.awaitsRenewals(this.#replication.confirmed(), now)
     if (awaitsReturn || renewing) return
     if (!isMajority({ voters }, (id) => present.has(id))) return
     raft.propose({ type: 'voters', configuration: { voters: chosen, outgoing: voters } })

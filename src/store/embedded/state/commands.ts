@@ -1,5 +1,4 @@
-// The store's log entries, and the commands in a batch. These shapes are part of the format on
-// disk.
+// The store's log entries, and the commands in a batch, as they are on disk and on the wire.
 
 import { packTokens, unpackTokens } from '../../../codec/tokens.js'
 import type { RaftEntry } from '../../../raft/log.js'
@@ -26,18 +25,13 @@ export const TRANSACT = 0
 export const GRANT = 1
 export const REVOKE = 2
 
-export const CREATED = 0
 export const MODIFIED = 1
 
 export const PUT = 0
 export const DELETE = 1
 export const GET = 2
 
-export type EncodedCompare = [
-  key: string,
-  field: typeof CREATED | typeof MODIFIED,
-  revision: bigint,
-]
+export type EncodedCompare = [key: string, field: typeof MODIFIED, revision: bigint]
 
 export type EncodedOp =
   | [type: typeof PUT, key: string, value: Uint8Array, lease: LeaseId | null]

@@ -41,9 +41,7 @@ export class Lessor {
     this.next = Math.min(this.next, deadline)
   }
 
-  /**
-   * Returns the lease's length, 0 if it has ended, and undefined while its expiry is uncommitted.
-   */
+  /** Returns the lease's length, 0 if it has ended, or undefined if its expiry is uncommitted. */
   renew(id: LeaseId, now: number): number | undefined {
     const lease = this.#state.leases.get(id)
     if (lease === undefined) return 0

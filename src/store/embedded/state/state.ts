@@ -8,10 +8,8 @@ import { GENERATION_KEY } from '../../generation.js'
 import { ENTRY_BYTES } from '../../heap-size.js'
 import type { Change, Entry, Lease, LeaseId, Listing, TransactionResult } from '../../store.js'
 import {
-  CREATED,
   DELETE,
   type EncodedOp,
-  GRANT,
   PUT,
   type REVOKE,
   type StoreCommand,
@@ -66,20 +64,13 @@ export class StoreState {
   }
 
   execute(command: Exclude<StoreCommand, { 0: typeof REVOKE }>): CommandResult {
-    switch (command[0]) {
-      case TRANSACT:
-        return this.transact(command)
-      case GRANT:
-        this.leases.set(++this.#lastLease, { ms: command[1], keys: new Set() })
-        return { id: this.#lastLease, ms: command[1] }
-    }
+    if (command[0] === TRANSACT) return this.transact(command)
+    this.leases.set(++this.#lastLease, { ms: command[1], keys: new Set() })
+    return { id: this.#lastLease, ms: command[1] }
   }
 
   transact([, when, apply, otherwise]: TransactCommand): TransactionResult | 'leaseGone' {
-    const applied = when.every(([key, field, revision]) => {
-      const entry = this.#entries.get(key)
-      return ((field === CREATED ? entry?.created : entry?.modified) ?? 0n) === revision
-    })
+    const applied = when.every(([key, , at]) => (this.#entries.get(key)?.modified ?? 0n) === at)
     const ops = applied ? apply : otherwise
     if (ops.some(this.#lacksLease)) return 'leaseGone'
     const revision = this.revision + 1n

@@ -26,13 +26,11 @@ export function frame(payload: Uint8Array, offset: number): Uint8Array {
   return bytes
 }
 
-export interface Frames {
+interface Frames {
   readonly payloads: Uint8Array[]
   /** The offset at which the valid frames end. */
   readonly length: number
-  /**
-   * What follows the valid frames: nothing, a bad last frame, or a bad frame with more after it.
-   */
+  /** After the valid frames: nothing, a bad last frame, or a bad frame with more after it. */
   readonly rest: 'nothing' | 'torn' | 'damaged'
 }
 

@@ -16,7 +16,7 @@ import type { Folder } from '../../../env/env.js'
 import { printable, RookeryError } from '../../../env/errors.js'
 import { RaftLog } from '../../../raft/log.js'
 import type { HardState } from '../../../raft/raft.js'
-import type { ClusterIdentity, MemberIdentity } from '../member-status.js'
+import type { ClusterInfo, MemberIdentity } from '../member-status.js'
 import { isManifest, isSnapshotHead, isWalRecord } from '../schemas.js'
 import type { LogEntry, StorePayload } from '../state/commands.js'
 import type { StoreContents } from '../store-copy.js'
@@ -28,7 +28,7 @@ export const NUMBERED_FILE = /^raft-\d+\.(snapshot|log|length)$/
 
 export interface Manifest extends MemberIdentity {
   /** Null while the node is in no cluster. There are no numbered files then. */
-  readonly cluster: ClusterIdentity | null
+  readonly cluster: ClusterInfo | null
   readonly number: number
 }
 
@@ -131,7 +131,7 @@ function* parseFile<T>(
 
 function recordOf<T>(payload: Uint8Array | undefined, shape: Shape): T {
   const [record] = unpackTokens(payload as Uint8Array)
-  if (!shape(record)) throw new Error('a record has a sound checksum, but is malformed')
+  if (!shape(record)) throw new Error('a record has a valid checksum, but is malformed')
   return record as T
 }
 

@@ -26,9 +26,7 @@ type Row = [
 
 export class SnapshotWriter {
   readonly head: SnapshotHead
-  /**
-   * Each entry is released once it is encoded, so that values the store has replaced can be freed.
-   */
+  /** Each entry is dropped once encoded, so that a value the store has replaced can be freed. */
   readonly #entries: (Entry | undefined)[]
   #next = 0
 

@@ -17,7 +17,7 @@ import { Condition } from '../../../actor/scheduling/condition.js'
 import { deadlineIn, pause } from '../../../actor/scheduling/deadline.js'
 import { inSlices, type Steps } from '../../../actor/scheduling/slices.js'
 import type { Folder, LogFile } from '../../../env/env.js'
-import type { ClusterIdentity, MemberIdentity } from '../member-status.js'
+import type { ClusterInfo, MemberIdentity } from '../member-status.js'
 import type { StoreState } from '../state/state.js'
 import type { StoreCopy } from '../store-copy.js'
 import { frame, textFrame } from './frame.js'
@@ -53,7 +53,7 @@ export interface WalSource {
 interface PendingSnapshot {
   readonly copy: StoreCopy
   readonly state: StoreState
-  readonly cluster: ClusterIdentity
+  readonly cluster: ClusterInfo
   readonly number: number
   readonly index: number
   bytes: number
@@ -154,14 +154,8 @@ export class WalWriter {
     }
     const appendable = this.#canAppend(copy)
     const outgrown = this.#logBytes > Math.max(MIN_COMPACTED_BYTES, this.#snapshotBytes)
-    if (
-      (!appendable || outgrown) &&
-      this.#pending === undefined &&
-      !this.#closing &&
-      !copy.midEntry
-    ) {
-      this.#snapshotting = this.#writeSnapshot(copy)
-    }
+    const maySnapshot = this.#pending === undefined && !this.#closing && !copy.midEntry
+    if (maySnapshot && (!appendable || outgrown)) this.#snapshotting = this.#writeSnapshot(copy)
     const due = !isWritten(copy) || this.#runtime.env.clock.monotonic() >= this.#sealAt
     // An election must not wait for a snapshot.
     const waits = this.#isThrottled() && copy.raft.hardStateSaved
@@ -263,8 +257,7 @@ export class WalWriter {
     const { raft } = copy
     const { log, hardState } = raft
     const { last } = log
-    // The records are all built now: the log in memory may be truncated or compacted between
-    // writes.
+    // All records are built now: the log in memory may be truncated or compacted between writes.
     const records: WalRecord[] = []
     log.written = index
     do {
@@ -338,12 +331,9 @@ function isWritten({ raft: { log, hardStateSaved } }: StoreCopy): boolean {
 }
 
 /** The record of one frame, with the entries that follow index `after`. */
-function recordAfter(
-  { log, hardState: { term, vote }, commit }: StoreCopy['raft'],
-  after: number,
-): WalRecord {
+function recordAfter({ log, hardState, commit }: StoreCopy['raft'], after: number): WalRecord {
   const entries = log.after(after, WRITE_BYTES)
-  return { term, vote, commit: Math.min(commit, after + entries.length), after, entries }
+  return { ...hardState, commit: Math.min(commit, after + entries.length), after, entries }
 }
 
 /** The bytes of a snapshot's next write, which begins at `offset` in its file. */

@@ -52,7 +52,7 @@ test('a follower reads only once it has applied the log up to the read index', a
   const bench = new MemberBench('abc')
   bench.lead('a')
   bench.slowWires.add('a c')
-  // Applying each of these values takes a turn of its own.
+  // Applying each of these values takes a pass of its own.
   for (const key of 'xyz') bench.write('a', key, { value: new Uint8Array(2 ** 19) })
   bench.run(10)
   const read = bench.read('c')

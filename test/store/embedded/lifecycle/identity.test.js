@@ -1,5 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { Msg } from '../../../../dist/raft/messages.js'
 import { Driver } from '../../../../dist/store/embedded/driver.js'
 import { limitOn, overSeeds, put, storeOf, untilLed } from '../../../support/embedded-store.js'
 import { until } from '../../../support/until.js'
@@ -16,7 +17,7 @@ Driver.prototype.wake = function () {
 
 const identityOf = ({ name }) => drivers.get(name).identity
 
-/** Has a tool show `cards` to `node` and name a later term. Resolves with whether that counted. */
+/** Has a tool show `statuses` to `node` and name a later term. Resolves with whether that counted. */
 async function heeds(sim, node, statuses) {
   const tool = await sim.startNode({ hidden: true, logger: false })
   storeOf(tool).deferJoin()
@@ -26,7 +27,7 @@ async function heeds(sim, node, statuses) {
   const peer = await until(sim, () => [...nodes.keys()].find(({ name }) => name === node.name))
   for (const status of statuses)
     driver.post(peer, { type: 'card', card: { ...own.status, ...status } })
-  driver.post(peer, { type: 'outdated', term: LATE_TERM })
+  driver.post(peer, { type: Msg.StaleTerm, term: LATE_TERM })
   // A connection keeps its order, so the refusal shows that the messages before it were handled.
   const { code } = await storeOf(tool)
     .forget(['nobody'], false, limitOn(tool))

@@ -11,9 +11,9 @@ function storePeerOf(name, { origin = 'first', rebuilds = 0, ...fields }) {
 }
 
 /** What a node does when it meets a node of another cluster. */
-function verdict(own, stranger) {
+function decision(own, foreign) {
   const peerTable = new PeerTable(storePeerOf('own', own))
-  const storePeer = storePeerOf('stranger', stranger)
+  const storePeer = storePeerOf('foreign', foreign)
   peerTable.nodes.set(storePeer.peer, storePeer)
   return decideMerge(peerTable).type
 }
@@ -22,20 +22,20 @@ const SURVIVOR = { standing: 'leaderless', lasting: true }
 const REBUILT = { standing: 'leading', lasting: true, rebuilds: 1 }
 
 test('a node gives up its data for a later rebuild of its own cluster, and for no other', () => {
-  assert.is(verdict(SURVIVOR, REBUILT), 'leave')
-  assert.is(verdict(SURVIVOR, { ...REBUILT, origin: 'second' }), 'refuse')
-  assert.is(verdict({ ...SURVIVOR, rebuilds: 1 }, REBUILT), 'refuse')
+  assert.is(decision(SURVIVOR, REBUILT), 'leave')
+  assert.is(decision(SURVIVOR, { ...REBUILT, origin: 'second' }), 'refuse')
+  assert.is(decision({ ...SURVIVOR, rebuilds: 1 }, REBUILT), 'refuse')
 })
 
 test('a node keeps its data while its own cluster has a leader, or the rebuilt one has none', () => {
-  assert.is(verdict({ ...SURVIVOR, standing: 'following' }, REBUILT), 'refuse')
-  assert.is(verdict(SURVIVOR, { ...REBUILT, standing: 'leaderless' }), 'stay')
+  assert.is(decision({ ...SURVIVOR, standing: 'following' }, REBUILT), 'refuse')
+  assert.is(decision(SURVIVOR, { ...REBUILT, standing: 'leaderless' }), 'stay')
 })
 
 test('a follower stays with its leader, which alone knows whether data is about to commit', () => {
-  const stranger = { standing: 'leading', origin: 'second', size: 5 }
-  assert.is(verdict({ standing: 'leading' }, stranger), 'leave')
-  assert.is(verdict({ standing: 'following' }, stranger), 'stay')
+  const foreign = { standing: 'leading', origin: 'second', size: 5 }
+  assert.is(decision({ standing: 'leading' }, foreign), 'leave')
+  assert.is(decision({ standing: 'following' }, foreign), 'stay')
 })
 
 test.run()

@@ -106,7 +106,7 @@ test(
 )
 
 test(
-  'a node that notes data without a majority refuses a cluster that has data too',
+  'a node that marks that it has data without a majority refuses a cluster that has data too',
   overSeeds(3, async (sim) => {
     const [other] = await found(sim, ['a'], ON_DISK)
     await put(other, 'k', 'v')

@@ -5,6 +5,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { LEADER_LEASE_HEARTBEATS, MAX_LEADER_LEASE_MS } from '../../../../dist/raft/leader-lease.js'
 import { RaftLog } from '../../../../dist/raft/log.js'
+import { Msg } from '../../../../dist/raft/messages.js'
 import { LocalClient } from '../../../../dist/store/embedded/client/client.js'
 import { UnsafeRecovery } from '../../../../dist/store/embedded/lifecycle/unsafe-recovery.js'
 import { RaftMember } from '../../../../dist/store/embedded/member.js'
@@ -84,12 +85,21 @@ class Bench {
   /** An append of the leader 'b' in term 1. */
   follow(entries = [], beatMs = 500) {
     const position = { previousIndex: 1, previousTerm: 0, commit: 1 }
-    this.receive({ type: 'append', term: 1, ...position, entries, round: 1, beatMs, probe: true })
+    this.receive({
+      type: 'append',
+      term: 1,
+      ...position,
+      entries,
+      round: 1,
+      beatMs,
+      heartbeatMs: beatMs,
+      probe: true,
+    })
   }
 
   /** Makes 'a' the leader by the vote of 'b', which allows for renewals of `renewalsMs` more. */
   elect(renewalsMs = 0) {
-    this.receive({ type: 'succeed' })
+    this.receive({ type: Msg.TimeoutNow })
     this.run()
     this.receive({ type: 'vote', trial: false, renewalsMs })
     this.run()
@@ -98,7 +108,7 @@ class Bench {
 
   /** How long the vote of 'a' tells a candidate to allow for renewals. */
   vote() {
-    this.receive({ type: 'canvass', term: 9, trial: false, last: { index: 9, term: 8 } }, 'c')
+    this.receive({ type: Msg.RequestVote, term: 9, trial: false, last: { index: 9, term: 8 } }, 'c')
     this.run()
     return this.sent.findLast(({ type }) => type === 'vote').renewalsMs
   }
@@ -162,12 +172,12 @@ function benchTest(title, options, body) {
   )
 }
 
-benchTest('a member that has just started allows for a full window of renewals', {}, (bench) => {
+benchTest('a member that has just started allows for a full leader lease', {}, (bench) => {
   assert.is(bench.vote(), MAX_LEADER_LEASE_MS)
 })
 
 benchTest(
-  'a vote allows for a full window after an append, whatever its heartbeat',
+  'a vote allows for a full leader lease after an append, whatever its heartbeat',
   {},
   (bench) => {
     bench.now += 10_000
@@ -200,12 +210,12 @@ benchTest('a leader that is elected again honours its own last renewal', {}, (be
   bench.elect()
   bench.pass(3000)
   assert.is(bench.renew()(), LEASE_MS)
-  bench.receive({ type: 'outdated', term: 2 })
+  bench.receive({ type: Msg.StaleTerm, term: 2 })
   bench.elect(-10_000)
   bench.assertLasts(LEASE_MS)
 })
 
-benchTest('a leader renews nothing a window after its last confirmed round', {}, (bench) => {
+benchTest('a leader renews nothing once its leader lease has ended', {}, (bench) => {
   bench.elect()
   bench.pass(1000)
   bench.now = bench.raft.replication.confirmed() + MAX_LEADER_LEASE_MS
@@ -418,7 +428,7 @@ test('a snapshot keeps the length of each lease, and the numbers that have been 
 })
 
 benchTest(
-  'a leader with a fast heartbeat renews only within the window that its appends declare',
+  'a leader with a fast heartbeat renews only within the leader lease that its appends declare',
   { leaseMs: 1000 },
   (bench) => {
     bench.elect()

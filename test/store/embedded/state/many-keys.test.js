@@ -1,4 +1,4 @@
-// The embedded store's work on all of its keys takes many turns, and no reader sees a part of it.
+// The embedded store's work on all of its keys takes many ticks, and no reader sees a part of it.
 
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
@@ -45,7 +45,7 @@ async function stateOf(node) {
 const countKeys = async (node) => Object.keys(await contents(node, 'k/')).length
 
 test(
-  "a lease's keys are deleted over many turns, and reads and watches see all go at once",
+  "a lease's keys are deleted over many ticks, and reads and watches see all go at once",
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined })
     const store = storeOf(node)
@@ -128,7 +128,7 @@ test(
 )
 
 test(
-  'a listing takes many turns, and a watch can begin at its revision whatever was written meanwhile',
+  'a listing takes many ticks, and a watch can begin at its revision whatever was written meanwhile',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined })
     const store = storeOf(node)
@@ -151,13 +151,13 @@ test(
     })
     await Promise.all(writes)
     assert.is(entries.length, KEYS)
-    assert.ok(examined.most < KEYS / 10, `${examined.most} keys were examined in one turn`)
+    assert.ok(examined.most < KEYS / 10, `${examined.most} keys were examined in one tick`)
     await untilEqual(sim, () => told, new Array(6).fill('changed'))
   }),
 )
 
 test(
-  'a backlog of entries with slow watchers is applied over many turns',
+  'a backlog of entries with slow watchers is applied over many ticks',
   overSeeds(1, async (sim) => {
     const [writer, , late] = await sim.cluster(3)
     const told = turnCounter(late)
@@ -169,12 +169,12 @@ test(
     slowDown(late)
     sim.heal()
     await until(sim, () => told.total === 100)
-    assert.ok(told.most <= 20, `${told.most} entries were applied in one turn`)
+    assert.ok(told.most <= 20, `${told.most} entries were applied in one tick`)
   }),
 )
 
 test(
-  'a stored snapshot is read over many turns',
+  'a stored snapshot is read over many ticks',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, dataDir: 'data' })
     await fill(node, Buffer.alloc(2000))
@@ -190,7 +190,7 @@ test(
     driver.crash(new Error('to make it read its files again'))
     const count = await countKeys(node).finally(() => Object.assign(StoreState.prototype, { load }))
     assert.is(count, KEYS)
-    assert.ok(loaded.total >= KEYS && loaded.most < KEYS / 4, `${loaded.most} keys in one turn`)
+    assert.ok(loaded.total >= KEYS && loaded.most < KEYS / 4, `${loaded.most} keys in one tick`)
   }),
 )
 

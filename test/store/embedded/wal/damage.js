@@ -61,7 +61,7 @@ export async function keepsAllOrRefuses() {
     assert.deepEqual((await read({ [name]: harm(files[name]) })) ?? whole, whole)
   })
 
-  // Under sound checksums other data cannot be told from the true, but it must not break the replay.
+  // Under valid checksums other data cannot be told from the true, but it must not break the replay.
   const framed = fc.constantFrom(...names.filter((name) => name.startsWith('raft')))
   await holdsFor(fc.tuple(framed, fc.nat(), damage), 700, async ([name, place, harm]) => {
     const { payloads } = atOnce(scanFrames(files[name]))

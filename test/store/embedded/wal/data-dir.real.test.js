@@ -48,7 +48,7 @@ async function assertRefused(files, file, cause) {
 
 /** The files as a kill leaves them, and as a stop does. */
 let killed
-/** The note of the log's length before the last write. */
+/** The length file before the last write. */
 let earlierLength
 let stopped
 

@@ -13,7 +13,7 @@ const record = (term, after, terms, commit = 0) => ({
   entries: entriesOf(terms),
 })
 
-/** Reads a folder with sound checksums, whose snapshot is only the head of that of `replica`. */
+/** Reads a folder with valid checksums, whose snapshot is only the head of that of `copy`. */
 function read(records, copy = copyOf([])) {
   const appendFrame = (bytes, each) => Buffer.concat([bytes, frameOf(each, bytes.length)])
   const files = {
@@ -28,7 +28,7 @@ function read(records, copy = copyOf([])) {
   })
 }
 
-test('a log that breaks a rule of Raft is refused, though its checksums are sound', async () => {
+test('a log that breaks a rule of Raft is refused, though its checksums are valid', async () => {
   const first = record(2, 0, [1, 2], 1)
   const causes = [
     [record(1, 2, []), 'term 1 follows term 2'],

@@ -1,5 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { Msg } from '../../../../dist/raft/messages.js'
 import {
   copyOf,
   installSnapshot,
@@ -32,7 +33,7 @@ test('a snapshot whose last entry is in the log commits it, and keeps the entrie
 
 test('a snapshot whose last entry conflicts with the log replaces the whole log', () => {
   const copy = copyOf(puts(1, 'xyz'), 0)
-  copy.raft.step('b', { type: 'outdated', term: 2 }, 0)
+  copy.raft.step('b', { type: Msg.StaleTerm, term: 2 }, 0)
   installSnapshot(copy, copyOf(puts(2, 'vw')))
   copy.apply({ workTime: () => 0 })
   assert.equal(summaryOf(copy), { keys: 'vw', applied: 2, commit: 2, last: 2 })
@@ -42,7 +43,7 @@ test('a write of the old log that completes after a snapshot does not count for 
   const copy = copyOf(puts(1, 'xy'), 0)
   const { raft } = copy
   const { last } = raft.log
-  raft.step('b', { type: 'outdated', term: 2 }, 0)
+  raft.step('b', { type: Msg.StaleTerm, term: 2 }, 0)
   installSnapshot(copy, copyOf(puts(2, 'vw')))
   raft.saved(raft.hardState, last)
   assert.is(raft.log.synced, 0)

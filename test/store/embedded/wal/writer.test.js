@@ -1,5 +1,6 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
+import { Msg } from '../../../../dist/raft/messages.js'
 import { readWal } from '../../../../dist/store/embedded/wal/reader.js'
 import { WalWriter } from '../../../../dist/store/embedded/wal/writer.js'
 import { overSeeds } from '../../../support/embedded-store.js'
@@ -85,9 +86,9 @@ const withFollower = (body) => overSeeds(1, async (sim) => body(await Follower.s
 test(
   'a restart finds the term and the vote, also one that was cast during a write',
   withFollower(async (follower) => {
-    follower.receive({ type: 'outdated', term: 2 })
+    follower.receive({ type: Msg.StaleTerm, term: 2 })
     follower.writeIfDue()
-    follower.receive({ type: 'canvass', term: 2, trial: false, last: follower.raft.log.last })
+    follower.receive({ type: Msg.RequestVote, term: 2, trial: false, last: follower.raft.log.last })
     assert.equal((await follower.untilSaved()).hardState, { term: 2, vote: 'b' })
   }),
 )
@@ -96,7 +97,7 @@ test(
   'a new term is written when the log is quiet, though no entry comes with it',
   withFollower(async (follower) => {
     await follower.untilSealed()
-    follower.receive({ type: 'outdated', term: 2 })
+    follower.receive({ type: Msg.StaleTerm, term: 2 })
     assert.is((await follower.untilSaved()).hardState.term, 2)
   }),
 )
@@ -123,7 +124,7 @@ test(
 test(
   "a leader's snapshot, and the entries after it, count only once a restart would find them",
   withFollower(async (follower) => {
-    follower.receive({ type: 'outdated', term: 2 })
+    follower.receive({ type: Msg.StaleTerm, term: 2 })
     installSnapshot(follower.copy, copyOf([...puts(1, 'x'), ...puts(2, 'vw')]))
     follower.receive(append({ term: 2, previousIndex: 3, previousTerm: 2, terms: [2] }))
     const { state, log } = await follower.untilSaved()
