@@ -28,7 +28,7 @@ async function usedFolder() {
   return dataDir
 }
 
-/** Appends one entry, with sound checksums. */
+/** Appends one entry, with valid checksums. */
 async function doctor(dataDir, transaction, changes) {
   const { index, term } = linesOf(await log('print', dataDir)).at(-1)
   const commands = encodeCommands([commandOf(transaction)])
