@@ -1,7 +1,6 @@
 // Multiplexes named protocols over the connections. Each endpoint of a channel has an id that is
-// never reused, and each message carries the id of its destination. So a message to an endpoint
-// that has closed is dropped, and cannot reach the reopened endpoint ahead of the state sent on
-// `up`.
+// never reused, and each message carries the id of its destination. So a message to a closed
+// endpoint is dropped, and cannot reach the reopened one ahead of the state that is sent on `up`.
 
 import type { Actor } from '../actor/actor.js'
 import { runAs } from '../actor/callbacks.js'
@@ -112,7 +111,6 @@ export class Channels implements MeshObserver {
 
   open<M>(owner: Actor, name: string, lane: LaneName, handlers: ChannelHandlers<M>): Channel<M> {
     const endpoint = new Endpoint(++this.#lastId, owner, name, lane, handlers)
-    if (owner.ending !== undefined) return endpoint
     const activate = (): void => {
       if (owner.ending !== undefined) return
       if (this.#endpoints.has(name)) {

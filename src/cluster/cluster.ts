@@ -27,7 +27,7 @@ const SETTLE_MS = 1000
 
 type Settle = (node: string, deadline: Deadline) => Promise<void>
 
-export interface ClusterSettings {
+interface ClusterSettings {
   readonly hidden: boolean
   readonly seeds: string[]
   readonly exposes: readonly BaseBehaviour[]
@@ -35,7 +35,7 @@ export interface ClusterSettings {
   key(): Promise<string>
 }
 
-export class Cluster extends Peers {
+export class ClusterLayer extends Peers {
   readonly router: RemoteRouter
   readonly mesh: Mesh
   readonly #runtime: Runtime
@@ -43,11 +43,11 @@ export class Cluster extends Peers {
   readonly #channels: Channels
   readonly #dialer: Dialer
   readonly #seeds = new Map<string, Seed>()
-  readonly #membership: MemberList
+  readonly #memberList: MemberList
   #gossip: Gossip | undefined = undefined
   #listener: Listener | undefined = undefined
   /** Sockets that were accepted before `begin`. */
-  #earlySockets: Socket[] | undefined = []
+  #backlog: Socket[] | undefined = []
 
   constructor(runtime: Runtime, settings: ClusterSettings) {
     super()
@@ -58,7 +58,7 @@ export class Cluster extends Peers {
     this.router = new RemoteRouter(runtime, this.mesh, settings.exposes)
     this.#dialer = new Dialer(runtime, this.mesh, settings.key)
     for (const seed of settings.seeds) this.#seeds.set(seed, new Seed(runtime, this.#dialer, seed))
-    this.#membership = new MemberList((address) => this.#dialer.keepDialling(address))
+    this.#memberList = new MemberList((address) => this.#dialer.keepDialling(address))
     // The order matters. A channel's `up` needs the dialer and the router to know the peer already,
     // and its `down` must run before any process gets 'noconnection'.
     this.mesh.observers
@@ -75,8 +75,7 @@ export class Cluster extends Peers {
   async listen(address: Address, advertised: string | undefined): Promise<void> {
     const { mesh } = this
     this.#listener = await this.#runtime.env.network.listen(address, await this.#settings.key(), {
-      accepted: (socket) =>
-        this.#earlySockets ? this.#earlySockets.push(socket) : mesh.accepted(socket),
+      accepted: (socket) => (this.#backlog ? this.#backlog.push(socket) : mesh.accepted(socket)),
       refused: (remote, cause) => mesh.logRefusal(remote, cause),
     })
     mesh.listensAt(advertised ?? formatAddress(this.#listener.address))
@@ -84,18 +83,18 @@ export class Cluster extends Peers {
 
   /** Runs gossip for as long as `actor` lives. */
   runGossip(actor: Actor): void {
-    this.#gossip = new Gossip(actor, this.mesh, this.#channels, this.#membership)
+    this.#gossip = new Gossip(actor, this.mesh, this.#channels, this.#memberList)
   }
 
   begin(): void {
-    for (const socket of this.#earlySockets ?? []) this.mesh.accepted(socket)
-    this.#earlySockets = undefined
+    for (const socket of this.#backlog ?? []) this.mesh.accepted(socket)
+    this.#backlog = undefined
     this.#dialer.begin()
     for (const seed of this.#seeds.values()) seed.begin()
   }
 
   async stop(): Promise<void> {
-    for (const socket of this.#earlySockets ?? []) socket.destroy()
+    for (const socket of this.#backlog ?? []) socket.destroy()
     for (const seed of this.#seeds.values()) seed.stop()
     this.#dialer.stop()
     await Promise.all([this.#listener?.close(), this.mesh.stop()])
@@ -121,8 +120,8 @@ export class Cluster extends Peers {
 
   members(): ClusterMember[] {
     const members = new Map<string, ClusterMember>()
-    for (const { name, address } of this.#membership.all()) {
-      members.set(name, { name, address, state: 'down', left: this.#membership.hasLeft(name) })
+    for (const { member, left } of this.#memberList.all()) {
+      members.set(member.name, { name: member.name, address: member.address, state: 'down', left })
     }
     for (const { name, hidden, address = '' } of [this.own, ...this.list()]) {
       const state = this.#gossip?.detector.isSuspect(name) ? 'suspect' : 'up'

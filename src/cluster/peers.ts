@@ -31,14 +31,10 @@ export type LaneName = 'data' | 'control'
  */
 export interface ChannelHandlers<M> {
   up(peer: Peer): void
-  /**
-   * Pass cleanup that may be too long for one tick to `inSteps`. It is ordered as part of `down`.
-   */
+  /** Cleanup that may be too long for one tick goes to `inSteps`, and is ordered as `down` is. */
   down(peer: Peer, inSteps: (steps: Iterable<void>) => void): void
   message(peer: Peer, message: M): void
-  /**
-   * Whether this node has registrations to drop if `peer` fails. Such a peer is probed more often.
-   */
+  /** Whether this node has registrations to drop if `peer` fails. If so, it probes more often. */
   hasRegistrationsOf?(peer: Peer): boolean
 }
 
@@ -65,9 +61,7 @@ export interface ClusterMember {
   readonly left?: boolean
 }
 
-/**
- * The visible nodes, perhaps this one too, at a seed's addresses. Unset until all have answered.
- */
+/** The visible nodes at a seed's addresses, once all have answered. This node may be one. */
 export type SeedNodes = readonly Peer[] | undefined
 
 /** How many of the seeds have all their nodes among `present`. */
@@ -87,9 +81,7 @@ export abstract class Peers {
   abstract seeds(): ReadonlyMap<string, SeedNodes>
   /** Keeps dialling `address` as if a member were there, until the returned function is called. */
   abstract keepDialling(address: string): () => void
-  /**
-   * Disconnects and forgets `peer`. Until it restarts, its handshakes are refused with `reason`.
-   */
+  /** Disconnects and forgets `peer`, and refuses its handshakes with `reason` until it restarts. */
   abstract refuse(peer: Peer, reason: string): void
   /** Makes this node, and those it is connected to, drop these members if they are down. */
   abstract forget(names: readonly string[]): void

@@ -27,10 +27,7 @@ export class EncodeError {
     return thrown
   }
 
-  /**
-   * A cycle first fails as too deep or too large. Detecting it here keeps the check off the hot
-   * path.
-   */
+  /** A cycle first fails as too deep or too large, so it is detected here, off the hot path. */
   toError(name: string): RookeryError {
     const containers = this.#steps.map(({ container }) => container)
     const repeat = containers.findIndex((container, at) => containers.indexOf(container) < at)

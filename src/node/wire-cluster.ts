@@ -1,5 +1,5 @@
 import type { BaseBehaviour } from '../actor/launch.js'
-import { Cluster } from '../cluster/cluster.js'
+import { ClusterLayer } from '../cluster/cluster.js'
 import { Peers } from '../cluster/peers.js'
 import type { Address, Env } from '../env/env.js'
 import { badArgument, RookeryError } from '../env/errors.js'
@@ -35,7 +35,7 @@ export async function wireCluster({ runtime, options, supervise }: Wiring): Prom
     })
     return key
   }
-  const cluster = new Cluster(runtime, {
+  const cluster = new ClusterLayer(runtime, {
     hidden: options.hidden ?? false,
     seeds,
     exposes: (options.exposes ?? []) as readonly BaseBehaviour[],

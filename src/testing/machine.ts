@@ -106,10 +106,7 @@ export class SimulatedMachine {
     })
   }
 
-  /**
-   * Detaches the node from the network and the disk, then kills its processes to settle their
-   * waits.
-   */
+  /** Detaches the node from the network and disk, then kills its processes to settle all waits. */
   halt(powerCut: boolean): void {
     const { incarnation } = this
     if (incarnation === undefined) return
@@ -121,9 +118,7 @@ export class SimulatedMachine {
     else kill(incarnation.node)
   }
 
-  /**
-   * Halts after the test. Its pending waits stay unsettled, since nobody would handle a rejection.
-   */
+  /** Halts after the test, whose waits stay unsettled since nobody would handle a rejection. */
   tearDown(): void {
     const { incarnation } = this
     if (incarnation === undefined) return

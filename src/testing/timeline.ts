@@ -14,7 +14,7 @@ export class TimelineEvent {
   readonly owner: EventOwner | undefined
   action: (() => void) | undefined
 
-  constructor(time: number, order: number, action: () => void, owner: EventOwner | undefined) {
+  constructor(time: number, order: number, action: () => void, owner?: EventOwner) {
     this.time = time
     this.order = order
     this.action = action
@@ -47,9 +47,7 @@ export class Timeline {
 
   /** As `after`, but once all else that is due at that instant has happened. */
   last(ms: number, action: () => void): void {
-    this.#add(
-      new TimelineEvent(this.now + Math.ceil(ms), LAST + this.activity++, action, undefined),
-    )
+    this.#add(new TimelineEvent(this.now + Math.ceil(ms), LAST + this.activity++, action))
   }
 
   #add(event: TimelineEvent): TimelineEvent {
@@ -86,12 +84,7 @@ export class Timeline {
     if (heap.length === 0) return
     let index = 0
     for (let child = 1; child < heap.length; child = index * 2 + 1) {
-      if (
-        child + 1 < heap.length &&
-        (heap[child + 1] as TimelineEvent).before(heap[child] as TimelineEvent)
-      ) {
-        child++
-      }
+      if (heap[child + 1]?.before(heap[child] as TimelineEvent)) child++
       if (!(heap[child] as TimelineEvent).before(last)) break
       heap[index] = heap[child] as TimelineEvent
       index = child

@@ -18,8 +18,7 @@ export class VirtualHost {
   readonly address: string
   readonly cutTo = new Set<VirtualHost>()
   powered = true
-  listening: { nodeNetwork: NodeNetwork; secret: string; handlers: ListenHandlers } | undefined =
-    undefined
+  listening?: { nodeNetwork: NodeNetwork; secret: string; handlers: ListenHandlers } | undefined
 
   constructor(address: string) {
     this.address = address
@@ -91,10 +90,8 @@ export class VirtualNetwork {
   }
 
   reset(socket: VirtualSocket): void {
-    this.world.trace.record(
-      socket.nodeNetwork.host.address,
-      `reset of a connection to ${socket.remote}`,
-    )
+    const { address } = socket.nodeNetwork.host
+    this.world.trace.record(address, `reset of a connection to ${socket.remote}`)
     socket.abort('the connection was reset', 'the connection was reset')
   }
 }
@@ -177,9 +174,7 @@ export class NodeNetwork implements Network {
     this.host.powered = !powerCut
   }
 
-  /**
-   * Returns undefined if the attempt gets no answer. A paused node cannot finish a TLS handshake.
-   */
+  /** Returns undefined if nothing answers. A paused node cannot finish a TLS handshake. */
   #reach(target: VirtualHost, secret: string): VirtualSocket | RookeryError | undefined {
     const { host } = this
     const network = this.#network

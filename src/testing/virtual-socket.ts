@@ -63,9 +63,7 @@ export class VirtualSocket implements Socket {
     this.abort('the other end closed the connection', 'this end closed the connection')
   }
 
-  /**
-   * Closes this end now. The other end gets a prefix of the data in flight, and then `remoteCause`.
-   */
+  /** Closes this end now. The other gets a prefix of the data in flight, then `remoteCause`. */
   abort(remoteCause: string, cause: string): void {
     if (this.#closedBy !== undefined) return
     this.other.#dropSuffix()

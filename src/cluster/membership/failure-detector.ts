@@ -34,7 +34,7 @@ interface Probe {
   gossiped: boolean
 }
 
-export interface ProbeActions {
+interface ProbeActions {
   probe: string[]
   /** Newly suspected peers, to gossip to all the others. */
   suspect: string[]

@@ -13,14 +13,7 @@ import type { Runtime } from '../../actor/runtime.js'
 import { coalesce } from '../../actor/scheduling/coalesce.js'
 import { Condition } from '../../actor/scheduling/condition.js'
 import type { Deadline } from '../../actor/scheduling/deadline.js'
-import {
-  arrayOf,
-  isBoolean,
-  isString,
-  objectOf,
-  type Shape,
-  taggedUnion,
-} from '../../codec/schema.js'
+import { isBoolean, isString, objectOf, type Shape, taggedUnion } from '../../codec/schema.js'
 import { damaged } from '../../codec/tokens.js'
 import { formatAddress, parseAddress } from '../../env/network/address.js'
 import type { Channels } from '../channels.js'
@@ -37,23 +30,23 @@ const MAX_COMPARISONS = 4
 
 type Message =
   | { type: 'digest'; digest: string }
-  /** `reply` asks for the receiver's member list in return. */
+  /** `cards` is the wire name of the members. `reply` asks for the receiver's list in return. */
   | { type: 'members'; cards: MemberAddress[]; reply: boolean }
   | { type: 'suspect'; names: readonly string[] }
   | { type: 'forget'; names: readonly string[] }
 
-function listOf(item: Shape): Shape {
-  return (list) => arrayOf(item)(list) && (list as unknown[]).length <= MAX_MEMBERS
-}
-
+const boundedList =
+  (item: Shape): Shape =>
+  (list) =>
+    Array.isArray(list) && list.length <= MAX_MEMBERS && list.every(item)
 const isMessage = taggedUnion('type', {
   digest: objectOf({ digest: isString }),
   members: objectOf({
-    cards: listOf(objectOf({ name: isNodeName, incarnation: isIncarnation })),
+    cards: boundedList(objectOf({ name: isNodeName, incarnation: isIncarnation })),
     reply: isBoolean,
   }),
-  suspect: objectOf({ names: listOf(isString) }),
-  forget: objectOf({ names: listOf(isString) }),
+  suspect: objectOf({ names: boundedList(isString) }),
+  forget: objectOf({ names: boundedList(isString) }),
 })
 
 /** A `join` that waits for connections to the members that `peer` has. */
@@ -69,7 +62,7 @@ export class Gossip implements MeshObserver {
   readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #channels: Channels
-  readonly #membership: MemberList
+  readonly #members: MemberList
   readonly #channel: Channel<Message>
   readonly #joins = new Set<Join>()
   readonly #joinProgress = new Condition()
@@ -84,12 +77,12 @@ export class Gossip implements MeshObserver {
     () => this.#announce(),
   )
 
-  constructor(actor: Actor, mesh: Mesh, channels: Channels, membership: MemberList) {
+  constructor(actor: Actor, mesh: Mesh, channels: Channels, members: MemberList) {
     this.#actor = actor
     this.#runtime = actor.runtime
     this.#mesh = mesh
     this.#channels = channels
-    this.#membership = membership
+    this.#members = members
     this.detector = new FailureDetector(mesh.own.name)
     this.#channel = channels.open<Message>(actor, 'gossip', 'control', {
       up: (peer) => {
@@ -108,11 +101,11 @@ export class Gossip implements MeshObserver {
     if (!this.#polling) this.#schedulePoll(this.#runtime.env.clock.monotonic())
     const { name, origin, address } = peer
     if (!isMember(peer)) {
-      this.#membership.forget(name)
+      this.#members.forget(name)
       return
     }
     const member = { name, incarnation: origin.incarnation, address: address as string }
-    this.#membership.connected(member)
+    this.#members.connected(member)
     if (this.#mesh.own.hidden) return
     this.#unannounced.push(member)
     this.#announceSoon()
@@ -127,8 +120,8 @@ export class Gossip implements MeshObserver {
   down({ peer, left }: Connection): void {
     this.detector.remove(peer.name)
     this.#joinProgress.notify()
-    if (this.#mesh.isBanned(peer.origin.incarnation)) this.#membership.forget(peer.name)
-    else this.#membership.lost(peer.name, left, this.#runtime.env.clock.monotonic())
+    if (this.#mesh.isBanned(peer.origin.incarnation)) this.#members.forget(peer.name)
+    else this.#members.lost(peer.name, left, this.#runtime.env.clock.monotonic())
   }
 
   forget(names: readonly string[]): void {
@@ -151,7 +144,7 @@ export class Gossip implements MeshObserver {
   }
 
   #forgetIfDown(names: readonly string[]): void {
-    for (const name of names) if (!this.#mesh.connections.has(name)) this.#membership.forget(name)
+    for (const name of names) if (!this.#mesh.connections.has(name)) this.#members.forget(name)
   }
 
   #updateJoins(peer: Peer, members: MemberAddress[]): void {
@@ -171,12 +164,8 @@ export class Gossip implements MeshObserver {
   readonly #poll = (): void => {
     const { connections } = this.#mesh
     const now = this.#runtime.env.clock.monotonic()
-    const {
-      probe,
-      suspect,
-      failed: silent,
-    } = this.detector.poll(now - this.#polledAt, this.#interest)
-    for (const name of silent) connections.get(name)?.close('it does not answer')
+    const { probe, suspect, failed } = this.detector.poll(now - this.#polledAt, this.#interest)
+    for (const name of failed) connections.get(name)?.close('it does not answer')
     for (const name of probe) connections.get(name)?.ping()
     if (suspect.length > 0) {
       this.#runtime.log.debug({ peers: suspect }, 'a probe went unanswered')
@@ -188,13 +177,12 @@ export class Gossip implements MeshObserver {
     this.#comparisons = 0
     if (now >= this.#compareAt) {
       this.#compareAt = now + ANTI_ENTROPY_MS
-      this.#membership.expire(now)
-      const other = [...connections.values()][
-        Math.floor(this.#runtime.env.random() * connections.size)
-      ]
+      this.#members.expire(now)
+      const index = Math.floor(this.#runtime.env.random() * connections.size)
+      const other = [...connections.values()][index]
       if (other !== undefined) this.#sendDigest(other.peer)
     }
-    if (connections.size > 0 || this.#membership.size > 0) this.#schedulePoll(now)
+    if (connections.size > 0 || this.#members.size > 0) this.#schedulePoll(now)
     else this.#polling = false
   }
 
@@ -213,7 +201,7 @@ export class Gossip implements MeshObserver {
 
   #digest(): string {
     const { own } = this.#mesh
-    return this.#membership.digest(isMember(own) ? [own.origin.incarnation] : [])
+    return this.#members.digest(isMember(own) ? [own.origin.incarnation] : [])
   }
 
   #announce(): void {
@@ -230,13 +218,12 @@ export class Gossip implements MeshObserver {
 
   #sendMembers(peer: Peer, reply: boolean): void {
     if (this.#mesh.own.hidden) return
-    this.#channel.send(peer, { type: 'members', cards: this.#membership.connectedMembers(), reply })
+    this.#channel.send(peer, { type: 'members', cards: this.#members.connectedMembers(), reply })
   }
 
   #receive(peer: Peer, message: Message): void {
     const now = this.#runtime.env.clock.monotonic()
-    if (!isMessage(message))
-      throw damaged(`a digest, or a list of members (${MAX_MEMBERS} at most)`)
+    if (!isMessage(message)) throw damaged('a digest or a list of members, within the size limit')
     switch (message.type) {
       case 'digest':
         if (message.digest !== this.#digest()) this.#sendMembers(peer, true)
@@ -262,6 +249,6 @@ export class Gossip implements MeshObserver {
     const { own, connections } = this.#mesh
     if (name === own.name || connections.has(name) || this.#mesh.isBanned(incarnation)) return
     const member = { name, incarnation, address: formatAddress(parseAddress('address', address)) }
-    this.#membership.heardOf(member, now)
+    this.#members.heardOf(member, now)
   }
 }

@@ -39,21 +39,15 @@ export class MemberList {
     return this.#entries.size
   }
 
-  all(): MemberAddress[] {
-    return [...this.#entries.values()].map(({ member }) => member)
-  }
-
-  hasLeft(name: string): boolean {
-    return this.#entries.get(name)?.left ?? false
+  all(): Iterable<{ readonly member: MemberAddress; readonly left: boolean }> {
+    return this.#entries.values()
   }
 
   connectedMembers(): MemberAddress[] {
     return [...this.#entries.values()].filter(isConnected).map(({ member }) => member)
   }
 
-  /**
-   * Equal on nodes that know the same members. `own` has this node's incarnation if it is a member.
-   */
+  /** A hash of the members. `own` has this node's incarnation, if this node is a member. */
   digest(own: string[]): string {
     const staying = [...this.#entries.values()].filter(({ left }) => !left)
     const incarnations = [...own, ...staying.map(({ member }) => member.incarnation)]

@@ -9,9 +9,7 @@ import type { Connection } from '../transport/connection.js'
 import { Kind } from '../transport/wire.js'
 import type { RefTable } from './ref-table.js'
 
-/**
- * By ref, what to run if the peer cancels one of its starts or its calls with an extended timeout.
- */
+/** By ref, what to run if the peer cancels a start, or a call with an extended timeout. */
 export type CancelHandlers = Map<number, () => void>
 
 /** A caller on the peer, which waits for the reply to a call or a start. */
@@ -42,9 +40,7 @@ export class RemoteCaller implements Caller {
     this.#reply(Kind.reject, portable(error))
   }
 
-  /**
-   * Ignores `_onTimeout`: the caller's node must time the call out, since this node may be cut off.
-   */
+  /** `_onTimeout` is unused: the caller's node times the call out, as this node may be cut off. */
   extendTimeout(defaultTimeoutMs: number, _onTimeout: () => void, onSettled: () => void): void {
     this.onCancel(onSettled)
     this.#connection.send(Kind.extendTimeout, 0, this.#ref, undefined, defaultTimeoutMs)

@@ -9,9 +9,7 @@ const MAX_IDLE_CAPACITY = 4096
 export class RefTable<T> {
   size = 0
   #lastRef = 0
-  /**
-   * An entry's index is its ref modulo the capacity, a power of two. `add` skips refs that collide.
-   */
+  /** An entry's index is its ref modulo the capacity, a power of two. `add` skips collisions. */
   #refs = new Float64Array(MIN_CAPACITY)
   #items = new Array<T | undefined>(MIN_CAPACITY).fill(undefined)
 

@@ -137,8 +137,7 @@ export class RemoteRouter implements Router, MeshObserver {
   }
 
   up(connection: Connection): void {
-    // Finish the old connection's cleanup: a late 'noconnection' would break a link over the new
-    // one.
+    // Finish the old connection's cleanup, since a late 'noconnection' would break a new link.
     this.#runCleanup(connection.peer.name, Number.POSITIVE_INFINITY)
     const session = new PeerSession(this.#runtime, connection, this.#exposed)
     connection.signals = session
@@ -176,10 +175,7 @@ export class RemoteRouter implements Router, MeshObserver {
     throw new RookeryError('overloaded', `${backlog}; await drain(pid) between sends`)
   }
 
-  /**
-   * The exit reason for a pid with no session: 'noproc' only if its node is known to have
-   * restarted.
-   */
+  /** The exit reason of an unreachable pid: 'noproc' only if its node has surely restarted. */
   #unreachableReason({ node, origin }: ProcessId): 'noproc' | 'noconnection' {
     const { own, connections } = this.#mesh
     const present = connections.get(node)?.peer.origin ?? origin
@@ -193,9 +189,7 @@ export class RemoteRouter implements Router, MeshObserver {
   }
 }
 
-/**
- * NODE_DOWN follows the DOWN and EXIT signals, unless there are more than CLEANUP_STEPS of them.
- */
+/** NODE_DOWN follows the DOWN and EXIT signals, or the first CLEANUP_STEPS of them. */
 function* cleanUp(session: PeerSession, subscriptions: Subscription[]): Generator<void> {
   for (const steps of session.connection.cleanupSteps) yield* steps
   const ends = session.lost()

@@ -142,8 +142,7 @@ export function serveStart(
   let actor: Actor | undefined
   const starter: Starter = {
     resolve() {
-      // If the connection is lost, nobody learns the pid: stay in `starting`, for the cleanup to
-      // end.
+      // After a disconnect nobody learns the pid, so the process stays here for cleanup to end it.
       if (caller.reachable) starting.delete(actor as Actor)
       caller.resolve(globalNamesUnder(actor as Actor))
     },

@@ -17,9 +17,7 @@ import { CREDIT_BYTES, Frame, Kind } from './wire.js'
 
 /** With this much unsent, a user's send throws. */
 export const OVERLOAD_BYTES = 256 * 1024 * 1024
-/**
- * Signals, replies and channel messages are never refused. With this much unsent, we disconnect.
- */
+/** Signals, replies and channel messages are never refused. This much unsent disconnects. */
 const DISCONNECT_BYTES = 2 * OVERLOAD_BYTES
 
 const PING = Uint8Array.of(Frame.ping)
@@ -69,9 +67,7 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
     socket.attach(this)
   }
 
-  /**
-   * Writes to the data lane. If `value` cannot be encoded, throws an error that calls it `name`.
-   */
+  /** Writes to the data lane. Throws if `value`, which errors call `name`, cannot be encoded. */
   send(kind: number, target: number, ref = 0, detail?: unknown, value?: unknown, name = ''): void {
     if (this.#writeHooks !== undefined) this.#runWriteHooks(this.#writeHooks)
     if (!this.open) return
@@ -102,9 +98,7 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
     this.#events.closed(this, cause)
   }
 
-  /**
-   * Closes now but reports it later, so that any layer may call this in the middle of an update.
-   */
+  /** Closes now and reports it later, so any layer may call this in the middle of an update. */
   closeDeferred(cause: string): void {
     if (!this.open) return
     this.#destroy()

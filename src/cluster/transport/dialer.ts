@@ -10,7 +10,7 @@ import { RookeryError } from '../../env/errors.js'
 import { parseAddress } from '../../env/network/address.js'
 import type { Peer } from '../peers.js'
 import type { Connection } from './connection.js'
-import { HANDSHAKE_MS, type HandshakeResult } from './handshake.js'
+import { HANDSHAKE_MS, type HandshakeResult, type OnResult } from './handshake.js'
 import type { Mesh, MeshObserver } from './mesh.js'
 
 const MIN_BACKOFF_MS = 50
@@ -33,7 +33,7 @@ class Target {
   timer: Timer | undefined = undefined
   nextAttempt = 0
   readonly dials = new Set<AbortController>()
-  readonly waiters = new Set<(result: HandshakeResult) => void>()
+  readonly waiters = new Set<OnResult>()
 
   constructor(address: string) {
     this.address = address
@@ -176,7 +176,7 @@ export class Dialer implements MeshObserver {
     void this.#dial(target, finish)
   }
 
-  async #dial(target: Target, finish: (result: HandshakeResult) => void): Promise<void> {
+  async #dial(target: Target, finish: OnResult): Promise<void> {
     const { env, timers } = this.#runtime
     const { address } = target
     const controller = new AbortController()
@@ -187,12 +187,8 @@ export class Dialer implements MeshObserver {
     const timer = timers.after(HANDSHAKE_MS, { fire: giveUp }, false)
     target.dials.add(controller)
     try {
-      const key = await this.#key()
-      const socket = await env.network.dial(
-        parseAddress('address', address),
-        key,
-        controller.signal,
-      )
+      const remote = parseAddress('address', address)
+      const socket = await env.network.dial(remote, await this.#key(), controller.signal)
       this.#mesh.startHandshake(socket, (result) =>
         finish(result instanceof RookeryError ? failedHandshake(address, result) : result),
       )

@@ -46,9 +46,7 @@ export function encodeGreeting(greeting: Greeting): Uint8Array {
   return Buffer.from(JSON.stringify(greeting))
 }
 
-/**
- * `remote` is the sender's address. Throws 'refused' unless `bytes` is a greeting of this version.
- */
+/** Throws 'refused' unless `bytes`, sent from `remote`, is a greeting of this version. */
 export function decodeGreeting(bytes: Uint8Array, remote: string): Greeting {
   try {
     if (bytes.length <= MAX_GREETING_BYTES) {

@@ -17,57 +17,35 @@ import {
   type HelloGreeting,
   refusal,
 } from './greeting.js'
+import type { Mesh } from './mesh.js'
 import { PROTOCOL_VERSION } from './wire.js'
 
 export const HANDSHAKE_MS = 5000
 
 /** The node that answered, even if this socket was a duplicate, or the reason for the failure. */
 export type HandshakeResult = Peer | RookeryError
-
-/** What a handshake needs from its node. `Mesh` implements it. */
-export interface HandshakeHost {
-  readonly own: Peer
-  /** The address that this node listens on or advertises. Its host may be a wildcard. */
-  readonly announced: string | undefined
-  /** Reports that `peer` observes this node at `address`. */
-  seenBy(peer: Peer, address: string): void
-  /** Whether `peer` is, right now, not banned and not in conflict with a connected node. */
-  admits(peer: Peer): boolean
-  /** Calls back, now or later, with the reason to refuse `peer` if there is one. */
-  checkAdmission(peer: Peer, done: (reason: string | undefined) => void): void
-  acceptMessage(peer: Peer): AcceptGreeting
-  /** Whether an existing connection to `peer` stays, which makes the new socket a duplicate. */
-  keepsExisting(peer: Peer, theirs: AcceptGreeting, startedAt: number): boolean
-  establish(socket: Socket, peer: Peer, ours: AcceptGreeting, theirs: AcceptGreeting): void
-  /** The socket has closed, or has become a connection. */
-  release(handshake: Handshake): void
-}
+export type OnResult = (result: HandshakeResult) => void
 
 export class Handshake implements SocketHandlers {
   readonly #runtime: Runtime
-  readonly #host: HandshakeHost
+  readonly #mesh: Mesh
   readonly #socket: Socket
   readonly #startedAt: number
   readonly #timer: Timer
-  #onResult: ((result: HandshakeResult) => void) | undefined
+  #onResult: OnResult | undefined
   #peer: Peer | undefined = undefined
   #ours: AcceptGreeting | undefined = undefined
   #checkingAdmission = false
 
-  constructor(
-    runtime: Runtime,
-    host: HandshakeHost,
-    socket: Socket,
-    onResult: (result: HandshakeResult) => void,
-  ) {
+  constructor(runtime: Runtime, mesh: Mesh, socket: Socket, onResult: OnResult) {
     this.#runtime = runtime
-    this.#host = host
+    this.#mesh = mesh
     this.#socket = socket
     this.#onResult = onResult
     this.#startedAt = runtime.env.clock.monotonic()
     const expire = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
     this.#timer = runtime.timers.after(HANDSHAKE_MS, { fire: expire }, false)
-    const { name, origin, hidden } = host.own
+    const { name, origin, hidden } = mesh.own
     socket.attach(this)
     this.#send({
       type: 'hello',
@@ -75,7 +53,7 @@ export class Handshake implements SocketHandlers {
       name,
       incarnation: origin.incarnation,
       hidden,
-      address: host.announced,
+      address: mesh.announced,
       sees: socket.remote,
     })
   }
@@ -114,23 +92,23 @@ export class Handshake implements SocketHandlers {
     } else if (greeting.type === 'duplicate') this.#end(peer)
     else if (this.#ours === undefined)
       this.#checkAdmission(peer, () => this.#decide(peer, greeting))
-    else if (this.#host.admits(peer)) this.#establish(peer, this.#ours, greeting)
+    else if (this.#mesh.admits(peer)) this.#establish(peer, this.#ours, greeting)
     // A conflict or a ban arose after this node accepted. The next handshake reports the reason.
     else this.abort('it was overtaken during the handshake', 'noconnection')
   }
 
   #handleHello({ name, incarnation, hidden, address, sees }: HelloGreeting): void {
-    const { own } = this.#host
+    const { own } = this.#mesh
     const peer = { name, origin: this.#runtime.originOf(name, incarnation), hidden, address }
     this.#peer = peer
-    this.#host.seenBy(peer, sees)
+    this.#mesh.seenBy(peer, sees)
     if (peer.origin === own.origin) this.#end(own)
     else if (peer.name === own.name || shareAddress(peer, own))
       this.#refuse(describeConflict(peer, own))
     else if (peer.origin.name !== peer.name) this.#refuse('its incarnation belongs to another node')
     else if (own.name > peer.name) {
       this.#checkAdmission(peer, () => {
-        this.#ours = this.#host.acceptMessage(peer)
+        this.#ours = this.#mesh.acceptMessage(peer)
         this.#send(this.#ours)
       })
     }
@@ -138,7 +116,7 @@ export class Handshake implements SocketHandlers {
 
   #checkAdmission(peer: Peer, proceed: () => void): void {
     this.#checkingAdmission = true
-    this.#host.checkAdmission(peer, (reason) => {
+    this.#mesh.checkAdmission(peer, (reason) => {
       this.#checkingAdmission = false
       if (this.#onResult === undefined) return
       if (reason === undefined) proceed()
@@ -147,11 +125,11 @@ export class Handshake implements SocketHandlers {
   }
 
   #decide(peer: Peer, theirs: AcceptGreeting): void {
-    if (this.#host.keepsExisting(peer, theirs, this.#startedAt)) {
+    if (this.#mesh.keepsExisting(peer, theirs, this.#startedAt)) {
       this.#send({ type: 'duplicate' })
       this.#end(peer)
     } else {
-      const ours = this.#host.acceptMessage(peer)
+      const ours = this.#mesh.acceptMessage(peer)
       this.#send(ours)
       this.#establish(peer, ours, theirs)
     }
@@ -159,7 +137,7 @@ export class Handshake implements SocketHandlers {
 
   #establish(peer: Peer, ours: AcceptGreeting, theirs: AcceptGreeting): void {
     this.#release()
-    this.#host.establish(this.#socket, peer, ours, theirs)
+    this.#mesh.establish(this.#socket, peer, ours, theirs)
     this.#settle(peer)
   }
 
@@ -180,7 +158,7 @@ export class Handshake implements SocketHandlers {
 
   #release(): void {
     this.#runtime.timers.cancel(this.#timer)
-    this.#host.release(this)
+    this.#mesh.release(this)
   }
 
   #settle(result: HandshakeResult): void {

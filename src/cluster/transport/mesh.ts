@@ -13,21 +13,15 @@ import { FOLLOW_UP_TIMEOUT_MS } from '../membership/failure-detector.js'
 import { isMember, type Peer, shareAddress } from '../peers.js'
 import { Connection, type ConnectionEvents } from './connection.js'
 import { type AcceptGreeting, dialAddress } from './greeting.js'
-import {
-  describeConflict,
-  HANDSHAKE_MS,
-  Handshake,
-  type HandshakeHost,
-  type HandshakeResult,
-} from './handshake.js'
+import { describeConflict, HANDSHAKE_MS, Handshake, type OnResult } from './handshake.js'
 import { Kind } from './wire.js'
 
 /** A stopping node gives up on a peer that has consumed nothing for this long. */
 const LEAVE_TIMEOUT_MS = 500
 const STEP_MS = 100
 const MAX_BANS = 1024
-const MAX_LOGGED_REFUSALS = 256
-const REFUSAL_LOG_INTERVAL_MS = 60_000
+const MAX_REFUSALS = 256
+const REFUSAL_LOG_MS = 60_000
 
 /** Observers are called synchronously, in the order in which they were added. */
 export interface MeshObserver {
@@ -36,9 +30,10 @@ export interface MeshObserver {
   down?(connection: Connection): void
 }
 
-export class Mesh implements HandshakeHost, ConnectionEvents {
+export class Mesh implements ConnectionEvents {
   /** Mutated and never replaced, because other layers keep a reference to it. */
   readonly own: Peer & { address: string | undefined }
+  /** The address that this node listens on or advertises. Its host may be a wildcard. */
   announced: string | undefined = undefined
   readonly connections = new Map<string, Connection>()
   readonly observers = new Set<MeshObserver>()
@@ -47,12 +42,10 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
   stopping = false
   readonly #runtime: Runtime
   readonly #handshakes = new Set<Handshake>()
-  /**
-   * When each connection's first ack arrived, which proves that the peer has established it too.
-   */
+  /** When each connection's first ack arrived, which proves that the peer has it too. */
   readonly #confirmedAt = new Map<Connection, number>()
   readonly #bans = new Map<string, string>()
-  readonly #loggedRefusals = new Map<string, number>()
+  readonly #refusals = new Map<string, number>()
 
   constructor(runtime: Runtime, hidden: boolean) {
     const { origin } = runtime
@@ -89,7 +82,7 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
     return new Promise((resolve) => this.#awaitAck(connection, HANDSHAKE_MS, resolve))
   }
 
-  startHandshake(socket: Socket, onResult: (result: HandshakeResult) => void): void {
+  startHandshake(socket: Socket, onResult: OnResult): void {
     if (this.stopping) socket.destroy()
     else this.#handshakes.add(new Handshake(this.#runtime, this, socket, onResult))
   }
@@ -105,11 +98,11 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
   /** Logs each cause at most once a minute for each host, since a refused node keeps retrying. */
   logRefusal(remote: string, cause: string): void {
     const now = this.#runtime.env.clock.monotonic()
-    for (const [key, at] of this.#loggedRefusals)
-      if (now - at >= REFUSAL_LOG_INTERVAL_MS) this.#loggedRefusals.delete(key)
+    for (const [key, at] of this.#refusals)
+      if (now - at >= REFUSAL_LOG_MS) this.#refusals.delete(key)
     const key = `${remote.replace(/:\d+$/, '')} ${cause}`
-    if (this.#loggedRefusals.has(key) || this.#loggedRefusals.size >= MAX_LOGGED_REFUSALS) return
-    this.#loggedRefusals.set(key, now)
+    if (this.#refusals.has(key) || this.#refusals.size >= MAX_REFUSALS) return
+    this.#refusals.set(key, now)
     this.#runtime.log.warn({ remote }, `refused a connection from ${remote}: ${cause}`)
   }
 
@@ -128,6 +121,7 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
     return !this.isBanned(peer.origin.incarnation) && this.#conflictWith(peer) === undefined
   }
 
+  /** Calls `done`, now or after probing a conflicting node, with any reason to refuse `peer`. */
   checkAdmission(peer: Peer, done: (reason: string | undefined) => void): void {
     const conflict = this.#conflictWith(peer)
     const ban = this.#bans.get(peer.origin.incarnation)
@@ -146,7 +140,8 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
   }
 
   /**
-   * The old connection is stale if the peer acked it before this handshake and now reports none.
+   * Whether an existing connection to `peer` stays, which makes a new socket a duplicate. It is
+   * stale if the peer acked it before this handshake started, but now reports having none.
    */
   keepsExisting(peer: Peer, theirs: AcceptGreeting, startedAt: number): boolean {
     const old = this.connections.get(peer.name)
@@ -187,9 +182,7 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
     for (const observer of this.observers) observer.down?.(connection)
   }
 
-  /**
-   * Leaves gracefully. Resolves once each peer has read all that was sent to it, or has stalled.
-   */
+  /** A graceful leave. Resolves once each peer has read all that was sent, or has stalled. */
   async stop(): Promise<void> {
     this.stopping = true
     for (const handshake of this.#handshakes)
@@ -205,12 +198,11 @@ export class Mesh implements HandshakeHost, ConnectionEvents {
 
   /** The connection to a different, possibly live node that has the name or address of `peer`. */
   #conflictWith(peer: Peer): Connection | undefined {
-    const sameName = this.connections.get(peer.name)
-    const restarted = peer.address !== undefined && peer.address === sameName?.peer.address
-    if (sameName !== undefined && !restarted && sameName.peer.origin !== peer.origin)
-      return sameName
+    const named = this.connections.get(peer.name)
+    const restarted = peer.address !== undefined && peer.address === named?.peer.address
+    if (named !== undefined && !restarted && named.peer.origin !== peer.origin) return named
     for (const other of this.connections.values()) {
-      if (other !== sameName && shareAddress(other.peer, peer)) return other
+      if (other !== named && shareAddress(other.peer, peer)) return other
     }
     return undefined
   }

@@ -10,9 +10,7 @@ export interface RecordHandler {
 
 /** Queues the frames of one lane and reassembles them into records. Malformed input throws. */
 export class ReceiveBuffer {
-  /**
-   * Bytes taken from the queue. The connection subtracts those for which it has returned credit.
-   */
+  /** Bytes taken from the queue. The connection subtracts what it returns as credit. */
   consumed = 0
   readonly #origins: Origins
   readonly #frames = new Queue<Uint8Array>()

@@ -16,9 +16,7 @@ const MIN_BACKOFF_MS = 50
 const MAX_BACKOFF_MS = 1000
 /** The time between look-ups while every address is connected. */
 const REFRESH_MS = 10_000
-/**
- * How long an address stays listed. Some DNS servers return only a few addresses in each answer.
- */
+/** How long an address stays listed, since some DNS servers return only a few at a time. */
 const ADDRESS_TTL_MS = 5000
 
 export class Seed {
@@ -55,9 +53,7 @@ export class Seed {
     if (this.#timer !== undefined) this.#runtime.timers.cancel(this.#timer)
   }
 
-  /**
-   * One IP family only: a dual-stack name lists each node twice, but a node may listen on just one.
-   */
+  /** One IP family only: a dual-stack name lists each node twice, but it may listen on just one. */
   #addresses(): string[] {
     const all = [...this.#listedAt.keys()]
     const families = [all.filter((address) => !isIpv6(address)), all.filter(isIpv6)]
@@ -68,8 +64,7 @@ export class Seed {
     const { env, log } = this.#runtime
     const { host, port } = parseAddress('seed', this.#address)
     const hosts = await env.network.resolve(host).catch((error: Error) => {
-      // When nodes start together their DNS names often appear late, so early failures are not
-      // logged.
+      // DNS names often appear late when nodes start together, so early failures are not logged.
       if (this.#warned || this.#stopped || this.#backoffMs < MAX_BACKOFF_MS) return undefined
       this.#warned = true
       log.warn({ address: this.#address }, `${error.message}. This node keeps trying`)

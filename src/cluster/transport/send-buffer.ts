@@ -87,8 +87,7 @@ export class SendBuffer {
   #credit = WINDOW_BYTES
   #sentSinceReceive = 0
   #pingPong = false
-  // Pongs and credits are counted, not queued, so a peer that pings but never reads costs no
-  // memory.
+  // Counted and not queued, so a peer that pings but never reads costs no memory.
   #pongDue = false
   #creditsDue = 0
 

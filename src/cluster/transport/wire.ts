@@ -55,10 +55,7 @@ export const Kind = {
   extendTimeout: 15,
   /** The caller has stopped waiting for the start `ref`, or for a call with an extended timeout. */
   cancel: 16,
-  /**
-   * From `open` to `channel`, `target` is an endpoint id. `open` and `close` have its name in
-   * `detail`.
-   */
+  /** From `open` to `channel`, `target` is an endpoint id. `detail` names what opens or closes. */
   open: 17,
   close: 18,
   channel: 19,
