@@ -14,8 +14,8 @@ type Cluster = ClusterStatus<ProcessId>
 export const command: Command = {
   usage: `usage: rookery status [--seeds A,B | --config FILE] [--json] [--check]
 
-Members, voters, leaders, the KV ring and the operation managers; then what is wrong, and what
-mends it. It needs no majority.
+Members, voters, leaders, the KV ring and the operation managers; then what is wrong, and how
+to fix it. It needs no majority.
 
 ${TOOL_USAGE}
   --json         everything that the nodes reported, as JSON

@@ -192,4 +192,24 @@ test(
   }),
 )
 
+test(
+  'an idle node without a vote sends less than 30 B/s, gossip included',
+  onCluster(12, async (nodes, sim) => {
+    await sim.advance(30_000)
+    const { members } = nodes[0].status()
+    const others = nodes.filter(({ name }) => !members.find((each) => each.name === name).voter)
+    let bytes = 0
+    for (const socket of others.flatMap((node) => [...node.runtime.env.network.sockets])) {
+      const send = socket.send.bind(socket)
+      socket.send = (frame) => {
+        bytes += frame.length
+        send(frame)
+      }
+    }
+    await sim.advance(60_000)
+    const rate = bytes / 60 / others.length
+    assert.ok(rate > 0 && rate < 30, `${rate} B/s`)
+  }),
+)
+
 test.run()
