@@ -92,7 +92,8 @@ export class Issuer {
 
   /**
    * Steps down for a standby, which is a node that cannot reach this one. On a hidden node it also
-   * steps down when idle: that node may be a tool that exits soon, and would block others for a lease.
+   * steps down when idle: that node may be a tool that exits soon, and would block others for a
+   * lease.
    */
   checkStepDown(): void {
     const { actor } = this

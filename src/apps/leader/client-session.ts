@@ -2,9 +2,9 @@
 // change of leader, and has each applied at most once.
 //
 // A call that changes anything is answered by its receipt in the log, which this instance reads
-// itself. When a round breaks off, the session says hello to the next leader (or the same one), which
-// replies with the end of its log. Once the instance has read that far, a call without a receipt was
-// never applied and never will be, so it is sent again.
+// itself. When a round breaks off, the session says hello to the next leader (or the same one),
+// which replies with the end of its log. Once the instance has read that far, a call without a
+// receipt was never applied and never will be, so it is sent again.
 
 import { type Monitor, RookeryError } from '../../api.js'
 import {
@@ -161,7 +161,8 @@ export class ClientSession {
 
   /** Runs `work` once this instance has read that commit, and so every receipt up to it. */
   #afterCommit(index: number, work: () => void): void {
-    runAs(this.#actor, async () => (await this.#follower.reach(index)) && work())
+    if (this.#follower.hasRead(index)) work()
+    else runAs(this.#actor, async () => (await this.#follower.reach(index)) && work())
   }
 
   /** Begins a new round with the current leader, if there is one. */

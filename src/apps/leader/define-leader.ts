@@ -58,7 +58,7 @@ export function defineLeader<
   return behaviourOf(leader as unknown as AnyLeader, false)
 }
 
-/** `defineLeader` for Rookery's own leaders, whose names are reserved and whose states are not data. */
+/** `defineLeader` for Rookery's own leaders, which have reserved names and bookkeeping keys. */
 export const defineOwnLeader: typeof defineLeader = (leader) =>
   behaviourOf(leader as unknown as AnyLeader, true)
 

@@ -1,6 +1,6 @@
-// One running instance of a leader: a server with a copy of the state, a client session for its calls,
-// and, if it is a candidate, one term after another. All of the user's functions run as the server's
-// handlers, so no two overlap, and `surrendered` comes before the next `elected`.
+// One running instance of a leader: a server with a copy of the state, a client session for its
+// calls, and, if it is a candidate, one term after another. All of the user's functions run as the
+// server's handlers, so no two overlap, and `surrendered` comes before the next `elected`.
 
 import { inspect } from 'node:util'
 import { RookeryError } from '../../api.js'
@@ -35,7 +35,7 @@ export class LeaderInstance {
   readonly keys: LogKeys
   readonly follower: LogFollower
   readonly session: ClientSession
-  /** Oldest first: ended terms whose `surrendered` has yet to run, then the current or awaited one. */
+  /** Ended terms whose `surrendered` has yet to run, then the current or awaited term. */
   readonly #terms: LeaderTerm[] = []
   #stopping = false
 
@@ -84,7 +84,7 @@ export class LeaderInstance {
     return info?.(this.follower.state, message, this.actor.self)
   }
 
-  /** The lock is released only when the process ends, so `surrendered` runs before the next election. */
+  /** The lock is held until the process ends, so `surrendered` runs before the next election. */
   async terminate(): Promise<void> {
     this.#stopping = true
     await this.#terms[0]?.drain()

@@ -75,7 +75,7 @@ export class StateAdmission {
     holder.addExitHook({ onExit: () => this.#addPending(-this.#pending) })
   }
 
-  /** Throws 'overloaded' if the state grows by more than the budget has room for. Returns the growth. */
+  /** Returns the state's growth, or throws 'overloaded' if the budget has no room for it. */
   admit(previous: object, next: object, patches: readonly Patch[]): number {
     if (patches.length === 0) return 0
     const estimate = bytesOfCopies(patches)

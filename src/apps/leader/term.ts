@@ -1,6 +1,6 @@
-// One term of one candidate. Its lock holder is a process that waits for the leader's lock as a standby,
-// holds it under the node's lease, and receives the calls of all client sessions. The term is over
-// when that process ends, for whatever reason.
+// One term of one candidate. Its lock holder is a process that waits for the leader's lock as a
+// standby, holds it under the node's lease, and receives the calls of all client sessions. The term
+// is over when that process ends, for whatever reason.
 
 import { fail, type Monitor, RookeryError } from '../../api.js'
 import {
@@ -37,7 +37,7 @@ import type {
 } from './messages.js'
 import type { AnyLeader, LeaderProcess } from './types.js'
 
-/** How long a member of the last term has to say hello to the new leader, if its node is connected. */
+/** How long a connected member of the last term has to say hello to the new leader. */
 const MEMBER_GRACE_MS = 1000
 /** How long a leader that stops waits for its last commits. */
 const DRAIN_MS = 1000
@@ -136,8 +136,12 @@ export class LeaderTerm {
       lifetime: holder,
       state: follower.state,
       committer,
-      extendSelf: (self) =>
-        Object.assign(self, { term, broadcast: self.addEvent }) as unknown as LeaderProcess,
+      extendSelf(context) {
+        const self = context as unknown as LeaderProcess & { term: unknown }
+        self.term = term
+        self.broadcast = context.addEvent
+        return self
+      },
     })
     this.#handler.scope.addExitHook({ onExit: (reason) => controller.abort(stopped(reason)) })
     const { name } = actor.node
@@ -182,12 +186,12 @@ export class LeaderTerm {
     }
   }
 
-  /** Queues `task` behind the instance's other handlers. It is skipped if the term has ended by then. */
+  /** Queues `task` behind the instance's handlers. It is skipped if the term ends first. */
   #enqueue(task: () => unknown, method?: string): void {
     enqueueTask(this.#candidate.actor, () => this.leading && task(), method)
   }
 
-  /** The welcome is queued behind the calls of the session's earlier rounds, so its index covers them. */
+  /** The welcome waits behind the calls of earlier rounds, so that its index covers them. */
   #welcome({ from, round }: HelloMessage): void {
     const { holder } = this
     const earlier = this.#sessions.get(from)
@@ -220,8 +224,8 @@ export class LeaderTerm {
   }
 
   /**
-   * Runs `memberUp` or `memberDown` if the node's sessions disagree with the recorded members. Those
-   * are committed with the state, so each change is reported once, even across terms.
+   * Runs `memberUp` or `memberDown` if the node's sessions disagree with the recorded members.
+   * Those are committed with the state, so each change is reported once, even across terms.
    */
   #updateMember(node: string): void {
     const { definition, actor } = this.#candidate

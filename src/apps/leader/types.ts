@@ -22,7 +22,7 @@ export interface LeaderDefinition<S, L, H> {
   memberDown?(draft: S, node: string, self: LeaderProcess): unknown
   /** On the leader, instead of `info`. Timers set through a LeaderProcess end with its term. */
   leaderInfo?(draft: S, message: unknown, self: LeaderProcess): unknown
-  /** On every instance, the leader's too: what was broadcast, once the change that went with it is committed. */
+  /** On every instance, the leader's too: a broadcast, once its change is committed. */
   fromLeader?(state: Readonly<S>, message: unknown, self: Process): unknown
   info?(state: Readonly<S>, message: unknown, self: Process): unknown
 }

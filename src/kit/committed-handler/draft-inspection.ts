@@ -61,8 +61,8 @@ export function inspectDraft(draft: object): Findings {
 }
 
 /**
- * Call it before a draft is finished. Immer then reads `set[member]` for each member of a Set, which
- * finds nothing, and throws if the member has no conversion to a string.
+ * Call it before a draft is finished. Immer then reads `set[member]` for each member of a Set,
+ * which finds nothing, and throws if the member has no conversion to a string.
  */
 export function clearSetMemberKeys(draft: object): void {
   for (const state of draftsOf(draft)) if (state.parent_?.base_ instanceof Set) state.key_ = ''

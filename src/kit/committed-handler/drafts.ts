@@ -1,5 +1,5 @@
-// Immer, as committed handlers use it: a draft for each handler, and patches that give every copy of
-// the state the same value.
+// Immer, as committed handlers use it: a draft for each handler, and patches that give every copy
+// of the state the same value.
 
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'

@@ -39,7 +39,7 @@ export class HandlerScope extends BaseContext {
     lifetime.addExitHook({ onExit: (reason) => this.close(reason) })
   }
 
-  /** Once the scope has ended this is an ended process, for which the registry and groups do nothing. */
+  /** After the scope's end it is the lifetime's process, which the registry and groups ignore. */
   get actor(): Actor {
     return this.isLive() ? this.process : this.#lifetime
   }

@@ -1,4 +1,5 @@
-// Guards against the changes that Immer's patches leave out, which would make copies of a state differ.
+// Guards against the changes that Immer's patches leave out, which would make copies of a state
+// differ.
 //
 // - A Date's setters are replaced by ones that throw, as Immer does with a Map's.
 // - An object that is a Map's key or an error's field is frozen.

@@ -1,6 +1,6 @@
-// The deduplication table (Raft's client sessions): the receipts that clients may not have read yet.
-// It is stored with the state, so a client that has missed commits can still tell which of its calls
-// were applied, and with what result.
+// The deduplication table (Raft's client sessions): the receipts that clients may not have read
+// yet. It is stored with the state, so a client that has missed commits can still tell which of its
+// calls were applied, and with what result.
 //
 // Each call says up to which commit its client has read, which retires the receipts up to there.
 // The table is bounded, and records whose receipts it has dropped. Its field names are stored.

@@ -1,5 +1,5 @@
-// Turns each change of a leader's handler into a record of the log, within the limits on its size and
-// the memory budget.
+// Turns each change of a leader's handler into a record of the log, within the limits on its size
+// and the memory budget.
 
 import { RookeryError } from '../../../api.js'
 import {

@@ -15,7 +15,7 @@ import { hasBroadcasts, type StoredCommit, type StoredLog, snapshotValue } from 
 export const KEPT_BROADCAST_BYTES = 8 * 1024 * 1024
 const COMMITS_PER_SNAPSHOT = 100
 const BYTES_PER_SNAPSHOT = 4 * 1024 * 1024
-/** In place of BYTES_PER_SNAPSHOT while the memory budget is nearly used up. */
+/** Replaces BYTES_PER_SNAPSHOT while the memory budget is nearly used up. */
 const BYTES_PER_EARLY_SNAPSHOT = 64 * 1024
 /** What a commit costs the store, apart from its value. */
 const KEY_BYTES = 400

@@ -1,5 +1,5 @@
-// An instance's copy of the committed state. It follows the log in the store with a list-watch, on the
-// leader too, and reports each commit's broadcasts and receipts once and in order.
+// An instance's copy of the committed state. It follows the log in the store with a list-watch, on
+// the leader too, and reports each commit's broadcasts and receipts once and in order.
 
 import {
   type Actor,
@@ -67,8 +67,9 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
   /** Whether the log has been listed since the last reset. */
   #listed = false
   /**
-   * The commits that this instance's own term is writing, by index, which saves decoding and applying
-   * them. Each builds on the one before it, so it is void once another commit takes that one's index.
+   * The commits that this instance's own term is writing, by index, which saves decoding and
+   * applying them. Each builds on the one before it, so it is void once another commit takes that
+   * one's index.
    */
   readonly #expected = new Map<number, OwnCommit>()
 
@@ -96,10 +97,15 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
     this.#guards.restore()
   }
 
-  /** Resolves once that commit is applied and its events are out, or with false after a reset. */
+  /** Whether that commit has been applied, and its events have been raised. */
+  hasRead(index: number): boolean {
+    return this.#listed && index <= this.index
+  }
+
+  /** Resolves with true once that commit has been read, or with false after a reset. */
   async reach(index: number): Promise<boolean> {
     const resets = this.#resets
-    const done = (): boolean => resets !== this.#resets || (this.#listed && index <= this.index)
+    const done = (): boolean => resets !== this.#resets || this.hasRead(index)
     await this.#advanced.until(this.#instance.runtime, undefined, done, NO_DEADLINE)
     return resets === this.#resets
   }
@@ -136,7 +142,7 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
     this.#advance(() => this.#events.lostReceipts())
   }
 
-  /** Runs `read`, then wakes the waiters. An unreadable log crashes this instance, not the list-watch. */
+  /** Runs `read`, then wakes the waiters. A throw crashes this instance, not the list-watch. */
   #advance(read: () => void): void {
     try {
       read()
@@ -186,7 +192,7 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
     return messages
   }
 
-  /** Raises the events of the commits after `read` that a snapshot covers. False if receipts are lost. */
+  /** Raises the events of a snapshot's commits after `read`. False if some receipts are lost. */
   #raiseSkipped(
     read: number,
     lastDeletedBroadcast: number,
@@ -245,7 +251,7 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
   }
 }
 
-/** Whether the record has no object for user code, which must get a decoded copy on the leader too. */
+/** Whether the record has no object for user code, which gets copies on the leader too. */
 function needsNoCopy([, broadcasts, receipt]: LogRecord): boolean {
   return broadcasts.length === 0 && typeof receipt?.[3] !== 'object'
 }

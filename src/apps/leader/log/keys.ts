@@ -26,7 +26,7 @@ export type LogRecord = readonly [
 
 export interface LeaderSnapshot {
   readonly state: object
-  /** The nodes that the state has been told of, by `memberUp` or as a leader's own. */
+  /** The nodes for which `memberUp` has run, or that have led, and no `memberDown` since. */
   readonly members: readonly string[]
   readonly receipts: ReceiptTable
 }

@@ -1,11 +1,12 @@
 // Writes one term's records to the log. A commit takes all the records that have gathered, and two
 // commits may be in flight. Every write is fenced by the term's lock, so a deposed leader commits
-// nothing, and is conditional on the key that it writes, so a write that is sent twice applies once.
+// nothing, and is conditional on the key that it writes, so a write that is sent twice applies
+// once.
 //
-// The log has no gaps, in whatever order the store takes the writes: commit n creates the barrier of
-// n + 2 and deletes that of n + 1, and a commit that is sent before its predecessor is done applies
-// only if it has no barrier. The log that a term finds may lack barriers, so the term's first commit
-// is sent alone.
+// The log has no gaps, in whatever order the store takes the writes: commit n creates the barrier
+// of n + 2 and deletes that of n + 1, and a commit that is sent before its predecessor is done
+// applies only if it has no barrier. The log that a term finds may lack barriers, so the term's
+// first commit is sent alone.
 
 import {
   type Actor,
@@ -50,7 +51,7 @@ export class LogWriter {
   readonly #keys: LogKeys
   readonly #follower: LogFollower
   readonly #compaction: Compaction
-  /** The commits that are not in the store yet, oldest first. The first `#inFlight` have been sent. */
+  /** The commits that are not in the store yet. The first `#inFlight` of them have been sent. */
   readonly #commits: PendingCommit[] = []
   #inFlight = 0
   #maxInFlight = 1
@@ -85,7 +86,7 @@ export class LogWriter {
     return this.#backlogBytes > MAX_BACKLOG_BYTES
   }
 
-  /** The record takes no more than `bytes`. `state` is the new state, if the follower may share it. */
+  /** The record takes at most `bytes`. `state` is the new state, if the follower may share it. */
   append(record: LogRecord, bytes: number, state: object | undefined): void {
     const commits = this.#commits
     let open = commits.length > this.#inFlight ? commits.at(-1) : undefined
