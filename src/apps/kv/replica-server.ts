@@ -18,7 +18,7 @@ import { Replica, type ReplicaSettings } from './replica.js'
 import { type KvRequest, tryCall } from './requests.js'
 import { LEADER_NAME, type RingReview } from './ring/controller.js'
 import { decommission } from './ring/decommission.js'
-import { MembershipView, REPLICAS_GROUP } from './ring/membership.js'
+import { KvView, REPLICAS_GROUP } from './ring/membership.js'
 import { type ListingRequest, listKeys } from './scan-page.js'
 import { reportOf } from './status/report.js'
 import { kvSection } from './status/section.js'
@@ -51,7 +51,7 @@ export const ReplicaServer = defineServer({
     if (app.peers.own.hidden) {
       throw new RookeryError('refused', 'a hidden node holds no KV data; it can use kvClient')
     }
-    const view = runtime.demand(MembershipView)
+    const view = runtime.demand(KvView)
     const storage = await Storage.open(runtime, folder, view.vnodes, (error) => {
       replica.diskFailed(error)
     })

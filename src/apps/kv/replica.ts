@@ -21,7 +21,7 @@ import {
   receiverTimeout,
   refusalFor,
 } from './requests.js'
-import type { KvMemberStatus, MembershipView } from './ring/membership.js'
+import type { KvMemberStatus, KvView } from './ring/membership.js'
 import { Ring } from './ring/ring.js'
 import { Activity } from './status/activity.js'
 import type { Storage } from './storage/storage.js'
@@ -53,7 +53,7 @@ export class Replica {
   readonly actor: Actor
   readonly runtime: Runtime
   readonly storage: Storage
-  readonly view: MembershipView
+  readonly view: KvView
   readonly settings: ReplicaSettings
   readonly activity: Activity
   readonly coordinator: KvCoordinator
@@ -100,7 +100,7 @@ export class Replica {
   /** Wakes the hinted handoff worker. */
   readonly retryHints = this.#coalesced(HINT_RETRY_DELAY_MS, () => this.changed.notify('hints'))
 
-  constructor(actor: Actor, storage: Storage, view: MembershipView, settings: ReplicaSettings) {
+  constructor(actor: Actor, storage: Storage, view: KvView, settings: ReplicaSettings) {
     const { runtime } = actor
     this.actor = actor
     this.runtime = runtime

@@ -95,10 +95,7 @@ export function receiverTimeout(ms: number): number {
   return ms - Math.min(ms / 10, 100)
 }
 
-/**
- * The refusal that a failed call amounts to. An error that is not the network's or the server's is
- * rethrown.
- */
+/** The refusal that a failed call amounts to. An unexpected error is rethrown. */
 export function refusalFor(error: unknown, { kind }: KvRequest, to: ProcessId): KvRefusal {
   const detail = `no replica answered: ${to.node} was asked`
   if (hasCode(error, 'noproc') || hasCode(error, 'overloaded')) return { code: 'again', detail }

@@ -33,9 +33,7 @@ export interface KeyListing {
   readonly digests: Float64Array
 }
 
-/**
- * The depth for the page after one of `keys` keys: pages grow, unless large values keep them short.
- */
+/** The depth that follows a page of `keys` keys. Pages grow, unless their values are large. */
 export function depthAfter(keys: number): number {
   return Math.min(LEAST_DEPTH + Math.ceil((4 * keys) / EVERY_RANGE.length), MOST_DEPTH)
 }

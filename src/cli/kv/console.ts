@@ -8,9 +8,7 @@ import { splitWords } from './words.js'
 /** Long enough for an `update` with two values of the largest size. */
 const LONGEST_LINE = 40 * 2 ** 20
 
-/**
- * Runs commands from stdin until it ends or says `quit`. Resolves with whether a piped one failed.
- */
+/** Runs commands from stdin until its end or `quit`. Resolves with whether a piped one failed. */
 export async function runConsole(session: KvSession, prompt: string): Promise<boolean> {
   const terminal = process.stdin.isTTY === true && process.stderr.isTTY === true
   const lines = terminal

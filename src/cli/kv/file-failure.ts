@@ -1,10 +1,7 @@
 import { getSystemErrorMap } from 'node:util'
 import { quote, RookeryError } from '../../env/errors.js'
 
-/**
- * Rewords a failed system call so that it names the user's file. Other errors are returned as they
- * are.
- */
+/** Rewords a failed system call to name the user's file. Other errors are returned unchanged. */
 export function fileFailure(action: string, file: string, cause: unknown): unknown {
   const [, reason] = getSystemErrorMap().get((cause as NodeJS.ErrnoException).errno ?? 0) ?? []
   if (reason === undefined) return cause

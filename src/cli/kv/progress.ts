@@ -3,7 +3,7 @@ const LOG_EVERY_MS = 2000
 
 /** Counts keys on stderr: in place on a terminal, and a line now and then in a log. */
 export class KeyProgress {
-  count = 0
+  #count = 0
   readonly #verb: string
   #shownAt = performance.now()
 
@@ -12,7 +12,7 @@ export class KeyProgress {
   }
 
   add(keys: number): void {
-    this.count += keys
+    this.#count += keys
     const { isTTY } = process.stderr
     if (performance.now() - this.#shownAt < (isTTY ? TERMINAL_EVERY_MS : LOG_EVERY_MS)) return
     this.#shownAt = performance.now()
@@ -24,6 +24,6 @@ export class KeyProgress {
   }
 
   toString(): string {
-    return `${this.#verb} ${this.count.toLocaleString('en')} ${this.count === 1 ? 'key' : 'keys'}`
+    return `${this.#verb} ${this.#count.toLocaleString('en')} ${this.#count === 1 ? 'key' : 'keys'}`
   }
 }

@@ -2,7 +2,7 @@
 
 import type { ActorNode } from '../../actor/node-types.js'
 import { kvClient, type Level } from '../../apps/kv/index.js'
-import { kvHistory, kvKeysOn, kvStatus } from '../../apps/kv/status/inspection.js'
+import { type KvStatus, kvHistory, kvKeysOn, kvStatus } from '../../apps/kv/status/inspection.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'
 import { UsageError } from '../command.js'
 import { formatRecord } from './backup-format.js'
@@ -17,7 +17,7 @@ export interface KvSession {
   readonly defaultNode: string | undefined
 }
 
-interface Request {
+interface KvCommand {
   /** The command's parameters. LEVEL, if it has one, is last. */
   readonly words: readonly string[]
   readonly summary: string
@@ -28,7 +28,7 @@ interface Request {
   ): Promise<unknown>
 }
 
-function writing(write: Request['run']): Request['run'] {
+function writing(write: KvCommand['run']): KvCommand['run'] {
   return async (session, words, level) => {
     await write(session, words, level)
     await session.output.line('ok', () => '{"ok":true}')
@@ -39,7 +39,7 @@ function missing(key: string): RookeryError {
   return new RookeryError('notFound', `there is no key ${quote(key)}`)
 }
 
-const REQUESTS: Record<string, Request> = {
+const REQUESTS: Record<string, KvCommand> = {
   insert: {
     words: ['KEY', 'VALUE', '[LEVEL]'],
     summary: 'sets a key that does not exist',
@@ -124,7 +124,7 @@ export function parseRequest([verb = '', ...given]: readonly string[]): (
   return (session) => request.run(session, given as [string, string, string], level)
 }
 
-type Members = NonNullable<Awaited<ReturnType<typeof kvStatus>>>['members']
+type Members = KvStatus['members']
 
 async function membersOf(node: ActorNode): Promise<Members> {
   const status = await kvStatus(node)
@@ -140,10 +140,8 @@ function memberNamed(members: Members, word: string): string {
   throw new RookeryError('notFound', `${quote(word)} is no member; there are ${names.join(', ')}`)
 }
 
-async function showNode(
-  { node, output, defaultNode }: KvSession,
-  word = defaultNode,
-): Promise<void> {
+async function showNode(session: KvSession, word = session.defaultNode): Promise<void> {
+  const { node, output } = session
   const members = await membersOf(node)
   const name = word === undefined ? undefined : memberNamed(members, word)
   await output.heading('Members:')
@@ -159,10 +157,8 @@ async function showNode(
   await output.entries(kvKeysOn(node, name), '  ')
 }
 
-async function showHistory(
-  { node, output, defaultNode }: KvSession,
-  word = defaultNode,
-): Promise<void> {
+async function showHistory(session: KvSession, word = session.defaultNode): Promise<void> {
+  const { node, output } = session
   const name = word === undefined ? undefined : memberNamed(await membersOf(node), word)
   const records = await kvHistory(node, name)
   if (records.length === 0) {

@@ -51,10 +51,8 @@ ${NODE_USAGE}`,
       })
       console.error(`${node.name} serves the KV store on ${node.address}.`)
       if (!inBackground()) {
-        void runConsole(
-          { node, output: new Output(false), defaultNode: node.name },
-          `${node.name}> `,
-        )
+        const session = { node, output: new Output(false), defaultNode: node.name }
+        void runConsole(session, `${node.name}> `)
       }
       await Promise.race([signalled, ended.then(() => Promise.reject(new Error(GAVE_UP)))])
     } finally {

@@ -2,7 +2,7 @@
 
 import { KvServer } from 'rookery/kv'
 import { decommission } from '../../../dist/apps/kv/ring/decommission.js'
-import { MembershipView } from '../../../dist/apps/kv/ring/membership.js'
+import { KvView } from '../../../dist/apps/kv/ring/membership.js'
 import { meetsEveryMajority } from '../../../dist/apps/kv/ring/ring.js'
 import { nameOf } from '../../../dist/apps/kv/ring/vnodes.js'
 import { absentKvNodes, forgetKvNodes } from '../../../dist/apps/kv/status/inspection.js'
@@ -23,7 +23,7 @@ export class KvOperator {
 
   attend(node) {
     const chaos = this.#chaos
-    const view = node.runtime.demand(MembershipView)
+    const view = node.runtime.demand(KvView)
     chaos.loop(node, 'kv forgetter', 3000, async (self) => {
       const absent = await absentKvNodes(self, chaos.names)
       if (absent.length > 0 && this.#forgetsLeft-- > 0)
@@ -42,11 +42,11 @@ export class KvOperator {
   }
 
   async forget(node, names, context = node) {
-    const { ring, statuses } = node.runtime.demand(MembershipView)
+    const { ring, statuses } = node.runtime.demand(KvView)
     for (const member of Object.keys(ring.state.members)) {
       if (names.includes(nameOf(member)) && !statuses.has(member)) this.forgotten.add(member)
     }
-    for (const each of this.#chaos.nodes()) this.#assess(each.runtime.demand(MembershipView).ring)
+    for (const each of this.#chaos.nodes()) this.#assess(each.runtime.demand(KvView).ring)
     const { code } = await this.#chaos.outcome(forgetKvNodes(context, names), 'noQuorum')
     if (code === undefined) this.#chaos.count('kv: a member was forgotten')
   }

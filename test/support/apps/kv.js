@@ -1,13 +1,13 @@
 // A KV cluster in a simulation, and ways to look into it.
 
 import { KvServer } from 'rookery/kv'
-import { MembershipView } from '../../../dist/apps/kv/ring/membership.js'
+import { KvView } from '../../../dist/apps/kv/ring/membership.js'
 import { kvKeysOn, kvStatus } from '../../../dist/apps/kv/status/inspection.js'
 import { until } from '../until.js'
 
 export const range = (count) => Array.from({ length: count }, (_, index) => index)
 
-export const replicaOn = (node) => node.runtime.lookUp(MembershipView)?.localReplica
+export const replicaOn = (node) => node.runtime.lookUp(KvView)?.localReplica
 
 export async function kvCluster(sim, size, options) {
   const nodes = await sim.cluster(size)

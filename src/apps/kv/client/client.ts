@@ -11,7 +11,6 @@ import {
   oneOf,
 } from '../../../kit/index.js'
 import type { Level } from '../requests.js'
-import { MembershipView } from '../ring/membership.js'
 import { nameOf, rangeOf } from '../ring/vnodes.js'
 import { KvRouter, type RequestOptions } from './router.js'
 import { describeReach } from './routing.js'
@@ -53,8 +52,8 @@ const DEFAULT_OPTIONS: RequestOptions = {
 export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
   const context = contextOf(ctx)
   const { runtime } = context
-  const view = runtime.demand(MembershipView)
-  const router = new KvRouter(context, view)
+  const router = new KvRouter(context)
+  const { view } = router
   return {
     async get(key, options) {
       const bytes = await router.send('get', checkKey(key), resolveOptions(options))
@@ -68,13 +67,8 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
     },
     async update(key, expected, value, options) {
       const resolved = resolveOptions(options)
-      await router.send(
-        'update',
-        checkKey(key),
-        resolved,
-        encode(value),
-        encode(expected, 'expected'),
-      )
+      checkKey(key)
+      await router.send('update', key, resolved, encode(value), encode(expected, 'expected'))
     },
     async delete(key, options) {
       return (await router.send('delete', checkKey(key), resolveOptions(options))) as boolean
@@ -121,8 +115,7 @@ export function encodedWriter(
   ctx: Context,
   options: KvOptions,
 ): (key: string, bytes: Buffer) => Promise<unknown> {
-  const context = contextOf(ctx)
-  const router = new KvRouter(context, context.runtime.demand(MembershipView))
+  const router = new KvRouter(contextOf(ctx))
   const resolved = resolveOptions(options)
   return (key, bytes) => router.send('put', key, resolved, bytes)
 }

@@ -14,7 +14,7 @@ import {
   refusalFor,
   tryCall,
 } from '../requests.js'
-import type { KvMemberStatus, MembershipView } from '../ring/membership.js'
+import { type KvMemberStatus, KvView } from '../ring/membership.js'
 import { rangeOf } from '../ring/vnodes.js'
 import { describeReach, replicasInReach, routeOf } from './routing.js'
 
@@ -30,12 +30,12 @@ export interface RequestOptions {
 }
 
 export class KvRouter {
+  readonly view: KvView
   readonly #context: BaseContext
-  readonly #view: MembershipView
 
-  constructor(context: BaseContext, view: MembershipView) {
+  constructor(context: BaseContext) {
     this.#context = context
-    this.#view = view
+    this.view = context.runtime.demand(KvView)
   }
 
   async send(
@@ -46,7 +46,7 @@ export class KvRouter {
     expected?: Buffer,
   ): Promise<Exclude<KvAnswer, KvRefusal>> {
     const context = this.#context
-    const view = this.#view
+    const view = this.view
     const { clock } = context.runtime.env
     const range = rangeOf(key)
     const deadline = clock.monotonic() + timeout
@@ -55,24 +55,14 @@ export class KvRouter {
       const to =
         level === 'ONE' ? await this.#firstResponsive(range, left, signal) : routeOf(view, range)
       if (level === 'ONE') left = Math.max(0, deadline - clock.monotonic())
-      const request: KvRequest = {
-        kind,
-        key,
-        range,
-        level,
-        value,
-        expected,
-        ms: receiverTimeout(left),
-        hops: 0,
-      }
+      const ms = receiverTimeout(left)
+      const request: KvRequest = { kind, key, range, level, value, expected, ms, hops: 0 }
       let answer: KvAnswer
       if (to === undefined) answer = { code: 'again', detail: describeReach(view, range) }
       else {
         try {
-          answer = (await context.call(to.pid, 'serve', request, {
-            timeout: left,
-            signal,
-          })) as KvAnswer
+          const options = { timeout: left, signal }
+          answer = (await context.call(to.pid, 'serve', request, options)) as KvAnswer
         } catch (error) {
           answer = refusalFor(error, request, to.pid)
         }
@@ -97,13 +87,12 @@ export class KvRouter {
     signal: RequestOptions['signal'],
   ): Promise<KvMemberStatus | undefined> {
     const context = this.#context
-    const { unresponsiveUntil: silent } = this.#view
+    const { unresponsiveUntil: silent } = this.view
     const { env, origin } = context.runtime
     const now = env.clock.monotonic()
     const isUnresponsive = ({ pid }: KvMemberStatus): number => Number(now < (silent.get(pid) ?? 0))
-    const statuses = replicasInReach(this.#view, range).sort(
-      (a, b) => isUnresponsive(a) - isUnresponsive(b),
-    )
+    const statuses = replicasInReach(this.view, range)
+    statuses.sort((a, b) => isUnresponsive(a) - isUnresponsive(b))
     const options = { timeout: Math.min(PING_TIMEOUT_MS, ms / (statuses.length + 1)), signal }
     for (const status of statuses) {
       if (status.pid.origin === origin || statuses.length === 1) return status

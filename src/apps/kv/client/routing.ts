@@ -5,7 +5,7 @@
 import type { CallOptions } from '../../../api.js'
 import type { BaseContext } from '../../../kit/index.js'
 import { howManyAnswered, type Level } from '../requests.js'
-import type { KvMemberStatus, MembershipView } from '../ring/membership.js'
+import type { KvMemberStatus, KvView } from '../ring/membership.js'
 import { isQuorum, type Ring, votersOf } from '../ring/ring.js'
 
 /**
@@ -14,7 +14,7 @@ import { isQuorum, type Ring, votersOf } from '../ring/ring.js'
  * last.
  */
 export function routeOf(
-  { ring, statuses, localReplica: own }: MembershipView,
+  { ring, statuses, localReplica: own }: KvView,
   range: number,
 ): KvMemberStatus | undefined {
   if (ring === undefined) return undefined
@@ -36,16 +36,13 @@ export function routeOf(
 }
 
 /** The range's reachable replicas, in the order in which a request at ONE tries them. */
-export function replicasInReach(
-  { ring, statuses }: MembershipView,
-  range: number,
-): KvMemberStatus[] {
+export function replicasInReach({ ring, statuses }: KvView, range: number): KvMemberStatus[] {
   const reached = ring?.orderOf(range).flatMap((member) => statuses.get(member) ?? []) ?? []
   return reached.sort((a, b) => Number(a.ailing) - Number(b.ailing))
 }
 
 /** Whether this node reaches enough of the range's replicas to coordinate at that level. */
-export function canCoordinate(view: MembershipView, range: number, level: Level): boolean {
+export function canCoordinate(view: KvView, range: number, level: Level): boolean {
   if (view.ring === undefined) return false
   const placement = view.ring.placementOf(range)
   if (votersOf(placement).every((member) => view.nextHop(member) !== undefined)) return true
@@ -62,7 +59,7 @@ export interface RelayedCall {
 /** Calls a member, through a relay if necessary. Returns `undefined` if nobody reaches the member. */
 export function callMember(
   context: BaseContext,
-  view: MembershipView,
+  view: KvView,
   call: RelayedCall,
   options: CallOptions,
 ): Promise<unknown> | undefined {
@@ -73,7 +70,7 @@ export function callMember(
 }
 
 /** Why a write at ALL must wait, if new members are about to add to the range's replicas. */
-export function awaitedCopies(view: MembershipView, range: number): string | undefined {
+export function awaitedCopies(view: KvView, range: number): string | undefined {
   const ring = view.ring as Ring
   const { length } = ring.placementOf(range).replicas
   if (length >= ring.state.copies) return undefined
@@ -81,7 +78,7 @@ export function awaitedCopies(view: MembershipView, range: number): string | und
   return length < due ? `${howManyAnswered(length, due)}; the rest are still copying` : undefined
 }
 
-export function describeReach({ ring, statuses }: MembershipView, range: number): string {
+export function describeReach({ ring, statuses }: KvView, range: number): string {
   if (ring === undefined) {
     return statuses.size === 0
       ? 'no KvServer is in reach; start one on a node that has a dataDir'

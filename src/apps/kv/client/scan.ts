@@ -8,7 +8,7 @@ import { type CallOptions, RookeryError } from '../../../api.js'
 import { type BaseContext, Condition, deadlineIn } from '../../../kit/index.js'
 import { runConcurrently } from '../background.js'
 import { howManyAnswered, type Level } from '../requests.js'
-import type { MembershipView } from '../ring/membership.js'
+import type { KvView } from '../ring/membership.js'
 import { isQuorum, type Placement, type Ring, votersOf } from '../ring/ring.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH, type ListingRequest } from '../scan-page.js'
@@ -22,7 +22,7 @@ const READS_AT_ONCE = 32
 
 export interface Scan {
   readonly context: BaseContext
-  readonly view: MembershipView
+  readonly view: KvView
   readonly prefix: string
   readonly level: Level
   /** The timeout of each page. */
@@ -158,13 +158,8 @@ async function gather(
       const detail = lacking ? howManyAnswered(answered, lacking.length) : describeReach(view, 0)
       throw new RookeryError('noQuorum', `cannot scan at ${level}: for some keys, ${detail}`)
     }
-    await view.changed.waitInCall(
-      context,
-      undefined,
-      () => view.changeCount !== seen,
-      RETRY_MS,
-      signal,
-    )
+    const hasChanged = (): boolean => view.changeCount !== seen
+    await view.changed.waitInCall(context, undefined, hasChanged, RETRY_MS, signal)
   }
 }
 

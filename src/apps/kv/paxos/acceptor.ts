@@ -15,10 +15,7 @@ export const READ = 2
 export const ACCEPT = 3
 export type AcceptorStep = typeof PREPARE | typeof CONFIRM | typeof READ | typeof ACCEPT
 
-/**
- * A flat batch. Each request is a step, a range, the placement's `since`, an epoch, a key and a
- * record.
- */
+/** A flat batch. Each request is a step, range, placement's `since`, epoch, key and record. */
 export type AcceptorRequests = (number | string | Buffer | undefined)[]
 const FIELDS_PER_REQUEST = 6
 

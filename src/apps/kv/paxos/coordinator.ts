@@ -5,7 +5,7 @@
 
 import { type Actor, after, Condition, type Runtime } from '../../../kit/index.js'
 import type { KvAnswer, KvRequest } from '../requests.js'
-import type { MembershipView } from '../ring/membership.js'
+import type { KvView } from '../ring/membership.js'
 import type { Ring } from '../ring/ring.js'
 import { RANGES } from '../ring/vnodes.js'
 import type { Activity } from '../status/activity.js'
@@ -26,7 +26,7 @@ export class KvCoordinator {
   readonly runtime: Runtime
   readonly storage: Storage
   readonly #actor: Actor
-  readonly #view: MembershipView
+  readonly #view: KvView
   readonly #batcher: ReplicaBatcher
   readonly #activity: Activity
   readonly #epochs = new Array<Epoch | undefined>(RANGES)
@@ -37,7 +37,7 @@ export class KvCoordinator {
   constructor(
     actor: Actor,
     storage: Storage,
-    view: MembershipView,
+    view: KvView,
     batcher: ReplicaBatcher,
     activity: Activity,
   ) {
@@ -112,11 +112,8 @@ export class KvCoordinator {
   #renew(range: number): Epoch {
     const last = this.#epochs[range]
     if (last !== undefined) last.state = 'ended'
-    const highest = Math.max(
-      last?.number ?? 0,
-      last?.rival ?? 0,
-      this.storage.metadata(range, PROMISED),
-    )
+    const promised = this.storage.metadata(range, PROMISED)
+    const highest = Math.max(last?.number ?? 0, last?.rival ?? 0, promised)
     const placement = (this.#view.ring as Ring).placementOf(range)
     const epoch = new Epoch(range, placement, highest + 1, this.storage, this.#batcher)
     this.#epochs[range] = epoch

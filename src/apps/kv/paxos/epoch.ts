@@ -20,9 +20,7 @@ export class Epoch implements RoundListener {
   state: 'preparing' | 'active' | 'ended' = 'preparing'
   /** Whether the coordinator's own replica has promised, and so has every write of this epoch. */
   hasLocalCopy = false
-  /**
-   * Whether all replicas have the same records of lower epochs, so that no other can turn up later.
-   */
+  /** Whether all replicas have the same records of lower epochs, so no other can turn up. */
   replicasInSync = false
   /** The highest epoch of another coordinator that a refusal has named. */
   rival = 0

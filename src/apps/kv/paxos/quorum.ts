@@ -21,10 +21,7 @@ export class QuorumRound {
   reached: boolean | undefined = undefined
   readonly #placement: Placement
   readonly #listener: RoundListener
-  /**
-   * The coordinator's index in `voters`. It reads from its own replica, so a round waits for that
-   * vote.
-   */
+  /** The coordinator's index in `voters`. It reads locally, so a round waits for that vote. */
   readonly #own: number
   #missing: number
 

@@ -8,7 +8,7 @@
 
 import { type Actor, after, coalesce, runAs } from '../../../kit/index.js'
 import { callMember } from '../client/routing.js'
-import type { MembershipView } from '../ring/membership.js'
+import type { KvView } from '../ring/membership.js'
 import type { Storage } from '../storage/storage.js'
 import {
   ACCEPT,
@@ -29,10 +29,7 @@ const HEDGE_MS = 10
 /** This timeout is for a replica whose disk hangs. A replica that is down is noticed sooner. */
 const CALL_OPTIONS = { timeout: 10_000 }
 
-/**
- * The requests that wait to go to one replica. CONFIRMs get their own batch, since they need no
- * sync.
- */
+/** The requests that wait to go to one replica. CONFIRMs need no sync, and get their own batch. */
 class Batch {
   readonly voter: string
   requests: AcceptorRequests = []
@@ -53,14 +50,14 @@ class Batch {
 export class ReplicaBatcher {
   readonly #actor: Actor
   readonly #storage: Storage
-  readonly #view: MembershipView
+  readonly #view: KvView
   readonly #missed: () => void
   readonly #confirmations = new Map<string, Batch>()
   readonly #others = new Map<string, Batch>()
   readonly #unsent = new Set<Batch>()
 
   /** `missed` is called when a reachable replica may lack a write. */
-  constructor(actor: Actor, storage: Storage, view: MembershipView, missed: () => void) {
+  constructor(actor: Actor, storage: Storage, view: KvView, missed: () => void) {
     this.#actor = actor
     this.#storage = storage
     this.#view = view

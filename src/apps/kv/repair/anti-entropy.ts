@@ -12,9 +12,7 @@ import { pull, summariesOf, type VersionedRange, versionedRangesOf } from './ran
 const QUIET_MS = 500
 const RETRY_MS = 5000
 const INTERVAL_MS = 600_000
-/**
- * Digests also differ while a write is in flight, so a difference is checked again after this time.
- */
+/** Digests also differ while a write is in flight, so a difference is checked twice. */
 const RECHECK_MS = 50
 
 export async function runAntiEntropy(worker: ReplicaWorker): Promise<never> {

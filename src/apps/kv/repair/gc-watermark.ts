@@ -65,9 +65,7 @@ export async function agreeOnWatermarks(
   return watermarks
 }
 
-/**
- * A member's side. Returns its limit for each range. Its future hints are later than the proposal.
- */
+/** A member's side: its limit for each range. Its future hints are later than the proposal. */
 export async function limitWatermarks(
   replica: Replica,
   { horizon, ranges, missing }: WatermarkProposal,

@@ -33,18 +33,13 @@ export interface RangeSummary {
 
 export interface PageRequest {
   readonly scope: VersionedRange
-  /**
-   * The floor in the source's summary. If it has risen since, tombstones may be gone, so the page
-   * fails.
-   */
+  /** The floor in the source's summary. If that has risen since, the page fails. */
   readonly floor: number
   readonly from: string
   /** The puller's keys from `from` on. `stamps` has an epoch and a time for each. */
   readonly keys: readonly string[]
   readonly stamps: readonly number[]
-  /**
-   * The first key after the puller's list, or `undefined` if the list reaches the end of the range.
-   */
+  /** The first key after the puller's list, unless the list reaches the end of the range. */
   readonly until: string | undefined
 }
 

@@ -47,9 +47,8 @@ export async function collectOnce(worker: ReplicaWorker, kept: Map<number, numbe
   const { ring } = storage
   if (ring === undefined) return
   const countOf = (range: number): number => storage.digests.count(range, TOMBSTONES)
-  const own = EVERY_RANGE.filter(
-    (range) => countOf(range) > 0 && routeOf(view, range)?.member === member,
-  )
+  const isOwn = (range: number): boolean => routeOf(view, range)?.member === member
+  const own = EVERY_RANGE.filter((range) => countOf(range) > 0 && isOwn(range))
   const watermarks = await agreeOnWatermarks(worker, ring, own)
   const watermarkOf = (range: number): number => watermarks.get(range) ?? 0
   const grown = own.filter((range) => countOf(range) > 2 * (kept.get(range) ?? 0) + FEW_TOMBSTONES)

@@ -6,7 +6,7 @@ import { type Actor, contextOf, hasCode, ownLocalName } from '../../../kit/index
 import { defineOwnLeader, type LeaderProcess, leaderOf } from '../../leader/index.js'
 import { idle } from '../background.js'
 import type { ReplicaWorker } from '../replica.js'
-import { MembershipView } from './membership.js'
+import { KvView } from './membership.js'
 import { initialRing, type PlanInput, planRing } from './rebalance-plan.js'
 import type { RingState } from './ring.js'
 
@@ -29,9 +29,7 @@ export const RingLeader = defineOwnLeader({
   initial: { ring: '' },
   leaderHandlers: {
     review: reviewRing,
-    /**
-     * Returns the cluster's ring. If the store has none, the ring of the leader's view becomes it.
-     */
+    /** Returns the store's ring. If there is none, it stores the ring of the leader's view. */
     settle(draft, _arg: void, self): string {
       draft.ring ||= viewOf(self).ring?.text ?? ''
       return draft.ring
@@ -45,13 +43,11 @@ export const RingLeader = defineOwnLeader({
   },
 })
 
-function viewOf(self: Process): MembershipView {
-  return contextOf(self).runtime.demand(MembershipView)
+function viewOf(self: Process): KvView {
+  return contextOf(self).runtime.demand(KvView)
 }
 
-/**
- * Commits the ring's next version, if one is due. Returns false if the leader's view is not ready.
- */
+/** Commits the ring's next version, if one is due. False if the leader's view is not ready. */
 function reviewRing(draft: { ring: string }, review: RingReview, self: LeaderProcess): boolean {
   const view = viewOf(self)
   if (view.behind || view.statuses.size === 0) return false
@@ -74,12 +70,7 @@ function reviewRing(draft: { ring: string }, review: RingReview, self: LeaderPro
   return true
 }
 
-function planInput(
-  view: MembershipView,
-  review: RingReview,
-  now: number,
-  version: number,
-): PlanInput {
+function planInput(view: KvView, review: RingReview, now: number, version: number): PlanInput {
   const { overdue, forgotten } = review
   return { statuses: view.statuses, vnodes: view.vnodes, overdue, forgotten, now, version }
 }

@@ -29,10 +29,7 @@ export interface KvMemberStatus {
   /** The id of the ring that the member uses. `version` is that ring's version. */
   readonly ringId: string | undefined
   readonly version: number
-  /**
-   * Whether the member has stored a user's write. Kept current only while members use different
-   * rings.
-   */
+  /** Whether the member has stored a user's write. Current only while the rings differ. */
   readonly used: boolean
   /** The member's `replicas` option. */
   readonly copies: number
@@ -48,7 +45,7 @@ export interface KvMemberStatus {
   readonly misses: number
 }
 
-export class MembershipView {
+export class KvView {
   ring: Ring | undefined = undefined
   /** This node's member, while one runs. */
   localReplica: { readonly member: string; readonly actor: Actor } | undefined = undefined
@@ -110,9 +107,8 @@ export class MembershipView {
   }
 
   get behind(): boolean {
-    return [...this.statuses.values()].some(
-      ({ version }) => version > (this.ring?.state.version ?? 0),
-    )
+    const known = this.ring?.state.version ?? 0
+    return [...this.statuses.values()].some(({ version }) => version > known)
   }
 
   /** The member's status or, if it is unreachable, the status of a member that can relay to it. */
@@ -120,13 +116,9 @@ export class MembershipView {
     const status = this.statuses.get(member)
     if (status !== undefined) return status
     if (!this.#relays.has(member)) {
-      const relays = [...this.statuses.values()].filter(
-        ({ pid }) => pid !== this.localReplica?.actor.pid,
-      )
-      this.#relays.set(
-        member,
-        relays.find(({ reaches }) => reaches.includes(member)),
-      )
+      const canRelay = ({ pid, reaches }: KvMemberStatus): boolean =>
+        pid !== this.localReplica?.actor.pid && reaches.includes(member)
+      this.#relays.set(member, [...this.statuses.values()].find(canRelay))
     }
     return this.#relays.get(member)
   }

@@ -194,9 +194,7 @@ class Planner {
     )
   }
 
-  /**
-   * The replicas that the range should have. An absent replica stays unless a node can replace it.
-   */
+  /** The range's ideal replicas. An absent replica stays unless a node can replace it. */
   #wanted(range: number, replicas: readonly string[]): string[] {
     const wanted = this.#input.vnodes.clockwise(range, this.#active).slice(0, this.#copies)
     for (const member of replicas) {

@@ -36,10 +36,7 @@ export interface Move {
   readonly began: number
   readonly to: readonly string[]
   readonly joint: boolean
-  /**
-   * Set after a majority was forgotten. Any of `to` may have a write's last copy, so each pulls
-   * from all.
-   */
+  /** A majority was forgotten. Any of `to` may have a write's last copy, so each pulls from all. */
   readonly pooling?: true
 }
 

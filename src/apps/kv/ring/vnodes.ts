@@ -24,9 +24,7 @@ export function nameOf(member: string): string {
 export class Vnodes {
   readonly #distances = new Map<string, Float64Array>()
 
-  /**
-   * Sorts the members in the order in which a walk from the start of the range meets their vnodes.
-   */
+  /** Sorts the members by their first vnode clockwise from the start of the range. */
   clockwise(range: number, members: readonly string[]): string[] {
     const distance = (member: string): number => this.#distancesOf(member)[range] as number
     return members.toSorted((a, b) => distance(a) - distance(b) || (a < b ? -1 : 1))
@@ -41,10 +39,8 @@ export class Vnodes {
       const points = hash('sha512', `${nameOf(member)}/${round}`, 'buffer')
       for (let offset = 0; offset < points.length; offset += 4) {
         const range = points[offset] as number
-        distances[range] = Math.min(
-          distances[range] as number,
-          points.readUInt32BE(offset) % RANGE_WIDTH,
-        )
+        const distance = points.readUInt32BE(offset) % RANGE_WIDTH
+        distances[range] = Math.min(distances[range] as number, distance)
       }
     }
     for (let step = 2 * RANGES - 1; step >= 0; step--) {

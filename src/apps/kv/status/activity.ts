@@ -61,14 +61,7 @@ export class Activity {
     else this.counters.writes++
     if (!ANSWERS.includes(outcome)) this.counters.failures++
     const time = this.#clock.now()
-    const length = this.#history.push({
-      node: this.#node,
-      operation: kind,
-      key,
-      level,
-      time,
-      outcome,
-    })
-    if (length > HISTORY_LENGTH) this.#history.shift()
+    this.#history.push({ node: this.#node, operation: kind, key, level, time, outcome })
+    if (this.#history.length > HISTORY_LENGTH) this.#history.shift()
   }
 }

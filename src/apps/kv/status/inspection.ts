@@ -4,7 +4,7 @@
 import { type CallOptions, type Context, RookeryError } from '../../../api.js'
 import { appContext, type BaseContext, contextOf, decodeValue, quote } from '../../../kit/index.js'
 import { tryCall } from '../requests.js'
-import { type KvMemberStatus, MembershipView } from '../ring/membership.js'
+import { type KvMemberStatus, KvView } from '../ring/membership.js'
 import { isQuorum, type MemberState, newcomersOf, type Ring } from '../ring/ring.js'
 import { EVERY_RANGE, nameOf, RANGES } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH } from '../scan-page.js'
@@ -109,22 +109,22 @@ export async function forgetKvNodes(
   return forgotten
 }
 
-function absentMembers({ ring, statuses }: MembershipView, names: readonly string[]): string[] {
+function absentMembers({ ring, statuses }: KvView, names: readonly string[]): string[] {
   return Object.entries(ring?.state.members ?? {})
     .filter(([member, { state }]) => state !== 'gone' && !statuses.has(member))
     .map(([member]) => member)
     .filter((member) => names.includes(nameOf(member)))
 }
 
-async function completeView(context: BaseContext): Promise<MembershipView> {
-  const view = context.runtime.demand(MembershipView)
+async function completeView(context: BaseContext): Promise<KvView> {
+  const view = context.runtime.demand(KvView)
   if (!view.complete) {
     await view.changed.waitInCall(context, undefined, () => view.complete, TIMEOUT_MS)
   }
   return view
 }
 
-function statusOn({ statuses }: MembershipView, node: string): KvMemberStatus {
+function statusOn({ statuses }: KvView, node: string): KvMemberStatus {
   const status = [...statuses.values()].find(({ member }) => nameOf(member) === node)
   if (status !== undefined) return status
   const known = [...statuses.keys()].map(nameOf).sort().join(', ')

@@ -6,10 +6,7 @@ import type { Clock, Table } from '../../../kit/index.js'
 const MOST_PENDING_BYTES = 256 * 2 ** 20
 
 export interface GroupCommitHooks {
-  /**
-   * The last chance to add rows. If this returns a promise, the commit waits for it and fails with
-   * it.
-   */
+  /** The last chance to add rows. The commit waits for a returned promise, and fails with it. */
   beforeCommit(): Promise<void> | undefined
   /** A commit has failed, and every write that was not on disk has been dropped. */
   failed(error: Error): void

@@ -5,10 +5,7 @@ import { RANGES } from '../ring/vnodes.js'
 
 /** The highest epoch that the acceptor has promised. It refuses lower ones. */
 export const PROMISED = 0
-/**
- * An epoch. The member has every write that a quorum accepted below it, or a later write of that
- * key.
- */
+/** An epoch. The member has every write that a quorum accepted below it, or its successor. */
 export const FLOOR = 1
 /** 1 while the range's records are left over from an earlier placement, and must not be used. */
 export const OBSOLETE = 2

@@ -150,10 +150,7 @@ export class Storage {
     this.#rows.set('tally', this.digests.bytes)
   }
 
-  /**
-   * Stores the ring. A range becomes obsolete unless this member has been involved in it
-   * throughout.
-   */
+  /** Stores the ring. A range becomes obsolete unless this member was involved throughout. */
   adopt(ring: Ring): void {
     const { member } = this
     const sameRing = ring.state.id === this.ring?.state.id
