@@ -41,7 +41,7 @@ async function withNode(dataDir, body) {
   }
 }
 
-test('a dataDir of format 1 opens with its values, its tombstone and its outbox, and takes writes', () =>
+test('a dataDir of format 1 opens with its values, its tombstone and its hint, and takes writes', () =>
   withFixture((dataDir) =>
     withNode(dataDir, async (node) => {
       await node.start(KvServer)
@@ -67,6 +67,16 @@ test('the digests of format 1 are those that this release computes', () =>
       assert.equal(digests.digestOf(range), new RangeDigests(table.get('tally')).digestOf(range))
     }),
   ))
+
+test('a metadata row without watermarks is extended when the table is opened', () =>
+  withFixture(async (dataDir) => {
+    const lengths = []
+    const measure = () => withTable(dataDir, (table) => lengths.push(table.get('marks').length))
+    await measure()
+    await withNode(dataDir, (node) => node.start(KvServer))
+    await measure()
+    assert.deepEqual(lengths, [256 * 18, 256 * 24])
+  }))
 
 test('a newer format is refused', () =>
   withFixture(async (dataDir) => {

@@ -8,7 +8,7 @@ import { withRealCluster } from '../../support/real/real-cluster.js'
 import { until, untilEqual } from '../../support/until.js'
 
 const module = new URL('../../support/apps/kv-node.js', import.meta.url)
-const PATIENCE = { within: 60_000, every: 200 }
+const TIME_LIMIT = { within: 60_000, every: 200 }
 
 const serve = (member, options) =>
   member.evaluate(
@@ -26,7 +26,7 @@ function untilHeldBy(real, members) {
     real,
     () => members[0].evaluate(holders),
     members.map(({ name }) => name),
-    PATIENCE,
+    TIME_LIMIT,
   )
 }
 
@@ -61,7 +61,7 @@ async function untilEachKeyIsOnItsReplicas(real, members) {
     return wrong
   }
   const names = members.map(({ name }) => name)
-  await untilEqual(real, () => members[0].evaluate(misplaced, names), [], PATIENCE)
+  await untilEqual(real, () => members[0].evaluate(misplaced, names), [], TIME_LIMIT)
 }
 
 test('a killed node is replaced and a new one takes its share', () =>
@@ -99,7 +99,7 @@ test('every answered write is there after SIGKILL of all nodes under load', () =
       const keys = new Set(await keysOf(members[0]))
       return answered.filter((key) => !keys.has(key))
     }
-    await untilEqual(real, missing, [], PATIENCE)
+    await untilEqual(real, missing, [], TIME_LIMIT)
   }))
 
 test('a disk that fills in the middle of a write refuses it, loses nothing and needs no repair', () =>

@@ -17,9 +17,9 @@ import { until, untilEqual } from '../../support/until.js'
 const KEYS_AT_ONCE = 3
 const OPERATIONS_PER_KEY = 40
 const KINDS = ['get', 'get', 'get', 'put', 'insert', 'update', 'update', 'delete']
-const VERDICTS = ['taken', 'notFound', 'mismatch']
+const REFUSALS = ['taken', 'notFound', 'mismatch']
 const FAILURES = ['noQuorum', 'refused', 'unknownOutcome']
-const PATIENCE = { within: 120_000, every: 500 }
+const TIME_LIMIT = { within: 120_000, every: 500 }
 
 function create(chaos) {
   const { sim } = chaos
@@ -48,7 +48,7 @@ function create(chaos) {
     history.push(operation)
     const { value, code } = await chaos.outcome(
       kv[kind](key, ...args, options),
-      ...VERDICTS,
+      ...REFUSALS,
       ...FAILURES,
     )
     chaos.count(`kv: ${FAILURES.includes(code) ? code : 'answered'}`)
@@ -70,13 +70,13 @@ function create(chaos) {
     noted.then(({ code }) => code ?? deletedSince.push(key), chaos.fail)
   }
 
-  /** Rounds come seldom by themselves, and leave a few tombstones alone. */
+  /** Forces a round of tombstone GC. The regular rounds are rare, and skip small counts. */
   function collect(node, self) {
     const replica = replicaOn(node)
     if (replica === undefined) return
     const kept = new Map(EVERY_RANGE.map((range) => [range, -Infinity]))
     const round = chaos.outcome(collectOnce({ self: actorOf(self), replica }, kept), 'stopped')
-    // The server's own collector ends with its replica, whose last waits never settle.
+    // The server's own tombstone GC ends with its replica, whose last waits never settle.
     const ended = new Promise((release) => replica.actor.addExitHook({ onExit: release }))
     return Promise.race([round, ended])
   }
@@ -101,7 +101,7 @@ function create(chaos) {
         return perform(kvClient(self), currentKey(), chaos.pick(KINDS), options)
       })
       chaos.loop(node, 'kv client at ONE', 2000, writeAtOne)
-      chaos.loop(node, 'kv collector', collectEveryMs, (self) => collect(node, self))
+      chaos.loop(node, 'kv tombstone GC', collectEveryMs, (self) => collect(node, self))
       return operator.attend(node)
     },
 
@@ -109,10 +109,10 @@ function create(chaos) {
       checkHistories()
       const nodes = chaos.nodes()
       const kv = kvClient(nodes[0])
-      const { stranded } = await until(sim, () => kvStatus(nodes[0]), PATIENCE)
+      const { stranded } = await until(sim, () => kvStatus(nodes[0]), TIME_LIMIT)
       if (chaos.counts['fault: wipe'] && stranded.ranges > 0)
         await operator.forget(nodes[0], stranded.missing)
-      await untilSettled(sim, nodes, PATIENCE)
+      await untilSettled(sim, nodes, TIME_LIMIT)
       for (const key of histories.keys()) await perform(kv, key, 'get')
       checkHistories()
     },
@@ -131,7 +131,7 @@ function create(chaos) {
         new Map(
           await Promise.all(keys.map(async (key) => [key, (await kv.replicasOf(key)).sort()])),
         )
-      await untilEqual(sim, () => holdersOf(nodes), await expected(), PATIENCE)
+      await untilEqual(sim, () => holdersOf(nodes), await expected(), TIME_LIMIT)
       if (!chaos.chance(0.2)) return
       const collected = async () => (await kvStatus(nodes[0])).members.every((m) => !m.tombstones)
       await until(sim, collected, { within: 180_000, every: 5000 })

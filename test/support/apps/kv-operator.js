@@ -36,7 +36,7 @@ export class KvOperator {
     })
     chaos.loop(node, 'kv operator', 5000, (self) => {
       if (replicaOn(node) === undefined || !chaos.chance(0.4)) return
-      return chaos.chance(0.6) ? this.#waver(node, self) : this.#decommission(node, self)
+      return chaos.chance(0.6) ? this.#abortLeaving(node, self) : this.#decommission(node, self)
     })
     return this.#startServer(node)
   }
@@ -61,8 +61,8 @@ export class KvOperator {
     }
   }
 
-  /** Begins to hand its ranges over, and thinks better of it: moves overlap, and are called off. */
-  async #waver(node, self) {
+  /** Begins to leave and then stays, so that moves overlap and are aborted. */
+  async #abortLeaving(node, self) {
     const replica = replicaOn(node)
     this.#chaos.count('kv: a member began to leave')
     for (const intent of ['leaving', 'staying']) {

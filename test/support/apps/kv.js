@@ -32,7 +32,7 @@ export async function restartKv(sim, node, { wipe, ...options } = {}) {
   return restarted
 }
 
-/** Until just these nodes have ranges, nothing moves, and no outbox has anything. */
+/** Until just these nodes have ranges, nothing moves, and no hint is left. */
 export function untilSettled(sim, nodes, options) {
   const names = nodes.map(({ name }) => name).sort()
   const settled = async () => {

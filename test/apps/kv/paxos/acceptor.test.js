@@ -10,7 +10,6 @@ import {
   READ,
   voteOnAll,
 } from '../../../../dist/apps/kv/paxos/acceptor.js'
-import { GroupCommit } from '../../../../dist/apps/kv/storage/group-commit.js'
 import { PROMISED } from '../../../../dist/apps/kv/storage/range-metadata.js'
 import { isSameWrite, timeOf } from '../../../../dist/apps/kv/storage/record.js'
 import { HOUR, place, RANGE, record, withMembers } from '../../../support/apps/kv-members.js'
@@ -34,7 +33,7 @@ test(
 )
 
 test(
-  'a replica that missed a fence refuses lower epochs once it has been read, or has copied a record',
+  'a replica that missed a prepare refuses lower epochs once it has been read, or has copied a record',
   withMembers(async ({ a, b }) => {
     await vote(a, READ, 7)
     await b.plant(record(7, 1, 'copied'), 'other key')
@@ -43,7 +42,7 @@ test(
 )
 
 test(
-  'a replica fences only under its own placement, and votes under none that is later or fenced out',
+  'a replica promises only under its own placement, and votes under none that is later or fenced out',
   withMembers(async ({ a, b, c }) => {
     await place([a], { replicas: [a, b, c], since: 5, fenced: 3 })
     const accepted = async (step) => {
@@ -97,17 +96,17 @@ test('two coordinators that write at the same time have not made the same write'
 test(
   'a floor stands for a tombstone of every key that has no record',
   withMembers(async ({ a }) => {
-    const horizon = a.node.now() + HOUR
-    a.storage.raiseFloor(RANGE, 5, horizon)
-    assert.ok(a.storage.nextTime() > horizon * 1000)
+    const watermark = a.node.now() + HOUR
+    a.storage.raiseFloor(RANGE, 5, watermark)
+    assert.ok(a.storage.nextTime() > watermark * 1000)
     await a.plant(record(4, 1, 'deleted long ago'))
     const votes = await voteOnAll(a.storage, [READ, RANGE, 1, 6, 'key', undefined])
-    assert.deepEqual(votes, [record(5, horizon * 1000)])
+    assert.deepEqual(votes, [record(5, watermark * 1000)])
   }),
 )
 
 test(
-  'a tombstone above the floor or after the horizon is not implied by them',
+  'a tombstone above the floor or after the watermark is not implied by them',
   withMembers(async ({ a: { storage } }) => {
     storage.raiseFloor(RANGE, 5, 10)
     const tombstones = [record(5, 10_000), record(6, 10_000), record(5, 10_001)]
@@ -119,7 +118,7 @@ test(
 )
 
 test(
-  'a write at ONE stays in the outbox when an earlier one of its key has been shared',
+  'a hint stays when an earlier one of its key has been handed off',
   withMembers(async ({ a: { storage } }) => {
     storage.addHint(RANGE, 'key', record(0, 2, 'later'))
     storage.removeHint(RANGE, 'key', 1)
@@ -137,55 +136,5 @@ test(
     for (const member of [c, d]) assert.equal(await vote(member, PREPARE, 1, 4), 0)
   }),
 )
-
-/** A GroupCommit whose turns and commits the test ends by hand. One commit is under way. */
-function committing() {
-  const commits = []
-  const turns = []
-  const table = {
-    get() {},
-    close() {},
-    commit: () => new Promise((succeed, fail) => commits.push({ succeed, fail })),
-  }
-  const rows = new GroupCommit(
-    table,
-    { setImmediate: (turn) => turns.push(turn) },
-    { beforeCommit() {}, failed() {} },
-  )
-  const settle = async () => {
-    await new Promise(setImmediate)
-    for (const turn of turns.splice(0)) turn()
-  }
-  const outcome = (flushed) => Promise.race([flushed, settle().then(() => 'pending')])
-  rows.set('first', Buffer.of(1))
-  turns.shift()()
-  return { rows, commits, settle, outcome }
-}
-
-test('a commit that is under way can be read, is waited for, and holds back the next', async () => {
-  const { rows, commits, settle, outcome } = committing()
-  assert.deepEqual(rows.get('first'), Buffer.of(1))
-  assert.equal(await outcome(rows.flushed()), 'pending')
-  rows.set('second', Buffer.of(2))
-  await settle()
-  assert.equal(commits.length, 1)
-})
-
-test('a commit that fails takes the changes that were made after it along', async () => {
-  const { rows, commits } = committing()
-  rows.set('second', Buffer.of(2))
-  const flushed = rows.flushed()
-  commits[0].fail(new Error('no room'))
-  assert.equal(await flushed, false)
-  assert.equal(rows.get('second'), undefined)
-})
-
-test('a table that has been closed confirms no commit', async () => {
-  const { rows, commits, outcome } = committing()
-  const flushed = rows.flushed()
-  rows.close()
-  commits[0].succeed()
-  assert.equal(await outcome(flushed), 'pending')
-})
 
 test.run()

@@ -82,7 +82,7 @@ test(
 )
 
 test(
-  'a coordinator whose disk missed the fence keeps its epoch, and never reads from its own copy',
+  'a coordinator whose disk missed the prepare keeps its epoch, and never reads from its own copy',
   withMembers(async ({ a }) => {
     a.disk.failures = 1
     await a.put(1)
@@ -207,16 +207,16 @@ test(
 )
 
 test(
-  'a turn whose epoch ends during its read writes under a later epoch',
+  'a proposer whose epoch ends during its read writes under a later epoch',
   withMembers(async ({ network, a, b, c }) => {
     network.lose({ to: c })
     const reads = network.delayReply({ what: 'read' })
     const insert = a.request('insert', 1)
     await reads.hit()
-    const fences = network.lose({ what: 'prepare' })
+    const prepares = network.lose({ what: 'prepare' })
     const reserved = a.coordinator.reserveEpoch(RANGE)
     await reserved.allReplied
-    fences.end()
+    prepares.end()
     const writes = network.delayReply({ what: 'accept' })
     reads.end()
     await writes.hit()
@@ -247,7 +247,7 @@ test(
 )
 
 test(
-  'writes at ONE count in the order of their times, however late or often they are shared',
+  'writes at ONE count in the order of their times, however late or often they are handed off',
   withMembers(async ({ network, a, c }) => {
     network.lose({ to: c })
     // A read of the absent key leaves a tombstone, which must not outrank them.
@@ -277,9 +277,9 @@ test(
   withMembers(async ({ sim, network, a, b, c }) => {
     network.lose({ to: c })
     sim.skew(b.node, HOUR)
-    const unshared = record(0, b.storage.nextTime(), 'earlier')
+    const hint = record(0, b.storage.nextTime(), 'earlier')
     await a.put('later')
-    await a.request('share', unshared)
+    await a.request('share', hint)
     assert.equal(await a.get(), 'later')
   }),
 )

@@ -86,7 +86,7 @@ test(
     sim.skew(b, 3_600_000)
     await kvClient(b).put(await keyWhere(kv, ([first]) => first === 'n2'), 0, { level: 'ALL' })
     sim.disk(a, { free: 0 })
-    // The fence shares a commit with this write, so n1 coordinates without a copy of its own.
+    // The prepare shares a commit with this write, so n1 coordinates without a copy of its own.
     replicaOn(a).storage.addHint(0, 'no room', Buffer.alloc(100))
     for (const value of range(4)) {
       const put = { ...request(key, 'put', 'QUORUM'), value: encodeValue(value) }
@@ -288,6 +288,22 @@ test(
       assert.ok(sim.elapsed() - began < 400, `${sim.elapsed() - began} ms`)
       assert.ok(batches > 0 && batches < 40, `${batches} batches`)
     }
+  }),
+)
+
+test(
+  'a server that is stopped first answers the requests that it is coordinating',
+  overSeeds(2, async (sim) => {
+    const node = await sim.startNode({ dataDir: 'data' })
+    const server = await node.start(KvServer)
+    const kv = kvClient(node)
+    await kv.put('key', 1)
+    sim.disk(node, { delay: [200, 200] })
+    const put = kv.put('key', 2)
+    await sim.advance(100)
+    node.exit(server, 'shutdown')
+    await assert.doesNotReject(put)
+    await until(sim, () => !node.isAlive(server), { within: 100, every: 1 })
   }),
 )
 

@@ -1,4 +1,4 @@
-// The safety rules of dropping tombstones: when a range's floor and horizon may rise.
+// The safety rules of dropping tombstones: when a range's floor and watermark may rise.
 
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
@@ -17,7 +17,7 @@ async function collects(coordinator) {
 }
 
 test(
-  'a collection keeps a write that its coordinator had missed',
+  'tombstone GC keeps a write that its coordinator had missed',
   withMembers(async ({ a, b, c }) => {
     for (const member of [b, c]) await member.plant(record(1, 1, 'answered'))
     assert.equal(await collects(a), true)
@@ -70,35 +70,35 @@ test(
   }),
 )
 
-/** The horizon that the members agree on when the coordinator proposes its present time. */
+/** The watermark that the members agree on when the coordinator proposes its present time. */
 async function watermarkOf(coordinator) {
   coordinator.storage.nextTime()
   return (await agreeOnWatermarks(coordinator, coordinator.view.ring, [RANGE])).get(RANGE)
 }
 
 test(
-  "the horizon is behind every member's clock, also one that is wrong",
+  "the watermark is behind every member's clock, also one that is wrong",
   withMembers(async ({ sim, a, d }) => {
     sim.skew(d.node, -HOUR)
-    const horizon = await watermarkOf(a)
-    assert.ok(d.storage.nextTime() > horizon * 1000)
+    const watermark = await watermarkOf(a)
+    assert.ok(d.storage.nextTime() > watermark * 1000)
   }),
 )
 
 test(
-  'the horizon stays before a write at ONE that is still on its way to the disk',
+  'the watermark stays before a write at ONE that is still on its way to the disk',
   withMembers(async ({ sim, a, d }) => {
     d.disk.stall()
     d.storage.addHint(RANGE, 'key', record(0, 5000, 'unshared'))
-    const horizon = watermarkOf(a)
+    const watermark = watermarkOf(a)
     await sim.advance(20)
     d.disk.resume()
-    assert.equal(await horizon, 4)
+    assert.equal(await watermark, 4)
   }),
 )
 
 test(
-  'the horizon does not rise while an outbox is too long to be read',
+  'the watermark does not rise while a member has too many hints to read',
   withMembers(async ({ a, d }) => {
     for (const key of range(1025)) d.storage.addHint(RANGE, `${key}`, record(0, 9000, key))
     d.storage.addHint(RANGE, 'last and oldest', record(0, 5000, 'unshared'))
@@ -107,7 +107,7 @@ test(
 )
 
 test(
-  'the horizon does not rise while a member does not answer',
+  'the watermark does not rise while a member does not answer',
   withMembers(async ({ network, a, d }) => {
     network.lose({ to: d })
     assert.equal(await watermarkOf(a), undefined)
@@ -115,7 +115,7 @@ test(
 )
 
 test(
-  'the horizon passes an absent member only with many tombstones, after a week by every account',
+  'the watermark passes an absent member only with many tombstones, after a week by every account',
   withMembers(async ({ members, a, b, d }) => {
     const now = a.node.now()
     const away = (since) => {

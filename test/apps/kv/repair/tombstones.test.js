@@ -87,7 +87,7 @@ const leadsRing = (node) => leaderOf(node, 'rookery.kv') === node.name
  * n1 takes two writes at ONE and dies with them. One of the keys is then deleted. The leader's clock
  * is off by `skewMs` while it gives n1 up.
  */
-async function loseOutbox(sim, size, skewMs = 0) {
+async function loseHints(sim, size, skewMs = 0) {
   const [lonely, ...others] = await kvCluster(sim, size, { replaceAfter: 3000 })
   const kv = kvClient(others[0])
   const own = (stem) => keyWhere(kv, ([first]) => first === 'n1', stem)
@@ -125,9 +125,9 @@ function keysOfRange(wanted, count) {
 }
 
 test(
-  'a node that returns after a month hands over its writes at ONE, and undoes no delete',
+  'a node that returns after a month hands off its hints, and undoes no delete',
   overSeeds(1, async (sim) => {
-    const { others, kv, kept, comeBack } = await loseOutbox(sim, 4)
+    const { others, kv, kept, comeBack } = await loseHints(sim, 4)
     for (const node of others) sim.skew(node, MONTH)
     await restartKv(sim, others.pop()).then((node) => others.push(node))
     await sim.advance(70_000)
@@ -139,7 +139,7 @@ test(
 test(
   'a node that returns after it was forgotten undoes no delete',
   overSeeds(2, async (sim) => {
-    const { others, kv, deleted, comeBack } = await loseOutbox(sim, 3)
+    const { others, kv, deleted, comeBack } = await loseHints(sim, 3)
     await forgetKvNodes(others[0], ['n1'])
     for (const node of others) await untilCount(sim, node, (count) => count === 0)
     const back = await comeBack()
@@ -151,7 +151,7 @@ test(
 test(
   'tombstones do not pile up for a node that stays away, and it undoes no delete',
   overSeeds(1, async (sim) => {
-    const { others, kv, deleted, kept, comeBack } = await loseOutbox(sim, 3)
+    const { others, kv, deleted, kept, comeBack } = await loseHints(sim, 3)
     await Promise.all(keysOfRange(rangeOf(deleted), 4100).map((key) => kv.delete(key)))
     await sim.advance(35_000)
     await untilCount(sim, others[0], (count) => count === 4101)
@@ -207,9 +207,9 @@ test(
 )
 
 test(
-  'one clock that is a month ahead does not give up on the outbox of a node that just left',
+  'one clock that is a month ahead does not give up on the hints of a node that just left',
   overSeeds(1, async (sim) => {
-    const { others, kv, kept, comeBack } = await loseOutbox(sim, 3)
+    const { others, kv, kept, comeBack } = await loseHints(sim, 3)
     const crowd = keysOfRange(rangeOf(kept), 4100)
     await Promise.all(crowd.map((key) => kv.delete(key)))
     const coordinator = (await kv.replicasOf(kept)).find((name) => name !== 'n1')
@@ -223,9 +223,9 @@ test(
 )
 
 test(
-  'a leader whose clock was a month behind when a node left does not give up on its outbox',
+  'a leader whose clock was a month behind when a node left does not give up on its hints',
   overSeeds(1, async (sim) => {
-    const { kv, kept, comeBack } = await loseOutbox(sim, 3, -MONTH)
+    const { kv, kept, comeBack } = await loseHints(sim, 3, -MONTH)
     await Promise.all(keysOfRange(rangeOf(kept), 4100).map((key) => kv.delete(key)))
     await sim.advance(35_000)
     assert.equal(await kvClient(await comeBack()).get(kept), 1)
@@ -233,7 +233,7 @@ test(
 )
 
 test(
-  'tombstones go while a key of their keyRange is written at ONE without a pause',
+  'tombstones go while a key of their range is written at ONE without a pause',
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     const kv = kvClient(nodes[0])
