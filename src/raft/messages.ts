@@ -24,10 +24,10 @@ export interface AppendEntries<P> {
   readonly commit: number
   /** Identifies the leader's latest heartbeat round: its start, on the leader's clock. */
   readonly round: number
-  /** The leader's base heartbeat interval. No follower uses it, but the wire format requires it. */
+  /** The leader's base heartbeat interval. */
   readonly beatMs: number
-  /** The time between rounds, from which a follower derives its election timeout. */
-  readonly heartbeatMs: number
+  /** The time between rounds, which may be shorter. The first release sends only `beatMs`. */
+  readonly heartbeatMs?: number
   /** The leader does not know yet where the two logs match, and waits for the response. */
   readonly probe: boolean
 }

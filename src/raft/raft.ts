@@ -270,7 +270,7 @@ export class Raft<P extends Payload> {
   }
 
   #handleAppendEntries(from: MemberId, message: AppendEntries<P>, now: number): void {
-    const { term, round, previousIndex, previousTerm, heartbeatMs } = message
+    const { term, round, previousIndex, previousTerm, heartbeatMs = message.beatMs } = message
     const { log } = this
     this.#setLeader(from, now)
     this.leaderLeaseUntil = Math.max(this.leaderLeaseUntil, now + MAX_LEADER_LEASE_MS)

@@ -151,7 +151,7 @@ export function append({ terms = [], ...fields }) {
   return {
     type: 'append',
     beatMs: HEARTBEAT_MS,
-    heartbeatMs: HEARTBEAT_MS,
+
     entries: entriesOf(terms),
     ...defaults,
     ...fields,

@@ -131,7 +131,7 @@ const isMessage = taggedUnion('type', {
     entries,
     commit: isCount,
     beatMs: isFiniteNumber,
-    heartbeatMs: isFiniteNumber,
+    heartbeatMs: valueOr(undefined, isFiniteNumber),
     probe: isBoolean,
   }),
   [Msg.AppendResponse]: objectOf({ term, round, matched: isCount, synced: isCount }),

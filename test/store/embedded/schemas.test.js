@@ -3,6 +3,7 @@ import * as assert from 'uvu/assert'
 import { checkMessage } from '../../../dist/store/embedded/schemas.js'
 import { SnapshotReader } from '../../../dist/store/embedded/wal/snapshot.js'
 import { hold, overSeeds, put, untilLed } from '../../support/embedded-store.js'
+import { append, SingleCore } from '../../support/raft-bench.js'
 import { traceRaft } from '../../support/raft-tracer.js'
 
 /** Copies of `value` in which one part is missing or of another type. */
@@ -59,5 +60,13 @@ test(
     }
   }),
 )
+
+test('an AppendEntries without heartbeatMs, as the first release sends it, sets the election timeout', () => {
+  const message = append({ term: 1, beatMs: 200 })
+  checkMessage(message)
+  const a = new SingleCore()
+  a.receive('b', message)
+  assert.is(a.core.deadline, a.now + 3 * 200)
+})
 
 test.run()

@@ -92,7 +92,7 @@ class Bench {
       entries,
       round: 1,
       beatMs,
-      heartbeatMs: beatMs,
+
       probe: true,
     })
   }
