@@ -68,7 +68,12 @@ export class Scheduler {
 
   /** Schedules `action`, as one message's worth of work. */
   defer(action: () => void): void {
-    this.schedule(new Action(action))
+    this.schedule({
+      run() {
+        action()
+        return 1
+      },
+    })
   }
 
   /** Makes the scheduler read the clock before it runs anything else. */
@@ -111,18 +116,5 @@ export class Scheduler {
     this.#budget = granted
     this.#allowance = granted
     return granted > 0
-  }
-}
-
-class Action implements Task {
-  readonly #action: () => void
-
-  constructor(action: () => void) {
-    this.#action = action
-  }
-
-  run(): number {
-    this.#action()
-    return 1
   }
 }

@@ -68,6 +68,23 @@ test(
 )
 
 test(
+  "a wait inside a user's call gives false at its timeout, and rejects when its signal aborts",
+  onNode(async (self) => {
+    const condition = new Condition()
+    const controller = new AbortController()
+    const wait = (predicate) => condition.waitInCall(self, 'a', predicate, 100, controller.signal)
+    let ready = false
+    const waits = [wait(() => true), wait(() => ready), wait(() => false)]
+    ready = true
+    condition.notify('a')
+    assert.deepEqual(await Promise.all(waits), [true, true, false])
+    const pending = wait(() => false)
+    controller.abort(new Error('aborted'))
+    await assert.rejects(pending, /aborted/)
+  }),
+)
+
+test(
   'within settles as its promise does, or rejects at the deadline',
   onNode(async (self) => {
     const { runtime } = self
