@@ -51,10 +51,7 @@ export class KvCoordinator {
 
   /** Waits until no request is pending, for at most `ms`. */
   async drain(ms: number): Promise<void> {
-    if (this.#pendingBytes === 0) return
     await this.#drained.waitInCall(this.#actor, undefined, () => this.#pendingBytes === 0, ms)
-    // The last reply is deferred, and is lost if the process ends before it has been sent.
-    await this.#actor.sleep(0)
   }
 
   submit(request: KvRequest, reply: (answer: KvAnswer) => void): void {

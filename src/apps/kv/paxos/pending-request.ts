@@ -32,8 +32,9 @@ export class PendingRequest implements TimerHandler {
     if (this.done) return
     this.done = true
     this.#coordinator.runtime.timers.cancel(this.#timer)
-    this.#coordinator.finished(this.request, answer)
+    // Reply first: `finished` may let a server that is draining end.
     this.#reply(answer)
+    this.#coordinator.finished(this.request, answer)
   }
 
   giveUp(detail: string): void {
