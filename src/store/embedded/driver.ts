@@ -158,7 +158,7 @@ export class Driver implements Task, TimerHandler, WalSource {
   /** Continues with the same log, as the first member of a rebuilt cluster. */
   rebuildAs(cluster: ClusterInfo): void {
     // The node's lease ran out during the wait, and must not revive now that it is the sole voter.
-    if (this.indispensableUntil() !== Number.POSITIVE_INFINITY) this.client.moved()
+    if (this.indispensableUntil() !== Number.POSITIVE_INFINITY) this.client.storeReplaced()
     ;(this.copy as StoreCopy).cluster = cluster
     this.#clusterChanged()
   }

@@ -226,7 +226,7 @@ export class EmbeddedStore extends Store {
     this.#options.joinDeferred = true
   }
 
-  /** Never waits, and needs no majority. */
+  /** The voters, and which of them are in reach. Never waits, and needs no majority. */
   diagnose(): Diagnosis {
     return diagnose(this.#running().peerTable)
   }

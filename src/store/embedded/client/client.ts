@@ -9,12 +9,12 @@ import type { LeaseId, Listing, StoreObserver } from '../../store.js'
 import { PUT, type StoreCommand, TRANSACT } from '../state/commands.js'
 import type { StoreState } from '../state/state.js'
 import { Proposals } from './proposals.js'
-import { Queries } from './read-index.js'
+import { LeaderQueries } from './read-index.js'
 import { Watches } from './watches.js'
 
 export class LocalClient {
   readonly proposals: Proposals
-  readonly queries: Queries
+  readonly queries: LeaderQueries
   readonly watches: Watches
   readonly observers = new Set<StoreObserver>()
   /** The node keeps data of its cluster outside the store. */
@@ -24,7 +24,7 @@ export class LocalClient {
   constructor(runtime: Runtime) {
     this.#runtime = runtime
     this.proposals = new Proposals(runtime, runtime.origin.incarnation)
-    this.queries = new Queries(runtime)
+    this.queries = new LeaderQueries(runtime)
     this.watches = new Watches(runtime)
   }
 
@@ -47,7 +47,7 @@ export class LocalClient {
   }
 
   /** The node is in another cluster now. Its leases are void, and so are its pending writes. */
-  moved(): void {
+  storeReplaced(): void {
     this.proposals.close()
     for (const observer of [...this.observers]) observer.replaced()
     this.queries.startOver()
@@ -57,7 +57,7 @@ export class LocalClient {
 
   /** The node has no copy of the store any more. */
   abandon(): void {
-    this.moved()
+    this.storeReplaced()
     this.watches.restart(undefined)
   }
 

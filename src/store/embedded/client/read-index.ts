@@ -21,7 +21,7 @@ interface Pending {
   value: number
 }
 
-export class Queries {
+export class LeaderQueries {
   readonly #runtime: Runtime
   readonly #unsent = new Set<Pending>()
   readonly #asked = new Map<number, Pending>()

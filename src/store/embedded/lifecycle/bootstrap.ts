@@ -44,7 +44,7 @@ export function planBootstrap(peerTable: PeerTable, peers: Peers, known: boolean
   if (seedsAmong(seeds, [own]) === seeds.length) {
     if (others.some(({ status }) => status.cluster !== null)) return WAIT
     const aloneMs = known || seeds.length > 0 ? REDIAL_MS : 0
-    // Nodes that started together and are connected would otherwise each found at one instant.
+    // Connected nodes that started together would otherwise each found a cluster at once.
     const afterMs = others.some(({ peer }) => peer.name < own.name) ? STAGGER_MS : 0
     return { type: 'found', founders: undefined, afterMs, aloneMs }
   }

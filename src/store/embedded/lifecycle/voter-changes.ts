@@ -17,7 +17,7 @@ const ABSENCE_MS = 1000
 const BEHIND_BYTES = 4 * 1024 * 1024
 
 export class VoterChanges {
-  /** Voters that an operator wants dropped. */
+  /** The voters that `rookery cluster forget` has named. */
   readonly #forgotten = new Set<MemberId>()
   /** No change is under way or due. */
   settled = false

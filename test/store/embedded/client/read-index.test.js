@@ -79,7 +79,7 @@ test('a read index of one cluster is not used in the next', async () => {
   const read = bench.read('c')
   bench.runUntil(() => bench.wires.get('a c').some(({ type }) => type === 'answer'))
   while (bench.wires.get('a c').length > 0) bench.deliver('a c')
-  client.moved()
+  client.storeReplaced()
   client.queries.finish(copy)
   assert.is(await outcomeOf(read), 'pending')
 })
