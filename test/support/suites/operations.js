@@ -10,7 +10,10 @@ const PROMPTLY = { timeout: 1500 }
 export function operationsSuite(test, onCluster) {
   test(
     'operations are spread over the managers, and each step runs once',
-    onCluster(async ({ nodes, time }) => {
+    onCluster(async ({ time, join }) => {
+      // Managers steal operations after a tenth of a lease, so a short one skews a busy machine's shares.
+      const lease = 60_000
+      const nodes = [await join({ lease }), await join({ lease }), await join({ lease })]
       const calls = []
       const operation = noting(calls, ['a', 'b', 'c'])
       await manage(time, nodes, { operations: [operation] })
