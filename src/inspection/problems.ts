@@ -28,8 +28,9 @@ export interface Diagnostics<Section> {
   lacksQuorumWithout?(survey: Section, node: string): boolean
 }
 
-const list = new Intl.ListFormat('en')
-const number = new Intl.NumberFormat('en')
+// These make their formatters on use, since the first one loads ICU data, which slows start-up.
+const list = (names: readonly string[]): string => new Intl.ListFormat('en').format(names)
+const number = (value: number): string => value.toLocaleString('en')
 
 /** Errors come before warnings. */
 export function findProblems<Sections>(
@@ -73,7 +74,7 @@ function* ofJoining(joining: readonly Report[]): Iterable<Problem> {
     kind: 'joining',
     severity: 'warning',
     nodes,
-    what: `${list.format(nodes)} ${nodes.length === 1 ? 'has' : 'have'} only just started, and not all nodes have met yet.`,
+    what: `${list(nodes)} ${nodes.length === 1 ? 'has' : 'have'} only just started, and not all nodes have met yet.`,
     advice: 'Look again in a few seconds.',
     command: undefined,
   }
@@ -111,7 +112,7 @@ function* ofStore(survey: Survey<unknown>, reports: readonly Report[]): Iterable
         ? { advice: WAITING[store.kind], command: undefined }
         : lastResort(
             survey,
-            `Bring ${list.format(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
+            `Bring ${list(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
             store.remedy,
           )),
     }
@@ -122,7 +123,7 @@ function* ofStore(survey: Survey<unknown>, reports: readonly Report[]): Iterable
       kind: 'cutOff',
       severity: 'error',
       nodes: without,
-      what: `The cluster has a majority, but not as seen from ${list.format(without)}.`,
+      what: `The cluster has a majority, but not as seen from ${list(without)}.`,
       advice: linked
         ? `The link to ${leader} is up, so an election may just be ending. If this lasts, see:`
         : `Mend the network between there and ${kind === 'etcd' ? kind : leader}.`,
@@ -191,7 +192,7 @@ function* ofLinks(reports: readonly Report[]): Iterable<Problem> {
       kind: 'linkDown',
       severity: 'error',
       nodes: [name, ...others],
-      what: `${name} is not connected to ${list.format(others)}, though all of them are up.`,
+      what: `${name} is not connected to ${list(others)}, though all of them are up.`,
       advice: 'Mend the network between them, or the addresses that they advertise. They redial.',
       command: undefined,
     }
@@ -207,7 +208,7 @@ function* ofMailboxes({ name, longestMailboxes }: Report): Iterable<Problem> {
       severity: 'error',
       nodes: [name],
       pid: `${pid}`,
-      what: `The mailbox of ${who} on ${name} is flooded: ${number.format(mailbox)} messages wait.`,
+      what: `The mailbox of ${who} on ${name} is flooded: ${number(mailbox)} messages wait.`,
       advice: 'Slow its senders down, or end it and drop the messages:',
       command: `echo "exit(await pid('${pid}'), 'kill')" | rookery shell`,
     }
@@ -243,7 +244,7 @@ function* ofClocks(reports: readonly Report[]): Iterable<Problem> {
   for (const { name, clock } of reports) {
     if (clock === undefined || Math.abs(clock.aheadMs) <= CLOCK_TOLERANCE_MS) continue
     wrong.add(name)
-    const seconds = number.format(Math.round(Math.abs(clock.aheadMs) / 100) / 10)
+    const seconds = number(Math.round(Math.abs(clock.aheadMs) / 100) / 10)
     const what = `The clock of ${name} is ${seconds} s ${clock.aheadMs > 0 ? 'ahead of' : 'behind'} cluster time.`
     yield warning([name], what, 'that clock')
   }
@@ -254,7 +255,7 @@ function* ofClocks(reports: readonly Report[]): Iterable<Problem> {
     )
     .map(({ name }) => name)
   if (undecided.length < 2) return
-  const what = `The clocks of ${list.format(undecided)} disagree, and no majority says which is right.`
+  const what = `The clocks of ${list(undecided)} disagree, and no majority says which is right.`
   yield warning(undecided, what, 'these clocks')
 }
 

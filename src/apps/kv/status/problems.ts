@@ -5,8 +5,10 @@ import type { KvReport } from './kv-report.js'
 
 type Section = { readonly kv?: KvReport | undefined }
 
-const list = new Intl.ListFormat('en')
-const percent = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 2 })
+// These make their formatters on use, since the first one loads ICU data, which slows start-up.
+const list = (names: readonly string[]): string => new Intl.ListFormat('en').format(names)
+const percent = (value: number): string =>
+  value.toLocaleString('en', { style: 'percent', maximumSignificantDigits: 2 })
 
 export const kvDiagnostics: Diagnostics<Section> = {
   section: 'kv',
@@ -26,7 +28,7 @@ function* problems(survey: Survey<unknown, Section>): Iterable<Problem> {
       kind: 'kvNoQuorum',
       severity: 'error',
       nodes: missing,
-      what: `Without ${list.format(missing)}, ${percent.format(share)} of the KV keys refuse QUORUM.`,
+      what: `Without ${list(missing)}, ${percent(share)} of the KV keys refuse QUORUM.`,
       ...lastResort(
         survey,
         'Bring one of them back. If that cannot be done, this gives up the copies there:',
@@ -35,12 +37,12 @@ function* problems(survey: Survey<unknown, Section>): Iterable<Problem> {
     }
   } else if (absent.length > 0) {
     const short = kv.ranges.filter((replicas) => replicas.some((node) => absent.includes(node)))
-    const part = percent.format(short.length / kv.ranges.length)
+    const part = percent(short.length / kv.ranges.length)
     yield {
       kind: 'kvShort',
       severity: 'warning',
       nodes: absent,
-      what: `Without ${list.format(absent)}, ${part} of the KV keys are a copy short.`,
+      what: `Without ${list(absent)}, ${part} of the KV keys are a copy short.`,
       advice: 'They refuse ALL until it is back, or another KV node has taken its place.',
       command: undefined,
     }
