@@ -46,7 +46,7 @@ async function wireEmbeddedStore(
   leaseMs: number,
 ): Promise<void> {
   const fixedPort = !/(^|:)0+$/.test(`${options.listen ?? 0}`.trim())
-  const store = new EmbeddedStore(runtime, folder, { leaseMs, fixedPort })
+  const store = new EmbeddedStore(runtime, { folder, leaseMs, fixedPort })
   runtime.provide(Store, store)
   await supervise(
     systemProcess('store', { open: (owner) => store.start(owner), close: () => store.stop() }),

@@ -33,24 +33,20 @@ export function allVoters({ voters, outgoing }: Configuration): readonly Voter[]
   return [...voters, ...outgoing.filter(({ id }) => !includes(voters, id))]
 }
 
+type ByMember<T> = (id: MemberId) => T
+
 /** The highest value that a majority has reached. */
-export function quorumValue(
-  configuration: Configuration,
-  reached: (id: MemberId) => number,
-): number {
+export function quorumValue(configuration: Configuration, reached: ByMember<number>): number {
   const { voters, outgoing } = configuration
   const value = majorityValue(voters, reached)
   return outgoing === undefined ? value : Math.min(value, majorityValue(outgoing, reached))
 }
 
-export function isMajority(
-  configuration: Configuration,
-  counts: (id: MemberId) => boolean,
-): boolean {
+export function isMajority(configuration: Configuration, counts: ByMember<boolean>): boolean {
   return quorumValue(configuration, (id) => (counts(id) ? 1 : 0)) === 1
 }
 
-function majorityValue(voters: readonly Voter[], reached: (id: MemberId) => number): number {
+function majorityValue(voters: readonly Voter[], reached: ByMember<number>): number {
   const values = voters.map(({ id }) => reached(id))
   let best = 0
   for (const value of values) {

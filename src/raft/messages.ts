@@ -15,9 +15,13 @@ export const Msg = {
   TimeoutNow: 'succeed',
 } as const
 
-export interface AppendEntries<P> {
-  readonly type: typeof Msg.AppendEntries
+/** A message that carries its sender's term. */
+export interface TermMessage<Type> {
+  readonly type: Type
   readonly term: number
+}
+
+export interface AppendEntries<P> extends TermMessage<typeof Msg.AppendEntries> {
   readonly previousIndex: number
   readonly previousTerm: number
   readonly entries: readonly RaftEntry<P>[]
@@ -32,37 +36,28 @@ export interface AppendEntries<P> {
   readonly probe: boolean
 }
 
-export interface AppendResponse {
-  readonly type: typeof Msg.AppendResponse
-  readonly term: number
+export interface AppendResponse extends TermMessage<typeof Msg.AppendResponse> {
   readonly round: number
   /** The logs match up to `matched`, but only entries up to `synced` count towards a commit. */
   readonly matched: number
   readonly synced: number
 }
 
-export interface AppendRejection {
-  readonly type: typeof Msg.AppendRejection
-  readonly term: number
+export interface AppendRejection extends TermMessage<typeof Msg.AppendRejection> {
   readonly round: number
   readonly previousIndex: number
   /** The `previousIndex` that the leader should try next. */
   readonly hint: number
 }
 
-export interface RequestVote {
-  readonly type: typeof Msg.RequestVote
-  /** In a PreVote, the term that the sender would campaign in. */
-  readonly term: number
-  /** True for a PreVote, which changes no member's term. */
+export interface RequestVote extends TermMessage<typeof Msg.RequestVote> {
+  /** True for a PreVote. No member adopts its `term`, in which the sender would campaign. */
   readonly trial: boolean
   readonly last: LogPosition
 }
 
 /** A granted vote. A refusal is not sent. */
-export interface VoteResponse {
-  readonly type: typeof Msg.VoteResponse
-  readonly term: number
+export interface VoteResponse extends TermMessage<typeof Msg.VoteResponse> {
   /** True for the response to a PreVote. */
   readonly trial: boolean
   /** How much longer an earlier leader's lease may last, as far as the voter knows. */
@@ -70,12 +65,9 @@ export interface VoteResponse {
 }
 
 /** StaleTerm tells a member of a term that it has missed. TimeoutNow has a voter campaign at once. */
-interface TermMessage {
-  readonly type: typeof Msg.StaleTerm | typeof Msg.TimeoutNow
-  readonly term: number
-}
+type Notice = TermMessage<typeof Msg.StaleTerm | typeof Msg.TimeoutNow>
 
 export type RaftMessage<P> =
-  AppendEntries<P> | AppendResponse | AppendRejection | RequestVote | VoteResponse | TermMessage
+  AppendEntries<P> | AppendResponse | AppendRejection | RequestVote | VoteResponse | Notice
 
 export type SendMessage<P> = (to: MemberId, message: RaftMessage<P>) => void

@@ -38,6 +38,13 @@ export interface HardState {
   readonly vote: MemberId | null
 }
 
+/** What a member starts from, and finds again after a restart. */
+export interface PersistentState<P extends Payload> {
+  readonly log: RaftLog<P>
+  readonly hardState: HardState
+  readonly commit: number
+}
+
 export interface RaftOptions<P> {
   readonly id: MemberId
   readonly name: string
@@ -72,20 +79,14 @@ export class Raft<P extends Payload> {
   /** This follower's side of replication in the current term: what to report to the leader. */
   #following = { round: 0, matched: 0, reportedSynced: 0, responsePending: false }
 
-  constructor(
-    options: RaftOptions<P>,
-    log: RaftLog<P>,
-    hardState: HardState,
-    commit: number,
-    now: number,
-  ) {
+  constructor(options: RaftOptions<P>, stored: PersistentState<P>, now: number) {
     this.#options = options
     this.id = options.id
     this.baseHeartbeatMs = options.baseHeartbeatMs
     this.send = options.send
-    this.log = log
-    this.hardState = hardState
-    this.commit = commit
+    this.log = stored.log
+    this.hardState = stored.hardState
+    this.commit = stored.commit
     // Before a restart, this member may have just confirmed a heartbeat round.
     this.leaderLeaseUntil = now + MAX_LEADER_LEASE_MS
     this.#timeout = now

@@ -142,10 +142,8 @@ export class RaftReplication<P extends Payload> {
       this.needSnapshot.add(id)
     }
     if (progress.mode === 'streaming') {
-      while (
-        progress.sent < log.lastIndex &&
-        log.bytesBetween(progress.synced, progress.sent) < WINDOW_BYTES
-      ) {
+      while (progress.sent < log.lastIndex) {
+        if (log.bytesBetween(progress.synced, progress.sent) >= WINDOW_BYTES) break
         this.#sendAppend(id, progress, APPEND_BYTES)
       }
       if (progress.sentCommit < Math.min(commit, progress.sent)) progress.due = true

@@ -5,6 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Aborts } from '../../dist/actor/scheduling/aborts.js'
 import { atOnce } from '../../dist/actor/scheduling/slices.js'
 import { RaftLog } from '../../dist/raft/log.js'
+import { Raft } from '../../dist/raft/raft.js'
 import { LocalClient } from '../../dist/store/embedded/client/client.js'
 import { RaftMember } from '../../dist/store/embedded/member.js'
 import { initialStatus } from '../../dist/store/embedded/member-status.js'
@@ -103,15 +104,20 @@ export function putEntry(term, key, value) {
   return { type: 'batch', term, from: 'a', sequence: 1, commands }
 }
 
+/** One pass of applying entries. */
+export function applyCommitted(copy) {
+  return copy.apply({ workTime: () => 0 }, () => {})
+}
+
 /** The copy of 'a', one of the voters 'abc', which has applied `entries` up to `commit`. */
 export function copyOf(entries, commit = entries.length) {
   const log = new RaftLog({ index: 0, term: 0, configuration: { voters: votersOf('abc') } })
   for (const entry of entries) log.append(entry)
   const hardState = { term: log.last.term, vote: null }
   const contents = { ...emptyContents(CLUSTER), log, hardState, commit }
-  const listener = { changed() {}, applied() {}, expiring() {}, restored() {} }
-  const copy = new StoreCopy(contents, raftOptions('a'), listener, 0)
-  while (copy.applied.index < commit) copy.apply({ workTime: () => 0 })
+  const client = { expiring() {}, restored() {} }
+  const copy = new StoreCopy(new Raft(raftOptions('a'), contents, 0), contents, client)
+  while (copy.applied.index < commit) applyCommitted(copy)
   return copy
 }
 

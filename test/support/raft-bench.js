@@ -50,7 +50,8 @@ export class Bench {
   }
 
   createCore(id, log, send, random) {
-    return new Raft(raftOptions(id, send, random), log, { term: 0, vote: null }, 1, this.now)
+    const stored = { log, hardState: { term: 0, vote: null }, commit: 1 }
+    return new Raft(raftOptions(id, send, random), stored, this.now)
   }
 
   connect(core, other) {
@@ -171,7 +172,7 @@ export class SingleCore {
     const log = new RaftLog({ index: 0, term: 0, configuration })
     for (const entry of entriesOf(terms)) log.append(entry)
     const options = raftOptions('a', (to, message) => this.#sent.push({ to, ...message }))
-    this.core = new Raft(options, log, { term, vote: null }, commit, this.now)
+    this.core = new Raft(options, { log, hardState: { term, vote: null }, commit }, this.now)
     for (const id of 'bcde') this.core.connect(id, this.now)
     sync(this.core)
   }

@@ -43,9 +43,9 @@ Raft.prototype.propose = function (proposal) {
   propose.call(this, proposal)
 }
 
-StoreCopy.prototype.apply = function (clock) {
+StoreCopy.prototype.apply = function (clock, onApplied) {
   const before = this.applied.index
-  const result = apply.call(this, clock)
+  const result = apply.call(this, clock, onApplied)
   for (let index = before + 1; index <= this.applied.index; index++) {
     tracerOf(running)?.applied(this.cluster, index, this.raft.log.at(index))
   }

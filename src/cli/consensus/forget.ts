@@ -32,25 +32,20 @@ ${TOOL_USAGE}`,
 }
 
 async function forget(node: ActorNode, names: string[], force: boolean): Promise<void> {
-  // The tool's own store is the embedded one, whatever the cluster's is.
   const { runtime } = contextOf(node)
   const { store, nodes } = await survey(runtime)
   const inRing = await absentKvNodes(node, names)
   const down = nodes.filter(({ state }) => state === 'down' || state === 'stopped')
   const absent = [...inRing, ...down.map(({ name }) => name)]
   await checkKvLoss(node, inRing, force)
-  if (store?.kind === 'etcd') checkAllAbsent(names, absent)
-  else await forgetVoters(node, names, absent, force)
+  const notDown = names.find((name) => !absent.includes(name))
+  if (store?.kind !== 'etcd') await forgetVoters(node, names, absent, force)
+  else if (notDown !== undefined) {
+    throw new RookeryError('notFound', `${quote(notDown)} is no member that is down`)
+  }
   await forgetKvNodes(node, inRing)
   runtime.service(Peers).forget(names)
   console.log(`forgot ${printable(names.join(', '))}`)
-}
-
-function checkAllAbsent(names: string[], absent: string[]): void {
-  const other = names.find((name) => !absent.includes(name))
-  if (other === undefined) return
-  const message = `${quote(other)} is no member that is down`
-  throw new RookeryError('notFound', message)
 }
 
 async function forgetVoters(
@@ -60,6 +55,7 @@ async function forgetVoters(
   force: boolean,
 ): Promise<void> {
   const context = contextOf(node)
+  // The tool's own store is the embedded one, whatever the cluster's is.
   const store = context.runtime.service(Store) as EmbeddedStore
   await askStore(context, 'a majority', undefined, SURVEY_MS, (deadline) =>
     store.untilMajority(deadline),
@@ -67,23 +63,23 @@ async function forgetVoters(
   const { majority, voters } = store.diagnose()
   // An absent node may be a learner, or a KV node that is up again with an empty disk. Neither is a
   // voter to remove.
-  const votes = (name: string): boolean =>
+  const isMissingVoter = (name: string): boolean =>
     voters.some((voter) => voter.name === name && !voter.reachable)
-  const ofStore = names.filter((name) => votes(name) || !absent.includes(name))
-  if (ofStore.length === 0) return
+  const toRemove = names.filter((name) => isMissingVoter(name) || !absent.includes(name))
+  if (toRemove.length === 0) return
   if (voters.length === 0) {
     const message = 'none of the nodes that answered has a consensus log, so there are no voters'
     throw new RookeryError('notFound', message)
   }
   if (force && !majority) {
     console.error(
-      `There is no majority. A rebuild without ${printable(ofStore.join(', '))} waits for every ` +
+      `There is no majority. A rebuild without ${printable(toRemove.join(', '))} waits for every ` +
         'lease to run out, and may lose the latest changes to names, shared keys, leader state ' +
         'and operations. No id or token is given out twice.',
     )
   }
   await askStore(context, 'the cluster', undefined, TIMEOUT_MS, (deadline) =>
-    store.forget(ofStore, force, deadline),
+    store.forget(toRemove, force, deadline),
   )
 }
 
@@ -92,12 +88,10 @@ async function checkKvLoss(node: ActorNode, names: string[], force: boolean): Pr
   if (!stranded?.missing.some((name) => names.includes(name))) return
   const missing = printable(stranded.missing.join(' '))
   const loss = `KV writes that only ${printable(stranded.missing.join(' and '))} had stored`
-  if (force) console.error(`${stranded.ranges} KV ranges have no majority. Any ${loss} are lost.`)
-  else {
-    throw new RookeryError(
-      'refused',
-      `${stranded.ranges} KV ranges have no majority. Bring the missing nodes back if you can. If ` +
-        `they are gone for good, run \`rookery cluster forget ${missing} --force\`; ${loss} are then lost`,
-    )
-  }
+  const problem = `${stranded.ranges} KV ranges have no majority.`
+  const advice =
+    'Bring the missing nodes back if you can. If they are gone for good, run ' +
+    `\`rookery cluster forget ${missing} --force\`; ${loss} are then lost`
+  if (!force) throw new RookeryError('refused', `${problem} ${advice}`)
+  console.error(`${problem} Any ${loss} are lost.`)
 }

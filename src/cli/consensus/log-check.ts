@@ -36,7 +36,7 @@ function checkIdBlocks(opened: OpenedLog): { blocks: number; problems: string[] 
   const highest = new Map<number, IdBlock & { index: number }>()
   const problems: string[] = []
   let blocks = 0
-  const see = ({ key, value }: Entry, index: number): void => {
+  const check = ({ key, value }: Entry, index: number): void => {
     const block = parseIdBlock(key, value)
     if (block === undefined) return
     blocks++
@@ -51,11 +51,11 @@ function checkIdBlocks(opened: OpenedLog): { blocks: number; problems: string[] 
     if (before === undefined || last > before.last) highest.set(partition, { ...block, index })
   }
   const { log, state } = opened
-  for (const entry of state.entries()) see(entry, log.base.index)
+  for (const entry of state.entries()) check(entry, log.base.index)
   const written: Entry[] = []
   state.changed = (_revision, changes) => {
     for (const change of changes) if (change.type === 'put') written.push(change.entry)
   }
-  for (const [index] of replay(opened)) for (const entry of written.splice(0)) see(entry, index)
+  for (const [index] of replay(opened)) for (const entry of written.splice(0)) check(entry, index)
   return { blocks, problems }
 }

@@ -26,8 +26,8 @@ stands for all that the snapshot has replaced. Ids, revisions and leases are dec
 ${DATA_USAGE}`,
 
   async run(args) {
-    const contents = await openLog(args)
-    const { cluster, log, state, commit } = contents
+    const opened = await openLog(args)
+    const { cluster, log, state, commit } = opened
     const snapshot = {
       type: 'snapshot',
       cluster: cluster.id,
@@ -36,7 +36,7 @@ ${DATA_USAGE}`,
       ...log.configurationsFrom(log.base.index)[0],
     }
     await print({ ...log.base, committed: true, entries: [snapshot] })
-    for (const [index, entry, results] of replay(contents)) {
+    for (const [index, entry, results] of replay(opened)) {
       const entries = describeEntry(entry, results)
       await print({ index, term: entry.term, committed: index <= commit, entries })
     }

@@ -9,7 +9,7 @@ import { printable, RookeryError } from '../../env/errors.js'
 import { readLabel } from '../../node/data-dir.js'
 import type { LogEntry } from '../../store/embedded/state/commands.js'
 import type { CommandResult } from '../../store/embedded/state/state.js'
-import { applyEntry, type StoreContents } from '../../store/embedded/store-copy.js'
+import type { StoreContents } from '../../store/embedded/store-copy.js'
 import { type ReadableFolder, readWal } from '../../store/embedded/wal/reader.js'
 import { parse, UsageError } from '../command.js'
 
@@ -17,9 +17,10 @@ export const DATA_USAGE = `  --data DIR  a node's dataDir; the node may be runni
 
 export interface OpenedLog extends StoreContents {
   readonly tornBytes: number
+  readonly json: boolean
 }
 
-export async function openLog(args: string[]): Promise<OpenedLog & { json: boolean }> {
+export async function openLog(args: string[]): Promise<OpenedLog> {
   const { values } = parse(args, { data: { type: 'string' }, json: { type: 'boolean' } })
   if (!values.data) throw new UsageError('say which dataDir to read, with --data')
   const folder = await folderAt(values.data)
@@ -33,12 +34,10 @@ export async function openLog(args: string[]): Promise<OpenedLog & { json: boole
 }
 
 /** Applies each entry to `state`, and yields it with its index and results. */
-export function* replay({
-  log,
-  state,
-}: StoreContents): Iterable<[number, LogEntry, CommandResult[]]> {
+export function* replay(opened: OpenedLog): Iterable<[number, LogEntry, CommandResult[]]> {
+  const { log, state } = opened
   for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
-    yield [index, log.at(index), atOnce(applyEntry(state, log.at(index)))]
+    yield [index, log.at(index), atOnce(state.apply(log.at(index)))]
   }
 }
 

@@ -5,11 +5,10 @@
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
 import { Condition } from '../../actor/scheduling/condition.js'
-import type { Deadline } from '../../actor/scheduling/deadline.js'
+import { type Deadline, DeadlineTimer } from '../../actor/scheduling/deadline.js'
 import type { Task } from '../../actor/scheduling/scheduler.js'
-import type { Timer, TimerHandler } from '../../actor/scheduling/timers.js'
+import type { TimerHandler } from '../../actor/scheduling/timers.js'
 import { type Channel, type Peer, Peers } from '../../cluster/peers.js'
-import type { Folder } from '../../env/env.js'
 import type { LocalClient } from './client/client.js'
 import { LifecycleController, type StoreOptions } from './lifecycle/controller.js'
 import { MemberRemoval } from './lifecycle/remove-member.js'
@@ -21,18 +20,16 @@ import {
   type MemberIdentity,
   type PeerStatus,
 } from './member-status.js'
-import { type ForgetResponse, type StoreMessage, StoreMsg } from './messages.js'
+import { type Refusal, type StoreMessage, StoreMsg } from './messages.js'
 import { PeerTable } from './peer-table.js'
 import { checkMessage } from './schemas.js'
 import type { StoreContents, StoreCopy } from './store-copy.js'
 import type { StoredWal } from './wal/reader.js'
-import { type WalSource, WalWriter } from './wal/writer.js'
+import { WalWriter } from './wal/writer.js'
 
 const REMEMBERED_IDENTITIES = 8
 
-type Writable<T> = { -readonly [K in keyof T]: T[K] }
-
-export class Driver implements Task, TimerHandler, WalSource {
+export class Driver implements Task, TimerHandler {
   identity: MemberIdentity
   member: RaftMember | undefined
   leaving: PeerStatus['leaving'] = null
@@ -42,7 +39,7 @@ export class Driver implements Task, TimerHandler, WalSource {
   readonly client: LocalClient
   readonly options: StoreOptions
   /** Receives the response to this node's own request to forget voters. */
-  onForgetResponse: ((from: Peer, response: ForgetResponse) => void) | undefined
+  onForgetResponse: ((from: Peer, refusal: Refusal) => void) | undefined
   readonly #actor: Actor
   readonly #passEnded = new Condition()
   readonly #channel: Channel<StoreMessage>
@@ -51,34 +48,31 @@ export class Driver implements Task, TimerHandler, WalSource {
   /** The peers that have the channel open. Each enters the peer table with its first status. */
   readonly #connected = new Set<Peer>()
   #removal: { requester: Peer; task: MemberRemoval } | undefined
-  #timer: Timer | undefined
+  #timer: DeadlineTimer | undefined
   #wakeAt = Number.POSITIVE_INFINITY
   #awake = false
   #closed = false
 
-  constructor(
-    actor: Actor,
-    client: LocalClient,
-    options: StoreOptions,
-    folder?: Folder,
-    stored?: StoredWal,
-  ) {
+  constructor(actor: Actor, client: LocalClient, options: StoreOptions, stored?: StoredWal) {
+    const { folder } = options
     const { runtime } = actor
-    const peers = runtime.service(Peers)
     const { manifest, contents } = stored ?? {}
     this.#actor = actor
     this.runtime = runtime
-    this.peers = peers
+    this.peers = runtime.service(Peers)
     this.client = client
     this.options = options
     const member = manifest?.cluster ? manifest.member : runtime.env.uniqueId()
     this.identity = { member, former: manifest?.former ?? [] }
     const status = initialStatus(this.identity, folder !== undefined)
-    this.peerTable = new PeerTable({ peer: peers.own, status })
+    this.peerTable = new PeerTable({ peer: this.peers.own, status })
     this.#lifecycle = new LifecycleController(this)
     this.#wal = folder && new WalWriter(runtime, folder, stored, this)
-    this.#channel = peers.open<StoreMessage>(actor, 'store', 'control', {
-      up: (peer) => this.#up(peer),
+    this.#channel = this.peers.open<StoreMessage>(actor, 'store', 'control', {
+      up: (peer) => {
+        this.#connected.add(peer)
+        this.#sendStatus(peer)
+      },
       down: (peer) => this.#down(peer),
       message: (peer, message) => this.#receive(peer, message),
     })
@@ -167,7 +161,7 @@ export class Driver implements Task, TimerHandler, WalSource {
   async close(orderly: boolean, erase: boolean): Promise<void> {
     this.#closed = true
     if (erase) this.member = undefined
-    if (this.#timer !== undefined) this.runtime.timers.cancel(this.#timer)
+    this.#timer?.cancel()
     this.#lifecycle.close()
     await this.#wal?.close(orderly)
   }
@@ -191,7 +185,6 @@ export class Driver implements Task, TimerHandler, WalSource {
   }
 
   #sleep(): void {
-    const { timers } = this.runtime
     const deadline = Math.min(
       this.#lifecycle.deadline,
       this.member?.deadline ?? Number.POSITIVE_INFINITY,
@@ -199,13 +192,8 @@ export class Driver implements Task, TimerHandler, WalSource {
     )
     if (deadline >= this.#wakeAt) return
     this.#wakeAt = deadline
-    if (this.#timer !== undefined) timers.cancel(this.#timer)
-    this.#timer = timers.at(deadline, this, false)
-  }
-
-  #up(peer: Peer): void {
-    this.#connected.add(peer)
-    this.#sendStatus(peer)
+    this.#timer?.cancel()
+    this.#timer = new DeadlineTimer(this.runtime, { at: deadline }, this)
   }
 
   #down(peer: Peer): void {
@@ -222,7 +210,8 @@ export class Driver implements Task, TimerHandler, WalSource {
     const node = peerTable.nodes.get(peer)
     const now = this.runtime.env.clock.monotonic()
     if (message.type === StoreMsg.Status) this.#receiveStatus(peer, message.card, now)
-    else if (message.type === StoreMsg.ForgetResponse) this.onForgetResponse?.(peer, message)
+    else if (message.type === StoreMsg.ForgetResponse)
+      this.onForgetResponse?.(peer, message.refusal)
     else if (message.type === StoreMsg.ForgetRequest) {
       this.#respondToForget('another request to forget has taken its place')
       this.#removal = { requester: peer, task: new MemberRemoval(message, peerTable) }
@@ -262,8 +251,8 @@ export class Driver implements Task, TimerHandler, WalSource {
     if (member === undefined) return
     const { cluster, raft } = member.copy
     for (const [id, { peer, status }] of peerTable.members) {
-      if (status.member === id && status.cluster?.id === cluster.id && peerTable.nodes.has(peer))
-        continue
+      const unchanged = status.member === id && status.cluster?.id === cluster.id
+      if (unchanged && peerTable.nodes.has(peer)) continue
       peerTable.members.delete(id)
       member.disconnect(id, now)
     }
@@ -298,9 +287,8 @@ export class Driver implements Task, TimerHandler, WalSource {
   }
 
   #status(): PeerStatus {
-    const { member, peerTable } = this
-    const status: Writable<PeerStatus> = initialStatus(this.identity, this.#wal !== undefined)
-    status.leaving = this.leaving
+    const { member, peerTable, leaving } = this
+    const status = { ...initialStatus(this.identity, this.#wal !== undefined), leaving }
     if (member === undefined) return status
     const { copy } = member
     const { raft } = copy
@@ -326,15 +314,15 @@ export class Driver implements Task, TimerHandler, WalSource {
   #advanceRemoval(): boolean {
     const leadership = this.member?.leadership
     const settled = leadership?.voters.settled
-    const outcome = this.#removal?.task.advance(this.copy, leadership, this.#lifecycle)
+    const outcome = this.#removal?.task.advance(this.member, this.#lifecycle)
     if (outcome !== undefined) this.#respondToForget(outcome)
     return settled !== leadership?.voters.settled
   }
 
-  #respondToForget(refusal: string | null): void {
-    const requester = this.#removal?.requester
+  #respondToForget(refusal: Refusal): void {
+    if (this.#removal === undefined) return
+    const { requester } = this.#removal
     this.#removal = undefined
-    if (requester === undefined) return
     this.#lifecycle.declareLost([])
     this.post(requester, { type: StoreMsg.ForgetResponse, refusal })
   }

@@ -7,7 +7,6 @@ import { type Deadline, deadlineIn, hasPassed } from '../../actor/scheduling/dea
 import { inSlices } from '../../actor/scheduling/slices.js'
 import { ignore } from '../../actor/scheduling/wait.js'
 import { Peers } from '../../cluster/peers.js'
-import type { Folder } from '../../env/env.js'
 import { RookeryError } from '../../env/errors.js'
 import { votes } from '../../raft/configuration.js'
 import { noQuorum, unknownOutcome } from '../errors.js'
@@ -29,11 +28,11 @@ import { Driver } from './driver.js'
 import type { StoreOptions } from './lifecycle/controller.js'
 import { HasDataFile } from './lifecycle/has-data.js'
 import { type Diagnosis, diagnose, forgetTarget } from './lifecycle/remove-member.js'
-import { type LeaderQuery, StoreMsg } from './messages.js'
+import { sameCluster } from './member-status.js'
+import { type Refusal, StoreMsg } from './messages.js'
 import type { StorePeer } from './peer-table.js'
-import { commandOf, GRANT, REVOKE, type StoreCommand } from './state/commands.js'
+import { commandOf, GRANT, REVOKE } from './state/commands.js'
 import { MIN_LEASE_MS } from './state/lessor.js'
-import type { CommandResult, StoreState } from './state/state.js'
 import { scanForData } from './store-copy.js'
 import { readWal } from './wal/reader.js'
 
@@ -42,7 +41,6 @@ const HANDOVER_MS = 750
 
 export class EmbeddedStore extends Store {
   readonly #runtime: Runtime
-  readonly #folder: Folder | undefined
   readonly #hasDataFile: HasDataFile | undefined
   readonly #options: StoreOptions
   readonly #client: LocalClient
@@ -57,30 +55,24 @@ export class EmbeddedStore extends Store {
   #decommissioned = false
   #stopped = false
 
-  constructor(
-    runtime: Runtime,
-    folder: Folder | undefined,
-    options: Omit<StoreOptions, 'joinDeferred'>,
-  ) {
+  constructor(runtime: Runtime, options: StoreOptions) {
     super()
     this.#runtime = runtime
-    this.#folder = folder
-    this.#hasDataFile = folder && new HasDataFile(folder)
-    const leaseMs = Math.max(MIN_LEASE_MS, options.leaseMs)
-    this.#options = { ...options, leaseMs, joinDeferred: false }
+    this.#hasDataFile = options.folder && new HasDataFile(options.folder)
+    this.#options = { ...options, leaseMs: Math.max(MIN_LEASE_MS, options.leaseMs) }
     this.#client = new LocalClient(runtime)
   }
 
   /** Makes `actor` the driver. After a crash, the next driver recovers from the WAL. */
   async start(actor: Actor): Promise<void> {
-    const folder = this.#folder
+    const { folder } = this.#options
     await this.#released
     const stored = folder && (await readWal(folder, (steps) => inSlices(this.#runtime, steps)))
     if (stored?.contents !== undefined) await inSlices(this.#runtime, scanForData(stored.contents))
     await this.#hasDataFile?.load()
     const marked = this.#hasDataFile?.names(stored?.contents?.cluster)
     if (marked && !this.#runtime.service(Peers).own.hidden) this.markHasData()
-    const driver = new Driver(actor, this.#client, this.#options, folder, stored)
+    const driver = new Driver(actor, this.#client, this.#options, stored)
     this.#driver = driver
     if (stored?.tornBytes) {
       const fields = { dataDir: folder?.path, bytes: stored.tornBytes }
@@ -100,10 +92,10 @@ export class EmbeddedStore extends Store {
   async stop(): Promise<void> {
     const driver = this.#driver
     if (driver === undefined) return
-    const leaving = this.#folder === undefined || this.#decommissioned ? 'vote' : 'lead'
-    const noMajority = (): boolean => !driver.copy?.raft.reachesMajority()
-    const deadline = deadlineIn(this.#runtime, HANDOVER_MS)
-    const handedOver = await this.#handOver(driver, leaving, deadline, noMajority)
+    const leaving = this.#options.folder === undefined || this.#decommissioned ? 'vote' : 'lead'
+    const hasHandedOver = startHandOver(driver, leaving)
+    const done = (): boolean => !driver.copy?.raft.reachesMajority() || hasHandedOver()
+    const handedOver = await driver.until(done, deadlineIn(this.#runtime, HANDOVER_MS))
     if (!handedOver) this.#runtime.log.info({}, 'stops without having handed over')
     this.#stopped = true
     this.#client.close()
@@ -116,15 +108,17 @@ export class EmbeddedStore extends Store {
   async transact(transaction: Transaction, deadline: Deadline): Promise<TransactionResult> {
     checkTransaction(transaction)
     const command = commandOf(transaction)
+    const { queries, proposals } = this.#admit(deadline)
     const result = await (onlyReads(transaction)
-      ? this.#query({ about: 'index' }, deadline, (state) => state.transact(command))
-      : this.#propose(command, deadline))
+      ? queries.add({ about: 'index' }, deadline, (state) => state.transact(command))
+      : proposals.add(command, deadline))
     if (result === 'leaseGone') throw new RookeryError('notFound', 'the lease has ended')
     return result as TransactionResult
   }
 
   async list(prefix: string, deadline: Deadline): Promise<Listing> {
-    return this.#query({ about: 'index' }, deadline, (state) => this.#client.list(state, prefix))
+    const client = this.#admit(deadline)
+    return client.queries.add({ about: 'index' }, deadline, (state) => client.list(state, prefix))
   }
 
   watch(prefix: string, revision: bigint, watcher: Watcher): () => void {
@@ -132,16 +126,18 @@ export class EmbeddedStore extends Store {
   }
 
   async grant(ms: number, deadline: Deadline): Promise<Lease> {
-    return (await this.#propose([GRANT, Math.max(MIN_LEASE_MS, ms)], deadline)) as Lease
+    const { proposals } = this.#admit(deadline)
+    return (await proposals.add([GRANT, Math.max(MIN_LEASE_MS, ms)], deadline)) as Lease
   }
 
   async renew(id: LeaseId, deadline: Deadline): Promise<Lease | undefined> {
     const query = { about: 'lease', lease: id } as const
-    return this.#query(query, deadline, (_state, ms) => (ms === 0 ? undefined : { id, ms }))
+    const { queries } = this.#admit(deadline)
+    return queries.add(query, deadline, (_state, ms) => (ms === 0 ? undefined : { id, ms }))
   }
 
   async revoke(lease: LeaseId, deadline: Deadline): Promise<void> {
-    await this.#propose([REVOKE, lease], deadline)
+    await this.#admit(deadline).proposals.add([REVOKE, lease], deadline)
   }
 
   indispensableUntil(): number {
@@ -155,7 +151,7 @@ export class EmbeddedStore extends Store {
 
   async ready(deadline: Deadline): Promise<void> {
     this.#options.joinDeferred = false
-    await this.#query({ about: 'readiness' }, deadline, () => undefined)
+    await this.#admit(deadline).queries.add({ about: 'readiness' }, deadline, () => undefined)
   }
 
   override async untilSharedWith(node: string, deadline: Deadline): Promise<void> {
@@ -168,8 +164,7 @@ export class EmbeddedStore extends Store {
       const { own, nodes } = driver.peerTable
       const theirs = nodes.get(peer)?.status
       if (theirs === undefined) return !peers.list().includes(peer)
-      const [one, other] = [own.status.cluster, theirs.cluster]
-      return one === null || other === null || one.id === other.id
+      return !own.status.cluster || !theirs.cluster || sameCluster(own.status, theirs)
     }
     // A timeout is no error: clusters that cannot merge yet do so later.
     await driver.until(together, deadline)
@@ -192,15 +187,10 @@ export class EmbeddedStore extends Store {
 
   status(): StoreStatus {
     const member = this.#driver?.member
-    const configuration = member?.copy.applied.configuration
-    if (member === undefined || member.copy.empty || configuration?.founders !== undefined) {
-      return { cluster: undefined, leader: undefined, voters: [] }
-    }
-    return {
-      cluster: member.copy.cluster.id,
-      leader: member.leader()?.peer.name,
-      voters: configuration?.voters.map(({ name }) => name) ?? [],
-    }
+    if (!member?.copy.serving) return { cluster: undefined, leader: undefined, voters: [] }
+    const { cluster, applied } = member.copy
+    const voters = applied.configuration.voters.map(({ name }) => name)
+    return { cluster: cluster.id, leader: member.leader()?.peer.name, voters }
   }
 
   hasQuorum(): boolean {
@@ -213,7 +203,7 @@ export class EmbeddedStore extends Store {
 
   async decommission(deadline: Deadline): Promise<void> {
     const driver = this.#running()
-    if (!(await this.#handOver(driver, 'vote', deadline, () => false))) {
+    if (!(await driver.until(startHandOver(driver, 'vote'), deadline))) {
       driver.leaving = null
       driver.wake()
       throw noQuorum()
@@ -246,66 +236,49 @@ export class EmbeddedStore extends Store {
   /** Removes voters that are down. With `force`, rebuilds the cluster if it has no majority. */
   async forget(names: readonly string[], force: boolean, deadline: Deadline): Promise<void> {
     const driver = this.#running()
-    const found = await driver.until(() => forgetTarget(driver.peerTable) !== undefined, deadline)
-    const peer = forgetTarget(driver.peerTable)?.peer
+    const { peerTable } = driver
+    const found = await driver.until(() => forgetTarget(peerTable) !== undefined, deadline)
+    const peer = forgetTarget(peerTable)?.peer
     if (!found || peer === undefined) throw noQuorum()
-    let refusal: string | null | undefined
+    let refusal: Refusal | undefined
     driver.onForgetResponse = (from, response) => {
-      if (from === peer) refusal = response.refusal
+      if (from === peer) refusal = response
     }
     driver.post(peer, { type: StoreMsg.ForgetRequest, names, force })
-    const cutOff = (): boolean =>
-      peer !== driver.peerTable.own.peer && !driver.peerTable.nodes.has(peer)
+    const cutOff = (): boolean => peer !== peerTable.own.peer && !peerTable.nodes.has(peer)
     await driver.until(() => refusal !== undefined || cutOff(), deadline)
     if (refusal === undefined) throw unknownOutcome()
     if (refusal !== null) throw new RookeryError('refused', refusal)
   }
 
-  /** Resolves with whether the node got rid of its leadership or its vote before the deadline. */
-  #handOver(
-    driver: Driver,
-    leaving: 'lead' | 'vote',
-    deadline: Deadline,
-    noMajority: () => boolean,
-  ): Promise<boolean> {
-    const wasLeader = driver.member?.leadership !== undefined
-    driver.leaving = leaving
-    return driver.until(() => {
-      const { member, peerTable } = driver
-      if (member === undefined || noMajority()) return true
-      const { raft } = member.copy
-      if (raft.leader === raft.id) {
-        if (leaving === 'lead') return member.leadership?.successor() === undefined
-        return ![...peerTable.members.values()].some(couldBecomeVoter) && raft.reachesMajority()
-      }
-      if (leaving === 'vote' && raft.isVoter()) return false
-      return !wasLeader || raft.leader !== undefined
-    }, deadline)
-  }
-
-  #propose(command: StoreCommand, deadline: Deadline): Promise<CommandResult> {
-    this.#admit(deadline)
-    return this.#client.proposals.add(command, deadline)
-  }
-
-  #query<T>(
-    query: LeaderQuery,
-    deadline: Deadline,
-    finish: (state: StoreState, value: number) => T,
-  ): Promise<T> {
-    this.#admit(deadline)
-    return this.#client.queries.add(query, deadline, finish)
-  }
-
-  #admit(deadline: Deadline): void {
+  /** The client, for one request. Throws if the request is too late. */
+  #admit(deadline: Deadline): LocalClient {
     if (this.#stopped) throw stopped()
     if (hasPassed(this.#runtime, deadline)) throw noQuorum()
     this.#wakeAfterTick()
+    return this.#client
   }
 
   #running(): Driver {
     if (this.#driver === undefined || this.#stopped) throw stopped()
     return this.#driver
+  }
+}
+
+/** Returns a function that tells whether the node has got rid of its leadership or its vote. */
+function startHandOver(driver: Driver, leaving: 'lead' | 'vote'): () => boolean {
+  const wasLeader = driver.member?.leadership !== undefined
+  driver.leaving = leaving
+  return () => {
+    const { member, peerTable } = driver
+    if (member === undefined) return true
+    const { raft } = member.copy
+    if (raft.leader === raft.id) {
+      if (leaving === 'lead') return member.leadership?.successor() === undefined
+      return ![...peerTable.members.values()].some(couldBecomeVoter) && raft.reachesMajority()
+    }
+    if (leaving === 'vote' && raft.isVoter()) return false
+    return !wasLeader || raft.leader !== undefined
   }
 }
 

@@ -8,12 +8,13 @@
 import { type MemberId, votes } from '../../raft/configuration.js'
 import { LEADER_LEASE_HEARTBEATS } from '../../raft/leader-lease.js'
 import type { RaftReplication } from '../../raft/replication.js'
-import type { Lease, LeaseId } from '../store.js'
+import type { LeaseId } from '../store.js'
 import { VoterChanges } from './lifecycle/voter-changes.js'
 import type { RaftMember } from './member.js'
 import { type QueryRequest, StoreMsg } from './messages.js'
 import type { StorePayload } from './state/commands.js'
 import { heartbeatFor, Lessor } from './state/lessor.js'
+import type { CommandResult } from './state/state.js'
 import type { StoreCopy } from './store-copy.js'
 import type { SnapshotWriter } from './wal/snapshot.js'
 
@@ -58,8 +59,12 @@ export class Leadership {
     if (!renewable || !this.#hasLeaderLease(now)) this.replication.requestRound()
   }
 
-  granted({ id, ms }: Lease, now: number): void {
-    this.#lessor?.start(id, now + ms)
+  /** Starts the time of each lease that an entry has granted. */
+  applied(results: readonly CommandResult[], now: number): void {
+    for (const result of results) {
+      const isLease = typeof result === 'object' && 'ms' in result
+      if (isLease) this.#lessor?.start(result.id, now + result.ms)
+    }
   }
 
   sendChunk(to: MemberId): void {

@@ -72,6 +72,10 @@ export function initialStatus({ member, former }: MemberIdentity, disk: boolean)
   }
 }
 
+export function sameCluster(a: PeerStatus, b: PeerStatus): boolean {
+  return a.cluster?.id === b.cluster?.id
+}
+
 export function hasLeader({ standing }: PeerStatus): boolean {
   return standing === 'following' || standing === 'leading'
 }

@@ -3,17 +3,15 @@
 
 import type { MemberId } from '../../raft/configuration.js'
 import { Msg } from '../../raft/messages.js'
-import type { Lease } from '../store.js'
+import { Raft } from '../../raft/raft.js'
 import type { LeaderRoute } from './client/proposals.js'
 import type { Driver } from './driver.js'
 import { Leadership } from './leadership.js'
 import type { MemberRole } from './member-status.js'
 import { type MemberMessage, StoreMsg } from './messages.js'
 import type { StorePeer } from './peer-table.js'
-import type { LogEntry } from './state/commands.js'
 import { heartbeatFor, MIN_LEASE_MS } from './state/lessor.js'
-import type { CommandResult } from './state/state.js'
-import { type StoreContents, StoreCopy, type StoreCopyListener } from './store-copy.js'
+import { type OnApplied, type StoreContents, StoreCopy } from './store-copy.js'
 
 /** Less than the shortest grace period that a new leader gives, even if clock rates differ. */
 const RENEWAL_GRACE_MS = 0.9 * MIN_LEASE_MS
@@ -40,17 +38,7 @@ export class RaftMember {
       random: () => runtime.env.random(),
       send: this.send.bind(this),
     }
-    const listener: StoreCopyListener = {
-      changed: (revision, changes) => client.watches.changed(revision, changes),
-      applied: (index, entry, results) => this.#applied(index, entry, results),
-      expiring: (lease) => client.expiring(lease),
-      restored: () => {
-        client.proposals.failInFlight()
-        client.watches.restart(this.copy.state.revision)
-      },
-    }
-    this.copy = new StoreCopy(contents, options, listener, this.#now)
-    if (!this.copy.empty) listener.restored()
+    this.copy = new StoreCopy(new Raft(options, contents, this.#now), contents, client)
   }
 
   get leadership(): Leadership | undefined {
@@ -105,8 +93,8 @@ export class RaftMember {
         break
       case StoreMsg.InstallSnapshot:
       case StoreMsg.Chunk:
-        if (this.copy.receiveSnapshot(message))
-          this.send(from, { type: StoreMsg.ChunkAck, term: raft.term })
+        if (!this.copy.receiveSnapshot(message)) break
+        this.send(from, { type: StoreMsg.ChunkAck, term: raft.term })
         break
       case StoreMsg.ChunkAck:
         leadership?.sendChunk(from)
@@ -141,7 +129,7 @@ export class RaftMember {
     const wasCurrent = copy.current
     raft.flush(now)
     this.#startLeadership()
-    const applied = copy.apply(this.host.runtime.env.clock)
+    const applied = copy.apply(this.host.runtime.env.clock, this.#applied)
     this.leadership?.run(now)
     client.queries.finish(copy)
     if (applied) {
@@ -196,20 +184,12 @@ export class RaftMember {
     queries.send(this.#route, current)
   }
 
-  #applied(index: number, entry: LogEntry, results: readonly CommandResult[]): void {
-    const { client } = this.host
-    const { leadership } = this
-    if (leadership !== undefined) {
-      for (const result of results) if (isLease(result)) leadership.granted(result, this.#now)
-    }
+  readonly #applied: OnApplied = (index, entry, results) => {
+    this.leadership?.applied(results, this.#now)
     if (entry.type === 'voters' && entry.configuration.outgoing === undefined) {
       const voters = entry.configuration.voters.map(({ name }) => name)
       this.host.runtime.log.info({ index, voters }, 'the voters have changed')
     }
-    client.proposals.applied(entry, results)
+    this.host.client.proposals.applied(entry, results)
   }
-}
-
-function isLease(result: CommandResult): result is Lease {
-  return typeof result === 'object' && 'ms' in result
 }

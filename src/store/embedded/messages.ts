@@ -1,6 +1,6 @@
 // The messages between the embedded stores of two nodes.
 
-import type { RaftMessage } from '../../raft/messages.js'
+import type { RaftMessage, TermMessage } from '../../raft/messages.js'
 import type { LeaseId } from '../store.js'
 import type { PeerStatus } from './member-status.js'
 import type { CommandBatch, StorePayload } from './state/commands.js'
@@ -28,9 +28,7 @@ export type LeaderQuery =
   /** Renews a lease. */
   | { readonly about: 'lease'; readonly lease: LeaseId }
 
-export interface QueryRequest {
-  readonly type: typeof StoreMsg.Query
-  readonly term: number
+export interface QueryRequest extends TermMessage<typeof StoreMsg.Query> {
   readonly id: number
   readonly question: LeaderQuery
 }
@@ -43,20 +41,15 @@ export interface QueryResponse {
 }
 
 /** A leader of another term drops the batch, so it can enter the log only in `term`. */
-export interface Propose {
-  readonly type: typeof StoreMsg.Propose
-  readonly term: number
+export interface Propose extends TermMessage<typeof StoreMsg.Propose> {
   readonly batch: CommandBatch
 }
 
 export type SnapshotMessage =
-  | {
-      readonly type: typeof StoreMsg.InstallSnapshot
-      readonly term: number
-      readonly head: SnapshotHead
-    }
-  | { readonly type: typeof StoreMsg.Chunk; readonly term: number; readonly piece: Uint8Array }
-  | { readonly type: typeof StoreMsg.ChunkAck; readonly term: number }
+  | (TermMessage<typeof StoreMsg.InstallSnapshot> & { readonly head: SnapshotHead })
+  | (TermMessage<typeof StoreMsg.Chunk> & { readonly piece: Uint8Array })
+
+type ChunkAck = TermMessage<typeof StoreMsg.ChunkAck>
 
 export interface ForgetRequest {
   readonly type: typeof StoreMsg.ForgetRequest
@@ -64,18 +57,14 @@ export interface ForgetRequest {
   readonly force: boolean
 }
 
-export interface ForgetResponse {
-  readonly type: typeof StoreMsg.ForgetResponse
-  /** The reason for a refusal, or null on success. */
-  readonly refusal: string | null
-}
+/** The reason for a refusal, or null on success. */
+export type Refusal = string | null
+type ForgetResponse = { readonly type: typeof StoreMsg.ForgetResponse; readonly refusal: Refusal }
 
 /** The messages that are accepted only from a member of the same cluster. */
 export type MemberMessage =
-  RaftMessage<StorePayload> | SnapshotMessage | QueryRequest | QueryResponse | Propose
+  RaftMessage<StorePayload> | SnapshotMessage | ChunkAck | QueryRequest | QueryResponse | Propose
 
-export type StoreMessage =
-  | MemberMessage
-  | { readonly type: typeof StoreMsg.Status; readonly card: PeerStatus }
-  | ForgetRequest
-  | ForgetResponse
+type StatusMessage = { readonly type: typeof StoreMsg.Status; readonly card: PeerStatus }
+
+export type StoreMessage = MemberMessage | StatusMessage | ForgetRequest | ForgetResponse

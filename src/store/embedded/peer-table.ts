@@ -1,7 +1,12 @@
 // The connected nodes, each with the last status that it sent.
 
 import type { Peer } from '../../cluster/peers.js'
-import type { MemberId, Voter } from '../../raft/configuration.js'
+import {
+  allVoters,
+  type Configuration,
+  type MemberId,
+  type Voter,
+} from '../../raft/configuration.js'
 import type { PeerStatus } from './member-status.js'
 
 export interface StorePeer {
@@ -33,10 +38,9 @@ export class PeerTable {
 
   /** This node and the visible members that have some of the log. */
   withLog(): StorePeer[] {
-    return [this.own, ...this.members.values()].filter(
-      ({ peer, status }) =>
-        !peer.hidden && status.cluster !== null && status.standing !== 'joining',
-    )
+    return [this.own, ...this.members.values()]
+      .filter(({ peer }) => !peer.hidden)
+      .filter(({ status }) => status.cluster !== null && status.standing !== 'joining')
   }
 
   size(): number {
@@ -47,6 +51,11 @@ export class PeerTable {
 
   find(id: MemberId): StorePeer | undefined {
     return id === this.own.status.member ? this.own : this.members.get(id)
+  }
+
+  /** The voters that this node does not reach. */
+  missing(configuration: Configuration): Voter[] {
+    return allVoters(configuration).filter(({ id }) => this.find(id) === undefined)
   }
 
   /**

@@ -22,6 +22,8 @@ import type { PeerStatus } from './member-status.js'
 import { type StoreMessage, StoreMsg } from './messages.js'
 import { DELETE, GET, GRANT, MODIFIED, PUT, REVOKE, TRANSACT } from './state/commands.js'
 
+const term = isCount
+const position = { index: isCount, term }
 const address = valueOr(null, isString)
 const voters = arrayOf(objectOf({ id: isString, name: isString, address, disk: isBoolean }))
 
@@ -60,11 +62,11 @@ const batchFields: Record<string, Shape> = {
 
 const entries = arrayOf(
   taggedUnion('type', {
-    batch: objectOf({ term: isCount, ...batchFields }),
-    elected: objectOf({ term: isCount, leader: isString }),
-    voters: objectOf({ term: isCount, configuration }),
-    expire: objectOf({ term: isCount, lease: isBigint }),
-    rebuild: objectOf({ term: isCount, revision: isBigint }),
+    batch: objectOf({ term, ...batchFields }),
+    elected: objectOf({ term, leader: isString }),
+    voters: objectOf({ term, configuration }),
+    expire: objectOf({ term, lease: isBigint }),
+    rebuild: objectOf({ term, revision: isBigint }),
   }),
 )
 
@@ -72,17 +74,11 @@ const identity = { member: isString, former: arrayOf(isString), cluster: valueOr
 
 export const isManifest = objectOf({ ...identity, number: isCount })
 
-export const isWalRecord = objectOf({
-  term: isCount,
-  vote: valueOr(null, isString),
-  commit: isCount,
-  after: isCount,
-  entries,
-})
+const vote = valueOr(null, isString)
+export const isWalRecord = objectOf({ term, vote, commit: isCount, after: isCount, entries })
 
 export const isSnapshotHead = objectOf({
-  index: isCount,
-  term: isCount,
+  ...position,
   configuration,
   revision: isBigint,
   lastLease: isBigint,
@@ -101,8 +97,7 @@ const statusFields = objectOf({
   leaving: oneOf('lead', 'vote', null),
   size: isCount,
   configuration: valueOr(null, configuration),
-  index: isCount,
-  term: isCount,
+  ...position,
   indispensable: isBoolean,
   rebuilding: isBoolean,
 } satisfies Record<keyof PeerStatus, Shape>)
@@ -113,13 +108,11 @@ function isStatus(value: unknown): boolean {
   return cluster !== null || (standing === 'alone' && !lasting)
 }
 
-const noFields = objectOf({})
 const query = taggedUnion('about', {
-  index: noFields,
-  readiness: noFields,
+  index: objectOf({}),
+  readiness: objectOf({}),
   lease: objectOf({ lease: isBigint }),
 })
-const term = isCount
 const round = isFiniteNumber
 
 const isMessage = taggedUnion('type', {
@@ -136,7 +129,7 @@ const isMessage = taggedUnion('type', {
   }),
   [Msg.AppendResponse]: objectOf({ term, round, matched: isCount, synced: isCount }),
   [Msg.AppendRejection]: objectOf({ term, round, previousIndex: isCount, hint: isCount }),
-  [Msg.RequestVote]: objectOf({ term, trial: isBoolean, last: objectOf({ index: isCount, term }) }),
+  [Msg.RequestVote]: objectOf({ term, trial: isBoolean, last: objectOf(position) }),
   [Msg.VoteResponse]: objectOf({ term, trial: isBoolean, renewalsMs: isFiniteNumber }),
   [Msg.StaleTerm]: objectOf({ term }),
   [Msg.TimeoutNow]: objectOf({ term }),

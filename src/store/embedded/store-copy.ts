@@ -1,21 +1,15 @@
 // One node's copy of one cluster's store: Raft, and the state machine to which it applies committed
 // entries. Voters and learners both have one, so reads and watches are served locally.
 
-import type { Steps } from '../../actor/scheduling/slices.js'
+import { forEach, type Steps } from '../../actor/scheduling/slices.js'
 import type { Clock } from '../../env/env.js'
 import type { Configuration } from '../../raft/configuration.js'
 import { RaftLog, type SnapshotMetadata } from '../../raft/log.js'
-import { type HardState, Raft, type RaftOptions } from '../../raft/raft.js'
-import type { Change, LeaseId } from '../store.js'
+import type { PersistentState, Raft } from '../../raft/raft.js'
+import type { LocalClient } from './client/client.js'
 import type { ClusterInfo } from './member-status.js'
 import { type SnapshotMessage, StoreMsg } from './messages.js'
-import {
-  decodeCommands,
-  type LogEntry,
-  mayWriteData,
-  REVOKE,
-  type StorePayload,
-} from './state/commands.js'
+import { decodeCommands, type LogEntry, mayWriteData, type StorePayload } from './state/commands.js'
 import { type CommandResult, StoreState } from './state/state.js'
 import { SnapshotReader, SnapshotWriter } from './wal/snapshot.js'
 
@@ -27,23 +21,13 @@ const KEPT_BYTES = 4 * 1024 * 1024
 const MAX_KEPT_BYTES = 64 * 1024 * 1024
 
 /** The persistent state of a copy: what the WAL keeps, and what a copy starts from. */
-export interface StoreContents {
+export interface StoreContents extends PersistentState<StorePayload> {
   readonly cluster: ClusterInfo
-  readonly log: RaftLog<StorePayload>
   /** The state machine as of the log's base. */
   readonly state: StoreState
-  readonly hardState: HardState
-  readonly commit: number
 }
 
-export interface StoreCopyListener {
-  changed(revision: bigint, changes: readonly Change[]): void
-  applied(index: number, entry: LogEntry, results: readonly CommandResult[]): void
-  /** Called before this node stores or acknowledges the lease's expiry. */
-  expiring(lease: LeaseId): void
-  /** The state has been replaced by a snapshot's. */
-  restored(): void
-}
+export type OnApplied = (index: number, entry: LogEntry, results: readonly CommandResult[]) => void
 
 export function emptyContents(cluster: ClusterInfo): StoreContents {
   return {
@@ -55,36 +39,19 @@ export function emptyContents(cluster: ClusterInfo): StoreContents {
   }
 }
 
-/** Revoking a lease takes several steps, and `state` must not be read between them. */
-export function* applyEntry(state: StoreState, entry: LogEntry): Steps<CommandResult[]> {
-  const results: CommandResult[] = []
-  if (entry.type === 'batch') {
-    for (const command of decodeCommands(entry.commands)) {
-      if (command[0] === REVOKE) yield* state.revoke(command[1])
-      results.push(command[0] === REVOKE ? undefined : state.execute(command))
-    }
-  }
-  if (entry.type === 'expire') yield* state.revoke(entry.lease)
-  if (entry.type === 'rebuild') state.rebuild(entry.revision)
-  return results
-}
-
-/** Caches `writesData`, which has to decode the entry. */
+/** Spares `writesData` from decoding an entry twice. */
 const writesDataCache = new WeakMap<LogEntry, boolean>()
 
 function writesData(entry: LogEntry): boolean {
   if (entry.type !== 'batch') return false
-  const may = writesDataCache.get(entry) ?? decodeCommands(entry.commands).some(mayWriteData)
-  writesDataCache.set(entry, may)
-  return may
+  const writes = writesDataCache.get(entry) ?? decodeCommands(entry.commands).some(mayWriteData)
+  writesDataCache.set(entry, writes)
+  return writes
 }
 
-/** Fills that cache in slices at start-up, so that `mayHaveData` does not block the event loop. */
+/** Fills `writesDataCache` at start-up, so that `mayHaveData` does not block the event loop. */
 export function* scanForData({ log, state }: StoreContents): Steps {
-  for (let index = log.base.index + 1; index <= log.lastIndex; index++) {
-    if (state.dataKeys > 0 || writesData(log.at(index))) return
-    yield
-  }
+  if (state.dataKeys === 0) yield* forEach(log.after(log.base.index), writesData)
 }
 
 function isDurable({ voters }: Configuration): boolean {
@@ -98,25 +65,20 @@ export class StoreCopy {
   applied: SnapshotMetadata
   /** The WAL writer still needs the entries after this index, so compaction keeps them. */
   pinned = Number.POSITIVE_INFINITY
-  readonly #listener: StoreCopyListener
+  readonly #client: LocalClient
   /** The remaining steps of the entry after `applied`, while that is partly applied. */
   #applying: Steps<CommandResult[]> | undefined
   #incoming: SnapshotReader | undefined
 
-  constructor(
-    contents: StoreContents,
-    options: RaftOptions<StorePayload>,
-    listener: StoreCopyListener,
-    now: number,
-  ) {
-    const { cluster, log, state, hardState, commit } = contents
+  constructor(raft: Raft<StorePayload>, { cluster, state }: StoreContents, client: LocalClient) {
+    const { log } = raft
     this.cluster = cluster
-    this.raft = new Raft(options, log, hardState, commit, now)
+    this.raft = raft
     this.state = state
     const configuration = log.configurationsFrom(log.base.index)[0] as Configuration
     this.applied = { ...log.base, configuration }
-    this.#listener = listener
-    state.changed = listener.changed
+    this.#client = client
+    if (!this.empty) client.restored(state)
   }
 
   /** The node has joined a cluster, and waits for its first snapshot. */
@@ -124,10 +86,14 @@ export class StoreCopy {
     return this.applied.index === 0
   }
 
-  /** Whether an entry of the current term is applied, and the cluster's bootstrap is complete. */
+  /** Whether the node has the store's state, and the cluster's bootstrap is complete. */
+  get serving(): boolean {
+    return !this.empty && this.applied.configuration.founders === undefined
+  }
+
+  /** Whether the copy is serving, and has applied an entry of the current term. */
   get current(): boolean {
-    const { term, configuration } = this.applied
-    return term === this.raft.term && !this.empty && configuration.founders === undefined
+    return this.serving && this.applied.term === this.raft.term
   }
 
   /** Whether an entry is partly applied. Meanwhile no key may be read and no snapshot taken. */
@@ -155,7 +121,7 @@ export class StoreCopy {
   }
 
   /** Returns whether it applied anything. */
-  apply(clock: Clock): boolean {
+  apply(clock: Clock, onApplied: OnApplied): boolean {
     const { log, commit } = this.raft
     const start = this.applied.index
     let { index, term, configuration } = this.applied
@@ -163,13 +129,13 @@ export class StoreCopy {
     const deadline = clock.workTime() + APPLY_MS
     do {
       const entry = log.at(index + 1)
-      this.#applying ??= applyEntry(this.state, entry)
+      this.#applying ??= this.state.apply(entry)
       const step = this.#applying.next()
       if (!step.done) continue
       this.#applying = undefined
       term = entry.term
       if (entry.type === 'voters') configuration = entry.configuration
-      this.#listener.applied(++index, entry, step.value)
+      onApplied(++index, entry, step.value)
     } while (
       index < commit &&
       log.bytesBetween(start, index) < APPLY_BYTES &&
@@ -188,17 +154,13 @@ export class StoreCopy {
     for (const { sent } of replication?.followers.values() ?? []) needed = Math.min(needed, sent)
     const last = Math.min(end, this.pinned)
     let index = log.base.index
-    while (
-      index < last &&
-      log.bytesBetween(index, end) > (index < needed ? KEPT_BYTES : MAX_KEPT_BYTES)
-    ) {
-      index++
-    }
+    const keptBytes = (): number => (index < needed ? KEPT_BYTES : MAX_KEPT_BYTES)
+    while (index < last && log.bytesBetween(index, end) > keptBytes()) index++
     log.compact(index)
   }
 
   /** Takes a snapshot's head or its next chunk. Returns whether more chunks are wanted. */
-  receiveSnapshot(message: Exclude<SnapshotMessage, { type: typeof StoreMsg.ChunkAck }>): boolean {
+  receiveSnapshot(message: SnapshotMessage): boolean {
     if (message.term !== this.raft.term) return false
     if (message.type === StoreMsg.InstallSnapshot) this.#incoming = new SnapshotReader(message.head)
     else this.#incoming?.add(message.piece)
@@ -208,13 +170,12 @@ export class StoreCopy {
     const { index, term, configuration } = reader.head
     if (!this.raft.restore({ index, term, configuration })) return false
     for (const lease of this.state.leases.keys()) {
-      if (!reader.state.leases.has(lease)) this.#listener.expiring(lease)
+      if (!reader.state.leases.has(lease)) this.#client.expiring(lease)
     }
     this.#applying = undefined
     this.state = reader.state
-    this.state.changed = this.#listener.changed
     this.applied = { index, term, configuration }
-    this.#listener.restored()
+    this.#client.restored(this.state)
     return false
   }
 }

@@ -23,7 +23,7 @@ export class LocalClient {
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
-    this.proposals = new Proposals(runtime, runtime.origin.incarnation)
+    this.proposals = new Proposals(runtime)
     this.queries = new LeaderQueries(runtime)
     this.watches = new Watches(runtime)
   }
@@ -42,6 +42,14 @@ export class LocalClient {
     void retry(this.#runtime, () => true, put)
   }
 
+  /** The node has a new state, from a snapshot or its WAL, and so skips the log before that. */
+  restored(state: StoreState): void {
+    state.changed = (revision, changes) => this.watches.changed(revision, changes)
+    this.proposals.failInFlight()
+    this.watches.restart(state.revision)
+  }
+
+  /** Must be called before this node stores or acknowledges the lease's expiry. */
   expiring(lease: LeaseId): void {
     for (const observer of [...this.observers]) observer.expiring(lease)
   }

@@ -42,15 +42,13 @@ interface InFlightBatch {
 
 export class Proposals {
   readonly #runtime: Runtime
-  readonly #incarnation: string
   #queue = new Set<Write>()
   #inFlight: InFlightBatch[] = []
   #sequence = 0
   #waitingBytes = 0
 
-  constructor(runtime: Runtime, incarnation: string) {
+  constructor(runtime: Runtime) {
     this.#runtime = runtime
-    this.#incarnation = incarnation
   }
 
   get waiting(): boolean {
@@ -102,7 +100,7 @@ export class Proposals {
     const first = inFlight[0]
     if (first === undefined) return
     if (entry.term > first.route.term) this.#retry(inFlight.splice(0))
-    if (entry.type !== 'batch' || entry.from !== this.#incarnation) return
+    if (entry.type !== 'batch' || entry.from !== this.#runtime.origin.incarnation) return
     const position = inFlight.findIndex(({ sequence }) => sequence === entry.sequence)
     if (position < 0) return
     this.#retry(inFlight.splice(0, position))
@@ -110,9 +108,7 @@ export class Proposals {
     for (const [index, { request }] of writes.entries()) request.resolve(results[index])
   }
 
-  /**
-   * Fails the sent writes with 'unknownOutcome', when the node skips the log that may hold them.
-   */
+  /** Fails the sent writes with 'unknownOutcome': the node skips the log that may hold them. */
   failInFlight(): void {
     for (const { writes } of this.#inFlight.splice(0)) {
       for (const { request } of writes) request.fire()
@@ -128,7 +124,8 @@ export class Proposals {
     const sequence = ++this.#sequence
     this.#inFlight.push({ route, sequence, writes, bytes })
     const commands = encodeCommands(writes.map(({ command }) => command))
-    const batch = { type: 'batch', from: this.#incarnation, sequence, commands } as const
+    const from = this.#runtime.origin.incarnation
+    const batch = { type: 'batch', from, sequence, commands } as const
     route.send({ type: StoreMsg.Propose, term: route.term, batch })
   }
 

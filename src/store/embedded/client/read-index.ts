@@ -13,11 +13,14 @@ import { StoreRequest } from './request.js'
 
 const MAX_QUERIES = 500_000
 
+/** Makes a query's result from this node's state and the `value` of the leader's response. */
+type Finish<T> = (state: StoreState, value: number) => T
+
 interface Pending {
   readonly id: number
   readonly query: LeaderQuery
   readonly request: StoreRequest<unknown>
-  readonly finish: (state: StoreState, value: number) => unknown
+  readonly finish: Finish<unknown>
   value: number
 }
 
@@ -33,11 +36,7 @@ export class LeaderQueries {
     this.#runtime = runtime
   }
 
-  add<T>(
-    query: LeaderQuery,
-    deadline: Deadline,
-    finish: (state: StoreState, value: number) => T,
-  ): Promise<T> {
+  add<T>(query: LeaderQuery, deadline: Deadline, finish: Finish<T>): Promise<T> {
     if (this.#unsent.size + this.#asked.size + this.#answered.size >= MAX_QUERIES) {
       const message = `${MAX_QUERIES} reads wait for the store; try again later`
       throw new RookeryError('overloaded', message)

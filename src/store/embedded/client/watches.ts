@@ -118,10 +118,7 @@ export class Watches {
     const history = this.#history
     const isActive = (): boolean => history === this.#history && this.#unsynced.has(watch)
     if (this.#floor === undefined || !isActive()) return
-    if (watch.revision < this.#floor) {
-      this.#lose(watch)
-      return
-    }
+    if (watch.revision < this.#floor) return this.#lose(watch)
     for (let next = this.#after(watch); next !== undefined; next = this.#after(watch)) {
       const matched: Change[] = []
       for (const change of next.changes) {

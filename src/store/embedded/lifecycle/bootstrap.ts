@@ -32,13 +32,11 @@ const WAIT: BootstrapPlan = { type: 'wait' }
 export function planBootstrap(peerTable: PeerTable, peers: Peers, known: boolean): BootstrapPlan {
   const { peer: own } = peerTable.own
   const others = peerTable.visible()
-  const eligible = own.hidden
-    ? others.filter(({ status }) => status.standing === 'leading')
-    : others
+  const eligible = others.filter(({ status }) => !own.hidden || status.standing === 'leading')
   const best = highestRanked(eligible)?.status
   if (best?.standing === 'leading') return { type: 'join', cluster: best.cluster as ClusterInfo }
-  if (own.hidden || best !== undefined || others.some(({ status }) => hasLeader(status)))
-    return WAIT
+  const seesCluster = best !== undefined || others.some(({ status }) => hasLeader(status))
+  if (own.hidden || seesCluster) return WAIT
 
   const seeds = [...peers.seeds().values()]
   if (seedsAmong(seeds, [own]) === seeds.length) {

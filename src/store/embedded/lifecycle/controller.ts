@@ -1,7 +1,7 @@
 // Decides which cluster this node is in. It applies the rules of bootstrap.ts, merge.ts and
 // unsafe-recovery.ts whenever a status changes, and keeps the timeouts that those rules wait for.
 
-import { allVoters, type Configuration } from '../../../raft/configuration.js'
+import type { Folder } from '../../../env/env.js'
 import { RaftLog, type RaftProposal } from '../../../raft/log.js'
 import { PeerOptions } from '../../peer-options.js'
 import type { Driver } from '../driver.js'
@@ -13,18 +13,19 @@ import { planBootstrap } from './bootstrap.js'
 import { decideMerge } from './merge.js'
 import { REVISIONS_PER_MS, UnsafeRecovery } from './unsafe-recovery.js'
 
-/** Some changes come with no new status, such as a seed address that proves to be this node's. */
+/** How soon to review again what no status announces, such as a seed that proves to be this node. */
 const REVIEW_AGAIN_MS = 250
 /** How long a node waits for its own cluster to elect a leader, before it moves to another. */
 const MERGE_DELAY_MS = 1000
 const LEASE_IDS = 2 ** 48
 
 export interface StoreOptions {
+  readonly folder: Folder | undefined
   readonly leaseMs: number
   /** Whether the node listens on a port that an earlier run may have had. */
   readonly fixedPort: boolean
   /** The node receives statuses but joins no cluster, so it gets no copy of the store. */
-  joinDeferred: boolean
+  joinDeferred?: boolean
 }
 
 export class LifecycleController {
@@ -167,34 +168,32 @@ export class LifecycleController {
       this.deadline = Math.min(this.deadline, recovery.deadline)
       return
     }
-    const lost = recovery.missing().map(({ name }) => name)
-    const configuration: Configuration = { voters: [voterOf(this.#peerTable.own)] }
+    const lost = this.#peerTable.missing(copy.raft.log.configuration).map(({ name }) => name)
+    const configuration = { voters: [voterOf(this.#peerTable.own)] }
     const proposals: RaftProposal<StorePayload>[] = [{ type: 'voters', configuration }]
-    if (step === 'continueAlone')
-      log.info({ lost }, 'carries on without the other voter, which is gone')
-    else {
+    if (step === 'rebuild') {
       log.warn({ lost }, 'rebuilds the cluster; what only the lost voters had is lost')
       proposals.push({ type: 'rebuild', revision: recovery.nextRevision(now, env.clock.now()) })
       this.#driver.rebuildAs(recovery.nextCluster(env.uniqueId()))
-    }
+    } else log.info({ lost }, 'carries on without the other voter, which is gone')
     this.recovery = undefined
     copy.raft.forceNewCluster(proposals, now)
   }
 
-  /** Gossip forgets a node that stays away, and knows no node after a restart. */
+  /** The store dials its voters itself: gossip forgets a node that stays away, or at a restart. */
   #dialMissingVoters(): void {
-    const configuration = this.#driver.copy?.raft.log.configuration ?? { voters: [] }
-    const addresses = allVoters(configuration)
-      .filter(({ id }) => this.#peerTable.find(id) === undefined)
-      .flatMap(({ address }) => (address === this.#driver.peers.own.address ? [] : (address ?? [])))
+    const { copy, peers } = this.#driver
+    const missing = copy === undefined ? [] : this.#peerTable.missing(copy.raft.log.configuration)
+    const addresses = missing
+      .flatMap(({ address }) => address ?? [])
+      .filter((address) => address !== peers.own.address)
     for (const [address, stopDialling] of this.#dialling) {
       if (addresses.includes(address)) continue
       this.#dialling.delete(address)
       stopDialling()
     }
     for (const address of addresses) {
-      if (!this.#dialling.has(address))
-        this.#dialling.set(address, this.#driver.peers.keepDialling(address))
+      if (!this.#dialling.has(address)) this.#dialling.set(address, peers.keepDialling(address))
     }
   }
 }

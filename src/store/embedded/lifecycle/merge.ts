@@ -6,7 +6,7 @@
 // If neither side has data, the leader of the lower-ranked cluster leaves, and its followers leave
 // once they have no leader.
 
-import { type ClusterInfo, hasLeader, type PeerStatus } from '../member-status.js'
+import { type ClusterInfo, hasLeader, type PeerStatus, sameCluster } from '../member-status.js'
 import type { PeerTable, StorePeer } from '../peer-table.js'
 
 export type MergeDecision =
@@ -38,14 +38,9 @@ function supersedes(a: PeerStatus, b: PeerStatus): boolean {
 /** Of the leaders and the nodes with data among `nodes`, the one whose cluster ranks highest. */
 export function highestRanked(nodes: readonly StorePeer[]): StorePeer | undefined {
   const leaders = nodes.filter(({ status }) => status.standing === 'leading')
-  const withData = nodes.filter(
-    ({ status }) =>
-      status.lasting &&
-      !leaders.some(
-        (leader) =>
-          leader.status.cluster?.id === status.cluster?.id || supersedes(leader.status, status),
-      ),
-  )
+  const ledOrRebuilt = (node: PeerStatus): boolean =>
+    leaders.some(({ status }) => sameCluster(status, node) || supersedes(status, node))
+  const withData = nodes.filter(({ status }) => status.lasting && !ledOrRebuilt(status))
   return [...leaders, ...withData].sort((a, b) => compareClusters(a.status, b.status))[0]
 }
 
@@ -54,7 +49,7 @@ export function decideMerge(peerTable: PeerTable): MergeDecision {
   const { peer, status: own } = peerTable.own
   const foreign = peerTable
     .visible()
-    .filter(({ status }) => status.cluster !== null && status.cluster.id !== own.cluster?.id)
+    .filter(({ status }) => status.cluster !== null && !sameCluster(status, own))
     .filter(({ status }) => !supersedes(own, status))
   const rebuilt = foreign.find(
     ({ status }) => status.standing === 'leading' && supersedes(status, own),

@@ -3,10 +3,9 @@
 
 import { quote } from '../../../env/errors.js'
 import { allVoters, isMajority } from '../../../raft/configuration.js'
-import type { Leadership } from '../leadership.js'
-import type { ForgetRequest } from '../messages.js'
+import type { RaftMember } from '../member.js'
+import type { ForgetRequest, Refusal } from '../messages.js'
 import type { PeerTable, StorePeer } from '../peer-table.js'
-import type { StoreCopy } from '../store-copy.js'
 import type { LifecycleController } from './controller.js'
 import { bestSurvivor } from './unsafe-recovery.js'
 
@@ -25,35 +24,26 @@ export function forgetTarget(peerTable: PeerTable): StorePeer | undefined {
   const nodes = [peerTable.own, ...peerTable.nodes.values()].filter(
     ({ peer, status }) => !peer.hidden && (cluster === null || status.cluster?.id === cluster.id),
   )
-  return (
-    nodes.find(({ status }) => status.standing === 'leading') ??
-    bestSurvivor(nodes.filter(({ status }) => status.standing === 'leaderless'))
-  )
+  const leader = nodes.find(({ status }) => status.standing === 'leading')
+  return leader ?? bestSurvivor(nodes.filter(({ status }) => status.standing === 'leaderless'))
 }
 
 /** Uses only statuses, so it works without a majority and on a node that has no log. */
 export function diagnose(peerTable: PeerTable): Diagnosis {
   const source = forgetTarget(peerTable)
   const majority = source?.status.standing === 'leading'
-  const reached = new Set(
-    [peerTable.own, ...peerTable.visible()].map(({ status }) => status.member),
-  )
+  const reached = [peerTable.own, ...peerTable.visible()].map(({ status }) => status.member)
   const configuration = source?.status.configuration ?? { voters: [] }
   const voters = allVoters(configuration).map(({ id, name, address }) => ({
     name,
     address: address ?? undefined,
-    reachable: reached.has(id),
+    reachable: reached.includes(id),
   }))
   voters.sort((a, b) => (a.name < b.name ? -1 : 1))
   const missing = voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
-  const stuck =
-    !majority && missing.length > 0 && !isMajority(configuration, (id) => reached.has(id))
-  return {
-    majority,
-    leader: majority ? source.peer.name : undefined,
-    voters,
-    remedy: stuck ? forceCommand(missing) : undefined,
-  }
+  const canElect = majority || isMajority(configuration, (id) => reached.includes(id))
+  const remedy = canElect || missing.length === 0 ? undefined : forceCommand(missing)
+  return { majority, leader: majority ? source.peer.name : undefined, voters, remedy }
 }
 
 function forceCommand(names: readonly string[]): string {
@@ -71,18 +61,15 @@ export class MemberRemoval {
     this.#peerTable = peerTable
   }
 
-  /** Returns null when done, the reason if refused, and undefined while in progress. */
-  advance(
-    copy: StoreCopy | undefined,
-    leadership: Leadership | undefined,
-    lifecycle: LifecycleController,
-  ): string | null | undefined {
+  /** Returns undefined while the removal is in progress. */
+  advance(member: RaftMember | undefined, lifecycle: LifecycleController): Refusal | undefined {
     const { names, force } = this.#request
     const { own } = this.#peerTable
     const { recovery } = lifecycle
-    if (copy === undefined || forgetTarget(this.#peerTable) !== own) {
+    if (member === undefined || forgetTarget(this.#peerTable) !== own) {
       return 'the cluster changed meanwhile; look at `rookery status` and try again'
     }
+    const { copy, leadership } = member
     const voters = [copy.applied.configuration, copy.raft.log.configuration].flatMap(allVoters)
     const named = voters.filter(({ name }) => names.includes(name))
     const absent = named.filter(({ id }) => this.#peerTable.find(id) === undefined)
@@ -101,7 +88,8 @@ export class MemberRemoval {
       return absent.length === 0 ? null : undefined
     }
     if (recovery === undefined || copy.raft.reachesMajority()) return undefined
-    const missing = recovery.missing().filter((voter) => !this.#peerTable.provesGone(voter))
+    const unreached = this.#peerTable.missing(copy.raft.log.configuration)
+    const missing = unreached.filter((voter) => !this.#peerTable.provesGone(voter))
     if (!force || missing.some(({ name }) => !names.includes(name))) {
       const lost = missing.map(({ name }) => name).sort()
       return (

@@ -14,7 +14,7 @@ import type { ClusterInfo, PeerStatus } from '../member-status.js'
 import type { PeerTable, StorePeer } from '../peer-table.js'
 import type { StoreCopy } from '../store-copy.js'
 
-/** A cluster's first revision is its founding time in µs, and no store makes over one a µs. */
+/** A cluster's first revision is its founding time in µs, and revisions rise slower than that. */
 export const REVISIONS_PER_MS = 1000
 /** The revision jump with disks: a restarted survivor cannot tell how long the others went on. */
 const DURABLE_JUMP = 2n ** 40n
@@ -57,24 +57,19 @@ export class UnsafeRecovery {
     this.#longestOption = longestOption
   }
 
-  /** The voters that this node does not reach. */
-  missing(): Voter[] {
-    const { configuration } = this.#copy.raft.log
-    return allVoters(configuration).filter(({ id }) => this.#peerTable.find(id) === undefined)
-  }
-
   review(now: number): 'continueAlone' | 'rebuild' | undefined {
     const { own } = this.#peerTable
+    const { raft } = this.#copy
     const leaderless = own.status.standing === 'leaderless' && !own.peer.hidden
     const survivors = leaderless ? this.#peerTable.withLog() : []
     const others = survivors.filter((survivor) => survivor !== own)
     this.yielded = leaderless && (this.yielded || others.some(({ status }) => status.rebuilding))
-    const lostMajority = leaderless && !this.#copy.raft.reachesMajority()
+    const lostMajority = leaderless && !raft.reachesMajority()
     if (lostMajority && this.#mayContinueAlone()) return 'continueAlone'
     this.underWay =
       lostMajority &&
       others.every(({ status }) => status.standing === 'leaderless') &&
-      this.missing().every((voter) => this.#isLost(voter)) &&
+      this.#peerTable.missing(raft.log.configuration).every((voter) => this.#isLost(voter)) &&
       bestSurvivor(survivors) === own
     const waits = this.underWay && !others.some(({ status }) => status.indispensable)
     this.#waitingSince = waits ? Math.min(this.#waitingSince, now) : Number.POSITIVE_INFINITY
@@ -90,12 +85,8 @@ export class UnsafeRecovery {
   nextCluster(id: string): ClusterInfo {
     const { cluster, raft } = this.#copy
     const keepsOrigin = allVoters(raft.log.configuration).some(({ disk }) => disk)
-    return {
-      ...cluster,
-      id,
-      origin: keepsOrigin ? cluster.origin : id,
-      rebuilds: cluster.rebuilds + 1,
-    }
+    const origin = keepsOrigin ? cluster.origin : id
+    return { ...cluster, id, origin, rebuilds: cluster.rebuilds + 1 }
   }
 
   /** A revision above any that the lost voters can have reached. */

@@ -9,7 +9,7 @@ import { type PeerTable, type StorePeer, voterOf } from '../peer-table.js'
 import type { StorePayload } from '../state/commands.js'
 import type { Lessor } from '../state/lessor.js'
 import type { StoreCopy } from '../store-copy.js'
-import { chooseVoters, sameVoters } from './voter-choice.js'
+import { chooseVoters } from './voter-choice.js'
 
 /** A voter is not replaced for this long after its connection is lost: time for one redial. */
 const ABSENCE_MS = 1000
@@ -38,9 +38,8 @@ export class VoterChanges {
   }
 
   forget(id: MemberId): void {
-    if (this.#forgotten.has(id)) return
+    if (!this.#forgotten.has(id)) this.settled = false
     this.#forgotten.add(id)
-    this.settled = false
   }
 
   review(lessor: Lessor, now: number): void {
@@ -53,9 +52,10 @@ export class VoterChanges {
     if (outgoing !== undefined || applied.index < raft.log.configurationIndex) return
     const present = this.#present(voters)
     if (founders !== undefined && this.#seedsAmong(present) < founders) return
-    const chosen = chooseVoters({ voters, present, excluded: this.#excluded })
+    const chosen = chooseVoters(voters, present, this.#excluded)
     const awaitsReturn = this.#mayReturn(voters, chosen, now)
-    if (chosen.length === 0 || (sameVoters(chosen, voters) && founders === undefined)) {
+    const unchanged = founders === undefined && JSON.stringify(chosen) === JSON.stringify(voters)
+    if (chosen.length === 0 || unchanged) {
       this.settled = true
       return
     }
@@ -108,11 +108,8 @@ export class VoterChanges {
       this.#absentSince.set(voter.id, since)
       recent ||= now - since < ABSENCE_MS && !includes(chosen, voter.id) && !this.#excluded(voter)
     }
-    return recent && !voters.some(this.#isLeaving)
+    return recent && !voters.some(({ id }) => this.#peerTable.find(id)?.status.leaving === 'vote')
   }
-
-  readonly #isLeaving = ({ id }: Voter): boolean =>
-    this.#peerTable.find(id)?.status.leaving === 'vote'
 
   readonly #excluded = (voter: Voter): boolean => {
     const node = this.#peerTable.find(voter.id)

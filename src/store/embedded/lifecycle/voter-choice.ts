@@ -5,21 +5,19 @@ import { includes, isMajority, type MemberId, type Voter } from '../../../raft/c
 
 export const MAX_VOTERS = 5
 
-interface Candidates {
-  readonly voters: readonly Voter[]
-  /** The connected, visible members that vote or have caught up, with their current addresses. */
-  readonly present: ReadonlyMap<MemberId, Voter>
-  /** Whether a member is giving up its vote, is provably gone, or is to be forgotten. */
-  readonly excluded: (voter: Voter) => boolean
-}
-
 /** Only members of the highest rank vote. A disk counts for more than an address to listen on. */
 function rank({ disk, address }: Voter): number {
   return (disk ? 2 : 0) + (address === null ? 0 : 1)
 }
 
 /** Empty if nobody is left to vote. */
-export function chooseVoters({ voters, present, excluded }: Candidates): Voter[] {
+export function chooseVoters(
+  voters: readonly Voter[],
+  /** The connected, visible members that vote or have caught up, with their current addresses. */
+  present: ReadonlyMap<MemberId, Voter>,
+  /** Whether a member is giving up its vote, is provably gone, or is to be forgotten. */
+  excluded: (voter: Voter) => boolean,
+): Voter[] {
   const staying = voters
     .filter((voter) => !excluded(voter))
     .map((voter) => present.get(voter.id) ?? voter)
@@ -33,8 +31,4 @@ export function chooseVoters({ voters, present, excluded }: Candidates): Voter[]
   // A voter that is down stays until a learner can replace it: it may be back for the next failure.
   if (promoted.length === 0 && isMajority({ voters: kept }, isPresent)) return kept
   return [...kept.filter(({ id }) => isPresent(id)), ...promoted].slice(0, MAX_VOTERS)
-}
-
-export function sameVoters(a: readonly Voter[], b: readonly Voter[]): boolean {
-  return JSON.stringify(a) === JSON.stringify(b)
 }

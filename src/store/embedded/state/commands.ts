@@ -52,11 +52,9 @@ export function commandOf({ when, apply, otherwise = [] }: Transaction): Transac
   return [TRANSACT, compares, apply.map(encodeOp), otherwise.map(encodeOp)]
 }
 
-function encodeOp(operation: StoreOperation): EncodedOp {
-  if (operation.type === 'put') {
-    return [PUT, operation.key, operation.value, operation.lease ?? null]
-  }
-  return [operation.type === 'delete' ? DELETE : GET, operation.key]
+function encodeOp(op: StoreOperation): EncodedOp {
+  if (op.type === 'put') return [PUT, op.key, op.value, op.lease ?? null]
+  return [op.type === 'delete' ? DELETE : GET, op.key]
 }
 
 /** Roughly the command's size in a batch. */
@@ -72,9 +70,8 @@ export function bytesOf(command: StoreCommand): number {
 
 export function mayWriteData(command: StoreCommand): boolean {
   if (command[0] !== TRANSACT) return false
-  return [...command[2], ...command[3]].some(
-    (op) => op[0] === PUT && op[3] === null && isData(op[1]),
-  )
+  const [, , apply, otherwise] = command
+  return [...apply, ...otherwise].some((op) => op[0] === PUT && op[3] === null && isData(op[1]))
 }
 
 export function encodeCommands(commands: StoreCommand[]): Uint8Array {

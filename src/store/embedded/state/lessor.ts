@@ -52,7 +52,7 @@ export class Lessor {
     return lease.ms
   }
 
-  /** A lease gets one grace period a renewal, so a leader that keeps stalling still expires it. */
+  /** A lease gets one grace period between renewals, so that it expires despite repeated stalls. */
   grace(now: number): void {
     for (const [id, deadline] of this.#deadlines) {
       if (this.#graced.has(id)) continue
@@ -67,10 +67,8 @@ export class Lessor {
    * has reached its holder once a round that began after it is confirmed.
    */
   awaitsRenewals(confirmedRound: number, now: number): boolean {
-    return (
-      confirmedRound <= this.#renewedInGraceAt ||
-      [...this.#graced.values()].some((until) => until > now)
-    )
+    if (confirmedRound <= this.#renewedInGraceAt) return true
+    return [...this.#graced.values()].some((until) => until > now)
   }
 
   /** The leases that have expired. Each is returned only once. */

@@ -9,9 +9,11 @@ import { ENTRY_BYTES } from '../../heap-size.js'
 import type { Change, Entry, Lease, LeaseId, Listing, TransactionResult } from '../../store.js'
 import {
   DELETE,
+  decodeCommands,
   type EncodedOp,
+  type LogEntry,
   PUT,
-  type REVOKE,
+  REVOKE,
   type StoreCommand,
   TRANSACT,
   type TransactCommand,
@@ -63,6 +65,19 @@ export class StoreState {
     return withPrefix(this.#listed, prefix, this.revision)
   }
 
+  /** Revoking a lease takes several steps, and the keys must not be read between them. */
+  *apply(entry: LogEntry): Steps<CommandResult[]> {
+    if (entry.type === 'expire') yield* this.revoke(entry.lease)
+    if (entry.type === 'rebuild') this.rebuild(entry.revision)
+    if (entry.type !== 'batch') return []
+    const results: CommandResult[] = []
+    for (const command of decodeCommands(entry.commands)) {
+      if (command[0] === REVOKE) yield* this.revoke(command[1])
+      results.push(command[0] === REVOKE ? undefined : this.execute(command))
+    }
+    return results
+  }
+
   execute(command: Exclude<StoreCommand, { 0: typeof REVOKE }>): CommandResult {
     if (command[0] === TRANSACT) return this.transact(command)
     this.leases.set(++this.#lastLease, { ms: command[1], keys: new Set() })
@@ -87,7 +102,7 @@ export class StoreState {
     return { applied, revision: this.revision, found }
   }
 
-  /** Deletes the lease's keys in one revision. The keys must not be read between its steps. */
+  /** Deletes the lease's keys in one revision. */
   *revoke(id: LeaseId): Steps {
     const keys = this.leases.get(id)?.keys ?? []
     this.leases.delete(id)
@@ -109,8 +124,11 @@ export class StoreState {
 
   /** Adds an entry whose key is not in the state yet. */
   load(entry: Entry): void {
-    this.#entries.set(entry.key, entry)
-    this.#attach(entry)
+    const { key, value, lease } = entry
+    this.#entries.set(key, entry)
+    this.bytes += ENTRY_BYTES + key.length + value.length
+    if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
+    else if (isData(key)) this.dataKeys++
   }
 
   #put(key: string, value: Uint8Array, lease: LeaseId | null, revision: bigint): Change {
@@ -128,12 +146,7 @@ export class StoreState {
     return this.#entries.delete(key)
   }
 
-  #attach({ key, value, lease }: Entry): void {
-    this.bytes += ENTRY_BYTES + key.length + value.length
-    if (lease !== undefined) this.leases.get(lease)?.keys.add(key)
-    else if (isData(key)) this.dataKeys++
-  }
-
+  /** Undoes what `load` has counted for an entry. */
   #detach({ key, value, lease }: Entry): void {
     this.bytes -= ENTRY_BYTES + key.length + value.length
     if (lease !== undefined) this.leases.get(lease)?.keys.delete(key)

@@ -42,7 +42,8 @@ export function* scanFrames(file: Uint8Array): Steps<Frames> {
   while (offset < bytes.length) {
     const end = endOfFrame(bytes, offset)
     const payload = bytes.subarray(offset + HEADER_BYTES, end)
-    if (end === undefined || end > bytes.length || crc32(payload) !== crcOf(bytes, offset)) {
+    const whole = end !== undefined && end <= bytes.length
+    if (!whole || crc32(payload) !== bytes.readUInt32LE(offset + 8)) {
       const followed = end === undefined ? hasFrameAfter(bytes, offset) : end < bytes.length
       return { payloads, length: offset, rest: followed ? 'damaged' : 'torn' }
     }
@@ -70,10 +71,6 @@ function endOfFrame(bytes: Buffer, offset: number): number | undefined {
   const checksum = crc32(bytes.subarray(offset, offset + 12), offset >>> 0)
   if (checksum !== bytes.readUInt32LE(offset + 12)) return undefined
   return offset + HEADER_BYTES + bytes.readUInt32LE(offset + 4)
-}
-
-function crcOf(bytes: Buffer, offset: number): number {
-  return bytes.readUInt32LE(offset + 8)
 }
 
 function hasFrameAfter(bytes: Buffer, offset: number): boolean {

@@ -15,7 +15,7 @@ import { packTokens, unpackTokens } from '../../../codec/tokens.js'
 import type { Folder } from '../../../env/env.js'
 import { printable, RookeryError } from '../../../env/errors.js'
 import { RaftLog } from '../../../raft/log.js'
-import type { HardState } from '../../../raft/raft.js'
+import type { HardState, PersistentState } from '../../../raft/raft.js'
 import type { ClusterInfo, MemberIdentity } from '../member-status.js'
 import { isManifest, isSnapshotHead, isWalRecord } from '../schemas.js'
 import type { LogEntry, StorePayload } from '../state/commands.js'
@@ -77,19 +77,25 @@ export async function readWal(
   run: <T>(steps: Steps<T>) => T | Promise<T> = atOnce,
 ): Promise<StoredWal | undefined> {
   if (!(await folder.list()).some(isStoreFile)) return undefined
-  const readFile = async <T>(file: string, mayBeTorn: boolean, parse: Parser<T>) =>
-    run(parseFile(folder, file, await folder.read(file), mayBeTorn, parse))
-  const { value: manifest } = await readFile(MANIFEST, false, readManifest)
+  const readFile = async <T>(file: string, parse: Parser<T>) => {
+    const bytes = await folder.read(file)
+    try {
+      return await run(parseFile(bytes, file.endsWith('.log'), parse))
+    } catch (error) {
+      throw damagedFile(folder, file, printable((error as Error).message))
+    }
+  }
+  const { value: manifest } = await readFile(MANIFEST, readManifest)
   const { cluster, number } = manifest
   if (cluster === null) {
     return { manifest, contents: undefined, snapshotBytes: 0, logBytes: 0, tornBytes: 0 }
   }
-  const snapshot = await readFile(fileName(number, 'snapshot'), false, readSnapshot)
+  const snapshot = await readFile(fileName(number, 'snapshot'), readSnapshot)
   const { head, state } = snapshot.value
   // Read before the WAL: a running node appends first, and records the new length afterwards. The
   // length file is not synced, so a power cut may leave an older length, or garbage.
   const synced = Number(readTextFrame(await folder.read(fileName(number, 'length'))) ?? 0)
-  const log = await readFile(fileName(number, 'log'), true, (frames) => readLog(head, frames))
+  const log = await readFile(fileName(number, 'log'), (frames) => readLog(head, frames))
   if (log.length < synced) {
     const cause =
       `it is cut short or fails its checksum at byte ${log.length}, but ${synced} bytes were ` +
@@ -108,25 +114,14 @@ export async function readWal(
 /** A parser throws an error whose message describes the damage. */
 type Parser<T> = (payloads: Uint8Array[]) => Steps<T>
 
-function* parseFile<T>(
-  folder: ReadableFolder,
-  file: string,
-  bytes: Uint8Array | undefined,
-  mayBeTorn: boolean,
-  parse: Parser<T>,
-): Steps<{ value: T; length: number; tornBytes: number }> {
-  if (bytes === undefined) throw damagedFile(folder, file, 'it is missing')
+function* parseFile<T>(bytes: Uint8Array | undefined, mayBeTorn: boolean, parse: Parser<T>) {
+  if (bytes === undefined) throw new Error('it is missing')
   const { payloads, length, rest } = yield* scanFrames(bytes)
   // A first frame was synced before the manifest named its file, so no power cut has torn it.
   if (payloads.length === 0 || rest === 'damaged' || (rest === 'torn' && !mayBeTorn)) {
-    const cause = `the record at byte ${length} is cut short or fails its checksum`
-    throw damagedFile(folder, file, cause)
+    throw new Error(`the record at byte ${length} is cut short or fails its checksum`)
   }
-  try {
-    return { value: yield* parse(payloads), length, tornBytes: bytes.length - length }
-  } catch (error) {
-    throw damagedFile(folder, file, printable((error as Error).message))
-  }
+  return { value: yield* parse(payloads), length, tornBytes: bytes.length - length }
 }
 
 function recordOf<T>(payload: Uint8Array | undefined, shape: Shape): T {
@@ -147,14 +142,11 @@ function* readSnapshot([head, ...chunks]: Uint8Array[]): Steps<SnapshotReader> {
   return reader
 }
 
-function* readLog(
-  head: SnapshotHead,
-  payloads: Uint8Array[],
-): Steps<Pick<StoreContents, 'log' | 'hardState' | 'commit'>> {
+function* readLog(head: SnapshotHead, frames: Uint8Array[]): Steps<PersistentState<StorePayload>> {
   const log = new RaftLog<StorePayload>(head)
   let hardState: HardState = { term: head.term, vote: null }
   let commit = head.index
-  for (const payload of payloads) {
+  for (const payload of frames) {
     const { term, vote, after, entries, ...record } = recordOf<WalRecord>(payload, isWalRecord)
     if (term < hardState.term) throw new Error(`term ${term} follows term ${hardState.term}`)
     if (after > log.lastIndex) throw new Error(`index ${after + 1} follows ${log.lastIndex}`)

@@ -68,8 +68,8 @@ export class SnapshotReader {
 
   add(chunk: Uint8Array): void {
     const rows = unpackTokens(chunk) as Row[]
-    if (rows.length > this.#missing || !isSnapshotRows(rows))
-      throw damaged('the keys of a snapshot')
+    const valid = rows.length <= this.#missing && isSnapshotRows(rows)
+    if (!valid) throw damaged('the keys of a snapshot')
     for (const [key, bytes, created, modified, lease] of rows) {
       const value = new Uint8Array(bytes)
       this.state.load({ key, value, created, modified, lease: lease ?? undefined })

@@ -17,7 +17,8 @@ import { Condition } from '../../../actor/scheduling/condition.js'
 import { deadlineIn, pause } from '../../../actor/scheduling/deadline.js'
 import { inSlices, type Steps } from '../../../actor/scheduling/slices.js'
 import type { Folder, LogFile } from '../../../env/env.js'
-import type { ClusterInfo, MemberIdentity } from '../member-status.js'
+import type { Driver } from '../driver.js'
+import type { ClusterInfo } from '../member-status.js'
 import type { StoreState } from '../state/state.js'
 import type { StoreCopy } from '../store-copy.js'
 import { frame, textFrame } from './frame.js'
@@ -41,13 +42,8 @@ const RETRY_MS = 1000
 /** How long the WAL is idle before it is sealed. Sooner would delay a caller's next write. */
 const IDLE_MS = 100
 
-export interface WalSource {
-  readonly identity: MemberIdentity
-  readonly copy: StoreCopy | undefined
-  /** Called when a write has completed or failed. */
-  wake(): void
-  crash(error: unknown): void
-}
+/** The writer calls `wake` when a write has completed or failed. */
+type WalSource = Pick<Driver, 'identity' | 'copy' | 'wake' | 'crash'>
 
 /** A snapshot that is being written, or is written and not in the manifest yet. */
 interface PendingSnapshot {
@@ -148,9 +144,8 @@ export class WalWriter {
     }
     // The manifest is written first, so that a WAL without a manifest always means damage.
     if (this.#manifest === undefined || copy === undefined || copy.empty) {
-      const manifest = { ...identity, cluster: null, number: this.#manifest?.number ?? 0 }
-      if (this.#manifest?.cluster !== null) return this.#switchTo(manifest, undefined)
-      return undefined
+      if (this.#manifest?.cluster === null) return undefined
+      return this.#switchTo({ ...identity, cluster: null, number: this.#manifest?.number ?? 0 })
     }
     const appendable = this.#canAppend(copy)
     const outgrown = this.#logBytes > Math.max(MIN_COMPACTED_BYTES, this.#snapshotBytes)
@@ -181,8 +176,7 @@ export class WalWriter {
     const seals = isWritten(copy)
     const { raft } = copy
     const { log, hardState } = raft
-    const record = recordAfter(raft, log.written)
-    log.written += record.entries.length
+    const record = takeRecord(raft)
     const last = { index: log.written, term: log.termAt(log.written) as number }
     await this.#writeRecord((this.#manifest as Manifest).number, record)
     if (seals) this.#sealAt = Number.POSITIVE_INFINITY
@@ -245,44 +239,33 @@ export class WalWriter {
     this.#source.wake()
   }
 
-  async #switchToSnapshot({
-    copy,
-    state,
-    cluster,
-    number,
-    index,
-    bytes: size,
-  }: PendingSnapshot): Promise<void> {
+  async #switchToSnapshot(snapshot: PendingSnapshot): Promise<void> {
+    const { copy, cluster, number } = snapshot
     const manifest = { ...this.#source.identity, cluster, number }
     const { raft } = copy
     const { log, hardState } = raft
     const { last } = log
     // All records are built now: the log in memory may be truncated or compacted between writes.
-    const records: WalRecord[] = []
-    log.written = index
-    do {
-      const record = recordAfter(raft, log.written)
-      records.push(record)
-      log.written += record.entries.length
-    } while (log.written < last.index)
+    log.written = snapshot.index
+    const records = [takeRecord(raft)]
+    while (log.written < last.index) records.push(takeRecord(raft))
     copy.pinned = Number.POSITIVE_INFINITY
     await this.#retryWrite(fileName(number, 'log'), () => this.#closeFile())
     this.#logBytes = 0
-    this.#snapshotBytes = size
+    this.#snapshotBytes = snapshot.bytes
     while (records.length > 0) await this.#writeRecord(number, records.shift() as WalRecord)
-    await this.#switchTo(manifest, state)
+    await this.#switchTo(manifest, snapshot.state)
     await this.#recordLength()
     raft.saved(hardState, last)
   }
 
-  async #switchTo(manifest: Manifest, state: StoreState | undefined): Promise<void> {
+  async #switchTo(manifest: Manifest, state?: StoreState): Promise<void> {
     const folder = this.#folder
     await this.#retryWrite(MANIFEST, async () => {
       if (state === undefined) await this.#closeFile()
       await folder.replace(MANIFEST, frameOf(manifest, 0))
       const { number } = manifest
-      const needed =
-        state === undefined ? [] : [fileName(number, 'snapshot'), fileName(number, 'log')]
+      const needed = state ? [fileName(number, 'snapshot'), fileName(number, 'log')] : []
       if (this.#pending !== undefined) needed.push(fileName(this.#pending.number, 'snapshot'))
       for (const name of await folder.list()) {
         if (NUMBERED_FILE.test(name) && !needed.includes(name)) await folder.remove(name)
@@ -330,10 +313,12 @@ function isWritten({ raft: { log, hardStateSaved } }: StoreCopy): boolean {
   return log.written === log.lastIndex && hardStateSaved
 }
 
-/** The record of one frame, with the entries that follow index `after`. */
-function recordAfter({ log, hardState, commit }: StoreCopy['raft'], after: number): WalRecord {
+/** The record of the next frame. Its entries count as written from now on. */
+function takeRecord({ log, hardState, commit }: StoreCopy['raft']): WalRecord {
+  const after = log.written
   const entries = log.after(after, WRITE_BYTES)
-  return { ...hardState, commit: Math.min(commit, after + entries.length), after, entries }
+  log.written += entries.length
+  return { ...hardState, commit: Math.min(commit, log.written), after, entries }
 }
 
 /** The bytes of a snapshot's next write, which begins at `offset` in its file. */

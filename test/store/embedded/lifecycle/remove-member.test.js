@@ -10,7 +10,7 @@ import { throughout, until } from '../../../support/until.js'
 function forceForget(id, names, reachable) {
   const bench = new MemberBench('abcde')
   bench.partition(reachable)
-  const { peerTable, copy } = bench.nodes[id]
+  const { peerTable, copy, member } = bench.nodes[id]
   for (const storePeer of peerTable.members.values()) peerTable.nodes.set(storePeer.peer, storePeer)
   for (const { status } of peerTable.withLog()) status.standing = 'leaderless'
   const lost = []
@@ -19,7 +19,7 @@ function forceForget(id, names, reachable) {
     declareLost: (declared) => lost.push(...declared),
   }
   const task = new MemberRemoval({ names: [...names], force: true }, peerTable)
-  return { refusal: task.advance(copy, undefined, lifecycle), lost: lost.join('') }
+  return { refusal: task.advance(member, lifecycle), lost: lost.join('') }
 }
 
 test('only the survivor that is to rebuild takes a forced forget', () => {

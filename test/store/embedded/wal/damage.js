@@ -6,7 +6,6 @@ import { join } from 'node:path'
 import fc from 'fast-check'
 import { atOnce } from '../../../../dist/actor/scheduling/slices.js'
 import { readLabel } from '../../../../dist/node/data-dir.js'
-import { applyEntry } from '../../../../dist/store/embedded/store-copy.js'
 import { frame, scanFrames } from '../../../../dist/store/embedded/wal/frame.js'
 import { readWal } from '../../../../dist/store/embedded/wal/reader.js'
 import { holdsFor } from '../../../support/real/capped.js'
@@ -32,7 +31,7 @@ async function read(changes) {
     })
   if (stored?.contents === undefined) return undefined
   const { log, state } = stored.contents
-  for (const entry of log.after(log.base.index)) atOnce(applyEntry(state, entry))
+  for (const entry of log.after(log.base.index)) atOnce(state.apply(entry))
   return state.entries()
 }
 

@@ -2,6 +2,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { Msg } from '../../../../dist/raft/messages.js'
 import {
+  applyCommitted,
   copyOf,
   installSnapshot,
   keysOf,
@@ -27,7 +28,7 @@ test('a snapshot from before the commit index changes nothing', () => {
 test('a snapshot whose last entry is in the log commits it, and keeps the entries after it', () => {
   const copy = copyOf(puts(1, 'xyz'), 0)
   installSnapshot(copy, copyOf(puts(1, 'xy')))
-  copy.apply({ workTime: () => 0 })
+  applyCommitted(copy)
   assert.equal(summaryOf(copy), { keys: 'xy', applied: 2, commit: 2, last: 3 })
 })
 
@@ -35,7 +36,7 @@ test('a snapshot whose last entry conflicts with the log replaces the whole log'
   const copy = copyOf(puts(1, 'xyz'), 0)
   copy.raft.step('b', { type: Msg.StaleTerm, term: 2 }, 0)
   installSnapshot(copy, copyOf(puts(2, 'vw')))
-  copy.apply({ workTime: () => 0 })
+  applyCommitted(copy)
   assert.equal(summaryOf(copy), { keys: 'vw', applied: 2, commit: 2, last: 2 })
 })
 
