@@ -18,18 +18,12 @@ class Endpoint implements Channel<unknown> {
   readonly id: number
   readonly name: string
   readonly lane: LaneName
-  readonly handlers: ChannelHandlers<unknown>
+  readonly handlers: ChannelHandlers
   /** The peers that are up, with the ids of their endpoints. */
   readonly routes = new Map<Peer, { connection: Connection; id: number }>()
   readonly #owner: Actor
 
-  constructor(
-    id: number,
-    owner: Actor,
-    name: string,
-    lane: LaneName,
-    handlers: ChannelHandlers<unknown>,
-  ) {
+  constructor(id: number, owner: Actor, name: string, lane: LaneName, handlers: ChannelHandlers) {
     this.id = id
     this.#owner = owner
     this.name = name
@@ -38,9 +32,8 @@ class Endpoint implements Channel<unknown> {
   }
 
   send(peer: Peer, message: unknown): void {
-    const route = this.routes.get(peer)
-    if (route !== undefined)
-      this.#write(route.connection, Kind.channel, route.id, undefined, message)
+    const to = this.routes.get(peer)
+    if (to !== undefined) this.#write(to.connection, Kind.channel, to.id, undefined, message)
   }
 
   hasRoom(peer: Peer): boolean {
@@ -48,10 +41,8 @@ class Endpoint implements Channel<unknown> {
   }
 
   drain(peer: Peer): Promise<void> {
-    return new Promise((resolve) => {
-      if (this.hasRoom(peer)) resolve()
-      else this.#laneTo(peer)?.awaitRoom(resolve)
-    })
+    if (this.hasRoom(peer)) return Promise.resolve()
+    return new Promise((resolve) => this.#laneTo(peer)?.awaitRoom(resolve))
   }
 
   beforeNext(peer: Peer, flush: () => void): void {

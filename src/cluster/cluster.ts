@@ -9,15 +9,7 @@ import { formatAddress, parseAddress } from '../env/network/address.js'
 import { Channels } from './channels.js'
 import { Gossip } from './membership/gossip.js'
 import { MemberList } from './membership/member-list.js'
-import {
-  type Channel,
-  type ChannelHandlers,
-  type ClusterMember,
-  type LaneName,
-  type Peer,
-  Peers,
-  type SeedNodes,
-} from './peers.js'
+import { type ClusterMember, type Peer, Peers, type SeedNodes } from './peers.js'
 import { RemoteRouter } from './remote/router.js'
 import { Dialer } from './transport/dialer.js'
 import { Mesh } from './transport/mesh.js'
@@ -32,14 +24,13 @@ interface ClusterSettings {
   readonly seeds: string[]
   readonly exposes: readonly BaseBehaviour[]
   /** The TLS pre-shared key. The first call derives it from the secret. */
-  key(): Promise<string>
+  readonly key: () => Promise<string>
 }
 
 export class ClusterLayer extends Peers {
   readonly router: RemoteRouter
   readonly mesh: Mesh
-  readonly #runtime: Runtime
-  readonly #settings: ClusterSettings
+  readonly #key: () => Promise<string>
   readonly #channels: Channels
   readonly #dialer: Dialer
   readonly #seeds = new Map<string, Seed>()
@@ -51,12 +42,11 @@ export class ClusterLayer extends Peers {
 
   constructor(runtime: Runtime, settings: ClusterSettings) {
     super()
-    this.#runtime = runtime
-    this.#settings = settings
+    this.#key = settings.key
     this.mesh = new Mesh(runtime, settings.hidden)
     this.#channels = new Channels(this.mesh)
-    this.router = new RemoteRouter(runtime, this.mesh, settings.exposes)
-    this.#dialer = new Dialer(runtime, this.mesh, settings.key)
+    this.router = new RemoteRouter(this.mesh, settings.exposes)
+    this.#dialer = new Dialer(this.mesh, settings.key)
     for (const seed of settings.seeds) this.#seeds.set(seed, new Seed(runtime, this.#dialer, seed))
     this.#memberList = new MemberList((address) => this.#dialer.keepDialling(address))
     // The order matters. A channel's `up` needs the dialer and the router to know the peer already,
@@ -74,11 +64,12 @@ export class ClusterLayer extends Peers {
 
   async listen(address: Address, advertised: string | undefined): Promise<void> {
     const { mesh } = this
-    this.#listener = await this.#runtime.env.network.listen(address, await this.#settings.key(), {
+    this.#listener = await mesh.runtime.env.network.listen(address, await this.#key(), {
       accepted: (socket) => (this.#backlog ? this.#backlog.push(socket) : mesh.accepted(socket)),
       refused: (remote, cause) => mesh.logRefusal(remote, cause),
     })
-    mesh.listensAt(advertised ?? formatAddress(this.#listener.address))
+    mesh.announced = advertised ?? formatAddress(this.#listener.address)
+    mesh.own.address = mesh.announced
   }
 
   /** Runs gossip for as long as `actor` lives. */
@@ -90,7 +81,7 @@ export class ClusterLayer extends Peers {
     for (const socket of this.#backlog ?? []) this.mesh.accepted(socket)
     this.#backlog = undefined
     this.#dialer.begin()
-    for (const seed of this.#seeds.values()) seed.begin()
+    for (const seed of this.#seeds.values()) void seed.lookUp()
   }
 
   async stop(): Promise<void> {
@@ -107,7 +98,7 @@ export class ClusterLayer extends Peers {
   async connect(address: unknown, settle: Settle): Promise<string> {
     const target = formatAddress(parseAddress('address', address))
     const peer = await this.#dialer.connect(target)
-    const deadline = deadlineIn(this.#runtime, SETTLE_MS)
+    const deadline = deadlineIn(this.mesh.runtime, SETTLE_MS)
     await this.#gossip?.join(peer, deadline)
     await settle(peer.name, deadline)
     // If the peer dropped the connection at once, a second handshake gets its reason.
@@ -120,7 +111,7 @@ export class ClusterLayer extends Peers {
 
   members(): ClusterMember[] {
     const members = new Map<string, ClusterMember>()
-    for (const { member, left } of this.#memberList.all()) {
+    for (const { member, left } of this.#memberList.entries.values()) {
       members.set(member.name, { name: member.name, address: member.address, state: 'down', left })
     }
     for (const { name, hidden, address = '' } of [this.own, ...this.list()]) {
@@ -146,7 +137,5 @@ export class ClusterLayer extends Peers {
     this.#gossip?.forget(names)
   }
 
-  open<M>(owner: Actor, name: string, lane: LaneName, handlers: ChannelHandlers<M>): Channel<M> {
-    return this.#channels.open(owner, name, lane, handlers)
-  }
+  readonly open: Peers['open'] = (...args) => this.#channels.open(...args)
 }

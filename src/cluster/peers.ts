@@ -9,7 +9,7 @@ export interface Peer {
   readonly origin: Origin
   /** A client or a tool. */
   readonly hidden: boolean
-  /** 'host:port', if it listens. */
+  /** 'host:port', if the peer listens. */
   readonly address: string | undefined
 }
 
@@ -29,7 +29,7 @@ export type LaneName = 'data' | 'control'
  * messages arrive in order and without a gap. A node's `down` precedes its next `up`, and any
  * process's 'noconnection'. A throw from `message` is a protocol error, and closes the connection.
  */
-export interface ChannelHandlers<M> {
+export interface ChannelHandlers<M = unknown> {
   up(peer: Peer): void
   /** Cleanup that may be too long for one tick goes to `inSteps`, and is ordered as `down` is. */
   down(peer: Peer, inSteps: (steps: Iterable<void>) => void): void
@@ -54,10 +54,10 @@ export interface Channel<M> {
 
 export interface ClusterMember {
   readonly name: string
-  /** Empty if it does not listen. */
+  /** Empty if the member does not listen. */
   readonly address: string
   readonly state: 'up' | 'suspect' | 'down'
-  /** Whether it left gracefully, as opposed to failing. */
+  /** Whether the member left gracefully, as opposed to failing. */
   readonly left?: boolean
 }
 

@@ -37,11 +37,9 @@ export class EncodeError {
       return new RookeryError('badArgument', message)
     }
     const path = this.#path(name, this.#steps.length)
+    const place = path === name ? '' : `, at ${path}`
     if (this.#code !== 'tooLarge') return new RookeryError(this.#code, `${path} ${this.#problem}`)
-    return new RookeryError(
-      this.#code,
-      `${name} ${this.#problem}${path === name ? '' : `, at ${path}`}`,
-    )
+    return new RookeryError(this.#code, `${name} ${this.#problem}${place}`)
   }
 
   #path(name: string, length: number): string {
@@ -53,7 +51,6 @@ export class EncodeError {
 
 function stepTo(container: object, key: unknown): string {
   if (container instanceof Map) return `.get(${quote(key)})`
-  return typeof key === 'string' && /^[a-z_$][\w$]{0,79}$/i.test(key)
-    ? `.${key}`
-    : `[${quote(key)}]`
+  const isIdentifier = typeof key === 'string' && /^[a-z_$][\w$]{0,79}$/i.test(key)
+  return isIdentifier ? `.${key}` : `[${quote(key)}]`
 }

@@ -17,37 +17,36 @@ for (let length = 0; length < 32; length++) SIZES[0xa0 + length] = 1 + length
 SIZES.set([1, 0, 1, 1, -1, -2, -4], 0xc0)
 SIZES.set([9, 2, 3, 5, 9, 2, 3, 5, 9], 0xcb)
 SIZES.set([-1, -2, -4], 0xd9)
-/** MessagePack's fixext 1. With type 0 it is how msgpackr writes `undefined`. */
+/** MessagePack's fixext 1. msgpackr writes `undefined` as this extension, with type 0. */
 const FIXEXT_1 = 0xd4
 
 export class TokenRuns {
   /** How many tokens have not been unpacked yet. */
   left: number
   readonly #bytes: Uint8Array
-  #position = 1
-  #first = true
+  #position: number
+  readonly #isOneRun: boolean
 
   constructor(bytes: Uint8Array) {
     const head = bytes[0] ?? 0
     this.#bytes = bytes
-    if (head === ARRAY_16) this.left = this.#length(2)
-    else if (head === ARRAY_32) this.left = this.#length(4)
-    else if (head >> 4 === 9) this.left = head & 15
-    else throw damaged('a list of tokens')
+    const lengthSize = head === ARRAY_16 ? 2 : head === ARRAY_32 ? 4 : 0
+    if (lengthSize === 0 && head >> 4 !== 9) throw damaged('a list of tokens')
+    this.left = lengthSize === 0 ? head & 15 : lengthAt(bytes, 1, lengthSize)
+    this.#position = 1 + lengthSize
+    this.#isOneRun = this.left <= RUN_TOKENS
     if (this.left > bytes.length) throw damaged('a smaller count')
   }
 
   next(): unknown[] {
     const bytes = this.#bytes
     const start = this.#position
-    const first = this.#first
     const count = Math.min(this.left, RUN_TOKENS)
     if (count === 0) throw damaged('more tokens')
     this.#skip(count)
     this.left -= count
-    this.#first = false
     if (this.left === 0 && this.#position !== bytes.length) throw damaged('the end of the tokens')
-    if (this.left === 0 && first) return unpackTokens(bytes)
+    if (this.#isOneRun) return unpackTokens(bytes)
     const head = Uint8Array.of(ARRAY_16, count >> 8, count)
     return unpackTokens(Buffer.concat([head, bytes.subarray(start, this.#position)]))
   }
@@ -65,11 +64,6 @@ export class TokenRuns {
       else throw damaged('a primitive or bytes')
     }
     this.#position = position
-  }
-
-  #length(size: number): number {
-    this.#position += size
-    return lengthAt(this.#bytes, 1, size)
   }
 }
 

@@ -83,9 +83,8 @@ let packr: Packr | undefined
 // msgpackr is loaded on first use, to keep startup fast. Its no-eval build compiles no code from
 // its input, and its strings are not slices that would keep a whole batch in memory.
 function loadPackr(): Packr {
-  const library: typeof import('msgpackr') = createRequire(import.meta.url)(
-    'msgpackr/index-no-eval',
-  )
+  const require = createRequire(import.meta.url)
+  const library: typeof import('msgpackr') = require('msgpackr/index-no-eval')
   return new library.Packr({ useRecords: false })
 }
 

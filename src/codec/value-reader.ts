@@ -1,8 +1,7 @@
 // Decodes values from tokens (see tokens.ts). Malformed input throws. A decoded value shares no
 // memory with the input.
 
-import type { Origin, ProcessId } from '../actor/pid.js'
-import { isIncarnation, isNodeName } from '../actor/pid.js'
+import { isIncarnation, isNodeName, type Origin, type ProcessId } from '../actor/pid.js'
 import { TokenRuns } from './token-runs.js'
 import {
   BINARY_CLASSES,

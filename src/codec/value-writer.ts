@@ -24,6 +24,7 @@ const CONTAINER_PARTS = 2
 /** How many parts are added for a Map, Set, Date, error or binary, which takes more heap. */
 const INSTANCE_PARTS = 8
 const BYTE_ORDER_MARK = 0xfeff
+const ERROR_FIELDS = ['message', 'stack', 'cause', 'code', 'errors']
 const BINARY_NAMES = BINARY_CLASSES.map(({ name }) => name)
 
 interface KeyList {
@@ -254,9 +255,7 @@ export class ValueWriter {
   #error(error: Error, depth: number): void {
     const kind = ERROR_CLASSES.findLastIndex((errorClass) => error instanceof errorClass)
     const enumerable = Object.keys(error)
-    const nonEnumerable = ['message', 'stack', 'cause', 'code', 'errors'].filter(
-      (key) => key in error,
-    )
+    const nonEnumerable = ERROR_FIELDS.filter((key) => key in error)
     if (error.name !== ERROR_CLASSES[kind]?.prototype.name) nonEnumerable.push('name')
     const keys = new Set([...enumerable, ...nonEnumerable])
     this.#countParts(CONTAINER_PARTS + 3 * keys.size)

@@ -1,5 +1,6 @@
 // A hash of all events so far, to compare runs, and the last few events, for a failure report.
 
+import { realEnv } from '../env/real-env.js'
 import { hash32 } from './random.js'
 import type { Timeline } from './timeline.js'
 
@@ -7,35 +8,28 @@ const KEPT_EVENTS = 40
 /** Only a text's or packet's length and this much of its start are hashed. */
 const HASHED_LENGTH = 64
 
-interface Entry {
-  readonly time: number
-  readonly who: string
-  readonly what: string
-  readonly details: (() => string) | undefined
-}
-
 export class EventTrace {
   readonly #timeline: Timeline
-  readonly #print: ((line: string) => void) | undefined
-  readonly #entries: Entry[] = []
+  readonly #print = realEnv.variable('ROOKERY_TRACE') ? realEnv.report : undefined
+  /** A ring of the last events, each as the function that formats it. */
+  readonly #lastEvents: (() => string)[] = []
   #recorded = 0
   #low = 0
   #high = 0
 
-  /** `print` gets each event as it happens. */
-  constructor(timeline: Timeline, print: ((line: string) => void) | undefined) {
+  constructor(timeline: Timeline) {
     this.#timeline = timeline
-    this.#print = print
   }
 
   /** `details` is only called if the event is shown. */
   record(who: string, what: string, details?: () => string): void {
-    const entry = { time: this.#timeline.now, who, what, details }
-    this.#entries[this.#recorded++ % KEPT_EVENTS] = entry
+    const seconds = this.#timeline.now / 1000
+    const format = () => `${seconds.toFixed(3).padStart(9)} s  ${who}  ${what}${details?.() ?? ''}`
+    this.#lastEvents[this.#recorded++ % KEPT_EVENTS] = format
     this.#timeline.activity++
     this.mixText(who)
     this.mixText(what)
-    this.#print?.(format(entry))
+    this.#print?.(format())
   }
 
   mix(value: number): void {
@@ -56,17 +50,13 @@ export class EventTrace {
   }
 
   fingerprint(): string {
-    return [this.#high, this.#low]
-      .map((half) => hash32(half).toString(16).padStart(8, '0'))
-      .join('')
+    const hex = (half: number): string => hash32(half).toString(16).padStart(8, '0')
+    return hex(this.#high) + hex(this.#low)
   }
 
   lastEvents(): string[] {
+    const lines = this.#lastEvents.map((format) => format())
     const oldest = this.#recorded % KEPT_EVENTS
-    return [...this.#entries.slice(oldest), ...this.#entries.slice(0, oldest)].map(format)
+    return [...lines.slice(oldest), ...lines.slice(0, oldest)]
   }
-}
-
-function format({ time, who, what, details }: Entry): string {
-  return `${(time / 1000).toFixed(3).padStart(9)} s  ${who}  ${what}${details?.() ?? ''}`
 }

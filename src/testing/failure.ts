@@ -8,18 +8,16 @@ export const REAL_WORK_ADVICE =
   'A simulation does not wait for those, and no seed replays them: ' +
   'use sim.advance or self.sleep, and do I/O and dynamic imports before simulate.'
 
-/** Mutates the error where possible, since test runners print an assertion error's own fields. */
-export function explain(
-  thrown: unknown,
-  seed: number,
-  events: string[],
-  realWork: string[],
-): Error {
+/**
+ * `pending` names the real timers and I/O that the test began. Mutates the error where possible,
+ * since test runners print an assertion error's own fields.
+ */
+export function explain(thrown: unknown, seed: number, events: string[], pending: string[]): Error {
   const error =
     types.isNativeError(thrown) && Object.isExtensible(thrown)
       ? thrown
       : new Error(`the test failed with ${quote(thrown)}`, { cause: thrown })
-  const kinds = [...new Set(realWork)].join(', ')
+  const kinds = [...new Set(pending)].join(', ')
   const report = [
     '',
     ...(kinds ? [`A real timer or real I/O is under way (${kinds}). ${REAL_WORK_ADVICE}`] : []),
@@ -30,11 +28,7 @@ export function explain(
   const { message, stack = '' } = error
   const frames = stack.search(/\n +at /)
   const head = frames < 0 ? stack : stack.slice(0, frames)
-  const field = (value: unknown): PropertyDescriptor => ({
-    value,
-    writable: true,
-    configurable: true,
-  })
+  const field = (value: unknown) => ({ value, writable: true, configurable: true })
   return Object.defineProperties(error, {
     message: field(`${message}\n${report}`),
     stack: field(`${head}\n${report}${stack.slice(head.length)}`),

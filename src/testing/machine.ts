@@ -17,7 +17,6 @@ import { VirtualClock } from './virtual-clock.js'
 import { StableStorage, VirtualDisk } from './virtual-disk.js'
 import { NodeNetwork, type VirtualHost, type VirtualNetwork } from './virtual-network.js'
 import { describeWaits, waitsOf } from './waits.js'
-import type { World } from './world.js'
 
 /** 2030-01-01, at midnight UTC. */
 const EPOCH_MS = 1_893_456_000_000
@@ -40,11 +39,9 @@ export class SimulatedMachine {
   skewMs = 0
   heapBytes = 4 * 1024 ** 3
   incarnation: Incarnation | undefined = undefined
-  readonly #world: World
   readonly #network: VirtualNetwork
 
   constructor(network: VirtualNetwork, host: VirtualHost) {
-    this.#world = network.world
     this.#network = network
     this.host = host
   }
@@ -60,7 +57,7 @@ export class SimulatedMachine {
 
   /** Begins a new incarnation, and returns its environment. */
   #boot(): Env {
-    const world = this.#world
+    const { world } = this.#network
     const rng = world.rng.fork()
     const clock = new VirtualClock(world, () => EPOCH_MS + world.timeline.now + this.skewMs)
     const nodeNetwork = new NodeNetwork(this.#network, this.host, clock)
@@ -94,7 +91,7 @@ export class SimulatedMachine {
       startNodeOn(env, { ...this.options, logger: this.#logger(env, incarnation) }).then(
         (node) => {
           incarnation.node = node as unknown as Node
-          incarnation.node.runtime.tap = new MutationDetector(this.#world)
+          incarnation.node.runtime.tap = new MutationDetector(this.#network.world)
           if (this.incarnation === incarnation) resolve(node)
           else kill(incarnation.node)
         },
@@ -135,40 +132,31 @@ export class SimulatedMachine {
 
   /** The time until the node resumes, or until the next timer set by the test or its processes. */
   msUntilNextTimer(): number {
-    const { incarnation } = this
-    if (incarnation?.clock.paused) return incarnation.clock.msUntilResume
-    return incarnation?.node?.runtime.timers.msUntilKeepAliveTimer() ?? Number.POSITIVE_INFINITY
+    const { clock, node } = this.incarnation ?? {}
+    return clock?.msUntilResume ?? node?.runtime.timers.msUntilKeepAliveTimer() ?? Infinity
   }
 
   describeWaits(): string[] {
     const { incarnation } = this
     if (incarnation === undefined) return []
     if (incarnation.node === undefined) return [`${this.name} is still starting`]
-    return [
-      ...(incarnation.clock.paused ? [`${this.name} is paused`] : []),
-      ...describeWaits(incarnation.node),
-    ]
+    const waits = describeWaits(incarnation.node)
+    return incarnation.clock.paused ? [`${this.name} is paused`, ...waits] : waits
   }
 
   /** Traces every log line. Forwards them all to the test's logger, or else prints only errors. */
   #logger(env: Env, incarnation: Incarnation): Logger {
     const { logger } = this.options
     const given = nodeLogger(env, this.name, logger, this.options)
-    const write =
-      (level: keyof Logger): Logger['warn'] =>
-      (fields, message) => {
-        if (this.incarnation !== incarnation) return
-        this.#world.trace.record(this.name, printable(message), () =>
-          describeFields(scrub(fields, message, this.options.secret).fields, this.name),
-        )
-        if (logger !== undefined || level === 'error') given[level](fields, message)
-      }
-    return {
-      debug: write('debug'),
-      info: write('info'),
-      warn: write('warn'),
-      error: write('error'),
+    const write = (level: keyof Logger, fields: object, message: string): void => {
+      if (this.incarnation !== incarnation) return
+      this.#network.world.trace.record(this.name, printable(message), () =>
+        describeFields(scrub(fields, message, this.options.secret).fields, this.name),
+      )
+      if (logger !== undefined || level === 'error') given[level](fields, message)
     }
+    const at = (level: keyof Logger) => write.bind(undefined, level)
+    return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') }
   }
 }
 

@@ -11,8 +11,6 @@ import { isTooLargeToPrint } from '../env/inspect-depth.js'
 import { nameOf } from './waits.js'
 import type { World } from './world.js'
 
-const settled = Promise.resolve()
-
 interface Sent {
   readonly contents: unknown[]
   /** How many times it is in the mailbox. */
@@ -43,6 +41,7 @@ export class MutationDetector implements Tap {
     world.trace.mix(by.pid.id)
     const isText = typeof value === 'string' && !isTooLargeToPrint(value)
     if (typeof value === 'number' || isText) world.trace.mixText(`${value}`)
+    const summary = typeof value === 'object' ? describeMessage : quote
     world.trace.record(by.pid.node, 'message', () => ` to ${nameOf(by)}: ${summary(value)}`)
     const queued = this.#queued.get(by)
     const sent = queued?.get(value as object)
@@ -50,7 +49,7 @@ export class MutationDetector implements Tap {
     if (--sent.copies === 0) queued?.delete(value as object)
     const compare = (): void => this.#compare(by, value as object, sent.contents)
     // A pending `receive` gets its message during `send`, but resumes only after the sender yields.
-    if (by.dispatcher === undefined) settled.then(compare)
+    if (by.dispatcher === undefined) Promise.resolve().then(compare)
     else compare()
   }
 
@@ -60,10 +59,6 @@ export class MutationDetector implements Tap {
     const problem = `a message to ${nameOf(by)} was changed after it was sent`
     this.#world.fail(new Error(`${problem}; send a copy instead. It is now ${quote(message)}`))
   }
-}
-
-function summary(value: unknown): string | undefined {
-  return typeof value === 'object' ? describeMessage(value) : quote(value)
 }
 
 /** Excludes class instances, which may change by themselves, as a socket does. */
@@ -96,9 +91,8 @@ function contentsOf(message: object): unknown[] {
     else if (types.isMap(value)) for (const [key, item] of value) contents.push(key, item)
     else if (types.isDate(value)) contents.push(value.getTime())
     else if (ArrayBuffer.isView(value)) {
-      contents.push(
-        Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('latin1'),
-      )
+      const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength)
+      contents.push(bytes.toString('latin1'))
     } else {
       for (const key of Object.keys(value)) {
         contents.push(key, Object.getOwnPropertyDescriptor(value, key)?.value)

@@ -25,17 +25,19 @@ const STUCK_CHECK_MS = 5000
 const MAX_LONG_WAIT_MS = 7 * 86_400_000
 const DEFAULT_LIMIT = { ms: 3_600_000, events: 2_000_000 }
 
+type Test<T> = (sim: Simulation) => Promise<T>
+type Outcome = { value: unknown } | { error: unknown }
+
 const aSeed = expecting('a whole number', Number.isSafeInteger)
 
 /** Runs `test` on virtual time, network and disks. One seed gives one run. A failure names its seed. */
-export function simulate<T>(
-  options: SimulateOptions,
-  test: (sim: Simulation) => Promise<T>,
-): Promise<T> {
+export function simulate<T>(options: SimulateOptions, test: Test<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     checkFields("simulate's options", options, { seed: aSeed, timeLimit: aDuration })
     aFunction('test', test)
-    new SimulationRun(options, test, resolve as (value: unknown) => void, reject).queueBatch()
+    const settle = (outcome: Outcome): void =>
+      'error' in outcome ? reject(outcome.error) : resolve(outcome.value as T)
+    new SimulationRun(options, test, settle).queueBatch()
   })
 }
 
@@ -48,13 +50,12 @@ function chooseSeed(): number {
 
 class SimulationRun implements World {
   readonly timeline = new Timeline()
-  readonly trace: EventTrace
+  readonly trace = new EventTrace(this.timeline)
   readonly rng: Random
   readonly #controls: SimulationControls
   readonly #timeLimit: number | undefined
-  readonly #resolve: (value: unknown) => void
-  readonly #reject: (error: unknown) => void
-  #outcome: { value: unknown } | { error: unknown } | undefined = undefined
+  readonly #settle: (outcome: Outcome) => void
+  #outcome: Outcome | undefined = undefined
   #phase: 'running' | 'stuck' | 'tearingDown' | 'over' = 'running'
   #realWorkBefore: string[] = []
   /** The timeline's activity at the end of the last batch. Unset while a batch runs. */
@@ -63,21 +64,13 @@ class SimulationRun implements World {
   #nextStuckCheck = 0
   #events = 0
 
-  constructor(
-    options: SimulateOptions,
-    test: (sim: Simulation) => Promise<unknown>,
-    resolve: (value: unknown) => void,
-    reject: (error: unknown) => void,
-  ) {
+  constructor(options: SimulateOptions, test: Test<unknown>, settle: (outcome: Outcome) => void) {
     const seed = options.seed ?? chooseSeed()
-    const print = realEnv.variable('ROOKERY_TRACE') ? realEnv.report : undefined
     this.rng = new Random(seed)
-    this.trace = new EventTrace(this.timeline, print)
     this.trace.mixText(`${seed}`)
     this.#controls = new SimulationControls(this, seed)
     this.#timeLimit = options.timeLimit
-    this.#resolve = resolve
-    this.#reject = reject
+    this.#settle = settle
     this.timeline.after(0, () => {
       this.#realWorkBefore = activeResources()
       Promise.resolve(test(this.#controls)).then(
@@ -92,9 +85,12 @@ class SimulationRun implements World {
   }
 
   fail(error: unknown): void {
-    if (this.#outcome === undefined || 'value' in this.#outcome) {
-      this.#outcome = { error: this.#explain(error) }
+    if (this.#outcome !== undefined && 'error' in this.#outcome) return
+    const begun = activeResources()
+    for (const kind of this.#realWorkBefore) {
+      if (begun.includes(kind)) begun.splice(begun.indexOf(kind), 1)
     }
+    this.#outcome = { error: explain(error, this.#controls.seed, this.trace.lastEvents(), begun) }
   }
 
   readonly queueBatch = (): void => {
@@ -105,7 +101,7 @@ class SimulationRun implements World {
     realSetImmediate(this.queueBatch)
   }
 
-  #finish(outcome: { value: unknown } | { error: unknown }): void {
+  #finish(outcome: Outcome): void {
     this.timeline.activity++
     if (this.#outcome !== undefined) return
     if (this.#activityAtGap !== undefined)
@@ -124,7 +120,7 @@ class SimulationRun implements World {
 
   readonly #runNext = (): void => {
     try {
-      if (this.#outcome !== undefined) this.#tearDown()
+      if (this.#outcome !== undefined) this.#tearDown(this.#outcome)
       else if (this.#phase === 'running') this.#step()
     } catch (error) {
       this.fail(error)
@@ -134,10 +130,7 @@ class SimulationRun implements World {
   #step(): void {
     const { timeline } = this
     const event = timeline.peek()
-    if (
-      event === undefined ||
-      (event.time >= this.#nextStuckCheck && this.#isStuckAt(event.time))
-    ) {
+    if (event === undefined || this.#isStuckAt(event.time)) {
       // `#checkGap` reports this after the next gap, in which real I/O may still wake the test.
       this.#phase = 'stuck'
     } else if (this.#isOverdue(event.time)) {
@@ -151,10 +144,11 @@ class SimulationRun implements World {
   }
 
   #isStuckAt(time: number): boolean {
+    if (time < this.#nextStuckCheck) return false
     const controls = this.#controls
     this.#nextStuckCheck = time + STUCK_CHECK_MS
     this.#progressAt = Math.max(this.#progressAt, controls.advancingTo)
-    const ms = Math.min(...[...controls.machines.values()].map((each) => each.msUntilNextTimer()))
+    const ms = Math.min(...controls.machines.map((each) => each.msUntilNextTimer()))
     if (Number.isFinite(ms)) this.#progressAt = Math.max(this.#progressAt, time)
     if (ms <= MAX_LONG_WAIT_MS) controls.noteWait(ms)
     return time - this.#progressAt > STUCK_LEASES * controls.longestLeaseMs
@@ -167,23 +161,18 @@ class SimulationRun implements World {
   }
 
   /** Kills the remaining nodes, and runs their cleanup without advancing time. */
-  #tearDown(): void {
-    const { timeline } = this
-    const outcome = this.#outcome
-    if (this.#phase === 'over' || outcome === undefined) return
+  #tearDown(outcome: Outcome): void {
+    if (this.#phase === 'over') return
+    const event = this.timeline.peek()
     if (this.#phase !== 'tearingDown') {
       this.#phase = 'tearingDown'
-      for (const machine of this.#controls.machines.values()) machine.tearDown()
-      return
+      for (const machine of this.#controls.machines) machine.tearDown()
+    } else if (event?.time === this.timeline.now && event.owner !== undefined) {
+      this.timeline.step(event)
+    } else {
+      this.#phase = 'over'
+      this.#settle(outcome)
     }
-    const event = timeline.peek()
-    if (event?.time === timeline.now && event.owner !== undefined) {
-      timeline.step(event)
-      return
-    }
-    this.#phase = 'over'
-    if ('error' in outcome) this.#reject(outcome.error)
-    else this.#resolve(outcome.value)
   }
 
   #failAsWoken(cause: unknown): void {
@@ -192,20 +181,10 @@ class SimulationRun implements World {
   }
 
   #failAsWaiting(problem: string): void {
-    const waits = [...this.#controls.machines.values()].flatMap((machine) =>
-      machine.describeWaits(),
-    )
+    const waits = this.#controls.machines.flatMap((machine) => machine.describeWaits())
     if (!waits.some((line) => line.startsWith('the test'))) {
       waits.unshift('the test waits for a promise of its own, a real timer or real I/O')
     }
     this.fail(new Error([`${problem}:`, ...waits].join('\n  ')))
-  }
-
-  #explain(error: unknown): Error {
-    const begun = activeResources()
-    for (const kind of this.#realWorkBefore) {
-      if (begun.includes(kind)) begun.splice(begun.indexOf(kind), 1)
-    }
-    return explain(error, this.#controls.seed, this.trace.lastEvents(), begun)
   }
 }

@@ -8,7 +8,7 @@ import { MAX_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'
 import { SECRET, SimulatedMachine } from './machine.js'
 import type { Random } from './random.js'
 import type { DiskFaults, NetworkFaults, SimulatedNode, Simulation } from './types.js'
-import { type VirtualHost, VirtualNetwork } from './virtual-network.js'
+import { VirtualNetwork } from './virtual-network.js'
 import type { World } from './world.js'
 
 const PORT = 7000
@@ -30,7 +30,7 @@ const aRange = expecting(
 
 export class SimulationControls implements Simulation {
   readonly seed: number
-  readonly machines = new Map<VirtualHost, SimulatedMachine>()
+  readonly machines: SimulatedMachine[] = []
   /** The latest time that the test has asked to advance to. */
   advancingTo = 0
   /** The end of the latest long wait. */
@@ -63,12 +63,8 @@ export class SimulationControls implements Simulation {
       const problem = `${quote(machine.name)} is running at ${quote(machine.host.address)}`
       throw new RookeryError('taken', `${problem}; give this node another name or listen address`)
     }
-    machine.options = {
-      ...options,
-      listen,
-      seeds: given.seeds ?? [],
-      secret: given.secret ?? SECRET,
-    }
+    const { seeds = [], secret = SECRET } = given
+    machine.options = { ...options, listen, seeds, secret }
     this.longestLeaseMs = Math.max(this.longestLeaseMs, given.lease ?? 0)
     return this.#start(machine)
   }
@@ -202,8 +198,9 @@ export class SimulationControls implements Simulation {
 
   #machineAt(address: string): SimulatedMachine {
     const host = this.#network.host(address)
-    const machine = this.machines.get(host) ?? new SimulatedMachine(this.#network, host)
-    this.machines.set(host, machine)
+    const known = this.machines.find((machine) => machine.host === host)
+    const machine = known ?? new SimulatedMachine(this.#network, host)
+    if (known === undefined) this.machines.push(machine)
     return machine
   }
 
@@ -220,7 +217,7 @@ export class SimulationControls implements Simulation {
   }
 
   #findNamed(name: string): SimulatedMachine | undefined {
-    return [...this.machines.values()].findLast((machine) => machine.options.name === name)
+    return this.machines.findLast((machine) => machine.options.name === name)
   }
 
   #machineOf(node: SimulatedNode): SimulatedMachine {

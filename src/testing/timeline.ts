@@ -1,22 +1,18 @@
-// Virtual time: the future events of a simulation, in a min-heap. Time is in whole milliseconds,
-// and the events of one millisecond run in the order in which they were scheduled.
+// Virtual time: the future events of a simulation. Time is in whole milliseconds, and the events of
+// one millisecond run in the order in which they were scheduled.
 
-const LAST = 2 ** 48
-
-/** The node that an event runs on. While paused, it keeps the event for later and returns true. */
-export interface EventOwner {
-  defers(event: TimelineEvent): boolean
-}
+import { Heap, type Ranked } from '../actor/collections/heap.js'
+import { Queue } from '../actor/collections/queue.js'
+import type { VirtualClock } from './virtual-clock.js'
 
 export class TimelineEvent {
   readonly time: number
-  readonly order: number
-  readonly owner: EventOwner | undefined
+  /** The clock of the node that the event runs on. */
+  readonly owner: VirtualClock | undefined
   action: (() => void) | undefined
 
-  constructor(time: number, order: number, action: () => void, owner?: EventOwner) {
+  constructor(time: number, action: () => void, owner?: VirtualClock) {
     this.time = time
-    this.order = order
     this.action = action
     this.owner = owner
   }
@@ -28,67 +24,59 @@ export class TimelineEvent {
   run(): void {
     if (this.action !== undefined && !this.owner?.defers(this)) this.action()
   }
-
-  before(other: TimelineEvent): boolean {
-    return this.time === other.time ? this.order < other.order : this.time < other.time
-  }
 }
+
+type Batch = Ranked & { readonly events: Queue<TimelineEvent> }
 
 export class Timeline {
   now = 0
   /** A counter that rises whenever simulated code schedules or traces an event. */
   activity = 0
-  readonly #heap: TimelineEvent[] = []
+  /** A batch has the events of one rank: their time, plus a half for those that run last. */
+  readonly #batches = new Map<number, Batch>()
+  readonly #heap = new Heap<Batch>()
 
   /** With `ms` of Infinity, the event never runs. */
-  after(ms: number, action: () => void, owner?: EventOwner): TimelineEvent {
-    return this.#add(new TimelineEvent(this.now + Math.ceil(ms), this.activity++, action, owner))
+  after(ms: number, action: () => void, owner?: VirtualClock): TimelineEvent {
+    const event = new TimelineEvent(this.now + Math.ceil(ms), action, owner)
+    this.#add(event, event.time)
+    return event
   }
 
   /** As `after`, but once all else that is due at that instant has happened. */
   last(ms: number, action: () => void): void {
-    this.#add(new TimelineEvent(this.now + Math.ceil(ms), LAST + this.activity++, action))
+    const event = new TimelineEvent(this.now + Math.ceil(ms), action)
+    this.#add(event, event.time + 0.5)
   }
 
-  #add(event: TimelineEvent): TimelineEvent {
-    if (event.time === Number.POSITIVE_INFINITY) return event
-    const heap = this.#heap
-    let index = heap.length
-    while (index > 0) {
-      const parent = heap[(index - 1) >> 1] as TimelineEvent
-      if (!event.before(parent)) break
-      heap[index] = parent
-      index = (index - 1) >> 1
+  #add(event: TimelineEvent, rank: number): void {
+    this.activity++
+    if (rank === Number.POSITIVE_INFINITY) return
+    let batch = this.#batches.get(rank)
+    if (batch === undefined) {
+      batch = { rank, index: 0, events: new Queue() }
+      this.#batches.set(rank, batch)
+      this.#heap.add(batch)
     }
-    heap[index] = event
-    return event
+    batch.events.push(event)
   }
 
   /** The next event that was not cancelled. */
   peek(): TimelineEvent | undefined {
-    const heap = this.#heap
-    while (heap.length > 0 && (heap[0] as TimelineEvent).action === undefined) this.#removeFirst()
-    return heap[0]
+    for (let batch = this.#heap.first; batch !== undefined; batch = this.#heap.first) {
+      const { events, rank } = batch
+      while (events.length > 0 && events.at(0).action === undefined) events.shift()
+      if (events.length > 0) return events.at(0)
+      this.#heap.remove(batch)
+      this.#batches.delete(rank)
+    }
+    return undefined
   }
 
   /** Advances time to the event that `peek` returned, and runs it. */
   step(event: TimelineEvent): void {
-    this.#removeFirst()
+    this.#heap.first?.events.shift()
     this.now = event.time
     event.run()
-  }
-
-  #removeFirst(): void {
-    const heap = this.#heap
-    const last = heap.pop() as TimelineEvent
-    if (heap.length === 0) return
-    let index = 0
-    for (let child = 1; child < heap.length; child = index * 2 + 1) {
-      if (heap[child + 1]?.before(heap[child] as TimelineEvent)) child++
-      if (!(heap[child] as TimelineEvent).before(last)) break
-      heap[index] = heap[child] as TimelineEvent
-      index = child
-    }
-    heap[index] = last
   }
 }

@@ -4,7 +4,7 @@
 // the times that a test sees are exact, but a busy process cannot stop time.
 
 import type { Clock } from '../env/env.js'
-import type { EventOwner, TimelineEvent } from './timeline.js'
+import type { TimelineEvent } from './timeline.js'
 import type { World } from './world.js'
 
 /** The work charged for each `workTime` call, which the scheduler makes every few messages. */
@@ -12,26 +12,24 @@ const READING_MS = 0.05
 const TICK_MS = 0.02
 const SLICE_MS = 2
 
-export class VirtualClock implements Clock, EventOwner {
+export class VirtualClock implements Clock {
+  readonly now: () => number
   readonly #world: World
-  readonly #wallClock: () => number
   /** Random, since the monotonic clocks of different machines are unrelated. */
   readonly #origin: number
   #work = 0
   /** The virtual time at which the node is computing, and the value of `#work` when that began. */
   #instant = 0
   #workBefore = 0
-  #pausing: { readonly held: TimelineEvent[]; wake: TimelineEvent } | undefined = undefined
+  /** While the node is paused: the event that resumes it, and the events that have fallen due. */
+  #wake: TimelineEvent | undefined = undefined
+  readonly #held: TimelineEvent[] = []
   #timer: TimelineEvent | undefined = undefined
 
   constructor(world: World, wallClock: () => number) {
     this.#world = world
-    this.#wallClock = wallClock
+    this.now = wallClock
     this.#origin = world.timeline.now - world.rng.between(0, 100_000)
-  }
-
-  now(): number {
-    return this.#wallClock()
   }
 
   monotonic(): number {
@@ -41,7 +39,7 @@ export class VirtualClock implements Clock, EventOwner {
   /** On a paused node each call uses up the slice, so the scheduler yields to the event loop. */
   workTime(): number {
     this.#catchUp()
-    this.#work += this.#pausing === undefined ? READING_MS : 2 * SLICE_MS
+    this.#work += this.paused ? 2 * SLICE_MS : READING_MS
     return this.#work
   }
 
@@ -68,34 +66,32 @@ export class VirtualClock implements Clock, EventOwner {
   }
 
   get paused(): boolean {
-    return this.#pausing !== undefined
+    return this.#wake !== undefined
   }
 
-  get msUntilResume(): number {
-    return this.#pausing === undefined ? 0 : this.#pausing.wake.time - this.#world.timeline.now
+  get msUntilResume(): number | undefined {
+    return this.#wake && this.#wake.time - this.#world.timeline.now
   }
 
   pause(ms: number): void {
-    const { timeline } = this.#world
-    if (this.#pausing !== undefined && this.#pausing.wake.time >= timeline.now + ms) return
-    this.#pausing?.wake.cancel()
-    const wake = timeline.after(ms, () => this.resume())
-    this.#pausing = { held: this.#pausing?.held ?? [], wake }
+    if (this.msUntilResume !== undefined && this.msUntilResume >= ms) return
+    this.#wake?.cancel()
+    this.#wake = this.#world.timeline.after(ms, () => this.resume())
   }
 
+  /** While the node is paused, keeps `event` for later and returns true. */
   defers(event: TimelineEvent): boolean {
-    this.#pausing?.held.push(event)
-    return this.#pausing !== undefined
+    if (this.paused) this.#held.push(event)
+    return this.paused
   }
 
   /** Like a real node, it may run its overdue timers before or after the input that has arrived. */
   resume(): void {
-    const pausing = this.#pausing
+    if (this.#wake === undefined) return
+    this.#wake.cancel()
+    this.#wake = undefined
+    const held = this.#held.splice(0)
     const timer = this.#timer
-    if (pausing === undefined) return
-    this.#pausing = undefined
-    pausing.wake.cancel()
-    const { held } = pausing
     if (this.#world.rng.random() < 0.5) held.sort((a, b) => +(b === timer) - +(a === timer))
     for (const event of held) this.#world.timeline.after(0, () => event.run())
   }

@@ -22,6 +22,12 @@ export class StableStorage {
   freeBytes = Number.POSITIVE_INFINITY
   delay: readonly [number, number] = [0, 2]
 
+  /** Uses up `bytes` of the free space for the file at `path`, or throws if they do not fit. */
+  allocate(path: string, bytes: number): void {
+    if (bytes > this.freeBytes) throw diskFull(path)
+    this.freeBytes -= bytes
+  }
+
   wipe(): void {
     for (const files of this.folders.values()) {
       for (const bytes of [...files.values()].flat()) this.freeBytes += bytes.length
@@ -64,10 +70,7 @@ export class VirtualDisk implements Disk {
   perform<T>(operation: () => T, interrupt?: () => void): Promise<T> {
     return new Promise((resolve, reject) => {
       if (!this.running) return
-      const crash = (): void => {
-        if (interrupt !== undefined) interrupt()
-        else if (this.rng.random() < 0.5) attempt(operation)
-      }
+      const crash = interrupt ?? (() => this.rng.random() < 0.5 && operation())
       this.#inFlight.add(crash)
       this.#clock.after(this.rng.between(...this.storage.delay), () => {
         if (!this.#inFlight.delete(crash)) return
@@ -82,16 +85,15 @@ export class VirtualDisk implements Disk {
 
   halt(): void {
     this.running = false
-    for (const crash of this.#inFlight) crash()
+    for (const crash of this.#inFlight) {
+      try {
+        crash()
+      } catch {
+        // Nobody learns of a failure, since the node that asked for the operation has crashed.
+      }
+    }
     this.#inFlight.clear()
   }
-}
-
-/** Ignores a failure, since the node that asked for the operation has crashed. */
-function attempt(operation: () => unknown): void {
-  try {
-    operation()
-  } catch {}
 }
 
 class VirtualFolder implements Folder {
@@ -124,7 +126,7 @@ class VirtualFolder implements Folder {
 
   replace(name: string, bytes: Uint8Array): Promise<void> {
     return this.#perform(() => {
-      this.#allocate(name, bytes.length)
+      this.#disk.storage.allocate(this.#pathOf(name), bytes.length)
       this.#discard(name)
       this.#files.set(name, [Buffer.from(bytes)])
     })
@@ -133,7 +135,7 @@ class VirtualFolder implements Folder {
   async overwrite(name: string, bytes: Uint8Array): Promise<void> {
     if (!this.#disk.running) return
     this.#discard(name)
-    this.#allocate(name, bytes.length)
+    this.#disk.storage.allocate(this.#pathOf(name), bytes.length)
     this.#files.set(name, [Buffer.from(bytes)])
   }
 
@@ -148,7 +150,20 @@ class VirtualFolder implements Folder {
       const writes: Uint8Array[] = [content.subarray(0, length)]
       this.#disk.storage.freeBytes += content.length - length
       this.#files.set(name, writes)
-      return this.#log(name, writes)
+      let open = true
+      const write = (bytes: Uint8Array): void => {
+        this.#disk.storage.allocate(this.#pathOf(name), bytes.length)
+        writes.push(Buffer.from(bytes))
+      }
+      const append = (bytes: Uint8Array): Promise<void> => {
+        if (!open) return Promise.reject(alreadyClosed(this.#pathOf(name)))
+        const tear = (): void => write(torn(bytes, this.#disk.rng))
+        return this.#perform(() => write(bytes), tear)
+      }
+      const close = async (): Promise<void> => {
+        open = false
+      }
+      return { append, close }
     })
   }
 
@@ -187,33 +202,9 @@ class VirtualFolder implements Folder {
     this.#unlock = undefined
   }
 
-  #log(name: string, writes: Uint8Array[]): LogFile {
-    let open = true
-    const write = (bytes: Uint8Array): void => {
-      this.#allocate(name, bytes.length)
-      writes.push(Buffer.from(bytes))
-    }
-    return {
-      append: (bytes) => {
-        if (!open) return Promise.reject(alreadyClosed(this.#pathOf(name)))
-        const tear = (): void => attempt(() => write(torn(bytes, this.#disk.rng)))
-        return this.#perform(() => write(bytes), tear)
-      },
-      close: async () => {
-        open = false
-      },
-    }
-  }
-
   #perform<T>(operation: () => T, interrupt?: () => void): Promise<T> {
     if (this.#unlock === undefined) return Promise.reject(alreadyClosed(this.path))
     return this.#disk.perform(operation, interrupt)
-  }
-
-  #allocate(name: string, bytes: number): void {
-    const { storage } = this.#disk
-    if (bytes > storage.freeBytes) throw diskFull(this.#pathOf(name))
-    storage.freeBytes -= bytes
   }
 
   #discard(name: string): void {

@@ -14,15 +14,11 @@ const DIAL_ATTEMPTS = 10
 const RETRANSMIT_MS = 200
 
 /** A machine's address and links. They outlast the nodes that run on it. */
-export class VirtualHost {
+export interface VirtualHost {
   readonly address: string
-  readonly cutTo = new Set<VirtualHost>()
-  powered = true
+  readonly cutTo: Set<VirtualHost>
+  powered: boolean
   listening?: { nodeNetwork: NodeNetwork; secret: string; handlers: ListenHandlers } | undefined
-
-  constructor(address: string) {
-    this.address = address
-  }
 }
 
 export class VirtualNetwork {
@@ -30,7 +26,8 @@ export class VirtualNetwork {
   readonly rng: Random
   delay: readonly [number, number] = [1, 3]
   readonly #hosts = new Map<string, VirtualHost>()
-  #blocked: { nodeNetwork: NodeNetwork; retry: () => void }[] = []
+  /** The traffic that waits for a route, each with the clock of its receiver. */
+  readonly blocked: { clock: VirtualClock; retry: () => void }[] = []
   #nextReset: TimelineEvent | undefined = undefined
   readonly nodeNetworks = new Set<NodeNetwork>()
 
@@ -41,33 +38,19 @@ export class VirtualNetwork {
 
   host(address: string): VirtualHost {
     const key = address.toLowerCase()
-    const host = this.#hosts.get(key) ?? new VirtualHost(address)
+    const host = this.#hosts.get(key) ?? { address, cutTo: new Set(), powered: true }
     this.#hosts.set(key, host)
     return host
-  }
-
-  hasRoute(from: NodeNetwork, to: NodeNetwork): boolean {
-    return to.host.powered && !from.host.cutTo.has(to.host)
   }
 
   latency(): number {
     return this.rng.between(this.delay[0], this.delay[1])
   }
 
-  arrival(): number {
-    return this.world.timeline.now + this.latency()
-  }
-
-  onRoutesChanged(nodeNetwork: NodeNetwork, retry: () => void): void {
-    this.#blocked.push({ nodeNetwork, retry })
-  }
-
   /** Retries blocked traffic, since a route may have opened. */
   routesChanged(): void {
-    const blocked = this.#blocked
-    this.#blocked = []
-    for (const { nodeNetwork, retry } of blocked) {
-      nodeNetwork.clock.after(this.rng.between(1, RETRANSMIT_MS), retry)
+    for (const { clock, retry } of this.blocked.splice(0)) {
+      clock.after(this.rng.between(1, RETRANSMIT_MS), retry)
     }
   }
 
@@ -102,10 +85,10 @@ export class NodeNetwork implements Network {
   readonly clock: VirtualClock
   readonly sockets = new Set<VirtualSocket>()
   running = true
-  readonly #network: VirtualNetwork
+  readonly network: VirtualNetwork
 
   constructor(network: VirtualNetwork, host: VirtualHost, clock: VirtualClock) {
-    this.#network = network
+    this.network = network
     this.host = host
     this.clock = clock
     host.powered = true
@@ -135,8 +118,7 @@ export class NodeNetwork implements Network {
   }
 
   dial(address: Address, secret: string, signal: AbortSignal): Promise<Socket> {
-    const { clock } = this
-    const network = this.#network
+    const { clock, network } = this
     const target = network.host(`${address.host}:${address.port}`)
     return new Promise((resolve, reject) => {
       signal.throwIfAborted()
@@ -165,7 +147,7 @@ export class NodeNetwork implements Network {
   /** After a kill the machine closes the node's sockets. After a power cut, nobody does. */
   halt(powerCut: boolean): void {
     this.running = false
-    this.#network.nodeNetworks.delete(this)
+    this.network.nodeNetworks.delete(this)
     this.host.listening = undefined
     for (const socket of this.sockets) {
       if (powerCut) socket.losePower()
@@ -177,7 +159,6 @@ export class NodeNetwork implements Network {
   /** Returns undefined if nothing answers. A paused node cannot finish a TLS handshake. */
   #reach(target: VirtualHost, secret: string): VirtualSocket | RookeryError | undefined {
     const { host } = this
-    const network = this.#network
     const { listening } = target
     if (!target.powered || host.cutTo.has(target) || target.cutTo.has(host)) return undefined
     if (listening === undefined) return unanswered(target, 'the connection was refused')
@@ -187,8 +168,8 @@ export class NodeNetwork implements Network {
       handlers.refused(host.address, 'it has another secret')
       return new RookeryError('refused', `${target.address} has another secret`)
     }
-    const near = new VirtualSocket(network, this, target.address)
-    const far = new VirtualSocket(network, nodeNetwork, host.address)
+    const near = new VirtualSocket(this, target.address)
+    const far = new VirtualSocket(nodeNetwork, host.address)
     near.other = far
     far.other = near
     handlers.accepted(far)

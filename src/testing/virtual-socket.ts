@@ -3,7 +3,7 @@
 
 import { Queue } from '../actor/collections/queue.js'
 import type { Socket, SocketHandlers } from '../env/env.js'
-import type { NodeNetwork, VirtualNetwork } from './virtual-network.js'
+import type { NodeNetwork } from './virtual-network.js'
 
 /** How much the kernel buffers of both ends hold while the receiver is not reading. */
 const WINDOW_BYTES = 1024 * 1024
@@ -18,7 +18,6 @@ export class VirtualSocket implements Socket {
   readonly remote: string
   readonly nodeNetwork: NodeNetwork
   other!: VirtualSocket
-  readonly #network: VirtualNetwork
   #handlers: SocketHandlers | undefined = undefined
   /** The packets in flight to this end. */
   readonly #incoming = new Queue<Packet>()
@@ -30,8 +29,7 @@ export class VirtualSocket implements Socket {
   /** Its machine lost power, so the other end has not been told. */
   #lostPower = false
 
-  constructor(network: VirtualNetwork, nodeNetwork: NodeNetwork, remote: string) {
-    this.#network = network
+  constructor(nodeNetwork: NodeNetwork, remote: string) {
     this.nodeNetwork = nodeNetwork
     this.remote = remote
     nodeNetwork.sockets.add(this)
@@ -80,36 +78,42 @@ export class VirtualSocket implements Socket {
 
   #enqueue(content: Uint8Array | string): void {
     if (this.#closedBy !== undefined && !this.#lostPower) return
-    this.#incoming.push({ arrival: this.#network.arrival(), content })
-    if (typeof content !== 'string') this.#incomingBytes += content.length
+    const { network } = this.nodeNetwork
+    this.#push({ arrival: network.world.timeline.now + network.latency(), content })
     this.#scheduleReceive()
   }
 
+  #push(packet: Packet): void {
+    this.#incoming.push(packet)
+    if (typeof packet.content !== 'string') this.#incomingBytes += packet.content.length
+  }
+
+  /** Whether traffic from the other end reaches this one. */
+  #hasRoute(): boolean {
+    const { host } = this.nodeNetwork
+    return host.powered && !this.other.nodeNetwork.host.cutTo.has(host)
+  }
+
   #dropSuffix(): void {
-    const incoming = this.#incoming
-    const network = this.#network
-    const open = network.hasRoute(this.other.nodeNetwork, this.nodeNetwork)
-    const packets = Array.from({ length: incoming.length }, () => incoming.shift() as Packet)
+    const { length } = this.#incoming
+    const packets = Array.from({ length }, () => this.#incoming.shift() as Packet)
+    const kept = this.#hasRoute() ? this.nodeNetwork.network.rng.between(0, length) : 0
     this.#incomingBytes = 0
-    for (const packet of packets.slice(0, open ? network.rng.between(0, packets.length) : 0)) {
-      incoming.push(packet)
-      if (typeof packet.content !== 'string') this.#incomingBytes += packet.content.length
-    }
+    for (const packet of packets.slice(0, kept)) this.#push(packet)
   }
 
   #scheduleReceive(): void {
     if (this.#receiving || this.#incoming.length === 0) return
     if (this.#handlers === undefined && !this.#lostPower) return
     this.#receiving = true
-    const { arrival } = this.#incoming.at(0) as Packet
-    this.nodeNetwork.clock.after(arrival - this.#network.world.timeline.now, this.#receive)
+    const { clock, network } = this.nodeNetwork
+    clock.after(this.#incoming.at(0).arrival - network.world.timeline.now, this.#receive)
   }
 
   readonly #receive = (): void => {
-    const { other, nodeNetwork } = this
-    const network = this.#network
-    if (!network.hasRoute(other.nodeNetwork, nodeNetwork)) {
-      network.onRoutesChanged(nodeNetwork, this.#receive)
+    const { clock, network } = this.nodeNetwork
+    if (!this.#hasRoute()) {
+      network.blocked.push({ clock, retry: this.#receive })
       return
     }
     this.#receiving = false
@@ -118,7 +122,7 @@ export class VirtualSocket implements Socket {
     if (this.#lostPower) {
       this.#lostPower = false
       this.#discardIncoming()
-      other.#enqueue('the connection was reset')
+      this.other.#enqueue('the connection was reset')
     } else if (typeof content === 'string') this.#close(content)
     else {
       this.#consume(content.length)

@@ -1,6 +1,6 @@
 // A Table on a simulated disk. A commit is atomic, also if a crash interrupts it.
 
-import { alreadyClosed, diskFull } from '../env/disk/disk-errors.js'
+import { alreadyClosed } from '../env/disk/disk-errors.js'
 import type { Table } from '../env/env.js'
 import type { VirtualDisk } from './virtual-disk.js'
 
@@ -63,14 +63,12 @@ export class VirtualTable implements Table {
 
   async commit(changes: ReadonlyMap<string, Buffer | undefined>): Promise<void> {
     const rows = this.#open()
-    const { storage } = this.#disk
     this.#inFlight = this.#disk.perform(() => {
       let growth = 0
       for (const [key, value] of changes) {
         growth += sizeOf(key, value) - sizeOf(key, rows.values.get(key))
       }
-      if (growth > storage.freeBytes) throw diskFull(this.#path)
-      storage.freeBytes -= growth
+      this.#disk.storage.allocate(this.#path, growth)
       rows.bytes += growth
       for (const [key, value] of changes) rows.set(key, value)
     })

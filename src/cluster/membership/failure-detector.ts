@@ -19,13 +19,13 @@ const IDLE_POLL_MS = 500
 const PROBING_POLL_MS = 100
 /** A `poll` that is more than this late means that this node was stalled. */
 const LATE_MS = 100
-/** The minimum for each period, so that in a small cluster every link is probed every second. */
+/** The fewest probes in a period, so that in a small cluster every peer is probed every second. */
 const MIN_PROBES = 8
 /** Every peer may have registrations, so without this cap the probes would grow with n. */
-const MAX_KEY_PROBES = 24
+const MAX_HOLDER_PROBES = 24
 
 /** Why a peer's failure matters here: processes use it, or this node has its registrations. */
-export type Interest = 'use' | 'keys' | 'none'
+export type Interest = 'use' | 'registrations' | 'none'
 
 interface Probe {
   readonly sentAt: number
@@ -52,7 +52,7 @@ export class FailureDetector {
   #nextPeriod = 0
   #nextSweep = 0
   #cursor = 0
-  #keyCursor = 0
+  #holderCursor = 0
 
   constructor(own: string) {
     this.#own = own
@@ -141,10 +141,10 @@ export class FailureDetector {
     for (const name of peers) {
       const reason = interest(name)
       if (reason === 'use') chosen.add(name)
-      else if (reason === 'keys') holders.push(name)
+      else if (reason === 'registrations') holders.push(name)
     }
-    for (let left = Math.min(holders.length, MAX_KEY_PROBES); left > 0; left--) {
-      chosen.add(holders[this.#keyCursor++ % holders.length] as string)
+    for (let left = Math.min(holders.length, MAX_HOLDER_PROBES); left > 0; left--) {
+      chosen.add(holders[this.#holderCursor++ % holders.length] as string)
     }
     return chosen
   }
@@ -153,10 +153,8 @@ export class FailureDetector {
   #ordered(): string[] {
     if (this.#sorted === undefined) {
       const names = [...this.#peers].sort()
-      this.#sorted = [
-        ...names.filter((name) => name > this.#own),
-        ...names.filter((name) => name < this.#own),
-      ]
+      const earlier = names.filter((name) => name < this.#own)
+      this.#sorted = [...names.filter((name) => name > this.#own), ...earlier]
     }
     return this.#sorted
   }

@@ -9,7 +9,6 @@
 import type { Actor } from '../../actor/actor.js'
 import { after } from '../../actor/callbacks.js'
 import { isIncarnation, isNodeName } from '../../actor/pid.js'
-import type { Runtime } from '../../actor/runtime.js'
 import { coalesce } from '../../actor/scheduling/coalesce.js'
 import { Condition } from '../../actor/scheduling/condition.js'
 import type { Deadline } from '../../actor/scheduling/deadline.js'
@@ -25,7 +24,7 @@ import { MAX_MEMBERS, type MemberAddress, type MemberList } from './member-list.
 
 const ANTI_ENTROPY_MS = 5000
 const ANNOUNCE_DELAY_MS = 20
-/** The limit between two polls. When many nodes connect at once, a few comparisons are enough. */
+/** The most digests sent to new peers between two polls. When many connect, a few are enough. */
 const MAX_COMPARISONS = 4
 
 type Message =
@@ -59,7 +58,6 @@ interface Join {
 export class Gossip implements MeshObserver {
   readonly detector: FailureDetector
   readonly #actor: Actor
-  readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #channels: Channels
   readonly #members: MemberList
@@ -79,7 +77,6 @@ export class Gossip implements MeshObserver {
 
   constructor(actor: Actor, mesh: Mesh, channels: Channels, members: MemberList) {
     this.#actor = actor
-    this.#runtime = actor.runtime
     this.#mesh = mesh
     this.#channels = channels
     this.#members = members
@@ -98,12 +95,12 @@ export class Gossip implements MeshObserver {
 
   up({ peer }: Connection): void {
     this.detector.add(peer.name)
-    if (!this.#polling) this.#schedulePoll(this.#runtime.env.clock.monotonic())
-    const { name, origin, address } = peer
-    if (!isMember(peer)) {
-      this.#members.forget(name)
-      return
-    }
+    if (!this.#polling) this.#schedulePoll(this.#mesh.runtime.env.clock.monotonic())
+    if (isMember(peer)) this.#memberUp(peer)
+    else this.#members.forget(peer.name)
+  }
+
+  #memberUp({ name, origin, address }: Peer): void {
     const member = { name, incarnation: origin.incarnation, address: address as string }
     this.#members.connected(member)
     if (this.#mesh.own.hidden) return
@@ -121,14 +118,12 @@ export class Gossip implements MeshObserver {
     this.detector.remove(peer.name)
     this.#joinProgress.notify()
     if (this.#mesh.isBanned(peer.origin.incarnation)) this.#members.forget(peer.name)
-    else this.#members.lost(peer.name, left, this.#runtime.env.clock.monotonic())
+    else this.#members.lost(peer.name, left, this.#mesh.runtime.env.clock.monotonic())
   }
 
   forget(names: readonly string[]): void {
     this.#forgetIfDown(names)
-    for (const { peer } of this.#mesh.connections.values()) {
-      this.#channel.send(peer, { type: 'forget', names })
-    }
+    this.#broadcast({ type: 'forget', names }, () => true)
   }
 
   /** Resolves once this node is connected to the members of `peer`, or loses it, or at `deadline`. */
@@ -139,7 +134,7 @@ export class Gossip implements MeshObserver {
     this.#joins.add(join)
     // No member list has an empty digest, so the peer replies with its whole list.
     this.#channel.send(peer, { type: 'digest', digest: '' })
-    await this.#joinProgress.until(this.#runtime, undefined, isOver, deadline)
+    await this.#joinProgress.until(this.#mesh.runtime, undefined, isOver, deadline)
     this.#joins.delete(join)
   }
 
@@ -163,26 +158,23 @@ export class Gossip implements MeshObserver {
 
   readonly #poll = (): void => {
     const { connections } = this.#mesh
-    const now = this.#runtime.env.clock.monotonic()
+    const now = this.#mesh.runtime.env.clock.monotonic()
     const { probe, suspect, failed } = this.detector.poll(now - this.#polledAt, this.#interest)
     for (const name of failed) connections.get(name)?.close('it does not answer')
     for (const name of probe) connections.get(name)?.ping()
     if (suspect.length > 0) {
-      this.#runtime.log.debug({ peers: suspect }, 'a probe went unanswered')
-      for (const { peer } of connections.values()) {
-        if (!suspect.includes(peer.name))
-          this.#channel.send(peer, { type: 'suspect', names: suspect })
-      }
+      this.#mesh.runtime.log.debug({ peers: suspect }, 'a probe went unanswered')
+      this.#broadcast({ type: 'suspect', names: suspect }, ({ name }) => !suspect.includes(name))
     }
     this.#comparisons = 0
     if (now >= this.#compareAt) {
       this.#compareAt = now + ANTI_ENTROPY_MS
       this.#members.expire(now)
-      const index = Math.floor(this.#runtime.env.random() * connections.size)
+      const index = Math.floor(this.#mesh.runtime.env.random() * connections.size)
       const other = [...connections.values()][index]
       if (other !== undefined) this.#sendDigest(other.peer)
     }
-    if (connections.size > 0 || this.#members.size > 0) this.#schedulePoll(now)
+    if (connections.size > 0 || this.#members.entries.size > 0) this.#schedulePoll(now)
     else this.#polling = false
   }
 
@@ -192,28 +184,25 @@ export class Gossip implements MeshObserver {
     connection.used = false
     // Other nodes may have no connection to a non-member, so only this node can detect its failure.
     if (used || signals.awaited || !isMember(peer)) return 'use'
-    return this.#channels.hasRegistrationsOf(peer) ? 'keys' : 'none'
+    return this.#channels.hasRegistrationsOf(peer) ? 'registrations' : 'none'
   }
 
   #sendDigest(peer: Peer): void {
-    if (!peer.hidden) this.#channel.send(peer, { type: 'digest', digest: this.#digest() })
-  }
-
-  #digest(): string {
-    const { own } = this.#mesh
-    return this.#members.digest(isMember(own) ? [own.origin.incarnation] : [])
+    if (peer.hidden) return
+    this.#channel.send(peer, { type: 'digest', digest: this.#members.digest(this.#mesh.own) })
   }
 
   #announce(): void {
-    const { connections } = this.#mesh
-    const members = this.#unannounced.filter(({ name }) => connections.has(name))
+    const members = this.#unannounced.filter(({ name }) => this.#mesh.connections.has(name))
     const neighbours = this.detector.neighbours()
+    const isTold = (peer: Peer): boolean => !isMember(peer) || neighbours.includes(peer.name)
     this.#unannounced = []
-    for (const { peer } of connections.values()) {
-      if (!isMember(peer) || neighbours.includes(peer.name)) {
-        this.#channel.send(peer, { type: 'members', cards: members, reply: false })
-      }
-    }
+    this.#broadcast({ type: 'members', cards: members, reply: false }, isTold)
+  }
+
+  #broadcast(message: Message, isRecipient: (peer: Peer) => boolean): void {
+    for (const { peer } of this.#mesh.connections.values())
+      if (isRecipient(peer)) this.#channel.send(peer, message)
   }
 
   #sendMembers(peer: Peer, reply: boolean): void {
@@ -222,11 +211,11 @@ export class Gossip implements MeshObserver {
   }
 
   #receive(peer: Peer, message: Message): void {
-    const now = this.#runtime.env.clock.monotonic()
+    const now = this.#mesh.runtime.env.clock.monotonic()
     if (!isMessage(message)) throw damaged('a digest or a list of members, within the size limit')
     switch (message.type) {
       case 'digest':
-        if (message.digest !== this.#digest()) this.#sendMembers(peer, true)
+        if (message.digest !== this.#members.digest(this.#mesh.own)) this.#sendMembers(peer, true)
         break
       case 'members':
         for (const member of message.cards) this.#learn(member, now)

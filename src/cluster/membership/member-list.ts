@@ -6,6 +6,7 @@
 // indefinitely, so that a partition of any length heals.
 
 import { createHash } from 'node:crypto'
+import { isMember, type Peer } from '../peers.js'
 
 const FORGET_LEFT_MS = 60_000
 const FORGET_FAILED_MS = 3_600_000
@@ -20,52 +21,43 @@ export interface MemberAddress {
 
 interface Entry {
   readonly member: MemberAddress
-  /** Infinity while it is connected. */
+  /** Infinity while the member is connected. */
   forgetAt: number
   left: boolean
   readonly stopDialling: () => void
 }
 
 export class MemberList {
+  readonly entries = new Map<string, Entry>()
   readonly #keepDialling: (address: string) => () => void
-  readonly #entries = new Map<string, Entry>()
   readonly #remembered = new Map<string, () => void>()
 
   constructor(keepDialling: (address: string) => () => void) {
     this.#keepDialling = keepDialling
   }
 
-  get size(): number {
-    return this.#entries.size
-  }
-
-  all(): Iterable<{ readonly member: MemberAddress; readonly left: boolean }> {
-    return this.#entries.values()
-  }
-
   connectedMembers(): MemberAddress[] {
-    return [...this.#entries.values()].filter(isConnected).map(({ member }) => member)
+    return [...this.entries.values()].filter(isConnected).map(({ member }) => member)
   }
 
-  /** A hash of the members. `own` has this node's incarnation, if this node is a member. */
-  digest(own: string[]): string {
-    const staying = [...this.#entries.values()].filter(({ left }) => !left)
-    const incarnations = [...own, ...staying.map(({ member }) => member.incarnation)]
+  /** A hash of the members that have not left, which may include this node, `own`. */
+  digest(own: Peer): string {
+    const staying = [...this.entries.values()].filter(({ left }) => !left)
+    const incarnations = staying.map(({ member }) => member.incarnation)
+    if (isMember(own)) incarnations.push(own.origin.incarnation)
     return createHash('sha256').update(incarnations.sort().join()).digest('base64').slice(0, 12)
   }
 
   connected(member: MemberAddress): void {
     this.#put(member, Number.POSITIVE_INFINITY)
-    for (const other of this.#entries.values()) {
-      if (other.member.address === member.address && !isConnected(other))
-        this.forget(other.member.name)
-    }
+    for (const [name, other] of this.entries)
+      if (other.member.address === member.address && !isConnected(other)) this.forget(name)
     this.#remembered.get(member.address)?.()
     this.#remembered.delete(member.address)
   }
 
   lost(name: string, left: boolean, now: number): void {
-    const entry = this.#entries.get(name)
+    const entry = this.entries.get(name)
     if (entry === undefined) return
     entry.left = left
     entry.forgetAt = now + (left ? FORGET_LEFT_MS : FORGET_FAILED_MS)
@@ -73,14 +65,14 @@ export class MemberList {
 
   /** Records a member learned through gossip. */
   heardOf(member: MemberAddress, now: number): void {
-    const known = this.#entries.get(member.name)
-    if (known === undefined ? this.#entries.size >= MAX_MEMBERS : isConnected(known)) return
+    const known = this.entries.get(member.name)
+    if (known === undefined ? this.entries.size >= MAX_MEMBERS : isConnected(known)) return
     if (known?.left && known.member.incarnation === member.incarnation) return
     this.#put(member, now + FORGET_FAILED_MS)
   }
 
   expire(now: number): void {
-    for (const { member, forgetAt, left } of this.#entries.values()) {
+    for (const { member, forgetAt, left } of this.entries.values()) {
       if (now < forgetAt) continue
       if (!left) this.#remember(member.address)
       this.forget(member.name)
@@ -88,14 +80,14 @@ export class MemberList {
   }
 
   forget(name: string): void {
-    this.#entries.get(name)?.stopDialling()
-    this.#entries.delete(name)
+    this.entries.get(name)?.stopDialling()
+    this.entries.delete(name)
   }
 
   #put(member: MemberAddress, forgetAt: number): void {
     const stopDialling = this.#keepDialling(member.address)
     this.forget(member.name)
-    this.#entries.set(member.name, { member, forgetAt, left: false, stopDialling })
+    this.entries.set(member.name, { member, forgetAt, left: false, stopDialling })
   }
 
   #remember(address: string): void {

@@ -5,27 +5,17 @@ import { aDuration } from '../../actor/arguments.js'
 import type { Caller } from '../../actor/ports.js'
 import { portable } from '../../codec/codec.js'
 import { RookeryError } from '../../env/errors.js'
-import type { Connection } from '../transport/connection.js'
 import { Kind } from '../transport/wire.js'
-import type { RefTable } from './ref-table.js'
-
-/** By ref, what to run if the peer cancels a start, or a call with an extended timeout. */
-export type CancelHandlers = Map<number, () => void>
+import type { PeerSession } from './session.js'
 
 /** A caller on the peer, which waits for the reply to a call or a start. */
 export class RemoteCaller implements Caller {
-  readonly #connection: Connection
+  readonly #session: PeerSession
   readonly #ref: number
-  readonly #cancelHandlers: CancelHandlers
 
-  constructor(connection: Connection, ref: number, cancelHandlers: CancelHandlers) {
-    this.#connection = connection
+  constructor(session: PeerSession, ref: number) {
+    this.#session = session
     this.#ref = ref
-    this.#cancelHandlers = cancelHandlers
-  }
-
-  get reachable(): boolean {
-    return this.#connection.open
   }
 
   resolve(value: unknown): void {
@@ -42,34 +32,28 @@ export class RemoteCaller implements Caller {
 
   /** `_onTimeout` is unused: the caller's node times the call out, as this node may be cut off. */
   extendTimeout(defaultTimeoutMs: number, _onTimeout: () => void, onSettled: () => void): void {
-    this.onCancel(onSettled)
-    this.#connection.send(Kind.extendTimeout, 0, this.#ref, undefined, defaultTimeoutMs)
-  }
-
-  /** `action` runs if the caller stops waiting, or the connection is lost, before the answer. */
-  onCancel(action: () => void): void {
-    this.#cancelHandlers.set(this.#ref, action)
+    const { connection, cancelHandlers } = this.#session
+    cancelHandlers.set(this.#ref, onSettled)
+    connection.send(Kind.extendTimeout, 0, this.#ref, undefined, defaultTimeoutMs)
   }
 
   #reply(kind: number, value: unknown): void {
-    if (this.#cancelHandlers.size > 0) this.#cancelHandlers.delete(this.#ref)
-    this.#connection.send(kind, 0, this.#ref, undefined, value, 'the reply')
+    const { connection, cancelHandlers } = this.#session
+    if (cancelHandlers.size > 0) cancelHandlers.delete(this.#ref)
+    connection.send(kind, 0, this.#ref, undefined, value, 'the reply')
   }
 }
 
-export function extendCallTimeout(
-  connection: Connection,
-  callers: RefTable<Caller>,
-  ref: number,
-  defaultTimeoutMs: unknown,
-): void {
-  aDuration('a timeout', defaultTimeoutMs)
-  const caller = callers.get(ref)
+/** Handles the peer's `extendTimeout` for the call `ref` of a process here. */
+export function extendCallTimeout(session: PeerSession, ref: number, timeoutMs: unknown): void {
+  aDuration('a timeout', timeoutMs)
+  const { connection } = session
+  const caller = session.callers.get(ref)
   const cancel = (): void => connection.send(Kind.cancel, 0, ref)
   const onTimeout = (): void => {
     const message = `the call was sent to ${connection.peer.name} but not answered; it may have been applied`
     caller?.reject(new RookeryError('unknownOutcome', message))
   }
   if (caller === undefined) cancel()
-  else caller.extendTimeout?.(defaultTimeoutMs as number, onTimeout, cancel)
+  else caller.extendTimeout?.(timeoutMs as number, onTimeout, cancel)
 }

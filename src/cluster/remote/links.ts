@@ -20,8 +20,9 @@ export class RemoteLinks {
     this.#connection = connection
   }
 
-  get any(): boolean {
-    return this.#linked.size > 0
+  /** How many processes here are linked to processes of the peer. */
+  get size(): number {
+    return this.#linked.size
   }
 
   /** Adds this node's half of a link, and sends nothing. */

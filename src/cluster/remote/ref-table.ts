@@ -40,11 +40,7 @@ export class RefTable<T> {
 
   /** Removes and yields the entries one by one, oldest first, but none that is taken meanwhile. */
   *takeAll(): Generator<T> {
-    const refs = new Float64Array(this.size)
-    for (let index = 0, count = 0; count < refs.length; index++) {
-      if (this.#refs[index] !== 0) refs[count++] = this.#refs[index] as number
-    }
-    for (const ref of refs.sort()) {
+    for (const ref of this.#refs.filter((ref) => ref !== 0).sort()) {
       const item = this.take(ref)
       if (item !== undefined) yield item
     }

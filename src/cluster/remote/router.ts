@@ -5,22 +5,22 @@ import type { Actor } from '../../actor/actor.js'
 import type { BaseBehaviour, LaunchOptions } from '../../actor/launch.js'
 import type { Origin, ProcessId } from '../../actor/pid.js'
 import type { Router } from '../../actor/ports.js'
-import type { Runtime } from '../../actor/runtime.js'
 import type { Wait } from '../../actor/scheduling/wait.js'
 import type { ProcessMonitor, Subscription } from '../../actor/subscription.js'
 import { checkValue, portable } from '../../codec/codec.js'
 import { quote, RookeryError } from '../../env/errors.js'
+import type { Peer } from '../peers.js'
 import { type Connection, OVERLOAD_BYTES } from '../transport/connection.js'
 import type { Mesh, MeshObserver } from '../transport/mesh.js'
 import { Kind } from '../transport/wire.js'
 import { PeerSession } from './session.js'
+import { PendingStart } from './starts.js'
 
 const MAX_FORMER_PEERS = 1024
 /** Each broken link may end a process, so breaking very many in one task would stall the node. */
 const CLEANUP_STEPS = 256
 
 export class RemoteRouter implements Router, MeshObserver {
-  readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #exposed: ReadonlyMap<string, BaseBehaviour>
   readonly #sessions = new Map<Origin, PeerSession>()
@@ -30,8 +30,7 @@ export class RemoteRouter implements Router, MeshObserver {
   readonly #former = new Set<string>()
   readonly #subscriptions = new Set<Subscription>()
 
-  constructor(runtime: Runtime, mesh: Mesh, exposes: readonly BaseBehaviour[]) {
-    this.#runtime = runtime
+  constructor(mesh: Mesh, exposes: readonly BaseBehaviour[]) {
     this.#mesh = mesh
     this.#exposed = new Map(exposes.map((behaviour) => [behaviour.name as string, behaviour]))
   }
@@ -78,9 +77,8 @@ export class RemoteRouter implements Router, MeshObserver {
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
     const session = this.#checkedSession(to.origin)
     if (session !== undefined) session.call(to, method, arg, wait)
-    else if (this.#unreachableReason(to) === 'noproc')
-      throw new RookeryError('noproc', `${to} has ended`)
-    else throw this.#notConnected(to.node)
+    else if (this.#unreachableReason(to) !== 'noproc') throw this.#notConnected(to.node)
+    else throw new RookeryError('noproc', `${to} has ended`)
   }
 
   start(
@@ -94,7 +92,7 @@ export class RemoteRouter implements Router, MeshObserver {
     const origin = this.#mesh.connections.get(node)?.peer.origin
     const session = origin && this.#checkedSession(origin)
     if (session === undefined) throw this.#notConnected(node)
-    session.start(behaviour, arg, options, parent, wait)
+    new PendingStart(session, parent, wait).send(behaviour, arg, options)
   }
 
   drain(to: ProcessId, wait: Wait<void>): void {
@@ -129,30 +127,29 @@ export class RemoteRouter implements Router, MeshObserver {
     else monitor.down(this.#unreachableReason(to))
   }
 
-  monitorNodes(subscription: Subscription): void {
-    this.#subscriptions.add(subscription)
-    subscription.onEnd(() => this.#subscriptions.delete(subscription))
-    for (const node of this.nodes())
-      subscription.notify({ type: 'NODE_UP', ref: subscription, node })
+  monitorNodes(ref: Subscription): void {
+    this.#subscriptions.add(ref)
+    ref.onEnd(() => this.#subscriptions.delete(ref))
+    for (const node of this.nodes()) ref.notify({ type: 'NODE_UP', ref, node })
   }
 
   up(connection: Connection): void {
     // Finish the old connection's cleanup, since a late 'noconnection' would break a new link.
     this.#runCleanup(connection.peer.name, Number.POSITIVE_INFINITY)
-    const session = new PeerSession(this.#runtime, connection, this.#exposed)
+    const session = new PeerSession(connection, this.#exposed)
     connection.signals = session
     this.#sessions.set(connection.peer.origin, session)
-    announce(this.#subscriptions, 'NODE_UP', connection)
+    announce(this.#subscriptions, 'NODE_UP', connection.peer)
   }
 
-  down(connection: Connection): void {
-    const session = this.#sessions.get(connection.peer.origin) as PeerSession
-    this.#sessions.delete(connection.peer.origin)
-    this.#former.add(connection.peer.origin.incarnation)
+  down({ peer: { name, origin } }: Connection): void {
+    const session = this.#sessions.get(origin) as PeerSession
+    this.#sessions.delete(origin)
+    this.#former.add(origin.incarnation)
     const [oldest] = this.#former
     if (this.#former.size > MAX_FORMER_PEERS) this.#former.delete(oldest as string)
-    this.#cleanups.set(connection.peer.name, cleanUp(session, [...this.#subscriptions]))
-    this.#runCleanup(connection.peer.name, CLEANUP_STEPS)
+    this.#cleanups.set(name, cleanUp(session, [...this.#subscriptions]))
+    this.#runCleanup(name, CLEANUP_STEPS)
   }
 
   /** Runs up to `maxSteps` cleanup steps, schedules the rest, and returns how many it ran. */
@@ -163,7 +160,7 @@ export class RemoteRouter implements Router, MeshObserver {
       this.#cleanups.delete(node)
       return taken
     }
-    this.#runtime.scheduler.schedule({ run: () => this.#runCleanup(node, CLEANUP_STEPS) })
+    this.#mesh.runtime.scheduler.schedule({ run: () => this.#runCleanup(node, CLEANUP_STEPS) })
     return maxSteps
   }
 
@@ -194,14 +191,10 @@ function* cleanUp(session: PeerSession, subscriptions: Subscription[]): Generato
   for (const steps of session.connection.cleanupSteps) yield* steps
   const ends = session.lost()
   for (let ended = 0; ended < CLEANUP_STEPS && !ends.next().done; ) ended++
-  yield announce(subscriptions, 'NODE_DOWN', session.connection)
+  yield announce(subscriptions, 'NODE_DOWN', session.connection.peer)
   yield* ends
 }
 
-function announce(
-  subscriptions: Iterable<Subscription>,
-  type: 'NODE_UP' | 'NODE_DOWN',
-  { peer }: Connection,
-): void {
-  if (!peer.hidden) for (const ref of subscriptions) ref.notify({ type, ref, node: peer.name })
+function announce(refs: Iterable<Subscription>, type: 'NODE_UP' | 'NODE_DOWN', peer: Peer): void {
+  if (!peer.hidden) for (const ref of refs) ref.notify({ type, ref, node: peer.name })
 }

@@ -3,11 +3,10 @@
 
 import type { Actor } from '../../actor/actor.js'
 import type { ListNode } from '../../actor/collections/linked-list.js'
-import type { BaseBehaviour, LaunchOptions } from '../../actor/launch.js'
+import type { BaseBehaviour } from '../../actor/launch.js'
 import { Request } from '../../actor/mailbox.js'
 import type { ProcessId } from '../../actor/pid.js'
 import type { Caller, ExitObserver } from '../../actor/ports.js'
-import type { Runtime } from '../../actor/runtime.js'
 import type { Wait } from '../../actor/scheduling/wait.js'
 import type { ProcessMonitor } from '../../actor/subscription.js'
 import { portable } from '../../codec/codec.js'
@@ -16,7 +15,7 @@ import { RookeryError } from '../../env/errors.js'
 import type { Connection } from '../transport/connection.js'
 import type { RecordHandler } from '../transport/receive-buffer.js'
 import { Kind } from '../transport/wire.js'
-import { type CancelHandlers, extendCallTimeout, RemoteCaller } from './calls.js'
+import { extendCallTimeout, RemoteCaller } from './calls.js'
 import { RemoteLinks } from './links.js'
 import { RefTable } from './ref-table.js'
 import { PendingStart, serveStart } from './starts.js'
@@ -24,56 +23,36 @@ import { PendingStart, serveStart } from './starts.js'
 export class PeerSession implements RecordHandler {
   readonly connection: Connection
   readonly links: RemoteLinks
-  readonly #runtime: Runtime
-  readonly #exposed: ReadonlyMap<string, BaseBehaviour>
-  readonly #callers = new RefTable<Caller>()
+  /** The behaviours that the peer may start here, by name. */
+  readonly exposed: ReadonlyMap<string, BaseBehaviour>
+  /** This node's calls and starts that the peer has not answered. */
+  readonly callers = new RefTable<Caller>()
+  /** By ref, what to run if the peer cancels a start or an extended call, or is lost. */
+  readonly cancelHandlers = new Map<number, () => void>()
+  /** Processes that the peer is starting here, until the start is answered. */
+  readonly starting = new Set<Actor>()
   readonly #monitors = new RefTable<ProcessMonitor>()
   /** The peer's monitors of processes here. */
   readonly #peerMonitors = new Map<number, ListNode<ExitObserver>>()
-  readonly #cancelHandlers: CancelHandlers = new Map()
-  /** Processes that the peer is starting here, until the start is answered. */
-  readonly #starting = new Set<Actor>()
   /** A cache: consecutive messages often go to one process, and looking a pid up by id is slow. */
   #lastTarget: ProcessId
 
-  constructor(
-    runtime: Runtime,
-    connection: Connection,
-    exposed: ReadonlyMap<string, BaseBehaviour>,
-  ) {
-    this.#runtime = runtime
+  constructor(connection: Connection, exposed: ReadonlyMap<string, BaseBehaviour>) {
     this.connection = connection
-    this.#exposed = exposed
+    this.exposed = exposed
     this.links = new RemoteLinks(connection)
-    this.#lastTarget = runtime.pid
+    this.#lastTarget = connection.runtime.pid
   }
 
   /** Whether a process here would be told if the connection were lost. */
   get awaited(): boolean {
-    return this.#callers.size > 0 || this.#monitors.size > 0 || this.links.any
+    return this.callers.size > 0 || this.#monitors.size > 0 || this.links.size > 0
   }
 
   call(to: ProcessId, method: string, arg: unknown, wait: Wait): void {
-    const ref = this.#callers.add(wait)
-    wait.onSettled(() => this.#callers.take(ref))
+    const ref = this.callers.add(wait)
+    wait.onSettled(() => this.callers.take(ref))
     this.connection.send(Kind.request, to.id, ref, method, arg, 'arg')
-  }
-
-  start(
-    behaviour: BaseBehaviour,
-    arg: unknown,
-    options: LaunchOptions,
-    parent: Actor | undefined,
-    wait: Wait<ProcessId>,
-  ): void {
-    const start = new PendingStart(this.#runtime, this.connection, this.links, parent, wait)
-    const ref = this.#callers.add(start)
-    try {
-      start.send(ref, behaviour, arg, options)
-    } catch (error) {
-      this.#callers.take(ref)
-      throw error
-    }
   }
 
   monitor(to: ProcessId, monitor: ProcessMonitor): void {
@@ -87,7 +66,7 @@ export class PeerSession implements RecordHandler {
   receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
     if (kind === Kind.send) this.#deliver(target, value)
     else if (kind === Kind.request) this.#request(target, ref, detail, value)
-    else if (kind === Kind.resolve) this.#callers.take(ref)?.resolve(value)
+    else if (kind === Kind.resolve) this.callers.take(ref)?.resolve(value)
     else this.#signal(kind, target, ref, detail, value)
   }
 
@@ -96,10 +75,10 @@ export class PeerSession implements RecordHandler {
     const message = `the connection to ${this.connection.peer.name} was lost`
     const error = new RookeryError('noconnection', message)
     for (const monitor of this.#peerMonitors.values()) yield monitor.remove()
-    for (const caller of this.#callers.takeAll()) yield caller.reject(error)
-    for (const onCancel of this.#cancelHandlers.values()) yield onCancel()
+    for (const caller of this.callers.takeAll()) yield caller.reject(error)
+    for (const onCancel of this.cancelHandlers.values()) yield onCancel()
     yield* this.links.lost()
-    for (const actor of this.#starting)
+    for (const actor of this.starting)
       if (actor.parent === undefined) yield actor.end('noconnection')
     for (const monitor of this.#monitors.takeAll()) yield monitor.down('noconnection')
     this.#peerMonitors.clear()
@@ -113,14 +92,14 @@ export class PeerSession implements RecordHandler {
         for (const id of detail) this.#deliver(id, value)
         break
       case Kind.reject:
-        this.#callers.take(ref)?.reject(value)
+        this.callers.take(ref)?.reject(value)
         break
       case Kind.extendTimeout:
-        extendCallTimeout(this.connection, this.#callers, ref, value)
+        extendCallTimeout(this, ref, value)
         break
       case Kind.cancel:
-        this.#cancelHandlers.get(ref)?.()
-        this.#cancelHandlers.delete(ref)
+        this.cancelHandlers.get(ref)?.()
+        this.cancelHandlers.delete(ref)
         break
       case Kind.exit:
         this.#localPid(target).actor?.signalExit(this.#remotePid(ref), value, false)
@@ -147,10 +126,10 @@ export class PeerSession implements RecordHandler {
         this.#monitors.take(ref)?.down(value)
         break
       case Kind.start:
-        this.#launch(target, ref, detail, value)
+        serveStart(this, target, ref, detail, value)
         break
       case Kind.starting: {
-        const start = this.#callers.get(ref)
+        const start = this.callers.get(ref)
         if (start instanceof PendingStart) start.starting(this.#remotePid(target))
         break
       }
@@ -161,10 +140,10 @@ export class PeerSession implements RecordHandler {
 
   #localPid(id: number): ProcessId {
     if (id !== this.#lastTarget.id) {
+      const { actorsMade, origin } = this.connection.runtime
       // A pid object created for an id not yet allocated would later shadow the real process's pid.
-      if (!(Number.isInteger(id) && id <= this.#runtime.actorsMade))
-        throw damaged('a known process')
-      this.#lastTarget = this.#runtime.origin.pid(id)
+      if (!(Number.isInteger(id) && id <= actorsMade)) throw damaged('a known process')
+      this.#lastTarget = origin.pid(id)
     }
     return this.#lastTarget
   }
@@ -182,8 +161,7 @@ export class PeerSession implements RecordHandler {
     if (typeof method !== 'string') throw damaged('the name of a method')
     const pid = this.#localPid(target)
     const { actor } = pid
-    const caller =
-      ref === 0 ? undefined : new RemoteCaller(this.connection, ref, this.#cancelHandlers)
+    const caller = ref === 0 ? undefined : new RemoteCaller(this, ref)
     if (actor !== undefined) actor.request(new Request(method, arg, caller))
     else caller?.reject(new RookeryError('noproc', `${pid} has ended`))
   }
@@ -201,17 +179,5 @@ export class PeerSession implements RecordHandler {
   #removePeerMonitor(ref: number): void {
     this.#peerMonitors.get(ref)?.remove()
     this.#peerMonitors.delete(ref)
-  }
-
-  #launch(parentId: number, ref: number, request: unknown, arg: unknown): void {
-    const caller = new RemoteCaller(this.connection, ref, this.#cancelHandlers)
-    const actor = serveStart(this.#runtime, this.#exposed, request, arg, caller, this.#starting)
-    if (actor === undefined || actor.ending !== undefined) return
-    this.#runtime.origin.share(actor.pid)
-    if (parentId !== 0) {
-      actor.parent = this.#remotePid(parentId)
-      this.links.add(actor, actor.parent)
-    }
-    this.connection.send(Kind.starting, actor.pid.id, ref)
   }
 }

@@ -11,6 +11,7 @@ import { damaged } from '../../codec/tokens.js'
 import type { Socket, SocketHandlers } from '../../env/env.js'
 import { printable } from '../../env/errors.js'
 import type { Peer } from '../peers.js'
+import type { Mesh } from './mesh.js'
 import { ReceiveBuffer, type RecordHandler } from './receive-buffer.js'
 import { SendBuffer, type SendLane } from './send-buffer.js'
 import { CREDIT_BYTES, Frame, Kind } from './wire.js'
@@ -22,14 +23,8 @@ const DISCONNECT_BYTES = 2 * OVERLOAD_BYTES
 
 const PING = Uint8Array.of(Frame.ping)
 
-export interface ConnectionEvents {
-  /** A pong or a credit has arrived, which proves that traffic flows both ways. */
-  acked(connection: Connection): void
-  /** Called once. No record is delivered afterwards. */
-  closed(connection: Connection, cause: string): void
-}
-
 export class Connection implements SocketHandlers, RecordHandler, Task {
+  readonly runtime: Runtime
   readonly peer: Peer
   readonly data: SendLane
   readonly control: SendLane
@@ -38,14 +33,15 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
   left = false
   /** Set by each record sent on the data lane, and reset by the failure detector. */
   used = false
+  /** When the first ack arrived, which proves that the peer has established the connection too. */
+  confirmedAt: number | undefined = undefined
   // The layers above set these when the connection comes up.
   signals!: RecordHandler & { readonly awaited: boolean }
   channels!: RecordHandler
   /** The channels' remaining cleanup after a disconnect. It runs before any 'noconnection'. */
   readonly cleanupSteps: Iterable<void>[] = []
-  readonly #runtime: Runtime
   readonly #socket: Socket
-  readonly #events: ConnectionEvents
+  readonly #mesh: Mesh
   readonly #sendBuffer: SendBuffer
   readonly #receivedData: ReceiveBuffer
   readonly #receivedControl: ReceiveBuffer
@@ -54,16 +50,16 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
   #closeCause: string | undefined = undefined
   #writeHooks: (() => void)[] | undefined = undefined
 
-  constructor(runtime: Runtime, socket: Socket, peer: Peer, events: ConnectionEvents) {
-    this.#runtime = runtime
+  constructor(mesh: Mesh, socket: Socket, peer: Peer) {
+    this.runtime = mesh.runtime
     this.#socket = socket
     this.peer = peer
-    this.#events = events
-    this.#sendBuffer = new SendBuffer(runtime, socket)
+    this.#mesh = mesh
+    this.#sendBuffer = new SendBuffer(this.runtime, socket)
     this.data = this.#sendBuffer.data
     this.control = this.#sendBuffer.control
-    this.#receivedData = new ReceiveBuffer(runtime)
-    this.#receivedControl = new ReceiveBuffer(runtime)
+    this.#receivedData = new ReceiveBuffer(this.runtime)
+    this.#receivedControl = new ReceiveBuffer(this.runtime)
     socket.attach(this)
   }
 
@@ -95,21 +91,20 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
   close(cause: string): void {
     if (!this.open) return
     this.#destroy()
-    this.#events.closed(this, cause)
+    this.#mesh.closed(this, cause)
   }
 
   /** Closes now and reports it later, so any layer may call this in the middle of an update. */
   closeDeferred(cause: string): void {
     if (!this.open) return
     this.#destroy()
-    this.#runtime.log.warn({ peer: this.peer.name }, `dropped a connection: ${cause}`)
-    this.#runtime.scheduler.defer(() => this.#events.closed(this, cause))
+    this.runtime.log.warn({ peer: this.peer.name }, `dropped a connection: ${cause}`)
+    this.runtime.scheduler.defer(() => this.#mesh.closed(this, cause))
   }
 
   message(frame: Uint8Array): void {
-    if (!this.open) return
     try {
-      this.#handleFrame(frame)
+      if (this.open) this.#handleFrame(frame)
     } catch (error) {
       this.#protocolError(error)
     }
@@ -135,8 +130,8 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
   }
 
   run(budget: number): number {
-    const count = this.#readData(budget)
-    if (count === budget) this.#runtime.scheduler.schedule(this)
+    const count = this.#read(this.#receivedData, budget)
+    if (count === budget) this.runtime.scheduler.schedule(this)
     else if (this.#closeCause !== undefined) this.close(this.#closeCause)
     else this.#scheduled = false
     const buffer = this.#receivedData
@@ -169,7 +164,7 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
       case Frame.data + 1:
         this.#sendBuffer.received()
         this.#receivedData.add(frame)
-        if (!this.#scheduled) this.#runtime.scheduler.schedule(this)
+        if (!this.#scheduled) this.runtime.scheduler.schedule(this)
         this.#scheduled = true
         break
       case Frame.control:
@@ -183,35 +178,31 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
         break
       case Frame.credit:
         this.#sendBuffer.credited()
-        this.#events.acked(this)
+        this.#mesh.acked(this)
         break
       case Frame.pong:
-        this.#events.acked(this)
+        this.#mesh.acked(this)
         break
       default:
         throw damaged('a known type of frame')
     }
   }
 
-  #readData(budget: number): number {
-    try {
-      return this.#read(this.#receivedData, budget)
-    } catch (error) {
-      this.#protocolError(error)
-      return 0
-    }
-  }
-
+  /** Delivers up to `budget` records, and returns how many it did. */
   #read(buffer: ReceiveBuffer, budget: number): number {
     let count = 0
-    while (count < budget && this.open && buffer.deliver(this)) count++
+    try {
+      while (count < budget && this.open && buffer.deliver(this)) count++
+    } catch (error) {
+      this.#protocolError(error)
+    }
     return count
   }
 
   #protocolError(error: unknown): void {
     const cause = printable(String((error as Error | undefined)?.message).slice(0, 200))
     const fields = { peer: this.peer.name, err: error }
-    this.#runtime.log.warn(fields, `dropped a connection over what it sent: ${cause}`)
+    this.runtime.log.warn(fields, `dropped a connection over what it sent: ${cause}`)
     this.close(cause)
   }
 }

@@ -4,7 +4,6 @@
 // as in a silent partition, does not delay the next. So a healed network is noticed within a
 // second, and an attempt over a slow network still has time to finish.
 
-import type { Runtime } from '../../actor/runtime.js'
 import type { Timer } from '../../actor/scheduling/timers.js'
 import { RookeryError } from '../../env/errors.js'
 import { parseAddress } from '../../env/network/address.js'
@@ -41,14 +40,12 @@ class Target {
 }
 
 export class Dialer implements MeshObserver {
-  readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #key: () => Promise<string>
   readonly #targets = new Map<string, Target>()
   #running = false
 
-  constructor(runtime: Runtime, mesh: Mesh, key: () => Promise<string>) {
-    this.#runtime = runtime
+  constructor(mesh: Mesh, key: () => Promise<string>) {
     this.#mesh = mesh
     this.#key = key
   }
@@ -67,13 +64,9 @@ export class Dialer implements MeshObserver {
     }
   }
 
-  /** The node that last answered at `address`, if that address is being dialled. */
-  answerAt(address: string): Peer | undefined {
-    return this.#targets.get(address)?.answer
-  }
-
-  reaches(address: string): boolean {
-    return this.#targets.get(address)?.reached ?? false
+  /** What is known of `address`, if it is being dialled. */
+  status(address: string): Pick<Target, 'answer' | 'reached'> | undefined {
+    return this.#targets.get(address)
   }
 
   /** Keeps `address` connected until the returned function is called. */
@@ -90,7 +83,7 @@ export class Dialer implements MeshObserver {
   /** Rejects with the first failure. */
   connect(address: string): Promise<Peer> {
     return new Promise((resolve, reject) => {
-      const { timers } = this.#runtime
+      const { timers } = this.#mesh.runtime
       const target = this.#retain(address)
       const settle = (result: HandshakeResult): void => {
         if (!target.waiters.delete(settle)) return
@@ -143,14 +136,14 @@ export class Dialer implements MeshObserver {
   }
 
   #cancelDials(target: Target): void {
-    if (target.timer !== undefined) this.#runtime.timers.cancel(target.timer)
+    if (target.timer !== undefined) this.#mesh.runtime.timers.cancel(target.timer)
     for (const dial of target.dials) dial.abort()
     target.dials.clear()
   }
 
   #retryIn(target: Target, ms: number): void {
     if (!this.#needsDial(target)) return
-    const { timers, env } = this.#runtime
+    const { timers, env } = this.#mesh.runtime
     if (target.timer !== undefined) timers.cancel(target.timer)
     target.nextAttempt = env.clock.monotonic() + ms * (0.75 + env.random() / 4)
     target.timer = timers.at(target.nextAttempt, { fire: () => this.#attempt(target) }, true)
@@ -160,24 +153,22 @@ export class Dialer implements MeshObserver {
   #attempt(target: Target, failed?: (error: RookeryError) => void): void {
     if (!this.#needsDial(target)) return
     this.#retryIn(target, MAX_BACKOFF_MS)
-    const startedAt = this.#runtime.env.clock.monotonic()
+    const { clock } = this.#mesh.runtime.env
+    const startedAt = clock.monotonic()
     const finish = (result: HandshakeResult): void => {
       if (!this.#needsDial(target)) return
-      if (result instanceof RookeryError) {
-        if (failed !== undefined) failed(result)
-        else if (target.waiters.size === 0) this.#logFailure(target, result)
-      } else this.#identify(target, result)
+      if (!(result instanceof RookeryError)) this.#identify(target, result)
+      else if (failed !== undefined) failed(result)
+      else if (target.waiters.size === 0) this.#logFailure(target, result)
       const backoffMs = Math.min(MIN_BACKOFF_MS * 2 ** target.failures++, MAX_BACKOFF_MS)
       const next = startedAt + backoffMs
-      if (next < target.nextAttempt) {
-        this.#retryIn(target, Math.max(0, next - this.#runtime.env.clock.monotonic()))
-      }
+      if (next < target.nextAttempt) this.#retryIn(target, Math.max(0, next - clock.monotonic()))
     }
     void this.#dial(target, finish)
   }
 
   async #dial(target: Target, finish: OnResult): Promise<void> {
-    const { env, timers } = this.#runtime
+    const { env, timers } = this.#mesh.runtime
     const { address } = target
     const controller = new AbortController()
     const giveUp = (): void => {
@@ -225,7 +216,7 @@ export class Dialer implements MeshObserver {
     const level = !unreachable || (target.seed && target.answer === undefined) ? 'warn' : 'debug'
     const { address, seed = address } = target
     const what = seed === address ? '' : ` this address of the seed ${seed}`
-    this.#runtime.log[level]({ address }, `${message}. This node keeps trying${what}`)
+    this.#mesh.runtime.log[level]({ address }, `${message}. This node keeps trying${what}`)
   }
 }
 

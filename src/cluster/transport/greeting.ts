@@ -49,21 +49,17 @@ export function encodeGreeting(greeting: Greeting): Uint8Array {
 /** Throws 'refused' unless `bytes`, sent from `remote`, is a greeting of this version. */
 export function decodeGreeting(bytes: Uint8Array, remote: string): Greeting {
   try {
-    if (bytes.length <= MAX_GREETING_BYTES) {
-      const greeting: Greeting = JSON.parse(Buffer.from(bytes).toString())
-      if (greeting.type === 'hello') checkVersion(greeting.version)
-      if (isGreeting(greeting)) return normalized(greeting, remote)
+    const greeting: Greeting | undefined =
+      bytes.length <= MAX_GREETING_BYTES ? JSON.parse(Buffer.from(bytes).toString()) : undefined
+    if (greeting?.type === 'hello' && greeting.version !== PROTOCOL_VERSION) {
+      const versions = `${quote(greeting.version)} and ${PROTOCOL_VERSION}`
+      throw refusal(`the protocol versions ${versions} differ; run one release of Rookery on both`)
     }
+    if (isGreeting(greeting)) return normalized(greeting as Greeting, remote)
   } catch (error) {
     if (hasCode(error, 'refused')) throw error
   }
   throw refusal('what it sent is not the handshake of a Rookery node')
-}
-
-function checkVersion(version: unknown): void {
-  if (version === PROTOCOL_VERSION) return
-  const versions = `${quote(version)} and ${PROTOCOL_VERSION}`
-  throw refusal(`the protocol versions ${versions} differ; run one release of Rookery on both`)
 }
 
 /** Makes a reason safe to log and an address fit to dial. Throws if an address is malformed. */

@@ -4,7 +4,6 @@
 // first. The other node then decides: the connection is up there as it sends `accept`, and on the
 // first node when that arrives. Having one decider resolves simultaneous dials.
 
-import type { Runtime } from '../../actor/runtime.js'
 import type { Timer } from '../../actor/scheduling/timers.js'
 import type { Socket, SocketHandlers } from '../../env/env.js'
 import { type ErrorCode, quote, RookeryError } from '../../env/errors.js'
@@ -27,7 +26,6 @@ export type HandshakeResult = Peer | RookeryError
 export type OnResult = (result: HandshakeResult) => void
 
 export class Handshake implements SocketHandlers {
-  readonly #runtime: Runtime
   readonly #mesh: Mesh
   readonly #socket: Socket
   readonly #startedAt: number
@@ -37,8 +35,8 @@ export class Handshake implements SocketHandlers {
   #ours: AcceptGreeting | undefined = undefined
   #checkingAdmission = false
 
-  constructor(runtime: Runtime, mesh: Mesh, socket: Socket, onResult: OnResult) {
-    this.#runtime = runtime
+  constructor(mesh: Mesh, socket: Socket, onResult: OnResult) {
+    const { runtime } = mesh
     this.#mesh = mesh
     this.#socket = socket
     this.#onResult = onResult
@@ -85,9 +83,8 @@ export class Handshake implements SocketHandlers {
   #handle(greeting: Greeting): void {
     const peer = this.#peer
     if (greeting.type === 'refuse') this.#end(refusal(greeting.reason))
-    else if (greeting.type === 'hello' && peer === undefined) {
-      this.#handleHello(greeting)
-    } else if (greeting.type === 'hello' || peer === undefined || this.#checkingAdmission) {
+    else if (greeting.type === 'hello' && peer === undefined) this.#handleHello(greeting)
+    else if (greeting.type === 'hello' || peer === undefined || this.#checkingAdmission) {
       this.#refuse('it broke the order of the handshake')
     } else if (greeting.type === 'duplicate') this.#end(peer)
     else if (this.#ours === undefined)
@@ -98,8 +95,8 @@ export class Handshake implements SocketHandlers {
   }
 
   #handleHello({ name, incarnation, hidden, address, sees }: HelloGreeting): void {
-    const { own } = this.#mesh
-    const peer = { name, origin: this.#runtime.originOf(name, incarnation), hidden, address }
+    const { own, runtime } = this.#mesh
+    const peer = { name, origin: runtime.originOf(name, incarnation), hidden, address }
     this.#peer = peer
     this.#mesh.seenBy(peer, sees)
     if (peer.origin === own.origin) this.#end(own)
@@ -108,7 +105,7 @@ export class Handshake implements SocketHandlers {
     else if (peer.origin.name !== peer.name) this.#refuse('its incarnation belongs to another node')
     else if (own.name > peer.name) {
       this.#checkAdmission(peer, () => {
-        this.#ours = this.#mesh.acceptMessage(peer)
+        this.#ours = this.#mesh.acceptGreeting(peer)
         this.#send(this.#ours)
       })
     }
@@ -129,7 +126,7 @@ export class Handshake implements SocketHandlers {
       this.#send({ type: 'duplicate' })
       this.#end(peer)
     } else {
-      const ours = this.#mesh.acceptMessage(peer)
+      const ours = this.#mesh.acceptGreeting(peer)
       this.#send(ours)
       this.#establish(peer, ours, theirs)
     }
@@ -157,8 +154,8 @@ export class Handshake implements SocketHandlers {
   }
 
   #release(): void {
-    this.#runtime.timers.cancel(this.#timer)
-    this.#mesh.release(this)
+    this.#mesh.runtime.timers.cancel(this.#timer)
+    this.#mesh.handshakes.delete(this)
   }
 
   #settle(result: HandshakeResult): void {

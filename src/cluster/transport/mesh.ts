@@ -11,7 +11,7 @@ import { RookeryError } from '../../env/errors.js'
 import { isLoopback, isWildcard, parseAddress } from '../../env/network/address.js'
 import { FOLLOW_UP_TIMEOUT_MS } from '../membership/failure-detector.js'
 import { isMember, type Peer, shareAddress } from '../peers.js'
-import { Connection, type ConnectionEvents } from './connection.js'
+import { Connection } from './connection.js'
 import { type AcceptGreeting, dialAddress } from './greeting.js'
 import { describeConflict, HANDSHAKE_MS, Handshake, type OnResult } from './handshake.js'
 import { Kind } from './wire.js'
@@ -30,7 +30,8 @@ export interface MeshObserver {
   down?(connection: Connection): void
 }
 
-export class Mesh implements ConnectionEvents {
+export class Mesh {
+  readonly runtime: Runtime
   /** Mutated and never replaced, because other layers keep a reference to it. */
   readonly own: Peer & { address: string | undefined }
   /** The address that this node listens on or advertises. Its host may be a wildcard. */
@@ -40,22 +41,14 @@ export class Mesh implements ConnectionEvents {
   /** Lists the open channels for the handshake's `accept`. Set by `Channels`. */
   listChannels: () => AcceptGreeting['channels'] = () => []
   stopping = false
-  readonly #runtime: Runtime
-  readonly #handshakes = new Set<Handshake>()
-  /** When each connection's first ack arrived, which proves that the peer has it too. */
-  readonly #confirmedAt = new Map<Connection, number>()
+  readonly handshakes = new Set<Handshake>()
   readonly #bans = new Map<string, string>()
   readonly #refusals = new Map<string, number>()
 
   constructor(runtime: Runtime, hidden: boolean) {
     const { origin } = runtime
-    this.#runtime = runtime
+    this.runtime = runtime
     this.own = { name: origin.name, origin, hidden, address: undefined }
-  }
-
-  listensAt(address: string): void {
-    this.announced = address
-    this.own.address = address
   }
 
   /**
@@ -78,13 +71,13 @@ export class Mesh implements ConnectionEvents {
   async confirmed(peer: Peer): Promise<boolean> {
     const connection = this.connectionTo(peer)
     if (connection === undefined) return peer === this.own
-    if (this.#confirmedAt.has(connection)) return true
+    if (connection.confirmedAt !== undefined) return true
     return new Promise((resolve) => this.#awaitAck(connection, HANDSHAKE_MS, resolve))
   }
 
   startHandshake(socket: Socket, onResult: OnResult): void {
     if (this.stopping) socket.destroy()
-    else this.#handshakes.add(new Handshake(this.#runtime, this, socket, onResult))
+    else this.handshakes.add(new Handshake(this, socket, onResult))
   }
 
   accepted(socket: Socket): void {
@@ -97,13 +90,13 @@ export class Mesh implements ConnectionEvents {
 
   /** Logs each cause at most once a minute for each host, since a refused node keeps retrying. */
   logRefusal(remote: string, cause: string): void {
-    const now = this.#runtime.env.clock.monotonic()
+    const now = this.runtime.env.clock.monotonic()
     for (const [key, at] of this.#refusals)
       if (now - at >= REFUSAL_LOG_MS) this.#refusals.delete(key)
     const key = `${remote.replace(/:\d+$/, '')} ${cause}`
     if (this.#refusals.has(key) || this.#refusals.size >= MAX_REFUSALS) return
     this.#refusals.set(key, now)
-    this.#runtime.log.warn({ remote }, `refused a connection from ${remote}: ${cause}`)
+    this.runtime.log.warn({ remote }, `refused a connection from ${remote}: ${cause}`)
   }
 
   ban(peer: Peer, reason: string): void {
@@ -134,7 +127,7 @@ export class Mesh implements ConnectionEvents {
     }
   }
 
-  acceptMessage(peer: Peer): AcceptGreeting {
+  acceptGreeting(peer: Peer): AcceptGreeting {
     const connected = this.connections.get(peer.name)?.peer.origin === peer.origin
     return { type: 'accept', connected, channels: this.listChannels() }
   }
@@ -146,38 +139,32 @@ export class Mesh implements ConnectionEvents {
   keepsExisting(peer: Peer, theirs: AcceptGreeting, startedAt: number): boolean {
     const old = this.connections.get(peer.name)
     if (old?.peer.origin !== peer.origin) return false
-    return theirs.connected || (this.#confirmedAt.get(old) ?? startedAt) >= startedAt
+    return theirs.connected || (old.confirmedAt ?? startedAt) >= startedAt
   }
 
   establish(socket: Socket, peer: Peer, ours: AcceptGreeting, theirs: AcceptGreeting): void {
     const old = this.connections.get(peer.name)
-    if (old !== undefined) {
-      old.close('the node has connected anew')
-      this.closed(old, 'it was abandoned')
-    }
-    const connection = new Connection(this.#runtime, socket, peer, this)
+    old?.close('the node has connected anew')
+    // After `closeDeferred`, the old connection is closed but has not been reported yet.
+    if (old !== undefined) this.closed(old, 'it was abandoned')
+    const connection = new Connection(this, socket, peer)
     this.connections.set(peer.name, connection)
     this.#logChange(peer, `connected to ${peer.name}`)
     connection.ping()
     for (const observer of this.observers) observer.up?.(connection, ours, theirs)
   }
 
-  release(handshake: Handshake): void {
-    this.#handshakes.delete(handshake)
-  }
-
+  /** A pong or a credit has arrived, which proves that traffic flows both ways. */
   acked(connection: Connection): void {
-    if (!this.#confirmedAt.has(connection)) {
-      this.#confirmedAt.set(connection, this.#runtime.env.clock.monotonic())
-    }
+    connection.confirmedAt ??= this.runtime.env.clock.monotonic()
     for (const observer of this.observers) observer.acked?.(connection)
   }
 
+  /** The connection delivers no record after this call. */
   closed(connection: Connection, cause: string): void {
     const { peer } = connection
     if (this.connections.get(peer.name) !== connection) return
     this.connections.delete(peer.name)
-    this.#confirmedAt.delete(connection)
     if (!this.stopping) this.#logChange(peer, `lost the connection to ${peer.name}: ${cause}`)
     for (const observer of this.observers) observer.down?.(connection)
   }
@@ -185,8 +172,7 @@ export class Mesh implements ConnectionEvents {
   /** A graceful leave. Resolves once each peer has read all that was sent, or has stalled. */
   async stop(): Promise<void> {
     this.stopping = true
-    for (const handshake of this.#handshakes)
-      handshake.abort('the node has stopped', 'noconnection')
+    for (const handshake of this.handshakes) handshake.abort('the node has stopped', 'noconnection')
     const leaves = [...this.connections.values()].map(async (connection) => {
       connection.send(Kind.leave, 0)
       while (connection.open) {
@@ -201,10 +187,8 @@ export class Mesh implements ConnectionEvents {
     const named = this.connections.get(peer.name)
     const restarted = peer.address !== undefined && peer.address === named?.peer.address
     if (named !== undefined && !restarted && named.peer.origin !== peer.origin) return named
-    for (const other of this.connections.values()) {
-      if (other !== named && shareAddress(other.peer, peer)) return other
-    }
-    return undefined
+    const others = [...this.connections.values()].filter((other) => other !== named)
+    return others.find((other) => shareAddress(other.peer, peer))
   }
 
   /**
@@ -212,7 +196,7 @@ export class Mesh implements ConnectionEvents {
    * counted in short steps, so that a stall of this node does not count against the peer.
    */
   #awaitAck(connection: Connection, ms: number, done: (alive: boolean) => void): void {
-    const { timers } = this.#runtime
+    const { timers } = this.runtime
     let leftMs = ms
     const countDown = (): void => {
       leftMs -= STEP_MS
@@ -224,7 +208,7 @@ export class Mesh implements ConnectionEvents {
       if (other !== connection) return
       timers.cancel(timer)
       this.observers.delete(observer)
-      this.#runtime.scheduler.defer(() => done(alive))
+      this.runtime.scheduler.defer(() => done(alive))
     }
     const observer: MeshObserver = {
       acked: (other) => settle(other, true),
@@ -234,6 +218,6 @@ export class Mesh implements ConnectionEvents {
   }
 
   #logChange({ name, address, hidden }: Peer, message: string): void {
-    this.#runtime.log[hidden ? 'debug' : 'info']({ peer: name, address }, message)
+    this.runtime.log[hidden ? 'debug' : 'info']({ peer: name, address }, message)
   }
 }

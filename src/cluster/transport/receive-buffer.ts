@@ -16,7 +16,6 @@ export class ReceiveBuffer {
   readonly #frames = new Queue<Uint8Array>()
   #queuedBytes = 0
   #fragments: Uint8Array[] = []
-  #fragmentBytes = 0
   #reader: ValueReader | undefined = undefined
   #kind: number | undefined = undefined
   #target = 0
@@ -66,13 +65,12 @@ export class ReceiveBuffer {
     const more = (frame[0] as number) % 2 === 1
     if (!more && this.#fragments.length === 0) return fragment
     if (more && fragment.length !== FRAGMENT_BYTES) throw damaged('a full fragment')
-    this.#fragmentBytes += fragment.length
-    if (this.#fragmentBytes > MAX_BATCH_BYTES) throw damaged('a smaller batch')
+    const batchBytes = this.#fragments.length * FRAGMENT_BYTES + fragment.length
+    if (batchBytes > MAX_BATCH_BYTES) throw damaged('a smaller batch')
     this.#fragments.push(fragment)
     if (more) return undefined
     const batch = Buffer.concat(this.#fragments)
     this.#fragments = []
-    this.#fragmentBytes = 0
     return batch
   }
 }

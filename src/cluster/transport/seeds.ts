@@ -1,5 +1,4 @@
-// One entry of the seed list. A host name is resolved repeatedly, and all its addresses are
-// dialled.
+// One entry of the seed list. A host name is resolved repeatedly, and each address is dialled.
 //
 // For bootstrapping, such a seed counts only once all of its addresses have answered. A DNS name
 // that lists the running nodes grows as they start. So a majority of one DNS answer need not
@@ -38,14 +37,10 @@ export class Seed {
   }
 
   nodes(): SeedNodes {
-    const answers = this.#addresses().map((address) => this.#dialer.answerAt(address))
+    const answers = this.#addresses().map((address) => this.#dialer.status(address)?.answer)
     if (answers.includes(undefined)) return undefined
     const visible = (answers as Peer[]).filter(({ hidden }) => !hidden)
     return visible.length > 0 ? visible : undefined
-  }
-
-  begin(): void {
-    void this.#lookUp()
   }
 
   stop(): void {
@@ -57,10 +52,11 @@ export class Seed {
   #addresses(): string[] {
     const all = [...this.#listedAt.keys()]
     const families = [all.filter((address) => !isIpv6(address)), all.filter(isIpv6)]
-    return families.find((family) => family.some((one) => this.#dialer.answerAt(one))) ?? all
+    const hasAnswered = (address: string) => this.#dialer.status(address)?.answer !== undefined
+    return families.find((family) => family.some(hasAnswered)) ?? all
   }
 
-  async #lookUp(): Promise<void> {
+  async lookUp(): Promise<void> {
     const { env, log } = this.#runtime
     const { host, port } = parseAddress('seed', this.#address)
     const hosts = await env.network.resolve(host).catch((error: Error) => {
@@ -72,28 +68,25 @@ export class Seed {
     })
     if (this.#stopped) return
     this.#resolvedAt = env.clock.monotonic()
-    if (hosts !== undefined)
-      this.#updateAddresses(hosts.map((one) => formatAddress({ host: one, port })))
+    if (hosts !== undefined) this.#list(hosts.map((one) => formatAddress({ host: one, port })))
     if (!hosts?.includes(host)) this.#scheduleLookUp()
   }
 
-  #updateAddresses(addresses: string[]): void {
-    const listedAt = this.#listedAt
-    const dialling = this.#dialling
-    const resolvedAt = this.#resolvedAt
+  /** Lists the addresses of a DNS answer, drops the expired ones, and dials those that remain. */
+  #list(addresses: string[]): void {
     this.#warned = false
-    for (const address of addresses) listedAt.set(address, resolvedAt)
-    for (const [address, at] of listedAt)
-      if (resolvedAt - at >= ADDRESS_TTL_MS) listedAt.delete(address)
+    for (const address of addresses) this.#listedAt.set(address, this.#resolvedAt)
+    for (const [address, at] of this.#listedAt)
+      if (this.#resolvedAt - at >= ADDRESS_TTL_MS) this.#listedAt.delete(address)
     const wanted = this.#addresses()
-    for (const [address, stopDialling] of dialling) {
+    for (const [address, stopDialling] of this.#dialling) {
       if (wanted.includes(address)) continue
-      dialling.delete(address)
+      this.#dialling.delete(address)
       stopDialling()
     }
     for (const address of wanted) {
-      if (!dialling.has(address))
-        dialling.set(address, this.#dialer.keepDialling(address, this.#address))
+      if (!this.#dialling.has(address))
+        this.#dialling.set(address, this.#dialer.keepDialling(address, this.#address))
     }
   }
 
@@ -102,10 +95,10 @@ export class Seed {
     const fire = (): void => {
       const addresses = this.#addresses()
       const backedOff = this.#backoffMs === MAX_BACKOFF_MS && addresses.length > 0
-      const allConnected = backedOff && addresses.every((address) => this.#dialer.reaches(address))
-      if (allConnected && env.clock.monotonic() - this.#resolvedAt < REFRESH_MS)
-        this.#scheduleLookUp()
-      else void this.#lookUp()
+      const allConnected = addresses.every((address) => this.#dialer.status(address)?.reached)
+      const isFresh = env.clock.monotonic() - this.#resolvedAt < REFRESH_MS
+      if (backedOff && allConnected && isFresh) this.#scheduleLookUp()
+      else void this.lookUp()
     }
     this.#timer = timers.after(this.#backoffMs, { fire }, true)
     this.#backoffMs = Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS)

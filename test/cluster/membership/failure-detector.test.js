@@ -32,11 +32,11 @@ test('probes grow with log n, also when every peer has registrations', () => {
   const most = (size, interest) =>
     Math.max(...periods(detectorFor(size), 5, () => interest).map(({ length }) => length))
   assert.deepEqual([most(10, 'none'), most(200, 'none'), most(2000, 'none')], [8, 9, 12])
-  assert.ok(most(2000, 'keys') <= 12 + 24)
+  assert.ok(most(2000, 'registrations') <= 12 + 24)
 })
 
 test('peers with registrations are probed round-robin when one period cannot cover them', () => {
-  assert.equal(new Set(periods(detectorFor(200), 9, () => 'keys').flat()).size, 199)
+  assert.equal(new Set(periods(detectorFor(200), 9, () => 'registrations').flat()).size, 199)
 })
 
 test.run()

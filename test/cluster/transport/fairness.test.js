@@ -25,7 +25,7 @@ function wired(costOf) {
     const closed = () => {
       far.closedAt = far.received
     }
-    return new Connection(runtime, socket, { name: 'peer' }, { acked() {}, closed })
+    return new Connection({ runtime, acked() {}, closed }, socket, { name: 'peer' })
   })
   ends[0].signals = { receive() {} }
   ends[1].signals = {
