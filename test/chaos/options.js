@@ -10,7 +10,16 @@ export function drawCluster(chaos, workloads) {
   const seeds = names.slice(0, chaos.pick([1, 3, names.length, names.length]))
   chaos.seeds = seeds.map(addressOf)
   chaos.leases = chaos.shuffled(LEASES).slice(0, chaos.pick([1, 2, 2, 3]))
-  chaos.replicaCounts = chaos.pick([[3], [3], [3, 5], [2, 3], [1, 3], [1, 2, 3, 4]])
+  // With fewer than three copies, a wiped disk leaves ranges without a quorum until an operator
+  // forgets the node. Only the KV workload plays that operator.
+  const fewCopies = chaos.workloads.includes('kv')
+    ? [
+        [2, 3],
+        [1, 3],
+        [1, 2, 3, 4],
+      ]
+    : []
+  chaos.replicaCounts = chaos.pick([[3], [3], [3, 5], ...fewCopies])
   // Only seeds found a cluster, so with a disk on every seed the cluster is durable from its start.
   const mixed = !workloads.some(({ needsDisk }) => needsDisk) && chaos.chance(0.5)
   const hasDisk = (name) => chaos.disks && (!mixed || seeds.includes(name) || chaos.chance(0.5))
