@@ -3,12 +3,12 @@
 
 import assert from 'node:assert/strict'
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import { test } from 'uvu'
 import { Program, ROOT } from './support/real/command.js'
 import { userProject } from './support/real/user-project.js'
 
-const docs = readdirSync(join(ROOT, 'docs'))
+const docs = readdirSync(join(ROOT, 'docs'), { recursive: true })
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`)
 
@@ -51,10 +51,16 @@ for (const page of ['README.md', ...docs]) {
   })
 }
 
-test("the README's table has every page", () => {
+test("the README's table has every users' page, and the architecture every internal one", () => {
   const table = read('README.md').split('## Documentation')[1]
-  const unlisted = docs.filter((page) => !table.includes(`](${page})`))
-  assert.deepEqual(unlisted, [])
+  const architecture = read('docs/internals/architecture.md')
+  const isListed = (page) =>
+    table.includes(`](${page})`) ||
+    (dirname(page) === 'docs/internals' && architecture.includes(`](${basename(page)})`))
+  assert.deepEqual(
+    docs.filter((page) => !isListed(page)),
+    [],
+  )
 })
 
 test.run()
