@@ -1,8 +1,8 @@
 // The public API below the applications. Those in apps/ import it, and index.ts adds the leader.
 
-export type { ActorNode, NodeStatus, ProcessInfo } from './actor/node-types.js'
 export { isPid, nodeOf } from './actor/pid.js'
 export type {
+  ActorNode,
   AnyBehaviour,
   AnyPid,
   ArgAnd,
@@ -16,8 +16,10 @@ export type {
   Logger,
   Monitor,
   Name,
+  NodeStatus,
   Pid,
   Process,
+  ProcessInfo,
   Ref,
   RefTo,
   ResultOf,

@@ -8,9 +8,9 @@
 import { inspect } from 'node:util'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { aDuration, checkMessage } from './arguments.js'
+import { isThenable } from './callbacks.js'
 import { ListNode } from './collections/linked-list.js'
 import { BaseContext, checkTarget } from './context.js'
-import { describeMessage } from './exits/crash-report.js'
 import { notifyExit, rejectQueuedCalls } from './exits/notify-exit.js'
 import { CancellableMessage, Mailbox, type MessageSource, type Request } from './mailbox.js'
 import { checkPid, ProcessId } from './pid.js'
@@ -282,7 +282,7 @@ export class Actor extends BaseContext implements Task {
   /** Ends the process with an error of its own code. Errors of fenced code are ignored. */
   crash(error: unknown): void {
     if (this.ending !== undefined) return
-    this.runtime.exitLog.crashed(this, error, describeMessage(this.mailbox?.last))
+    this.runtime.exitLog.crashed(this, error, this.mailbox?.last)
     this.endUnlogged(error)
   }
 
@@ -386,8 +386,4 @@ function closeMailbox(actor: Actor, mailbox: Mailbox, reason: unknown): void {
   rejectReceivers(mailbox, reason)
   mailbox.resolveDrains()
   if (mailbox.length > 0) rejectQueuedCalls(actor, mailbox)
-}
-
-export function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof value === 'object' && typeof (value as PromiseLike<unknown>)?.then === 'function'
 }

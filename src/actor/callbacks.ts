@@ -1,7 +1,9 @@
-// Callbacks and timers that belong to a process but run outside its body, as a protocol's do. They
+// Running callbacks. Those of `runAs` and `after` belong to a process but run outside its body. They
 // stop with the process, and one that fails crashes the process and not the code that called it.
 
-import { type Actor, isThenable } from './actor.js'
+import { RookeryError } from '../env/errors.js'
+import type { Actor } from './actor.js'
+import { ignore } from './scheduling/wait.js'
 
 /** Runs `work` now, unless `owner` has ended. A throw or a rejection crashes `owner`. */
 export function runAs(owner: Actor, work: () => unknown): void {
@@ -30,4 +32,16 @@ export function after(owner: Actor, ms: number, work: () => unknown): () => void
   const timer = timers.after(ms, { fire }, false)
   const exitHook = owner.addExitHook({ onExit: cancel })
   return cancel
+}
+
+/** Returns what a user's synchronous callback returned, and throws if that is a promise. */
+export function checkSynchronous<T>(callback: string, result: T): T {
+  if (!(result instanceof Promise)) return result
+  // Nothing awaits the promise, so its rejection would end the OS process.
+  result.catch(ignore)
+  throw new RookeryError('badArgument', `${callback} must not be async, but returned a promise`)
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof value === 'object' && typeof (value as PromiseLike<unknown>)?.then === 'function'
 }

@@ -16,12 +16,12 @@ import {
 import { ListNode } from './collections/linked-list.js'
 import { checkBehaviour, checkName, launch } from './launch.js'
 import { Request } from './mailbox.js'
-import type { ActorNode } from './node-types.js'
 import { checkPid, ProcessId } from './pid.js'
 import type { ExitHook } from './ports.js'
 import type { Runtime } from './runtime.js'
 import { DEFAULT_TIMEOUT_MS, ignore, stopped, Wait } from './scheduling/wait.js'
 import type {
+  ActorNode,
   AnyPid,
   Body,
   CallOptions,

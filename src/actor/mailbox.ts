@@ -1,14 +1,15 @@
 // A process's queued messages, and the `receive`s that wait for them.
 
+import { checkSynchronous } from './callbacks.js'
 import { Queue } from './collections/queue.js'
 import type { Caller } from './ports.js'
 import type { Receiver } from './receiver.js'
 import type { Wait } from './scheduling/wait.js'
-import { checkSynchronous } from './synchronous.js'
+
+const MAX_TYPE_LENGTH = 64
 
 // A mailbox entry is a Request, a CancellableMessage, or else the message itself, since users can
-// make neither. The two share no base class: V8 constructs a derived class several times more
-// slowly.
+// make neither. The two share no base class: V8 is several times slower to construct a subclass.
 
 /** A call or, without a caller, a cast. The dispatcher handles it, and `receive` skips it. */
 export class Request {
@@ -37,6 +38,20 @@ export class CancellableMessage {
     this.source = source
     this.message = message
   }
+}
+
+/** Describes a mailbox entry for the log by its type or method, and never by its contents. */
+export function describeMessage(message: unknown): string | undefined {
+  if (message === undefined) return undefined
+  if (message instanceof CancellableMessage) return describeMessage(message.message)
+  if (message instanceof Request) {
+    return `${message.caller === undefined ? 'cast' : 'call'} ${message.method}`
+  }
+  if (typeof message !== 'object' || message === null) return typeof message
+  // Reads the descriptor, so that no getter of the message runs.
+  const type: unknown = Object.getOwnPropertyDescriptor(message, 'type')?.value
+  if (typeof type === 'string') return type.slice(0, MAX_TYPE_LENGTH)
+  return Array.isArray(message) ? 'array' : 'object'
 }
 
 export class Mailbox extends Queue<unknown> {

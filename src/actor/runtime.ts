@@ -4,14 +4,13 @@ import { ListNode } from './collections/linked-list.js'
 import { WeakTable } from './collections/weak-table.js'
 import type { BaseContext } from './context.js'
 import { ExitLog } from './exits/exit-log.js'
-import type { ActorNode } from './node-types.js'
 import { Origin, type ProcessId } from './pid.js'
 import type { Names, Router, Tap } from './ports.js'
 import { Aborts } from './scheduling/aborts.js'
 import { AsyncContext } from './scheduling/async-context.js'
 import { Scheduler } from './scheduling/scheduler.js'
 import { Timers } from './scheduling/timers.js'
-import type { Key, Logger, SpawnOptions } from './types.js'
+import type { ActorNode, Key, Logger, SpawnOptions } from './types.js'
 
 type ServiceClass<T> = abstract new (...args: never[]) => T
 

@@ -1,6 +1,4 @@
-// The public types of processes. The classes beside this file implement them.
-
-import type { ActorNode } from './node-types.js'
+// The public types of processes and of their node. This folder and `node/` implement them.
 
 /** What a node and a process can both do. Code outside any process uses the node. */
 export interface Context {
@@ -67,6 +65,45 @@ export interface Process<M = unknown> extends Context, AsyncIterable<M | Signal>
   sendAfter<T>(ms: number, to: Pid<T> | Key, message: NoInfer<T>): { cancel(): void }
   /** Ends this process. In a server: after the running handler has replied and `terminate` has run. */
   stop(reason?: unknown): void
+}
+
+export interface ActorNode extends Context, AsyncDisposable {
+  readonly name: string
+  /** 'host:port', if it listens. */
+  readonly address: string | undefined
+  /** Writes to the node's log, and to its `logger`. */
+  readonly log: Logger
+  /** Runs `body` as a process: resolves with its result, rejects with what ended it. */
+  run<T, M = unknown>(body: (self: Process<M>) => T | Promise<T>): Promise<T>
+  /** Connects, and resolves with the other node's name. */
+  connect(address: string): Promise<string>
+  /** The other visible nodes that this one reaches now. */
+  nodes(): string[]
+  /** Resolves once the node is part of a cluster that can commit. */
+  ready(options?: CallOptions): Promise<void>
+  /** What this node knows now. Never waits. */
+  status(): NodeStatus
+  /** The processes that the program started here, oldest first. */
+  processes(): ProcessInfo[]
+  /** Stops top-level processes, newest first; hands over names and leadership; frees handles. */
+  stop(): Promise<void>
+  /** Leaves the cluster permanently: hands over its vote and its data, and then stops. */
+  decommission(): Promise<void>
+}
+
+export interface NodeStatus {
+  cluster: string | undefined
+  /** The node that leads coordination, if this node knows of one. */
+  leader: string | undefined
+  members: { name: string; address: string; state: 'up' | 'suspect' | 'down'; voter: boolean }[]
+}
+
+export interface ProcessInfo {
+  pid: AnyPid
+  label: string | undefined
+  mailbox: number
+  links: AnyPid[]
+  keys: Key[]
 }
 
 /** A process of any message type. */

@@ -12,7 +12,8 @@ import type {
   AnyEventObject,
   InspectionEvent,
 } from 'xstate'
-import { type Actor, isThenable } from '../actor/actor.js'
+import type { Actor } from '../actor/actor.js'
+import { isThenable } from '../actor/callbacks.js'
 import { hasCode } from '../env/errors.js'
 
 const STOP = { type: 'xstate.stop' }

@@ -1,9 +1,9 @@
 // gen_server. The scheduler calls the handlers directly, one at a time, so a synchronous handler
 // costs no promise and an idle server has no suspended function.
 
-import { type Actor, isThenable } from '../actor/actor.js'
+import type { Actor } from '../actor/actor.js'
 import { aFunction, anObject, checkFields, someText } from '../actor/arguments.js'
-import { describeMessage } from '../actor/exits/crash-report.js'
+import { isThenable } from '../actor/callbacks.js'
 import { BaseBehaviour, type Startup } from '../actor/launch.js'
 import { CancellableMessage, Request } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
@@ -254,8 +254,7 @@ export class Server implements Dispatcher {
   #crash(error: unknown, entry: unknown): void {
     const { actor } = this
     if (!actor.isLive()) return
-    const message = entry instanceof CancellableMessage ? entry.message : entry
-    actor.runtime.exitLog.crashed(actor, error, describeMessage(message))
+    actor.runtime.exitLog.crashed(actor, error, entry)
     this.#terminate(error)
   }
 

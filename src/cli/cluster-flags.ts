@@ -2,8 +2,8 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { contextOf } from '../actor/context.js'
-import type { ActorNode } from '../actor/node-types.js'
 import type { Runtime } from '../actor/runtime.js'
+import type { ActorNode } from '../actor/types.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import { formatAddress, parseAddress } from '../env/network/address.js'
 import type { NodeOptions } from '../node/options.js'

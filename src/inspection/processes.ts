@@ -2,8 +2,7 @@
 // is stuck or flooded is read as quickly as any other.
 
 import type { Actor } from '../actor/actor.js'
-import { describeMessage } from '../actor/exits/crash-report.js'
-import { CancellableMessage } from '../actor/mailbox.js'
+import { describeMessage } from '../actor/mailbox.js'
 import type { ProcessId } from '../actor/pid.js'
 import { describeReceiver } from '../actor/receiver.js'
 import type { Runtime } from '../actor/runtime.js'
@@ -103,7 +102,7 @@ export function detailsOf(actor: Actor): ProcessDetails<ProcessId, Key> {
     links: firstOf(actor.links ?? []),
     keys: firstOf(runtime.names.keysOf(actor)),
     waitsFor,
-    next: describeMessage(oldest instanceof CancellableMessage ? oldest.message : oldest),
+    next: describeMessage(oldest),
   }
 }
 

@@ -1,6 +1,6 @@
 // All that an application in apps/ may use beyond the public API.
 
-export { Actor, isThenable } from '../actor/actor.js'
+export { Actor } from '../actor/actor.js'
 export {
   aCount,
   aDuration,
@@ -14,7 +14,7 @@ export {
   oneOf,
   someText,
 } from '../actor/arguments.js'
-export { after, runAs } from '../actor/callbacks.js'
+export { after, checkSynchronous, isThenable, runAs } from '../actor/callbacks.js'
 export { ListNode } from '../actor/collections/linked-list.js'
 export { Queue } from '../actor/collections/queue.js'
 export { actorOf, BaseContext, checkTarget, contextOf } from '../actor/context.js'
@@ -40,7 +40,6 @@ export {
 export { atOnce, forEach, inSlices, type Steps } from '../actor/scheduling/slices.js'
 export type { Timer, TimerHandler } from '../actor/scheduling/timers.js'
 export { DEFAULT_TIMEOUT_MS, ignore, stopped, type Wait } from '../actor/scheduling/wait.js'
-export { checkSynchronous } from '../actor/synchronous.js'
 export { DeferredReply, ErrorReply } from '../behaviours/reply.js'
 export { exited, Server, ServerBehaviour, type ServerDefinition } from '../behaviours/server.js'
 export { checkValue, decodeValue, encodeValue, portable } from '../codec/codec.js'

@@ -1,4 +1,4 @@
-import { isThenable } from '../actor/actor.js'
+import { isThenable } from '../actor/callbacks.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { Logger } from '../actor/types.js'
 import type { Env } from '../env/env.js'

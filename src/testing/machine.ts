@@ -1,8 +1,7 @@
 // A simulated computer with one node on it. Its address, disk and wall clock outlast a restart.
 
-import type { ActorNode } from '../actor/node-types.js'
 import { ignore } from '../actor/scheduling/wait.js'
-import type { Logger } from '../actor/types.js'
+import type { ActorNode, Logger } from '../actor/types.js'
 import type { Env } from '../env/env.js'
 import { printable, quote, RookeryError } from '../env/errors.js'
 import { LineScan } from '../env/log/line-scan.js'

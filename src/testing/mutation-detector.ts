@@ -4,7 +4,7 @@
 
 import { types } from 'node:util'
 import type { Actor } from '../actor/actor.js'
-import { describeMessage } from '../actor/exits/crash-report.js'
+import { describeMessage } from '../actor/mailbox.js'
 import type { Tap } from '../actor/ports.js'
 import { quote } from '../env/errors.js'
 import { isTooLargeToPrint } from '../env/inspect-depth.js'

@@ -1,7 +1,7 @@
 // The `sim` object: starts nodes, advances time and injects faults.
 
 import { aBoolean, aCount, aDuration, checkFields, expecting } from '../actor/arguments.js'
-import type { ActorNode } from '../actor/node-types.js'
+import type { ActorNode } from '../actor/types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { checkNodeOptions, DEFAULT_LEASE_MS, type NodeOptions } from '../node/options.js'
 import { MAX_VOTERS } from '../store/embedded/lifecycle/voter-choice.js'

@@ -1,4 +1,4 @@
-import type { ActorNode } from '../actor/node-types.js'
+import type { ActorNode } from '../actor/types.js'
 import type { NodeOptions } from '../node/options.js'
 
 export interface SimulateOptions {

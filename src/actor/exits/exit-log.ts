@@ -3,6 +3,7 @@
 
 import { quote } from '../../env/errors.js'
 import type { Actor } from '../actor.js'
+import { describeMessage } from '../mailbox.js'
 import type { ProcessId } from '../pid.js'
 import type { Runtime } from '../runtime.js'
 import type { Timer } from '../scheduling/timers.js'
@@ -42,11 +43,14 @@ export class ExitLog {
     this.#runtime = runtime
   }
 
-  /** The process's own code threw or rejected. */
-  crashed(actor: Actor, error: unknown, lastMessage: string | undefined): void {
+  /** The process's own code threw or rejected. `entry` is what it last took from its mailbox. */
+  crashed(actor: Actor, error: unknown, entry: unknown): void {
     this.#runtime.crashes++
     // `err` is the field in which pino looks for an error.
-    this.write('error', actor, 'a process crashed', { lastMessage, err: error })
+    this.write('error', actor, 'a process crashed', {
+      lastMessage: describeMessage(entry),
+      err: error,
+    })
   }
 
   /** The process ends without a throw. `from` sent the exit signal, if there was one. */

@@ -1,5 +1,5 @@
 import { contextOf } from '../../actor/context.js'
-import type { ActorNode } from '../../actor/node-types.js'
+import type { ActorNode } from '../../actor/types.js'
 import { absentKvNodes, forgetKvNodes, kvStatus } from '../../apps/kv/status/inspection.js'
 import { Peers } from '../../cluster/peers.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'

@@ -1,6 +1,6 @@
 import { createReadStream, statSync } from 'node:fs'
 import { contextOf } from '../../actor/context.js'
-import type { ActorNode } from '../../actor/node-types.js'
+import type { ActorNode } from '../../actor/types.js'
 import { encodedWriter } from '../../apps/kv/client/client.js'
 import type { Level } from '../../apps/kv/index.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'

@@ -1,6 +1,6 @@
 // The commands of `rookery kv`, of its prompt and of a server's console.
 
-import type { ActorNode } from '../../actor/node-types.js'
+import type { ActorNode } from '../../actor/types.js'
 import { kvClient, type Level } from '../../apps/kv/index.js'
 import { type KvStatus, kvHistory, kvKeysOn, kvStatus } from '../../apps/kv/status/inspection.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'

@@ -2,8 +2,7 @@
 // does. It cannot reach a cluster's etcd, so with etcd it calls a manager.
 
 import { contextOf } from '../../actor/context.js'
-import type { ActorNode } from '../../actor/node-types.js'
-import type { Ref } from '../../actor/types.js'
+import type { ActorNode, Ref } from '../../actor/types.js'
 import { operationsClient } from '../../apps/operations/client/client.js'
 import { MANAGER_GROUP, type ManagerApi } from '../../apps/operations/manager/manager.js'
 import type { OperationsClient } from '../../apps/operations/types.js'

@@ -1,6 +1,6 @@
 import { homedir } from 'node:os'
 import { join } from 'node:path'
-import type { ActorNode } from '../../actor/node-types.js'
+import type { ActorNode } from '../../actor/types.js'
 import { startNode } from '../../node/start-node.js'
 import { connectToSeeds, NODE_FLAGS, NODE_USAGE, nodeOptionsOf } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'

@@ -1,8 +1,7 @@
 import type { Actor } from '../../actor/actor.js'
 import { contextOf } from '../../actor/context.js'
-import type { ActorNode } from '../../actor/node-types.js'
 import { resolveReceiver } from '../../actor/receiver.js'
-import type { Process } from '../../actor/types.js'
+import type { ActorNode, Process } from '../../actor/types.js'
 
 type OnReplaced = (reason: unknown, old: Process, next: Process) => void
 

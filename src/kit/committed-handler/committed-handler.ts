@@ -7,7 +7,8 @@
 // can tell whether to send the call again. What a handler assigns enters the state as another node
 // would decode it, so the state shares nothing mutable with the handler.
 
-import { type Actor, isThenable } from '../../actor/actor.js'
+import type { Actor } from '../../actor/actor.js'
+import { isThenable } from '../../actor/callbacks.js'
 import type { ProcessId } from '../../actor/pid.js'
 import type { Runtime } from '../../actor/runtime.js'
 import { ignore } from '../../actor/scheduling/wait.js'
