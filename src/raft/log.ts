@@ -33,7 +33,7 @@ export function comparePositions(a: LogPosition, b: LogPosition): number {
 }
 
 export class RaftLog<P extends Payload> {
-  base: LogPosition
+  base: SnapshotMetadata
   /** The last index that was handed to the disk, and the last that it has synced. */
   written = 0
   synced = 0
@@ -44,7 +44,7 @@ export class RaftLog<P extends Payload> {
   #configurations: { index: number; configuration: Configuration }[]
 
   constructor({ index, term, configuration }: SnapshotMetadata) {
-    this.base = { index, term }
+    this.base = { index, term, configuration }
     this.#configurations = [{ index, configuration }]
   }
 
@@ -113,7 +113,8 @@ export class RaftLog<P extends Payload> {
   compact(index: number): void {
     const count = index - this.base.index
     if (count <= 0) return
-    this.base = { index, term: this.at(index).term }
+    const configuration = this.configurationsFrom(index)[0] as Configuration
+    this.base = { index, term: this.at(index).term, configuration }
     this.#entries.splice(0, count)
     this.#totals.splice(0, count)
     this.#configurations = this.#configurations.slice(this.#inForceAt(index))

@@ -72,6 +72,7 @@ export class Raft<P extends Payload> {
   #reachCache: { configuration: Configuration; majority: boolean } | undefined
   #savedHardState: HardState | undefined
   #election: { preVote: boolean; votes: Set<MemberId> } | undefined
+  /** How many elections this member has started since it last had a leader. */
   #attempts = 0
   /** When a follower or candidate starts its next election, and when a leader steps down. */
   #timeout: number

@@ -1,7 +1,7 @@
 // The leader's side of Raft, for one term. It pipelines entries to every connected member, up to a
 // window, and commits what a majority has synced. Heartbeats go only to voters. Each heartbeat
 // begins a round, and a round that a majority has echoed is confirmed: there was no later leader
-// when it began. ReadIndex and the leader lease rest on that.
+// when it began. ReadIndex and the leader lease both depend on confirmed rounds.
 
 import { type MemberId, quorumValue, votes } from './configuration.js'
 import type { Payload } from './log.js'

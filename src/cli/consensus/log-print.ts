@@ -28,14 +28,10 @@ ${DATA_USAGE}`,
   async run(args) {
     const opened = await openLog(args)
     const { cluster, log, state, commit } = opened
-    const snapshot = {
-      type: 'snapshot',
-      cluster: cluster.id,
-      revision: state.revision,
-      keys: state.entries().length,
-      ...log.configurationsFrom(log.base.index)[0],
-    }
-    await print({ ...log.base, committed: true, entries: [snapshot] })
+    const { configuration, ...base } = log.base
+    const contents = { cluster: cluster.id, revision: state.revision, keys: state.entries().length }
+    const snapshot = { type: 'snapshot', ...contents, ...configuration }
+    await print({ ...base, committed: true, entries: [snapshot] })
     for (const [index, entry, results] of replay(opened)) {
       const entries = describeEntry(entry, results)
       await print({ index, term: entry.term, committed: index <= commit, entries })

@@ -214,7 +214,7 @@ export class Driver implements Task, TimerHandler {
       this.onForgetResponse?.(peer, message.refusal)
     else if (message.type === StoreMsg.ForgetRequest) {
       this.#respondToForget('another request to forget has taken its place')
-      this.#removal = { requester: peer, task: new MemberRemoval(message, peerTable) }
+      this.#removal = { requester: peer, task: new MemberRemoval(message) }
     } else if (node !== undefined && peerTable.members.get(node.status.member) === node) {
       this.member?.receive(node.status.member, message, now)
     }

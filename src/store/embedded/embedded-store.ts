@@ -70,7 +70,7 @@ export class EmbeddedStore extends Store {
     const stored = folder && (await readWal(folder, (steps) => inSlices(this.#runtime, steps)))
     if (stored?.contents !== undefined) await inSlices(this.#runtime, scanForData(stored.contents))
     await this.#hasDataFile?.load()
-    const marked = this.#hasDataFile?.names(stored?.contents?.cluster)
+    const marked = this.#hasDataFile?.records(stored?.contents?.cluster)
     if (marked && !this.#runtime.service(Peers).own.hidden) this.markHasData()
     const driver = new Driver(actor, this.#client, this.#options, stored)
     this.#driver = driver

@@ -71,12 +71,10 @@ export class StoreCopy {
   #incoming: SnapshotReader | undefined
 
   constructor(raft: Raft<StorePayload>, { cluster, state }: StoreContents, client: LocalClient) {
-    const { log } = raft
     this.cluster = cluster
     this.raft = raft
     this.state = state
-    const configuration = log.configurationsFrom(log.base.index)[0] as Configuration
-    this.applied = { ...log.base, configuration }
+    this.applied = raft.log.base
     this.#client = client
     if (!this.empty) client.restored(state)
   }
@@ -167,14 +165,13 @@ export class StoreCopy {
     const reader = this.#incoming
     if (!reader?.done) return reader !== undefined
     this.#incoming = undefined
-    const { index, term, configuration } = reader.head
-    if (!this.raft.restore({ index, term, configuration })) return false
+    if (!this.raft.restore(reader.head)) return false
     for (const lease of this.state.leases.keys()) {
       if (!reader.state.leases.has(lease)) this.#client.expiring(lease)
     }
     this.#applying = undefined
     this.state = reader.state
-    this.applied = { index, term, configuration }
+    this.applied = this.raft.log.base
     this.#client.restored(this.state)
     return false
   }

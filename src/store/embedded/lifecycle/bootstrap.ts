@@ -19,12 +19,7 @@ export type BootstrapPlan =
   | { readonly type: 'wait' }
   | { readonly type: 'join'; readonly cluster: ClusterInfo }
   /** Due `afterMs` after the node has this plan and has had no cluster for `aloneMs`. */
-  | {
-      readonly type: 'found'
-      readonly founders: number | undefined
-      readonly afterMs: number
-      readonly aloneMs: number
-    }
+  | Readonly<{ type: 'found'; founders?: number; afterMs: number; aloneMs: number }>
 
 const WAIT: BootstrapPlan = { type: 'wait' }
 
@@ -44,7 +39,7 @@ export function planBootstrap(peerTable: PeerTable, peers: Peers, known: boolean
     const aloneMs = known || seeds.length > 0 ? REDIAL_MS : 0
     // Connected nodes that started together would otherwise each found a cluster at once.
     const afterMs = others.some(({ peer }) => peer.name < own.name) ? STAGGER_MS : 0
-    return { type: 'found', founders: undefined, afterMs, aloneMs }
+    return { type: 'found', afterMs, aloneMs }
   }
   const listed = new Set(seeds.flat().map((peer) => peer?.origin))
   if (!listed.has(own.origin)) return WAIT

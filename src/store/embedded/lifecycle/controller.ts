@@ -96,7 +96,7 @@ export class LifecycleController {
     const configuration = founders === undefined ? { voters } : { voters, founders }
     this.#intentSince = undefined
     this.#driver.enter({
-      cluster: { id, origin: id, rebuilds: 0, founded },
+      ...emptyContents({ id, origin: id, rebuilds: 0, founded }),
       // With its base at index 1, the log makes every joining node fetch a snapshot of this state.
       log: new RaftLog({ index: 1, term: 0, configuration }),
       state: new StoreState({
@@ -104,7 +104,6 @@ export class LifecycleController {
         lastLease: BigInt(Math.floor(env.random() * LEASE_IDS)),
         leases: [],
       }),
-      hardState: { term: 0, vote: null },
       commit: 1,
     })
   }

@@ -1,6 +1,6 @@
-// The `has-data` file records that the node keeps data of its cluster outside the store. `HAS_DATA_KEY`
-// says the same, but may not have committed before a crash, and the application that owns the data
-// starts after the store. Without the file, a merge could move the node in between.
+// The `has-data` file records that the node keeps data of its cluster outside the store.
+// `HAS_DATA_KEY` says the same, but may not have committed before a crash, and the application that
+// owns the data starts after the store. Without the file, a merge could move the node in between.
 
 import type { Folder } from '../../../env/env.js'
 import type { ClusterInfo } from '../member-status.js'
@@ -23,13 +23,13 @@ export class HasDataFile {
     this.#origin ??= readTextFrame(await this.#folder.read(FILE))
   }
 
-  names(cluster: ClusterInfo | undefined): boolean {
+  records(cluster: ClusterInfo | undefined): boolean {
     return cluster !== undefined && cluster.origin === this.#origin
   }
 
-  /** Returns undefined if the file already names the cluster. */
+  /** Returns undefined if the file already records the cluster. */
   save(cluster: ClusterInfo): Promise<void> | undefined {
-    if (this.names(cluster)) return undefined
+    if (this.records(cluster)) return undefined
     this.saving ??= this.#write(cluster).finally(() => {
       this.saving = undefined
     })

@@ -53,26 +53,24 @@ function forceCommand(names: readonly string[]): string {
 /** One request to forget, on the node that carries it out. */
 export class MemberRemoval {
   readonly #request: ForgetRequest
-  readonly #peerTable: PeerTable
   #begun = false
 
-  constructor(request: ForgetRequest, peerTable: PeerTable) {
+  constructor(request: ForgetRequest) {
     this.#request = request
-    this.#peerTable = peerTable
   }
 
   /** Returns undefined while the removal is in progress. */
   advance(member: RaftMember | undefined, lifecycle: LifecycleController): Refusal | undefined {
     const { names, force } = this.#request
-    const { own } = this.#peerTable
     const { recovery } = lifecycle
-    if (member === undefined || forgetTarget(this.#peerTable) !== own) {
+    if (member === undefined || forgetTarget(member.host.peerTable) !== member.host.peerTable.own) {
       return 'the cluster changed meanwhile; look at `rookery status` and try again'
     }
     const { copy, leadership } = member
+    const { peerTable } = member.host
     const voters = [copy.applied.configuration, copy.raft.log.configuration].flatMap(allVoters)
     const named = voters.filter(({ name }) => names.includes(name))
-    const absent = named.filter(({ id }) => this.#peerTable.find(id) === undefined)
+    const absent = named.filter(({ id }) => peerTable.find(id) === undefined)
     for (const name of this.#begun ? [] : names) {
       if (!named.some((voter) => voter.name === name)) {
         const known = [...new Set(voters.map((voter) => voter.name))].join(', ')
@@ -83,13 +81,13 @@ export class MemberRemoval {
       }
     }
     this.#begun = true
-    if (own.status.standing === 'leading') {
+    if (peerTable.own.status.standing === 'leading') {
       for (const { id } of absent) leadership?.voters.forget(id)
       return absent.length === 0 ? null : undefined
     }
     if (recovery === undefined || copy.raft.reachesMajority()) return undefined
-    const unreached = this.#peerTable.missing(copy.raft.log.configuration)
-    const missing = unreached.filter((voter) => !this.#peerTable.provesGone(voter))
+    const unreached = peerTable.missing(copy.raft.log.configuration)
+    const missing = unreached.filter((voter) => !peerTable.provesGone(voter))
     if (!force || missing.some(({ name }) => !names.includes(name))) {
       const lost = missing.map(({ name }) => name).sort()
       return (

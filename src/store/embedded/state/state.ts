@@ -11,10 +11,9 @@ import {
   DELETE,
   decodeCommands,
   type EncodedOp,
+  GRANT,
   type LogEntry,
   PUT,
-  REVOKE,
-  type StoreCommand,
   TRANSACT,
   type TransactCommand,
 } from './commands.js'
@@ -72,16 +71,16 @@ export class StoreState {
     if (entry.type !== 'batch') return []
     const results: CommandResult[] = []
     for (const command of decodeCommands(entry.commands)) {
-      if (command[0] === REVOKE) yield* this.revoke(command[1])
-      results.push(command[0] === REVOKE ? undefined : this.execute(command))
+      if (command[0] === TRANSACT) results.push(this.transact(command))
+      else if (command[0] === GRANT) results.push(this.grant(command[1]))
+      else results.push(yield* this.revoke(command[1]))
     }
     return results
   }
 
-  execute(command: Exclude<StoreCommand, { 0: typeof REVOKE }>): CommandResult {
-    if (command[0] === TRANSACT) return this.transact(command)
-    this.leases.set(++this.#lastLease, { ms: command[1], keys: new Set() })
-    return { id: this.#lastLease, ms: command[1] }
+  grant(ms: number): Lease {
+    this.leases.set(++this.#lastLease, { ms, keys: new Set() })
+    return { id: this.#lastLease, ms }
   }
 
   transact([, when, apply, otherwise]: TransactCommand): TransactionResult | 'leaseGone' {
@@ -103,7 +102,7 @@ export class StoreState {
   }
 
   /** Deletes the lease's keys in one revision. */
-  *revoke(id: LeaseId): Steps {
+  *revoke(id: LeaseId): Steps<undefined> {
     const keys = this.leases.get(id)?.keys ?? []
     this.leases.delete(id)
     const changes: Change[] = []

@@ -102,13 +102,8 @@ export async function readWal(
       `synced (to start without the rest, delete ${fileName(number, 'length')})`
     throw damagedFile(folder, fileName(number, 'log'), cause)
   }
-  return {
-    manifest,
-    contents: { cluster, state, ...log.value },
-    snapshotBytes: snapshot.length,
-    logBytes: log.length,
-    tornBytes: log.tornBytes,
-  }
+  const sizes = { snapshotBytes: snapshot.length, logBytes: log.length, tornBytes: log.tornBytes }
+  return { manifest, contents: { cluster, state, ...log.value }, ...sizes }
 }
 
 /** A parser throws an error whose message describes the damage. */

@@ -18,7 +18,7 @@ function forceForget(id, names, reachable) {
     recovery: new UnsafeRecovery(copy, peerTable, 1000),
     declareLost: (declared) => lost.push(...declared),
   }
-  const task = new MemberRemoval({ names: [...names], force: true }, peerTable)
+  const task = new MemberRemoval({ names: [...names], force: true })
   return { refusal: task.advance(member, lifecycle), lost: lost.join('') }
 }
 

@@ -413,18 +413,18 @@ benchTest(
 
 test('a rebuild gives out no lease number that the lost voters may have given out', () => {
   const [survivor, lost] = [stateWith(LEASE_MS), stateWith(LEASE_MS)]
-  const unseen = lost.execute([GRANT, LEASE_MS])
+  const unseen = lost.grant(LEASE_MS)
   survivor.rebuild(100_000n)
-  assert.ok(survivor.execute([GRANT, LEASE_MS]).id > unseen.id)
+  assert.ok(survivor.grant(LEASE_MS).id > unseen.id)
 })
 
 test('a snapshot keeps the length of each lease, and the numbers that have been used', () => {
   const state = stateWith(LEASE_MS)
-  const { id } = state.execute([GRANT, 60_000])
+  const { id } = state.grant(60_000)
   state.revoke(LEASE)
   const restored = new StoreState(state.metadata())
   assert.is(restored.leases.get(id).ms, 60_000)
-  assert.ok(restored.execute([GRANT, LEASE_MS]).id > id)
+  assert.ok(restored.grant(LEASE_MS).id > id)
 })
 
 benchTest(
