@@ -198,16 +198,13 @@ export abstract class BaseContext {
     return this.runtime.env.random()
   }
 
-  /**
-   * The result of any wait of an ended context. It rejects in a later tick, so no loop can spin.
-   */
+  /** The result of any wait of an ended context. It rejects in a later tick, so no loop spins. */
   rejectStopped(): Promise<never> {
     const ending = this.ending ?? { reason: undefined, rejections: 0 }
     const promise = new Promise<never>((_resolve, reject) => {
       const fire = (): void => reject(stopped(ending.reason))
       if (++ending.rejections <= UNTHROTTLED_REJECTIONS) this.runtime.env.clock.setImmediate(fire)
-      // The timer keeps the program running for a caller outside any process, but not for fenced
-      // code.
+      // The timer keeps the program running for a caller outside any process, not for fenced code.
       else this.runtime.timers.after(THROTTLE_MS, { fire }, this.actor === undefined)
     })
     promise.catch(ignore)

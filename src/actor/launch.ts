@@ -63,16 +63,11 @@ export class Startup implements ExitHook, TimerHandler {
 
   /** Called after the name is registered. The registration has its own timeout and error. */
   startTimer(): void {
-    const actor = this.#actor
-    const timeoutMs = this.#timeoutMs
-    if (this.#caller === undefined || this.#timer !== undefined || !Number.isFinite(timeoutMs))
-      return
-    this.#timer = actor.runtime.timers.after(timeoutMs, this, !actor.system)
+    if (this.#caller === undefined || !Number.isFinite(this.#timeoutMs)) return
+    this.#timer ??= this.#actor.runtime.timers.after(this.#timeoutMs, this, !this.#actor.system)
   }
 
-  /**
-   * The caller has stopped waiting. Sets a timeout, or a hung `init` would keep its name for ever.
-   */
+  /** The caller has stopped waiting. Sets a timeout, or a hung `init` would never free its name. */
   orphan(hasTimeout: boolean): void {
     if (this.#caller === undefined) return
     this.#orphaned = true

@@ -6,9 +6,7 @@ import type { AnyPid } from './types.js'
 
 const NODE_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}\p{M}_.@:-]{0,254}$/u
 
-/**
- * The implementation of a pid. `node` and `id` are public, so that `deepEqual` tells pids apart.
- */
+/** Implements a pid. `node` and `id` are public, so that `deepEqual` tells pids apart. */
 export class ProcessId implements AnyPid {
   declare readonly __pid: true
   readonly node: string

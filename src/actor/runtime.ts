@@ -53,10 +53,7 @@ export class Runtime {
     this.timers = new Timers(clock, this.scheduler)
   }
 
-  /**
-   * Creates a process with no body yet, linked to `parent`. It is top-level unless a process made
-   * it.
-   */
+  /** Creates a process with no body, linked to `parent`, and top-level unless a process made it. */
   create(
     creator: BaseContext | undefined,
     parent: Actor | undefined,
@@ -95,10 +92,8 @@ export class Runtime {
   }
 
   originOf(name: string, incarnation: string): Origin {
-    return (
-      this.#origins.get(incarnation) ??
-      this.#origins.set(incarnation, new Origin(name, incarnation, this.origin))
-    )
+    const known = this.#origins.get(incarnation)
+    return known ?? this.#origins.set(incarnation, new Origin(name, incarnation, this.origin))
   }
 
   /** Returns this node's object for `pid`, which may belong to another node in this OS process. */
@@ -134,8 +129,8 @@ export class Runtime {
   }
 
   service<T>(kind: ServiceClass<T>): T {
-    const service = this.#services.get(kind)
+    const service = this.lookUp(kind)
     if (service === undefined) throw new Error(`this node has no ${kind.name}`)
-    return service as T
+    return service
   }
 }

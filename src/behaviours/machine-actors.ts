@@ -4,16 +4,10 @@
 // - An async action that rejects fails its machine, as an action that throws does.
 // - Its code runs in the node's async context, whoever sent the event.
 
-import type {
-  AnyActor,
-  AnyActorLogic,
-  AnyActorRef,
-  AnyActorScope,
-  AnyEventObject,
-  InspectionEvent,
-} from 'xstate'
+import type * as XState from 'xstate'
 import type { Actor } from '../actor/actor.js'
 import { isThenable } from '../actor/callbacks.js'
+import type { Process } from '../actor/types.js'
 import { hasCode } from '../env/errors.js'
 
 const STOP = { type: 'xstate.stop' }
@@ -28,94 +22,91 @@ class Rejection {
   }
 }
 
-/** The XState actors of one process. */
-export class MachineActors {
-  readonly #process: Actor
-  /** The running children of each actor. A snapshot omits those of a transition that threw. */
-  readonly #children = new WeakMap<object, Set<AnyActorRef>>()
+/** The process that runs each XState system. */
+export const processes = new WeakMap<object, Process>()
+/** The running children of each XState actor. A snapshot omits those of a transition that threw. */
+const childrenOf = new WeakMap<object, Set<XState.AnyActorRef>>()
 
-  constructor(process: Actor) {
-    this.#process = process
+/**
+ * Wraps each child actor when XState reports it to its system, before its logic first runs. The
+ * public `inspect` option gets the same report, but makes every event take three times as long.
+ * `_sendInspectionEvent` is private, so package.json pins XState's version.
+ */
+function wrapChildrenIn(process: Actor, system: object): void {
+  const inspected = system as { _sendInspectionEvent(event: XState.InspectionEvent): void }
+  const send = inspected._sendInspectionEvent
+  inspected._sendInspectionEvent = (event) => {
+    if (event.type === '@xstate.actor') {
+      const child = event.actorRef as XState.AnyActor
+      child.logic = wrapLogic(process, child.logic)
+    }
+    send(event)
   }
+}
 
-  /**
-   * Wraps each child actor when XState reports it to its system, before its logic first runs. The
-   * public `inspect` option gets the same report, but makes every event take three times as long.
-   * `_sendInspectionEvent` is private, so package.json pins XState's version.
-   */
-  wrapChildrenIn(system: object): void {
-    const inspected = system as { _sendInspectionEvent(event: InspectionEvent): void }
-    const send = inspected._sendInspectionEvent
-    inspected._sendInspectionEvent = (event) => {
-      if (event.type === '@xstate.actor') {
-        const child = event.actorRef as AnyActor
-        child.logic = this.wrap(child.logic)
+/** Returns `logic` with the three rules at the top of this file, to be run by `process`. */
+export function wrapLogic(process: Actor, logic: XState.AnyActorLogic): XState.AnyActorLogic {
+  const { asyncContext } = process.runtime
+  const overrides: Partial<XState.AnyActorLogic> = {
+    getInitialSnapshot(scope, input) {
+      // XState runs the root's first guards and assignments before `createActor` returns its system.
+      if (!processes.has(scope.system)) {
+        processes.set(scope.system, process.self)
+        wrapChildrenIn(process, scope.system)
       }
-      send(event)
+      stopChildrenAtEnd(scope)
+      watchActions(process, scope)
+      return logic.getInitialSnapshot(scope, input)
+    },
+    start(snapshot, scope) {
+      siblingsOf(scope.self)?.add(scope.self)
+      asyncContext.run(() => logic.start?.(snapshot, scope))
+    },
+    transition: (snapshot, event, scope) =>
+      asyncContext.run(() => transition(logic, snapshot, event, scope)),
+  }
+  return Object.assign(Object.create(logic), overrides)
+}
+
+function siblingsOf({ _parent: parent }: XState.AnyActorRef): Set<XState.AnyActorRef> | undefined {
+  return parent && childrenOf.get(parent)
+}
+
+function stopChildrenAtEnd(scope: XState.AnyActorScope): void {
+  const { self } = scope
+  const children = new Set<XState.AnyActorRef>()
+  const ended = (): void => {
+    siblingsOf(self)?.delete(self)
+    for (const child of children) scope.stopChild(child)
+  }
+  childrenOf.set(self, children)
+  self.subscribe({ complete: ended, error: ended })
+}
+
+function watchActions(process: Actor, scope: XState.AnyActorScope): void {
+  const { asyncContext, exitLog } = process.runtime
+  const rejected = (err: unknown): void => {
+    if (scope.self.getSnapshot().status === 'active') scope.self.send(new Rejection(err))
+    else if (!isFenced(err)) {
+      exitLog.write('error', process, 'an action failed after its machine had ended', { err })
     }
   }
-
-  /** Returns `logic` with the three rules at the top of this file. */
-  wrap(logic: AnyActorLogic): AnyActorLogic {
-    const { asyncContext } = this.#process.runtime
-    const overrides: Partial<AnyActorLogic> = {
-      getInitialSnapshot: (scope, input) => {
-        this.#stopChildrenAtEnd(scope)
-        this.#watchActions(scope)
-        return logic.getInitialSnapshot(scope, input)
-      },
-      start: (snapshot, scope) => {
-        this.#siblingsOf(scope.self)?.add(scope.self)
-        asyncContext.run(() => logic.start?.(snapshot, scope))
-      },
-      transition: (snapshot, event, scope) =>
-        asyncContext.run(() => transition(logic, snapshot, event, scope)),
-    }
-    return Object.assign(Object.create(logic), overrides)
-  }
-
-  #siblingsOf({ _parent: parent }: AnyActorRef): Set<AnyActorRef> | undefined {
-    return parent && this.#children.get(parent)
-  }
-
-  #stopChildrenAtEnd(scope: AnyActorScope): void {
-    const { self } = scope
-    const children = new Set<AnyActorRef>()
-    const ended = (): void => {
-      this.#siblingsOf(self)?.delete(self)
-      for (const child of children) scope.stopChild(child)
-    }
-    this.#children.set(self, children)
-    self.subscribe({ complete: ended, error: ended })
-  }
-
-  #watchActions(scope: AnyActorScope): void {
-    const { asyncContext } = this.#process.runtime
-    const execute = scope.actionExecutor
-    scope.actionExecutor = (action) => {
-      const exec: typeof action.exec = (info, params) =>
-        asyncContext.run(() => {
-          const result: unknown = action.exec?.(info, params)
-          if (isThenable(result)) result.then(undefined, (error) => this.#reject(scope.self, error))
-        })
-      execute({ ...action, exec })
-    }
-  }
-
-  #reject(machine: AnyActorRef, error: unknown): void {
-    if (machine.getSnapshot().status === 'active') machine.send(new Rejection(error))
-    else if (!isFenced(error)) {
-      const message = 'an action failed after its machine had ended'
-      this.#process.runtime.exitLog.write('error', this.#process, message, { err: error })
-    }
+  const execute = scope.actionExecutor
+  scope.actionExecutor = (action) => {
+    const exec: typeof action.exec = (info, params) =>
+      asyncContext.run(() => {
+        const result: unknown = action.exec?.(info, params)
+        if (isThenable(result)) result.then(undefined, rejected)
+      })
+    execute({ ...action, exec })
   }
 }
 
 function transition(
-  logic: AnyActorLogic,
+  logic: XState.AnyActorLogic,
   snapshot: unknown,
-  event: AnyEventObject,
-  scope: AnyActorScope,
+  event: XState.AnyEventObject,
+  scope: XState.AnyActorScope,
 ): unknown {
   try {
     if (event instanceof Rejection) throw event.error

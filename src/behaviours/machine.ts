@@ -8,14 +8,12 @@ import { actorOf } from '../actor/context.js'
 import { describeMessage } from '../actor/mailbox.js'
 import type { Behaviour, Process } from '../actor/types.js'
 import { badArgument } from '../env/errors.js'
-import { MachineActors } from './machine-actors.js'
+import { processes, wrapLogic } from './machine-actors.js'
 import { ServerBehaviour } from './server.js'
 
 export interface MachineApi<Value = unknown, Context = unknown> {
   snapshot(): { value: Value; context: Context }
 }
-
-const processes = new WeakMap<object, Process>()
 
 /** Messages and signals are its events. It ends with 'normal' when it reaches a final state. */
 export function fromMachine<M extends XState.AnyStateMachine>(
@@ -44,24 +42,8 @@ export function fromMachine(machine: object): unknown {
 /** The process that runs a machine, from the `system` that its actions and actors are given. */
 export function processOf(system: object): Process {
   const self = processes.get(system)
-  if (self === undefined)
-    throw badArgument('system', 'that of a machine run by fromMachine', system)
-  return self
-}
-
-/**
- * Binds `logic` to its process in `getInitialSnapshot`, since XState runs the first guards and
- * assignments before `createActor` returns their system.
- */
-function bindToProcess(actor: Actor, logic: XState.AnyStateMachine): XState.AnyStateMachine {
-  const actors = new MachineActors(actor)
-  const wrapped = actors.wrap(logic)
-  const getInitialSnapshot: typeof logic.getInitialSnapshot = (scope, input) => {
-    processes.set(scope.system, actor.self)
-    actors.wrapChildrenIn(scope.system)
-    return wrapped.getInitialSnapshot(scope, input)
-  }
-  return Object.assign(Object.create(wrapped), { getInitialSnapshot })
+  if (self !== undefined) return self
+  throw badArgument('system', 'that of a machine run by fromMachine', system)
 }
 
 /** The message that a machine's process sends itself when a delay has elapsed. */
@@ -76,13 +58,13 @@ class Delay {
 
 export class RunningMachine {
   readonly #actor: Actor
-  readonly #machine: XState.Actor<XState.AnyStateMachine>
+  readonly #machine: XState.AnyActor
   /** True while the process feeds the machine an event, and false while a child actor does. */
   #stepping = false
 
   constructor(xstate: typeof XState, logic: XState.AnyStateMachine, input: unknown, actor: Actor) {
     this.#actor = actor
-    this.#machine = xstate.createActor(bindToProcess(actor, logic), {
+    this.#machine = xstate.createActor(wrapLogic(actor, logic), {
       input,
       clock: {
         setTimeout: (elapsed, ms) =>
@@ -96,8 +78,7 @@ export class RunningMachine {
         if (!this.#stepping) actor.crash(error)
       },
     })
-    // An initial assignment may have ended the process, and then no exit hook would stop the
-    // machine.
+    // An initial assignment may have ended the process, whose exit hooks would then never run.
     if (!actor.isLive()) return
     actor.addExitHook({ onExit: () => this.#machine.stop() })
     this.#step(() => this.#machine.start())

@@ -26,9 +26,7 @@ class ProcessBehaviour extends BaseBehaviour {
     this.#definition = definition
   }
 
-  /**
-   * There is no `init`, so even a throw in the first line of `run` is a crash, not a failed start.
-   */
+  /** With no `init`, even a throw in the first line of `run` is a crash, not a failed start. */
   launch(actor: Actor, arg: unknown, startup: Startup): void {
     startup.finish()
     actor.execute(() => this.#definition.run(arg, actor.self))

@@ -72,9 +72,7 @@ export class ServerBehaviour extends BaseBehaviour {
 
 const SHUTDOWN = Symbol('shutdown')
 
-/**
- * An exit signal that stops the server, queued in order with its messages. It matches no handler.
- */
+/** An exit signal that stops the server, queued in order with its messages. It has no handler. */
 class Shutdown extends Request {
   readonly reason: unknown
 
@@ -272,13 +270,9 @@ export class Server implements Dispatcher {
     this.#busy = true
     try {
       const result = this.#behaviour.definition.terminate?.(this.state, reason, actor.self)
-      if (!isThenable(result)) actor.endUnlogged(reason)
-      else {
-        actor.running = Promise.resolve(result).then(
-          () => actor.endUnlogged(reason),
-          (error) => actor.crash(error),
-        )
-      }
+      const end = (): void => actor.endUnlogged(reason)
+      if (!isThenable(result)) end()
+      else actor.running = Promise.resolve(result).then(end, (error) => actor.crash(error))
     } catch (error) {
       actor.crash(error)
     }
@@ -299,9 +293,7 @@ function replyLater(actor: Actor, caller: Caller, promise: PromiseLike<unknown>)
   )
 }
 
-/**
- * Rejects through an observer, which runs after links: a linked caller gets the exit signal first.
- */
+/** Rejects through an observer, which runs after links: a linked caller gets the exit first. */
 function abandonCall(actor: Actor, caller: Caller): void {
   actor.observe({ down: (reason) => caller.reject(exited(actor, reason)) })
 }

@@ -5,8 +5,6 @@ import type { ProcessId } from '../actor/pid.js'
 import { type Child, child } from './child.js'
 import { defineSupervisor } from './supervisor.js'
 
-const BACKOFF = { min: 10, max: 5000 }
-
 export class Services {
   readonly #system: BaseContext
   readonly #root: ProcessId
@@ -26,7 +24,7 @@ export class Services {
     const supervisor = defineSupervisor({
       name: 'service',
       maxRestarts: Number.POSITIVE_INFINITY,
-      backoff: BACKOFF,
+      backoff: { min: 10, max: 5000 },
       children: [service],
     })
     this.#system.cast(this.#root, 'startChild', child(supervisor))

@@ -10,15 +10,7 @@ import type { ProcessId } from '../actor/pid.js'
 import { stopped } from '../actor/scheduling/wait.js'
 import { quote, RookeryError } from '../env/errors.js'
 import type { ChildSpec } from './child.js'
-import {
-  affected,
-  backoffMs,
-  countsAsRestart,
-  Intensity,
-  type RestartPolicy,
-  recoveredAfterMs,
-  wantsRestart,
-} from './restart-policy.js'
+import { countsAsRestart, type RestartPolicy, wantsRestart } from './restart-policy.js'
 
 /** What the supervisor keeps about a child across its restarts. */
 interface ChildRecord {
@@ -47,7 +39,6 @@ export class PendingRestart {
 export class Supervision {
   readonly #self: Actor
   readonly #policy: RestartPolicy
-  readonly #intensity: Intensity
   /** By id, in start order. */
   readonly #children = new Map<string, ChildRecord>()
   /** The children whose exit the supervisor has neither handled nor asked for. */
@@ -59,7 +50,6 @@ export class Supervision {
   constructor(self: Actor, policy: RestartPolicy) {
     this.#self = self
     this.#policy = policy
-    this.#intensity = new Intensity(policy)
     self.trapExits = true
   }
 
@@ -87,7 +77,7 @@ export class Supervision {
       void shutDown(child.actor, this.#self.pid, child.spec.shutdownMs)
   }
 
-  /** Stops the children of a killed supervisor, even those that trap exits and ignore them. */
+  /** Stops the children of a killed supervisor, even those that trap and ignore its exit signal. */
   async stopOrphans(): Promise<void> {
     await Promise.all(Array.from(this.#children.values(), (child) => this.#stop(child)))
   }
@@ -174,16 +164,16 @@ export class Supervision {
     const policy = this.#policy
     const now = self.runtime.env.clock.monotonic()
     const counted = countsAsRestart(reason)
-    if (counted && !this.#intensity.allows(now)) {
+    if (counted && !policy.allows(now)) {
       const limit = `more than ${policy.maxRestarts} restarts within ${policy.within} ms`
       this.#log('error', failed, `a supervisor gave up after ${limit}`, fields)
       self.stop('shutdown')
       return
     }
     this.#log('info', failed, 'restarting a child', fields)
-    if (now - failed.startedAt >= recoveredAfterMs(policy)) failed.failures = 0
-    const delayMs = counted ? backoffMs(policy, ++failed.failures, self.random()) : 0
-    const group = affected(policy.strategy, failed, this.#children.values())
+    if (now - failed.startedAt >= policy.recoveredAfterMs) failed.failures = 0
+    const delayMs = counted ? policy.backoffMs(++failed.failures, self.random()) : 0
+    const group = policy.affected(failed, this.#children.values())
     for (const child of group.toReversed()) {
       if (child !== failed) await this.#stop(child)
       if (child.spec.restart === 'temporary') this.#children.delete(child.id)

@@ -8,19 +8,12 @@ import type { AnyPid, Behaviour } from '../actor/types.js'
 import { badArgument, quote, RookeryError } from '../env/errors.js'
 import { type Child, type ChildSpec, checkChild } from './child.js'
 import { ErrorReply } from './reply.js'
-import type { RestartPolicy, Strategy } from './restart-policy.js'
-import { Server, ServerBehaviour } from './server.js'
+import { type RestartOptions, RestartPolicy } from './restart-policy.js'
+import { defineServer, Server, type ServerBehaviour } from './server.js'
 import { PendingRestart, Supervision } from './supervision.js'
 
-export interface SupervisorDefinition {
+export interface SupervisorDefinition extends RestartOptions {
   name?: string
-  /** Default 'oneForOne'. */
-  strategy?: Strategy
-  /** Default: 3 within 5000. */
-  maxRestarts?: number
-  within?: number
-  /** Waits between restarts, doubling from min to max, with jitter. Default: no wait. */
-  backoff?: { min: number; max: number }
   children: readonly Child[]
 }
 
@@ -44,7 +37,7 @@ export function defineSupervisor(supervisor: SupervisorDefinition): Behaviour<vo
     backoff: checkBackoff,
     children: checkChildren,
   })
-  const { name, strategy = 'oneForOne', maxRestarts = 3, within = 5000, backoff } = supervisor
+  const { name, strategy, maxRestarts, within, backoff } = supervisor
   const specs = checkChildren('children', supervisor.children)
   return new SupervisorBehaviour(name, { strategy, maxRestarts, within, backoff }, specs)
 }
@@ -72,21 +65,18 @@ function checkChildren(name: string, children: unknown): ChildSpec[] {
 }
 
 /** Wraps a handler, so that its error rejects the call and does not crash the supervisor. */
-function replyingWithErrors<A>(
-  handle: (supervision: Supervision, arg: A) => unknown,
-): (supervision: unknown, arg: never) => Promise<unknown> {
-  return async (supervision, arg) => {
+function replyingWithErrors<A>(handle: (supervision: Supervision, arg: A) => unknown) {
+  return async (supervision: Supervision, arg: A): Promise<unknown> => {
     try {
-      return await handle(supervision as Supervision, arg)
+      return await handle(supervision, arg)
     } catch (error) {
       return new ErrorReply(error)
     }
   }
 }
 
-const SERVER = new ServerBehaviour({
-  async init(arg) {
-    const { supervision, specs } = arg as { supervision: Supervision; specs: ChildSpec[] }
+const SERVER = defineServer({
+  async init({ supervision, specs }: { supervision: Supervision; specs: readonly ChildSpec[] }) {
     await supervision.startAll(specs)
     return supervision
   },
@@ -97,31 +87,30 @@ const SERVER = new ServerBehaviour({
     terminateChild: replyingWithErrors((supervision, id: string) => supervision.terminateChild(id)),
     restartChild: replyingWithErrors((supervision, id: string) => supervision.restartChild(id)),
     deleteChild: replyingWithErrors((supervision, id: string) => supervision.deleteChild(id)),
-    whichChildren: (supervision) => [...(supervision as Supervision).children()],
+    whichChildren: (supervision) => [...supervision.children()],
   },
-  info(state, message) {
-    const supervision = state as Supervision
+  info(supervision, message) {
     if (message instanceof PendingRestart) return supervision.restart(message)
     const exit = message as { type?: unknown; pid: ProcessId; reason: unknown } | null
     return exit?.type === 'EXIT' ? supervision.childEnded(exit.pid, exit.reason) : undefined
   },
-  terminate: (supervision) => (supervision as Supervision).stopAll(),
-})
+  terminate: (supervision) => supervision.stopAll(),
+}) as ServerBehaviour
 
 class SupervisorBehaviour extends BaseBehaviour {
   readonly acceptsCalls = true
   override readonly shutdownMs = Number.POSITIVE_INFINITY
-  readonly #policy: RestartPolicy
+  readonly #options: RestartOptions
   readonly #specs: readonly ChildSpec[]
 
-  constructor(name: string | undefined, policy: RestartPolicy, specs: readonly ChildSpec[]) {
+  constructor(name: string | undefined, options: RestartOptions, specs: readonly ChildSpec[]) {
     super(name)
-    this.#policy = policy
+    this.#options = options
     this.#specs = specs
   }
 
   launch(actor: Actor, _arg: unknown, startup: Startup): void {
-    const supervision = new Supervision(actor, this.#policy)
+    const supervision = new Supervision(actor, new RestartPolicy(this.#options))
     new SupervisorServer(actor, supervision).init({ supervision, specs: this.#specs }, startup)
   }
 }
@@ -134,10 +123,7 @@ class SupervisorServer extends Server {
     this.#supervision = supervision
   }
 
-  /**
-   * An exit signal from the parent or from `exit` stops the supervisor gracefully, though it traps
-   * exits.
-   */
+  /** Though it traps exits, a signal from its parent or from `exit` stops it gracefully. */
   override intercept(from: ProcessId, reason: unknown, linked: boolean): boolean {
     if (linked ? from !== this.actor.parent : reason === 'normal') return false
     this.shutDown(reason)

@@ -28,13 +28,9 @@ export interface Clock {
   now(): number
   /** Never goes back, and keeps counting while the node is paused. Deadlines and leases use it. */
   monotonic(): number
-  /**
-   * Advances while the node computes, also in a simulation. The scheduler times its slices by it.
-   */
+  /** Advances while the node computes, also in a simulation. It times the scheduler's slices. */
   workTime(): number
-  /**
-   * The timer may fire a little early or very late. With `keepAlive` it keeps the program running.
-   */
+  /** The timer may fire a little early or very late. `keepAlive` keeps the program running. */
   setTimer(ms: number, fire: () => void, keepAlive: boolean): ClockTimer
   /** Runs `task` in the next tick of the event loop. */
   setImmediate(task: () => void): void
@@ -53,9 +49,7 @@ export interface Address {
 export interface Network {
   /** Derives the TLS pre-shared key from `secret`. It is slow on purpose, in another thread. */
   deriveKey(secret: string): Promise<string>
-  /**
-   * Resolves a host name to all its IP addresses, at least one. An IP address resolves to itself.
-   */
+  /** Resolves a host name to all its IP addresses, at least one, and an IP address to itself. */
   resolve(host: string): Promise<string[]>
   listen(address: Address, key: string, handlers: ListenHandlers): Promise<Listener>
   /** Rejects with 'refused' if the secrets differ, and with 'noconnection' if nobody answers. */
@@ -145,14 +139,11 @@ export interface LogFile {
  */
 export interface Table {
   get(key: string): Buffer | undefined
-  /**
-   * The first `limit` keys from `prefix + from` on that begin with `prefix`, without the prefix.
-   */
+  /** The first `limit` keys from `prefix + from` on that have `prefix`, without the prefix. */
   keys(prefix: string, from: string, limit: number): string[]
   /**
-   * Applies `changes` atomically, and resolves once they are synced. `undefined` deletes a row. A
-   * commit that rejects, as with 'refused' on a full disk, changed nothing. Commits must not
-   * overlap.
+   * Applies `changes` atomically, and resolves once synced. `undefined` deletes a row. A commit
+   * that rejects, as with 'refused' on a full disk, changed nothing. Commits must not overlap.
    */
   commit(changes: ReadonlyMap<string, Buffer | undefined>): Promise<void>
   /** Waits for the running commit. Closing the folder closes its tables. */

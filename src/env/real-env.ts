@@ -1,8 +1,25 @@
 import { getHeapStatistics } from 'node:v8'
 import { nanoid } from 'nanoid'
-import type { Env } from './env.js'
+import type { Clock, Env } from './env.js'
 import { realNetwork } from './network/real-network.js'
-import { realClock } from './real-clock.js'
+
+/** Node fires a longer timeout at once. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1
+
+// The global `performance` is a getter, which costs as much as `now()` itself.
+const stopwatch = performance
+
+const realClock: Clock = {
+  now: () => Date.now(),
+  monotonic: () => stopwatch.now(),
+  workTime: () => stopwatch.now(),
+  setTimer(ms, fire, keepAlive) {
+    const timeout = setTimeout(fire, Math.min(Math.ceil(ms), MAX_TIMEOUT_MS))
+    if (!keepAlive) timeout.unref()
+    return { cancel: () => clearTimeout(timeout) }
+  },
+  setImmediate: (task) => void setImmediate(task),
+}
 
 export const realEnv: Env = {
   clock: realClock,

@@ -13,47 +13,42 @@ export class Heap<T extends Ranked> {
   }
 
   add(item: T): void {
-    this.#items.push(item)
-    this.#siftUp(item, this.#items.length - 1)
+    item.index = this.#items.push(item) - 1
+    this.#siftUp(item)
   }
 
   remove(item: T): void {
-    const last = this.#items.pop() as T
+    const last = this.#items.at(-1) as T
+    this.#swap(item, last)
+    this.#items.pop()
     if (last === item) return
-    this.#siftUp(last, item.index)
+    this.#siftUp(last)
     this.#siftDown(last)
   }
 
-  #place(item: T, index: number): void {
-    this.#items[index] = item
-    item.index = index
-  }
-
-  #siftUp(item: T, from: number): void {
-    let index = from
-    while (index > 0) {
-      const parent = this.#items[(index - 1) >> 1] as T
-      if (parent.rank <= item.rank) break
-      const parentIndex = parent.index
-      this.#place(parent, index)
-      index = parentIndex
+  #siftUp(item: T): void {
+    while (item.index > 0) {
+      const parent = this.#items[(item.index - 1) >> 1] as T
+      if (parent.rank <= item.rank) return
+      this.#swap(item, parent)
     }
-    this.#place(item, index)
   }
 
   #siftDown(item: T): void {
-    const items = this.#items
-    let { index } = item
-    for (let left = index * 2 + 1; left < items.length; left = index * 2 + 1) {
-      let child = items[left] as T
-      if (left + 1 < items.length && (items[left + 1] as T).rank < child.rank) {
-        child = items[left + 1] as T
-      }
-      if (item.rank <= child.rank) break
-      const childIndex = child.index
-      this.#place(child, index)
-      index = childIndex
+    while (2 * item.index + 1 < this.#items.length) {
+      const left = this.#items[2 * item.index + 1] as T
+      const right = this.#items[left.index + 1]
+      const child = right !== undefined && right.rank < left.rank ? right : left
+      if (item.rank <= child.rank) return
+      this.#swap(item, child)
     }
-    this.#place(item, index)
+  }
+
+  #swap(one: T, other: T): void {
+    const { index } = one
+    one.index = other.index
+    other.index = index
+    this.#items[one.index] = one
+    this.#items[other.index] = other
   }
 }

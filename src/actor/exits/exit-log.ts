@@ -30,10 +30,7 @@ export function isAbnormal(reason: unknown, system: boolean): boolean {
 }
 
 export class ExitLog {
-  /**
-   * Truncates a reason and redacts its secrets. `node/` sets it, since the node's log has the
-   * rules.
-   */
+  /** Truncates a reason and redacts its secrets. `node/` sets it to the rules of the node's log. */
   abridge = (reason: unknown): unknown => reason
   readonly #runtime: Runtime
   /** By message. */

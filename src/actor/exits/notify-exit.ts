@@ -8,9 +8,7 @@ import type { ExitObserver } from '../ports.js'
 /** Each notification may end a process, so too many in one task would stall the node. */
 const NOTIFICATIONS_PER_TASK = 256
 
-/**
- * Notifies an ended process's links, then its observers. Returns how many it notified in this task.
- */
+/** Notifies an ended process's links, then its observers. Returns how many this task notified. */
 export function notifyExit(
   actor: Actor,
   links: IterableIterator<ProcessId> | undefined,
@@ -31,18 +29,17 @@ export function notifyExit(
   return NOTIFICATIONS_PER_TASK
 }
 
+/** Not inline, because V8 would allocate the closure's scope at every exit. */
 function scheduleRest(...rest: Parameters<typeof notifyExit>): void {
   rest[0].runtime.scheduler.schedule({ run: () => notifyExit(...rest) })
 }
 
-/**
- * Rejects through an observer, which runs after links: a linked caller gets the exit signal first.
- */
+/** Rejects through an observer, which runs after links: a linked caller gets the exit first. */
 export function rejectQueuedCalls(actor: Actor, mailbox: Mailbox): void {
   const down = (): void => {
     for (let entry = mailbox.shift(); entry !== undefined; entry = mailbox.shift()) {
-      if (!(entry instanceof Request) || entry.caller === undefined) continue
-      entry.caller.reject(new RookeryError('noproc', `${actor.pid} ended before it saw the call`))
+      if (!(entry instanceof Request)) continue
+      entry.caller?.reject(new RookeryError('noproc', `${actor.pid} ended before it saw the call`))
     }
   }
   actor.observe({ down })

@@ -7,20 +7,17 @@ export interface Cancellation {
   removeEventListener(type: 'abort', listener: () => void): void
 }
 
-interface SharedListener {
-  readonly handlers: Set<TimerHandler>
-  readonly listener: () => void
-}
+type Handlers = Set<TimerHandler>
 
 /**
  * Adds one listener to a signal, however many handlers wait for its abort. Node warns at a signal's
  * eleventh listener, and scans them all to add another.
  */
 export class Aborts {
-  readonly #bySignal = new WeakMap<Cancellation, SharedListener>()
+  readonly #bySignal = new WeakMap<Cancellation, { handlers: Handlers; listener(): void }>()
 
   add(signal: Cancellation, handler: TimerHandler): void {
-    const { handlers } = this.#bySignal.get(signal) ?? this.#listen(signal)
+    const handlers = this.#bySignal.get(signal)?.handlers ?? this.#listen(signal)
     handlers.add(handler)
   }
 
@@ -31,14 +28,13 @@ export class Aborts {
     this.#bySignal.delete(signal)
   }
 
-  #listen(signal: Cancellation): SharedListener {
-    const handlers = new Set<TimerHandler>()
+  #listen(signal: Cancellation): Handlers {
+    const handlers: Handlers = new Set()
     const listener = (): void => {
       for (const handler of handlers) handler.fire()
     }
-    const shared = { handlers, listener }
     signal.addEventListener('abort', listener)
-    this.#bySignal.set(signal, shared)
-    return shared
+    this.#bySignal.set(signal, { handlers, listener })
+    return handlers
   }
 }

@@ -8,7 +8,7 @@ import { AsyncResource } from 'node:async_hooks'
 import type { Clock } from '../../env/env.js'
 import type { Logger } from '../types.js'
 
-const RESOURCE_TYPE = 'Rookery'
+const newResource = (): AsyncResource => new AsyncResource('Rookery')
 
 // `settled.then` queues a microtask without the async resource that `queueMicrotask` allocates.
 const settled = Promise.resolve()
@@ -19,7 +19,7 @@ export class AsyncContext {
    * No user code runs directly in this resource. Node 20 keeps the stores on the current resource,
    * so a user's `run` or `enterWith` would change them for the whole node.
    */
-  readonly #resource = new AsyncResource(RESOURCE_TYPE)
+  readonly #resource = newResource()
 
   /** Calls `action` in this context, now. */
   run<T>(action: () => T): T {
@@ -57,8 +57,4 @@ export class AsyncContext {
         this.run(() => logger[level](fields, message))
     return { debug: bind('debug'), info: bind('info'), warn: bind('warn'), error: bind('error') }
   }
-}
-
-function newResource(): AsyncResource {
-  return new AsyncResource(RESOURCE_TYPE)
 }

@@ -35,11 +35,8 @@ export class DeadlineTimer {
   readonly #handler: TimerHandler
   readonly #timer: Timer | undefined
 
-  constructor(
-    runtime: Runtime,
-    { at, signal, keepAlive = false }: Deadline,
-    handler: TimerHandler,
-  ) {
+  constructor(runtime: Runtime, deadline: Deadline, handler: TimerHandler) {
+    const { at, signal, keepAlive = false } = deadline
     this.#runtime = runtime
     this.#signal = signal
     this.#handler = handler

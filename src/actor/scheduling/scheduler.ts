@@ -15,6 +15,11 @@ const MAX_STRIDE = 32
 /** A stride that took longer than this could overrun the slice next time. */
 const SLOW_STRIDE_MS = 0.25
 
+/** How much work to do before the next reading of the clock, after `stride` took `elapsedMs`. */
+export function nextStride(stride: number, elapsedMs: number): number {
+  return elapsedMs > SLOW_STRIDE_MS ? 1 : Math.min(stride * 2, MAX_STRIDE)
+}
+
 export interface Task {
   /** Does at most `budget` messages' worth of work, and returns how much it did or triggered. */
   run(budget: number): number
@@ -109,9 +114,8 @@ export class Scheduler {
 
   #renew(): boolean {
     const now = this.#clock.workTime()
-    const slow = now - this.#lastReading > SLOW_STRIDE_MS
+    this.#stride = nextStride(this.#stride, now - this.#lastReading)
     this.#lastReading = now
-    this.#stride = slow ? 1 : Math.min(this.#stride * 2, MAX_STRIDE)
     const granted = now - this.#sliceStart < SLICE_MS ? this.#stride : 0
     this.#budget = granted
     this.#allowance = granted

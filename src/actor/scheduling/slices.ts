@@ -6,11 +6,9 @@
 
 import type { Clock } from '../../env/env.js'
 import type { Runtime } from '../runtime.js'
+import { nextStride } from './scheduler.js'
 
 const SLICE_MS = 1
-const MAX_STRIDE = 32
-/** A stride that took longer than this could overrun the slice next time. */
-const SLOW_STRIDE_MS = SLICE_MS / 4
 
 export type Steps<T = void> = Generator<void, T, void>
 
@@ -33,10 +31,7 @@ export function inSlices<T>({ scheduler, env }: Runtime, steps: Steps<T>): Promi
   })
 }
 
-/**
- * Runs steps until they are done or the slice is over, and returns the result of the last one. The
- * clock is read once per stride of steps, and the stride falls to one when steps are slow.
- */
+/** Runs steps until they are done or the slice is over, and returns the last one's result. */
 function runSlice<T>(clock: Clock, steps: Steps<T>): IteratorResult<void, T> {
   const start = clock.workTime()
   let lastReading = start
@@ -46,7 +41,7 @@ function runSlice<T>(clock: Clock, steps: Steps<T>): IteratorResult<void, T> {
     if (--left > 0) continue
     const now = clock.workTime()
     if (now - start >= SLICE_MS) return step
-    stride = now - lastReading > SLOW_STRIDE_MS ? 1 : Math.min(stride * 2, MAX_STRIDE)
+    stride = nextStride(stride, now - lastReading)
     left = stride
     lastReading = now
   }

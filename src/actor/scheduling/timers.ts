@@ -50,9 +50,7 @@ export class Timers implements Task {
   #armed: { timer: ClockTimer; deadline: number; keepAlive: boolean } | undefined
   /** While due timers are being fired, the clock's timer is left alone. */
   #firing = false
-  /**
-   * Only timers with a lower `order` fire in this round, so a chain of 0 ms timers lets time pass.
-   */
+  /** Only timers of a lower `order` fire in this round, so chained 0 ms timers let time pass. */
   #firingBefore = 0
   /** Replaced each tick, since V8 writes to a young object faster than to an old one. */
   #lazyTimeouts = new ListNode<LazyTimeout>()
@@ -146,11 +144,8 @@ export class Timers implements Task {
     if (deadline === undefined) return
     const keepAlive = this.#keepAliveCount > 0
     const ms = Math.max(0, deadline - this.#clock.monotonic())
-    this.#armed = {
-      timer: this.#clock.setTimer(ms, this.#onClockTimer, keepAlive),
-      deadline,
-      keepAlive,
-    }
+    const timer = this.#clock.setTimer(ms, this.#onClockTimer, keepAlive)
+    this.#armed = { timer, deadline, keepAlive }
   }
 
   #batchFor(deadline: number): Batch {

@@ -32,9 +32,7 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Laz
   #onTimeout: (() => void) | undefined = undefined
   #cleanUp: (() => void) | undefined = undefined
 
-  /**
-   * The parts of the description, such as "a call of", "add" and a pid, are joined only on demand.
-   */
+  /** The parts of the description, as in "a call of" "add" on a pid, are joined on demand. */
   constructor(waiter: BaseContext, action: string, subject?: unknown, target?: unknown) {
     this.#waiter = waiter
     this.#action = action
@@ -74,9 +72,7 @@ export class Wait<T = unknown> implements Caller<T>, ExitHook, TimerHandler, Laz
     if (exitHook !== undefined) this.#waiter.runtime.env.clock.setImmediate(() => exitHook.remove())
   }
 
-  /**
-   * Resolves within the scheduler's allowance, so that a loop of instant results lets others run.
-   */
+  /** Resolves within the scheduler's allowance, so a loop of instant results lets others run. */
   scheduleResolve(value: T): void {
     const { scheduler } = this.#waiter.runtime
     if (scheduler.admit()) this.resolve(value)

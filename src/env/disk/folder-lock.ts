@@ -1,7 +1,6 @@
 // Locks a folder for one node. The lock is a Unix socket in the folder. It accepts connections for
 // exactly as long as its OS process exists, even a suspended one, and from any container that
-// mounts the folder. So no process id or file age has to be trusted, and a kill leaves no stale
-// lock.
+// mounts the folder. So no process id or file age is trusted, and a kill leaves no stale lock.
 //
 // Each contender listens on its own socket and then connects to all the others, so the later of two
 // contenders sees the earlier. If each sees the other, both back off and retry.
@@ -24,7 +23,7 @@ const MAX_FOLDER_PATH_BYTES = 80
 
 export interface FolderLock {
   /** Removes the sockets of holders that were killed. */
-  removeStaleSockets(): Promise<void>
+  removeStaleSockets(): Promise<unknown>
   release(): Promise<void>
 }
 
@@ -58,10 +57,7 @@ async function contend(path: string, shortPath: string): Promise<FolderLock> {
       const others = (await list()).filter((name) => name !== own)
       // An earlier holder may have removed this socket as stale, between its bind and its listen.
       if (!(await anyListening(others)) && (await list()).includes(own)) {
-        return {
-          release,
-          removeStaleSockets: async () => void (await Promise.all(others.map(remove))),
-        }
+        return { release, removeStaleSockets: () => Promise.all(others.map(remove)) }
       }
       await release()
     }

@@ -20,11 +20,7 @@ const MAGIC = Buffer.from(Uint32Array.of(0xbeefc0de).buffer)
 const META_BYTES = 64
 const MIN_FILE_BYTES = 2 * 4096
 
-interface Pages {
-  readonly treeBranchPageCount: number
-  readonly treeLeafPageCount: number
-  readonly overflowPages: number
-}
+type PageCounts = Record<'treeBranchPageCount' | 'treeLeafPageCount' | 'overflowPages', number>
 
 export async function openTable(path: string, closed: () => void): Promise<Table> {
   const options = {
@@ -58,7 +54,7 @@ export async function openTable(path: string, closed: () => void): Promise<Table
  * lost, and gets SIGBUS for a page past the end of the file.
  */
 function checkIntegrity(path: string, database: RootDatabase<Buffer, string>): void {
-  const stats = database.getStats() as Pages & { pageSize: number; free: Pages }
+  const stats = database.getStats() as PageCounts & { pageSize: number; free: PageCounts }
   // Free pages at the end may never have been written, so only the used ones are counted.
   let pages = 2
   for (const tree of [stats, stats.free]) {
@@ -138,9 +134,8 @@ class LmdbTable implements Table {
       await this.#committing
     } catch (error) {
       // lmdb hands the cause over in a promise of its own, which must not go unhandled.
-      const cause = await (error as { commitError?: Promise<never> }).commitError?.catch(
-        (why) => why,
-      )
+      const { commitError } = error as { commitError?: Promise<never> }
+      const cause = await commitError?.catch((why) => why)
       throw explain(this.#path, 'write', cause ?? error)
     }
   }

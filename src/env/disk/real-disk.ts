@@ -1,16 +1,6 @@
-// A dataDir on the real disk. Lock sockets and temporary files begin with a dot, and are not
-// listed.
+// A dataDir on the real disk. Lock sockets and temporary files begin with a dot and are unlisted.
 
-import {
-  constants,
-  type FileHandle,
-  open,
-  readdir,
-  readFile,
-  rename,
-  rm,
-  stat,
-} from 'node:fs/promises'
+import * as fs from 'node:fs/promises'
 import { hostname } from 'node:os'
 import { join, resolve } from 'node:path'
 import type { Folder, LogFile, Table, TextLog } from '../env.js'
@@ -22,19 +12,19 @@ import { makeFolder, OWNER_ONLY, syncFolder, systemCode, writeSynced } from './s
 import { TableMutex } from './table-mutex.js'
 
 const TEMP_PREFIX = '.draft-'
-const READ_WRITE = constants.O_RDWR | constants.O_CREAT
+const READ_WRITE = fs.constants.O_RDWR | fs.constants.O_CREAT
 /** O_DSYNC saves a trip to the thread pool, but only on Linux is it as durable as `datasync`. */
-const SYNCED_WRITES = process.platform === 'linux' ? constants.O_DSYNC : 0
+const SYNCED_WRITES = process.platform === 'linux' ? fs.constants.O_DSYNC : 0
 
 export async function openFolder(given: string): Promise<Folder> {
   const path = resolve(given)
   try {
     await makeFolder(path)
-    const { dev, ino } = await stat(path, { bigint: true })
+    const { dev, ino } = await fs.stat(path, { bigint: true })
     return new RealFolder(path, `${hostname()} ${dev} ${ino}`, await lockFolder(path))
   } catch (error) {
-    if (systemCode(error) !== 'EEXIST' && systemCode(error) !== 'ENOTDIR')
-      throw explain(error, path)
+    const code = systemCode(error)
+    if (code !== 'EEXIST' && code !== 'ENOTDIR') throw explain(error, path)
     const message = `the dataDir ${quote(path)} must be a folder, but it is, or lies within, a file`
     throw new RookeryError('badArgument', message, { cause: error })
   }
@@ -43,8 +33,8 @@ export async function openFolder(given: string): Promise<Folder> {
 /** Refuses anything but a regular file, since reading a pipe or a device might never end. */
 export async function readIfThere(path: string): Promise<Uint8Array | undefined> {
   try {
-    if (!(await stat(path)).isFile()) throw new Error('it is no plain file')
-    return await readFile(path)
+    if (!(await fs.stat(path)).isFile()) throw new Error('it is no plain file')
+    return await fs.readFile(path)
   } catch (error) {
     if (systemCode(error) === 'ENOENT') return undefined
     throw explain(error, path)
@@ -55,8 +45,8 @@ class RealFolder implements Folder {
   readonly path: string
   readonly identity: string
   readonly #lock: FolderLock
-  readonly #logs = new Set<FileHandle>()
-  readonly #overwrittenFiles = new Map<string, FileHandle>()
+  readonly #logs = new Set<fs.FileHandle>()
+  readonly #overwrittenFiles = new Map<string, fs.FileHandle>()
   readonly #tables = new TableMutex()
   /** `close` keeps the lock until these settle, so that the next holder is the only writer. */
   readonly #pending = new Set<Promise<unknown>>()
@@ -64,15 +54,15 @@ class RealFolder implements Folder {
   #closing: Promise<void> | undefined = undefined
   #tempCount = 0
 
-  constructor(path: string, place: string, lock: FolderLock) {
+  constructor(path: string, identity: string, lock: FolderLock) {
     this.path = path
-    this.identity = place
+    this.identity = identity
     this.#lock = lock
   }
 
   list(): Promise<string[]> {
     return this.#perform('', async (path) => {
-      const entries = await readdir(path, { withFileTypes: true })
+      const entries = await fs.readdir(path, { withFileTypes: true })
       const files = entries.filter((entry) => !entry.isDirectory() && !entry.name.startsWith('.'))
       return files.map((file) => file.name).sort()
     })
@@ -87,9 +77,9 @@ class RealFolder implements Folder {
       const temp = join(this.path, TEMP_PREFIX + this.#tempCount++)
       try {
         await writeSynced(temp, bytes)
-        await rename(temp, path)
+        await fs.rename(temp, path)
       } catch (error) {
-        await rm(temp, { force: true })
+        await fs.rm(temp, { force: true })
         throw error
       }
     })
@@ -97,7 +87,7 @@ class RealFolder implements Folder {
 
   overwrite(name: string, bytes: Uint8Array): Promise<void> {
     return this.#perform(name, async (path) => {
-      const file = this.#overwrittenFiles.get(name) ?? (await open(path, READ_WRITE, OWNER_ONLY))
+      const file = this.#overwrittenFiles.get(name) ?? (await fs.open(path, READ_WRITE, OWNER_ONLY))
       this.#overwrittenFiles.set(name, file)
       await file.write(bytes, 0, bytes.length, 0)
     })
@@ -107,13 +97,13 @@ class RealFolder implements Folder {
     return this.#change(name, async (path) => {
       await this.#overwrittenFiles.get(name)?.close()
       this.#overwrittenFiles.delete(name)
-      await rm(path, { force: true })
+      await fs.rm(path, { force: true })
     })
   }
 
   openLog(name: string, length: number): Promise<LogFile> {
     return this.#change(name, async (path) => {
-      const file = await open(path, READ_WRITE | SYNCED_WRITES, OWNER_ONLY)
+      const file = await fs.open(path, READ_WRITE | SYNCED_WRITES, OWNER_ONLY)
       try {
         const { size } = await file.stat()
         if (size < length) throw logTooShort(path, size, length)
@@ -125,7 +115,7 @@ class RealFolder implements Folder {
         throw error
       }
       this.#logs.add(file)
-      return this.#log(name, file, length)
+      return this.#logFile(name, file, length)
     })
   }
 
@@ -148,7 +138,7 @@ class RealFolder implements Folder {
     return this.#closing
   }
 
-  #log(name: string, file: FileHandle, initialLength: number): LogFile {
+  #logFile(name: string, file: fs.FileHandle, initialLength: number): LogFile {
     let length = initialLength
     return {
       append: (bytes) =>
@@ -188,10 +178,10 @@ class RealFolder implements Folder {
   }
 
   async #removeLeftovers(): Promise<void> {
-    const temps = (await readdir(this.path)).filter((name) => name.startsWith(TEMP_PREFIX))
+    const temps = (await fs.readdir(this.path)).filter((name) => name.startsWith(TEMP_PREFIX))
     await Promise.allSettled([
       this.#lock.removeStaleSockets(),
-      ...temps.map((name) => rm(join(this.path, name))),
+      ...temps.map((name) => fs.rm(join(this.path, name))),
     ])
   }
 

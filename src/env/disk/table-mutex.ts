@@ -1,9 +1,6 @@
 import type { Table } from '../env.js'
 
-/**
- * Lets each table be open once at a time, so that its next user sees the previous one's last
- * commit.
- */
+/** Lets each table be open once at a time, so its next user sees the last one's final commit. */
 export class TableMutex {
   readonly #released = new Map<string, Promise<void>>()
   readonly #open = new Set<Table>()

@@ -46,9 +46,8 @@ export function compilePattern(query: LineQuery): LinePattern {
   const flags = query.ignoreCase ? 'i' : ''
   const choices = renumbered(query.patterns.map((pattern) => tokensOf(pattern, query)))
   const any = choices.map(textOf).join('|')
-  const source = { part: any, word: `(?<!\\w)(?:${any})(?!\\w)`, line: `^(?:${any})$` }[
-    query.whole ?? 'part'
-  ]
+  const sources = { part: any, word: `(?<!\\w)(?:${any})(?!\\w)`, line: `^(?:${any})$` }
+  const source = sources[query.whole ?? 'part']
   const prefilters = choices.flatMap(prefiltersOf)
   const bytewise = prefilters.every((prefilter) => prefilter.length >= MIN_PREFILTER_TOKENS)
   const finder = bytewise ? prefilters.map(textOf).join('|') : source

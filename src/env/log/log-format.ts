@@ -10,22 +10,19 @@ export interface LogEvent {
 }
 
 /** Returns a formatter of JSON lines. It loads pino, which takes longer than starting a node. */
-export function lineFormatter(): (record: LogEvent) => string {
+export function lineFormatter(): (event: LogEvent) => string {
   const pino: typeof Pino = createRequire(import.meta.url)('pino')
   let line = ''
-  const logger = pino(
-    {
-      base: null,
-      timestamp: false,
-      formatters: { level: (level) => ({ level }) },
-      serializers: { err: (error) => error },
-    },
-    {
-      write(text) {
-        line = text
-      },
-    },
-  )
+  const write = (text: string): void => {
+    line = text
+  }
+  const options: Pino.LoggerOptions = {
+    base: null,
+    timestamp: false,
+    formatters: { level: (level) => ({ level }) },
+    serializers: { err: (error) => error },
+  }
+  const logger = pino(options, { write })
   return ({ level, time, fields, message }) => {
     logger[level]({ time: new Date(time).toISOString(), ...fields }, message)
     // JSON.stringify leaves some control characters unescaped. Escaping them keeps the JSON valid.

@@ -2,18 +2,7 @@
 // A file is never renamed, so a search that is under way reads each line once. Writes are
 // synchronous and not synced: a line survives a kill of the process, though not a power cut.
 
-import {
-  closeSync,
-  fstatSync,
-  ftruncateSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs'
+import * as fs from 'node:fs'
 import { join } from 'node:path'
 import { OWNER_ONLY, systemCode } from '../disk/synced-files.js'
 import type { TextLog } from '../env.js'
@@ -55,29 +44,29 @@ export class RotatingLog implements TextLog {
   close(): void {
     const file = this.#file
     this.#file = undefined
-    if (file !== undefined) closeSync(file.descriptor)
+    if (file !== undefined) fs.closeSync(file.descriptor)
   }
 
   #write(file: OpenFile, bytes: Uint8Array): void {
     try {
-      writeFileSync(file.descriptor, bytes)
+      fs.writeFileSync(file.descriptor, bytes)
       file.size += bytes.length
     } catch (error) {
-      ftruncateSync(file.descriptor, file.size)
+      fs.ftruncateSync(file.descriptor, file.size)
       throw error
     }
   }
 
   #open(number: number): OpenFile {
     this.close()
-    mkdirSync(this.#folder, { recursive: true, mode: 0o700 })
+    fs.mkdirSync(this.#folder, { recursive: true, mode: 0o700 })
     this.#makeRoomFor(number)
-    const descriptor = openSync(this.#pathOf(number), 'a+', OWNER_ONLY)
-    const file = { descriptor, number, size: fstatSync(descriptor).size }
+    const descriptor = fs.openSync(this.#pathOf(number), 'a+', OWNER_ONLY)
+    const file = { descriptor, number, size: fs.fstatSync(descriptor).size }
     this.#file = file
     // Ends a line that a power cut has torn, so that the next line is not joined to it.
     const last = Buffer.of(NEWLINE)
-    if (file.size > 0) readSync(descriptor, last, 0, 1, file.size - 1)
+    if (file.size > 0) fs.readSync(descriptor, last, 0, 1, file.size - 1)
     if (last[0] !== NEWLINE) this.#write(file, Buffer.of(NEWLINE))
     return file
   }
@@ -86,15 +75,16 @@ export class RotatingLog implements TextLog {
     let bytes = this.#fileBytes
     for (const number of this.#numbers().reverse()) {
       if (number === newest) continue
-      bytes += statSync(this.#pathOf(number)).size
-      if (bytes > this.#limitBytes) rmSync(this.#pathOf(number))
+      bytes += fs.statSync(this.#pathOf(number)).size
+      if (bytes > this.#limitBytes) fs.rmSync(this.#pathOf(number))
     }
   }
 
   /** The numbers of the log's files, oldest first. Symbolic links are ignored. */
   #numbers(): number[] {
     try {
-      return readdirSync(this.#folder, { withFileTypes: true })
+      return fs
+        .readdirSync(this.#folder, { withFileTypes: true })
         .filter((entry) => entry.isFile() && NAME.test(entry.name))
         .map((entry) => Number.parseInt(entry.name, 10))
         .sort((a, b) => a - b)

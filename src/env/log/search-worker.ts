@@ -17,8 +17,7 @@ port.on('message', () => {
     Atomics.add(searchedKiB, 0, Math.ceil(bytes / 1024))
     return performance.now() - start < STEP_MS
   })
-  // If the main thread has stalled, its watchdog runs before it gets this result, and must see
-  // progress.
+  // A stalled main thread runs its watchdog before it gets this result, and must see progress.
   Atomics.store(searchedKiB, 0, PLENTY_KIB)
   port.postMessage(found)
 })

@@ -1,4 +1,5 @@
 import type { Network } from '../env.js'
+import { RookeryError } from '../errors.js'
 
 /** Loads TLS and ws on first use: they take longer to load than a node may take to start. */
 export const realNetwork: Network = {
@@ -8,7 +9,15 @@ export const realNetwork: Network = {
     const [key] = await Promise.all([deriveKey(secret), import('./tls-socket.js')])
     return key
   },
-  resolve: async (host) => (await import('./host-names.js')).resolve(host),
+  async resolve(host) {
+    const { lookup } = await import('node:dns/promises')
+    try {
+      return (await lookup(host, { all: true })).map(({ address }) => address)
+    } catch (cause) {
+      const message = `cannot reach ${host} (${(cause as NodeJS.ErrnoException).code}); check the name`
+      throw new RookeryError('noconnection', message, { cause })
+    }
+  },
   listen: async (...args) => (await import('./tls-listener.js')).listen(...args),
   dial: async (...args) => (await import('./tls-dialer.js')).dial(...args),
 }

@@ -21,8 +21,7 @@ export async function dial(address: Address, key: string, signal: AbortSignal): 
     const webSocket = new ws.WebSocket('ws://rookery/', {
       ...WEBSOCKET_OPTIONS,
       createConnection: () => stream,
-      // Masking protects proxies, which cannot see into TLS. ws skips masking if the mask stays
-      // zero.
+      // Masking protects proxies, which cannot see into TLS. ws skips it if the mask stays zero.
       generateMask() {},
     })
     webSocket.on('error', () => stream.destroy())

@@ -64,11 +64,8 @@ export async function listen(
   handlers: ListenHandlers,
 ): Promise<Listener> {
   const pending = new PendingHandshakes(handlers)
-  const upgrader = new ws.WebSocketServer({
-    ...WEBSOCKET_OPTIONS,
-    noServer: true,
-    clientTracking: false,
-  })
+  const options = { ...WEBSOCKET_OPTIONS, noServer: true, clientTracking: false }
+  const upgrader = new ws.WebSocketServer(options)
   // The server has no certificate and asks for none, so only the key can complete a handshake.
   const server = createServer({ ...TLS_OPTIONS, pskCallback: () => Buffer.from(key, 'hex') })
   server.on('connection', (socket) => pending.add(socket as TcpSocket))

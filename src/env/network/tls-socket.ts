@@ -82,8 +82,7 @@ export class TlsSocket implements Socket {
 
   #notifyClosed(): void {
     const { message = 'the other end closed the connection', code = '' } = this.#failure ?? {}
-    // For a TLS error the code is reported, since OpenSSL's message only names its own source
-    // files.
+    // A TLS error is reported by its code, since OpenSSL's message only names its source files.
     const ofTls = code.startsWith('ERR_SSL')
     this.#handlers?.closed(ofTls ? code : message, ofTls || code.startsWith('WS_ERR'))
   }
