@@ -13,7 +13,7 @@ import type { PidList } from '../registry/table/pid-list.js'
 import { RegistryTable } from '../registry/table/table.js'
 import { pathOf, textOf } from '../registry/table/term.js'
 import { addMember, joinsOf } from './add-member.js'
-import { HashPickers } from './hash-pick.js'
+import { pickByHash } from './hash-pick.js'
 
 /** A group's name. `P` is the type of its members' pids. */
 export type Group<P = Pid> = (Term & { readonly __member?: P }) | null
@@ -74,9 +74,8 @@ export function pick<P = Pid>(
   if (by === 'roundRobin') return entry?.everyone().next() as P | undefined
   if (by === 'random') return entry?.everyone().random(ctx) as P | undefined
   if (by?.hash === undefined) throw badArgument('by', "'roundRobin', 'random' or { hash }", by)
-  const { runtime } = contextOf(ctx)
-  const text = textOf(runtime, by.hash)
-  return (entry && runtime.service(HashPickers).memberFor(entry, text)) as P | undefined
+  const text = textOf(contextOf(ctx).runtime, by.hash)
+  return (entry && pickByHash(entry, text)) as P | undefined
 }
 
 /** The groups that have members. */
@@ -85,10 +84,7 @@ export function which(ctx: Context): Term[] {
   return entries.filter((entry) => entry.size > 0).map((entry) => entry.term)
 }
 
-/**
- * Sends once to every member, however often it has joined. The message crosses the wire once per
- * node.
- */
+/** Sends once to each member, however often it joined. The message goes to each node once. */
 export function publish<M>(ctx: Context, group: Group<Pid<M>>, message: NoInfer<M>): void {
   const context = contextOf(ctx)
   const entry = find(ctx, group)
@@ -97,9 +93,7 @@ export function publish<M>(ctx: Context, group: Group<Pid<M>>, message: NoInfer<
     context.emit(message, (sent) => context.runtime.sendAll(entry.pids(), sent))
 }
 
-/**
- * Sends JOINED with the members now, even if there are none, then JOINED and LEFT as they change.
- */
+/** Sends JOINED with the members now, even if none, then JOINED and LEFT as they change. */
 export function watch(self: Self, group: Term): Monitor {
   const actor = actorOf(self)
   const path = pathOf(actor.runtime, group)
@@ -129,9 +123,7 @@ function find(ctx: Context, group: Term): KeyEntry | undefined {
   return runtime.service(RegistryTable).groups.entries.get(pathOf(runtime, group))
 }
 
-/**
- * Only an omitted pid means the caller. An explicit `undefined` may be a failed lookup, and throws.
- */
+/** Only an omitted pid means the caller. `undefined` may be a failed lookup, so it throws. */
 function memberOf(ctx: Context, given: readonly AnyPid[]): ProcessId {
   if (given.length === 0) return actorOf(ctx).pid
   const [pid] = given

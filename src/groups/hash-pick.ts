@@ -15,17 +15,21 @@ const HALF_MASK = (1 << HALF_BITS) - 1
 const BUCKET_MASK = (1 << (2 * HALF_BITS)) - 1
 const ROUNDS = 4
 
-/** Made at a group's first `pick` by hash, and stored until the group is empty. */
+/** A group gets its picker at the first `pick` by hash, and keeps it until the group is empty. */
+const pickers = new WeakMap<KeyEntry, HashPicker>()
+
+export function pickByHash(group: KeyEntry, text: string): ProcessId | undefined {
+  if (group.size === 0) return undefined
+  return (pickers.get(group) ?? new HashPicker(group)).memberFor(hashText(text))
+}
+
 class HashPicker implements KeyListener {
   readonly #buckets = new Map<number, ProcessId[]>()
-  readonly #close: () => void
+  readonly #stopListening: () => void
 
-  constructor(entry: KeyEntry, closed: () => void) {
-    const stopListening = entry.index.listen(entry, this)
-    this.#close = () => {
-      stopListening()
-      closed()
-    }
+  constructor(entry: KeyEntry) {
+    this.#stopListening = entry.index.listen(entry, this)
+    pickers.set(entry, this)
     for (const registration of entry.registrations()) this.added(registration)
   }
 
@@ -41,7 +45,8 @@ class HashPicker implements KeyListener {
     if (others.length > 0) this.#buckets.set(bucket, others)
     else this.#buckets.delete(bucket)
     if (entry.size > 0) return
-    this.#close()
+    this.#stopListening()
+    pickers.delete(entry)
   }
 
   memberFor(seed: number): ProcessId {
@@ -55,18 +60,6 @@ class HashPicker implements KeyListener {
     const weight = (pid: ProcessId): number => mix(hashPid(pid) ^ seed)
     const candidates = buckets.get(bucketAt(rank, seed)) as ProcessId[]
     return candidates.reduce((best, pid) => (weight(pid) > weight(best) ? pid : best))
-  }
-}
-
-export class HashPickers {
-  readonly #groups = new Map<KeyEntry, HashPicker>()
-
-  memberFor(entry: KeyEntry, text: string): ProcessId | undefined {
-    if (entry.size === 0) return undefined
-    const picker =
-      this.#groups.get(entry) ?? new HashPicker(entry, () => this.#groups.delete(entry))
-    this.#groups.set(entry, picker)
-    return picker.memberFor(hashText(text))
   }
 }
 

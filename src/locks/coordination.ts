@@ -2,7 +2,6 @@ import type { Runtime } from '../actor/runtime.js'
 import { type Deadline, within } from '../actor/scheduling/deadline.js'
 import type { Folder } from '../env/env.js'
 import { blockedBy } from '../store/errors.js'
-import { PeerOptions } from '../store/peer-options.js'
 import type { Store } from '../store/store.js'
 import { Locks } from './locks.js'
 import { NodeLease } from './node-lease.js'
@@ -35,11 +34,6 @@ export class Coordination {
     if (saved !== undefined)
       this.#previousLeaseRevoked = revokeSavedLease(this.#runtime, this.store, folder, saved)
     this.lease.onGranted = (lease) => saveLease(this.#runtime, this.store, folder, lease)
-  }
-
-  /** The default timeout of a request that must outlast a failover. */
-  get failoverMs(): number {
-    return this.#runtime.service(PeerOptions).failoverMs
   }
 
   /** Resolves once the store can commit, and this node knows its names, leaders and values. */

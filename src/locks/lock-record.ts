@@ -35,27 +35,19 @@ export function checkPayload({ length }: Uint8Array): void {
 }
 
 /** The write that acquires a lock cannot know its own revision, so token 0 stands for that. */
-export function encodeLockRecord({
-  pid,
-  token,
-  payload,
-  successor,
-}: Omit<LockRecord, 'key'>): Uint8Array {
+export function encodeLockRecord(record: Omit<LockRecord, 'key'>): Uint8Array {
+  const { pid, token, payload, successor } = record
   pid.origin.share(pid)
   const line = `${formatPid(pid)} ${token}${successor === undefined ? '' : ` ${formatPid(successor)}`}`
   return joinLine(line, payload)
 }
 
-export function decodeLockRecord(
-  runtime: Runtime,
-  key: string,
-  { value, modified }: Entry,
-): LockRecord {
-  const [line, payload] = splitLine(value)
+export function decodeLockRecord(runtime: Runtime, key: string, entry: Entry): LockRecord {
+  const [line, payload] = splitLine(entry.value)
   const parts = line.split(' ')
   const pidAt = (at: number): ProcessId =>
     runtime.originOf(parts[at] as string, parts[at + 1] as string).pid(Number(parts[at + 2]))
-  const token = parts[3] === '0' ? modified : BigInt(parts[3] as string)
+  const token = parts[3] === '0' ? entry.modified : BigInt(parts[3] as string)
   return { key, pid: pidAt(0), token, payload, successor: parts.length > 4 ? pidAt(4) : undefined }
 }
 

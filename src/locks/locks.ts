@@ -22,13 +22,7 @@ import { type Comparison, type Entry, type Store, unchanged } from '../store/sto
 import type { CasValue } from './cas-batcher.js'
 import { type HeldLock, Holders, type LockListener } from './holders.js'
 import { KeyMutex } from './key-mutex.js'
-import {
-  checkPayload,
-  decodeLockRecord,
-  encodeLockRecord,
-  isSameRecord,
-  type LockRecord,
-} from './lock-record.js'
+import { checkPayload, decodeLockRecord, encodeLockRecord, type LockRecord } from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 import { Standbys } from './standbys.js'
 import { WatchCache } from './watch-cache.js'
@@ -41,11 +35,14 @@ export const RESERVED_FOR_STANDBY =
   "the name is reserved for a standby that has not taken it; if the standby's node is down, " +
   "the reservation ends with that node's lease"
 
-export interface LockOptions {
+interface LockOptions {
   readonly prefix: string
   /** When the store is replaced, holders either acquire their locks in the new store or end. */
   readonly reacquire: boolean
 }
+
+type HolderJob = (held: HeldLock) => Promise<void>
+type StoreWrite = (deadline: Deadline) => Promise<unknown>
 
 export class Locks {
   readonly cache: WatchCache
@@ -113,12 +110,9 @@ export class Locks {
     return () => this.#standbyListeners.delete(listener)
   }
 
-  /**
-   * Resolves with true once `holder(key)` is no longer `seen`, or with false at the deadline. An
-   * update of the payload counts as a change.
-   */
-  untilChanged(key: string, seen: LockRecord | undefined, deadline: Deadline): Promise<boolean> {
-    return this.#until(key, deadline, () => !isSameRecord(seen, this.holder(key)))
+  /** As `Condition.until`, for a predicate on the holder or the standbys of `key`. */
+  until(key: string, deadline: Deadline, predicate: () => boolean): Promise<boolean> {
+    return this.#keyChanged.until(this.#runtime, key, predicate, deadline)
   }
 
   /** Resolves with false if the lock is held; `holder` then says by whom. */
@@ -146,7 +140,7 @@ export class Locks {
       })
       if (acquired || this.holder(key) !== undefined) return acquired
       const unreserved = (): boolean => !this.hasStandby(key) || this.holder(key) !== undefined
-      if (!(await this.#until(key, deadline, unreserved)) || hasPassed(this.#runtime, deadline)) {
+      if (!(await this.until(key, deadline, unreserved)) || hasPassed(this.#runtime, deadline)) {
         throw blockedBy(this.#runtime, RESERVED_FOR_STANDBY)
       }
     }
@@ -168,20 +162,14 @@ export class Locks {
   }
 
   /** Resolves with false if `actor` does not hold the lock, as `release` and `transfer` do. */
-  async update(
-    actor: Actor,
-    key: string,
-    payload: Uint8Array,
-    deadline: Deadline,
-  ): Promise<boolean> {
+  update(actor: Actor, key: string, payload: Uint8Array, deadline: Deadline): Promise<boolean> {
     checkPayload(payload)
-    return this.#asHolder(actor, key, deadline, (held) =>
-      this.#rewrite(held, { ...held.record, payload }, deadline),
-    )
+    const rewrite: HolderJob = (held) => this.#rewrite(held, deadline, { ...held.record, payload })
+    return this.#asHolder(actor, key, deadline, rewrite)
   }
 
   release(actor: Actor, key: string, deadline: Deadline): Promise<boolean> {
-    return this.#giveUp(actor, key, deadline, (held) => this.#rewrite(held, undefined, deadline))
+    return this.#giveUp(actor, key, deadline, (held) => this.#rewrite(held, deadline))
   }
 
   /** A transfer to a process that has ended, or whose node is not connected, is a `release`. */
@@ -191,19 +179,15 @@ export class Locks {
     return this.#giveUp(actor, key, deadline, async (held) => {
       const peers = this.#runtime.service(Peers).list()
       if (peers.some(({ origin }) => origin === successor.origin)) {
-        await this.#rewrite(held, { ...held.record, successor }, deadline)
-        if (await this.#until(key, deadline, () => !this.#holders.isCurrent(held))) return
+        await this.#rewrite(held, deadline, { ...held.record, successor })
+        if (await this.until(key, deadline, () => !this.#holders.isCurrent(held))) return
         const message = `the name was offered to ${successor}, whose node has not taken it in time; it may yet`
         throw new RookeryError('unknownOutcome', message)
       }
       if (!(await this.#acquireFor(successor, held.record, deadline))) {
-        await this.#rewrite(held, undefined, deadline)
+        await this.#rewrite(held, deadline)
       }
     })
-  }
-
-  #until(key: string, deadline: Deadline, predicate: () => boolean): Promise<boolean> {
-    return this.#keyChanged.until(this.#runtime, key, predicate, deadline)
   }
 
   #entry(key: string): Entry | undefined {
@@ -282,12 +266,7 @@ export class Locks {
     }
   }
 
-  #asHolder(
-    actor: Actor,
-    key: string,
-    deadline: Deadline,
-    job: (held: HeldLock) => Promise<void>,
-  ): Promise<boolean> {
+  #asHolder(actor: Actor, key: string, deadline: Deadline, job: HolderJob): Promise<boolean> {
     return this.#mutex.run(key, deadline, async () => {
       const held = this.#holders.local.get(key)
       if (held?.actor !== actor || !actor.isLive()) return false
@@ -300,12 +279,7 @@ export class Locks {
    * Runs a release or a transfer. Unless that certainly did not apply, `actor` holds the lock no
    * more, and an entry that is left in the store is an orphan.
    */
-  #giveUp(
-    actor: Actor,
-    key: string,
-    deadline: Deadline,
-    job: (held: HeldLock) => Promise<void>,
-  ): Promise<boolean> {
+  #giveUp(actor: Actor, key: string, deadline: Deadline, job: HolderJob): Promise<boolean> {
     return this.#asHolder(actor, key, deadline, async (held) => {
       held.releasing = true
       try {
@@ -321,18 +295,14 @@ export class Locks {
   }
 
   /** Overwrites the lock's entry, or without a record deletes it. */
-  async #rewrite(
-    held: HeldLock,
-    record: LockRecord | undefined,
-    deadline: Deadline,
-  ): Promise<void> {
+  async #rewrite(held: HeldLock, deadline: Deadline, record?: LockRecord): Promise<void> {
     const { key } = held.record
-    const storeKey = this.#heldPrefix + key
     while (this.#holders.isCurrent(held)) {
       const { lease } = held
       if (lease === undefined) throw unknownOutcome()
       const next = record && { value: encodeLockRecord(record), lease }
-      if (await this.#compareAndSwap(storeKey, this.#entry(key), next, deadline)) return
+      if (await this.#compareAndSwap(this.#heldPrefix + key, this.#entry(key), next, deadline))
+        return
     }
   }
 
@@ -388,11 +358,7 @@ export class Locks {
   }
 
   /** Skips a key whose mutex is busy, since it is checked again when the mutex becomes idle. */
-  #reconcileIfNeeded(
-    key: string,
-    entry: Entry | undefined,
-    stored = this.#decode(key, entry),
-  ): void {
+  #reconcileIfNeeded(key: string, entry?: Entry, stored = this.#decode(key, entry)): void {
     if (this.#mutex.busy(key) || this.#reconciling.has(key)) return
     if (this.#neededWrite(key, entry, stored) !== undefined) void this.#reconcile(key)
   }
@@ -414,17 +380,13 @@ export class Locks {
   }
 
   /** The write that this node owes: to serve a standby, complete a transfer or delete an orphan. */
-  #neededWrite(
-    key: string,
-    entry: Entry | undefined,
-    stored: LockRecord | undefined,
-  ): ((deadline: Deadline) => Promise<unknown>) | undefined {
+  #neededWrite(key: string, entry?: Entry, stored?: LockRecord): StoreWrite | undefined {
     if (this.#holders.local.has(key)) return undefined
     if (entry === undefined || stored === undefined) {
       const next = this.#standbys.next(key)
       return next && ((deadline) => this.#acquireFor(next.actor.pid, next, deadline))
     }
-    const remove = (deadline: Deadline): Promise<boolean> =>
+    const remove: StoreWrite = (deadline) =>
       this.#compareAndSwap(entry.key, entry, undefined, deadline)
     const { pid, successor } = stored
     if (successor !== undefined && this.#isLocal(successor)) {
@@ -444,8 +406,8 @@ export class Locks {
   }
 
   async #reacquire(held: HeldLock, deadline: Deadline): Promise<void> {
-    const { actor, record } = held
-    const { key, payload } = record
+    const { actor } = held
+    const { key, payload } = held.record
     let reason = 'nameConflict'
     try {
       await this.#mutex.run(key, deadline, async () => {

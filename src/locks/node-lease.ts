@@ -247,11 +247,8 @@ export class NodeLease implements TimerHandler {
     const replacements = this.#replacements
     // The store must not get a request from within its own call of `expiring`.
     await undefined
-    await retry(
-      runtime,
-      () => replacements === this.#replacements && !this.#closed,
-      () => this.#store.revoke(id, deadlineIn(runtime)),
-    )
+    const wanted = (): boolean => replacements === this.#replacements && !this.#closed
+    await retry(runtime, wanted, () => this.#store.revoke(id, deadlineIn(runtime)))
   }
 }
 

@@ -22,7 +22,7 @@ import { hasCode } from '../env/errors.js'
 import { bookkeepingKey } from '../store/bookkeeping.js'
 import { blockedBy, isTransient, noQuorum, unknownOutcome } from '../store/errors.js'
 import type { Entry, Store } from '../store/store.js'
-import type { CasResult } from './cas-batcher.js'
+import type { CasResult, CasValue } from './cas-batcher.js'
 import { checkPayload, joinLine, splitLine } from './lock-record.js'
 import { WatchCache } from './watch-cache.js'
 
@@ -35,7 +35,7 @@ const PRIORITY_MS = 500
 const BACKOFF_MS = 2
 
 type Value = Uint8Array | undefined
-
+type Listener = (key: string, value: Value) => void
 type Failure = { readonly error: unknown } | undefined
 
 interface Edit {
@@ -51,7 +51,7 @@ interface Edit {
 export class SharedValues {
   readonly cache: WatchCache
   readonly #runtime: Runtime
-  readonly #listeners = new Set<(key: string, value: Value) => void>()
+  readonly #listeners = new Set<Listener>()
   readonly #edits = new Map<string, Set<Edit>>()
   readonly #priorityChanged = new Condition<string>()
   #writes = 0
@@ -69,14 +69,13 @@ export class SharedValues {
     return payloadOf(this.cache.get(VALUES + key))
   }
 
-  keys(): string[] {
-    const stored = [...this.cache.keys()].filter((key) => key.startsWith(VALUES))
-    return stored.map((key) => key.slice(VALUES.length))
-  }
-
-  observe(listener: (key: string, value: Value) => void): () => void {
+  /** Calls `listener` with each value now, and from then on with each change. */
+  observe(listener: Listener): void {
     this.#listeners.add(listener)
-    return () => this.#listeners.delete(listener)
+    for (const storeKey of this.cache.keys()) {
+      const key = storeKey.slice(VALUES.length)
+      if (storeKey.startsWith(VALUES)) listener(key, this.get(key))
+    }
   }
 
   /**
@@ -163,7 +162,12 @@ export class SharedValues {
     const writeId = `${incarnation}:${++this.#writes}`
     const others = writeIdsOf(entry).filter((other) => !other.startsWith(`${incarnation}:`))
     const line = [writeId, ...others].slice(0, KEPT_WRITE_IDS).join(' ')
-    const result = await this.#swap(storeKey, entry, value && joinLine(line, value), batch)
+    const result = await this.#swap(
+      storeKey,
+      entry,
+      value && { value: joinLine(line, value) },
+      batch,
+    )
     if (result !== 'unknown') return result === 'applied'
     const now = cache.get(storeKey)
     const writeIds = writeIdsOf(now)
@@ -178,26 +182,22 @@ export class SharedValues {
   async #swap(
     storeKey: string,
     entry: Entry | undefined,
-    value: Uint8Array | undefined,
+    next: CasValue | undefined,
     batch: readonly Edit[],
   ): Promise<CasResult> {
     let sent = false
     let resend = true
     for (let left = batch; left.length > 0; left = this.#rejectExpired(left, unknownOutcome)) {
+      const deadline = earliestDeadline(left)
       try {
         if (resend) {
-          const result = await this.cache.compareAndSwap(
-            storeKey,
-            entry,
-            value && { value },
-            earliestDeadline(left),
-          )
+          const result = await this.cache.compareAndSwap(storeKey, entry, next, deadline)
           if (result === 'applied' || (result === 'refused' && !sent)) return result
         }
         sent = true
         resend = false
         // If the store was replaced, the cache may lack a write that the new store has committed.
-        await this.cache.fetch(storeKey, earliestDeadline(left))
+        await this.cache.fetch(storeKey, deadline)
         return 'unknown'
       } catch (error) {
         sent ||= hasCode(error, 'unknownOutcome')
@@ -215,14 +215,8 @@ export class SharedValues {
     const entry = cache.get(key)
     if (entry !== undefined && !this.#isOwn(entry)) {
       const changed = (): boolean => cache.get(key) !== entry
-      if (
-        !(await this.#priorityChanged.until(
-          runtime,
-          key,
-          changed,
-          deadlineIn(runtime, PRIORITY_MS),
-        ))
-      ) {
+      const staleAt = deadlineIn(runtime, PRIORITY_MS)
+      if (!(await this.#priorityChanged.until(runtime, key, changed, staleAt))) {
         await cache.compareAndSwap(key, entry, undefined, deadlineIn(runtime))
       }
     }
@@ -243,9 +237,7 @@ export class SharedValues {
 }
 
 function earliestDeadline(batch: readonly Edit[]): Deadline {
-  return {
-    at: batch.reduce((at, { deadline }) => Math.min(at, deadline.at), Number.POSITIVE_INFINITY),
-  }
+  return { at: batch.reduce((at, { deadline }) => Math.min(at, deadline.at), Infinity) }
 }
 
 function applyEdit(value: Value, edit: Edit): Value {

@@ -12,6 +12,7 @@ import { Coordination } from '../locks/coordination.js'
 import type { Locks } from '../locks/locks.js'
 import type { NodeLease } from '../locks/node-lease.js'
 import { Budget } from '../store/budget.js'
+import { PeerOptions } from '../store/peer-options.js'
 import type { Store } from '../store/store.js'
 
 export function appContext(runtime: Runtime): AppContext {
@@ -46,7 +47,7 @@ export class AppContext {
 
   /** The default timeout of a request that must outlast a failover. */
   get failoverMs(): number {
-    return this.#runtime.service(Coordination).failoverMs
+    return this.#runtime.service(PeerOptions).failoverMs
   }
 
   /** The time on which most members' wall clocks agree, for whatever falls due or expires. */

@@ -3,7 +3,6 @@
 import { ClusterTime } from '../cluster/cluster-time.js'
 import { Peers } from '../cluster/peers.js'
 import { badArgument } from '../env/errors.js'
-import { HashPickers } from '../groups/hash-pick.js'
 import { Inspector } from '../inspection/inspector.js'
 import { abridge, NodeLog } from '../inspection/node-log.js'
 import { Reporter } from '../inspection/reporter.js'
@@ -83,7 +82,6 @@ async function wireCoordination(
 async function wireRegistry({ runtime, supervise }: Wiring): Promise<void> {
   const table = runtime.provide(RegistryTable, new RegistryTable(runtime))
   const replication = new RegistryReplication(table)
-  runtime.provide(HashPickers, new HashPickers())
   runtime.names = new Registry(table, replication, runtime.service(Coordination))
   const peers = runtime.service(Peers)
   await supervise(systemProcess('registry', { open: (owner) => replication.open(owner, peers) }))

@@ -10,15 +10,16 @@ import type { RegistryReplication } from './replication/replication.js'
 import {
   checkCount,
   checkCounter,
+  checkIncrement,
   checkShareable,
   checkWritable,
+  incremented,
   isAggregate,
   notHeld,
-  stepped,
   taken,
   valueFor,
 } from './rules.js'
-import { encodeUnlessNumber } from './table/encoded-value.js'
+import { EncodedValue } from './table/encoded-value.js'
 import { type KeyEntry, Registration } from './table/key-entry.js'
 import type { KeyIndex } from './table/key-index.js'
 import type { RegistryTable } from './table/table.js'
@@ -66,10 +67,9 @@ export class NodeKeys {
 
   updateCounter(actor: Actor | undefined, key: Key, by: number): number {
     const entry = this.#table.find(key)
-    checkCounter(key)
-    checkCount('by', by)
+    checkIncrement(key, by)
     const registration = registrationOf(entry, key, actor)
-    const count = stepped(registration.value, by)
+    const count = incremented(registration.value, by)
     this.#assign(registration, count)
     return count
   }
@@ -108,15 +108,13 @@ export class NodeKeys {
   }
 }
 
+/** A global key's value is encoded, except a number, so that aggregates can sum it. */
 function toTable(index: KeyIndex, value: unknown): unknown {
-  return index.scope === 'l' ? value : encodeUnlessNumber(value)
+  const asItIs = index.scope === 'l' || value === undefined || typeof value === 'number'
+  return asItIs ? value : EncodedValue.of(value)
 }
 
-function registrationOf(
-  entry: KeyEntry | undefined,
-  key: Key,
-  actor: Actor | undefined,
-): Registration {
+function registrationOf(entry: KeyEntry | undefined, key: Key, actor?: Actor): Registration {
   const registration = entry?.heldBy(actor?.pid)
   if (registration === undefined) throw notHeld(key, actor?.pid)
   return registration

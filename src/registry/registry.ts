@@ -5,26 +5,22 @@ import type { Runtime } from '../actor/runtime.js'
 import { deadlineIn } from '../actor/scheduling/deadline.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/scheduling/wait.js'
 import type { Key, Name } from '../actor/types.js'
+import { decodeValue } from '../codec/codec.js'
 import type { Coordination } from '../locks/coordination.js'
 import { askStore } from '../store/ask-store.js'
 import { StoreKeys } from './global/store-keys.js'
-import { LocalStandbys } from './local-standbys.js'
 import { NodeKeys } from './node-keys.js'
 import type { RegistryReplication } from './replication/replication.js'
 import { isAggregate, isGlobalName } from './rules.js'
 import { EncodedValue } from './table/encoded-value.js'
-import { type KeyEntry, Registration } from './table/key-entry.js'
+import { Registration } from './table/key-entry.js'
 import type { RegistryTable } from './table/table.js'
-import { WhereOrStart } from './where-or-start.js'
 
-/** One node's registry. */
 export class Registry implements Names {
   readonly table: RegistryTable
   readonly replication: RegistryReplication
   readonly nodeKeys: NodeKeys
   readonly storeKeys: StoreKeys
-  readonly whereOrStart: WhereOrStart = new WhereOrStart(this)
-  readonly standbys = new LocalStandbys()
 
   constructor(table: RegistryTable, replication: RegistryReplication, coordination: Coordination) {
     this.table = table
@@ -87,7 +83,7 @@ export class Registry implements Names {
 
   globalNamesOf(actor: Actor): unknown[] {
     const keys = this.keysOf(actor)
-    return keys.filter(([type, scope]) => type === 'n' && scope === 'g').map((key) => key[2])
+    return keys.filter(isGlobalName).map((key) => key[2])
   }
 
   /** The registrations of a process of this node, without its groups. */
@@ -99,11 +95,9 @@ export class Registry implements Names {
   }
 
   valueOf({ entry, value }: Registration): unknown {
-    if (value instanceof EncodedValue) return value.decode(this.table.runtime)
-    return isAggregate(entry.index.type) ? this.#aggregate(entry) : value
-  }
-
-  #aggregate({ index, path }: KeyEntry): number {
+    if (value instanceof EncodedValue) return decodeValue(value.bytes, this.table.runtime)
+    const { index, path } = entry
+    if (!isAggregate(index.type)) return value
     const sums = index.type === 'a'
     const source = this.table.index(sums ? 'c' : 'r', index.scope).entries.get(path)
     return (sums ? source?.total() : source?.size) ?? 0

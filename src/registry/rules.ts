@@ -33,12 +33,17 @@ export function checkCounter(key: Key): void {
   if (key[0] !== 'c') throw badArgument('key', "a counter, ['c', scope, term]", key)
 }
 
+export function checkIncrement(key: Key, by: number): void {
+  checkCounter(key)
+  checkCount('by', by)
+}
+
 export function checkCount(name: string, value: unknown): number {
   if (typeof value === 'number' && Math.abs(value) <= MAX_COUNT) return value + 0
   throw badArgument(name, `a number within ±${MAX_COUNT}`, value)
 }
 
-export function stepped(value: unknown, by: number): number {
+export function incremented(value: unknown, by: number): number {
   return checkCount("a counter's value", (value as number) + by)
 }
 

@@ -1,9 +1,8 @@
 import { anything, checkDefined, checkFields, oneOf } from '../actor/arguments.js'
 import { contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
-import type { Runtime } from '../actor/runtime.js'
 import type { AnyPid, Context, Defined, Key, Pid } from '../actor/types.js'
-import { registryOf } from './registry.js'
+import { type Registry, registryOf } from './registry.js'
 import type { Registration } from './table/key-entry.js'
 import type { KeyIndex } from './table/key-index.js'
 import { ANY, Pattern } from './table/pattern.js'
@@ -39,7 +38,8 @@ export function select<Given>(
     (index) => index.type === (type ?? index.type) && index.scope === (scope ?? index.scope),
   )
   const holder = pid && runtime.adopt(pid as ProcessId)
-  return matching(runtime, indexes, new Pattern(runtime, term), holder).map((registration) => ({
+  const registrations = matching(registry, indexes, new Pattern(runtime, term), holder)
+  return registrations.map((registration) => ({
     key: registration.entry.key,
     pid: registration.pid,
     value: registry.valueOf(registration),
@@ -47,15 +47,14 @@ export function select<Given>(
 }
 
 function matching(
-  runtime: Runtime,
+  registry: Registry,
   indexes: KeyIndex[],
   pattern: Pattern,
   pid: ProcessId | undefined,
 ): Registration[] {
-  if (pid?.origin === runtime.origin && !pattern.exact) {
-    return registryOf(runtime)
-      .registrationsOf(pid)
-      .filter(({ entry }) => indexes.includes(entry.index) && pattern.matches(entry.path))
+  if (pid?.origin === registry.table.runtime.origin && !pattern.exact) {
+    const own = registry.registrationsOf(pid)
+    return own.filter(({ entry }) => indexes.includes(entry.index) && pattern.matches(entry.path))
   }
   const registrations: Registration[] = []
   for (const index of indexes) {

@@ -6,18 +6,41 @@
 // that have time left begin a new attempt.
 
 import type { Actor } from '../actor/actor.js'
-import type { BaseContext } from '../actor/context.js'
-import { type BaseBehaviour, launch } from '../actor/launch.js'
+import { type BaseContext, contextOf } from '../actor/context.js'
+import { type BaseBehaviour, checkBehaviour, checkName, launch } from '../actor/launch.js'
 import type { ProcessId } from '../actor/pid.js'
+import type { Runtime } from '../actor/runtime.js'
 import type { Timer } from '../actor/scheduling/timers.js'
 import type { Wait } from '../actor/scheduling/wait.js'
-import type { CallOptions, Name } from '../actor/types.js'
+import type { ArgAnd, Behaviour, CallOptions, Context, Name, Ref } from '../actor/types.js'
 import { hasCode, quote, RookeryError } from '../env/errors.js'
 import { blockedBy, isTransient } from '../store/errors.js'
-import type { Registry } from './registry.js'
+import { PeerOptions } from '../store/peer-options.js'
+import { type Registry, registryOf } from './registry.js'
 import { parseTerm, textOf } from './table/term.js'
 
-export interface StartRequest {
+/** The name's holder; if there is none, starts one here. Racing callers get the same pid. */
+export function whereOrStart<A, Api, M>(
+  ctx: Context,
+  key: Name<NoInfer<Api>>,
+  behaviour: Behaviour<A, Api, M>,
+  ...[arg, options]: ArgAnd<A, CallOptions>
+): Promise<Ref<Api, M>> {
+  const context = contextOf(ctx)
+  const { runtime } = context
+  return context.waitFor<ProcessId>('a holder of', key, (wait) => {
+    checkName('key', key)
+    const launcher = checkBehaviour('behaviour', behaviour)
+    const attempts = runtime.demand(StartAttempts)
+    const id = key[1] + textOf(runtime, key[2])
+    const { failoverMs } = runtime.service(PeerOptions)
+    wait.applyOptions(options, failoverMs, () => wait.reject(attempts.timeoutError(id)))
+    const timeoutMs = options?.timeout ?? failoverMs
+    attempts.serve(id, key, { context, behaviour: launcher, arg, wait, timeoutMs })
+  })
+}
+
+interface StartRequest {
   readonly context: BaseContext
   readonly behaviour: BaseBehaviour
   readonly arg: unknown
@@ -39,30 +62,17 @@ interface Attempt {
   expired: boolean
 }
 
-export class WhereOrStart {
+class StartAttempts {
   readonly #registry: Registry
-  /** The running attempts, by the name's scope and canonical text. */
+  /** The running attempts by id, which is the name's scope and canonical text. */
   readonly #attempts = new Map<string, Attempt>()
 
-  constructor(registry: Registry) {
-    this.#registry = registry
+  constructor(runtime: Runtime) {
+    this.#registry = registryOf(runtime)
   }
 
-  request(
-    name: Name,
-    request: Omit<StartRequest, 'timeoutMs'>,
-    options: CallOptions | undefined,
-  ): void {
+  serve(id: string, name: Name, request: StartRequest): void {
     const { context, wait } = request
-    const id = name[1] + textOf(context.runtime, name[2])
-    const { failoverMs } = this.#registry.storeKeys.coordination
-    wait.applyOptions(options, failoverMs, () => wait.reject(this.#timeoutError(this.#nameOf(id))))
-    this.#serve(id, name, { ...request, timeoutMs: options?.timeout ?? failoverMs })
-  }
-
-  #serve(id: string, name: Name, request: StartRequest): void {
-    const { context, wait } = request
-    const { runtime } = context
     const holder = this.#registry.where(name)
     const attempt = this.#attempts.get(id)
     const starting = holder === attempt?.actor?.pid && holder !== context.actor?.pid
@@ -73,14 +83,15 @@ export class WhereOrStart {
       // The holder's node is down.
       const stopListening = this.#registry.onReachabilityChange(name, () => {
         stopListening()
-        runtime.scheduler.defer(() => this.#serve(id, this.#nameOf(id), request))
+        context.runtime.scheduler.defer(() => this.serve(id, this.#nameOf(id), request))
       })
       wait.onSettled(stopListening)
     }
   }
 
   /** The error that says why a caller's time ran out. */
-  #timeoutError(name: Name): Error {
+  timeoutError(id: string): Error {
+    const name = this.#nameOf(id)
     const holder = this.#registry.where(name)
     if (holder?.actor !== undefined) {
       return new RookeryError('timeout', `the holder of ${quote(name)} is still starting`)
@@ -96,9 +107,8 @@ export class WhereOrStart {
   #joinAttempt(id: string, running: Attempt | undefined, request: StartRequest): void {
     const attempt = running ?? this.#begin(id, request)
     const unlimited = request.timeoutMs === Number.POSITIVE_INFINITY
-    const allowedMs = unlimited
-      ? this.#registry.storeKeys.coordination.failoverMs
-      : request.timeoutMs
+    const { failoverMs } = request.context.runtime.service(PeerOptions)
+    const allowedMs = unlimited ? failoverMs : request.timeoutMs
     attempt.deadline = Math.max(attempt.deadline, attempt.begunAt + allowedMs)
     if (unlimited) attempt.unlimited++
     attempt.requests.add(request)
@@ -120,11 +130,8 @@ export class WhereOrStart {
     if (attempt.timer !== undefined) timers.cancel(attempt.timer)
     if (attempt.unlimited > 0) return
     if (env.clock.monotonic() < attempt.deadline) {
-      attempt.timer = timers.at(
-        attempt.deadline,
-        { fire: () => this.#enforceDeadline(attempt) },
-        false,
-      )
+      const fire = (): void => this.#enforceDeadline(attempt)
+      attempt.timer = timers.at(attempt.deadline, { fire }, false)
     } else {
       attempt.expired = true
       attempt.actor?.end('killed')
@@ -168,7 +175,7 @@ export class WhereOrStart {
         const mayRetry = isTransient(error) && !hasCode(error, 'overloaded')
         const lostName = !attempt.named && (hasCode(error, 'taken') || mayRetry)
         for (const request of finish()) {
-          if (lostName || attempt.expired) this.#serve(id, name, request)
+          if (lostName || attempt.expired) this.serve(id, name, request)
           else request.wait.reject(error)
         }
       },
@@ -176,10 +183,7 @@ export class WhereOrStart {
     return attempt
   }
 
-  /**
-   * Rebuilds the name from an attempt's id, since a caller may have changed the array that it
-   * passed.
-   */
+  /** Rebuilds the name from its id, since a caller may have changed the array that it passed. */
   #nameOf(id: string): Name {
     return ['n', id[0] as Name[1], parseTerm(this.#registry.table.runtime, id.slice(1))]
   }

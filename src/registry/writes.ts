@@ -3,7 +3,7 @@
 
 import { actorOf, BaseContext, contextOf } from '../actor/context.js'
 import { checkPid, type ProcessId } from '../actor/pid.js'
-import type { Deadline } from '../actor/scheduling/deadline.js'
+import { type Deadline, NO_DEADLINE } from '../actor/scheduling/deadline.js'
 import { DEFAULT_TIMEOUT_MS, ignore } from '../actor/scheduling/wait.js'
 import type { AnyPid, Context, Key, Self } from '../actor/types.js'
 import { askStore } from '../store/ask-store.js'
@@ -18,15 +18,13 @@ export type Write<K extends Key, T = void> = K[1] extends 'l'
     ? Promise<T>
     : T | Promise<T>
 
-/**
- * Fails with `taken` if the process has the key already, or another has the name. A counter starts
- * at 0.
- */
+type Change<Keys> = (keys: Keys, deadline: Deadline) => unknown
+
+/** Fails with `taken` if the process has the key, or another has the name. Counters start at 0. */
 export function reg<const K extends Key>(self: Self, key: K, value?: unknown): Write<K> {
-  if (isGlobalName(key)) {
-    return writeToStore(self, (keys, deadline) => keys.reg(actorOf(self), key, value, deadline))
-  }
-  return writeOnNode(self, key, undefined, (keys) => keys.reg(actorOf(self), key, value))
+  return write(self, key, undefined, (keys, deadline) =>
+    keys.reg(actorOf(self), key, value, deadline),
+  )
 }
 
 /** Registers the key, or sets its value if the process has the key already. */
@@ -35,28 +33,19 @@ export function ensureReg<const K extends Key>(
   key: K,
   value?: unknown,
 ): Write<K, 'new' | 'updated'> {
-  if (isGlobalName(key)) {
-    return writeToStore(self, (keys, deadline) =>
-      keys.ensureReg(actorOf(self), key, value, deadline),
-    )
-  }
-  return writeOnNode(self, key, 'new', (keys) => keys.ensureReg(actorOf(self), key, value))
+  return write(self, key, 'new', (keys, deadline) =>
+    keys.ensureReg(actorOf(self), key, value, deadline),
+  )
 }
 
 export function unreg<const K extends Key>(self: Self, key: K): Write<K> {
-  if (isGlobalName(key)) {
-    return writeToStore(self, (keys, deadline) => keys.unreg(actorOf(self), key, deadline))
-  }
-  return writeOnNode(self, key, undefined, (keys) => keys.unreg(actorOf(self), key))
+  return write(self, key, undefined, (keys, deadline) => keys.unreg(actorOf(self), key, deadline))
 }
 
 export function setValue<const K extends Key>(self: Self, key: K, value: unknown): Write<K> {
-  if (isGlobalName(key)) {
-    return writeToStore(self, (keys, deadline) =>
-      keys.setValue(actorOf(self), key, value, deadline),
-    )
-  }
-  return writeOnNode(self, key, undefined, (keys) => keys.setValue(actorOf(self), key, value))
+  return write(self, key, undefined, (keys, deadline) =>
+    keys.setValue(actorOf(self), key, value, deadline),
+  )
 }
 
 /** Adds `by` to the counter, and returns the new count. */
@@ -73,25 +62,18 @@ export function resetCounter<const K extends Key>(
   self: Self,
   key: K,
 ): Write<K, { before: number; after: number }> {
-  return writeOnNode(self, key, { before: 0, after: 0 }, (keys) =>
-    keys.resetCounter(actorOf(self), key),
-  )
+  const ifEnded = { before: 0, after: 0 }
+  return writeOnNode(self, key, ifEnded, (keys) => keys.resetCounter(actorOf(self), key))
 }
 
 /** Moves key and value with no moment in which a name is free. To a dead pid, it unregisters. */
 export function giveAway<const K extends Key>(self: Self, key: K, to: AnyPid): Write<K> {
   const successor = (): ProcessId => actorOf(self).runtime.adopt(checkPid('to', to))
-  if (isGlobalName(key)) {
-    return writeToStore(self, (keys, deadline) =>
-      keys.giveAway(actorOf(self), key, successor(), deadline),
-    )
-  }
-  const given = writeOnNode<Write<K>, void>(self, key, undefined, (keys) =>
-    keys.giveAway(actorOf(self), key, successor()),
+  const given: Write<K> = write(self, key, undefined, (keys, deadline) =>
+    keys.giveAway(actorOf(self), key, successor(), deadline),
   )
-  return given instanceof Promise
-    ? (given.then(() => roundTrip(self, successor())) as Write<K>)
-    : given
+  if (isGlobalName(key) || !(given instanceof Promise)) return given
+  return given.then(() => roundTrip(self, successor())) as Write<K>
 }
 
 /** A shared key has no owner, and outlives the process that made it. */
@@ -130,35 +112,38 @@ async function roundTrip(self: Self, { origin }: ProcessId): Promise<void> {
   await actor.call(origin.pid(0), 'roundTrip', undefined, options).catch(ignore)
 }
 
-/** A local write of an ended process changes nothing, and returns `fenced`. */
-function writeOnNode<R, T>(ctx: Context, key: Key, fenced: T, change: (keys: NodeKeys) => T): R {
+/** Writes a global name to the store, and any other key of a process on its node. */
+function write<R>(self: Self, key: Key, ifEnded: unknown, change: Change<NodeKeys | StoreKeys>): R {
+  return isGlobalName(key) ? writeToStore(self, change) : writeOnNode(self, key, ifEnded, change)
+}
+
+/** A local write of an ended process changes nothing, and returns `ifEnded`. */
+function writeOnNode<R>(ctx: Context, key: Key, ifEnded: unknown, change: Change<NodeKeys>): R {
   if (key?.[1] !== 'g') {
     const context = contextOf(ctx)
-    return (context.isLive()
-      ? change(registryOf(context.runtime).nodeKeys)
-      : fenced) as unknown as R
+    if (!context.isLive()) return ifEnded as R
+    return change(registryOf(context.runtime).nodeKeys, NO_DEADLINE) as R
   }
   return asPromise(ctx, (context) =>
-    context.waitFor<T>('a write to', key, (wait) => {
-      wait.scheduleResolve(change(registryOf(context.runtime).nodeKeys))
+    context.waitFor('a write to', key, (wait) => {
+      wait.scheduleResolve(change(registryOf(context.runtime).nodeKeys, NO_DEADLINE))
     }),
   )
 }
 
-function writeToStore<R>(
-  ctx: Context,
-  change: (keys: StoreKeys, deadline: Deadline) => Promise<unknown>,
-): R {
+function writeToStore<R>(ctx: Context, change: Change<StoreKeys>): R {
   return asPromise(ctx, (context) =>
-    askStore(context, 'a majority', undefined, DEFAULT_TIMEOUT_MS, (deadline) =>
-      change(registryOf(context.runtime).storeKeys, deadline),
+    askStore(
+      context,
+      'a majority',
+      undefined,
+      DEFAULT_TIMEOUT_MS,
+      (deadline) => change(registryOf(context.runtime).storeKeys, deadline) as Promise<unknown>,
     ),
   )
 }
 
-/**
- * A wrong `ctx` rejects the promise and does not throw, as every failure of a global write does.
- */
+/** A wrong `ctx` rejects the promise, as every other failure of a global write does. */
 function asPromise<R>(ctx: Context, begin: (context: BaseContext) => Promise<unknown>): R {
   return (ctx instanceof BaseContext ? begin(ctx) : Promise.resolve(ctx).then(contextOf)) as R
 }

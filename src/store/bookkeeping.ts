@@ -3,10 +3,17 @@
 // again when they are missing. The key's name alone decides, so every node comes to the same answer
 // for any log entry, whichever applications it has loaded.
 
-import { FORMAT_1_BOOKKEEPING } from './format-1-keys.js'
-
 const BOOKKEEPING = 'bookkeeping/'
-const BOOKKEEPING_PREFIXES = [BOOKKEEPING, ...FORMAT_1_BOOKKEEPING]
+const BOOKKEEPING_PREFIXES = [
+  BOOKKEEPING,
+  // Released folders and nodes have their bookkeeping under these names. Never add to them.
+  'rebuilds',
+  'shared/mark/',
+  'state/"rookery.kv"/',
+  'state/"rookery/operations"/',
+  'ops/1/live/ranges',
+  'ops/1/live/full',
+]
 
 /** Stands for the data that nodes keep outside the store: see `Store.markHasData`. */
 export const HAS_DATA_KEY = 'data'

@@ -47,10 +47,11 @@ export interface BudgetUsage {
 export class Budget {
   readonly #runtime: Runtime
   readonly #store: Store
-  readonly #own: Peer
+  readonly #peers: Peers
+  readonly #ownHeap: NodeHeap
   readonly #ownLimit: number
   /** The last report of each connected node, hidden ones too. */
-  readonly #reports = new Map<Peer, HeapReport>()
+  readonly #reports = new Map<Peer, { heap: NodeHeap; usedBytes: number }>()
   #channel: Channel<HeapReport> | undefined
   #charged = 0
   /** The growth that this node has admitted, and that is not committed yet. */
@@ -66,33 +67,28 @@ export class Budget {
   constructor(runtime: Runtime, store: Store) {
     this.#runtime = runtime
     this.#store = store
-    this.#own = runtime.service(Peers).own
+    this.#peers = runtime.service(Peers)
+    this.#ownHeap = { node: this.#peers.own.name, bytes: runtime.env.heapBytes }
     this.#ownLimit = limitOf(runtime.env.heapBytes)
     this.#summarizeReports()
   }
 
   /** Exchanges reports with the other nodes until `owner` ends. */
   open(owner: Actor): void {
-    const reports = this.#reports
-    const channel: Channel<HeapReport> = this.#runtime
-      .service(Peers)
-      .open(owner, 'budget', 'control', {
-        up: (peer) => channel.send(peer, this.#report()),
-        down: (peer) => {
-          reports.delete(peer)
-          this.#summarizeReports()
-        },
-        message: (peer, { heapBytes, usedBytes }) => {
-          reports.set(peer, {
-            heapBytes: expectCount(heapBytes),
-            usedBytes: expectCount(usedBytes),
-          })
-          this.#summarizeReports()
-          // Warns now, since loading that much data may run this node out of heap.
-          if (usedBytes > this.#ownLimit) this.#warn(usageOf(this.#ownHeap(), usedBytes))
-        },
-      })
-    this.#channel = channel
+    this.#channel = this.#peers.open<HeapReport>(owner, 'budget', 'control', {
+      up: (peer) => this.#channel?.send(peer, this.#report()),
+      down: (peer) => {
+        this.#reports.delete(peer)
+        this.#summarizeReports()
+      },
+      message: (peer, { heapBytes, usedBytes }) => {
+        const heap = { node: peer.name, bytes: expectCount(heapBytes) }
+        this.#reports.set(peer, { heap, usedBytes: expectCount(usedBytes) })
+        this.#summarizeReports()
+        // Warns now, since loading that much data may run this node out of heap.
+        if (usedBytes > this.#ownLimit) this.#warn(usageOf(this.#ownHeap, usedBytes))
+      },
+    })
   }
 
   /** Records that this node holds `bytes` more, or less if that is negative. Never refuses. */
@@ -161,10 +157,6 @@ export class Budget {
     return this.#charged + (this.#store.memoryBytes() ?? 0)
   }
 
-  #ownHeap(): NodeHeap {
-    return { node: this.#own.name, bytes: this.#runtime.env.heapBytes }
-  }
-
   #report(): HeapReport {
     this.charge(0)
     // The report must agree with `#overOwnLimit`, since only a change of that sends the next one.
@@ -177,7 +169,7 @@ export class Budget {
     this.#overOwnLimit = overOwnLimit
     if (changed) {
       const report = this.#report()
-      for (const peer of this.#runtime.service(Peers).list()) this.#channel?.send(peer, report)
+      for (const peer of this.#peers.list()) this.#channel?.send(peer, report)
     }
     if (!overOwnLimit) return
     // The embedded store shrinks without a call of `charge`.
@@ -186,17 +178,14 @@ export class Budget {
   }
 
   #summarizeReports(): void {
-    const peers = [...this.#reports]
-      .filter(([{ hidden }]) => !hidden)
-      .map(([{ name }, { heapBytes, usedBytes }]) => ({ node: name, bytes: heapBytes, usedBytes }))
-    const heaps = peers.map(({ node, bytes }) => ({ node, bytes }))
-    if (!this.#own.hidden || heaps.length === 0) heaps.unshift(this.#ownHeap())
+    const visible = [...this.#reports].filter(([peer]) => !peer.hidden).map(([, report]) => report)
+    const heaps = visible.map(({ heap }) => heap)
+    if (!this.#peers.own.hidden || heaps.length === 0) heaps.unshift(this.#ownHeap)
     this.#smallest = heaps.reduce((least, heap) => (heap.bytes < least.bytes ? heap : least))
     this.#limit = limitOf(this.#smallest.bytes)
     this.#visibleNodes = heaps.length
-    this.#overfullPeer = peers
-      .map(({ usedBytes, ...heap }) => usageOf(heap, usedBytes))
-      .find((usage) => fullness(usage) > 1)
+    const usages = visible.map(({ heap, usedBytes }) => usageOf(heap, usedBytes))
+    this.#overfullPeer = usages.find((usage) => fullness(usage) > 1)
   }
 
   #warn(usage: BudgetUsage): void {

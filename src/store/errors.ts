@@ -1,5 +1,3 @@
-// The errors of requests to the store.
-
 import type { Runtime } from '../actor/runtime.js'
 import { hasCode, RookeryError } from '../env/errors.js'
 import { Store } from './store.js'

@@ -63,10 +63,8 @@ export class PeerOptions {
     const { coordinator, leaseMs, longestLeaseMs } = Object(announcement) as Announcement
     const named = coordinator === null || typeof coordinator === 'string'
     if (!named || !Number.isFinite(leaseMs) || !Number.isFinite(longestLeaseMs)) {
-      throw new RookeryError(
-        'badArgument',
-        'an announcement must be of a coordinator and two leases',
-      )
+      const message = 'an announcement must be of a coordinator and two leases'
+      throw new RookeryError('badArgument', message)
     }
     const peers = this.#runtime.service(Peers)
     const { coordinator: ours } = this.#own

@@ -1,5 +1,3 @@
-// The retry loop for requests to the store.
-
 import type { Runtime } from '../actor/runtime.js'
 import { pause } from '../actor/scheduling/deadline.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/scheduling/wait.js'

@@ -154,10 +154,11 @@ rule('a holder whose release may have applied holds the name no more', async (_,
   assert.ok(shows(holder.node, undefined))
 })
 
-rule('untilChanged waits for the next holder, or until its deadline', async (_, holder, other) => {
+rule('until waits for the next holder, or until its deadline', async (_, holder, other) => {
   const { names } = coordinationOf(other.node)
-  assert.equal(await names.untilChanged('"x"', undefined, limitOn(other.node, 100)), false)
-  const changed = names.untilChanged('"x"', undefined, limitOn(other.node))
+  const isHeld = () => names.holder('"x"') !== undefined
+  assert.equal(await names.until('"x"', limitOn(other.node, 100), isHeld), false)
+  const changed = names.until('"x"', limitOn(other.node), isHeld)
   await holder.acquire()
   assert.ok((await changed) && shows(other.node, holder))
 })

@@ -8,15 +8,13 @@
 // While the connection is full, deltas stay here, and a later one replaces or cancels an earlier
 // one. So the memory that they take is bounded by the size of the table.
 
+import { coalesce } from '../../actor/scheduling/coalesce.js'
 import type { Channel, Peer } from '../../cluster/peers.js'
 import type { Clock } from '../../env/env.js'
-import type { Registration } from '../table/key-entry.js'
-import { addition, bytesOf, type Delta } from './delta.js'
+import { bytesOf, type Delta } from './delta.js'
 
 const CHUNK_BYTES = 32 * 1024
-/**
- * No later delta cancels an 'ended', so these are dropped past a limit. The store reports them too.
- */
+/** No delta cancels an 'ended', so these are dropped past a limit. The store reports them too. */
 const MAX_PENDING_EXITS = 100_000
 
 export class DeltaStream {
@@ -26,34 +24,24 @@ export class DeltaStream {
   /** The unsent deltas by `slotOf`, in the order in which they happened. */
   readonly #pending = new Map<number, Delta>()
   #pendingBytes = 0
-  #initialSync: Iterator<[Registration, number]> | undefined
-  readonly #lastInitialId: number
+  #initialSync: Iterator<Delta> | undefined
+  readonly #flushBeforeNextSend: () => void
   #pumpDue = false
-  #flushDue = false
   #closed = false
 
-  /** `own` keeps changing. It is ordered by id, and `lastId` is its highest id so far. */
-  constructor(
-    clock: Clock,
-    channel: Channel<Delta[]>,
-    peer: Peer,
-    own: ReadonlyMap<Registration, number>,
-    lastId: number,
-  ) {
+  constructor(clock: Clock, channel: Channel<Delta[]>, peer: Peer, initialSync: Iterator<Delta>) {
     this.#clock = clock
     this.#channel = channel
     this.#peer = peer
-    this.#initialSync = own.entries()
-    this.#lastInitialId = lastId
+    this.#initialSync = initialSync
+    this.#flushBeforeNextSend = coalesce((task) => channel.beforeNext(peer, task), this.#flush)
     this.#pump()
   }
 
   push(delta: Delta): void {
-    const channel = this.#channel
-    const peer = this.#peer
     const pending = this.#pending
     const [kind, id] = delta
-    const hasRoom = channel.hasRoom(peer)
+    const hasRoom = this.#channel.hasRoom(this.#peer)
     if (kind === 'ended' && pending.size >= MAX_PENDING_EXITS) return
     if (!hasRoom && kind === 'drop') {
       pending.delete(slotOf('set', id))
@@ -62,10 +50,7 @@ export class DeltaStream {
     pending.set(slotOf(kind, id), delta)
     this.#pendingBytes += bytesOf(delta)
     if (hasRoom && this.#pendingBytes >= CHUNK_BYTES) this.#flush()
-    if (!this.#flushDue) {
-      this.#flushDue = true
-      channel.beforeNext(peer, this.#flushBeforeNextSend)
-    }
+    this.#flushBeforeNextSend()
     this.#pumpNextTick()
   }
 
@@ -80,12 +65,7 @@ export class DeltaStream {
     this.#pending.clear()
   }
 
-  readonly #flushBeforeNextSend = (): void => {
-    this.#flushDue = false
-    this.#flush()
-  }
-
-  #flush(): void {
+  readonly #flush = (): void => {
     const all = Array.from(this.#pending.values())
     this.#pending.clear()
     this.#pendingBytes = 0
@@ -118,15 +98,14 @@ export class DeltaStream {
     if (this.#initialSync !== undefined) this.#pumpNextTick()
   }
 
-  #sendChunk(initialSync: Iterator<[Registration, number]>): void {
+  #sendChunk(initialSync: Iterator<Delta>): void {
     const chunk: Delta[] = []
     for (let bytes = 0; bytes < CHUNK_BYTES; ) {
-      const next = initialSync.next()
-      if (next.done || next.value[1] > this.#lastInitialId) {
+      const { done, value: delta } = initialSync.next()
+      if (done) {
         this.#initialSync = undefined
         break
       }
-      const delta = addition(next.value[1], next.value[0])
       chunk.push(delta)
       bytes += bytesOf(delta)
     }

@@ -7,10 +7,7 @@ import type { KeyIndexType } from '../table/key-index.js'
 
 export type WireValue = Uint8Array | number | undefined
 
-/**
- * `id` numbers a registration within its node, `pid` is a process's id, and `term` is canonical
- * text.
- */
+/** `id` numbers a node's registrations, `pid` is a process's id, and `term` is canonical text. */
 export type Delta =
   | [kind: 'add', id: number, type: KeyIndexType, term: string, pid: number, value: WireValue]
   | [kind: 'set', id: number, value: WireValue]

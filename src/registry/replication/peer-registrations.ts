@@ -7,10 +7,7 @@ import type { KeyIndex, KeyIndexType } from '../table/key-index.js'
 import type { RegistryTable } from '../table/table.js'
 import { type Delta, MAX_JOINS, type WireValue } from './delta.js'
 
-/**
- * The registrations of one peer's processes, for as long as one connection lasts. A malformed delta
- * throws.
- */
+/** One peer's registrations, for as long as one connection lasts. A malformed delta throws. */
 export class PeerRegistrations {
   readonly #table: RegistryTable
   readonly #origin: Origin
@@ -32,10 +29,9 @@ export class PeerRegistrations {
         return
       case 'set': {
         const registration = this.#registrations.get(delta[1])
-        registration?.entry.index.setValue(
-          registration,
-          this.#fromWire(registration.entry.index, delta[2]),
-        )
+        if (registration === undefined) return
+        const { index } = registration.entry
+        index.setValue(registration, this.#fromWire(index, delta[2]))
         return
       }
       case 'drop': {
@@ -44,13 +40,11 @@ export class PeerRegistrations {
         registration?.onExit()
         return
       }
-      case 'ended':
-        this.#table
-          .index('n', 'g')
-          .findText(delta[2])
-          ?.heldBy(this.#origin.pid(expectCount(delta[3])))
-          ?.onExit()
+      case 'ended': {
+        const entry = this.#table.index('n', 'g').findText(delta[2])
+        entry?.heldBy(this.#origin.pid(expectCount(delta[3])))?.onExit()
         return
+      }
       case 'gift':
         this.#receiveGiveAway(delta)
         return

@@ -19,7 +19,7 @@ export class RegistryReplication implements KeyListener {
   /** Called whenever a node has connected. */
   readonly connectListeners = new Set<() => void>()
   readonly #table: RegistryTable
-  /** The registrations of this node's processes, with their ids. */
+  /** The registrations of this node's processes, with their ids, in the order of those. */
   readonly #own = new Map<Registration, number>()
   #lastId = 0
   readonly #peers = new Map<Origin, { stream: DeltaStream; received: PeerRegistrations }>()
@@ -85,10 +85,7 @@ export class RegistryReplication implements KeyListener {
     this.#broadcast(['drop', id])
   }
 
-  /**
-   * Tells peers that a local holder has ended, since the store may free its name only after its
-   * DOWN.
-   */
+  /** Tells peers that a local holder has ended: the store may free its name only after its DOWN. */
   #nameRemoved({ pid, exitHook, entry }: Registration): void {
     if (pid === undefined || exitHook === undefined || pid.actor !== undefined) return
     this.#broadcast(['ended', ++this.#lastId, entry.text, pid.id])
@@ -100,11 +97,18 @@ export class RegistryReplication implements KeyListener {
 
   #connect(channel: Channel<Delta[]>, peer: Peer): void {
     const table = this.#table
-    const own = this.#own
-    const lastId = this.#lastId
-    const stream = new DeltaStream(table.runtime.env.clock, channel, peer, own, lastId)
+    const initialSync = this.#additionsUpTo(this.#lastId)
+    const stream = new DeltaStream(table.runtime.env.clock, channel, peer, initialSync)
     this.#peers.set(peer.origin, { stream, received: new PeerRegistrations(table, peer.origin) })
     for (const listener of this.connectListeners) listener()
+  }
+
+  /** Lazy, so that each registration is sent with its value at that moment. */
+  *#additionsUpTo(lastId: number): Generator<Delta> {
+    for (const [registration, id] of this.#own) {
+      if (id > lastId) return
+      yield addition(id, registration)
+    }
   }
 
   /** Returns the steps that drop the peer's keys. */

@@ -1,8 +1,5 @@
-import type { Runtime } from '../../actor/runtime.js'
-import { decodeValue, encodeValue } from '../../codec/codec.js'
-import { RookeryError } from '../../env/errors.js'
-
-const MAX_VALUE_BYTES = 1024 * 1024
+import { encodeValue } from '../../codec/codec.js'
+import { checkPayload } from '../../locks/lock-record.js'
 
 /** A global key's value, stored encoded so that neither its writer nor a reader can change it. */
 export class EncodedValue {
@@ -12,20 +9,10 @@ export class EncodedValue {
     this.bytes = bytes
   }
 
-  /** Throws if the value cannot travel. */
+  /** Throws if the value cannot be encoded, or is too large. */
   static of(value: unknown): EncodedValue {
     const bytes = encodeValue(value)
-    if (bytes.length <= MAX_VALUE_BYTES) return new EncodedValue(bytes)
-    const sizes = `${MAX_VALUE_BYTES} bytes, but has ${bytes.length}`
-    throw new RookeryError('tooLarge', `the value of a global key may have ${sizes}`)
+    checkPayload(bytes)
+    return new EncodedValue(bytes)
   }
-
-  decode(runtime: Runtime): unknown {
-    return decodeValue(this.bytes, runtime)
-  }
-}
-
-/** Numbers are not encoded, so that aggregates can sum them. */
-export function encodeUnlessNumber(value: unknown): EncodedValue | number | undefined {
-  return value === undefined || typeof value === 'number' ? value : EncodedValue.of(value)
 }

@@ -7,9 +7,7 @@ import type { KeyIndex } from './key-index.js'
 import { PidList } from './pid-list.js'
 import { type Path, termOf } from './term.js'
 
-/**
- * One process's registration of a key, or its membership of a group, whose value counts its joins.
- */
+/** A process's registration of a key, or its membership of a group, whose value counts joins. */
 export class Registration implements ExitHook {
   readonly entry: KeyEntry
   /** `undefined` for a shared key. */
@@ -108,9 +106,7 @@ export class KeyEntry {
     return holders.shared === undefined ? registrations : [holders.shared, ...registrations]
   }
 
-  /**
-   * The holders, oldest first. The array is a cached snapshot, so copy it before a user gets it.
-   */
+  /** The holders, oldest first. The array is cached, so copy it before a user gets it. */
   pids(): readonly ProcessId[] {
     if (this.#holders !== undefined) return this.everyone().list()
     return this.#sole?.pid === undefined ? [] : [this.#sole.pid]

@@ -30,24 +30,20 @@ export class KeyIndexAccount {
 
   /** Throws 'overloaded' unless a registration of this node may have this value. */
   admitValue(registration: Registration, value: unknown): void {
-    this.#budget.admitWithReserve(
-      valueBytesOf(value) - valueBytesOf(registration.value),
-      this.#ownBytes,
-    )
+    const growth = valueBytesOf(value) - valueBytesOf(registration.value)
+    this.#budget.admitWithReserve(growth, this.#ownBytes)
   }
 
   chargeEntry({ index, path, text }: KeyEntry, sign: 1 | -1): void {
-    this.#budget.charge(
-      sign * (entryBytesOf(path, text) + (index.type === 'group' ? GROUP_BYTES : 0)),
-    )
+    const groupBytes = index.type === 'group' ? GROUP_BYTES : 0
+    this.#budget.charge(sign * (entryBytesOf(path, text) + groupBytes))
   }
 
-  chargeRegistration(registration: Registration, sign: 1 | -1): void {
-    const bytes = REGISTRATION_BYTES + valueBytesOf(registration.value)
+  chargeRegistration({ entry, value, exitHook }: Registration, sign: 1 | -1): void {
+    const bytes = REGISTRATION_BYTES + valueBytesOf(value)
     this.#budget.charge(sign * bytes)
-    if (registration.exitHook === undefined) return
-    this.#ownBytes +=
-      sign * (bytes + entryBytesOf(registration.entry.path, registration.entry.text))
+    const isOwn = exitHook !== undefined
+    if (isOwn) this.#ownBytes += sign * (bytes + entryBytesOf(entry.path, entry.text))
   }
 }
 

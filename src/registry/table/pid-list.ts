@@ -2,9 +2,7 @@ import type { ProcessId } from '../../actor/pid.js'
 
 /** Distinct pids, oldest first. Adding, removing and choosing one take constant time. */
 export class PidList {
-  /**
-   * A deleted pid leaves an empty slot. The array is compacted once half of its slots are empty.
-   */
+  /** A deleted pid leaves an empty slot. The array is compacted once it is half empty. */
   #slots: (ProcessId | undefined)[] = []
   readonly #positionOf = new Map<ProcessId, number>()
   #front = 0

@@ -50,9 +50,7 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
   return prototype === null || Object.getPrototypeOf(prototype) === null
 }
 
-/**
- * Throws `badArgument` for an invalid term. The result may be `term` itself: copy it to keep it.
- */
+/** Throws `badArgument` for an invalid term. The result may be `term` itself: see `copyOf`. */
 export function pathOf(runtime: Runtime, term: unknown): Path {
   if (!isTuple(term)) return atomOf(runtime, term)
   for (let index = 0; index < term.length; index++) {
@@ -135,13 +133,9 @@ function canonical(runtime: Runtime, term: unknown, depth: number, walk: Walk): 
     return { bytes: Buffer.from(counted(term, walk)).toString('base64') }
   if (typeof term === 'symbol' && term === walk.wildcard) return null
   if (!isPlainObject(term)) throw badArgument('a term', KINDS, term)
-  const fields = Object.keys(term).sort()
-  return {
-    object: fields.map((name) => [
-      counted(name, walk),
-      canonical(runtime, term[name], depth + 1, walk),
-    ]),
-  }
+  const fieldOf = (name: string): unknown => canonical(runtime, term[name], depth + 1, walk)
+  const names = Object.keys(term).sort()
+  return { object: names.map((name) => [counted(name, walk), fieldOf(name)]) }
 }
 
 function counted<T extends string | Uint8Array>(part: T, walk: Walk): T {

@@ -22,8 +22,10 @@ import { stopped } from '../../actor/scheduling/wait.js'
 import { printable, RookeryError } from '../../env/errors.js'
 import { unknownOutcome } from '../errors.js'
 import { RETRY_MS } from '../retry.js'
+import type { EtcdWatch } from './etcd-watch.js'
+import { Keyspace } from './keyspace.js'
 import { MemberClient } from './member-client.js'
-import type { EtcdOptions } from './options.js'
+import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
 
 /** A member that answered this recently is trusted with a write. */
 const FRESH_MS = 250
@@ -37,22 +39,21 @@ const NO_SPACE = /database space exceeded/
 const MISCONFIGURED = /authentication is not enabled|too large lease TTL/
 const LOG_EVERY_MS = 60_000
 
-export type Call<T> = (client: Etcd3, options: { deadline: number }) => Promise<T>
-
-export interface EndpointEvents {
-  /** A member has been chosen after a failure. It may be the same one. */
-  switched(): void
-  /** etcd's history is not the one that was seen so far: it was replaced, or restored. */
-  replaced(): void
-}
+/** gRPC's deadline is a time on the wall clock. */
+export type RpcOptions = { deadline: number }
+export type Call<T> = (client: Etcd3, options: RpcOptions) => Promise<T>
 
 export class Endpoints {
   cluster: string | undefined = undefined
-  readonly #runtime: Runtime
+  closed = false
+  readonly runtime: Runtime
+  readonly keyspace: Keyspace
+  /** Opened again whenever a member is chosen after a failure, even the same member. */
+  readonly watches = new Set<EtcdWatch>()
   readonly #options: EtcdOptions
   readonly #clients: Etcd3[]
-  readonly #probeKey: Buffer
-  readonly #events: EndpointEvents
+  /** Called when etcd's history is not the one seen so far: it was replaced, or restored. */
+  readonly #onReplaced: () => void
   /** The member in use. Each choice is a new object, so a late failure does not count against it. */
   #choice: { readonly member: number; failed: boolean }
   /** For each member, the unanswered probe of a `#search`. */
@@ -61,18 +62,15 @@ export class Endpoints {
   #probing: Promise<IResponseHeader> | undefined = undefined
   #nextLogAt = 0
   #revision = 0n
-  #closed = false
 
-  constructor(runtime: Runtime, options: EtcdOptions, probeKey: Buffer, events: EndpointEvents) {
-    this.#runtime = runtime
+  constructor(runtime: Runtime, options: EtcdOptions, onReplaced: () => void) {
+    this.runtime = runtime
     this.#options = options
     this.#clients = options.hosts.map((host) => new MemberClient(host, options))
-    this.#probeKey = probeKey
-    this.#events = events
-    this.#choice = {
-      member: Math.floor(runtime.env.random() * options.hosts.length),
-      failed: false,
-    }
+    this.keyspace = new Keyspace(options.prefix ?? DEFAULT_PREFIX)
+    this.#onReplaced = onReplaced
+    const member = Math.floor(runtime.env.random() * options.hosts.length)
+    this.#choice = { member, failed: false }
   }
 
   get client(): Etcd3 {
@@ -93,12 +91,13 @@ export class Endpoints {
   /** A linearizable read, which only a member with a majority answers. */
   readonly confirm: Call<IResponseHeader> = async (client, options) => {
     const known = this.#revision
-    const { header } = await client.kv.range({ key: this.#probeKey, count_only: true }, options)
+    const key = this.keyspace.key('probe')
+    const { header } = await client.kv.range({ key, count_only: true }, options)
     const revision = BigInt(header.revision)
     const replaced = (this.cluster ?? header.cluster_id) !== header.cluster_id || revision < known
     this.cluster = header.cluster_id
     if (replaced || revision > this.#revision) this.#revision = revision
-    if (replaced) this.#events.replaced()
+    if (replaced) this.#onReplaced()
     return header
   }
 
@@ -110,14 +109,14 @@ export class Endpoints {
   async #retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
     let cause: unknown
     const timeoutError = (): Error => this.#unreachable(cause)
-    while (!hasPassed(this.#runtime, deadline)) {
+    while (!hasPassed(this.runtime, deadline)) {
       try {
-        if (this.#choice.failed) await within(this.#runtime, deadline, this.#search(), timeoutError)
-        return await within(this.#runtime, deadline, attempt(), timeoutError)
+        if (this.#choice.failed) await within(this.runtime, deadline, this.#search(), timeoutError)
+        return await within(this.runtime, deadline, attempt(), timeoutError)
       } catch (error) {
         if (error instanceof RookeryError) throw error
         cause = error
-        await within(this.#runtime, deadline, pause(this.#runtime, RETRY_MS), timeoutError)
+        await within(this.runtime, deadline, pause(this.runtime, RETRY_MS), timeoutError)
       }
     }
     throw timeoutError()
@@ -126,9 +125,9 @@ export class Endpoints {
   /** For writes, which are sent at most once. */
   async once<T>(deadline: Deadline, call: Call<T>): Promise<T> {
     if (performance.now() - this.#answeredAt > FRESH_MS) await this.probe(deadline)
-    if (hasPassed(this.#runtime, deadline)) throw this.#unreachable(undefined)
+    if (hasPassed(this.runtime, deadline)) throw this.#unreachable(undefined)
     try {
-      return await within(this.#runtime, deadline, this.#attempt(call, REQUEST_MS), unknownOutcome)
+      return await within(this.runtime, deadline, this.#attempt(call, REQUEST_MS), unknownOutcome)
     } catch (cause) {
       if (cause instanceof RookeryError) throw cause
       const message = `etcd did not confirm the change, which may yet happen${because(cause)}`
@@ -137,7 +136,8 @@ export class Endpoints {
   }
 
   close(): void {
-    this.#closed = true
+    this.closed = true
+    for (const watch of this.watches) watch.close()
     for (const client of this.#clients) client.close()
   }
 
@@ -154,11 +154,11 @@ export class Endpoints {
 
   async #searchProbe(member: number): Promise<void> {
     // The member that failed is probed last, in case it answers reads and fails at other requests.
-    if (member === this.#choice.member) await pause(this.#runtime, RETRY_MS)
+    if (member === this.#choice.member) await pause(this.runtime, RETRY_MS)
     await this.#send(member, this.confirm, PROBE_MS)
-    if (!this.#choice.failed || this.#closed) return
+    if (!this.#choice.failed || this.closed) return
     this.#choice = { member, failed: false }
-    this.#events.switched()
+    for (const watch of this.watches) watch.open()
   }
 
   async #attempt<T>(call: Call<T>, ms: number): Promise<T> {
@@ -178,25 +178,19 @@ export class Endpoints {
   }
 
   async #send<T>(member: number, call: Call<T>, ms: number): Promise<T> {
-    if (this.#closed) throw stopped('shutdown')
+    if (this.closed) throw stopped('shutdown')
     const client = this.#clients[member] as Etcd3
     try {
       return await call(client, { deadline: Date.now() + ms })
     } catch (error) {
       if (!STALE_TOKEN.test(String(error))) throw asRefusal(error) ?? error
-      this.#logInAgain(client)
+      if (this.#clients[member] !== client || this.closed) throw error
+      // A new client logs in again, which etcd3 does by itself only when a token has expired.
+      this.#clients[member] = new MemberClient(this.#options.hosts[member] as string, this.#options)
+      // Calls that are under way on the old client still get their answers.
+      client.close()
       throw error
     }
-  }
-
-  /** etcd3 logs in again by itself only when a token has expired. */
-  #logInAgain(client: Etcd3): void {
-    const index = this.#clients.indexOf(client)
-    if (index < 0 || this.#closed) return
-    const host = this.#options.hosts[index] as string
-    this.#clients[index] = new MemberClient(host, this.#options)
-    // Calls that are under way on it still get their answers.
-    client.close()
   }
 
   /** The outcome is unknown: the write that fills the quota is applied, and gets this answer too. */
@@ -204,7 +198,7 @@ export class Endpoints {
     const message = 'etcd is out of space; compact and defragment it, and disarm its alarm'
     if (performance.now() >= this.#nextLogAt) {
       this.#nextLogAt = performance.now() + LOG_EVERY_MS
-      this.#runtime.log.error({ hosts: this.#options.hosts }, message)
+      this.runtime.log.error({ hosts: this.#options.hosts }, message)
     }
     return new Error(message, { cause })
   }

@@ -1,6 +1,6 @@
 // The Store on etcd, through etcd3's plain RPC clients.
 
-import type { Etcd3, ILeaseKeepAliveResponse, ITxnResponse } from 'etcd3'
+import type { Etcd3, ITxnResponse, ILeaseKeepAliveResponse as Renewal } from 'etcd3'
 import type { Runtime } from '../../actor/runtime.js'
 import { type Deadline, deadlineIn, hasPassed, pause } from '../../actor/scheduling/deadline.js'
 import { ignore } from '../../actor/scheduling/wait.js'
@@ -20,10 +20,9 @@ import {
   type TransactionResult,
   type Watcher,
 } from '../store.js'
-import { type Call, Endpoints } from './endpoints.js'
+import { type Call, Endpoints, type RpcOptions } from './endpoints.js'
 import { cancel, EtcdWatch } from './etcd-watch.js'
-import { Keyspace } from './keyspace.js'
-import { DEFAULT_PREFIX, type EtcdOptions } from './options.js'
+import type { EtcdOptions } from './options.js'
 
 /** etcd limits a page by its keys alone, and one value may have a megabyte. */
 const FIRST_PAGE_ENTRIES = 64
@@ -34,34 +33,23 @@ const CHECK_EVERY_MS = 1000
 const RENEWAL_MS = 1000
 
 export class EtcdStore extends Store {
-  readonly #runtime: Runtime
-  readonly #keyspace: Keyspace
   readonly #endpoints: Endpoints
-  readonly #watches = new Set<EtcdWatch>()
   readonly #observers = new Set<StoreObserver>()
-  #closed = false
   /** When the periodic check last found a majority. */
   #checkedAt = Number.NEGATIVE_INFINITY
 
   constructor(runtime: Runtime, options: EtcdOptions) {
     super()
-    this.#runtime = runtime
-    this.#keyspace = new Keyspace(options.prefix ?? DEFAULT_PREFIX)
-    this.#endpoints = new Endpoints(runtime, options, this.#keyspace.key('probe'), {
-      switched: () => {
-        for (const watch of this.#watches) watch.open()
-      },
-      replaced: () => {
-        for (const observer of [...this.#observers]) observer.replaced()
-        for (const watch of [...this.#watches]) watch.lose()
-      },
+    this.#endpoints = new Endpoints(runtime, options, () => {
+      for (const observer of [...this.#observers]) observer.replaced()
+      for (const watch of [...this.#endpoints.watches]) watch.lose()
     })
     void this.#keepChecking()
   }
 
   async transact(transaction: Transaction, deadline: Deadline): Promise<TransactionResult> {
     checkTransaction(transaction)
-    const keyspace = this.#keyspace
+    const { keyspace } = this.#endpoints
     const request = {
       compare: transaction.when.map((comparison) => keyspace.comparison(comparison)),
       success: transaction.apply.map((operation) => keyspace.operation(operation)),
@@ -78,18 +66,19 @@ export class EtcdStore extends Store {
   }
 
   async list(prefix: string, deadline: Deadline): Promise<Listing> {
-    const range = this.#keyspace.range(prefix)
+    const { runtime, keyspace } = this.#endpoints
+    const range = keyspace.range(prefix)
     // The whole listing is one try, since its revision may be compacted between two pages.
     return this.#endpoints.repeat(deadline, async (client, options) => {
       const pageMs = options.deadline - Date.now()
       const entries: Entry[] = []
       let { key } = range
       let revision: string | undefined
-      for (let count = FIRST_PAGE_ENTRIES; !hasPassed(this.#runtime, deadline); ) {
+      for (let count = FIRST_PAGE_ENTRIES; !hasPassed(runtime, deadline); ) {
         const request = { ...range, key, revision, limit: count }
         const page = await client.kv.range(request, { deadline: Date.now() + pageMs })
         revision ??= page.header.revision
-        for (const pair of page.kvs) entries.push(this.#keyspace.entry(pair))
+        for (const pair of page.kvs) entries.push(keyspace.entry(pair))
         const last = page.kvs.at(-1)
         if (!page.more || last === undefined) return { revision: BigInt(revision), entries }
         key = Buffer.concat([last.key, Buffer.of(0)])
@@ -101,21 +90,10 @@ export class EtcdStore extends Store {
   }
 
   watch(prefix: string, revision: bigint, watcher: Watcher): () => void {
-    const from = { prefix, revision }
-    const watch = new EtcdWatch(this.#runtime, this.#endpoints, this.#keyspace, from, {
-      changed: (revision, changes) => watcher.changed(revision, changes),
-      lost: () => {
-        this.#watches.delete(watch)
-        watcher.lost()
-      },
-    })
-    if (this.#closed) return ignore
-    this.#watches.add(watch)
+    if (this.#endpoints.closed) return ignore
+    const watch = new EtcdWatch(this.#endpoints, prefix, revision, watcher)
     watch.open()
-    return () => {
-      this.#watches.delete(watch)
-      watch.close()
-    }
+    return () => watch.close()
   }
 
   /** A grant that is made twice leaves a lease without keys, which expires. */
@@ -127,7 +105,7 @@ export class EtcdStore extends Store {
   }
 
   renew(id: LeaseId, deadline: Deadline): Promise<Lease | undefined> {
-    const renewal = async (client: Etcd3, options: { deadline: number }) => {
+    const renewal = async (client: Etcd3, options: RpcOptions) => {
       const { TTL, header } = await keepAlive(client, id, options)
       // A renewal does not pass through etcd's log, and a deposed leader may still answer it.
       const { raft_term } = await this.#endpoints.confirm(client, options)
@@ -166,7 +144,7 @@ export class EtcdStore extends Store {
   }
 
   hasQuorum(): boolean {
-    return this.#runtime.env.clock.monotonic() - this.#checkedAt < 2 * CHECK_EVERY_MS
+    return this.#endpoints.runtime.env.clock.monotonic() - this.#checkedAt < 2 * CHECK_EVERY_MS
   }
 
   durable(): boolean {
@@ -176,23 +154,20 @@ export class EtcdStore extends Store {
   async decommission(): Promise<void> {}
 
   close(): void {
-    this.#closed = true
-    for (const watch of this.#watches) watch.close()
-    this.#watches.clear()
     this.#endpoints.close()
   }
 
   /** A member that is cut off keeps its watches open and silent. Only a request detects that. */
   async #keepChecking(): Promise<void> {
-    const runtime = this.#runtime
+    const { runtime } = this.#endpoints
     let reached = true
-    while (!this.#closed) {
+    while (!this.#endpoints.closed) {
       try {
         await this.#endpoints.probe(deadlineIn(runtime))
         this.#checkedAt = runtime.env.clock.monotonic()
         reached = true
       } catch (error) {
-        if (reached && !this.#closed) runtime.log.warn({}, (error as Error).message)
+        if (reached && !this.#endpoints.closed) runtime.log.warn({}, (error as Error).message)
         reached = false
       }
       await pause(runtime, CHECK_EVERY_MS)
@@ -200,11 +175,7 @@ export class EtcdStore extends Store {
   }
 }
 
-async function keepAlive(
-  client: Etcd3,
-  id: LeaseId,
-  options: { deadline: number },
-): Promise<ILeaseKeepAliveResponse> {
+async function keepAlive(client: Etcd3, id: LeaseId, options: RpcOptions): Promise<Renewal> {
   const stream = await client.leaseClient.leaseKeepAlive(options)
   try {
     return await new Promise((resolve, reject) => {

@@ -2,48 +2,39 @@
 // is not used: it resumes from the revision in a response's header, which can skip events.
 
 import type { IWatchResponse } from 'etcd3'
-import type { Runtime } from '../../actor/runtime.js'
 import { pause } from '../../actor/scheduling/deadline.js'
 import type { Change, Watcher } from '../store.js'
 import type { Endpoints } from './endpoints.js'
-import type { Keyspace } from './keyspace.js'
 
 const REOPEN_MS = 200
 
 export class EtcdWatch {
-  readonly #runtime: Runtime
   readonly #endpoints: Endpoints
-  readonly #keyspace: Keyspace
   readonly #prefix: string
   readonly #watcher: Watcher
   #revision: bigint
   /** Identifies the current stream, even before it is open. Events of other streams are ignored. */
   #opening: { cancel?(): void } | undefined = undefined
 
-  constructor(
-    runtime: Runtime,
-    endpoints: Endpoints,
-    keyspace: Keyspace,
-    from: { prefix: string; revision: bigint },
-    watcher: Watcher,
-  ) {
-    this.#runtime = runtime
+  constructor(endpoints: Endpoints, prefix: string, revision: bigint, watcher: Watcher) {
     this.#endpoints = endpoints
-    this.#keyspace = keyspace
-    this.#prefix = from.prefix
-    this.#revision = from.revision
+    this.#prefix = prefix
+    this.#revision = revision
     this.#watcher = watcher
   }
 
+  /** Opens a stream to the member in use, in place of any earlier stream. */
   open(): void {
-    this.close()
+    const { runtime, client, keyspace, watches } = this.#endpoints
+    watches.add(this)
+    this.#opening?.cancel?.()
     const opening: { cancel?(): void } = {}
     this.#opening = opening
     const reopenLater = async (): Promise<void> => {
-      await pause(this.#runtime, REOPEN_MS)
+      await pause(runtime, REOPEN_MS)
       if (this.#opening === opening) this.open()
     }
-    this.#endpoints.client.watchClient.watch().then((stream) => {
+    client.watchClient.watch().then((stream) => {
       stream.on('error', reopenLater).on('end', reopenLater)
       opening.cancel = () => cancel(stream)
       if (this.#opening !== opening) return opening.cancel()
@@ -56,11 +47,12 @@ export class EtcdWatch {
       // Resumes at the last revision seen, and not the next, because older etcd forgets the
       // deletions of the revision that it compacted to.
       const start_revision = String(this.#revision || 1n)
-      stream.write({ create_request: { ...this.#keyspace.range(this.#prefix), start_revision } })
+      stream.write({ create_request: { ...keyspace.range(this.#prefix), start_revision } })
     }, reopenLater)
   }
 
   close(): void {
+    this.#endpoints.watches.delete(this)
     this.#opening?.cancel?.()
     this.#opening = undefined
   }
@@ -74,7 +66,7 @@ export class EtcdWatch {
   #deliver({ events }: IWatchResponse, opening: object): void {
     let changes: Change[] = []
     for (const [index, { type, kv }] of events.entries()) {
-      const entry = this.#keyspace.entry(kv)
+      const entry = this.#endpoints.keyspace.entry(kv)
       if (entry.modified <= this.#revision || this.#opening !== opening) continue
       changes.push(type === 'Put' ? { type: 'put', entry } : { type: 'delete', key: entry.key })
       if (events[index + 1]?.kv.mod_revision === kv.mod_revision) continue

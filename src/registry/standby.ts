@@ -1,6 +1,11 @@
 import type { Actor } from '../actor/actor.js'
 import { ListNode } from '../actor/collections/linked-list.js'
+import { actorOf } from '../actor/context.js'
+import { checkName } from '../actor/launch.js'
+import { checkKeyNotReserved } from '../actor/reserved-names.js'
 import type { Wait } from '../actor/scheduling/wait.js'
+import type { Name, Self } from '../actor/types.js'
+import { registryOf } from './registry.js'
 import { type KeyEntry, type KeyListener, Registration } from './table/key-entry.js'
 
 interface Standby {
@@ -8,20 +13,34 @@ interface Standby {
   readonly waits: Wait<void>[]
 }
 
+const queues = new WeakMap<KeyEntry, StandbyQueue>()
+
+/** Resolves when this process holds the name: now if it is free, else after older standbys. */
+export function standby(self: Self, key: Name): Promise<void> {
+  const actor = actorOf(self)
+  const { table, storeKeys } = registryOf(actor.runtime)
+  return actor.waitFor('its turn at', key, (wait) => {
+    checkName('key', key)
+    checkKeyNotReserved(key)
+    if (key[1] !== 'l') return void storeKeys.standby(actor, key).then(() => wait.scheduleResolve())
+    const entry = table.open(key)
+    if (entry.heldBy(actor.pid) !== undefined) return wait.scheduleResolve()
+    const queue = queues.get(entry) ?? new StandbyQueue(entry)
+    queue.enter(actor, wait)
+  })
+}
+
 /** The processes that wait for one local name, oldest first. */
 class StandbyQueue implements KeyListener {
   readonly #entry: KeyEntry
   readonly #standbys = new Map<Actor, Standby>()
   readonly #queue = new ListNode<Actor>()
-  readonly #close: () => void
+  readonly #stopListening: () => void
 
-  constructor(entry: KeyEntry, closed: () => void) {
-    const stopListening = entry.index.listen(entry, this)
+  constructor(entry: KeyEntry) {
     this.#entry = entry
-    this.#close = () => {
-      stopListening()
-      closed()
-    }
+    this.#stopListening = entry.index.listen(entry, this)
+    queues.set(entry, this)
   }
 
   enter(actor: Actor, wait: Wait<void>): void {
@@ -57,22 +76,8 @@ class StandbyQueue implements KeyListener {
     if (this.#standbys.get(actor) !== standby) return
     standby.queueNode.remove()
     this.#standbys.delete(actor)
-    if (this.#standbys.size === 0) this.#close()
-  }
-}
-
-export class LocalStandbys {
-  readonly #queues = new Map<KeyEntry, StandbyQueue>()
-
-  /** Resolves `wait` when `actor` holds the name. */
-  enter(entry: KeyEntry, actor: Actor, wait: Wait<void>): void {
-    if (entry.heldBy(actor.pid) !== undefined) {
-      wait.scheduleResolve()
-      return
-    }
-    const queue =
-      this.#queues.get(entry) ?? new StandbyQueue(entry, () => this.#queues.delete(entry))
-    this.#queues.set(entry, queue)
-    queue.enter(actor, wait)
+    if (this.#standbys.size > 0) return
+    this.#stopListening()
+    queues.delete(this.#entry)
   }
 }
