@@ -106,14 +106,12 @@ export function watch(self: Self, group: Term): Monitor {
     if (joins !== 0)
       ref.notify({ type: joins > 0 ? 'JOINED' : 'LEFT', ref, group: entry.term, pids })
   }
-  ref.onEnd(
-    index.listen(entry, {
-      added: (registration) => notify(registration, joinsOf(registration)),
-      removed: (registration) => notify(registration, -joinsOf(registration)),
-      changed: (registration, before) =>
-        notify(registration, joinsOf(registration) - (before as number)),
-    }),
-  )
+  const stopListening = index.listen(entry, {
+    added: (member) => notify(member, joinsOf(member)),
+    removed: (member) => notify(member, -joinsOf(member)),
+    changed: (member, before) => notify(member, joinsOf(member) - (before as number)),
+  })
+  ref.onEnd(stopListening)
   ref.notify({ type: 'JOINED', ref, group: entry.term, pids: oncePerJoin(entry, entry.everyone()) })
   return ref
 }

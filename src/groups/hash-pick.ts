@@ -67,10 +67,9 @@ class HashPicker implements KeyListener {
 function rankOf(bucket: number, seed: number): number {
   let left = bucket >> HALF_BITS
   let right = bucket & HALF_MASK
-  for (let round = 0; round < ROUNDS; round++) {
-    const mixed = left ^ scramble(right, seed, round)
-    left = right
-    right = mixed
+  for (let round = 0; round < ROUNDS; round += 2) {
+    left ^= scramble(right, seed, round)
+    right ^= scramble(left, seed, round + 1)
   }
   return (left << HALF_BITS) | right
 }
@@ -79,10 +78,9 @@ function rankOf(bucket: number, seed: number): number {
 function bucketAt(rank: number, seed: number): number {
   let left = rank >> HALF_BITS
   let right = rank & HALF_MASK
-  for (let round = ROUNDS - 1; round >= 0; round--) {
-    const mixed = right ^ scramble(left, seed, round)
-    right = left
-    left = mixed
+  for (let round = ROUNDS - 2; round >= 0; round -= 2) {
+    right ^= scramble(left, seed, round + 1)
+    left ^= scramble(right, seed, round)
   }
   return (left << HALF_BITS) | right
 }

@@ -6,7 +6,7 @@ import type { Actor } from '../actor/actor.js'
 import type { ListNode } from '../actor/collections/linked-list.js'
 import type { ExitHook } from '../actor/ports.js'
 import type { LeaseId } from '../store/store.js'
-import { isSameRecord, type LockRecord } from './lock-record.js'
+import type { LockRecord } from './lock-record.js'
 import type { NodeLease } from './node-lease.js'
 
 /** A lock that a process of this node holds. */
@@ -68,4 +68,10 @@ export class Holders {
     exitHook.remove()
     this.#lease.unguard(actor)
   }
+}
+
+function isSameRecord(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
+  if (one === undefined || other === undefined) return one === other
+  const sameHolder = one.pid === other.pid && one.token === other.token
+  return sameHolder && Buffer.compare(one.payload, other.payload) === 0
 }

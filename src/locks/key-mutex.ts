@@ -38,10 +38,9 @@ export class KeyMutex {
       start = resolve
     })
     waiting.add(start)
+    const reason = 'earlier writes of this node to the same key are still under way'
     try {
-      await within(this.#runtime, deadline, started, () =>
-        blockedBy(this.#runtime, 'earlier writes of this node to the same key are still under way'),
-      )
+      await within(this.#runtime, deadline, started, () => blockedBy(this.#runtime, reason))
     } catch (error) {
       // The mutex may have been handed to this job in the same tick as its deadline passed.
       if (!waiting.delete(start)) this.#unlock(key)

@@ -22,12 +22,6 @@ export interface LockRecord {
   readonly successor?: ProcessId
 }
 
-export function isSameRecord(one: LockRecord | undefined, other: LockRecord | undefined): boolean {
-  if (one === undefined || other === undefined) return one === other
-  const sameHolder = one.pid === other.pid && one.token === other.token
-  return sameHolder && Buffer.compare(one.payload, other.payload) === 0
-}
-
 export function checkPayload({ length }: Uint8Array): void {
   if (length <= MAX_PAYLOAD_BYTES) return
   const message = `the value of a global key may have ${MAX_PAYLOAD_BYTES} bytes, but has ${length}`

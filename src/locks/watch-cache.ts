@@ -11,13 +11,7 @@ import type { Steps } from '../actor/scheduling/slices.js'
 import { Budget } from '../store/budget.js'
 import { blockedBy } from '../store/errors.js'
 import { ENTRY_BYTES } from '../store/heap-size.js'
-import {
-  type Change,
-  type Entry,
-  type Listing,
-  MAX_OPERATIONS,
-  type Store,
-} from '../store/store.js'
+import { type Change, type Entry, MAX_OPERATIONS, type Store } from '../store/store.js'
 import { CasBatcher, type CasResult, type CasValue } from './cas-batcher.js'
 import { listWatch } from './list-watch.js'
 
@@ -59,7 +53,7 @@ export class WatchCache {
       this.#resolveListed = resolve
     })
     this.close = listWatch(runtime, store, prefix, {
-      listed: (listing) => this.#replace(listing),
+      listed: ({ revision, entries }) => this.#replace(revision, entries),
       changed: (revision, changes) => this.#advance(revision, changes),
       reset: () => {
         this.#batcher.abandoned = true
@@ -163,7 +157,7 @@ export class WatchCache {
     this.#reach(revision)
   }
 
-  *#replace({ revision, entries }: Listing): Steps {
+  *#replace(revision: bigint, entries: readonly Entry[]): Steps {
     this.#applying = { revision, keys: new Set() }
     for (const entry of entries) yield this.#apply(entry.key, entry, revision)
     for (const key of this.#entries.keys()) yield this.#apply(key, undefined, revision)

@@ -27,10 +27,7 @@ export function lookupValues(ctx: Context, key: Key): { pid: Pid; value: unknown
   return values
 }
 
-/**
- * The value of a name, an aggregate or a shared key, or else the calling process's own; with `pid`,
- * that holder's value.
- */
+/** The value of `pid`, or else of a name, an aggregate or a shared key, or else the caller's. */
 export function getValue(ctx: Context, key: Key, ...pid: [] | [pid: AnyPid]): unknown {
   const { runtime, actor } = contextOf(ctx)
   const registry = registryOf(runtime)

@@ -82,8 +82,8 @@ export class Registry implements Names {
   }
 
   globalNamesOf(actor: Actor): unknown[] {
-    const keys = this.keysOf(actor)
-    return keys.filter(isGlobalName).map((key) => key[2])
+    const names = this.keysOf(actor).filter(isGlobalName)
+    return names.map(([, , term]) => term)
   }
 
   /** The registrations of a process of this node, without its groups. */

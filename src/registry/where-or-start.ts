@@ -48,18 +48,23 @@ interface StartRequest {
   readonly timeoutMs: number
 }
 
-interface Attempt {
-  readonly requests: Set<StartRequest>
+class Attempt {
+  readonly requests = new Set<StartRequest>()
   actor: Actor | undefined
   /** Whether the process got the name. A failure after that is the error of its `init`. */
-  named: boolean
+  named = false
   readonly begunAt: number
   deadline: number
   /** How many of the waiting callers have no timeout. The deadline holds only when none has. */
-  unlimited: number
+  unlimited = 0
   timer: Timer | undefined
   /** Whether the process was killed at the deadline. */
-  expired: boolean
+  expired = false
+
+  constructor(now: number) {
+    this.begunAt = now
+    this.deadline = now
+  }
 }
 
 class StartAttempts {
@@ -141,17 +146,8 @@ class StartAttempts {
   #begin(id: string, { context, behaviour, arg }: StartRequest): Attempt {
     const name = this.#nameOf(id)
     const { env, timers } = context.runtime
-    const begunAt = env.clock.monotonic()
-    const attempt: Attempt = {
-      requests: new Set(),
-      actor: undefined,
-      named: name[1] === 'l',
-      begunAt,
-      deadline: begunAt,
-      unlimited: 0,
-      timer: undefined,
-      expired: false,
-    }
+    const attempt = new Attempt(env.clock.monotonic())
+    attempt.named = name[1] === 'l'
     const entry = this.#registry.table.open(name)
     const stopListening = entry.index.listen(entry, {
       added({ pid }) {

@@ -165,9 +165,8 @@ export class Budget {
   }
 
   #announce(overOwnLimit: boolean): void {
-    const changed = overOwnLimit !== this.#overOwnLimit
-    this.#overOwnLimit = overOwnLimit
-    if (changed) {
+    if (overOwnLimit !== this.#overOwnLimit) {
+      this.#overOwnLimit = overOwnLimit
       const report = this.#report()
       for (const peer of this.#peers.list()) this.#channel?.send(peer, report)
     }

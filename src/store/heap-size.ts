@@ -64,11 +64,10 @@ function sizeOfComposite(value: object, properties: Set<string>): number {
     if (isError(value)) {
       const { message, stack, cause, errors } = value as AggregateError
       const unlisted = sizeOfItems([message, stack, cause, errors], POINTER_BYTES, properties)
-      return ERROR_BYTES + unlisted + sizeOfFields(value, Object.keys(value), properties)
+      return ERROR_BYTES + unlisted + sizeOfFields(value, properties)
     }
   }
-  const fields = sizeOfFields(value, Object.keys(value), properties)
-  return fields + (prototype === null ? HASH_TABLE_BYTES : OBJECT_BYTES)
+  return sizeOfFields(value, properties) + (prototype === null ? HASH_TABLE_BYTES : OBJECT_BYTES)
 }
 
 function sizeOfItems(items: Iterable<unknown>, each: number, properties: Set<string>): number {
@@ -77,7 +76,8 @@ function sizeOfItems(items: Iterable<unknown>, each: number, properties: Set<str
   return bytes
 }
 
-function sizeOfFields(object: object, keys: readonly string[], properties: Set<string>): number {
+function sizeOfFields(object: object, properties: Set<string>): number {
+  const keys = Object.keys(object)
   // An object with many properties becomes a dictionary, which it shares with no other.
   const each = keys.length > 16 ? HASH_SLOT_BYTES + 3 * POINTER_BYTES : 2 * POINTER_BYTES
   let bytes = 0

@@ -160,11 +160,7 @@ export abstract class StoreProvider {
 }
 
 export function onlyReads({ apply, otherwise = [] }: Transaction): boolean {
-  return apply.every(isRead) && otherwise.every(isRead)
-}
-
-function isRead({ type }: StoreOperation): boolean {
-  return type === 'get'
+  return apply.every(({ type }) => type === 'get') && otherwise.every(({ type }) => type === 'get')
 }
 
 /** Throws unless every store takes this transaction. */

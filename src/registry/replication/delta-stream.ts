@@ -66,18 +66,10 @@ export class DeltaStream {
   }
 
   readonly #flush = (): void => {
-    const all = Array.from(this.#pending.values())
+    const deltas = Array.from(this.#pending.values()).values()
     this.#pending.clear()
     this.#pendingBytes = 0
-    let start = 0
-    let bytes = 0
-    for (let end = 1; end <= all.length; end++) {
-      bytes += bytesOf(all[end - 1] as Delta)
-      if (bytes < CHUNK_BYTES && end < all.length) continue
-      this.#channel.send(this.#peer, all.slice(start, end))
-      start = end
-      bytes = 0
-    }
+    while (this.#sendChunk(deltas));
   }
 
   #pumpNextTick(): void {
@@ -94,22 +86,22 @@ export class DeltaStream {
       return
     }
     this.#flush()
-    if (this.#initialSync !== undefined) this.#sendChunk(this.#initialSync)
-    if (this.#initialSync !== undefined) this.#pumpNextTick()
+    if (this.#initialSync !== undefined && this.#sendChunk(this.#initialSync)) this.#pumpNextTick()
+    else this.#initialSync = undefined
   }
 
-  #sendChunk(initialSync: Iterator<Delta>): void {
+  /** Sends the next `CHUNK_BYTES` or so of `deltas`. Returns false if it reached their end. */
+  #sendChunk(deltas: Iterator<Delta>): boolean {
     const chunk: Delta[] = []
-    for (let bytes = 0; bytes < CHUNK_BYTES; ) {
-      const { done, value: delta } = initialSync.next()
-      if (done) {
-        this.#initialSync = undefined
-        break
-      }
-      chunk.push(delta)
-      bytes += bytesOf(delta)
+    let bytes = 0
+    while (bytes < CHUNK_BYTES) {
+      const { done, value } = deltas.next()
+      if (done) break
+      chunk.push(value)
+      bytes += bytesOf(value)
     }
     if (chunk.length > 0) this.#channel.send(this.#peer, chunk)
+    return bytes >= CHUNK_BYTES
   }
 }
 

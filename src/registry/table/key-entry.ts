@@ -92,16 +92,14 @@ export class KeyEntry {
   /** The registration of `pid`, or the shared registration if `pid` is `undefined`. */
   heldBy(pid: ProcessId | undefined): Registration | undefined {
     const holders = this.#holders
-    const sole = this.#sole
-    if (holders === undefined) return sole?.pid === pid ? sole : undefined
+    if (holders === undefined) return this.#sole?.pid === pid ? this.#sole : undefined
     return pid === undefined ? holders.shared : holders.registrations.get(pid)
   }
 
   /** A new array: the shared registration first, then the others from the oldest. */
   registrations(): Registration[] {
     const holders = this.#holders
-    const sole = this.#sole
-    if (holders === undefined) return sole === undefined ? [] : [sole]
+    if (holders === undefined) return this.#sole === undefined ? [] : [this.#sole]
     const registrations = Array.from(holders.registrations.values())
     return holders.shared === undefined ? registrations : [holders.shared, ...registrations]
   }
@@ -126,9 +124,7 @@ export class KeyEntry {
 
   locals(): PidList {
     const holders = this.#holderSet()
-    holders.locals ??= new PidList(
-      [...holders.registrations.keys()].filter((pid) => this.#isLocal(pid)),
-    )
+    holders.locals ??= new PidList([...holders.registrations.keys()].filter(this.#isLocal, this))
     return holders.locals
   }
 
@@ -182,10 +178,9 @@ export class KeyEntry {
 
   #holderSet(): HolderSet {
     if (this.#holders === undefined) {
-      const sole = this.#sole
       this.#holders = new HolderSet()
+      if (this.#sole !== undefined) this.insert(this.#sole)
       this.#sole = undefined
-      if (sole !== undefined) this.insert(sole)
     }
     return this.#holders
   }

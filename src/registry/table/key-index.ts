@@ -1,20 +1,11 @@
 import type { Actor } from '../../actor/actor.js'
 import type { Runtime } from '../../actor/runtime.js'
 import type { Key } from '../../actor/types.js'
-import { damaged } from '../../codec/tokens.js'
 import { Budget } from '../../store/budget.js'
 import { KeyEntry, type KeyListener, type Registration } from './key-entry.js'
 import { KeyIndexAccount } from './key-index-account.js'
 import { PathMap } from './path-map.js'
-import {
-  copyOf,
-  globalTextOf,
-  MAX_GLOBAL_TEXT,
-  type Path,
-  parseTerm,
-  pathOf,
-  termOf,
-} from './term.js'
+import { copyOf, globalTextOf, type Path, parsePath, termOf } from './term.js'
 
 export type KeyIndexType = Key[0] | 'group'
 
@@ -46,12 +37,12 @@ export class KeyIndex {
 
   /** As `open`, for the text of a term that came from another node. */
   openText(text: string): KeyEntry {
-    const path = this.#pathOfText(text)
+    const path = parsePath(this.runtime, text)
     return this.entries.get(path) ?? this.create(path, text)
   }
 
   findText(text: string): KeyEntry | undefined {
-    return this.entries.get(this.#pathOfText(text))
+    return this.entries.get(parsePath(this.runtime, text))
   }
 
   create(path: Path, text: string = this.#textOfPath(path)): KeyEntry {
@@ -110,15 +101,6 @@ export class KeyIndex {
       entry.listeners = undefined
       this.#deleteIfUnused(entry)
     }
-  }
-
-  #pathOfText(text: string): Path {
-    try {
-      if (text.length <= MAX_GLOBAL_TEXT) return pathOf(this.runtime, parseTerm(this.runtime, text))
-    } catch {
-      // The parser's error is dropped because it would quote the peer's text.
-    }
-    throw damaged('a term')
   }
 
   #textOfPath(path: Path): string {

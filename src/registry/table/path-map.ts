@@ -1,16 +1,12 @@
 import type { Atom, Path } from './term.js'
 
-interface HasPath {
-  readonly path: Path
-}
-
 type Branch<T> = Map<Atom, Branch<T> | T>
 
 /**
  * Items by their path. Tuples of one length form a trie, which branches only as deep as two of them
  * agree: ['user', 7, 'cart'] costs no Map of its own unless there is another ['user', 7, …].
  */
-export class PathMap<T extends HasPath> {
+export class PathMap<T extends { readonly path: Path }> {
   /** A trie for each length of tuple. Index 0 has the paths that are a single atom. */
   readonly #roots: (Branch<T> | undefined)[] = []
 

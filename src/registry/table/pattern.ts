@@ -63,11 +63,10 @@ function compile(runtime: Runtime, pattern: unknown): Test {
       term.length === tests.length &&
       tests.every((test, index) => test(term[index]))
   }
-  const fields = Object.entries(pattern as object).map(
-    ([name, part]) => [name, compile(runtime, part)] as const,
-  )
+  const fields = Object.entries(pattern as object)
+  const tests = fields.map(([name, part]) => [name, compile(runtime, part)] as const)
   return (term) =>
     isPlainObject(term) &&
     Object.keys(term).length === fields.length &&
-    fields.every(([name, test]) => Object.hasOwn(term, name) && test(term[name]))
+    tests.every(([name, test]) => Object.hasOwn(term, name) && test(term[name]))
 }

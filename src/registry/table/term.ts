@@ -9,6 +9,7 @@ import { types } from 'node:util'
 import { ProcessId } from '../../actor/pid.js'
 import type { Runtime } from '../../actor/runtime.js'
 import type { Term } from '../../actor/types.js'
+import { damaged } from '../../codec/tokens.js'
 import { badArgument, RookeryError } from '../../env/errors.js'
 import { isTooLargeToPrint } from '../../env/inspect-depth.js'
 
@@ -19,7 +20,7 @@ const MAX_DEPTH = 64
 const MAX_PARTS = 100_000
 /** The most characters and bytes in a term's strings, field names, byte arrays and bigints. */
 const MAX_LENGTH = 4 * 1024 * 1024
-export const MAX_GLOBAL_TEXT = 64 * 1024
+const MAX_GLOBAL_TEXT = 64 * 1024
 const MAX_TUPLE_LENGTH = 16
 const JSON_PREFIX = '\0'
 const KINDS =
@@ -97,6 +98,16 @@ export function globalTextOf(runtime: Runtime, term: unknown): string {
 
 export function parseTerm(runtime: Runtime, text: string): Term {
   return revive(runtime, JSON.parse(text))
+}
+
+/** The path of a canonical text that came from another node. */
+export function parsePath(runtime: Runtime, text: string): Path {
+  try {
+    if (text.length <= MAX_GLOBAL_TEXT) return pathOf(runtime, parseTerm(runtime, text))
+  } catch {
+    // The parser's error is dropped because it would quote the peer's text.
+  }
+  throw damaged('a term')
 }
 
 function isOwnAtom(term: unknown): term is Atom {

@@ -116,13 +116,11 @@ export class EtcdStore extends Store {
   }
 
   async revoke(id: LeaseId, deadline: Deadline): Promise<void> {
-    try {
-      await this.#endpoints.repeat(deadline, (client, options) =>
-        client.leaseClient.leaseRevoke({ ID: String(id) }, options),
-      )
-    } catch (error) {
+    const revoke: Call<unknown> = (client, options) =>
+      client.leaseClient.leaseRevoke({ ID: String(id) }, options)
+    await this.#endpoints.repeat(deadline, revoke).catch((error) => {
       if (!hasCode(error, 'notFound')) throw error
-    }
+    })
   }
 
   indispensableUntil(): number {

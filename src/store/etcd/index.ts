@@ -16,14 +16,12 @@ const checkHosts = expecting(
 )
 
 /** The prefix counts towards etcd's limit of a request, once for each key in it. */
-const LONGEST_PREFIX_BYTES = 256
+const MAX_PREFIX_BYTES = 256
 
 const checkPrefix = expecting(
-  `a string of 1 to ${LONGEST_PREFIX_BYTES} bytes`,
+  `a string of 1 to ${MAX_PREFIX_BYTES} bytes`,
   (prefix) =>
-    typeof prefix === 'string' &&
-    prefix !== '' &&
-    Buffer.byteLength(prefix) <= LONGEST_PREFIX_BYTES,
+    typeof prefix === 'string' && prefix !== '' && Buffer.byteLength(prefix) <= MAX_PREFIX_BYTES,
 )
 
 /** Never quotes the value, which may hold a password or a key. */
