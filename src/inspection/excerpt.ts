@@ -13,9 +13,6 @@ const CUT = '…'
 const HIDDEN = '[hidden]'
 const SECRET_FIELD =
   /secret|pass(w(or)?d|phrase)|authorization|cookie|(api|private).?key|(api|auth|access|refresh).?token/i
-/** A header's name or a flag, as opposed to a sentence. */
-const NAME = /^[\w-]+$/
-const LONGEST_NAME = 64
 const URL_PASSWORD = /(:\/\/[^\s:/]*:)[^\s/]+@/g
 
 interface ExcerptRules {
@@ -87,22 +84,16 @@ export class Excerpt {
       // A request's `rawHeaders` and a program's arguments have each name before its value.
       let before: unknown
       const items = this.#each(value as Iterable<unknown>, CUT, (item) => {
-        const named =
-          typeof before === 'string' &&
-          before.length <= LONGEST_NAME &&
-          NAME.test(before) &&
-          this.#hides(before)
+        const named = isName(before) && this.#hides(before)
         before = item
         return this.of(named ? HIDDEN : item)
       })
       return forLog || Array.isArray(value) ? items : new Set(items)
     }
     if (types.isMap(value)) {
-      const pairs = this.#each<[unknown, unknown], [unknown, unknown]>(
-        value,
-        [CUT, CUT],
-        ([key, item]) => [this.of(key), this.#hides(key) ? HIDDEN : this.of(item)],
-      )
+      const copyPair = ([key, item]: [unknown, unknown]) =>
+        [this.of(key), this.#hides(key) ? HIDDEN : this.of(item)] as const
+      const pairs = this.#each(value, [CUT, CUT], copyPair)
       return forLog ? pairs : new Map(pairs)
     }
     if (types.isDate(value)) return structuredClone(value)
@@ -134,4 +125,9 @@ export class Excerpt {
     }
     return copies
   }
+}
+
+/** Whether it is a header's name or a flag, as opposed to a sentence. */
+function isName(value: unknown): boolean {
+  return typeof value === 'string' && /^[\w-]{1,64}$/.test(value)
 }

@@ -155,7 +155,7 @@ export class Inspector {
       case 'ask':
         return lookUp(queries, request.about)(this.#runtime, request.argument as never)
       case 'open':
-        return this.#openCursor(client, request.about, request.argument)
+        return this.#openCursor(request.about, request.argument, client)
       case 'next':
         return this.#step(request.feed)
       case 'close':
@@ -163,17 +163,10 @@ export class Inspector {
     }
   }
 
-  async #openCursor(
-    client: Peer | undefined,
-    about: keyof Cursors,
-    argument: unknown,
-  ): Promise<number> {
+  async #openCursor(about: keyof Cursors, argument: unknown, client?: Peer): Promise<number> {
     if (this.#cursors.size >= MAX_CURSORS) {
-      const { name } = this.#runtime.origin
-      throw new RookeryError(
-        'overloaded',
-        `${name} runs ${MAX_CURSORS} searches and traces already`,
-      )
+      const message = `${this.#runtime.origin.name} runs ${MAX_CURSORS} searches and traces already`
+      throw new RookeryError('overloaded', message)
     }
     const id = ++this.#lastId
     const cursor = lookUp(cursors, about)(this.#runtime, argument as never)

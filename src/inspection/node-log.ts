@@ -93,9 +93,7 @@ export class NodeLog {
     const files = this.#files
     if (files === undefined) return
     try {
-      for (; this.#memory.length > 0; this.#dropOldest()) {
-        files.append(this.#format(this.#memory.at(0).record))
-      }
+      for (; this.#memory.length > 0; this.#dropOldest()) files.append(this.#line(0))
       this.failure = undefined
     } catch (error) {
       this.failure = printable((error as Error).message)
@@ -105,11 +103,9 @@ export class NodeLog {
 
   /** Every line that is kept, oldest first. */
   parts(): TextPart[] {
-    const memory = this.#memory
-    const lines = Array.from({ length: memory.length }, (_, at) =>
-      this.#format(memory.at(at).record),
-    )
-    return [...(this.#files?.parts() ?? []), { text: lines.join('') }]
+    let text = ''
+    for (let at = 0; at < this.#memory.length; at++) text += this.#line(at)
+    return [...(this.#files?.parts() ?? []), { text }]
   }
 
   close(): void {
@@ -118,9 +114,10 @@ export class NodeLog {
     this.#files = undefined
   }
 
-  #format(record: LogEvent): string {
+  /** The line at that position in memory, as JSON. */
+  #line(at: number): string {
     this.#formatter ??= lineFormatter()
-    return this.#formatter(record)
+    return this.#formatter(this.#memory.at(at).record)
   }
 
   #dropOldest(): void {

@@ -248,12 +248,9 @@ function* ofClocks(reports: readonly Report[]): Iterable<Problem> {
     const what = `The clock of ${name} is ${seconds} s ${clock.aheadMs > 0 ? 'ahead of' : 'behind'} cluster time.`
     yield warning([name], what, 'that clock')
   }
-  const undecided = reports
-    .filter(
-      ({ name, clock }) =>
-        !wrong.has(name) && clock?.disagreeing.some((other) => !wrong.has(other)),
-    )
-    .map(({ name }) => name)
+  const disagrees = ({ name, clock }: Report): boolean | undefined =>
+    !wrong.has(name) && clock?.disagreeing.some((other) => !wrong.has(other))
+  const undecided = reports.filter(disagrees).map(({ name }) => name)
   if (undecided.length < 2) return
   const what = `The clocks of ${list(undecided)} disagree, and no majority says which is right.`
   yield warning(undecided, what, 'these clocks')

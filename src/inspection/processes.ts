@@ -123,55 +123,49 @@ export async function treeOf(
   parent: Actor | undefined,
   limit: number,
 ): Promise<ProcessTree<ProcessId>> {
-  const builder = new TreeBuilder(limit)
-  if (parent !== undefined) return builder.below(parent, 0)
+  let remaining = limit * TREE_FACTOR
+  const branch = (actor: Actor | undefined, depth: number): TreeNode<ProcessId> => ({
+    process: actor && rowOf(actor),
+    children: actor ? below(actor, depth + 1) : { branches: [], more: 0 },
+  })
+  const below = (actor: Actor, depth: number): ProcessTree<ProcessId> => {
+    const room = depth < DEEPEST_TREE ? Math.min(limit, remaining) : 0
+    const { children, total } = childrenOf(actor, room)
+    remaining -= children.length
+    const branches = children.map(({ pid, id, restarts = 0 }) => ({
+      ...branch(pid?.actor, depth),
+      child: id === undefined ? undefined : { id: id.slice(0, LONGEST_LABEL), restarts },
+    }))
+    return { branches, more: total - branches.length }
+  }
+  if (parent !== undefined) return below(parent, 0)
   const roots = new TopK<Actor>(limit)
   let total = 0
   await eachProcess(runtime, (actor) => {
     if (actor.parent?.actor !== undefined) return
     total++
-    roots.offer(
-      actor,
-      Number(actor.links !== undefined) + Number(supervisionOf(actor) !== undefined),
-    )
+    const score = Number(actor.links !== undefined) + Number(supervisionOf(actor) !== undefined)
+    roots.offer(actor, score)
   })
   const systemLast = roots.items().sort((a, b) => Number(a.system) - Number(b.system))
-  const branches = systemLast.map((actor) => builder.branch(actor, 0))
+  const branches = systemLast.map((actor) => branch(actor, 0))
   return { branches, more: total - branches.length }
 }
 
-class TreeBuilder {
-  readonly #limit: number
-  #remaining: number
+type ListedChild = { pid: ProcessId | undefined; id?: string; restarts?: number }
 
-  constructor(limit: number) {
-    this.#limit = limit
-    this.#remaining = limit * TREE_FACTOR
+/** The first `room` children of a process, and how many it has. */
+function childrenOf(parent: Actor, room: number): { children: ListedChild[]; total: number } {
+  const supervision = supervisionOf(parent)
+  if (supervision !== undefined) {
+    return { children: firstOf(supervision.children(), room), total: supervision.childCount }
   }
-
-  branch(actor: Actor | undefined, depth: number): TreeNode<ProcessId> {
-    if (actor === undefined) return { process: undefined, children: { branches: [], more: 0 } }
-    return { process: rowOf(actor), children: this.below(actor, depth + 1) }
+  const children: ListedChild[] = []
+  let total = 0
+  for (const pid of parent.links ?? []) {
+    if (pid.actor?.parent === parent.pid && total++ < room) children.push({ pid })
   }
-
-  below(parent: Actor, depth: number): ProcessTree<ProcessId> {
-    const supervision = supervisionOf(parent)
-    const room = depth < DEEPEST_TREE ? Math.min(this.#limit, this.#remaining) : 0
-    const children: { pid: ProcessId | undefined; id?: string; restarts?: number }[] = []
-    let total = supervision?.childCount ?? 0
-    if (supervision !== undefined) children.push(...firstOf(supervision.children(), room))
-    else {
-      for (const pid of parent.links ?? []) {
-        if (pid.actor?.parent === parent.pid && total++ < room) children.push({ pid })
-      }
-    }
-    this.#remaining -= children.length
-    const branches = children.map(({ pid, id, restarts = 0 }) => ({
-      ...this.branch(pid?.actor, depth),
-      child: id === undefined ? undefined : { id: id.slice(0, LONGEST_LABEL), restarts },
-    }))
-    return { branches, more: total - branches.length }
-  }
+  return { children, total }
 }
 
 function supervisionOf({ dispatcher }: Actor): Supervision | undefined {

@@ -44,9 +44,7 @@ export class Reporter {
   }
 
   sections(listings: boolean): object {
-    return Object.fromEntries(
-      Array.from(this.#sections, ({ name, read }) => [name, read(listings)]),
-    )
+    return Object.fromEntries([...this.#sections].map(({ name, read }) => [name, read(listings)]))
   }
 
   async report(): Promise<NodeReport<ProcessId>> {
@@ -117,14 +115,7 @@ export class Reporter {
       () => true,
       () => false,
     )
-    return {
-      kind: 'etcd',
-      cluster,
-      majority,
-      leader,
-      voters: [],
-      remedy: undefined,
-      raft: undefined,
-    }
+    const embeddedOnly = { voters: [], remedy: undefined, raft: undefined }
+    return { kind: 'etcd', cluster, majority, leader, ...embeddedOnly }
   }
 }

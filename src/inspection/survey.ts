@@ -33,19 +33,16 @@ export async function survey(
   const members = [...reports.flatMap((report) => report.members), ...knownMembers(runtime)]
   const voters = store?.voters.map(({ name }) => name) ?? []
   const names = new Set([...members, ...reports].map(({ name }) => name).concat(voters))
-  const ownLinks = runtime
-    .service(Peers)
-    .list()
-    .map(({ name }) => name)
+  const ownPeers = runtime.service(Peers).list()
+  const linked = [...ownPeers.map(({ name }) => name), ...reports.flatMap(({ links }) => links)]
   const nodes = [...names].sort(byName).map((name): SurveyedNode<ProcessId> => {
     const report = reports.find((each) => each.name === name)
-    const linked = ownLinks.includes(name) || reports.some(({ links }) => links.includes(name))
     const address = members.find((member) => member.name === name)?.address || undefined
     const left = members.some((member) => member.name === name && member.left)
     // A node that does not listen cannot be asked by a tool.
     const present = report !== undefined || address === undefined ? 'up' : 'silent'
     const absent = left ? 'stopped' : 'down'
-    const state = report !== undefined || linked ? present : absent
+    const state = report !== undefined || linked.includes(name) ? present : absent
     return { name, address, state, voter: voters.includes(name), report }
   })
   const sectionOf = (name: string): unknown =>

@@ -13,15 +13,11 @@ const COUNTING_MS = 5000
 
 type Tracer = (value: unknown, request: Request | undefined) => void
 
-class Window {
-  readonly counts = new Map<Actor, { count: number }>()
-  total = 0
-  seconds = 0
+interface Window {
   readonly start: number
-
-  constructor(start: number) {
-    this.start = start
-  }
+  readonly counts: Map<Actor, { count: number }>
+  total: number
+  seconds: number
 }
 
 export class Traffic implements Tap, TimerHandler {
@@ -92,7 +88,7 @@ export class Traffic implements Tap, TimerHandler {
   }
 
   #startWindow(now: number): void {
-    this.#current = new Window(now)
+    this.#current = { start: now, counts: new Map(), total: 0, seconds: 0 }
     this.#runtime.timers.after(WINDOW_MS, this, false)
     this.#updateTap()
   }

@@ -20,12 +20,6 @@ export interface ForwardingServerDefinition<S, A> extends ServerDefinition<S, un
 
 type AnyDefinition = ForwardingServerDefinition<unknown, unknown>
 
-export function defineForwardingServer<S, A>(
-  server: ForwardingServerDefinition<S, A>,
-): ServerBehaviour {
-  return new ForwardingBehaviour(server as AnyDefinition)
-}
-
 /**
  * Has a forwarding server run `run` as one of its handlers. The task is queued as a cast, which a
  * handler's `receive` passes over. `method` may name one of the forwarded methods.
@@ -46,9 +40,9 @@ function runTask(_state: unknown, task: unknown): unknown {
   return task instanceof Task ? task.run() : undefined
 }
 
-class ForwardingBehaviour extends ServerBehaviour {
-  constructor(definition: AnyDefinition) {
-    super(definition)
+export class ForwardingBehaviour<S, A> extends ServerBehaviour {
+  constructor(definition: ForwardingServerDefinition<S, A>) {
+    super(definition as AnyDefinition)
     // Callers' requests for these are forwarded, so only tasks reach the mailbox.
     for (const method of definition.forwardedMethods) this.handlers.set(method, runTask)
   }
@@ -65,7 +59,7 @@ class ForwardingBehaviour extends ServerBehaviour {
 class ForwardingServer extends Server {
   readonly #definition: AnyDefinition
 
-  constructor(actor: Actor, behaviour: ForwardingBehaviour) {
+  constructor(actor: Actor, behaviour: ServerBehaviour) {
     super(actor, behaviour)
     this.#definition = behaviour.definition as AnyDefinition
   }

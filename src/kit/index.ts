@@ -82,6 +82,16 @@ export {
   type TransactionResult,
   unchanged,
 } from '../store/store.js'
-export * from './committed-handler/index.js'
-export { defineForwardingServer, enqueueTask } from './forwarding-server.js'
+export {
+  type ClientCall,
+  CommittedHandler,
+  type Committer,
+  type DraftHandler,
+  decodedCopy,
+  type HandlerChange,
+} from './committed-handler/committed-handler.js'
+export * from './committed-handler/drafts.js'
+export { isImmutable, StateGuards } from './committed-handler/immer-guards.js'
+export * from './committed-handler/receipts.js'
+export { enqueueTask, ForwardingBehaviour } from './forwarding-server.js'
 export { Lock, type Put } from './lock.js'

@@ -38,9 +38,8 @@ export async function openDataDir(
 export async function readLabel(folder: ReadableFolder): Promise<{ name: string } | undefined> {
   const bytes = await folder.read(NODE_FILE)
   if (bytes === undefined) {
-    if ((await folder.list()).some(isStoreFile))
-      throw damagedFile(folder, NODE_FILE, 'it is missing')
-    return undefined
+    if (!(await folder.list()).some(isStoreFile)) return undefined
+    throw damagedFile(folder, NODE_FILE, 'it is missing')
   }
   let stored: { format?: unknown; name?: unknown } | null
   try {
@@ -49,11 +48,9 @@ export async function readLabel(folder: ReadableFolder): Promise<{ name: string 
     throw damagedFile(folder, NODE_FILE, 'it is not JSON')
   }
   if (typeof stored?.format === 'number' && stored.format > FORMAT) {
-    throw new RookeryError(
-      'refused',
-      `${printable(join(folder.path, NODE_FILE))} has format ${stored.format}, which is newer than ` +
-        `the format ${FORMAT} that this release reads. Nothing was changed; upgrade rookery`,
-    )
+    const file = printable(join(folder.path, NODE_FILE))
+    const cause = `${file} has format ${stored.format}, which is newer than the format ${FORMAT} that this release reads`
+    throw new RookeryError('refused', `${cause}. Nothing was changed; upgrade rookery`)
   }
   if (stored?.format !== FORMAT || !isNodeName(stored.name)) {
     throw damagedFile(folder, NODE_FILE, "it lacks the format or the node's name")

@@ -7,20 +7,21 @@ import { type NodeLog, scrub } from '../inspection/node-log.js'
 
 type Write = Logger['warn']
 
+function loggerOf(at: (level: keyof Logger) => Write): Logger {
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') }
+}
+
 /** Writes every line to `logger`, and those from `info` up to the node's own log too. */
 export function withLog(log: NodeLog, logger: Logger): Logger {
-  const both =
-    (level: keyof Logger): Write =>
-    (given: object | string, text?: string) => {
-      // As in pino, a message may come without fields, and an error may stand for them.
-      const [fields, message] =
-        typeof given === 'string'
-          ? [{}, given]
-          : [given instanceof Error ? { err: given } : (given ?? {}), String(text ?? '')]
-      if (level !== 'debug') log.write(level, fields, message)
-      logger[level](fields, message)
-    }
-  return { debug: both('debug'), info: both('info'), warn: both('warn'), error: both('error') }
+  return loggerOf((level) => (given: object | string, text?: string) => {
+    // As in pino, a message may come without fields, and an error may stand for them.
+    const [fields, message] =
+      typeof given === 'string'
+        ? [{}, given]
+        : [given instanceof Error ? { err: given } : (given ?? {}), String(text ?? '')]
+    if (level !== 'debug') log.write(level, fields, message)
+    logger[level](fields, message)
+  })
 }
 
 /**
@@ -34,28 +35,20 @@ export function nodeLogger(
   given: Logger | false | undefined,
   secretSource: { readonly secret?: string | undefined },
 ): Logger {
-  if (given === false) return { debug: ignore, info: ignore, warn: ignore, error: ignore }
+  if (given === false) return loggerOf(() => ignore)
   const report: Write = (fields, message) =>
     env.report(format(node, scrub(fields, message, secretSource.secret)))
   if (given === undefined) return { debug: ignore, info: ignore, warn: report, error: report }
-  const forward =
-    (level: keyof Logger): Write =>
-    (fields, message) => {
-      const failed = (error: unknown): void =>
-        report({ err: error }, `the logger threw while it logged: ${message}`)
-      try {
-        const result: unknown = given[level]({ node, ...fields }, message)
-        if (isThenable(result)) result.then(undefined, failed)
-      } catch (error) {
-        failed(error)
-      }
+  return loggerOf((level) => (fields, message) => {
+    const failed = (error: unknown): void =>
+      report({ err: error }, `the logger threw while it logged: ${message}`)
+    try {
+      const result: unknown = given[level]({ node, ...fields }, message)
+      if (isThenable(result)) result.then(undefined, failed)
+    } catch (error) {
+      failed(error)
     }
-  return {
-    debug: forward('debug'),
-    info: forward('info'),
-    warn: forward('warn'),
-    error: forward('error'),
-  }
+  })
 }
 
 function format(node: string, { fields, message }: ReturnType<typeof scrub>): string {

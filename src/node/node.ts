@@ -6,28 +6,27 @@ import { shutDownAll } from '../actor/exits/shutdown.js'
 import type { Runtime } from '../actor/runtime.js'
 import { DEFAULT_TIMEOUT_MS } from '../actor/scheduling/wait.js'
 import type { CallOptions, Logger, NodeStatus, Process, ProcessInfo } from '../actor/types.js'
-import { Peers } from '../cluster/peers.js'
+import type { ClusterLayer } from '../cluster/cluster.js'
 import { RookeryError } from '../env/errors.js'
 import { Coordination } from '../locks/coordination.js'
 import { askStore } from '../store/ask-store.js'
 import { Store } from '../store/store.js'
 import { appContext } from './app-context.js'
-import type { Networking } from './wire-cluster.js'
 
 const DECOMMISSION_MS = 30_000
 
 /** The node as the program sees it. */
 export class Node extends BaseContext {
   readonly name: string
-  readonly #networking: Networking
+  readonly #cluster: ClusterLayer
   readonly #stopSystem: () => Promise<void>
   #stopping: Promise<void> | undefined
 
   /** `stopSystem` stops the system processes and closes the log and the `dataDir`. */
-  constructor(runtime: Runtime, networking: Networking, stopSystem: () => Promise<void>) {
+  constructor(runtime: Runtime, cluster: ClusterLayer, stopSystem: () => Promise<void>) {
     super(runtime, false)
     this.name = runtime.origin.name
-    this.#networking = networking
+    this.#cluster = cluster
     this.#stopSystem = stopSystem
   }
 
@@ -36,7 +35,7 @@ export class Node extends BaseContext {
   }
 
   get address(): string | undefined {
-    return this.#networking.address
+    return this.#cluster.own.address
   }
 
   get log(): Logger {
@@ -71,15 +70,15 @@ export class Node extends BaseContext {
 
   connect(address: string): Promise<string> {
     return this.waitFor('a connection to', address, (wait) => {
-      this.#networking.connect(address).then(
-        (name) => wait.resolve(name),
-        (error) => wait.reject(error),
-      )
+      const store = this.runtime.service(Store)
+      this.#cluster
+        .connect(address, (node, deadline) => store.untilSharedWith(node, deadline))
+        .then(wait.resolve.bind(wait), wait.reject.bind(wait))
     })
   }
 
   nodes(): string[] {
-    return this.#networking.nodes()
+    return this.#cluster.router.nodes()
   }
 
   ready(options?: CallOptions): Promise<void> {
@@ -90,8 +89,7 @@ export class Node extends BaseContext {
 
   status(): NodeStatus {
     const { cluster, leader, voters } = this.runtime.service(Store).status()
-    const members = this.runtime
-      .service(Peers)
+    const members = this.#cluster
       .members()
       .map(({ name, address, state }) => ({ name, address, state, voter: voters.includes(name) }))
     return { cluster, leader, members }

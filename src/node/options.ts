@@ -52,11 +52,8 @@ const LEVELS = ['debug', 'info', 'warn', 'error'] as const
 /** The error never quotes the secret. */
 export function checkSecret(name: string, secret: unknown): void {
   if (typeof secret === 'string' && secret.length >= SHORTEST_SECRET) return
-  throw new RookeryError(
-    'badArgument',
-    `${name} must be a string of at least ${SHORTEST_SECRET} characters; ` +
-      '`openssl rand -hex 32` makes a good one',
-  )
+  const rule = `${name} must be a string of at least ${SHORTEST_SECRET} characters`
+  throw new RookeryError('badArgument', `${rule}; \`openssl rand -hex 32\` makes a good one`)
 }
 
 function checkExposes(name: string, behaviours: unknown): void {
@@ -76,6 +73,11 @@ function checkExposes(name: string, behaviours: unknown): void {
   }
 }
 
+function atLeast(least: number, unit: string): Check {
+  const accepts = (value: unknown): boolean => Number.isFinite(value) && (value as number) >= least
+  return expecting(`a number of ${unit} from ${least} up`, accepts)
+}
+
 // Addresses are parsed, and so checked, by the cluster layer.
 const CHECKS: Record<keyof NodeOptions, Check> = {
   name: expecting('up to 255 letters, digits and _ . @ : -', isNodeName),
@@ -86,15 +88,9 @@ const CHECKS: Record<keyof NodeOptions, Check> = {
   dataDir: someText,
   hidden: aBoolean,
   coordinator: anObject,
-  lease: expecting(
-    `a number of milliseconds from ${SHORTEST_LEASE_MS} up`,
-    (value) => Number.isFinite(value) && (value as number) >= SHORTEST_LEASE_MS,
-  ),
+  lease: atLeast(SHORTEST_LEASE_MS, 'milliseconds'),
   exposes: checkExposes,
-  logBytes: expecting(
-    `a number of bytes from ${SMALLEST_LOG_BYTES} up`,
-    (value) => Number.isFinite(value) && (value as number) >= SMALLEST_LOG_BYTES,
-  ),
+  logBytes: atLeast(SMALLEST_LOG_BYTES, 'bytes'),
   logger: expecting(
     `false, or an object with the functions ${LEVELS.join(', ')}`,
     (value) =>

@@ -14,7 +14,7 @@ import { Node } from './node.js'
 import { checkNodeOptions, DEFAULT_LOG_BYTES, type NodeOptions } from './options.js'
 import { wireCluster } from './wire-cluster.js'
 import { wireLayers } from './wire-layers.js'
-import type { Wiring } from './wiring.js'
+import { systemProcess, type Wiring } from './wiring.js'
 
 const SystemSupervisor = defineSupervisor({ name: 'rookery', maxRestarts: 10, children: [] })
 
@@ -52,23 +52,21 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
     log.close()
     await folder?.close()
   }
-  const wiring: Wiring = {
-    runtime,
-    options,
-    folder,
-    supervise: (child) => system.call(supervisor.pid, 'startChild', child, { timeout: Infinity }),
-  }
+  const supervise: Wiring['supervise'] = (...spec) =>
+    system.call(supervisor.pid, 'startChild', systemProcess(...spec), { timeout: Infinity })
+  const wiring = { runtime, options, folder, supervise }
   try {
-    const networking = await wireCluster(wiring)
+    const cluster = await wireCluster(wiring)
     await wireLayers(wiring)
-    const node = new Node(runtime, networking, stopSystem)
+    const node = new Node(runtime, cluster, stopSystem)
     runtime.node = node as unknown as ActorNode
     // A node whose system supervisor has ended stops, so that it does not look alive to others.
     supervisor.observe({ down: () => void node.stop() })
-    networking.begin()
+    // Connections come and go only from here on, when every layer has opened its channels.
+    cluster.begin()
     // The log goes to disk last, so that a start which is refused leaves the dataDir unchanged.
     if (folder) log.attachFiles(folder.openTextLog(options.logBytes ?? DEFAULT_LOG_BYTES))
-    runtime.log.info({ address: networking.address }, 'the node has started')
+    runtime.log.info({ address: cluster.own.address }, 'the node has started')
     return runtime.node
   } catch (error) {
     await stopSystem()

@@ -5,20 +5,11 @@ import type { Address, Env } from '../env/env.js'
 import { badArgument, RookeryError } from '../env/errors.js'
 import { formatAddress, isLoopback, isWildcard, parseAddress } from '../env/network/address.js'
 import { NodeLog } from '../inspection/node-log.js'
-import { Store } from '../store/store.js'
 import { checkSecret, type NodeOptions } from './options.js'
-import { systemProcess, type Wiring } from './wiring.js'
-
-export interface Networking {
-  readonly address: string | undefined
-  connect(address: string): Promise<string>
-  nodes(): string[]
-  /** Lets connections in and out. Called once every layer has opened its channels. */
-  begin(): void
-}
+import type { Wiring } from './wiring.js'
 
 /** Sets `runtime.router` and provides `Peers`. */
-export async function wireCluster({ runtime, options, supervise }: Wiring): Promise<Networking> {
+export async function wireCluster({ runtime, options, supervise }: Wiring): Promise<ClusterLayer> {
   const { env } = runtime
   const listen =
     options.listen === undefined ? undefined : parseAddress('listen', options.listen, 0)
@@ -43,21 +34,11 @@ export async function wireCluster({ runtime, options, supervise }: Wiring): Prom
   })
   runtime.router = cluster.router
   runtime.provide(Peers, cluster)
-  await supervise(
-    systemProcess('connections', { close: () => cluster.stop() }, { shutdown: Infinity }),
-  )
-  await supervise(systemProcess('gossip', { open: (owner) => cluster.runGossip(owner) }))
+  await supervise('connections', { close: () => cluster.stop() }, { shutdown: Infinity })
+  await supervise('gossip', { open: (owner) => cluster.runGossip(owner) })
   if (seeds.length > 0) await deriveKey()
   if (listen !== undefined) await cluster.listen(listen, advertise)
-  return {
-    address: cluster.own.address,
-    connect: (address) =>
-      cluster.connect(address, (node, deadline) =>
-        runtime.service(Store).untilSharedWith(node, deadline),
-      ),
-    nodes: () => cluster.router.nodes(),
-    begin: () => cluster.begin(),
-  }
+  return cluster
 }
 
 function advertisedAddress({ advertise, listen }: NodeOptions): string | undefined {

@@ -20,7 +20,7 @@ export interface Wiring {
    * Starts a system process. System processes stop in reverse order, after the program's processes,
    * and also when the node's start fails.
    */
-  supervise(child: Child): Promise<unknown>
+  supervise(name: string, lifecycle: Lifecycle, options?: ChildOptions): Promise<unknown>
 }
 
 interface Lifecycle {
@@ -35,11 +35,8 @@ interface Lifecycle {
 }
 
 /** A process that owns the channels and timers of one part of the node. */
-export function systemProcess(
-  name: string,
-  { open, close }: Lifecycle,
-  options?: ChildOptions,
-): Child {
+export function systemProcess(name: string, lifecycle: Lifecycle, options?: ChildOptions): Child {
+  const { open, close } = lifecycle
   const behaviour = new (close ? ClosingBehaviour : ServerBehaviour)({
     name,
     init: (_arg, self) => open?.(actorOf(self)),

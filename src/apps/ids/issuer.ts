@@ -71,7 +71,7 @@ export class Issuer {
     const { runtime } = this.actor
     const { store, leaders } = appContext(runtime)
     // The lock must be held before the read. Otherwise a predecessor could still write the same
-    // block, and `transact` would take that write for its own.
+    // block, and `lock.transact` would mistake that write for a try of its own.
     const lock = Lock.heldBy(this.actor, leaders, this.#name)
     if (lock === undefined) throw noQuorum()
     const key = blockKey(this.#partition)
@@ -107,7 +107,7 @@ export class Issuer {
     else if (hidden) this.#scheduleCheck()
   }
 
-  /** By a message, so that the check does not run while a block is being committed. */
+  /** The check is sent as a message, so that it does not run while a block is being committed. */
   #scheduleCheck(): void {
     if (this.#checkScheduled) return
     this.#checkScheduled = true

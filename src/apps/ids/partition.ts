@@ -26,11 +26,11 @@ const BACKOFF_MS = 10
 /** After this long without a connection to the issuer, this node becomes a standby for its lock. */
 const STANDBY_AFTER_MS = 1000
 
+/** What the partitions of one node share. */
 class Partitions {
   readonly used = new Map<number, Partition>()
   /** The service that calls the partitions' issuers and starts those of this node. */
   client: Actor | undefined = undefined
-
   /** Notified with a partition's name when its lock changes hands or this node's issuer ends. */
   readonly issuerChanged = new Condition<string>()
 
@@ -60,7 +60,7 @@ class Partition {
   readonly #number: number
   readonly #name: string
   readonly #app: AppContext
-  readonly #issuerChanged: Condition<string>
+  readonly #shared: Partitions
   readonly #waiting = new Set<Wait<bigint>>()
   /** This node's issuer, while it holds the lock or is trying to get it. */
   #issuer: Issuer | undefined = undefined
@@ -73,15 +73,14 @@ class Partition {
     this.#number = number
     this.#name = leaderName(number)
     this.#app = appContext(runtime)
-    this.#issuerChanged = runtime.demand(Partitions).issuerChanged
+    this.#shared = runtime.demand(Partitions)
   }
 
   next(context: BaseContext, options: CallOptions | undefined): Promise<bigint> {
     return context.waitFor('an id of partition', this.#number, (wait) => {
       wait.applyOptions(options, this.#app.failoverMs, () => wait.reject(this.#timeoutError()))
       if (this.#waiting.size === 0 && this.#issuer?.ready) {
-        wait.scheduleResolve(this.#issuer.take())
-        return
+        return wait.scheduleResolve(this.#issuer.take())
       }
       this.#waiting.add(wait)
       wait.onSettled(() => this.#waiting.delete(wait))
@@ -108,7 +107,7 @@ class Partition {
     // Lets the other callers of this tick share the request.
     await new Promise<void>((resume) => this.#runtime.scheduler.defer(resume))
     while (this.#waiting.size > 0 || this.#volunteering) {
-      const { client } = this.#runtime.demand(Partitions)
+      const { client } = this.#shared
       // The client wakes every partition when it starts.
       if (!client?.isLive()) break
       this.#volunteering = false
@@ -147,7 +146,7 @@ class Partition {
     if (candidate?.isLive()) {
       // This node's issuer is a standby, and the lock is about to go to it or to another.
       const decided = (): boolean => this.#holder !== undefined || candidate.ending !== undefined
-      await this.#issuerChanged.until(this.#runtime, this.#name, decided, deadline)
+      await this.#shared.issuerChanged.until(this.#runtime, this.#name, decided, deadline)
       return
     }
     await store.ready(deadline)
@@ -177,7 +176,7 @@ class Partition {
   async #startIssuer(client: Actor): Promise<Issuer> {
     const issuer = new Issuer(this.#number)
     await client.start(IssuerServer, issuer, { label: this.#name })
-    issuer.actor.addExitHook({ onExit: () => this.#issuerChanged.notify(this.#name) })
+    issuer.actor.addExitHook({ onExit: () => this.#shared.issuerChanged.notify(this.#name) })
     this.#issuer = issuer
     return issuer
   }

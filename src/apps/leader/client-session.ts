@@ -26,13 +26,7 @@ import {
   runAs,
 } from '../../kit/index.js'
 import type { LogFollower } from './log/follower.js'
-import type {
-  AnswerMessage,
-  CallMessage,
-  DownMessage,
-  HelloMessage,
-  WelcomeMessage,
-} from './messages.js'
+import type { ToHolder, ToSession } from './messages.js'
 
 const MAX_PENDING = 1_000_000
 const RECONNECT_MS = 50
@@ -42,19 +36,13 @@ interface PendingCall {
   readonly method: string
   readonly arg: Uint8Array
   readonly caller: Caller | undefined
-  /** The round in which it was last sent; 0 if it never was. */
+  /** The round in which the call was last sent; 0 if it never was. */
   round: number
-  /** It was applied, and its handler has deferred the reply. */
+  /** The call was applied, and its handler has deferred the reply. */
   deferred: boolean
-  /** For a call whose caller has no timeout of its own, and for a cast. */
-  cancelTimer: (() => void) | undefined
+  /** Present for a cast, and for a call whose caller has no timeout of its own. */
+  readonly cancelTimer: (() => void) | undefined
 }
-
-type Message =
-  | WelcomeMessage
-  | AnswerMessage
-  | DownMessage
-  | { readonly type: 'reconnect'; readonly round: number }
 
 export class ClientSession {
   readonly #instance: Actor
@@ -78,16 +66,12 @@ export class ClientSession {
     const endObserving = this.#app.leaders.observe((key, lock) => {
       if (key === name && lock?.pid !== this.#leader) this.#connect()
     })
-    instance.addExitHook({
-      onExit: (reason) => {
-        endObserving()
-        this.#abandon(reason)
-      },
-    })
+    instance.addExitHook({ onExit: endObserving })
+    instance.addExitHook({ onExit: (reason) => this.#abandon(reason) })
     const actor = this.#actor
     actor.addExitHook({ onExit: (reason) => instance.end(reason) })
     actor.begin(async () => {
-      for (;;) this.#handle((await actor.receive()) as Message)
+      for (;;) this.#handle((await actor.receive()) as ToSession)
     })
     this.#connect()
   }
@@ -110,20 +94,11 @@ export class ClientSession {
       runtime.scheduler.defer(() => this.#reject(caller, method, error))
       return
     }
-    const pending: PendingCall = {
-      number,
-      method,
-      arg: bytes,
-      caller,
-      round: 0,
-      deferred: false,
-      cancelTimer: undefined,
-    }
     const giveUp = (): void => this.#giveUp(pending)
     const { failoverMs } = this.#app
-    if (caller?.extendTimeout === undefined)
-      pending.cancelTimer = after(this.#actor, failoverMs, giveUp)
-    else caller.extendTimeout(failoverMs, giveUp, () => this.#pending.delete(number))
+    const cancelTimer = caller?.extendTimeout ? undefined : after(this.#actor, failoverMs, giveUp)
+    const pending = { number, method, arg: bytes, caller, round: 0, deferred: false, cancelTimer }
+    caller?.extendTimeout?.(failoverMs, giveUp, () => this.#pending.delete(number))
     this.#pending.set(number, pending)
     if (this.#welcomed) this.#send(pending)
   }
@@ -138,16 +113,16 @@ export class ClientSession {
     this.#connect()
   }
 
-  #handle(message: Message): void {
+  #handle(message: ToSession): void {
     switch (message.type) {
       case 'welcome':
         this.#afterCommit(message.index, () => this.#resume(message.round))
         break
       case 'answer':
         this.#afterCommit(message.index, () => {
-          const { number, round, outcome: status, value } = message
+          const { number, round, outcome, value } = message
           if (this.#pending.get(number)?.round !== round) return
-          this.#settle(number, status, decodeValue(value, this.#actor.runtime))
+          this.#settle(number, outcome, decodeValue(value, this.#actor.runtime))
         })
         break
       case 'DOWN':
@@ -175,7 +150,7 @@ export class ClientSession {
     this.#monitor = actor.monitor(leader)
     // The hello waits for the log's listing, or the instance could miss what `memberUp` broadcasts.
     this.#afterCommit(0, () => {
-      const hello: HelloMessage = { type: 'hello', from: actor.pid, round }
+      const hello: ToHolder = { type: 'hello', from: actor.pid, round }
       if (round === this.#round) forceSend(actor, leader, hello)
     })
   }
@@ -206,7 +181,7 @@ export class ClientSession {
     const { number, method, arg, caller } = pending
     const read = this.#follower.index
     const from = this.pid
-    const call: CallMessage = { type: 'call', from, number, method, arg, cast: !caller, read }
+    const call: ToHolder = { type: 'call', from, number, method, arg, cast: !caller, read }
     try {
       this.#actor.send(this.#leader as ProcessId, call)
       pending.round = this.#round
@@ -234,17 +209,14 @@ export class ClientSession {
     else runtime.log.warn({ pid, label, method, err: error }, 'a cast to the leader failed')
   }
 
-  #giveUp(pending: PendingCall): void {
-    this.#settle(pending.number, 'rejected', this.#giveUpError(pending))
-  }
-
-  #giveUpError({ method, round }: PendingCall): RookeryError {
+  #giveUp({ number, method, round }: PendingCall): void {
     const what = `${quote(method)} of the leader ${quote(this.#name)}`
-    if (round > 0) {
-      const message = `the call of ${what} was sent but not answered; it may have been applied`
-      return new RookeryError('unknownOutcome', message)
-    }
-    return new RookeryError('noQuorum', `${what} was not called: ${this.#whyNotSent()}`)
+    const message =
+      round > 0
+        ? `the call of ${what} was sent but not answered; it may have been applied`
+        : `${what} was not called: ${this.#whyNotSent()}`
+    const code = round > 0 ? 'unknownOutcome' : 'noQuorum'
+    this.#settle(number, 'rejected', new RookeryError(code, message))
   }
 
   #whyNotSent(): string {
@@ -255,10 +227,9 @@ export class ClientSession {
 
   #abandon(reason: unknown): void {
     const instance = this.#instance
+    const unseen = `${instance.pid} ended before it saw the call`
     for (const { caller, round } of this.#pending.values()) {
-      if (round > 0) caller?.reject(exited(instance, reason))
-      else
-        caller?.reject(new RookeryError('noproc', `${instance.pid} ended before it saw the call`))
+      caller?.reject(round > 0 ? exited(instance, reason) : new RookeryError('noproc', unseen))
     }
     this.#pending.clear()
   }

@@ -1,14 +1,7 @@
 // gen_leader: any number of instances, of which one candidate at a time leads and changes a
 // replicated state.
 
-import {
-  type ApiOf,
-  type Behaviour,
-  type Context,
-  type Handlers,
-  type Process,
-  RookeryError,
-} from '../../api.js'
+import { type ApiOf, type Behaviour, type Context, type Handlers, RookeryError } from '../../api.js'
 import {
   actorOf,
   aFunction,
@@ -16,9 +9,9 @@ import {
   appContext,
   checkFields,
   contextOf,
-  defineForwardingServer,
   encodeValue,
   expecting,
+  ForwardingBehaviour,
   isDraftable,
   oneOf,
   quote,
@@ -28,19 +21,15 @@ import {
 import { LeaderInstance } from './instance.js'
 import { checkStateSize } from './log/committer.js'
 import { LogKeys } from './log/keys.js'
-import { checkLeaderNotReserved } from './reserved-names.js'
 import type { AnyLeader, LeaderDefinition, LeaderOptions, LeaderProcess } from './types.js'
 
 const MAX_NAME_LENGTH = 1024
+/** Only the names in use are reserved: a program may have a state stored under any other. */
+const RESERVED_NAME = /^rookery(\.kv|\/operations|\/ids\/\d+)$/
 
-const aName = expecting(
-  `a string of 1 to ${MAX_NAME_LENGTH} characters`,
-  (name) =>
-    typeof name === 'string' &&
-    name !== '' &&
-    name.length <= MAX_NAME_LENGTH &&
-    !/\p{Cs}/u.test(name),
-)
+const isName = (name: unknown): boolean =>
+  typeof name === 'string' && name !== '' && name.length <= MAX_NAME_LENGTH && !/\p{Cs}/u.test(name)
+const aName = expecting(`a string of 1 to ${MAX_NAME_LENGTH} characters`, isName)
 const aState = expecting('a plain object, an array, a Map or a Set', isDraftable)
 
 /**
@@ -54,13 +43,25 @@ export function defineLeader<
 >(
   leader: LeaderDefinition<S, L, H>,
 ): Behaviour<LeaderOptions | void, ApiOf<L> & (string extends keyof H ? unknown : ApiOf<H>)> {
-  checkLeaderNotReserved(leader?.name)
+  if (typeof leader?.name === 'string' && RESERVED_NAME.test(leader.name)) {
+    const message = `the leader name ${quote(leader.name)} is reserved for one of Rookery's own leaders`
+    throw new RookeryError('badArgument', message)
+  }
   return behaviourOf(leader as unknown as AnyLeader, false)
 }
 
 /** `defineLeader` for Rookery's own leaders, which have reserved names and bookkeeping keys. */
 export const defineOwnLeader: typeof defineLeader = (leader) =>
   behaviourOf(leader as unknown as AnyLeader, true)
+
+/** The node that leads `name`, as far as this node knows. Never waits. */
+export function leaderOf(ctx: Context, name: string): string | undefined {
+  const { leaders } = appContext(contextOf(ctx).runtime)
+  someText('name', name)
+  const pid = leaders.holder(name)?.pid
+  // `isLive` ends a local lock holder whose lease ran out during a pause.
+  return pid?.actor?.isLive() === false ? undefined : pid?.node
+}
 
 function behaviourOf(leader: AnyLeader, bookkeeping: boolean): ServerBehaviour {
   checkFields('a leader', leader, {
@@ -79,19 +80,7 @@ function behaviourOf(leader: AnyLeader, bookkeeping: boolean): ServerBehaviour {
   aName('name', leader.name)
   aState('initial', leader.initial)
   anObject('leaderHandlers', leader.leaderHandlers)
-  return serverOf(leader, new LogKeys(leader.name, bookkeeping))
-}
-
-/** The node that leads `name`, as far as this node knows. Never waits. */
-export function leaderOf(ctx: Context, name: string): string | undefined {
-  const { leaders } = appContext(contextOf(ctx).runtime)
-  someText('name', name)
-  const pid = leaders.holder(name)?.pid
-  // `isLive` ends a local lock holder whose lease ran out during a pause.
-  return pid?.actor?.isLive() === false ? undefined : pid?.node
-}
-
-function serverOf(leader: AnyLeader, keys: LogKeys): ServerBehaviour {
+  const keys = new LogKeys(leader.name, bookkeeping)
   const initial = encodeValue(leader.initial, 'initial')
   checkStateSize(initial.length)
   const handlers: Handlers<LeaderInstance> = {}
@@ -106,9 +95,9 @@ function serverOf(leader: AnyLeader, keys: LogKeys): ServerBehaviour {
       throw new RookeryError('badArgument', message)
     }
   }
-  return defineForwardingServer<LeaderInstance, LeaderOptions | void>({
+  return new ForwardingBehaviour<LeaderInstance, LeaderOptions | void>({
     name: leader.name,
-    init(options = {}, self: Process) {
+    init(options = {}, self) {
       checkFields("a leader's options", options, { role: oneOf('candidate', 'worker') })
       const candidate = (options as LeaderOptions).role !== 'worker'
       return new LeaderInstance(actorOf(self), leader, keys, initial, candidate)

@@ -3,17 +3,8 @@
 // server's handlers, so no two overlap, and `surrendered` comes before the next `elected`.
 
 import { inspect } from 'node:util'
-import { RookeryError } from '../../api.js'
-import {
-  type Actor,
-  appContext,
-  enqueueTask,
-  quote,
-  Reserve,
-  type Runtime,
-} from '../../kit/index.js'
+import { type Actor, appContext, enqueueTask, Reserve, type Runtime } from '../../kit/index.js'
 import { ClientSession } from './client-session.js'
-import { KEPT_BROADCAST_BYTES } from './log/compaction.js'
 import { LogFollower } from './log/follower.js'
 import type { LogKeys } from './log/keys.js'
 import { bytesOfCopies } from './state-budget.js'
@@ -53,24 +44,7 @@ export class LeaderInstance {
       const bytes = INSTANCE_BYTES + bytesOfCopies(definition.initial)
       actor.runtime.demand(InstanceReserve).admit(actor, definition.name, bytes)
     }
-    const { fromLeader } = definition
-    this.follower = new LogFollower(actor, this.keys, initial, {
-      broadcast: (state, message) => {
-        if (fromLeader === undefined) return
-        enqueueTask(actor, () => {
-          this.follower.undoChangesInPlace()
-          return fromLeader(state, message, actor.self)
-        })
-      },
-      missedBroadcasts: () => {
-        if (fromLeader === undefined) return
-        const message = `this instance of ${quote(definition.name)} fell more than ${KEPT_BROADCAST_BYTES} bytes of broadcasts behind, and would miss some; start it again`
-        throw new RookeryError('overloaded', message)
-      },
-      receipt: (receipt) => this.session.settleFromReceipt(receipt),
-      client: () => this.session.pid,
-      lostReceipts: () => this.session.lostReceipts(),
-    })
+    this.follower = new LogFollower(this, initial)
     this.session = new ClientSession(actor, definition.name, this.follower)
     if (candidate) this.#campaign()
   }

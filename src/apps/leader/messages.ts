@@ -22,14 +22,14 @@ export interface CallMessage {
 }
 
 /** Every call of the session's earlier rounds is in the log up to `index`, or will never be. */
-export interface WelcomeMessage {
+interface WelcomeMessage {
   readonly type: 'welcome'
   readonly round: number
   readonly index: number
 }
 
 /** The reply to a call that has no receipt, or was deferred. It rests on the log up to `index`. */
-export interface AnswerMessage {
+interface AnswerMessage {
   readonly type: 'answer'
   readonly round: number
   readonly index: number
@@ -38,4 +38,11 @@ export interface AnswerMessage {
   readonly value: Uint8Array
 }
 
-export type DownMessage = Extract<Signal, { type: 'DOWN' }>
+type DownMessage = Extract<Signal, { type: 'DOWN' }>
+
+export type ToHolder = HelloMessage | CallMessage | DownMessage | { readonly type: 'graceOver' }
+export type ToSession =
+  | WelcomeMessage
+  | AnswerMessage
+  | DownMessage
+  | { readonly type: 'reconnect'; readonly round: number }

@@ -6,12 +6,10 @@ import {
   type Actor,
   after,
   appContext,
-  type Budget,
   coalesce,
   heapBytesOf,
   type Patch,
 } from '../../kit/index.js'
-import type { LogWriter } from './log/writer.js'
 
 const MEASURE_AFTER_MS = 1000
 /** Beyond the size of the state, how much may be charged for patches before it is measured. */
@@ -25,7 +23,6 @@ export function bytesOfCopies(value: unknown): number {
 /** Charges one instance's copy of the state, until the instance ends. */
 export class StateCharge {
   readonly #instance: Actor
-  readonly #budget: Budget
   readonly #copy: { readonly state: object }
   #charged = 0
   #measured = 0
@@ -36,9 +33,10 @@ export class StateCharge {
 
   constructor(instance: Actor, copy: { readonly state: object }) {
     this.#instance = instance
-    this.#budget = appContext(instance.runtime).budget
     this.#copy = copy
-    instance.addExitHook({ onExit: () => this.#budget.charge(-this.#charged) })
+    instance.addExitHook({
+      onExit: () => appContext(instance.runtime).budget.charge(-this.#charged),
+    })
   }
 
   measure(): void {
@@ -57,49 +55,7 @@ export class StateCharge {
 
   #setCharge(bytes: number): void {
     if (this.#instance.ending !== undefined) return
-    this.#budget.charge(bytes - this.#charged)
+    appContext(this.#instance.runtime).budget.charge(bytes - this.#charged)
     this.#charged = bytes
-  }
-}
-
-/** Admits the changes of one term, and counts their growth as pending until it is committed. */
-export class StateAdmission {
-  readonly #budget: Budget
-  readonly #writer: LogWriter
-  readonly #sizes = new WeakMap<object, number>()
-  #pending = 0
-
-  constructor(holder: Actor, writer: LogWriter) {
-    this.#budget = appContext(holder.runtime).budget
-    this.#writer = writer
-    holder.addExitHook({ onExit: () => this.#addPending(-this.#pending) })
-  }
-
-  /** Returns the state's growth, or throws 'overloaded' if the budget has no room for it. */
-  admit(previous: object, next: object, patches: readonly Patch[]): number {
-    if (patches.length === 0) return 0
-    const estimate = bytesOfCopies(patches)
-    if (this.#budget.fits(estimate)) return estimate
-    const growth = this.#sizeOf(next) - this.#sizeOf(previous)
-    this.#budget.admit(growth)
-    return growth
-  }
-
-  /** For a change that has just been appended to the log. */
-  appended(growth: number): void {
-    if (growth <= 0) return
-    this.#addPending(growth)
-    this.#writer.whenCommitted(() => this.#addPending(-growth))
-  }
-
-  #addPending(bytes: number): void {
-    this.#pending += bytes
-    this.#budget.addPending(bytes)
-  }
-
-  #sizeOf(state: object): number {
-    const bytes = this.#sizes.get(state) ?? bytesOfCopies(state)
-    this.#sizes.set(state, bytes)
-    return bytes
   }
 }

@@ -24,63 +24,47 @@ import {
   stopped,
   within,
 } from '../../kit/index.js'
+import type { LeaderInstance } from './instance.js'
 import { LogCommitter } from './log/committer.js'
-import type { LogFollower } from './log/follower.js'
-import type { LogKeys } from './log/keys.js'
 import { LogWriter } from './log/writer.js'
-import type {
-  AnswerMessage,
-  CallMessage,
-  DownMessage,
-  HelloMessage,
-  WelcomeMessage,
-} from './messages.js'
-import type { AnyLeader, LeaderProcess } from './types.js'
+import type { CallMessage, HelloMessage, ToHolder, ToSession } from './messages.js'
+import type { LeaderProcess } from './types.js'
 
 /** How long a connected member of the last term has to say hello to the new leader. */
 const MEMBER_GRACE_MS = 1000
 /** How long a leader that stops waits for its last commits. */
 const DRAIN_MS = 1000
 
-interface Candidate {
-  readonly actor: Actor
-  readonly definition: AnyLeader
-  readonly keys: LogKeys
-  readonly follower: LogFollower
-}
-
-type Message = HelloMessage | CallMessage | DownMessage | { readonly type: 'graceOver' }
-
 export class LeaderTerm {
   readonly holder: Actor
-  readonly #candidate: Candidate
+  readonly #instance: LeaderInstance
   readonly #sessions = new Map<ProcessId, { readonly round: number; readonly monitor: Monitor }>()
   /** Set just before `elected` runs. */
   #committer!: LogCommitter
   /** Present from `elected` until `surrendered`. */
   #handler: CommittedHandler<LeaderProcess> | undefined = undefined
 
-  constructor(candidate: Candidate) {
-    this.#candidate = candidate
-    this.holder = createLinkedChild(candidate.actor, 'lock holder')
+  constructor(instance: LeaderInstance) {
+    this.#instance = instance
+    this.holder = createLinkedChild(instance.actor, 'lock holder')
     this.holder.begin(() => this.#serve())
   }
 
   get leading(): boolean {
-    return this.#handler?.scope.isLive() ?? false
+    return this.#handler?.isLive() ?? false
   }
 
   /** Runs a user's handler on a draft. Call it from a handler of the instance, while `leading`. */
   run(handler: DraftHandler<LeaderProcess>, call?: ClientCall): unknown {
-    this.#committer.budgeted = !this.#candidate.keys.bookkeeping
+    this.#committer.budgeted = !this.#instance.keys.bookkeeping
     return this.#handler?.run(handler, call)
   }
 
   /** Runs `surrendered`, if `elected` has run. */
   surrender(): unknown {
-    const { actor, definition, follower } = this.#candidate
+    const { actor, definition, follower } = this.#instance
     if (this.#handler === undefined) return undefined
-    this.#handler.scope.close('shutdown')
+    this.#handler.close('shutdown')
     this.#handler = undefined
     actor.runtime.log.info({ leader: definition.name }, 'no longer leading')
     return definition.surrendered?.(follower.state, actor.self)
@@ -91,14 +75,14 @@ export class LeaderTerm {
     if (!this.leading) return
     const { runtime } = this.holder
     const committed = new Promise<number>((resolve) => this.#committer.whenCommitted(resolve))
-    const answered = committed.then((index) => this.#candidate.follower.reach(index))
+    const answered = committed.then((index) => this.#instance.follower.reach(index))
     await within(runtime, deadlineIn(runtime, DRAIN_MS), answered, noQuorum).catch(ignore)
   }
 
   async #serve(): Promise<void> {
     const { holder } = this
     const { runtime } = holder
-    const { actor, definition, keys, follower } = this.#candidate
+    const { actor, definition, keys, follower } = this.#instance
     const { leaders, store } = appContext(runtime)
     await leaders.standby(holder, definition.name, NO_PAYLOAD)
     const lock = Lock.heldBy(holder, leaders, definition.name)
@@ -112,12 +96,12 @@ export class LeaderTerm {
         return holder.isLive() && this.#begin(writer, lock.token)
       })
     })
-    for (;;) this.#handle((await holder.receive()) as Message)
+    for (;;) this.#handle((await holder.receive()) as ToHolder)
   }
 
   #begin(writer: LogWriter, token: bigint): unknown {
     const { holder } = this
-    const { actor, definition, follower } = this.#candidate
+    const { actor, definition, follower } = this.#instance
     const committer = new LogCommitter(holder, writer, follower.members)
     const controller = new AbortController()
     const term = {
@@ -143,7 +127,7 @@ export class LeaderTerm {
         return self
       },
     })
-    this.#handler.scope.addExitHook({ onExit: (reason) => controller.abort(stopped(reason)) })
+    this.#handler.addExitHook({ onExit: (reason) => controller.abort(stopped(reason)) })
     const { name } = actor.node
     if (this.#tracksMembers && !committer.members.includes(name)) {
       committer.members = [...committer.members, name]
@@ -164,11 +148,11 @@ export class LeaderTerm {
   }
 
   get #tracksMembers(): boolean {
-    const { memberUp, memberDown } = this.#candidate.definition
+    const { memberUp, memberDown } = this.#instance.definition
     return memberUp !== undefined || memberDown !== undefined
   }
 
-  #handle(message: Message): void {
+  #handle(message: ToHolder): void {
     switch (message.type) {
       case 'hello':
         this.#welcome(message)
@@ -188,7 +172,7 @@ export class LeaderTerm {
 
   /** Queues `task` behind the instance's handlers. It is skipped if the term ends first. */
   #enqueue(task: () => unknown, method?: string): void {
-    enqueueTask(this.#candidate.actor, () => this.leading && task(), method)
+    enqueueTask(this.#instance.actor, () => this.leading && task(), method)
   }
 
   /** The welcome waits behind the calls of earlier rounds, so that its index covers them. */
@@ -199,13 +183,13 @@ export class LeaderTerm {
     this.#sessions.set(from, { round, monitor: holder.monitor(from) })
     this.#updateMember(from.node)
     const welcome = (index: number): void =>
-      forceSend(holder, from, { type: 'welcome', round, index } satisfies WelcomeMessage)
+      forceSend(holder, from, { type: 'welcome', round, index } satisfies ToSession)
     this.#enqueue(() => this.#committer.whenCommitted(welcome))
   }
 
   #accept({ from, number, method, arg, cast, read }: CallMessage): void {
     const { holder } = this
-    const { leaderHandlers, name } = this.#candidate.definition
+    const { leaderHandlers, name } = this.#instance.definition
     // Without a hello on this connection, calls before this one may have been lost.
     const round = this.#sessions.get(from)?.round
     if (round === undefined) return
@@ -216,7 +200,7 @@ export class LeaderTerm {
       return fail(new RookeryError('badArgument', message))
     }
     const reply: ClientCall['reply'] = (index, outcome, value) => {
-      const answer: AnswerMessage = { type: 'answer', round, index, number, outcome, value }
+      const answer: ToSession = { type: 'answer', round, index, number, outcome, value }
       forceSend(holder, from, answer)
     }
     const call = { client: from, number, cast, read, reply }
@@ -228,15 +212,14 @@ export class LeaderTerm {
    * Those are committed with the state, so each change is reported once, even across terms.
    */
   #updateMember(node: string): void {
-    const { definition, actor } = this.#candidate
+    const { definition, actor } = this.#instance
     if (!this.#tracksMembers || node === actor.node.name) return
     const present = [...this.#sessions.keys()].some((session) => session.node === node)
     this.#enqueue(() => {
       const { members } = this.#committer
       if (present === members.includes(node)) return undefined
-      this.#committer.members = present
-        ? [...members, node]
-        : members.filter((other) => other !== node)
+      const others = members.filter((other) => other !== node)
+      this.#committer.members = present ? [...others, node] : others
       const callback = present ? definition.memberUp : definition.memberDown
       return this.#runCallback((draft, self) => callback?.(draft, node, self))
     })

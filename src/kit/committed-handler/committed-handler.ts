@@ -9,6 +9,7 @@
 
 import type { Actor } from '../../actor/actor.js'
 import { isThenable } from '../../actor/callbacks.js'
+import { BaseContext } from '../../actor/context.js'
 import type { ProcessId } from '../../actor/pid.js'
 import type { Runtime } from '../../actor/runtime.js'
 import { ignore } from '../../actor/scheduling/wait.js'
@@ -16,8 +17,7 @@ import { DeferredReply, ErrorReply } from '../../behaviours/reply.js'
 import { exited } from '../../behaviours/server.js'
 import { decodeValue, encodeValue, portable } from '../../codec/codec.js'
 import { applyPatches, closeDraft, detach, frozen, openDraft, type Patch } from './drafts.js'
-import { HandlerContext } from './handler-context.js'
-import { HandlerScope, PendingEffects } from './handler-scope.js'
+import { HandlerContext, type PendingEffects } from './handler-context.js'
 import { isImmutable, StateGuards } from './immer-guards.js'
 import type { Receipt, ReplyStatus } from './receipts.js'
 
@@ -50,14 +50,12 @@ export interface HandlerChange {
    * Makes the change part of the state that the next handler sees. `patches` are those that will be
    * stored: the change's own, or a `replacement` of the state.
    */
-  accept(patches: readonly Patch[]): AcceptedChange
-}
-
-export interface AcceptedChange {
-  /** Whether the patches can be kept as they are. If not, the handler could still change them. */
-  readonly immutable: boolean
-  /** The new state, unless it holds something that a reader could change in place. */
-  readonly sharedState: object | undefined
+  accept(patches: readonly Patch[]): {
+    /** Whether the patches can be kept as they are. If not, the handler could still change them. */
+    readonly immutable: boolean
+    /** The new state, unless it holds something that a reader could change in place. */
+    readonly sharedState: object | undefined
+  }
 }
 
 /** How an application stores changes. It commits them in order, and numbers its commits. */
@@ -89,71 +87,80 @@ export interface CommittedHandlerOptions<Self> {
 
 export type DraftHandler<Self> = (draft: object, self: Self) => unknown
 
-export class CommittedHandler<Self> {
-  readonly scope: HandlerScope
-  readonly #options: CommittedHandlerOptions<Self>
-  readonly #committer: Committer
+/** It owns the waits and timers of all its runs, and can end while their process lives on. */
+export class CommittedHandler<Self = unknown> extends BaseContext {
+  readonly options: CommittedHandlerOptions<Self>
+  /** The effects of the handler that is running. */
+  running: PendingEffects | undefined = undefined
   readonly #guards: StateGuards
-  /** As the last accepted change left it. */
+  /** The state as the last accepted change left it. */
   #state: object
 
   constructor(options: CommittedHandlerOptions<Self>) {
-    const { kind, process, lifetime } = options
-    this.scope = new HandlerScope(kind, process, lifetime, (effects) =>
-      this.#finish(undefined, effects, undefined, undefined),
-    )
-    this.#options = options
-    this.#committer = options.committer
-    this.#state = frozen(decodedCopy(options.state, process.runtime))
+    super(options.process.runtime, options.process.system)
+    this.options = options
+    options.lifetime.addExitHook({ onExit: (reason) => this.close(reason) })
+    this.#state = frozen(decodedCopy(options.state, this.runtime))
     this.#guards = new StateGuards(this.#state)
   }
 
+  /** Once this has ended it is the `lifetime` process, which the registry and groups then ignore. */
+  get actor(): Actor {
+    return this.isLive() ? this.options.process : this.options.lifetime
+  }
+
+  isLive(): boolean {
+    const { lifetime, process } = this.options
+    return this.ending === undefined && lifetime.isLive() && process.isLive()
+  }
+
+  close(reason: unknown): void {
+    if (this.ending === undefined) this.fence(reason)
+  }
+
+  /** Commits effects that go with no change of the state. */
+  commitAlone(effects: PendingEffects): void {
+    this.#finish(effects)
+  }
+
   /**
-   * Throws or rejects as the handler does, unless the scope has ended, which abandons the handler.
-   * The next handler must not be run before this one has finished.
+   * Throws or rejects as the handler does, unless this has ended, which abandons the handler. The
+   * next handler must not be run before this one has finished.
    */
   run(handler: DraftHandler<Self>, call?: ClientCall): Promise<void> | void {
-    const { scope } = this
     // The receiver of a local message may have changed a part of the state that was sent to it.
     this.#guards.restore()
     const draft = openDraft(this.#state)
-    const effects = new PendingEffects()
+    const effects: PendingEffects = { sends: [], events: [] }
     const finish = (result: unknown): void => {
-      scope.running = undefined
-      if (scope.isLive()) this.#finish(draft, effects, result, call)
+      this.running = undefined
+      if (this.isLive()) this.#finish(effects, draft, result, call)
     }
     const crash = (error: unknown): void => {
-      scope.running = undefined
-      if (!scope.isLive()) return
+      this.running = undefined
+      if (!this.isLive()) return
       // Without this reply the client would retry the call, and crash the next process too.
-      call?.reply(0, 'rejected', encodeValue(portable(exited(scope.actor, error))))
+      call?.reply(0, 'rejected', encodeValue(portable(exited(this.actor, error))))
       throw error
     }
     let result: unknown
-    scope.running = effects
+    this.running = effects
     try {
-      result = handler(draft, this.#options.extendSelf(new HandlerContext(scope, effects)))
+      result = handler(draft, this.options.extendSelf(new HandlerContext(this, effects)))
     } catch (error) {
       return crash(error)
     }
     if (!isThenable(result)) return finish(result)
     const promise = Promise.resolve(result)
     promise.catch(ignore)
-    return scope
-      .waitFor('a handler', undefined, (wait) => {
-        promise.then(wait.resolve.bind(wait), wait.reject.bind(wait))
-      })
-      .then(finish, crash)
+    return this.waitFor('a handler', undefined, (wait) => {
+      promise.then(wait.resolve.bind(wait), wait.reject.bind(wait))
+    }).then(finish, crash)
   }
 
   /** A call that its handler fails, or whose change is refused, changes and sends nothing. */
-  #finish(
-    draft: object | undefined,
-    effects: PendingEffects,
-    result: unknown,
-    call: ClientCall | undefined,
-  ): void {
-    const committer = this.#committer
+  #finish(effects: PendingEffects, draft?: object, result?: unknown, call?: ClientCall): void {
+    const { committer, kind } = this.options
     const overload = committer.overload()
     try {
       if (draft !== undefined) this.#guards.checkUnchanged()
@@ -163,26 +170,22 @@ export class CommittedHandler<Self> {
       const status = deferred ? 'deferred' : 'resolved'
       const value = call?.cast === false && !deferred ? detach(result) : undefined
       const receipt = call && ([call.client, call.number, status, value, call.read] as const)
-      const stored = committer.commit(this.#changeOf(draft, effects, receipt))
+      const stored = committer.commit(this.#changeOf(effects, draft, receipt))
       if (effects.sends.length > 0) committer.whenCommitted(() => this.#send(effects))
       if (deferred) this.#replyWhenSettled(call, result.promise)
       else if (call !== undefined && !stored) this.#replyWhenCommitted(call, status, value)
     } catch (error) {
-      const { runtime, pid, label } = this.scope.actor
+      const { runtime, pid, label } = this.actor
       if (call === undefined) {
-        const message = `dropped a change of a ${this.scope.kind.toLowerCase()}'s state`
+        const message = `dropped a change of a ${kind.toLowerCase()}'s state`
         runtime.log.error({ pid, label, err: error }, message)
       } else if (overload !== undefined) call.reply(0, 'rejected', encodeValue(portable(error)))
       else this.#replyWhenCommitted(call, 'rejected', portable(error))
-      if (effects.unrelated !== undefined) this.scope.commitAlone(effects.unrelated)
+      if (effects.unrelated !== undefined) this.commitAlone(effects.unrelated)
     }
   }
 
-  #changeOf(
-    draft: object | undefined,
-    { sends, events }: PendingEffects,
-    receipt: Receipt | undefined,
-  ): HandlerChange {
+  #changeOf({ sends, events }: PendingEffects, draft?: object, receipt?: Receipt): HandlerChange {
     const guards = this.#guards
     const before = this.#state
     const closed = draft && closeDraft(draft)
@@ -190,25 +193,17 @@ export class CommittedHandler<Self> {
     let patches = closed?.patches ?? []
     const moves = after === before ? [] : guards.movesBetween(before, after)
     if (moves.length > 0) patches = [...patches, ...moves]
-    const accept = (stored: readonly Patch[]): AcceptedChange => {
+    const accept: HandlerChange['accept'] = (stored) => {
       const immutable = !closed?.hasHoles && stored.every(({ value }) => isImmutable(value))
-      const applied = immutable ? stored : decodedCopy(stored, this.scope.runtime)
+      const applied = immutable ? stored : decodedCopy(stored, this.runtime)
       const state = immutable ? after : applyPatches(before, applied)
       guards.noteChange(state, applied)
       this.#state = state
       return { immutable, sharedState: guards.hasMutables ? undefined : state }
     }
     const byHandler = draft !== undefined
-    return {
-      byHandler,
-      before,
-      after,
-      patches,
-      events,
-      hasEffects: sends.length > 0,
-      receipt,
-      accept,
-    }
+    const hasEffects = sends.length > 0
+    return { byHandler, before, after, patches, events, hasEffects, receipt, accept }
   }
 
   /** A send that throws crashes the process, as it would have in the handler. */
@@ -216,7 +211,7 @@ export class CommittedHandler<Self> {
     try {
       for (const send of sends) send()
     } catch (error) {
-      this.scope.actor.crash(error)
+      this.actor.crash(error)
     }
   }
 
@@ -228,7 +223,7 @@ export class CommittedHandler<Self> {
 
   #replyWhenCommitted(call: ClientCall, status: ReplyStatus, value: unknown): void {
     const bytes = encodeValue(value, 'result')
-    this.#committer.whenCommitted((index) => call.reply(index, status, bytes), bytes.length)
+    this.options.committer.whenCommitted((index) => call.reply(index, status, bytes), bytes.length)
   }
 }
 

@@ -23,14 +23,11 @@ interface DraftState {
   readonly assigned_: ReadonlyMap<unknown, boolean> | undefined
 }
 
-interface Findings {
-  /** 0 was replaced by -0 or the reverse, for which Immer makes no patch. */
-  readonly flipsZero: boolean
-  /** An array has holes, which the patches fill with `undefined`. */
-  readonly hasHoles: boolean
-}
-
-export function inspectDraft(draft: object): Findings {
+/**
+ * `flipsZero`: 0 was replaced by -0 or the reverse, for which Immer makes no patch. `hasHoles`: an
+ * array has holes, which the patches fill with `undefined`, so a copy of the state will lack them.
+ */
+export function inspectDraft(draft: object): { flipsZero: boolean; hasHoles: boolean } {
   const assigned = new Set<object>()
   let flipsZero = false
   let holes = 0

@@ -9,13 +9,6 @@ import { clearSetMemberKeys, inspectDraft } from './draft-inspection.js'
 
 export type Patch = Library.Patch
 
-interface DraftResult {
-  readonly state: object
-  readonly patches: readonly Patch[]
-  /** An array in `state` has holes, which it will not have in a copy. */
-  readonly hasHoles: boolean
-}
-
 const PLAIN_FIELD = { enumerable: true, writable: true, configurable: true }
 
 let loaded: { readonly library: typeof Library; readonly immer: Library.Immer } | undefined
@@ -46,10 +39,10 @@ export function openDraft(state: object): object {
 }
 
 /** Throws `tooLarge` if the handler made a very sparse array. */
-export function closeDraft(draft: object): DraftResult {
+export function closeDraft(draft: object): { state: object; patches: Patch[]; hasHoles: boolean } {
   const { flipsZero, hasHoles } = inspectDraft(draft)
   clearSetMemberKeys(draft)
-  let patches: readonly Patch[] = []
+  let patches: Patch[] = []
   const state = load().immer.finishDraft(draft, (made) => {
     patches = made
   })

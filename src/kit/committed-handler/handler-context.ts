@@ -1,6 +1,6 @@
 // The `self` of one run of a committed handler. It acts as the handler's process, but it ends with
-// the scope, and what it sends is held back until the change that goes with it is committed. Those
-// sends are forced, since by then the handler could not catch 'overloaded'.
+// its `CommittedHandler`, and what it sends is held back until the change that goes with it is
+// committed. Those sends are forced, since by then the handler could not catch 'overloaded'.
 
 import { inspect } from 'node:util'
 import type { Actor } from '../../actor/actor.js'
@@ -13,25 +13,37 @@ import type { ExitHook } from '../../actor/ports.js'
 import type { Match } from '../../actor/receiver.js'
 import type { AnyPid, Key, Monitor } from '../../api.js'
 import { checkValue } from '../../codec/codec.js'
+import type { CommittedHandler } from './committed-handler.js'
 import { detach } from './drafts.js'
-import { type HandlerScope, PendingEffects } from './handler-scope.js'
+
+/** What a handler has sent, held back until its change is committed. */
+export interface PendingEffects {
+  readonly sends: (() => void)[]
+  /** Messages that are stored with the change, and not sent. */
+  readonly events: unknown[]
+  /**
+   * The part that was sent through an earlier handler's `self` while this handler ran. It is
+   * committed even if this handler's change is dropped.
+   */
+  unrelated?: PendingEffects
+}
 
 export class HandlerContext extends BaseContext {
   readonly pid: ProcessId
-  readonly #scope: HandlerScope
+  readonly #owner: CommittedHandler
   readonly #process: Actor
   readonly #effects: PendingEffects
 
-  constructor(scope: HandlerScope, effects: PendingEffects) {
-    super(scope.runtime, scope.system)
-    this.pid = scope.process.pid
-    this.#scope = scope
-    this.#process = scope.process
+  constructor(owner: CommittedHandler, effects: PendingEffects) {
+    super(owner.runtime, owner.system)
+    this.pid = owner.options.process.pid
+    this.#owner = owner
+    this.#process = owner.options.process
     this.#effects = effects
   }
 
   get actor(): Actor {
-    return this.#scope.actor
+    return this.#owner.actor
   }
 
   get signal(): AbortSignal {
@@ -47,15 +59,15 @@ export class HandlerContext extends BaseContext {
   }
 
   isLive(): boolean {
-    return this.#scope.isLive()
+    return this.#owner.isLive()
   }
 
   override addExitHook(exitHook: ExitHook): ListNode<ExitHook> {
-    return this.#scope.addExitHook(exitHook)
+    return this.#owner.addExitHook(exitHook)
   }
 
   override rejectStopped(): Promise<never> {
-    return this.#scope.rejectStopped()
+    return this.#owner.rejectStopped()
   }
 
   /** Has a copy of `message` stored with the change, in `HandlerChange.events`. */
@@ -88,12 +100,12 @@ export class HandlerContext extends BaseContext {
     checkMessage(message)
     const target = this.#check(to, message)
     const deadline = this.runtime.env.clock.monotonic() + ms
-    const scope = this.#scope
+    const owner = this.#owner
     let cancelled = false
     let release = (): void => {}
     const source = {
       get cancelled(): boolean {
-        return cancelled || scope.ending !== undefined
+        return cancelled || owner.ending !== undefined
       },
     }
     this.emit(message, (copy) => {
@@ -102,11 +114,7 @@ export class HandlerContext extends BaseContext {
         release()
         if (!this.isLive()) return
         if (target === this.pid) this.#process.deliver(copy, source)
-        else
-          scope.commitAlone({
-            ...new PendingEffects(),
-            sends: [() => this.#forceSend(target, copy)],
-          })
+        else owner.commitAlone({ sends: [() => this.#forceSend(target, copy)], events: [] })
       }
       const timer = this.runtime.timers.at(deadline, { fire }, !this.system)
       const exitHook = this.addExitHook({ onExit: () => release() })
@@ -156,7 +164,7 @@ export class HandlerContext extends BaseContext {
   }
 
   [inspect.custom](): string {
-    return `${this.#scope.kind} ${this.pid}`
+    return `${this.#owner.options.kind} ${this.pid}`
   }
 
   override castTo(to: ProcessId, method: string, arg: unknown): void {
@@ -192,12 +200,12 @@ export class HandlerContext extends BaseContext {
   /** Adds to the running handler's effects. With no handler running, they are committed at once. */
   #hold(add: (effects: PendingEffects) => void): void {
     if (!this.isLive()) return
-    const running = this.#scope.running
-    const effects = running ?? new PendingEffects()
+    const running = this.#owner.running
+    const effects = running ?? { sends: [], events: [] }
     add(effects)
-    if (running === undefined) this.#scope.commitAlone(effects)
+    if (running === undefined) this.#owner.commitAlone(effects)
     else if (running !== this.#effects) {
-      running.unrelated ??= new PendingEffects()
+      running.unrelated ??= { sends: [], events: [] }
       add(running.unrelated)
     }
   }

@@ -4,6 +4,8 @@
 import { RookeryError } from '../../../api.js'
 import {
   type Actor,
+  appContext,
+  type Budget,
   type Committer,
   checkValue,
   decodedCopy,
@@ -13,7 +15,7 @@ import {
   isReplayable,
   replacement,
 } from '../../../kit/index.js'
-import { StateAdmission } from '../state-budget.js'
+import { bytesOfCopies } from '../state-budget.js'
 import type { LogRecord } from './keys.js'
 import { type LogWriter, MAX_COMMIT_BYTES } from './writer.js'
 
@@ -32,13 +34,16 @@ export function checkStateSize(bytes: number): void {
 }
 
 export class LogCommitter implements Committer {
-  /** A new value is recorded with the next handler's change. */
+  /** The leader's members. A new list is recorded with the next handler's change. */
   members: readonly string[]
   /** Whether the memory budget may refuse the change of the running handler. */
   budgeted = false
   readonly #holder: Actor
   readonly #writer: LogWriter
-  readonly #admission: StateAdmission
+  readonly #budget: Budget
+  readonly #heapSizes = new WeakMap<object, number>()
+  /** The growth that the budget has admitted, and that is not committed yet. */
+  #pendingBytes = 0
   #recordedMembers: readonly string[]
   /** An upper bound on the state's size. The state is measured only when this passes the limit. */
   #stateBytes = Number.POSITIVE_INFINITY
@@ -48,7 +53,8 @@ export class LogCommitter implements Committer {
     this.#recordedMembers = members
     this.#holder = holder
     this.#writer = writer
-    this.#admission = new StateAdmission(holder, writer)
+    this.#budget = appContext(holder.runtime).budget
+    holder.addExitHook({ onExit: () => this.#addPending(-this.#pendingBytes) })
   }
 
   overload(): Error | undefined {
@@ -61,7 +67,7 @@ export class LogCommitter implements Committer {
   }
 
   commit(change: HandlerChange): boolean {
-    const { before, after, patches, events: broadcasts, receipt } = change
+    const { after, patches, events: broadcasts, receipt } = change
     const members =
       change.byHandler && this.members !== this.#recordedMembers ? this.members : undefined
     if (patches.length + broadcasts.length === 0 && !change.hasEffects && !members) return false
@@ -83,7 +89,7 @@ export class LogCommitter implements Committer {
       const message = `a change, its broadcasts and its result may together have ${limit}`
       throw new RookeryError('tooLarge', message)
     }
-    const growth = this.budgeted ? this.#admission.admit(before, after, patches) : 0
+    const growth = this.budgeted && patches.length > 0 ? this.#admit(change) : 0
     const { immutable, sharedState } = change.accept(record[0])
     // The record is encoded later, so it must share nothing that the handler could still change.
     if (!immutable || broadcasts.length > 0 || !isImmutable(receipt?.[3])) {
@@ -92,8 +98,31 @@ export class LogCommitter implements Committer {
     this.#stateBytes = stateBytes
     this.#recordedMembers = members ?? this.#recordedMembers
     this.#writer.append(record, bytes, sharedState)
-    this.#admission.appended(growth)
+    if (growth > 0) {
+      this.#addPending(growth)
+      this.whenCommitted(() => this.#addPending(-growth))
+    }
     return true
+  }
+
+  /** Returns the state's growth, or throws 'overloaded' if the budget has no room for it. */
+  #admit({ before, after, patches }: HandlerChange): number {
+    const estimate = bytesOfCopies(patches)
+    if (this.#budget.fits(estimate)) return estimate
+    const growth = this.#heapSizeOf(after) - this.#heapSizeOf(before)
+    this.#budget.admit(growth)
+    return growth
+  }
+
+  #addPending(bytes: number): void {
+    this.#pendingBytes += bytes
+    this.#budget.addPending(bytes)
+  }
+
+  #heapSizeOf(state: object): number {
+    const bytes = this.#heapSizes.get(state) ?? bytesOfCopies(state)
+    this.#heapSizes.set(state, bytes)
+    return bytes
   }
 }
 

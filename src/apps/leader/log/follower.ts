@@ -1,13 +1,15 @@
 // An instance's copy of the committed state. It follows the log in the store with a list-watch, on
-// the leader too, and reports each commit's broadcasts and receipts once and in order.
+// the leader too, and passes each commit's broadcasts to `fromLeader` and its receipts to the client
+// session, once and in order.
 
+import { RookeryError } from '../../../api.js'
 import {
-  type Actor,
   appContext,
   applyPatches,
   type Change,
   Condition,
   decodeValue,
+  enqueueTask,
   frozen,
   keepReceipt,
   type Listing,
@@ -15,33 +17,17 @@ import {
   listWatch,
   NO_DEADLINE,
   noReceipts,
-  type ProcessId,
-  type Receipt,
+  quote,
   type ReceiptTable,
   receiptsAfter,
   StateGuards,
   type Steps,
   trimReceipts,
 } from '../../../kit/index.js'
+import type { LeaderInstance } from '../instance.js'
 import { StateCharge } from '../state-budget.js'
-import {
-  hasBroadcasts,
-  type LeaderSnapshot,
-  type LogKeys,
-  type LogRecord,
-  type StoredCommit,
-} from './keys.js'
-
-interface FollowerEvents {
-  broadcast(state: object, message: unknown): void
-  /** The follower has fallen so far behind that broadcasts it has not read are gone from the log. */
-  missedBroadcasts(): void
-  receipt(receipt: Receipt): void
-  /** The client session whose receipts are wanted from a snapshot. */
-  client(): ProcessId
-  /** Some receipts of that session will never be read. */
-  lostReceipts(): void
-}
+import { KEPT_BROADCAST_BYTES } from './compaction.js'
+import { hasBroadcasts, type LeaderSnapshot, type LogRecord, type StoredCommit } from './keys.js'
 
 interface OwnCommit {
   readonly value: Uint8Array
@@ -54,12 +40,10 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
   receipts: ReceiptTable = noReceipts()
   /** The index of the last commit in `state`. */
   index = 0
-  readonly #instance: Actor
-  readonly #keys: LogKeys
+  readonly #instance: LeaderInstance
   readonly #initial: Uint8Array
   #state: object
   #guards: StateGuards
-  readonly #events: FollowerEvents
   readonly #charge: StateCharge
   readonly #advanced = new Condition()
   /** How often the list-watch has started over with an unrelated log. */
@@ -73,31 +57,24 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
    */
   readonly #expected = new Map<number, OwnCommit>()
 
-  constructor(instance: Actor, keys: LogKeys, initial: Uint8Array, events: FollowerEvents) {
-    const { runtime } = instance
+  constructor(instance: LeaderInstance, initial: Uint8Array) {
+    const { actor, keys } = instance
+    const { store } = appContext(actor.runtime)
     this.#instance = instance
-    this.#keys = keys
     this.#initial = initial
-    this.#events = events
     this.#state = frozen(this.#decode<object>(initial))
     this.#guards = new StateGuards(this.#state)
-    this.#charge = new StateCharge(instance, this)
-    instance.addExitHook({
-      onExit: listWatch(runtime, appContext(runtime).store, keys.prefix, this),
-    })
+    this.#charge = new StateCharge(actor, this)
+    actor.addExitHook({ onExit: listWatch(actor.runtime, store, keys.prefix, this) })
   }
 
   /** The committed state, whatever its earlier readers did to the binaries and errors in it. */
   get state(): object {
-    this.undoChangesInPlace()
+    this.#guards.restore()
     return this.#state
   }
 
-  undoChangesInPlace(): void {
-    this.#guards.restore()
-  }
-
-  /** Whether that commit has been applied, and its events have been raised. */
+  /** Whether that commit has been applied, and its broadcasts and receipts passed on. */
   hasRead(index: number): boolean {
     return this.#listed && index <= this.index
   }
@@ -106,7 +83,7 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
   async reach(index: number): Promise<boolean> {
     const resets = this.#resets
     const done = (): boolean => resets !== this.#resets || this.hasRead(index)
-    await this.#advanced.until(this.#instance.runtime, undefined, done, NO_DEADLINE)
+    await this.#advanced.until(this.#instance.actor.runtime, undefined, done, NO_DEADLINE)
     return resets === this.#resets
   }
 
@@ -117,7 +94,7 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
 
   *listed(listing: Listing): Steps {
     const steps = this.#load(listing)
-    for (let done = false; !done && this.#instance.ending === undefined; yield) {
+    for (let done = false; !done && this.#instance.actor.ending === undefined; yield) {
       this.#advance(() => {
         done = steps.next().done === true
       })
@@ -125,12 +102,13 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
   }
 
   changed(_revision: bigint, changes: readonly Change[]): void {
+    const { keys } = this.#instance
     this.#advance(() => {
       for (const change of changes) {
         if (change.type !== 'put') continue
-        const commit = this.#keys.readCommit(change.entry)
+        const commit = keys.readCommit(change.entry)
         if (commit !== undefined) this.#apply(commit, true)
-        else if (change.entry.key === this.#keys.snapshot) trimReceipts(this.receipts)
+        else if (change.entry.key === keys.snapshot) trimReceipts(this.receipts)
       }
     })
   }
@@ -139,7 +117,7 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
     this.#listed = false
     this.#resets++
     this.#expected.clear()
-    this.#advance(() => this.#events.lostReceipts())
+    this.#advance(() => this.#instance.session.lostReceipts())
   }
 
   /** Runs `read`, then wakes the waiters. A throw crashes this instance, not the list-watch. */
@@ -148,26 +126,30 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
       read()
       this.#advanced.notify()
     } catch (error) {
-      this.#instance.crash(error)
+      this.#instance.actor.crash(error)
     }
   }
 
   /** Applies one commit a step, since each may copy most of the state. */
   *#load(listing: Listing): Steps {
-    const { snapshot, commits } = this.#keys.read(listing)
-    // Commits in the first listing are history: they raise no events.
-    const raiseEvents = this.#listed
-    const read = raiseEvents ? this.index : 0
+    const { keys, session } = this.#instance
+    const { snapshot, commits } = keys.read(listing)
+    // Commits in the first listing are history: their broadcasts and receipts go to nobody.
+    const notify = this.#listed
+    const read = notify ? this.index : 0
     let complete = true
     if (snapshot.index > read) {
-      const skipped = commits.filter(
-        ({ index }) => raiseEvents && index > read && index <= snapshot.index,
-      )
-      const broadcasts = yield* this.#broadcastsIn(skipped)
+      const skipped = commits.filter(({ index }) => index > read && index <= snapshot.index)
+      const broadcasts = notify ? yield* this.#broadcastsIn(skipped) : []
       yield* this.#restore(this.#decode(snapshot.content), snapshot.index)
-      if (raiseEvents)
-        complete = this.#raiseSkipped(read, snapshot.lastDeletedBroadcast, broadcasts)
-    } else if (!raiseEvents) {
+      if (notify) {
+        if (snapshot.lastDeletedBroadcast > read) this.#missedBroadcasts()
+        for (const message of broadcasts) this.#deliver(message)
+        const unread = receiptsAfter(this.receipts, session.pid, read)
+        for (const receipt of unread.receipts) session.settleFromReceipt(receipt)
+        complete = unread.complete
+      }
+    } else if (!notify) {
       const state = this.#decode<object>(this.#initial)
       yield* this.#restore({ state, members: [], receipts: noReceipts() }, 0)
     }
@@ -175,9 +157,9 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
       // If receipts were lost, no waiter may wake before the session has been told: it would take
       // a call without a receipt for one that was never applied.
       if (complete) yield
-      this.#apply(commit, raiseEvents)
+      this.#apply(commit, notify)
     }
-    if (!complete) this.#events.lostReceipts()
+    if (!complete) session.lostReceipts()
     this.#listed = true
   }
 
@@ -192,17 +174,24 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
     return messages
   }
 
-  /** Raises the events of a snapshot's commits after `read`. False if some receipts are lost. */
-  #raiseSkipped(
-    read: number,
-    lastDeletedBroadcast: number,
-    broadcasts: readonly unknown[],
-  ): boolean {
-    if (lastDeletedBroadcast > read) this.#events.missedBroadcasts()
-    for (const message of broadcasts) this.#events.broadcast(this.#state, message)
-    const { receipts, complete } = receiptsAfter(this.receipts, this.#events.client(), read)
-    for (const receipt of receipts) this.#events.receipt(receipt)
-    return complete
+  /** Queues `fromLeader`, with the state as it is now. */
+  #deliver(message: unknown): void {
+    const { actor, definition } = this.#instance
+    const { fromLeader } = definition
+    if (fromLeader === undefined) return
+    const state = this.#state
+    enqueueTask(actor, () => {
+      this.#guards.restore()
+      return fromLeader(state, message, actor.self)
+    })
+  }
+
+  /** Crashes an instance that listens to broadcasts, since some that it has not read are deleted. */
+  #missedBroadcasts(): void {
+    const { name, fromLeader } = this.#instance.definition
+    if (fromLeader === undefined) return
+    const message = `this instance of ${quote(name)} fell more than ${KEPT_BROADCAST_BYTES} bytes of broadcasts behind, and would miss some; start it again`
+    throw new RookeryError('overloaded', message)
   }
 
   /** Each pass over the state is a step. The follower changes only in the last step. */
@@ -222,10 +211,10 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
   }
 
   #decode<T>(bytes: Uint8Array): T {
-    return decodeValue(bytes, this.#instance.runtime) as T
+    return decodeValue(bytes, this.#instance.actor.runtime) as T
   }
 
-  #apply({ key, index, value }: StoredCommit, raiseEvents: boolean): void {
+  #apply({ key, index, value }: StoredCommit, notify: boolean): void {
     if (index <= this.index) return
     if (index > this.index + 1) throw new Error(`${key} follows commit ${this.index}`)
     const expected = this.#expected.get(index)
@@ -244,9 +233,9 @@ export class LogFollower implements ListWatcher, LeaderSnapshot {
     for (const [, broadcasts, receipt, members] of records) {
       this.members = members ?? this.members
       if (receipt !== undefined) keepReceipt(this.receipts, index, receipt)
-      if (!raiseEvents) continue
-      for (const message of broadcasts) this.#events.broadcast(this.#state, message)
-      if (receipt !== undefined) this.#events.receipt(receipt)
+      if (!notify) continue
+      for (const message of broadcasts) this.#deliver(message)
+      if (receipt !== undefined) this.#instance.session.settleFromReceipt(receipt)
     }
   }
 }

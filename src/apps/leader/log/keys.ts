@@ -20,7 +20,7 @@ export type LogRecord = readonly [
   patches: readonly Patch[],
   broadcasts: readonly unknown[],
   receipt: Receipt | undefined,
-  /** Present if they have changed. */
+  /** Present if the members have changed. */
   members: readonly string[] | undefined,
 ]
 

@@ -44,7 +44,7 @@ interface PendingCommit {
 }
 
 export class LogWriter {
-  /** Of the last commit that is in the store. */
+  /** The index of the last commit that is in the store. */
   index: number
   readonly #lock: Lock
   readonly #holder: Actor
@@ -120,9 +120,8 @@ export class LogWriter {
     while (this.#inFlight < Math.min(this.#maxInFlight, this.#commits.length)) {
       const commit = this.#commits[this.#inFlight++] as PendingCommit
       if (!this.#holder.isLive()) return
-      this.#lastWrite = this.#write(commit, this.#lastWrite).catch((error) =>
-        this.#holder.crash(error),
-      )
+      const write = this.#write(commit, this.#lastWrite)
+      this.#lastWrite = write.catch((error) => this.#holder.crash(error))
     }
   }
 
