@@ -13,6 +13,7 @@ const CUT = '…'
 const HIDDEN = '[hidden]'
 const SECRET_FIELD =
   /secret|pass(w(or)?d|phrase)|authorization|cookie|(api|private).?key|(api|auth|access|refresh).?token/i
+const LONGEST_NAME = 64
 const URL_PASSWORD = /(:\/\/[^\s:/]*:)[^\s/]+@/g
 
 interface ExcerptRules {
@@ -129,5 +130,5 @@ export class Excerpt {
 
 /** Whether it is a header's name or a flag, as opposed to a sentence. */
 function isName(value: unknown): boolean {
-  return typeof value === 'string' && /^[\w-]{1,64}$/.test(value)
+  return typeof value === 'string' && value.length <= LONGEST_NAME && /^[\w-]+$/.test(value)
 }

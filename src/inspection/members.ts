@@ -5,21 +5,12 @@ import { Inspector } from './inspector.js'
 
 const ANSWER_MS = 2000
 
-/** The visible nodes that this one knows of or is connected to. A node may be listed twice. */
-export function knownMembers(runtime: Runtime): ClusterMember[] {
-  const peers = runtime.service(Peers)
-  const connected = [peers.own, ...peers.list()].filter(({ hidden }) => !hidden)
-  return [
-    ...peers.members(),
-    ...connected.map(({ name, address = '' }) => ({ name, address, state: 'up' as const })),
-  ]
-}
-
 /** Returns `name`, if it is this node's or a known member's, and throws otherwise. */
 export function checkMember(runtime: Runtime, name: string): string {
-  const names = new Set(knownMembers(runtime).map((each) => each.name))
-  if (name === runtime.origin.name || names.has(name)) return name
-  const message = `there is no node ${quote(name)} within reach; there are ${quote([...names].sort())}`
+  const members = runtime.service(Peers).members()
+  const names = members.map((member) => member.name)
+  if (name === runtime.origin.name || names.includes(name)) return name
+  const message = `there is no node ${quote(name)} within reach; there are ${quote(names)}`
   throw new RookeryError('notFound', message)
 }
 
@@ -33,10 +24,11 @@ export async function eachMember(
   visit: (node: string) => Promise<readonly ClusterMember[] | void>,
 ): Promise<ClusterMember[]> {
   const inspector = runtime.service(Inspector)
+  const peers = runtime.service(Peers)
   const leftOut = new Map<string, ClusterMember>()
   const visited = new Set<string>()
   const isConnected = (name: string): boolean =>
-    knownMembers(runtime).some((known) => known.name === name && known.state !== 'down')
+    peers.members().some((known) => known.name === name && known.state !== 'down')
   const visitAll = (members: readonly ClusterMember[] | void): Promise<unknown[]> => {
     const work: Promise<unknown>[] = []
     for (const member of members ?? []) {
@@ -54,6 +46,6 @@ export async function eachMember(
     return Promise.all(work)
   }
   // A node may connect while the others are visited.
-  for (let visits = 1; visits > 0; ) visits = (await visitAll(knownMembers(runtime))).length
+  for (let visits = 1; visits > 0; ) visits = (await visitAll(peers.members())).length
   return [...leftOut.values()]
 }

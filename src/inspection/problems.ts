@@ -76,7 +76,6 @@ function* ofJoining(joining: readonly Report[]): Iterable<Problem> {
     nodes,
     what: `${list(nodes)} ${nodes.length === 1 ? 'has' : 'have'} only just started, and not all nodes have met yet.`,
     advice: 'Look again in a few seconds.',
-    command: undefined,
   }
 }
 
@@ -87,12 +86,10 @@ export function lastResort(
   command: string,
 ): Pick<Problem, 'advice' | 'command'> {
   const reports = nodes.flatMap(({ report }) => report ?? [])
-  if (reports.some(({ uptimeMs }) => uptimeMs < JOINING_MS)) {
-    return { advice: 'Nodes are starting. Look again in a few seconds.', command: undefined }
-  }
-  if ([...ofLinks(reports)].length > 0) {
-    return { advice: 'Mend the links between the nodes that are up first.', command: undefined }
-  }
+  const starting = reports.some(({ uptimeMs }) => uptimeMs < JOINING_MS)
+  if (starting) return { advice: 'Nodes are starting. Look again in a few seconds.' }
+  const [linkDown] = ofLinks(reports)
+  if (linkDown) return { advice: 'Mend the links between the nodes that are up first.' }
   return { advice, command }
 }
 
@@ -103,18 +100,15 @@ function* ofStore(survey: Survey<unknown>, reports: readonly Report[]): Iterable
   const without = behind.map(({ name }) => name)
   if (!store.majority) {
     const missing = store.voters.filter(({ reachable }) => !reachable).map(({ name }) => name)
+    const advice = `Bring ${list(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`
     yield {
       kind: 'noMajority',
       severity: 'error',
       nodes: missing,
       what: 'There is no majority: global names, leaders, ids and operations wait.',
       ...(store.remedy === undefined
-        ? { advice: WAITING[store.kind], command: undefined }
-        : lastResort(
-            survey,
-            `Bring ${list(missing)} back. If that cannot be done, this makes a new majority, and loses what was stored only there:`,
-            store.remedy,
-          )),
+        ? { advice: WAITING[store.kind] }
+        : lastResort(survey, advice, store.remedy)),
     }
   } else if (without.length > 0) {
     const { leader, kind } = store
@@ -194,7 +188,6 @@ function* ofLinks(reports: readonly Report[]): Iterable<Problem> {
       nodes: [name, ...others],
       what: `${name} is not connected to ${list(others)}, though all of them are up.`,
       advice: 'Mend the network between them, or the addresses that they advertise. They redial.',
-      command: undefined,
     }
   }
 }
@@ -227,7 +220,6 @@ function* ofBudget(reports: readonly Report[]): Iterable<Problem> {
     nodes: usage.heap === undefined ? [] : [usage.heap.node],
     what: `The memory budget is ${full ? 'used up, and growth is refused' : 'nearly used up'}: ${describeUsage(usage)}.`,
     advice: remedyFor(usage),
-    command: undefined,
   }
 }
 
@@ -238,7 +230,6 @@ function* ofClocks(reports: readonly Report[]): Iterable<Problem> {
     nodes,
     what,
     advice: `Synchronize ${whose} by NTP; with systemd, run \`timedatectl set-ntp true\` there.`,
-    command: undefined,
   })
   const wrong = new Set<string>()
   for (const { name, clock } of reports) {
@@ -264,7 +255,6 @@ function* ofLog({ name, log }: Report, now: number): Iterable<Problem> {
       nodes: [name],
       what: `${name} cannot write its log: ${log.failure}.`,
       advice: 'Free some space in its dataDir. Until then it keeps the latest lines in memory.',
-      command: undefined,
     }
   }
   const error = log.troubles.findLast(({ level }) => level === 'error')

@@ -3,16 +3,16 @@
 
 import type { Actor } from '../actor/actor.js'
 import { describeMessage } from '../actor/mailbox.js'
-import type { ProcessId } from '../actor/pid.js'
+import { ProcessId } from '../actor/pid.js'
 import { describeReceiver } from '../actor/receiver.js'
 import type { Runtime } from '../actor/runtime.js'
+import { inSlices, type Steps } from '../actor/scheduling/slices.js'
 import { Wait } from '../actor/scheduling/wait.js'
 import type { Key } from '../actor/types.js'
 import { RunningMachine } from '../behaviours/machine.js'
 import { Server } from '../behaviours/server.js'
 import { Supervision } from '../behaviours/supervision.js'
-import { RookeryError } from '../env/errors.js'
-import { eachProcess } from './each-process.js'
+import { badArgument, RookeryError } from '../env/errors.js'
 import { Excerpt } from './excerpt.js'
 import type { ProcessDetails, ProcessRow, ProcessTree, TreeNode } from './report.js'
 import { TopK } from './top-k.js'
@@ -24,6 +24,8 @@ const LONGEST_LABEL = 500
 /** A whole tree shows at most this many times the children that one parent may show. */
 const TREE_FACTOR = 10
 const DEEPEST_TREE = 20
+/** Each step of `eachProcess` costs a bookmark, so one step visits many processes. */
+const PROCESSES_PER_STEP = 256
 
 /** A pid, or the number in a pid's text. */
 export type PidOrId = ProcessId | number
@@ -35,6 +37,39 @@ export interface ProcessQuery {
   readonly text?: string
   /** Whether to include the system processes. */
   readonly system?: boolean
+}
+
+type Visitor = (actor: Actor) => boolean | void
+
+/**
+ * Visits the node's processes in slices, oldest first, without copying their list. Those that start
+ * meanwhile are left out. Ends early once `visit` returns true.
+ */
+export function eachProcess(runtime: Runtime, visit: Visitor): Promise<void> {
+  return inSlices(runtime, visitProcesses(runtime, visit))
+}
+
+function* visitProcesses({ actors, actorsMade }: Runtime, visit: Visitor): Steps {
+  let visited = 0
+  for (let entry = actors.next; entry !== actors; entry = entry.next) {
+    const actor = entry.item
+    if (actor === undefined) continue
+    if (actor.pid.id > actorsMade || visit(actor)) return
+    if (++visited % PROCESSES_PER_STEP !== 0) continue
+    // Any process may leave the list during the yield, so an empty list node marks the position.
+    const bookmark = entry.next.add(undefined as never)
+    yield
+    entry = bookmark.previous
+    bookmark.remove()
+  }
+}
+
+/** The node and the id of a process, given its pid or the text that the pid prints as. */
+export function locate(pid: unknown): { node: string; which: PidOrId } {
+  if (pid instanceof ProcessId) return { node: pid.node, which: pid }
+  const [, node, id] = (typeof pid === 'string' && /^<(.+)\.(\d+)>$/.exec(pid.trim())) || []
+  if (node === undefined) throw badArgument('pid', "a pid, or its text, such as '<a.7>'", pid)
+  return { node, which: Number(id) }
 }
 
 export async function findProcess(runtime: Runtime, which: PidOrId): Promise<Actor> {

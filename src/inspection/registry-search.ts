@@ -1,4 +1,4 @@
-// The keys and groups whose terms hold some words.
+// Finds the keys and groups whose terms contain the given words.
 
 import type { ProcessId } from '../actor/pid.js'
 import type { Runtime } from '../actor/runtime.js'

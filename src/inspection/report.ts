@@ -131,7 +131,7 @@ export interface Problem {
   readonly pid?: string
   readonly what: string
   readonly advice: string
-  readonly command: string | undefined
+  readonly command?: string
 }
 
 export interface SurveyedNode<P, Sections = unknown> {

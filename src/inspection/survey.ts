@@ -5,7 +5,7 @@ import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import { Peers } from '../cluster/peers.js'
 import { Inspector } from './inspector.js'
-import { eachMember, knownMembers } from './members.js'
+import { eachMember } from './members.js'
 import type { NodeReport, Survey, SurveyedNode } from './report.js'
 
 const REPORT_MS = 2000
@@ -20,6 +20,7 @@ export async function survey(
   rates = false,
 ): Promise<Survey<ProcessId>> {
   const inspector = runtime.service(Inspector)
+  const peers = runtime.service(Peers)
   const reports: NodeReport<ProcessId>[] = []
   await eachMember(runtime, async (name) => {
     const report = await inspector.ask(name, 'report', { rates }, REPORT_MS).catch(ignore)
@@ -30,11 +31,10 @@ export async function survey(
   // Cluster-wide facts are taken from the store's leader, or else from a node that has a majority.
   const ranked = reports.toSorted((a, b) => rank(b) - rank(a))
   const store = ranked[0]?.store
-  const members = [...reports.flatMap((report) => report.members), ...knownMembers(runtime)]
+  const members = [...reports.flatMap((report) => report.members), ...peers.members()]
   const voters = store?.voters.map(({ name }) => name) ?? []
   const names = new Set([...members, ...reports].map(({ name }) => name).concat(voters))
-  const ownPeers = runtime.service(Peers).list()
-  const linked = [...ownPeers.map(({ name }) => name), ...reports.flatMap(({ links }) => links)]
+  const linked = [...peers.list().map(({ name }) => name), ...reports.flatMap((one) => one.links)]
   const nodes = [...names].sort(byName).map((name): SurveyedNode<ProcessId> => {
     const report = reports.find((each) => each.name === name)
     const address = members.find((member) => member.name === name)?.address || undefined

@@ -8,6 +8,7 @@ import { retry } from '../store/retry.js'
 import { type Comparison, Store, type StoreOperation } from '../store/store.js'
 
 export type Put = Extract<StoreOperation, { type: 'put' }>
+export type Writes = readonly [Put, ...StoreOperation[]]
 
 /** A lock that a process holds. */
 export class Lock {
@@ -43,21 +44,15 @@ export class Lock {
    * `when` must fail once the first put has applied. That put then tells whether a try whose answer
    * was lost has applied: nobody else writes its key while the lock is held.
    */
-  async transact(
-    when: readonly Comparison[],
-    apply: readonly [Put, ...StoreOperation[]],
-  ): Promise<bigint | 'refused' | 'lost'> {
+  async transact(when: readonly Comparison[], apply: Writes): Promise<bigint | 'refused' | 'lost'> {
     const { holder } = this
     const { runtime } = holder
     const fence = this.#fence
     const [put] = apply
     const otherwise = [fence, put].map(({ key }): StoreOperation => ({ type: 'get', key }))
     const transaction = { when: [fence, ...when], apply, otherwise }
-    const result = await retry(
-      runtime,
-      () => holder.isLive(),
-      () => runtime.service(Store).transact(transaction, deadlineIn(runtime)),
-    )
+    const attempt = () => runtime.service(Store).transact(transaction, deadlineIn(runtime))
+    const result = await retry(runtime, () => holder.isLive(), attempt)
     if (result?.applied) return result.revision
     const [lock, written] = result?.found ?? []
     if (lock?.modified !== fence.revision) return 'lost'

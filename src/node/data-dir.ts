@@ -15,15 +15,13 @@ const FORMAT = 1
 /** Opens the `dataDir`, if there is one, and determines the node's name. */
 export async function openDataDir(
   env: Env,
-  options: NodeOptions,
+  { name: given, dataDir }: NodeOptions,
 ): Promise<{ name: string; folder: Folder | undefined }> {
-  if (options.dataDir === undefined) {
-    return { name: options.name ?? generateName(env), folder: undefined }
-  }
-  const folder = await env.disk.open(options.dataDir)
+  if (dataDir === undefined) return { name: given ?? generateName(env), folder: undefined }
+  const folder = await env.disk.open(dataDir)
   try {
-    const stored = await readLabel(folder)
-    const name = options.name ?? stored?.name ?? generateName(env)
+    const stored = await readNodeFile(folder)
+    const name = given ?? stored?.name ?? generateName(env)
     if (stored === undefined) {
       await folder.replace(NODE_FILE, Buffer.from(`${JSON.stringify({ format: FORMAT, name })}\n`))
     }
@@ -35,7 +33,7 @@ export async function openDataDir(
 }
 
 /** Returns `undefined` if no node has used the folder. Throws unless this release can read it. */
-export async function readLabel(folder: ReadableFolder): Promise<{ name: string } | undefined> {
+export async function readNodeFile(folder: ReadableFolder): Promise<{ name: string } | undefined> {
   const bytes = await folder.read(NODE_FILE)
   if (bytes === undefined) {
     if (!(await folder.list()).some(isStoreFile)) return undefined

@@ -58,8 +58,9 @@ export class ClientSession {
   #welcomed = false
 
   constructor(instance: Actor, name: string, follower: LogFollower) {
+    const actor = createLinkedChild(instance, 'client session')
     this.#instance = instance
-    this.#actor = createLinkedChild(instance, 'client session')
+    this.#actor = actor
     this.#name = name
     this.#follower = follower
     this.#app = appContext(instance.runtime)
@@ -68,7 +69,6 @@ export class ClientSession {
     })
     instance.addExitHook({ onExit: endObserving })
     instance.addExitHook({ onExit: (reason) => this.#abandon(reason) })
-    const actor = this.#actor
     actor.addExitHook({ onExit: (reason) => instance.end(reason) })
     actor.begin(async () => {
       for (;;) this.#handle((await actor.receive()) as ToSession)
@@ -125,9 +125,11 @@ export class ClientSession {
           this.#settle(number, outcome, decodeValue(value, this.#actor.runtime))
         })
         break
-      case 'DOWN':
-        this.#reconnectLater()
+      case 'DOWN': {
+        const round = this.#nextRound()
+        this.#actor.sendAfter(RECONNECT_MS, this.pid, { type: 'reconnect', round })
         break
+      }
       case 'reconnect':
         if (message.round === this.#round) this.#connect()
         break
@@ -153,11 +155,6 @@ export class ClientSession {
       const hello: ToHolder = { type: 'hello', from: actor.pid, round }
       if (round === this.#round) forceSend(actor, leader, hello)
     })
-  }
-
-  #reconnectLater(): void {
-    const round = this.#nextRound()
-    this.#actor.sendAfter(RECONNECT_MS, this.#actor.pid, { type: 'reconnect', round })
   }
 
   #nextRound(): number {

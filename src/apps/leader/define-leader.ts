@@ -99,8 +99,9 @@ function behaviourOf(leader: AnyLeader, bookkeeping: boolean): ServerBehaviour {
     name: leader.name,
     init(options = {}, self) {
       checkFields("a leader's options", options, { role: oneOf('candidate', 'worker') })
-      const candidate = (options as LeaderOptions).role !== 'worker'
-      return new LeaderInstance(actorOf(self), leader, keys, initial, candidate)
+      const instance = new LeaderInstance(actorOf(self), leader, keys, initial)
+      if ((options as LeaderOptions).role !== 'worker') instance.campaign()
+      return instance
     },
     handlers,
     info: (instance, message) => instance.handleInfo(message),

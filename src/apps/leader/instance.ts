@@ -30,13 +30,7 @@ export class LeaderInstance {
   readonly #terms: LeaderTerm[] = []
   #stopping = false
 
-  constructor(
-    actor: Actor,
-    definition: AnyLeader,
-    keys: LogKeys,
-    initial: Uint8Array,
-    candidate: boolean,
-  ) {
+  constructor(actor: Actor, definition: AnyLeader, keys: LogKeys, initial: Uint8Array) {
     this.actor = actor
     this.definition = definition
     this.keys = keys
@@ -46,7 +40,6 @@ export class LeaderInstance {
     }
     this.follower = new LogFollower(this, initial)
     this.session = new ClientSession(actor, definition.name, this.follower)
-    if (candidate) this.#campaign()
   }
 
   handleInfo(message: unknown): unknown {
@@ -69,14 +62,15 @@ export class LeaderInstance {
     return this.follower.state
   }
 
-  #campaign(): void {
+  /** Makes this instance a candidate: it begins a new term whenever its last one ends. */
+  campaign(): void {
     const term = new LeaderTerm(this)
     this.#terms.push(term)
     term.holder.observe({
       down: () => {
         if (this.#stopping || this.actor.ending !== undefined) return
         enqueueTask(this.actor, () => this.#terms.shift()?.surrender())
-        this.#campaign()
+        this.campaign()
       },
     })
   }

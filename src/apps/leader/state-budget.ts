@@ -6,6 +6,7 @@ import {
   type Actor,
   after,
   appContext,
+  type Budget,
   coalesce,
   heapBytesOf,
   type Patch,
@@ -23,6 +24,7 @@ export function bytesOfCopies(value: unknown): number {
 /** Charges one instance's copy of the state, until the instance ends. */
 export class StateCharge {
   readonly #instance: Actor
+  readonly #budget: Budget
   readonly #copy: { readonly state: object }
   #charged = 0
   #measured = 0
@@ -33,9 +35,10 @@ export class StateCharge {
 
   constructor(instance: Actor, copy: { readonly state: object }) {
     this.#instance = instance
+    this.#budget = appContext(instance.runtime).budget
     this.#copy = copy
     instance.addExitHook({
-      onExit: () => appContext(instance.runtime).budget.charge(-this.#charged),
+      onExit: () => this.#budget.charge(-this.#charged),
     })
   }
 
@@ -55,7 +58,7 @@ export class StateCharge {
 
   #setCharge(bytes: number): void {
     if (this.#instance.ending !== undefined) return
-    appContext(this.#instance.runtime).budget.charge(bytes - this.#charged)
+    this.#budget.charge(bytes - this.#charged)
     this.#charged = bytes
   }
 }

@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { atOnce } from '../../actor/scheduling/slices.js'
 import { readIfThere } from '../../env/disk/real-disk.js'
 import { printable, RookeryError } from '../../env/errors.js'
-import { readLabel } from '../../node/data-dir.js'
+import { readNodeFile } from '../../node/data-dir.js'
 import type { LogEntry } from '../../store/embedded/state/commands.js'
 import type { CommandResult } from '../../store/embedded/state/state.js'
 import type { StoreContents } from '../../store/embedded/store-copy.js'
@@ -24,7 +24,7 @@ export async function openLog(args: string[]): Promise<OpenedLog> {
   const { values } = parse(args, { data: { type: 'string' }, json: { type: 'boolean' } })
   if (!values.data) throw new UsageError('say which dataDir to read, with --data')
   const folder = await folderAt(values.data)
-  await readLabel(folder)
+  await readNodeFile(folder)
   // A running node may switch to a new snapshot between the reading of two files.
   const stored = await readWal(folder).catch(() => readWal(folder))
   if (stored?.contents === undefined) {

@@ -16,10 +16,10 @@ import {
   encodeValue,
   type Lock,
   NO_PAYLOAD,
-  type Put,
   runAs,
   type StoreOperation,
   unchanged,
+  type Writes,
 } from '../../../kit/index.js'
 import { Compaction } from './compaction.js'
 import type { LogFollower } from './follower.js'
@@ -169,10 +169,7 @@ export class LogWriter {
   }
 
   /** Resolves with the revision of the write, if it applied. A lost lock ends the term. */
-  async #transact(
-    when: readonly Comparison[],
-    apply: readonly [Put, ...StoreOperation[]],
-  ): Promise<bigint | undefined> {
+  async #transact(when: readonly Comparison[], apply: Writes): Promise<bigint | undefined> {
     const result = await this.#lock.transact(when, apply)
     if (result === 'lost') this.#holder.end('nameLost')
     return typeof result === 'bigint' ? result : undefined

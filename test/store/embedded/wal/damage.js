@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { atOnce } from '../../../../dist/actor/scheduling/slices.js'
-import { readLabel } from '../../../../dist/node/data-dir.js'
+import { readNodeFile } from '../../../../dist/node/data-dir.js'
 import { frame, scanFrames } from '../../../../dist/store/embedded/wal/frame.js'
 import { readWal } from '../../../../dist/store/embedded/wal/reader.js'
 import { holdsFor } from '../../../support/real/capped.js'
@@ -23,7 +23,7 @@ async function read(changes) {
     list: async () => names,
     read: async (name) => changes[name] ?? files[name],
   }
-  const stored = await readLabel(folder)
+  const stored = await readNodeFile(folder)
     .then(() => readWal(folder))
     .catch((error) => {
       assert.equal(error.code, 'refused', error)
