@@ -63,12 +63,11 @@ export class Inspector {
       down: (peer) => this.#down(peer),
       message: (peer, message) => this.#receive(peer, message),
     })
-    owner.addExitHook({
-      onExit: () => {
-        for (const peer of this.#peers.values()) this.#down(peer)
-        for (const id of this.#cursors.keys()) this.#closeCursor(id)
-      },
-    })
+    const onExit = (): void => {
+      for (const peer of this.#peers.values()) this.#down(peer)
+      for (const id of this.#cursors.keys()) this.#closeCursor(id)
+    }
+    owner.addExitHook({ onExit })
   }
 
   /** If `node` is not connected yet, the query is sent once it is. */

@@ -1,5 +1,5 @@
-// A node's own log. A line is in memory until it is on disk: on a node without a `dataDir`, while a
-// start may still be refused, and while the disk takes no writes. Memory keeps the latest lines.
+// A node's own log. The latest lines are kept in memory while they cannot go to disk: without a
+// `dataDir`, while a start may still be refused, and while the disk takes no writes.
 // They become JSON only when they are written or searched, so a plain node never loads pino.
 
 import { Queue } from '../actor/collections/queue.js'

@@ -10,15 +10,10 @@ import type { RegistryRow } from './report.js'
 
 const HOLDERS_SHOWN = 5
 
-interface RegistryQuery {
-  /** Every word must occur in the term, in any letter case. Brackets, quotes and commas part words. */
-  readonly text: string
-  readonly limit: number
-}
-
+/** Every word of `text` must occur in a term, in any case. Brackets, quotes and commas part words. */
 export async function searchRegistry(
   runtime: Runtime,
-  { text, limit }: RegistryQuery,
+  { text, limit }: { text: string; limit: number },
 ): Promise<{ rows: RegistryRow<ProcessId>[]; more: boolean }> {
   const { table } = registryOf(runtime)
   const words = text.toLowerCase().split(/[\s,[\]'"]+/)

@@ -70,28 +70,6 @@ export interface StoreReport {
   readonly raft: { readonly term: number; readonly committed: number } | undefined
 }
 
-export interface ClockReport {
-  /** The node's wall clock minus cluster time. */
-  readonly aheadMs: number
-  /** While no majority of the clocks agrees: the nodes whose clocks disagree with this one's. */
-  readonly disagreeing: readonly string[]
-}
-
-/** The memory budget, by the limit that is nearest to being reached. */
-export interface BudgetReport {
-  readonly usedBytes: number
-  readonly limitBytes: number
-  /** The node whose heap sets the limit. Absent if the embedded store's largest size does. */
-  readonly heap: { readonly node: string; readonly bytes: number } | undefined
-}
-
-export interface ReportedMember {
-  readonly name: string
-  readonly address: string
-  readonly state: 'up' | 'suspect' | 'down'
-  readonly left?: boolean
-}
-
 /** Each application that runs on the node adds a section: one more field, under its own name. */
 export interface NodeReport<P> {
   readonly name: string
@@ -108,13 +86,29 @@ export interface NodeReport<P> {
   readonly spawned: number
   readonly crashes: number
   readonly restarts: number
-  readonly members: readonly ReportedMember[]
+  readonly members: readonly {
+    readonly name: string
+    readonly address: string
+    readonly state: 'up' | 'suspect' | 'down'
+    readonly left?: boolean
+  }[]
   /** The visible nodes that it is connected to. */
   readonly links: readonly string[]
   readonly store: StoreReport
-  readonly budget: BudgetReport
+  /** The memory budget, by the limit that is nearest to being reached. */
+  readonly budget: {
+    readonly usedBytes: number
+    readonly limitBytes: number
+    /** The node whose heap sets the limit. Absent if the embedded store's largest size does. */
+    readonly heap: { readonly node: string; readonly bytes: number } | undefined
+  }
   /** Absent from the report of a release that has no cluster time. */
-  readonly clock: ClockReport | undefined
+  readonly clock?: {
+    /** The node's wall clock minus cluster time. */
+    readonly aheadMs: number
+    /** While no majority of the clocks agrees: the nodes whose clocks disagree with this one's. */
+    readonly disagreeing: readonly string[]
+  }
   readonly leaders: readonly { readonly name: string; readonly node: string }[]
   readonly log: {
     readonly counts: Readonly<Record<LogLevel, number>>

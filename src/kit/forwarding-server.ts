@@ -9,8 +9,8 @@ import { Server, ServerBehaviour, type ServerDefinition } from '../behaviours/se
 /** The method that traces and crash reports show for a task that has no other. */
 const TASK_METHOD = '(callback)'
 
-/** Its `init` must be synchronous. */
-export interface ForwardingServerDefinition<S, A> extends ServerDefinition<S, unknown, A> {
+/** A forwarding server's `init` must be synchronous. */
+interface ForwardingServerDefinition<S, A> extends ServerDefinition<S, unknown, A> {
   readonly forwardedMethods: ReadonlySet<string>
   /** Takes a call or cast of such a method the moment that it arrives, also during a handler. */
   forward(state: S, request: Request): void

@@ -75,7 +75,7 @@ export class AppContext {
     owner.addExitHook(hook)
   }
 
-  /** Only `Node` calls this. */
+  /** For `node.decommission()`, not for applications. */
   async runDecommissionHooks(): Promise<void> {
     for (const { run } of this.#decommissionHooks) await run()
   }

@@ -97,16 +97,14 @@ export class Node extends BaseContext {
 
   processes(): ProcessInfo[] {
     const { actors, names } = this.runtime
-    return actors
-      .items()
-      .filter((actor) => !actor.system)
-      .map((actor) => ({
-        pid: actor.pid,
-        label: actor.label,
-        mailbox: actor.mailbox?.length ?? 0,
-        links: [...(actor.links ?? [])],
-        keys: names.keysOf(actor),
-      }))
+    const ofProgram = actors.items().filter((actor) => !actor.system)
+    return ofProgram.map((actor) => ({
+      pid: actor.pid,
+      label: actor.label,
+      mailbox: actor.mailbox?.length ?? 0,
+      links: [...(actor.links ?? [])],
+      keys: names.keysOf(actor),
+    }))
   }
 
   stop(): Promise<void> {

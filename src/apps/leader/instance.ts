@@ -2,7 +2,6 @@
 // calls, and, if it is a candidate, one term after another. All of the user's functions run as the
 // server's handlers, so no two overlap, and `surrendered` comes before the next `elected`.
 
-import { inspect } from 'node:util'
 import { type Actor, appContext, enqueueTask, Reserve, type Runtime } from '../../kit/index.js'
 import { ClientSession } from './client-session.js'
 import { LogFollower } from './log/follower.js'
@@ -56,10 +55,6 @@ export class LeaderInstance {
     this.#stopping = true
     await this.#terms[0]?.drain()
     for (const term of this.#terms) if (this.actor.isLive()) await term.surrender()
-  }
-
-  [inspect.custom](): object {
-    return this.follower.state
   }
 
   /** Makes this instance a candidate: it begins a new term whenever its last one ends. */

@@ -40,7 +40,9 @@ interface AnswerMessage {
 
 type DownMessage = Extract<Signal, { type: 'DOWN' }>
 
+/** All that a lock holder receives. It sends 'graceOver' to itself. */
 export type ToHolder = HelloMessage | CallMessage | DownMessage | { readonly type: 'graceOver' }
+/** All that a client session receives. It sends 'reconnect' to itself. */
 export type ToSession =
   | WelcomeMessage
   | AnswerMessage

@@ -129,9 +129,8 @@ export class LeaderTerm {
     })
     this.#handler.addExitHook({ onExit: (reason) => controller.abort(stopped(reason)) })
     const { name } = actor.node
-    if (this.#tracksMembers && !committer.members.includes(name)) {
-      committer.members = [...committer.members, name]
-    }
+    const { members } = committer
+    if (this.#tracksMembers && !members.includes(name)) committer.members = [...members, name]
     const connected = appContext(actor.runtime).peers.list()
     for (const node of committer.members) {
       if (!connected.some((peer) => peer.name === node)) this.#updateMember(node)

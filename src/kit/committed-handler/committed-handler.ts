@@ -71,7 +71,7 @@ export interface Committer {
   whenCommitted(action: (index: number) => void, bytes?: number): void
 }
 
-export interface CommittedHandlerOptions<Self> {
+interface CommittedHandlerOptions<Self> {
   /** What a handler's `self` is called when it is printed, such as 'Leader'. */
   readonly kind: string
   /** The process that the handlers act as. */
@@ -87,7 +87,7 @@ export interface CommittedHandlerOptions<Self> {
 
 export type DraftHandler<Self> = (draft: object, self: Self) => unknown
 
-/** It owns the waits and timers of all its runs, and can end while their process lives on. */
+/** As a context it owns the handlers' waits and timers, and can end while `process` lives on. */
 export class CommittedHandler<Self = unknown> extends BaseContext {
   readonly options: CommittedHandlerOptions<Self>
   /** The effects of the handler that is running. */
@@ -104,7 +104,7 @@ export class CommittedHandler<Self = unknown> extends BaseContext {
     this.#guards = new StateGuards(this.#state)
   }
 
-  /** Once this has ended it is the `lifetime` process, which the registry and groups then ignore. */
+  /** After this context's end its actor is `lifetime`, which the registry and groups ignore. */
   get actor(): Actor {
     return this.isLive() ? this.options.process : this.options.lifetime
   }
@@ -124,8 +124,8 @@ export class CommittedHandler<Self = unknown> extends BaseContext {
   }
 
   /**
-   * Throws or rejects as the handler does, unless this has ended, which abandons the handler. The
-   * next handler must not be run before this one has finished.
+   * Throws or rejects as the handler does, unless this context has ended, which abandons the
+   * handler. The next handler must not be run before this one has finished.
    */
   run(handler: DraftHandler<Self>, call?: ClientCall): Promise<void> | void {
     // The receiver of a local message may have changed a part of the state that was sent to it.
@@ -176,10 +176,9 @@ export class CommittedHandler<Self = unknown> extends BaseContext {
       else if (call !== undefined && !stored) this.#replyWhenCommitted(call, status, value)
     } catch (error) {
       const { runtime, pid, label } = this.actor
-      if (call === undefined) {
-        const message = `dropped a change of a ${kind.toLowerCase()}'s state`
-        runtime.log.error({ pid, label, err: error }, message)
-      } else if (overload !== undefined) call.reply(0, 'rejected', encodeValue(portable(error)))
+      const message = `dropped a change of a ${kind.toLowerCase()}'s state`
+      if (call === undefined) runtime.log.error({ pid, label, err: error }, message)
+      else if (overload !== undefined) call.reply(0, 'rejected', encodeValue(portable(error)))
       else this.#replyWhenCommitted(call, 'rejected', portable(error))
       if (effects.unrelated !== undefined) this.commitAlone(effects.unrelated)
     }

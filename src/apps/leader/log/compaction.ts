@@ -92,9 +92,7 @@ export class Compaction {
     }
     this.#snapshotIndex = index
     this.#bytesSinceSnapshot = 0
-    return {
-      value: snapshotValue({ index, lastDeletedBroadcast: this.#lastDeletedBroadcast }, content),
-      obsoleteKeys,
-    }
+    const header = { index, lastDeletedBroadcast: this.#lastDeletedBroadcast }
+    return { value: snapshotValue(header, content), obsoleteKeys }
   }
 }
