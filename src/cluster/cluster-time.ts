@@ -50,7 +50,7 @@ export class ClusterTime {
   readonly #voters: () => readonly string[]
   /** The connected peers that take part, hidden ones too. */
   readonly #connected = new Set<Peer>()
-  /** Of the visible peers, the oldest first. */
+  /** Of the visible peers, in the order in which they will be measured again. */
   readonly #measurements = new Map<Peer, Measurement>()
   /** The peers to measure at the next checks. */
   readonly #toProbe = new Set<Peer>()
@@ -58,8 +58,7 @@ export class ClusterTime {
   /** The last agreed time minus the monotonic clock. */
   #agreedOffset: number | undefined
   #hasMajority = false
-  #members = 0
-  /** When the three fields above must be computed again. */
+  /** When the two fields above must be computed again. */
   #updateAt = 0
   /** The offset of this node's wall clock, as its peers know it. */
   #announcedOffset = 0
@@ -110,11 +109,10 @@ export class ClusterTime {
       down: (peer) => this.#remove(peer),
       message: (peer, message) => this.#receive(peer, message),
     })
-    owner.addExitHook({
-      onExit: () => {
-        for (const peer of this.#connected) this.#remove(peer)
-      },
-    })
+    const onExit = (): void => {
+      for (const peer of this.#connected) this.#remove(peer)
+    }
+    owner.addExitHook({ onExit })
   }
 
   #check(): void {
@@ -125,10 +123,14 @@ export class ClusterTime {
       // It may be the monotonic clock that is off, as after a suspend, and with it every measurement.
       for (const peer of this.#connected) this.#measureAnew(peer, true)
     }
-    const [oldest] = this.#measurements
-    if (oldest !== undefined && now >= Math.max(this.#refreshAt, oldest[1].takenAt + REFRESH_MS)) {
+    const [first] = this.#measurements
+    if (first !== undefined && now >= Math.max(this.#refreshAt, first[1].takenAt + REFRESH_MS)) {
+      const [peer, measurement] = first
       this.#refreshAt = now + REFRESH_MS
-      this.#toProbe.add(oldest[0])
+      this.#toProbe.add(peer)
+      // The peer goes last now, since one that never answers in time would stay first for ever.
+      this.#measurements.delete(peer)
+      this.#measurements.set(peer, measurement)
     }
     for (const peer of [...this.#toProbe].slice(0, PROBES_PER_CHECK)) this.#probe(peer, false)
     this.#update()
@@ -149,7 +151,7 @@ export class ClusterTime {
     const { sentAt } = message
     if (message.type === 'probe') {
       const time = this.#clock.now()
-      this.#channel?.send(peer, { type: 'time', sentAt, time, members: this.#members })
+      this.#channel?.send(peer, { type: 'time', sentAt, time, members: this.#countMembers() })
       if (message.jumped) this.#measureAnew(peer)
     } else if (!peer.hidden) {
       const takenAt = this.#clock.monotonic()
@@ -177,11 +179,9 @@ export class ClusterTime {
   #update(): void {
     const now = this.#clock.monotonic()
     if (now < this.#updateAt) return
-    const present = this.#peers.members().flatMap(({ name, left }) => (left ? [] : name))
-    this.#members = new Set([...present, ...this.#voters()]).size
     const measurements = [...this.#measurements.values()]
     // A node that joins one side of a partition learns from gossip only the members on that side.
-    const members = Math.max(this.#members, ...measurements.map((each) => each.members))
+    const members = Math.max(this.#countMembers(), ...measurements.map((each) => each.members))
     const offsets = measurements.map(({ offset }) => offset)
     const { hidden } = this.#peers.own
     if (!hidden) offsets.push(this.#ownOffset())
@@ -192,6 +192,11 @@ export class ClusterTime {
     this.#agreedOffset = alone ? undefined : (agreed ?? this.#agreedOffset)
     // No event tells that the members have become fewer, which may make a majority.
     this.#updateAt = this.#hasMajority ? Number.POSITIVE_INFINITY : now + CHECK_MS
+  }
+
+  #countMembers(): number {
+    const present = this.#peers.members().flatMap(({ name, left }) => (left ? [] : name))
+    return new Set([...present, ...this.#voters()]).size
   }
 
   #ownOffset(): number {

@@ -158,6 +158,34 @@ test(
 )
 
 test(
+  'a node that restarts cut off does not pass its wrong clock to its first client as agreed',
+  onCluster(3, async (nodes, sim, reads) => {
+    sim.partition(nodes.slice(0, 2), ['n3', 'client'])
+    sim.skew(nodes[2], HOUR)
+    await sim.restart(nodes[2])
+    const client = await sim.startNode({ name: 'client', hidden: true, seeds: ['n3:7000'] })
+    await throughout(sim, 3000, () => reads([client], 0), SLOWLY)
+    assert.deepEqual(client.nodes(), ['n3'])
+  }),
+)
+
+test(
+  'a peer that always answers late does not keep the others from being measured again',
+  onCluster(3, async ([slow, ...others], sim, reads) => {
+    const { network } = slow.runtime.env
+    for (const socket of network.sockets) {
+      const send = socket.send.bind(socket)
+      socket.send = (frame) => network.clock.after(1100, () => send(frame))
+    }
+    // After two rounds of measurements, the slow peer's is the oldest on both other nodes.
+    await sim.advance(65_000)
+    for (const node of others) sim.skew(node, 200)
+    await until(sim, () => reads(others, 200), { within: 65_000, ...SLOWLY })
+    assert.equal(slow.nodes().length, 2)
+  }),
+)
+
+test(
   'half the round trip is allowed for',
   onCluster(3, async (nodes, sim, reads) => {
     sim.network({ delay: [150, 150] })
