@@ -129,9 +129,7 @@ export class Channels implements MeshObserver {
     const remote = new Map(theirs.channels)
     const announced = new Map(ours.channels)
     this.#remotes.set(connection, remote)
-    connection.channels = {
-      receive: (kind, id, _ref, name, value) => this.#receive(connection, kind, id, name, value),
-    }
+    connection.toChannels = this.#receive.bind(this, connection)
     // Endpoints may have closed or opened since the handshake listed them.
     for (const [name, id] of announced) {
       if (!this.#endpointsById.has(id)) connection.sendControl(Kind.close, id, name)

@@ -50,7 +50,7 @@ export class ClusterTime {
   readonly #voters: () => readonly string[]
   /** The connected peers that take part, hidden ones too. */
   readonly #connected = new Set<Peer>()
-  /** Of the visible peers, in the order in which they will be measured again. */
+  /** The visible peers' measurements, in the order in which they will be repeated. */
   readonly #measurements = new Map<Peer, Measurement>()
   /** The peers to measure at the next checks. */
   readonly #toProbe = new Set<Peer>()

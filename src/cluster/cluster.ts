@@ -28,9 +28,9 @@ interface ClusterSettings {
 }
 
 export class ClusterLayer extends Peers {
+  readonly own: Peer
   readonly router: RemoteRouter
   readonly mesh: Mesh
-  readonly #key: () => Promise<string>
   readonly #channels: Channels
   readonly #dialer: Dialer
   readonly #seeds = new Map<string, Seed>()
@@ -42,8 +42,8 @@ export class ClusterLayer extends Peers {
 
   constructor(runtime: Runtime, settings: ClusterSettings) {
     super()
-    this.#key = settings.key
     this.mesh = new Mesh(runtime, settings.hidden)
+    this.own = this.mesh.own
     this.#channels = new Channels(this.mesh)
     this.router = new RemoteRouter(this.mesh, settings.exposes)
     this.#dialer = new Dialer(this.mesh, settings.key)
@@ -58,13 +58,9 @@ export class ClusterLayer extends Peers {
       .add({ down: (connection) => this.router.down(connection) })
   }
 
-  get own(): Peer {
-    return this.mesh.own
-  }
-
   async listen(address: Address, advertised: string | undefined): Promise<void> {
     const { mesh } = this
-    this.#listener = await mesh.runtime.env.network.listen(address, await this.#key(), {
+    this.#listener = await mesh.runtime.env.network.listen(address, await this.#dialer.key(), {
       accepted: (socket) => (this.#backlog ? this.#backlog.push(socket) : mesh.accepted(socket)),
       refused: (remote, cause) => mesh.logRefusal(remote, cause),
     })

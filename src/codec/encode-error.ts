@@ -6,7 +6,7 @@ const MAX_PATH_STEPS = 12
 export class EncodeError {
   readonly #code: ErrorCode
   readonly #problem: string
-  /** Outermost first. */
+  /** The path to the field, outermost step first. */
   readonly #steps: { container: object; step: string }[] = []
 
   constructor(code: ErrorCode, problem: string) {

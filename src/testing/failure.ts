@@ -8,20 +8,17 @@ export const REAL_WORK_ADVICE =
   'A simulation does not wait for those, and no seed replays them: ' +
   'use sim.advance or self.sleep, and do I/O and dynamic imports before simulate.'
 
-/**
- * `pending` names the real timers and I/O that the test began. Mutates the error where possible,
- * since test runners print an assertion error's own fields.
- */
-export function explain(thrown: unknown, seed: number, events: string[], pending: string[]): Error {
+/** Mutates the error where possible, since test runners print an assertion error's own fields. */
+export function explain(thrown: unknown, seed: number, trace: string[], realWork: string[]): Error {
   const error =
     types.isNativeError(thrown) && Object.isExtensible(thrown)
       ? thrown
       : new Error(`the test failed with ${quote(thrown)}`, { cause: thrown })
-  const kinds = [...new Set(pending)].join(', ')
+  const kinds = [...new Set(realWork)].join(', ')
   const report = [
     '',
     ...(kinds ? [`A real timer or real I/O is under way (${kinds}). ${REAL_WORK_ADVICE}`] : []),
-    ...(events.length > 0 ? ['The last events:', ...events] : []),
+    ...(trace.length > 0 ? ['The last events:', ...trace] : []),
     `The simulation failed with seed ${seed}. To replay it:`,
     `  ROOKERY_SEED=${seed} ${testCommand()}`,
   ].join('\n')

@@ -1,8 +1,2 @@
 export { simulate } from './simulate.js'
-export type {
-  DiskFaults,
-  NetworkFaults,
-  SimulatedNode,
-  SimulateOptions,
-  Simulation,
-} from './types.js'
+export type * from './types.js'

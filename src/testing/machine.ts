@@ -116,11 +116,10 @@ export class SimulatedMachine {
 
   /** Halts after the test, whose waits stay unsettled since nobody would handle a rejection. */
   tearDown(): void {
-    const { incarnation } = this
-    if (incarnation === undefined) return
-    incarnation.abortStart = ignore
-    if (incarnation.node !== undefined)
-      for (const wait of waitsOf(incarnation.node)) wait.settled = true
+    if (this.incarnation === undefined) return
+    const { node } = this.incarnation
+    this.incarnation.abortStart = ignore
+    if (node !== undefined) for (const wait of waitsOf(node)) wait.settled = true
     this.halt(true)
   }
 

@@ -22,11 +22,9 @@ const isAmount = (value: unknown): boolean => Number.isFinite(value) && Number(v
 const aRate = expecting('a number from 0 up', isAmount)
 const aSize = expecting('a number of bytes', (value) => isAmount(value) || value === Infinity)
 const anOffset = expecting('a number of milliseconds', Number.isFinite)
-const aRange = expecting(
-  '[min, max] in milliseconds',
-  (value) =>
-    Array.isArray(value) && value.length === 2 && value.every(isAmount) && value[0] <= value[1],
-)
+const isPair = (value: unknown): value is [number, number] =>
+  Array.isArray(value) && value.length === 2 && value.every(isAmount)
+const aRange = expecting('[min, max] in milliseconds', (pair) => isPair(pair) && pair[0] <= pair[1])
 
 export class SimulationControls implements Simulation {
   readonly seed: number

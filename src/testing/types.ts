@@ -17,7 +17,7 @@ export type SimulatedNode = ActorNode | string
 export interface NetworkFaults {
   /** How long traffic takes, one way. Default [1, 3]. */
   delay?: [min: number, max: number]
-  /** Over the whole network. Default 0. */
+  /** How often a connection is reset, over the whole network. Default 0. */
   resetsPerMinute?: number
 }
 
@@ -30,7 +30,7 @@ export interface DiskFaults {
 
 export interface Simulation {
   readonly seed: number
-  /** Its address is `${name}:7000`. Names are n1, n2, … unless given. */
+  /** The node's address is `${name}:7000`. Names are n1, n2, … unless given. */
   startNode(options?: NodeOptions): Promise<ActorNode>
   /** Nodes n1, n2, … that share one seed list, each with a disk, connected and ready. */
   cluster(size: number, options?: NodeOptions): Promise<ActorNode[]>
@@ -48,9 +48,9 @@ export interface Simulation {
   heal(): void
   /** Resets the connections between two nodes. `one` notices at once. */
   reset(one: SimulatedNode, other: SimulatedNode): void
-  /** What is left out stays as it is. */
+  /** A field of `faults` that is left out keeps its value. */
   network(faults: NetworkFaults): void
-  /** What is left out stays as it is. */
+  /** A field of `faults` that is left out keeps its value. */
   disk(node: SimulatedNode, faults: DiskFaults): void
   /** The heap limit, which sets the memory budget, from the node's next start on. Default 4 GiB. */
   heap(node: SimulatedNode, bytes: number): void
@@ -58,11 +58,11 @@ export interface Simulation {
   crash(node: SimulatedNode): void
   /** As `crash`, but the machine lives on and closes the node's sockets, as after SIGKILL. */
   kill(node: SimulatedNode): void
-  /** With the options and the disk that it had. A node that is still running is killed first. */
+  /** Starts the node with the options and disk that it had. If it still runs, it is killed first. */
   restart(node: SimulatedNode, options?: { wipe?: boolean }): Promise<ActorNode>
   /** The node runs no code for `ms`, while its clocks go on. */
   pause(node: SimulatedNode, ms: number): void
-  /** Moves its wall clock. */
+  /** Moves the node's wall clock. */
   skew(node: SimulatedNode, ms: number): void
   random(): number
   /** A hash of every event so far. */

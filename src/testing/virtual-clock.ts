@@ -15,7 +15,7 @@ const SLICE_MS = 2
 export class VirtualClock implements Clock {
   readonly now: () => number
   readonly #world: World
-  /** Random, since the monotonic clocks of different machines are unrelated. */
+  /** The monotonic clock's zero is random, since those of different machines are unrelated. */
   readonly #origin: number
   #work = 0
   /** The virtual time at which the node is computing, and the value of `#work` when that began. */
@@ -85,7 +85,7 @@ export class VirtualClock implements Clock {
     return this.paused
   }
 
-  /** Like a real node, it may run its overdue timers before or after the input that has arrived. */
+  /** Like a real node, this one may run its overdue timers before or after its waiting input. */
   resume(): void {
     if (this.#wake === undefined) return
     this.#wake.cancel()

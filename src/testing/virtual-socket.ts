@@ -26,7 +26,7 @@ export class VirtualSocket implements Socket {
   #receiving = false
   #ending = false
   #closedBy: string | undefined = undefined
-  /** Its machine lost power, so the other end has not been told. */
+  /** Whether this end's machine lost power, so that the other end has not been told. */
   #lostPower = false
 
   constructor(nodeNetwork: NodeNetwork, remote: string) {
@@ -158,9 +158,8 @@ export class VirtualSocket implements Socket {
   }
 
   #emitClose(): void {
-    const { nodeNetwork } = this
-    nodeNetwork.clock.setImmediate(() => {
-      if (nodeNetwork.running) this.#handlers?.closed(this.#closedBy as string)
+    this.nodeNetwork.clock.setImmediate(() => {
+      if (this.nodeNetwork.running) this.#handlers?.closed(this.#closedBy as string)
     })
   }
 }

@@ -34,16 +34,14 @@ type Message =
   | { type: 'suspect'; names: readonly string[] }
   | { type: 'forget'; names: readonly string[] }
 
-const boundedList =
-  (item: Shape): Shape =>
-  (list) =>
-    Array.isArray(list) && list.length <= MAX_MEMBERS && list.every(item)
+function boundedList(item: Shape): Shape {
+  return (list) => Array.isArray(list) && list.length <= MAX_MEMBERS && list.every(item)
+}
+
+const isMembers = boundedList(objectOf({ name: isNodeName, incarnation: isIncarnation }))
 const isMessage = taggedUnion('type', {
   digest: objectOf({ digest: isString }),
-  members: objectOf({
-    cards: boundedList(objectOf({ name: isNodeName, incarnation: isIncarnation })),
-    reply: isBoolean,
-  }),
+  members: objectOf({ cards: isMembers, reply: isBoolean }),
   suspect: objectOf({ names: boundedList(isString) }),
   forget: objectOf({ names: boundedList(isString) }),
 })
@@ -96,11 +94,11 @@ export class Gossip implements MeshObserver {
   up({ peer }: Connection): void {
     this.detector.add(peer.name)
     if (!this.#polling) this.#schedulePoll(this.#mesh.runtime.env.clock.monotonic())
-    if (isMember(peer)) this.#memberUp(peer)
-    else this.#members.forget(peer.name)
-  }
-
-  #memberUp({ name, origin, address }: Peer): void {
+    const { name, origin, address } = peer
+    if (!isMember(peer)) {
+      this.#members.forget(name)
+      return
+    }
     const member = { name, incarnation: origin.incarnation, address: address as string }
     this.#members.connected(member)
     if (this.#mesh.own.hidden) return

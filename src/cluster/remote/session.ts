@@ -139,12 +139,11 @@ export class PeerSession implements RecordHandler {
   }
 
   #localPid(id: number): ProcessId {
-    if (id !== this.#lastTarget.id) {
-      const { actorsMade, origin } = this.connection.runtime
-      // A pid object created for an id not yet allocated would later shadow the real process's pid.
-      if (!(Number.isInteger(id) && id <= actorsMade)) throw damaged('a known process')
-      this.#lastTarget = origin.pid(id)
-    }
+    if (id === this.#lastTarget.id) return this.#lastTarget
+    const { actorsMade, origin } = this.connection.runtime
+    // A pid object created for an id not yet allocated would later shadow the real process's pid.
+    if (!(Number.isInteger(id) && id <= actorsMade)) throw damaged('a known process')
+    this.#lastTarget = origin.pid(id)
     return this.#lastTarget
   }
 

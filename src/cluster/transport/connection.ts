@@ -37,7 +37,7 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
   confirmedAt: number | undefined = undefined
   // The layers above set these when the connection comes up.
   signals!: RecordHandler & { readonly awaited: boolean }
-  channels!: RecordHandler
+  toChannels!: (kind: number, id: number, name: unknown, value: unknown) => void
   /** The channels' remaining cleanup after a disconnect. It runs before any 'noconnection'. */
   readonly cleanupSteps: Iterable<void>[] = []
   readonly #socket: Socket
@@ -122,7 +122,7 @@ export class Connection implements SocketHandlers, RecordHandler, Task {
 
   receive(kind: number, target: number, ref: number, detail: unknown, value: unknown): void {
     if (kind < Kind.open) this.signals.receive(kind, target, ref, detail, value)
-    else if (kind !== Kind.leave) this.channels.receive(kind, target, ref, detail, value)
+    else if (kind !== Kind.leave) this.toChannels(kind, target, detail, value)
     else {
       this.left = true
       this.close('the node has stopped')

@@ -40,14 +40,14 @@ class Target {
 }
 
 export class Dialer implements MeshObserver {
+  readonly key: () => Promise<string>
   readonly #mesh: Mesh
-  readonly #key: () => Promise<string>
   readonly #targets = new Map<string, Target>()
   #running = false
 
   constructor(mesh: Mesh, key: () => Promise<string>) {
     this.#mesh = mesh
-    this.#key = key
+    this.key = key
   }
 
   begin(): void {
@@ -80,7 +80,7 @@ export class Dialer implements MeshObserver {
     }
   }
 
-  /** Rejects with the first failure. */
+  /** Dials `address` until its node is connected, or rejects with the first failure. */
   connect(address: string): Promise<Peer> {
     return new Promise((resolve, reject) => {
       const { timers } = this.#mesh.runtime
@@ -149,7 +149,7 @@ export class Dialer implements MeshObserver {
     target.timer = timers.at(target.nextAttempt, { fire: () => this.#attempt(target) }, true)
   }
 
-  /** Reports a failure to `failed` if that is given, and otherwise logs it. */
+  /** Dials `target`. A failure goes to `failed` if that is given, and otherwise to the log. */
   #attempt(target: Target, failed?: (error: RookeryError) => void): void {
     if (!this.#needsDial(target)) return
     this.#retryIn(target, MAX_BACKOFF_MS)
@@ -179,7 +179,7 @@ export class Dialer implements MeshObserver {
     target.dials.add(controller)
     try {
       const remote = parseAddress('address', address)
-      const socket = await env.network.dial(remote, await this.#key(), controller.signal)
+      const socket = await env.network.dial(remote, await this.key(), controller.signal)
       this.#mesh.startHandshake(socket, (result) =>
         finish(result instanceof RookeryError ? failedHandshake(address, result) : result),
       )

@@ -44,16 +44,9 @@ export class Handshake implements SocketHandlers {
     const expire = (): void => this.abort(`it said nothing for ${HANDSHAKE_MS} ms`, 'timeout')
     this.#timer = runtime.timers.after(HANDSHAKE_MS, { fire: expire }, false)
     const { name, origin, hidden } = mesh.own
+    const sender = { name, incarnation: origin.incarnation, hidden, address: mesh.announced }
     socket.attach(this)
-    this.#send({
-      type: 'hello',
-      version: PROTOCOL_VERSION,
-      name,
-      incarnation: origin.incarnation,
-      hidden,
-      address: mesh.announced,
-      sees: socket.remote,
-    })
+    this.#send({ type: 'hello', version: PROTOCOL_VERSION, ...sender, sees: socket.remote })
   }
 
   message(bytes: Uint8Array): void {

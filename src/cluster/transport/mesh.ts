@@ -32,7 +32,7 @@ export interface MeshObserver {
 
 export class Mesh {
   readonly runtime: Runtime
-  /** Mutated and never replaced, because other layers keep a reference to it. */
+  /** This node. The object is mutated and never replaced, because other layers keep it. */
   readonly own: Peer & { address: string | undefined }
   /** The address that this node listens on or advertises. Its host may be a wildcard. */
   announced: string | undefined = undefined

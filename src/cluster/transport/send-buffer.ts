@@ -87,7 +87,7 @@ export class SendBuffer {
   #credit = WINDOW_BYTES
   #sentSinceReceive = 0
   #pingPong = false
-  // Counted and not queued, so a peer that pings but never reads costs no memory.
+  // Pongs and credits are counted and not queued, so a peer that never reads costs no memory.
   #pongDue = false
   #creditsDue = 0
 
@@ -135,12 +135,11 @@ export class SendBuffer {
   }
 
   pump(): void {
-    const { data, control } = this
     const socket = this.#socket
     while (this.#hasFrame() && socket.unsent < SOCKET_HIGH_WATER_BYTES)
       socket.send(this.#nextFrame())
-    control.wakeDrainWaiters()
-    data.wakeDrainWaiters()
+    this.control.wakeDrainWaiters()
+    this.data.wakeDrainWaiters()
   }
 
   discard(): void {
