@@ -30,46 +30,34 @@ export type MemberRole =
   /** The node has committed an entry in its own term, and is connected to a majority. */
   | 'leading'
 
-export interface PeerStatus extends MemberIdentity {
-  readonly disk: boolean
-  readonly cluster: ClusterInfo | null
-  readonly standing: MemberRole
+/** A status, with the values that it has while the node is in no cluster. */
+const DEFAULT_STATUS = {
+  disk: false,
+  cluster: null as ClusterInfo | null,
+  standing: 'alone' as MemberRole,
   /** The node's cluster still waits for a majority of the seeds to join. */
-  readonly founding: boolean
+  founding: false,
   /** The node's cluster has, or may have, data on disk, which no merge may drop. */
-  readonly lasting: boolean
+  lasting: false,
   /** What the node wants to give up before it stops: leadership, or also its vote. */
-  readonly leaving: 'lead' | 'vote' | null
+  leaving: null as 'lead' | 'vote' | null,
   /** How many visible members the node reaches, itself included. Set only by a leader. */
-  readonly size: number
+  size: 0,
   /** The last configuration in the node's log. Not set by a follower. */
-  readonly configuration: Configuration | null
-  // The other fields decide which survivor rebuilds, and are set only while there is no leader.
+  configuration: null as Configuration | null,
+  // The fields below decide which survivor rebuilds, and are set only while there is no leader.
   /** With `term`, the position of the node's last log entry. */
-  readonly index: number
-  readonly term: number
+  index: 0,
+  term: 0,
   /** The node is in every quorum, so it keeps its locks without renewing its lease. */
-  readonly indispensable: boolean
-  readonly rebuilding: boolean
+  indispensable: false,
+  rebuilding: false,
 }
 
+export type PeerStatus = MemberIdentity & Readonly<typeof DEFAULT_STATUS>
+
 export function initialStatus({ member, former }: MemberIdentity, disk: boolean): PeerStatus {
-  return {
-    member,
-    former,
-    disk,
-    cluster: null,
-    standing: 'alone',
-    founding: false,
-    lasting: false,
-    leaving: null,
-    size: 0,
-    configuration: null,
-    index: 0,
-    term: 0,
-    indispensable: false,
-    rebuilding: false,
-  }
+  return { member, former, ...DEFAULT_STATUS, disk }
 }
 
 export function sameCluster(a: PeerStatus, b: PeerStatus): boolean {
