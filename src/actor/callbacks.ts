@@ -1,5 +1,5 @@
-// Running callbacks. Those of `runAs` and `after` belong to a process but run outside its body. They
-// stop with the process, and one that fails crashes the process and not the code that called it.
+// Callbacks. Those of `runAs` and `after` belong to a process but run outside its body. They stop
+// with the process, and one that fails crashes the process and not the code that called it.
 
 import { RookeryError } from '../env/errors.js'
 import type { Actor } from './actor.js'

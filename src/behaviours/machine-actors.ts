@@ -47,9 +47,19 @@ function wrapChildrenIn(process: Actor, system: object): void {
 /** Returns `logic` with the three rules at the top of this file, to be run by `process`. */
 export function wrapLogic(process: Actor, logic: XState.AnyActorLogic): XState.AnyActorLogic {
   const { asyncContext } = process.runtime
+  const transition: typeof logic.transition = (snapshot, event, scope) => {
+    try {
+      if (event instanceof Rejection) throw event.error
+      return logic.transition(snapshot, event, scope)
+    } catch (error) {
+      // A callback actor runs its cleanup only for this event, which XState omits after an error.
+      if (event.type !== STOP.type) logic.transition(snapshot, STOP, scope)
+      throw error
+    }
+  }
   const overrides: Partial<XState.AnyActorLogic> = {
     getInitialSnapshot(scope, input) {
-      // XState runs the root's first guards and assignments before `createActor` returns its system.
+      // Here, since XState runs the first guards and assignments before `createActor` returns.
       if (!processes.has(scope.system)) {
         processes.set(scope.system, process.self)
         wrapChildrenIn(process, scope.system)
@@ -62,8 +72,7 @@ export function wrapLogic(process: Actor, logic: XState.AnyActorLogic): XState.A
       siblingsOf(scope.self)?.add(scope.self)
       asyncContext.run(() => logic.start?.(snapshot, scope))
     },
-    transition: (snapshot, event, scope) =>
-      asyncContext.run(() => transition(logic, snapshot, event, scope)),
+    transition: (state, event, scope) => asyncContext.run(() => transition(state, event, scope)),
   }
   return Object.assign(Object.create(logic), overrides)
 }
@@ -102,23 +111,7 @@ function watchActions(process: Actor, scope: XState.AnyActorScope): void {
   }
 }
 
-function transition(
-  logic: XState.AnyActorLogic,
-  snapshot: unknown,
-  event: XState.AnyEventObject,
-  scope: XState.AnyActorScope,
-): unknown {
-  try {
-    if (event instanceof Rejection) throw event.error
-    return logic.transition(snapshot, event, scope)
-  } catch (error) {
-    // A callback actor runs its cleanup only for this event, which XState omits after an error.
-    if (event.type !== STOP.type) logic.transition(snapshot, STOP, scope)
-    throw error
-  }
-}
-
-/** Whether the end of the process caused `error`. Node's APIs give an abort's reason as the cause. */
+/** Whether the process's end caused `error`. Node's APIs give an abort's reason as the cause. */
 function isFenced(error: unknown): boolean {
   return hasCode(error, 'stopped') || hasCode((error as Error | undefined)?.cause, 'stopped')
 }

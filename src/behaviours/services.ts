@@ -16,9 +16,8 @@ export class Services {
   }
 
   /**
-   * Starts the service in a later task, and restarts it whenever it ends, until the node stops. It
-   * gets a supervisor of its own that never gives up, so a service that keeps crashing cannot use up
-   * the root's restarts and stop the node.
+   * Starts the service in a later task, and restarts it whenever it ends, until the node stops. Its
+   * own supervisor never gives up, so its crashes cannot use up the root's restarts.
    */
   start(service: Child): void {
     const supervisor = defineSupervisor({

@@ -73,8 +73,7 @@ export class Supervision {
   interrupt(): void {
     this.#interrupted = true
     const child = this.#starting
-    if (child?.actor !== undefined)
-      void shutDown(child.actor, this.#self.pid, child.spec.shutdownMs)
+    if (child?.actor) void shutDown(child.actor, this.#self.pid, child.spec.shutdownMs)
   }
 
   /** Stops the children of a killed supervisor, even those that trap and ignore its exit signal. */
@@ -208,11 +207,11 @@ export class Supervision {
   async #stop(child: ChildRecord): Promise<void> {
     const { actor, spec } = child
     if (actor === undefined) return
+    const parent = this.#self.pid
     this.#running.delete(actor.pid)
     // Unlinks at the exit, or the EXITs of 100,000 stopped children would flood the mailbox.
-    if (actor.ending === undefined)
-      actor.addExitHook({ onExit: () => actor.dropLink(this.#self.pid) })
-    await waitForUnwind(actor, await shutDown(actor, this.#self.pid, spec.shutdownMs))
+    if (actor.ending === undefined) actor.addExitHook({ onExit: () => actor.dropLink(parent) })
+    await waitForUnwind(actor, await shutDown(actor, parent, spec.shutdownMs))
     if (child.actor === actor) child.actor = undefined
   }
 

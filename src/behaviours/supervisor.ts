@@ -52,11 +52,10 @@ function checkBackoff(name: string, backoff: unknown): void {
 
 function checkChildren(name: string, children: unknown): ChildSpec[] {
   if (!Array.isArray(children)) throw badArgument(name, 'an array of children', children)
-  const ids = new Set<string>()
+  const ids = new Set<string | undefined>()
   return children.map((value, index) => {
     const spec = checkChild(`${name}[${index}]`, value)
-    if (spec.id === undefined) return spec
-    if (ids.has(spec.id)) {
+    if (spec.id !== undefined && ids.has(spec.id)) {
       throw new RookeryError('badArgument', `${name} has the id ${quote(spec.id)} twice`)
     }
     ids.add(spec.id)

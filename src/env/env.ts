@@ -31,13 +31,9 @@ export interface Clock {
   /** Advances while the node computes, also in a simulation. It times the scheduler's slices. */
   workTime(): number
   /** The timer may fire a little early or very late. `keepAlive` keeps the program running. */
-  setTimer(ms: number, fire: () => void, keepAlive: boolean): ClockTimer
+  setTimer(ms: number, fire: () => void, keepAlive: boolean): { cancel(): void }
   /** Runs `task` in the next tick of the event loop. */
   setImmediate(task: () => void): void
-}
-
-export interface ClockTimer {
-  cancel(): void
 }
 
 export interface Address {

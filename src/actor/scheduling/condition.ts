@@ -23,8 +23,8 @@ export class Condition<K = void> {
   }
 
   /**
-   * As `until`, for a process or a caller: the wait also rejects with 'stopped' when `context` ends.
-   * It does not keep the program running.
+   * As `until`, for a process or a caller: the wait also rejects with 'stopped' when `context`
+   * ends. It does not keep the program running.
    */
   wait(
     context: BaseContext,
@@ -41,8 +41,8 @@ export class Condition<K = void> {
   }
 
   /**
-   * As `wait`, inside a call that a user awaits: it keeps the program running for up to `timeoutMs`,
-   * and rejects when the user's `signal` aborts.
+   * As `wait`, inside a call that a user awaits: it keeps the program running for up to
+   * `timeoutMs`, and rejects when the user's `signal` aborts.
    */
   waitInCall(
     context: BaseContext,

@@ -2,7 +2,7 @@
 // due in the same millisecond form a batch and fire in the order in which they were set, so the
 // heap has one entry per millisecond and not one per timer.
 
-import type { Clock, ClockTimer } from '../../env/env.js'
+import type { Clock } from '../../env/env.js'
 import { Heap, type Ranked } from '../collections/heap.js'
 import { ListNode } from '../collections/linked-list.js'
 import { coalesce } from './coalesce.js'
@@ -47,7 +47,7 @@ export class Timers implements Task {
   readonly #batches = new Map<number, Batch>()
   #timersSet = 0
   #keepAliveCount = 0
-  #armed: { timer: ClockTimer; deadline: number; keepAlive: boolean } | undefined
+  #armed: { timer: { cancel(): void }; deadline: number; keepAlive: boolean } | undefined
   /** While due timers are being fired, the clock's timer is left alone. */
   #firing = false
   /** Only timers of a lower `order` fire in this round, so chained 0 ms timers let time pass. */

@@ -179,10 +179,8 @@ class RealFolder implements Folder {
 
   async #removeLeftovers(): Promise<void> {
     const temps = (await fs.readdir(this.path)).filter((name) => name.startsWith(TEMP_PREFIX))
-    await Promise.allSettled([
-      this.#lock.removeStaleSockets(),
-      ...temps.map((name) => fs.rm(join(this.path, name))),
-    ])
+    const removals = temps.map((name) => fs.rm(join(this.path, name)))
+    await Promise.allSettled([this.#lock.removeStaleSockets(), ...removals])
   }
 
   async #perform<T>(name: string, operation: (path: string) => Promise<T>): Promise<T> {

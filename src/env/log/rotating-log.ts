@@ -21,19 +21,17 @@ interface OpenFile {
 export class RotatingLog implements TextLog {
   readonly #folder: string
   readonly #limitBytes: number
-  readonly #fileBytes: number
   #file: OpenFile | undefined
 
   constructor(folder: string, limitBytes: number) {
     this.#folder = folder
     this.#limitBytes = limitBytes
-    this.#fileBytes = limitBytes / FILES
   }
 
   append(line: string): void {
     const bytes = Buffer.from(line)
     let file = this.#file ?? this.#open(this.#numbers().at(-1) ?? 1)
-    if (file.size + bytes.length > this.#fileBytes) file = this.#open(file.number + 1)
+    if (file.size + bytes.length > this.#limitBytes / FILES) file = this.#open(file.number + 1)
     this.#write(file, bytes)
   }
 
@@ -72,7 +70,7 @@ export class RotatingLog implements TextLog {
   }
 
   #makeRoomFor(newest: number): void {
-    let bytes = this.#fileBytes
+    let bytes = this.#limitBytes / FILES
     for (const number of this.#numbers().reverse()) {
       if (number === newest) continue
       bytes += fs.statSync(this.#pathOf(number)).size
