@@ -7,8 +7,8 @@ import { MIN_LEASE_MS } from '../../dist/store/embedded/state/lessor.js'
 const MOMENT_MS = 2000
 
 export class Chaos {
-  /** Whether faults are still being dealt. */
-  raging = true
+  /** Whether faults are still being injected. */
+  injectingFaults = true
   /** The names of all nodes, also of those that have yet to join. */
   names = []
   /** The seed list that all seeds share. */
@@ -74,7 +74,7 @@ export class Chaos {
         this.loops.add(loop)
         self.signal.addEventListener('abort', () => this.loops.delete(loop))
         try {
-          while (this.raging) {
+          while (this.injectingFaults) {
             await step(self)
             await self.sleep(this.between(0, 2 * every))
           }
@@ -110,7 +110,7 @@ export class Chaos {
     return Promise.race([reached, this.sim.advance(MOMENT_MS)])
   }
 
-  /** The totals are printed after a sweep, to show that the work and its rare turns do happen. */
+  /** The totals are printed after a sweep, to show that the work and its rare cases do happen. */
   count(label, by = 1) {
     this.counts[label] = (this.counts[label] ?? 0) + by
   }

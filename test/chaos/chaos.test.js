@@ -58,7 +58,7 @@ test('a KV server that has left is not started again on a node that stops', () =
     // The operator picks the first of all choices, and decommissions at its first chance.
     chaos.pick = ([first]) => first
     chaos.chance = (probability) => probability < 0.5
-    await new KvOperator(chaos).attend(node)
+    await new KvOperator(chaos).startOn(node)
     await node.start(defineServer({ init() {}, handlers: {}, terminate: () => sim.advance(3000) }))
     await until(sim, () => replicaOn(node) === undefined, { within: 120_000 })
     await Promise.race([node.stop(), chaos.failure])

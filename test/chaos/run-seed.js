@@ -46,9 +46,9 @@ function drawPlan(chaos, available, names) {
   return {
     workloads,
     faults,
-    ragingMs: chaos.between(10_000, 40_000),
+    faultsUntilMs: chaos.between(10_000, 40_000),
     faultEveryMs: chaos.pick([500, 2000, 5000]),
-    calmStartMs: chaos.pick([0, 3000, 3000]),
+    faultsFromMs: chaos.pick([0, 3000, 3000]),
   }
 }
 
@@ -67,11 +67,11 @@ async function play(chaos, plan) {
   keepChecking(sim, check).catch(chaos.fail)
 
   const underWay = names.map(async (name) => {
-    await sim.advance(chaos.between(0, chaos.pick([0, 0, 300, 300, 300, plan.ragingMs])))
+    await sim.advance(chaos.between(0, chaos.pick([0, 0, 300, 300, 300, plan.faultsUntilMs])))
     await fleet.start(name)
   })
-  await sim.advance(plan.calmStartMs)
-  while (sim.elapsed() < plan.ragingMs) {
+  await sim.advance(plan.faultsFromMs)
+  while (sim.elapsed() < plan.faultsUntilMs) {
     await sim.advance(chaos.between(0, 2 * plan.faultEveryMs))
     check()
     const kind = chaos.pick(plan.faults)
@@ -80,11 +80,11 @@ async function play(chaos, plan) {
     underWay.push(Promise.resolve(fault).catch(chaos.fail))
   }
   await sim.advance(chaos.between(0, plan.faultEveryMs))
-  chaos.raging = false
+  chaos.injectingFaults = false
   sim.heal()
   await Promise.all(underWay)
 
-  await calmDown(chaos)
+  await untilRecovered(chaos)
   await Promise.all(workloads.map((workload) => workload.settle?.()))
   await Promise.all(workloads.map((workload) => workload.conclude?.()))
   check()
@@ -97,13 +97,13 @@ async function keepChecking(sim, check) {
   }
 }
 
-async function calmDown(chaos) {
+async function untilRecovered(chaos) {
   const { sim, names } = chaos
-  const patience = { within: 60_000, every: 100 }
-  await until(sim, () => !chaos.nodes().some((node) => chaos.isPaused(node)), patience)
+  const timeLimit = { within: 60_000, every: 100 }
+  await until(sim, () => !chaos.nodes().some((node) => chaos.isPaused(node)), timeLimit)
   const reached = () => names.map((name) => [name, ...chaos.running.get(name).nodes()].sort())
   // A connection may look fine and yet be doomed by an earlier fault, until a probe has tried it.
   await sim.advance(5000)
-  await untilEqual(sim, reached, Array(names.length).fill(names), patience)
-  await untilEqual(sim, () => [...chaos.loops].map((loop) => loop.description), [], patience)
+  await untilEqual(sim, reached, Array(names.length).fill(names), timeLimit)
+  await untilEqual(sim, () => [...chaos.loops].map((loop) => loop.description), [], timeLimit)
 }

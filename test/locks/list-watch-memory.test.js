@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTick } from 'node:timers/promises'
 import { startNode } from 'rookery'
 import { test } from 'uvu'
 import { listWatch } from '../../dist/locks/list-watch.js'
@@ -13,7 +13,7 @@ test('a list-watch does not keep its listing for as long as it watches', async (
     const listed = (listing) => resolve(new WeakRef(listing))
     listWatch(runtime, runtime.service(Store), 'any/', { listed, changed() {}, reset() {} })
   })
-  await nextTurn()
+  await nextTick()
   globalThis.gc()
   assert.equal(listing.deref(), undefined)
   await node.stop()

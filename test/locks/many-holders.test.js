@@ -4,7 +4,7 @@ import * as assert from 'uvu/assert'
 import { Coordination } from '../../dist/locks/coordination.js'
 import { limitOn, overSeeds } from '../support/embedded-store.js'
 import { listLeader } from '../support/suites/leader.js'
-import { slowDown, turnCounter } from '../support/turns.js'
+import { slowDown, tickCounter } from '../support/ticks.js'
 import { until, untilEqual } from '../support/until.js'
 
 test(
@@ -12,7 +12,7 @@ test(
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, logger: false })
     const { lease } = node.runtime.service(Coordination)
-    const ended = turnCounter(node)
+    const ended = tickCounter(node)
     const holders = []
     for (let id = 0; id < 3000; id++) {
       node.spawn(async (self) => {

@@ -56,32 +56,35 @@ function networkFaults({ fleet, etcd, real }, draw, lasting) {
 }
 
 /** Resolves after about `ms`, with every node running and every link whole. */
-export function dealFaults(run, dice, ms) {
-  const lane = async (kinds, dice) => {
+export function injectFaults(run, rng, ms) {
+  const injectSeries = async (kinds, rng) => {
     const draw = (items, count) =>
       items
-        .map((item) => [dice.random(), item])
+        .map((item) => [rng.random(), item])
         .sort(([a], [b]) => a - b)
         .slice(0, count)
         .map(([, item]) => item)
-    // Counted down by plan and not by the clock, so that a seed always deals the same faults.
+    // Counted down by plan and not by the clock, so that a seed always injects the same faults.
     let left = ms
     const spend = (wanted) => {
       const spent = Math.min(wanted, left)
       left -= spent
       return spent
     }
-    const gap = () => sleep(spend(dice.between(0, Math.min(LONGEST_GAP_MS, ms / 4))))
+    const gap = () => sleep(spend(rng.between(0, Math.min(LONGEST_GAP_MS, ms / 4))))
     for (await gap(); left > 0; await gap()) {
       const length = spend(draw(LENGTHS_MS, 1)[0])
       const weighted = kinds(run, draw, () => sleep(length))
-      const [[, name, deal]] = draw(
+      const [[, name, inject]] = draw(
         weighted.flatMap((kind) => Array(kind[0]).fill(kind)),
         1,
       )
       run.count(`fault: ${name}`)
-      await deal()
+      await inject()
     }
   }
-  return Promise.all([lane(processFaults, dice.fork()), lane(networkFaults, dice.fork())])
+  return Promise.all([
+    injectSeries(processFaults, rng.fork()),
+    injectSeries(networkFaults, rng.fork()),
+  ])
 }

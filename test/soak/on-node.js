@@ -1,7 +1,7 @@
-// What runs in each node's OS process: the examples, two witnesses, and the taking of a sample.
+// What runs in each node's OS process: the examples, a singleton, a recorder, and the taking of a sample.
 
 import { readdirSync } from 'node:fs'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTick } from 'node:timers/promises'
 import { getHeapCodeStatistics, queryObjects } from 'node:v8'
 import { child, defineProcess, defineSupervisor, groups, registry } from 'rookery'
 import { examples } from '../../build/examples/tree.js'
@@ -13,18 +13,18 @@ export { nextId } from 'rookery/ids'
 export { kvClient } from 'rookery/kv'
 export { operationsClient } from 'rookery/operations'
 
-const WITNESS = ['n', 'l', 'witness']
+const RECORDER = ['n', 'l', 'recorder']
 const SINGLETON = ['n', 'g', 'singleton']
 const ACT_EVERY_MS = 100
 
 /** Messages by their type, until the soak fetches them. */
-export const witnessed = { fired: [], acted: [] }
+export const recorded = { fired: [], acted: [] }
 
-const Witness = defineProcess({
-  name: 'witness',
+const Recorder = defineProcess({
+  name: 'recorder',
   async run(_arg, self) {
     groups.join(self, 'jobs')
-    for await (const message of self) witnessed[message.type].push(message)
+    for await (const message of self) recorded[message.type].push(message)
   },
 })
 
@@ -34,7 +34,7 @@ const Singleton = defineProcess({
   async run(_arg, self) {
     const token = registry.tokenOf(self, SINGLETON)
     for (;;) {
-      self.send(WITNESS, { type: 'acted', token, at: process.hrtime.bigint() })
+      self.send(RECORDER, { type: 'acted', token, at: process.hrtime.bigint() })
       await self.sleep(ACT_EVERY_MS)
     }
   },
@@ -43,7 +43,7 @@ const Singleton = defineProcess({
 export async function serve(node) {
   const doors = { chat: { port: 0 }, shop: { port: 0 } }
   const children = [
-    child(Witness, undefined, { name: WITNESS }),
+    child(Recorder, undefined, { name: RECORDER }),
     child(Singleton, undefined, { name: SINGLETON }),
   ]
   await node.start(defineSupervisor({ name: 'soak', children }))
@@ -67,7 +67,7 @@ export async function sample({ runtime }) {
   const stored = await runtime.service(Store).list('', { at: deadline }).then(tally)
   // What a finalizer lets go of takes a second collection.
   globalThis.gc()
-  await nextTurn()
+  await nextTick()
   globalThis.gc()
   const { heapUsed, external, rss } = process.memoryUsage()
   // V8 goes on compiling for as long as rare paths grow warm, and that is no leak.

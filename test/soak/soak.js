@@ -13,7 +13,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Random } from '../../dist/testing/random.js'
 import { startEtcd } from '../support/real/etcd-server.js'
 import { withRealCluster } from '../support/real/real-cluster.js'
-import { dealFaults } from './faults.js'
+import { injectFaults } from './faults.js'
 import { startFleet } from './fleet.js'
 import { isOutage } from './outage.js'
 import { sampleEtcd, sampleNode } from './samples.js'
@@ -28,7 +28,7 @@ import { transfers } from './workloads/transfers.js'
 const WORKLOADS = { carts, chat, ids, jobs, kv, singleton, transfers }
 const ETCD_FLAGS = ['--auto-compaction-mode=periodic', '--auto-compaction-retention=1m']
 const FAULTY_SHARE = 0.7
-const LEAST_CALM_SHARE = 0.1
+const LEAST_FAULT_FREE_SHARE = 0.1
 /** How long after the last fault everything must work again. */
 const RECOVERY_MS = 90_000
 const MOST_FAILURES = 50
@@ -56,15 +56,15 @@ class Run {
   failures = []
   counts = {}
   samples = []
-  #faultDice
+  #faultRng
   #workloads
 
   constructor(real, fleet, etcd, seed) {
     this.real = real
     this.fleet = fleet
     this.etcd = etcd
-    this.#faultDice = new Random(seed)
-    this.dice = this.#faultDice.fork()
+    this.#faultRng = new Random(seed)
+    this.rng = this.#faultRng.fork()
     this.#workloads = Object.entries(WORKLOADS).map(([name, make]) => ({ name, ...make(this) }))
   }
 
@@ -73,7 +73,7 @@ class Run {
   }
 
   pick(items) {
-    return items[this.dice.between(0, items.length - 1)]
+    return items[this.rng.between(0, items.length - 1)]
   }
 
   fail(where, error) {
@@ -89,9 +89,9 @@ class Run {
       this.real.note('test', `round ${round}`)
       await this.#workDuring(async () => {
         const faultyMs = roundMs * FAULTY_SHARE
-        await (faults ? dealFaults(this, this.#faultDice, faultyMs) : sleep(faultyMs))
+        await (faults ? injectFaults(this, this.#faultRng, faultyMs) : sleep(faultyMs))
         const left = began + round * roundMs - this.real.elapsed()
-        await sleep(Math.max(left, roundMs * LEAST_CALM_SHARE))
+        await sleep(Math.max(left, roundMs * LEAST_FAULT_FREE_SHARE))
       })
       await beforeAudit?.(this)
       await this.#auditAll()
@@ -142,7 +142,7 @@ class Run {
         if (isOutage(error)) this.count(`${name}: unanswered`)
         else this.fail(`${name} through ${node.name}`, error)
       }
-      await sleep(this.dice.between(0, 2 * everyMs), undefined, { signal }).catch(() => {})
+      await sleep(this.rng.between(0, 2 * everyMs), undefined, { signal }).catch(() => {})
     }
   }
 

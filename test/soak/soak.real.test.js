@@ -30,7 +30,7 @@ async function leak({ node, state }) {
   }
 }
 
-async function betray({ node, kvClient, witnessed, registry }) {
+async function plantViolations({ node, kvClient, recorded, registry }) {
   const kv = kvClient(node)
   for (const prefix of ['cart/', 'soak/kept/', 'soak/passing/']) {
     for await (const [key] of kv.scan(prefix)) await kv.delete(key)
@@ -38,7 +38,7 @@ async function betray({ node, kvClient, witnessed, registry }) {
   const account = await kv.get('account/north ann')
   await kv.put('account/north ann', { ...account, balance: account.balance + 1 })
   const token = registry.tokenOf(node, ['n', 'g', 'singleton']) - 1n
-  witnessed.acted.push({ token, at: process.hrtime.bigint() })
+  recorded.acted.push({ token, at: process.hrtime.bigint() })
   node.spawn(function planted() {
     throw new Error('a planted crash')
   })
@@ -53,14 +53,14 @@ test('planted leaks, lost writes, made money, a second singleton and a crash are
     faults: false,
     async beforeAudit({ fleet, samples }) {
       await fleet.spared[0].evaluate(leak)
-      if (samples.length === rounds - 1) await fleet.spared[1].evaluate(betray)
+      if (samples.length === rounds - 1) await fleet.spared[1].evaluate(plantViolations)
     },
   })
   const found = failures.join('\n')
   assert.match(found, /audit of carts: user\d+ has 0 \w+, and was promised/)
   assert.match(found, /audit of kv: \S+ holds undefined/)
   assert.match(found, /audit of transfers: north ann has/)
-  assert.match(found, /audit of singleton: .* acted out of turn/)
+  assert.match(found, /audit of singleton: .* acted out of order/)
   assert.match(found, /n2 logged: .*a planted crash/)
   const grown = judgeLevels(samples, ['n1', 'n2']).filter(({ ok }) => !ok)
   const of = (node) => grown.filter(({ name }) => name === node).map(({ measure }) => measure)

@@ -1,7 +1,7 @@
 // A Bench whose cores belong to whole members, which apply the log, take reads and writes, send
 // snapshots and change the voters. A member sees another's status as soon as it changes.
 
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTick } from 'node:timers/promises'
 import { Aborts } from '../../dist/actor/scheduling/aborts.js'
 import { atOnce } from '../../dist/actor/scheduling/slices.js'
 import { RaftLog } from '../../dist/raft/log.js'
@@ -20,7 +20,7 @@ const putCommand = (key, value = '') =>
   commandOf({ when: [], apply: [{ type: 'put', key, value: Buffer.from(value) }] })
 
 /** Resolves with the request's result, its error's code, or 'pending'. */
-export const outcomeOf = (request) => Promise.race([request, nextTurn('pending')])
+export const outcomeOf = (request) => Promise.race([request, nextTick('pending')])
 
 export class MemberBench extends Bench {
   createCore(id, log, send, random) {

@@ -3,12 +3,12 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { forEach, inSlices } from '../../../dist/actor/scheduling/slices.js'
 import { rejection } from '../../support/on-node.js'
-import { turnCounter } from '../../support/turns.js'
+import { tickCounter } from '../../support/ticks.js'
 
 test('many long jobs together take no more of a tick than one does', () =>
   simulate({ seed: 1 }, async (sim) => {
     const node = await sim.startNode()
-    const steps = turnCounter(node)
+    const steps = tickCounter(node)
     const job = () =>
       inSlices(
         node.runtime,

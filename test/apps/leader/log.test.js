@@ -3,7 +3,7 @@ import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { contents, overSeeds, put, storeOf } from '../../support/embedded-store.js'
 import { listLeader, startInstances } from '../../support/suites/leader.js'
-import { eachTurnUntil, slowDown } from '../../support/turns.js'
+import { eachTickUntil, slowDown } from '../../support/ticks.js'
 import { until, untilEqual } from '../../support/until.js'
 
 const numbers = (count) => [...Array(count).keys()]
@@ -170,7 +170,7 @@ test(
     slowDown(second)
     const copy = await second.start(List)
     const seen = []
-    await eachTurnUntil(second, second.call(copy, 'add', 40), () => {
+    await eachTickUntil(second, second.call(copy, 'add', 40), () => {
       if (seen.length < 1000) seen.push(second.call(copy, 'copy'))
     })
     const lengths = new Set()

@@ -4,7 +4,7 @@ import { test } from 'uvu'
 import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
 import { manage, noting } from '../../support/apps/operations.js'
 import { overSeeds } from '../../support/embedded-store.js'
-import { slowDown, turnCounter } from '../../support/turns.js'
+import { slowDown, tickCounter } from '../../support/ticks.js'
 import { until } from '../../support/until.js'
 
 const OPEN = 600
@@ -20,7 +20,7 @@ test(
     // A review asks once who has reserved the operation.
     const { reservations } = node.runtime.demand(OperationsCache)
     const holder = reservations.holder.bind(reservations)
-    const reviews = turnCounter(node)
+    const reviews = tickCounter(node)
     reservations.holder = (id) => {
       reviews.count()
       return holder(id)

@@ -32,9 +32,9 @@ function create(chaos) {
   let clock = 0
 
   const currentKey = () => {
-    const slot = chaos.between(1, KEYS_AT_ONCE)
+    const index = chaos.between(1, KEYS_AT_ONCE)
     for (let round = 0; ; round++) {
-      const key = `key ${slot}.${round}`
+      const key = `key ${index}.${round}`
       if (!histories.has(key)) histories.set(key, [])
       if (histories.get(key).length < OPERATIONS_PER_KEY) return key
     }
@@ -102,7 +102,7 @@ function create(chaos) {
       })
       chaos.loop(node, 'kv client at ONE', 2000, writeAtOne)
       chaos.loop(node, 'kv tombstone GC', collectEveryMs, (self) => collect(node, self))
-      return operator.attend(node)
+      return operator.startOn(node)
     },
 
     async settle() {

@@ -23,7 +23,7 @@ export default {
       self.monitorNodes()
       for await (const { type, node } of self) {
         const about = `${self.node.name} got ${type} for ${node}`
-        if (up.has(node) === (type === 'NODE_UP')) chaos.fail(`${about} out of turn`)
+        if (up.has(node) === (type === 'NODE_UP')) chaos.fail(`${about} out of order`)
         if (steady) chaos.fail(`${about} long after the last fault`)
         if (!up.delete(node)) up.add(node)
         chaos.count(`membership: ${type}`)

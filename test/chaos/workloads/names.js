@@ -1,4 +1,4 @@
-// Global names, claimed, awaited, given away and dropped, and a shared counter. Within one cluster,
+// Global names, registered, awaited, given away and dropped, and a shared counter. Within one cluster,
 // one holder at a time acts on a name and tokens rise; no update of the counter counts twice.
 
 import assert from 'node:assert/strict'
@@ -50,22 +50,22 @@ export default {
       if (chaos.chance(0.3)) await registry.standby(self, name)
       else {
         const { code } = await chaos.outcome(registry.reg(self, name), 'taken', ...OUT_OF_TIME)
-        chaos.count(`names: claims ${code ?? 'won'}`)
+        chaos.count(`names: registrations ${code ?? 'won'}`)
         // It stays a while, and may be given the name.
         if (code !== undefined) await self.sleep(chaos.between(0, 1000))
       }
       let left = chaos.between(1, chaos.chance(0.3) ? 400 : 10)
-      while (left-- > 0 && chaos.raging && act(self, name, clusters)) {
+      while (left-- > 0 && chaos.injectingFaults && act(self, name, clusters)) {
         await self.sleep(chaos.between(10, 200))
       }
       if (!holds(self, name) || chaos.chance(0.4)) return
-      const heir = chaos.pick([...contenders].filter((other) => other.name === name))
-      const part = chaos.chance(0.5)
-        ? registry.giveAway(self, name, heir.pid)
+      const successor = chaos.pick([...contenders].filter((other) => other.name === name))
+      const release = chaos.chance(0.5)
+        ? registry.giveAway(self, name, successor.pid)
         : registry.unreg(self, name)
-      const { code } = await chaos.outcome(part, 'notFound', ...OUT_OF_TIME)
-      chaos.count(`names: partings ${code ?? 'done'}`)
-      if (code === undefined && heir.pid !== self.pid) assert.ok(!holds(self, name))
+      const { code } = await chaos.outcome(release, 'notFound', ...OUT_OF_TIME)
+      chaos.count(`names: releases and transfers ${code ?? 'done'}`)
+      if (code === undefined && successor.pid !== self.pid) assert.ok(!holds(self, name))
       act(self, name, clusters)
     }
 
@@ -96,7 +96,7 @@ export default {
         const nodes = chaos.nodes()
         const holders = () =>
           nodes.flatMap((node) => NAMES.flatMap((n) => registry.where(node, n) ?? []))
-        // Every standby gets its turn, and every name is freed when its last holder has ended.
+        // Every standby acquires its name, and every name is freed when its last holder has ended.
         const living = () => [...contenders].filter(({ pid }) => nodes.includes(pid.actor?.node))
         await untilEqual(sim, living, [], { within: 60_000, every: 200 })
         await untilEqual(sim, holders, [], { within: 3 * chaos.longestLease })

@@ -40,7 +40,7 @@ export default {
             instance = { pid: self.pid, token, cluster: self.node.status().cluster }
           }
           act(self, name, instance)
-          if (chaos.raging && chaos.chance(0.01)) return
+          if (chaos.injectingFaults && chaos.chance(0.01)) return
           await self.sleep(ACT_EVERY_MS)
         }
       },
@@ -65,12 +65,12 @@ export default {
         await chaos.outcome(node.start(Supervisor), 'stopped', 'exited')
       },
       async settle() {
-        const patience = { within: 60_000, every: 100 }
-        await until(chaos.sim, () => runs(SUPERVISED), patience)
+        const timeLimit = { within: 60_000, every: 100 }
+        await until(chaos.sim, () => runs(SUPERVISED), timeLimit)
         await until(
           chaos.sim,
           () => start(chaos.pick(chaos.nodes())).then(() => runs(STARTED)),
-          patience,
+          timeLimit,
         )
       },
     }

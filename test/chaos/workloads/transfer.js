@@ -91,14 +91,14 @@ export default {
         const client = operationsClient(node)
         const transfers = async (...states) =>
           (await client.list({ states })).filter(({ name }) => name === Transfer.name)
-        const patience = { within: 180_000, every: 500 }
+        const timeLimit = { within: 180_000, every: 500 }
         const left = async () => {
           // A transfer cannot be settled or refunded without its accounts.
           if (mayBeLost()) for (const name of NAMES) unopened.add(name)
           await open(node)
           return [...unopened, ...(await transfers('submitted', 'running', 'undoing'))]
         }
-        await untilEqual(chaos.sim, left, [], patience)
+        await untilEqual(chaos.sim, left, [], timeLimit)
         const expected = Object.fromEntries(NAMES.map((name) => [name, OPENING]))
         for (const { id } of await transfers('succeeded')) {
           const { from, to, amount } = await client.result(id)

@@ -59,9 +59,9 @@ export function carts(run) {
     async step(node) {
       const user = run.pick(run.pick([BUSY, BUSY, BUSY, USERS]))
       const item = run.pick(ITEMS)
-      const luck = run.dice.random()
-      if (luck < 0.7) return check(user, () => ask(node, 'POST', `${user}/${item}`), item)
-      if (luck < 0.97) return check(user, () => ask(node, 'GET', user))
+      const draw = run.rng.random()
+      if (draw < 0.7) return check(user, () => ask(node, 'POST', `${user}/${item}`), item)
+      if (draw < 0.97) return check(user, () => ask(node, 'GET', user))
       assert.deepEqual(await ask(node, 'GET', `passer${passersBy++}`), {})
     },
     async audit() {

@@ -66,7 +66,7 @@ export function chat(run) {
     clients: 1,
     everyMs: 250,
     step(node) {
-      if (run.dice.random() < 0.8) return residentOf(node).say()
+      if (run.rng.random() < 0.8) return residentOf(node).say()
       visitor?.socket[run.pick(['end', 'destroy'])]()
       visitor = new Person(run, node, `visitor${people++}`)
       visitor.say()

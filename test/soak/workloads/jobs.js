@@ -54,7 +54,7 @@ export function jobs(run) {
   }
 
   async function collect(node) {
-    const messages = await node.evaluate(({ witnessed }) => witnessed.fired.splice(0))
+    const messages = await node.evaluate(({ recorded }) => recorded.fired.splice(0))
     for (const { job, run: number, node: by } of messages) {
       const entry = ledger.get(job)
       const { by: first, heardBy } = entry.runs.get(number) ?? { by, heardBy: [] }
@@ -73,7 +73,7 @@ export function jobs(run) {
       if (client === 1) return collect(node)
       const others = named('present').filter(([job]) => job !== STEADY)
       if (others.length >= MOST_JOBS) return remove(node, others[0][0])
-      return add(node, `job ${ledger.size}`, run.dice.between(1000, 5000))
+      return add(node, `job ${ledger.size}`, run.rng.between(1000, 5000))
     },
     async audit() {
       const { nodes } = run.fleet

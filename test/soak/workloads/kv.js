@@ -66,14 +66,14 @@ export function kv(run) {
     clients: CLIENTS,
     everyMs: 120,
     async step(node, client) {
-      const name = `${client}/${run.dice.between(1, KEYS_EACH)}`
+      const name = `${client}/${run.rng.between(1, KEYS_EACH)}`
       const key = `soak/kept/${name}`
-      const luck = run.dice.random()
-      if (luck < 0.3) check(key, await ask(node, 'get', key))
-      else if (luck < 0.55) await write(node, key, ++written, 'QUORUM')
-      else if (luck < 0.6) await write(node, key, ++written, 'ALL')
-      else if (luck < 0.65) await write(node, key, undefined, 'QUORUM')
-      else if (luck < 0.8) await write(node, `soak/one/${name}`, ++written, 'ONE')
+      const draw = run.rng.random()
+      if (draw < 0.3) check(key, await ask(node, 'get', key))
+      else if (draw < 0.55) await write(node, key, ++written, 'QUORUM')
+      else if (draw < 0.6) await write(node, key, ++written, 'ALL')
+      else if (draw < 0.65) await write(node, key, undefined, 'QUORUM')
+      else if (draw < 0.8) await write(node, `soak/one/${name}`, ++written, 'ONE')
       else await pass(node, passing[client])
     },
     async audit() {

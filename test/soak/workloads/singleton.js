@@ -8,7 +8,7 @@ export function singleton(run) {
   const reigns = new Map()
 
   async function collect(node) {
-    const acts = await node.evaluate(({ witnessed }) => witnessed.acted.splice(0))
+    const acts = await node.evaluate(({ recorded }) => recorded.acted.splice(0))
     for (const { token, at } of acts) {
       if (!reigns.has(token)) {
         reigns.set(token, { node: node.name, first: at })
@@ -17,8 +17,8 @@ export function singleton(run) {
       const reign = Object.assign(reigns.get(token), { last: at })
       assert.equal(reign.node, node.name, `two nodes had the token ${token}`)
       for (const [other, { first, last }] of reigns) {
-        const inTurn = other === token || (other < token ? last < at : at < first)
-        assert.ok(inTurn, `the holders of the tokens ${other} and ${token} acted out of turn`)
+        const inOrder = other === token || (other < token ? last < at : at < first)
+        assert.ok(inOrder, `the holders of the tokens ${other} and ${token} acted out of order`)
       }
     }
     run.count('singleton: acts checked', acts.length)

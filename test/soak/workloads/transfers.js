@@ -25,9 +25,9 @@ export function transfers(run) {
   function draw({ balances }) {
     const from = run.pick([...balances.keys()])
     const others = [...balances.keys()].filter((name) => name !== from)
-    const to = run.dice.random() < 0.1 ? 'nobody' : run.pick(others)
+    const to = run.rng.random() < 0.1 ? 'nobody' : run.pick(others)
     run.count('transfers: submitted')
-    return { from, to, amount: run.dice.between(1, 60), once: `order ${orders++}` }
+    return { from, to, amount: run.rng.between(1, 60), once: `order ${orders++}` }
   }
 
   async function transfer(node, { balances, unanswered }, order) {

@@ -21,7 +21,7 @@ export class KvOperator {
     this.#forgetsLeft = chaos.pick([0, 0, 1, 1, 4])
   }
 
-  attend(node) {
+  startOn(node) {
     const chaos = this.#chaos
     const view = node.runtime.demand(KvView)
     chaos.loop(node, 'kv forgetter', 3000, async (self) => {
@@ -79,7 +79,7 @@ export class KvOperator {
     chaos.outcome(decommission(replicaOn(node)), 'noQuorum', 'stopped').then((value) => {
       outcome = value
     }, chaos.fail)
-    while (outcome === undefined && chaos.raging) await self.sleep(100)
+    while (outcome === undefined && chaos.injectingFaults) await self.sleep(100)
     if (outcome !== undefined && outcome.code === undefined) chaos.count('kv: a member left')
     self.exit(this.#servers.get(node), 'kill')
     await self.sleep(chaos.pick([100, 1000, 5000]))

@@ -146,14 +146,14 @@ export function locksSuite(test, onCluster) {
   promise('a holder that is cut off ends before its standby is served', async (t) => {
     const [holder, cutOff, standby] = [0, 0, 1].map((index) => contender(t.nodes[index]))
     await holder.acquire()
-    const turn = cutOff.standby()
+    const acquired = cutOff.standby()
     await t.time.advance(150)
     t.isolate(holder.node)
     await standby.standby()
     assert.equal([holder.ended(), cutOff.ended()], ['nameLost', undefined])
     t.heal()
     await standby.release()
-    await turn
+    await acquired
     await everywhere(t, cutOff)
   })
 

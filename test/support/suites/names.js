@@ -27,7 +27,7 @@ export function everywhere(time, nodes, pid, options) {
 export function namesSuite(test, onCluster) {
   const promise = (title, body) => test(title, onCluster(body))
 
-  promise('of fifty processes that claim a name in one tick, one wins and lives', async (t) => {
+  promise('of fifty processes that register a name in one tick, one wins and lives', async (t) => {
     const all = await agents(...Array.from({ length: 50 }, (_, index) => t.nodes[index % 3]))
     const codes = await Promise.all(all.map((self) => outcome(() => reg(self, NAME))))
     assert.deepEqual(codes.toSorted(), ['ok', ...Array(49).fill('taken')])
@@ -38,28 +38,28 @@ export function namesSuite(test, onCluster) {
   })
 
   promise('a name moves between nodes with its value, a higher token and no gap', async (t) => {
-    const [giver, heir, watcher] = await agents(...t.nodes)
+    const [giver, successor, watcher] = await agents(...t.nodes)
     registry.watch(watcher, NAME)
     await reg(giver, NAME, { port: 1 })
     const token = tokenOf(giver, NAME)
     assert.equal(await registry.ensureReg(giver, NAME, { port: 2 }), 'updated')
     assert.equal(tokenOf(giver, NAME), token)
     await everywhere(t.time, t.nodes, giver.pid)
-    const given = giveAway(giver, NAME, heir.pid)
-    await until(t.time, () => where(watcher, NAME).node === heir.node.name, { every: 1 })
+    const given = giveAway(giver, NAME, successor.pid)
+    await until(t.time, () => where(watcher, NAME).node === successor.node.name, { every: 1 })
     await given
-    await everywhere(t.time, t.nodes, heir.pid)
+    await everywhere(t.time, t.nodes, successor.pid)
     assert.deepEqual(getValue(watcher, NAME), { port: 2 })
     assert.ok(tokenOf(watcher, NAME) > token)
     assert.equal(await outcome(() => registry.setValue(giver, NAME, 3)), 'notFound')
     await until(t.time, () => watcher.inbox.length === 3)
     assert.deepEqual(
       watcher.inbox.map(({ type, pid }) => `${type} ${pid}`),
-      [`REGISTERED ${giver.pid}`, `UNREGISTERED ${giver.pid}`, `REGISTERED ${heir.pid}`],
+      [`REGISTERED ${giver.pid}`, `UNREGISTERED ${giver.pid}`, `REGISTERED ${successor.pid}`],
     )
   })
 
-  promise("whoever gets a holder's DOWN finds the name free, and can claim it", async (t) => {
+  promise("whoever gets a holder's DOWN finds the name free, and can register it", async (t) => {
     const [holder] = await agents(t.nodes[0])
     await reg(holder, NAME)
     await everywhere(t.time, t.nodes, holder.pid)

@@ -61,9 +61,9 @@ export function visibilitySuite(test, onCluster) {
         ensureReg: (name) => registry.ensureReg(self, name),
         whereOrStart: (name) => registry.whereOrStart(self, name, Holder, []),
       }
-      for (const [way, claim] of Object.entries(ways)) {
+      for (const [way, register] of Object.entries(ways)) {
         await registry.reg(holder, nameOf(way))
-        const code = await outcome(() => claim(nameOf(way)))
+        const code = await outcome(() => register(nameOf(way)))
         assert.equal(code, way === 'whereOrStart' ? 'ok' : 'taken', way)
         assert.equal(String(registry.where(caller, nameOf(way))), String(holder.pid), way)
       }
@@ -88,13 +88,13 @@ export function visibilitySuite(test, onCluster) {
     assert.equal((await caller.start(Holder, [PROPERTY], { on })).node, on)
   })
 
-  promise("the giver's node sees the heir of any global key", async (t) => {
-    const [giver, heir] = await agents(...t.nodes)
+  promise("the giver's node sees the successor of any global key", async (t) => {
+    const [giver, successor] = await agents(...t.nodes)
     for (const type of ['n', 'p', 'c', 'r']) {
-      const key = [type, 'g', 'gift']
+      const key = [type, 'g', 'transferred']
       await registry.reg(giver, key)
-      await registry.giveAway(giver, key, heir.pid)
-      assert.equal(String(registry.where(giver, key)), String(heir.pid), type)
+      await registry.giveAway(giver, key, successor.pid)
+      assert.equal(String(registry.where(giver, key)), String(successor.pid), type)
     }
   })
 }

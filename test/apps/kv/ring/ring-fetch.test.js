@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setImmediate as nextTick } from 'node:timers/promises'
 import { defineServer, fail } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { simulate } from 'rookery/testing'
@@ -42,7 +42,7 @@ for (const how of ['kill', 'stop']) {
       if (how === 'stop') await node.stop()
       else sim.kill(node)
     })
-    await nextTurn()
+    await nextTick()
     process.off('unhandledRejection', note)
     assert.deepEqual(unhandled, [])
   })

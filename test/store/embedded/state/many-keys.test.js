@@ -11,7 +11,7 @@ import {
   storeOf,
   untilLed,
 } from '../../../support/embedded-store.js'
-import { eachTurnUntil, slowDown, turnCounter } from '../../../support/turns.js'
+import { eachTickUntil, slowDown, tickCounter } from '../../../support/ticks.js'
 import { until, untilEqual } from '../../../support/until.js'
 
 const KEYS = 6400
@@ -61,7 +61,7 @@ test(
     const sizes = new Set()
     const listings = []
     const writes = Promise.all([store.revoke(lease, limitOn(node)), put(node, 'k/after', 'v')])
-    await eachTurnUntil(node, writes, () => {
+    await eachTickUntil(node, writes, () => {
       if (!sizes.has(state.bytes)) listings.push(countKeys(node))
       sizes.add(state.bytes)
     })
@@ -80,14 +80,14 @@ test(
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined })
     const revoke = (lease) => storeOf(node).revoke(lease, limitOn(node))
-    const nextTurn = () => new Promise((resolve) => node.runtime.env.clock.setImmediate(resolve))
+    const nextTick = () => new Promise((resolve) => node.runtime.env.clock.setImmediate(resolve))
     const [first, second] = [await fill(node), await fill(node)]
     const state = await stateOf(node)
     slowDown(node)
     const revoked = revoke(first)
-    while (state.leases.has(first)) await nextTurn()
+    while (state.leases.has(first)) await nextTick()
     const count = countKeys(node)
-    for (let turns = 0; turns < 5; turns++) await nextTurn()
+    for (let turns = 0; turns < 5; turns++) await nextTick()
     await Promise.all([revoked, revoke(second)])
     assert.is((await count) % KEYS, 0)
   }),
@@ -134,7 +134,7 @@ test(
     const store = storeOf(node)
     await fill(node)
     slowDown(node)
-    const examined = turnCounter(node)
+    const examined = tickCounter(node)
     let writes
     const prefix = {
       toString() {
@@ -160,7 +160,7 @@ test(
   'a backlog of entries with slow watchers is applied over many ticks',
   overSeeds(1, async (sim) => {
     const [writer, , late] = await sim.cluster(3)
-    const told = turnCounter(late)
+    const told = tickCounter(late)
     const { revision } = await storeOf(late).list('k/', limitOn(late))
     storeOf(late).watch('k/', revision, { changed: () => told.count(), lost() {} })
     sim.partition([late], ['n1', 'n2'])
@@ -180,7 +180,7 @@ test(
     await fill(node, Buffer.alloc(2000))
     await sim.advance(1000)
     slowDown(node)
-    const loaded = turnCounter(node)
+    const loaded = tickCounter(node)
     const { load } = StoreState.prototype
     StoreState.prototype.load = function (entry) {
       loaded.count()

@@ -1,4 +1,4 @@
-// Bounds on what a simulated node does in one turn of its event loop.
+// Bounds on what a simulated node does in one tick of its event loop.
 
 /** Makes the node's code seem slow, so that a slice ends after a few steps and a test can be small. */
 export function slowDown({ runtime: { env } }) {
@@ -11,28 +11,28 @@ export function slowDown({ runtime: { env } }) {
   }
 }
 
-/** Call `count` for each piece of work. `most` is the highest count of any one turn of the node. */
-export function turnCounter({ runtime: { env } }) {
-  let inTurn = 0
+/** Call `count` for each piece of work. `most` is the highest count of any one tick of the node. */
+export function tickCounter({ runtime: { env } }) {
+  let inTick = 0
   const counter = {
     total: 0,
     most: 0,
     count(amount = 1) {
-      if (inTurn === 0) {
+      if (inTick === 0) {
         env.clock.setImmediate(() => {
-          inTurn = 0
+          inTick = 0
         })
       }
-      inTurn += amount
+      inTick += amount
       counter.total += amount
-      counter.most = Math.max(counter.most, inTurn)
+      counter.most = Math.max(counter.most, inTick)
     },
   }
   return counter
 }
 
-/** Calls `see` after each turn of the node, until `promise` settles, and settles as it does. */
-export async function eachTurnUntil({ runtime: { env } }, promise, see) {
+/** Calls `see` after each tick of the node, until `promise` settles, and settles as it does. */
+export async function eachTickUntil({ runtime: { env } }, promise, see) {
   let settled = false
   const look = () => {
     if (settled) return
