@@ -10,7 +10,7 @@ import type { NodeOptions } from '../node/options.js'
 import { startNode } from '../node/start-node.js'
 import type { EmbeddedStore } from '../store/embedded/embedded-store.js'
 import { Store } from '../store/store.js'
-import { UsageError } from './command.js'
+import { type FlagValues, UsageError } from './command.js'
 import { readConfig } from './kv/config.js'
 
 /** Counted from the start of the OS process, so the time to load the command is part of it. */
@@ -44,17 +44,7 @@ ${SEEDS_USAGE}
 
 The secret comes from ROOKERY_SECRET, or else from your user's own secret file.`
 
-export interface ToolFlags {
-  seeds?: string[]
-  config?: string
-}
-
-interface NodeFlags extends ToolFlags {
-  name?: string
-  listen?: string
-  advertise?: string
-  data?: string
-}
+export type ToolFlags = FlagValues<typeof TOOL_FLAGS>
 
 /** `--seeds ''` is the empty list, which founds a cluster. */
 export function seedsOf({ seeds, config }: ToolFlags): string[] | undefined {
@@ -78,15 +68,10 @@ export function asArguments({ seeds, config }: ToolFlags): string {
   return ` ${config === undefined ? '--seeds' : '--config'} ${word}`
 }
 
-export function nodeOptionsOf(flags: NodeFlags): NodeOptions {
-  const { name, listen, advertise, data } = flags
-  return {
-    name,
-    listen: listen && portOrAddress(listen),
-    advertise,
-    seeds: seedsOf(flags),
-    dataDir: data,
-  }
+export function nodeOptionsOf(flags: FlagValues<typeof NODE_FLAGS>): NodeOptions {
+  const { name, advertise, data: dataDir } = flags
+  const listen = flags.listen && portOrAddress(flags.listen)
+  return { name, listen, advertise, seeds: seedsOf(flags), dataDir }
 }
 
 export function portOrAddress(text: string): number | string {
@@ -96,37 +81,29 @@ export function portOrAddress(text: string): number | string {
 /** Resolves once one of the seeds has answered. */
 export async function connectToSeeds(node: ActorNode, seeds: readonly string[]): Promise<void> {
   const causes = new Map(seeds.map((seed) => [seed, `${seed} did not answer`]))
-  let timer: NodeJS.Timeout | undefined
-  let finished = false
+  const finished = new AbortController()
+  const { signal } = finished
   // A seed that was started together with this command may not listen yet.
   const attempts = seeds.map(async (seed) => {
-    while (!finished) {
+    while (!signal.aborted) {
       try {
-        return await node.connect(seed)
+        await node.connect(seed)
+        return true
       } catch (error) {
         causes.set(seed, (error as Error).message)
         if (!hasCode(error, 'noconnection')) throw error
       }
       await sleep(REDIAL_MS)
     }
-    return undefined
+    return false
   })
-  const timeout = new Promise((_resolve, reject) => {
-    timer = setTimeout(reject, Math.max(SHORTEST_CONNECT_MS, CONNECT_MS - performance.now()))
-  })
-  try {
-    await Promise.race([Promise.any(attempts), timeout])
-  } catch {
-    // `connect` also waits for the seed's peers, so it may time out although the seed has answered.
-    if (node.nodes().length > 0) return
-    throw new RookeryError(
-      'noconnection',
-      ['no seed was reached:', ...causes.values()].join('\n  '),
-    )
-  } finally {
-    finished = true
-    clearTimeout(timer)
-  }
+  const timeoutMs = Math.max(SHORTEST_CONNECT_MS, CONNECT_MS - performance.now())
+  const answered = Promise.any(attempts).catch(() => false)
+  const connected = await Promise.race([answered, sleep(timeoutMs, false, { signal })])
+  finished.abort()
+  // `connect` also waits for the seed's peers, so it may time out although the seed has answered.
+  if (connected || node.nodes().length > 0) return
+  throw new RookeryError('noconnection', ['no seed was reached:', ...causes.values()].join('\n  '))
 }
 
 /** A tool's own store is the embedded one, whatever the cluster's is. */
@@ -140,17 +117,18 @@ export function storeOf(runtime: Runtime): EmbeddedStore {
  */
 export async function asTool<T>(
   flags: ToolFlags,
-  tool: (node: ActorNode) => Promise<T>,
+  tool: (node: ActorNode, runtime: Runtime) => Promise<T>,
 ): Promise<T> {
   const seeds = seedsOf(flags)
   if (seeds === undefined || seeds.length === 0) {
     throw new UsageError('say where the cluster is, with --config, --seeds or ROOKERY_SEEDS')
   }
   const node = await startNode({ hidden: true, seeds, logger: false })
-  storeOf(contextOf(node).runtime).deferJoin()
+  const { runtime } = contextOf(node)
+  storeOf(runtime).deferJoin()
   try {
     await connectToSeeds(node, seeds)
-    return await tool(node)
+    return await tool(node, runtime)
   } finally {
     await node.stop()
   }

@@ -25,6 +25,9 @@ type Parsed<O extends Options> = ReturnType<
   typeof parseArgs<{ options: O; allowPositionals: true }>
 >
 
+/** The values that `parse` gives for these flags. */
+export type FlagValues<O extends Options> = Parsed<O>['values']
+
 /** `words` names the positional arguments; an optional one is in brackets, and "…" means any more. */
 export function parse<const O extends Options>(
   args: string[],
@@ -60,11 +63,9 @@ export function withValuesJoined(args: string[], options: Options): string[] {
 
 /** `parseArgs` reads each letter after a single dash as a flag, which takes quadratic time. */
 function refuseLongFlags(args: string[]): void {
-  const long = flagsAmong(args).find(
-    (arg) => /^-(?!-)/.test(arg) && arg.length > LONGEST_FLAG_GROUP,
-  )
-  if (long === undefined) return
-  throw new UsageError(`${quote(long)} is no flag; ${DASH_ADVICE}`)
+  const isLong = (arg: string): boolean => /^-(?!-)/.test(arg) && arg.length > LONGEST_FLAG_GROUP
+  const long = flagsAmong(args).find(isLong)
+  if (long !== undefined) throw new UsageError(`${quote(long)} is no flag; ${DASH_ADVICE}`)
 }
 
 export function flagsAmong(args: string[]): string[] {

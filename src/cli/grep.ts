@@ -1,7 +1,6 @@
 import { isAscii } from 'node:buffer'
 import { once } from 'node:events'
 import { brotliDecompressSync } from 'node:zlib'
-import { contextOf } from '../actor/context.js'
 import type { Runtime } from '../actor/runtime.js'
 import { ignore } from '../actor/scheduling/wait.js'
 import type { LineQuery } from '../env/env.js'
@@ -12,6 +11,7 @@ import { eachMember } from '../inspection/members.js'
 import { asTool, storeOf, TOOL_FLAGS, TOOL_USAGE } from './cluster-flags.js'
 import { type Command, parse, UsageError, wholeNumber, withValuesJoined } from './command.js'
 import { printableLines, printError } from './show.js'
+import { singleFlight } from './single-flight.js'
 
 const OPEN_MS = 2500
 /** As in grep, where 1 means that no line matched. */
@@ -54,12 +54,11 @@ ${TOOL_USAGE}`,
   failureCode: ERROR_EXIT_CODE,
 
   async run(args) {
-    const { values: flags, positionals } = parse(withValuesJoined(args, FLAGS), FLAGS, [
-      '[PATTERN]',
-    ])
+    const joined = withValuesJoined(args, FLAGS)
+    const { values: flags, positionals } = parse(joined, FLAGS, ['[PATTERN]'])
     const query = queryOf(flags, positionals[0])
     compilePattern(query)
-    return asTool(flags, (node) => searchAll(contextOf(node).runtime, query, flags))
+    return asTool(flags, (_node, runtime) => searchAll(runtime, query, flags))
   },
 }
 
@@ -124,9 +123,8 @@ async function searchAll(runtime: Runtime, query: LineQuery, flags: Flags): Prom
 
 /** A voter that was stopped is expected back, so a search without it is incomplete. */
 function isVoter(runtime: Runtime, node: string): boolean {
-  return storeOf(runtime)
-    .diagnose()
-    .voters.some(({ name }) => name === node)
+  const { voters } = storeOf(runtime).diagnose()
+  return voters.some(({ name }) => name === node)
 }
 
 function prefixOf(node: string, flags: Flags): string {
@@ -145,7 +143,8 @@ async function searchNode(
     const { lines, count, done } = await step
     if (!done) step = search.next()
     step.catch(ignore)
-    if (lines !== undefined) await print(textOf(brotliDecompressSync(lines), node, flags))
+    const text = lines && textOf(brotliDecompressSync(lines), node, flags)
+    if (text !== undefined && !process.stdout.write(text)) await drained()
     if (done) return count
   }
 }
@@ -169,12 +168,4 @@ function asJson(line: string, node: string): string {
 }
 
 /** The searches of all nodes share one 'drain' listener on stdout. */
-let drained: Promise<unknown> | undefined
-
-async function print(text: string): Promise<void> {
-  if (process.stdout.write(text)) return
-  drained ??= once(process.stdout, 'drain').finally(() => {
-    drained = undefined
-  })
-  await drained
-}
+const drained = singleFlight(() => once(process.stdout, 'drain'))

@@ -11,16 +11,24 @@ import { Inspector } from '../inspection/inspector.js'
 import type { NodeReport } from '../inspection/report.js'
 import { closeServer, listenOn } from './http-server.js'
 import type { Sections } from './sections.js'
+import { singleFlight } from './single-flight.js'
 
 type Report = NodeReport<ProcessId> & Sections
 
+type Read = (report: Report) => number | boolean | Readonly<Record<string, number>> | undefined
+
 /** A name that ends in `_total` is a counter. With a label, `read` gives a value for each. */
-type Metric = readonly [
-  name: string,
-  help: string,
-  read: (report: Report) => number | boolean | Readonly<Record<string, number>> | undefined,
-  label?: string,
-]
+type Metric = readonly [name: string, help: string, read: Read, label?: string]
+
+const longestMailbox: Read = ({ longestMailboxes }) => longestMailboxes[0]?.mailbox ?? 0
+const leaderships: Read = ({ leaders, name }) => leaders.filter(({ node }) => node === name).length
+const leadsStore: Read = ({ store, name }) => store.leader === name
+const kvShare: Read = ({ kv, name }) =>
+  kv && (kv.shares.find(({ node }) => node === name)?.share ?? 0)
+const rangesToCopy: Read = ({ kv }) => kv && (kv.copy ? kv.copy.ranges - kv.copy.done : 0)
+const managerCount: Read = ({ operations }) => operations?.managers.length
+const operationsRunning: Read = ({ operations, name }) =>
+  operations?.managers.find(({ node }) => node === name)?.running
 
 const METRICS: readonly Metric[] = [
   ['uptime_seconds', 'Time since the node started', ({ uptimeMs }) => uptimeMs / 1000],
@@ -29,46 +37,22 @@ const METRICS: readonly Metric[] = [
   ['crashes_total', 'Processes that crashed', ({ crashes }) => crashes],
   ['restarts_total', 'Children restarted by supervisors', ({ restarts }) => restarts],
   ['queued_messages', 'Messages in all mailboxes', ({ queued }) => queued],
-  [
-    'longest_mailbox_messages',
-    'Messages in the longest mailbox',
-    ({ longestMailboxes }) => longestMailboxes[0]?.mailbox ?? 0,
-  ],
+  ['longest_mailbox_messages', 'Messages in the longest mailbox', longestMailbox],
   ['log_lines_total', 'Lines logged', ({ log }) => log.counts, 'level'],
   ['members', 'Nodes of the cluster, as this one sees them', membersByState, 'state'],
-  ['leaderships', 'Leaders whose seat is on this node', leaderships],
+  ['leaderships', 'Leaders that run on this node', leaderships],
   ['store_majority', '1 while this node can commit', ({ store }) => store.majority],
-  [
-    'store_leader',
-    '1 on the node that leads the store',
-    ({ store, name }) => store.leader === name,
-  ],
+  ['store_leader', '1 on the node that leads the store', leadsStore],
   ['store_voters', 'Voters, as this node sees them', votersByState, 'state'],
   ['store_term', 'The term of the consensus log', ({ store }) => store.raft?.term],
   ['store_committed_index', 'The last committed entry', ({ store }) => store.raft?.committed],
   ['kv_keys', 'Keys of which this node has a copy', ({ kv }) => kv?.keys],
-  [
-    'kv_share_ratio',
-    'The part of the ring that this node keeps',
-    ({ kv, name }) => kv && (kv.shares.find(({ node }) => node === name)?.share ?? 0),
-  ],
-  [
-    'kv_ranges_to_copy',
-    'Ranges still to be copied here',
-    ({ kv }) => kv && (kv.copy ? kv.copy.ranges - kv.copy.done : 0),
-  ],
+  ['kv_share_ratio', 'The part of the ring that this node keeps', kvShare],
+  ['kv_ranges_to_copy', 'Ranges still to be copied here', rangesToCopy],
   ['kv_events_total', 'What the KV server has done', ({ kv }) => kv?.counters, 'event'],
   ['operations', 'Operations in the cluster', ({ operations }) => operations?.counts, 'state'],
-  [
-    'operation_managers',
-    'Managers in the cluster',
-    ({ operations }) => operations?.managers.length,
-  ],
-  [
-    'operations_running',
-    'Operations that this node runs',
-    ({ operations, name }) => operations?.managers.find(({ node }) => node === name)?.running,
-  ],
+  ['operation_managers', 'Managers in the cluster', managerCount],
+  ['operations_running', 'Operations that this node runs', operationsRunning],
 ]
 
 function membersByState({ members }: Report): Record<string, number> {
@@ -82,25 +66,12 @@ function votersByState({ store }: Report): Record<string, number> {
   return { up, down: store.voters.length - up }
 }
 
-function leaderships({ leaders, name }: Report): number {
-  return leaders.filter(({ node }) => node === name).length
-}
-
 /** Adds the node's metrics to a registry of prom-client, by default a new one, and returns it. */
 export function nodeMetrics(ctx: Context, registry: Registry = new Registry()): Registry {
   const { runtime } = contextOf(ctx)
   const node = runtime.origin.name
   // The registry collects all metrics at once, so they share a report.
-  let reading: Promise<Report> | undefined
-  const report = (): Promise<Report> => {
-    reading ??= runtime
-      .service(Inspector)
-      .ask(node, 'report', {})
-      .finally(() => {
-        reading = undefined
-      })
-    return reading
-  }
+  const report = singleFlight<Report>(() => runtime.service(Inspector).ask(node, 'report', {}))
   for (const [name, help, read, label] of METRICS) {
     const metric = new (name.endsWith('_total') ? Counter : Gauge)({
       name: `rookery_${name}`,

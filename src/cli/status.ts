@@ -1,4 +1,3 @@
-import { contextOf } from '../actor/context.js'
 import type { ProcessId } from '../actor/pid.js'
 import { printable } from '../env/errors.js'
 import type { Problem, StoreReport } from '../inspection/report.js'
@@ -24,7 +23,7 @@ ${TOOL_USAGE}
   async run(args) {
     const flags = { ...TOOL_FLAGS, json: { type: 'boolean' }, check: { type: 'boolean' } } as const
     const { values } = parse(args, flags)
-    const found = await asTool(values, (node) => clusterStatus(contextOf(node).runtime))
+    const found = await asTool(values, (_node, runtime) => clusterStatus(runtime))
     // Each advised command gets this command's flags, so that it reaches the same cluster.
     const problems = found.problems.map(({ command, ...rest }) => ({
       ...rest,
@@ -39,12 +38,11 @@ ${TOOL_USAGE}
 
 function describe(cluster: Cluster): string[] {
   const { store, leaders, problems } = cluster
+  const leaderRows = leaders.map(({ name, node }) => [name, node])
   const sections = [
     [headline(store)],
     members(cluster),
-    leaders.length === 0
-      ? []
-      : table([['LEADER OF', 'NODE'], ...leaders.map(({ name, node }) => [name, node])]),
+    leaders.length === 0 ? [] : table([['LEADER OF', 'NODE'], ...leaderRows]),
     ring(cluster),
     managers(cluster),
     ...(problems.length === 0 ? [['Nothing is wrong.']] : problems.map(problem)),
@@ -74,10 +72,8 @@ function members({ nodes, store }: Cluster): string[] {
     ]
     return [name, address, state, role, ...(load ?? [])]
   })
-  return table([
-    ['NODE', 'ADDRESS', 'STATE', 'ROLE', 'UP FOR', 'PROCESSES', 'QUEUED', 'MEMORY'],
-    ...rows,
-  ])
+  const headings = ['NODE', 'ADDRESS', 'STATE', 'ROLE', 'UP FOR', 'PROCESSES', 'QUEUED', 'MEMORY']
+  return table([headings, ...rows])
 }
 
 function ring({ kv, nodes }: Cluster): string[] {

@@ -9,10 +9,6 @@ export function table(rows: readonly (readonly string[])[]): string[] {
       widths[column] = Math.max(widths[column] ?? 0, length)
     }
   }
-  return cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] as number))
-      .join('  ')
-      .trimEnd(),
-  )
+  const pad = (cell: string, column: number): string => cell.padEnd(widths[column] as number)
+  return cells.map((row) => row.map(pad).join('  ').trimEnd())
 }

@@ -14,12 +14,14 @@ const someSteps = expecting(
   (steps) => Array.isArray(steps) && steps.length > 0 && steps.length <= MOST_STEPS,
 )
 
+/** In the order in which they run. */
+export type StepsByName = ReadonlyMap<string, Step<unknown>>
+
 export class OperationDefinition {
   readonly name: string
-  /** By name, in the order in which they run. */
-  readonly steps: ReadonlyMap<string, Step<unknown>>
+  readonly steps: StepsByName
 
-  constructor(name: string, steps: ReadonlyMap<string, Step<unknown>>) {
+  constructor(name: string, steps: StepsByName) {
     this.name = name
     this.steps = steps
   }

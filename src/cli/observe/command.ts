@@ -1,5 +1,4 @@
 import { once } from 'node:events'
-import { contextOf } from '../../actor/context.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse, wholeNumber } from '../command.js'
 import { startObserver } from './server.js'
@@ -18,12 +17,12 @@ ${TOOL_USAGE}
   async run(args) {
     const { values } = parse(args, { ...TOOL_FLAGS, port: { type: 'string', default: '0' } })
     const port = wholeNumber('--port', values.port, 0, HIGHEST_PORT)
-    await asTool(values, async (node) => {
-      const observer = await startObserver(contextOf(node).runtime, port)
-      const told = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
+    await asTool(values, async (_node, runtime) => {
+      const observer = await startObserver(runtime, port)
+      const stopped = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])
       console.error('Open this in a browser. Ctrl-C ends it.')
       console.log(observer.url)
-      await told
+      await stopped
       await observer.close()
     })
   },

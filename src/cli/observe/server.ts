@@ -9,7 +9,7 @@ import { extname } from 'node:path'
 import type { Runtime } from '../../actor/runtime.js'
 import { type ErrorCode, printable, type RookeryError } from '../../env/errors.js'
 import { closeServer, listenOn } from '../http-server.js'
-import { Views } from './views.js'
+import { createApi } from './api.js'
 
 const HOST = '127.0.0.1'
 /** Any port is accepted, since an SSH tunnel may forward from another one. */
@@ -45,7 +45,7 @@ export async function startObserver(
 ): Promise<{ url: string; close(): Promise<void> }> {
   const token = randomBytes(24).toString('base64url')
   const files = await readPage()
-  const views = new Views(runtime)
+  const api = createApi(runtime)
 
   async function reply({ method, headers, url = '/' }: IncomingMessage): Promise<Reply> {
     if (!OWN_HOST.test(headers.host ?? '')) return [403, 'text/plain', `Use ${HOST}.`]
@@ -58,23 +58,21 @@ export async function startObserver(
       return [403, 'text/plain', 'This needs the token in the URL that `rookery observe` printed.']
     }
     if (pathname === '/') return files.get(`${PAGE}/index.html`) as Reply
-    const view = await views.get(pathname, searchParams)
-    if (view === undefined) return [404, 'text/plain', 'There is no such page.']
-    return [200, 'application/json', JSON.stringify(view, escapeControls)]
+    const answer = await api(pathname, searchParams)
+    if (answer === undefined) return [404, 'text/plain', 'There is no such page.']
+    return [200, 'application/json', JSON.stringify(answer, escapeControls)]
   }
 
   const server = createServer(async (request, response) => {
-    const [status, type, body] = await reply(request).catch(
-      (error: RookeryError): Reply => [
-        STATUSES[error.code] ?? 502,
-        'text/plain',
-        printable(error.message),
-      ],
-    )
+    const [status, type, body] = await reply(request).catch(errorReply)
     response.writeHead(status, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(body)
   })
   const address = await listenOn(server, { host: HOST, port })
   return { url: `http://${HOST}:${address.port}/?token=${token}`, close: () => closeServer(server) }
+}
+
+function errorReply({ code, message }: RookeryError): Reply {
+  return [STATUSES[code] ?? 502, 'text/plain', printable(message)]
 }
 
 /** A control character would be invisible on the page, or reverse the direction of the text. */

@@ -1,7 +1,7 @@
 // How the `rookery ops` commands reach the operations. A tool joins the embedded store as any node
 // does. It cannot reach a cluster's etcd, so with etcd it calls a manager.
 
-import { contextOf } from '../../actor/context.js'
+import type { Runtime } from '../../actor/runtime.js'
 import type { ActorNode, Ref } from '../../actor/types.js'
 import { operationsClient } from '../../apps/operations/client/client.js'
 import { MANAGER_GROUP, type ManagerApi } from '../../apps/operations/manager/manager.js'
@@ -23,16 +23,13 @@ export function withOperations<T>(
   flags: ToolFlags,
   use: (operations: Access) => Promise<T>,
 ): Promise<T> {
-  return asTool(flags, async (node) => use(await accessOf(node)))
+  return asTool(flags, async (node, runtime) => use(await accessOf(node, runtime)))
 }
 
-async function accessOf(node: ActorNode): Promise<Access> {
-  const store = storeOf(contextOf(node).runtime)
-  for (
-    let ms = 0;
-    ms < (store.diagnose().majority ? JOIN_MS : ELECTION_MS);
-    ms += READY_ATTEMPT_MS
-  ) {
+/** Tries the store and the managers in turn, since a tool does not know which store the cluster has. */
+async function accessOf(node: ActorNode, runtime: Runtime): Promise<Access> {
+  const limitMs = (): number => (storeOf(runtime).diagnose().majority ? JOIN_MS : ELECTION_MS)
+  for (let ms = 0; ms < limitMs(); ms += READY_ATTEMPT_MS) {
     try {
       await node.ready({ timeout: READY_ATTEMPT_MS })
       return operationsClient(node)

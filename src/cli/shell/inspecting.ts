@@ -10,13 +10,14 @@ import { Inspector } from '../../inspection/inspector.js'
 import { checkMember } from '../../inspection/members.js'
 import { locate } from '../../inspection/processes.js'
 import type { Cursor } from '../../inspection/queries.js'
-import type { ProcessTree, TreeNode } from '../../inspection/report.js'
+import type { ProcessDetails, ProcessTree, TreeNode } from '../../inspection/report.js'
 import type { TraceEvent, TraceStep } from '../../inspection/trace.js'
 import { count } from '../figures.js'
 
 const PROCESSES_SHOWN = 100
 const CHILDREN_SHOWN = 50
 const MOST_SHOWN = 100_000
+const VERBS = { message: 'got', call: 'got the call', cast: 'got the cast', exit: 'ended with' }
 
 interface Options {
   readonly limit?: number
@@ -46,26 +47,26 @@ export function inspectingFunctions(
     return inspector.ask(name, about, which as never)
   }
   const untrace = (pid?: unknown): void => {
-    for (const [traced, feed] of traces) {
+    for (const [traced, cursor] of traces) {
       if (pid !== undefined && traced !== `${pid}`) continue
       traces.delete(traced)
-      feed.close()
+      cursor.close()
     }
   }
-  const follow = async (pid: string, feed: Cursor<TraceStep>): Promise<void> => {
+  const follow = async (pid: string, cursor: Cursor<TraceStep>): Promise<void> => {
     try {
-      while (traces.get(pid) === feed) {
-        const { events, skipped, done } = await feed.next()
+      while (traces.get(pid) === cursor) {
+        const { events, skipped, done } = await cursor.next()
         for (const event of events) notify(describeEvent(pid, event))
         if (skipped > 0) notify(`${pid} got ${count(skipped)} more`)
         if (done) break
       }
     } catch (error) {
-      if (traces.get(pid) === feed)
+      if (traces.get(pid) === cursor)
         notify(printable(`The trace of ${pid} is over: ${(error as Error).message}`))
     }
-    // If `feed.next()` timed out, the node would otherwise go on tracing.
-    if (traces.get(pid) === feed) untrace(pid)
+    // If `cursor.next()` timed out, the node would otherwise go on tracing.
+    if (traces.get(pid) === cursor) untrace(pid)
   }
 
   return {
@@ -74,18 +75,9 @@ export function inspectingFunctions(
       const { limit = PROCESSES_SHOWN, label: text, system } = options
       const selection = { by: 'mailbox', limit: Math.min(limit, MOST_SHOWN), text, system } as const
       const { rows, total } = await inspector.ask(member(name), 'processes', selection)
-      if (total > rows.length) {
-        notify(
-          `These are the ${count(rows.length)} with the longest mailboxes, of ${count(total)}.`,
-        )
-      }
-      return rows.map(({ pid, label, mailbox, links, keys }) => ({
-        pid,
-        label,
-        mailbox,
-        links,
-        keys,
-      }))
+      const shown = `the ${count(rows.length)} with the longest mailboxes`
+      if (total > rows.length) notify(`These are ${shown}, of ${count(total)}.`)
+      return rows.map(summaryOf)
     },
     async tree(root: unknown = node.name, options: Options = {}) {
       checkFields('the options', options, { limit: aCount })
@@ -101,24 +93,24 @@ export function inspectingFunctions(
     pid: async (text: unknown) => (await ask('info', text)).pid,
     async trace(pid: unknown) {
       const { node: name, which } = find(pid)
-      const feed = await inspector.open(name, 'trace', which)
+      const cursor = await inspector.open(name, 'trace', which)
       untrace(pid)
-      traces.set(`${pid}`, feed)
-      void follow(`${pid}`, feed)
+      traces.set(`${pid}`, cursor)
+      void follow(`${pid}`, cursor)
     },
     untrace,
   }
 }
 
+function summaryOf({ pid, label, mailbox, links, keys }: ProcessDetails<ProcessId, unknown>) {
+  return { pid, label, mailbox, links, keys }
+}
+
 function describeEvent(pid: string, { time, kind, method, value }: TraceEvent): string {
-  const what = { message: 'got', call: 'got the call', cast: 'got the cast', exit: 'ended with' }[
-    kind
-  ]
   const shown = inspect(value, { depth: 4, breakLength: Number.POSITIVE_INFINITY, compact: true })
   const clock = new Date(time).toISOString().slice(11, 23)
-  return printable(
-    `${clock} ${pid} ${what} ${method === undefined ? shown : `${method}(${shown})`}`,
-  )
+  const what = method === undefined ? shown : `${method}(${shown})`
+  return printable(`${clock} ${pid} ${VERBS[kind]} ${what}`)
 }
 
 function draw({ branches, more }: ProcessTree<ProcessId>, indent: string): string[] {

@@ -19,7 +19,7 @@ import { statusOf } from '../status/status.js'
 import { RESERVATIONS } from '../storage/keys.js'
 import { writesOf } from '../storage/record.js'
 import { type OperationStatus, type OperationsClient, STATES } from '../types.js'
-import { listOperations } from './listing.js'
+import { list } from './listing.js'
 import { ResultWaiters } from './result-waiters.js'
 import { StoreSession } from './store-session.js'
 import { submit } from './submit.js'
@@ -72,11 +72,8 @@ export function operationsClient(ctx: Context): OperationsClient {
     status: (id, options) => ask('a status', options, (session) => status(session, keyOf(id))),
     cancel: (id, options) =>
       ask('a cancellation', options, (session) => cancel(session, keyOf(id))),
-    list(options) {
-      const work = (session: StoreSession): Promise<OperationStatus[]> =>
-        listOperations(session, options)
-      return ask('the list of operations', options, work, LIST_CHECKS)
-    },
+    list: (options) =>
+      ask('the list of operations', options, (session) => list(session, options), LIST_CHECKS),
     managers: (options) =>
       ask('the list of managers', options, async (session) => {
         const managerTable = await session.managerTableWithRanges()

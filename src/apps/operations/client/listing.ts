@@ -15,7 +15,7 @@ const LONGEST_LIST = 100_000
 const IDS_PER_SORT = 4096
 
 /** The newest `limit` operations that match, oldest first. */
-export async function listOperations(
+export async function list(
   session: StoreSession,
   { states = STATES, limit = Number.POSITIVE_INFINITY, before }: ListOptions = {},
 ): Promise<OperationStatus[]> {
@@ -33,10 +33,8 @@ export async function listOperations(
     session.managerTable(),
   ])
   for (const entries of [open, await session.list(ENDED)]) {
-    await inSlices(
-      runtime,
-      forEach(entries, ([id, { value }]) => void collect(id, value)),
-    )
+    const steps = forEach(entries, ([id, { value }]) => void collect(id, value))
+    await inSlices(runtime, steps)
   }
   const { pages, count } = await pagesWith(session, states, before)
   checkLength(Math.min(limit, count))

@@ -23,22 +23,12 @@ import {
   unknownOutcome,
 } from '../../../kit/index.js'
 import { ManagerTable } from '../manager/manager-table.js'
-import {
-  DATA,
-  ENDED,
-  HELD,
-  MANAGERS,
-  OPEN,
-  PAGE,
-  pageOf,
-  RANGES,
-  RESERVATIONS,
-} from '../storage/keys.js'
+import { DATA, HELD, MANAGERS, RANGES, RESERVATIONS, recordKeys } from '../storage/keys.js'
 import { decodePage } from '../storage/page.js'
 import { decodeRecord, type OperationRecord } from '../storage/record.js'
 
 /** One operation, at one revision of the store. */
-export interface OperationLookup {
+interface OperationLookup {
   readonly revision: bigint
   readonly record: OperationRecord | undefined
   readonly open: Entry | undefined
@@ -51,18 +41,12 @@ export interface OperationLookup {
 export class StoreSession {
   readonly runtime: Runtime
   readonly deadline: Deadline
-  readonly #store: Store
-  #inDoubt = false
+  /** Whether a write may have applied although its answer was lost. */
+  inDoubt = false
 
   constructor(runtime: Runtime, deadline: Deadline) {
     this.runtime = runtime
     this.deadline = deadline
-    this.#store = appContext(runtime).store
-  }
-
-  /** Whether a write may have applied without this call's knowing. */
-  get inDoubt(): boolean {
-    return this.#inDoubt
   }
 
   /**
@@ -73,10 +57,10 @@ export class StoreSession {
     transaction: Transaction,
     ifInDoubt: readonly Comparison[] = [],
   ): Promise<TransactionResult> {
-    return this.#retryUntilDeadline(async () => {
-      const when = this.#inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
-      return this.#store.transact({ ...transaction, when }, this.deadline).catch((error) => {
-        this.#inDoubt ||= hasCode(error, 'unknownOutcome')
+    return this.#request(async (store) => {
+      const when = this.inDoubt ? [...transaction.when, ...ifInDoubt] : transaction.when
+      return store.transact({ ...transaction, when }, this.deadline).catch((error) => {
+        this.inDoubt ||= hasCode(error, 'unknownOutcome')
         throw error
       })
     })
@@ -84,14 +68,12 @@ export class StoreSession {
 
   read(keys: readonly string[]): Promise<TransactionResult> {
     const apply = keys.map((key) => ({ type: 'get', key }) as const)
-    return this.#retryUntilDeadline(() => this.#store.transact({ when: [], apply }, this.deadline))
+    return this.#request((store) => store.transact({ when: [], apply }, this.deadline))
   }
 
   /** The entries under `prefix`, by the rest of their keys. */
   async list(prefix: string): Promise<Map<string, Entry>> {
-    const { entries } = await this.#retryUntilDeadline(() =>
-      this.#store.list(prefix, this.deadline),
-    )
+    const { entries } = await this.#request((store) => store.list(prefix, this.deadline))
     const byRest = new Map<string, Entry>()
     const add = (entry: Entry): void => void byRest.set(entry.key.slice(prefix.length), entry)
     await inSlices(this.runtime, forEach(entries, add))
@@ -114,7 +96,7 @@ export class StoreSession {
 
   async find(id: string, withData = false): Promise<OperationLookup> {
     const { runtime } = this
-    const keys = [OPEN + id, ENDED + id, PAGE + pageOf(id), RESERVATIONS + HELD + id]
+    const keys = [...recordKeys(id), RESERVATIONS + HELD + id]
     const { revision, found } = await this.read(withData ? [...keys, DATA + id] : keys)
     const [open, ended, page, reserved, data] = found
     const bytes = (open ?? ended)?.value ?? decodePage(runtime, page).get(id)
@@ -123,11 +105,11 @@ export class StoreSession {
     return { revision, record, open, page, reservation, data: data?.value }
   }
 
-  /** Unlike `retry`, this gives the caller every error that is not transient. */
-  async #retryUntilDeadline<T>(request: () => Promise<T>): Promise<T> {
+  /** Retries until the deadline. Unlike `retry`, it throws every error that is not transient. */
+  async #request<T>(send: (store: Store) => Promise<T>): Promise<T> {
     for (;;) {
       try {
-        return await request()
+        return await send(appContext(this.runtime).store)
       } catch (error) {
         if (!isTransient(error)) throw error
         if (hasCode(error, 'overloaded') && !this.inDoubt) throw error

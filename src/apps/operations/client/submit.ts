@@ -3,28 +3,13 @@
 // that the sweeper has deleted leaves only SWEPT behind, so a retry is conditional on that key too.
 
 import { type Context, RookeryError } from '../../../api.js'
-import {
-  appContext,
-  hasCode,
-  type TransactionResult,
-  unchanged,
-  unknownOutcome,
-} from '../../../kit/index.js'
+import { appContext, hasCode, unchanged, unknownOutcome } from '../../../kit/index.js'
 import { nextId } from '../../ids/index.js'
 import type { OperationDefinition } from '../definition.js'
 import { OPEN_BYTES } from '../manager/cache.js'
 import { enforceCapacityWithoutManager } from '../storage/capacity.js'
 import { IdempotencyKey } from '../storage/idempotency-keys.js'
-import {
-  ENDED,
-  FULL,
-  highestSwept,
-  ID_PARTITION,
-  OPEN,
-  PAGE,
-  pageOf,
-  SWEPT,
-} from '../storage/keys.js'
+import { FULL, highestSwept, ID_PARTITION, recordKeys, SWEPT } from '../storage/keys.js'
 import { costOf, encodeData, type OperationRecord, placeData, writesOf } from '../storage/record.js'
 import type { StoreSession } from './store-session.js'
 
@@ -38,24 +23,23 @@ export async function submit(
   const data = encodeData(value)
   const once =
     onceText === undefined ? undefined : new IdempotencyKey(onceText, definition.name, value)
-  const readIndex = async (): Promise<TransactionResult['found']> =>
-    once ? (await session.read(once.keys)).found : []
+  const readIndex = async () => (once ? (await session.read(once.keys)).found : [])
   let [newId, index] = await Promise.all([takeId(ctx, session), readIndex()])
   const earlier = once?.earlierId(session.runtime, index)
   if (earlier !== undefined) return earlier
   const id = String(newId)
   const writes = writesOf(id, undefined, firstRecord(definition, data, once, ctx.now()), data)
   await enforceCapacityWithoutManager(session, writes[0].value)
-  const absent = [OPEN + id, ENDED + id, FULL].map((key) => unchanged(key))
+  const [openKey, endedKey, pageKey] = recordKeys(id)
+  const absent = [openKey, endedKey, FULL].map((key) => unchanged(key))
   let notSwept = unchanged(SWEPT)
   const store = async (): Promise<bigint> => {
     for (let revision = 0n; ; ) {
-      const page = unchanged(PAGE + pageOf(id), revision)
+      const when = [...absent, unchanged(pageKey, revision)]
       const insertion = once?.insertion(newId, index)
-      const transaction = {
-        when: [...absent, page, ...(insertion ? [insertion[0]] : [])],
-        apply: insertion ? [...writes, insertion[1]] : writes,
-      }
+      const transaction = insertion
+        ? { when: [...when, insertion[0]], apply: [...writes, insertion[1]] }
+        : { when, apply: writes }
       const { applied } = await session.write(transaction, [notSwept])
       if (applied) return newId
       const [flags, lookup, now] = await Promise.all([

@@ -13,6 +13,8 @@ import { ManagerTable } from './manager-table.js'
 export const OPEN_BYTES = 1300
 
 type StateCounts = Record<OperationState, number>
+/** Adds a value to the cache's totals, or subtracts it. */
+type Count<T> = (value: T, sign: 1 | -1) => void
 
 /** A listener is called from within the store, so it must not throw. */
 export interface CacheListener {
@@ -70,41 +72,22 @@ export class OperationsCache {
       const id = key.slice(OPEN.length)
       const added = Number(entry !== undefined) - Number(old !== undefined)
       appContext(this.#runtime).budget.charge(added * OPEN_BYTES)
-      this.#replaceRecord(this.open, id, entry)
+      replace(this.open, id, entry, this.#countRecord)
       this.#operationChanged(id)
-    } else if (key.startsWith(ENDED))
-      this.#replaceRecord(this.ended, key.slice(ENDED.length), entry)
-    else if (key.startsWith(SUMMARY)) this.#replaceSummary(key.slice(SUMMARY.length), entry)
-    else if (key === RANGES) this.#managersChanged()
+    } else if (key.startsWith(ENDED)) {
+      replace(this.ended, key.slice(ENDED.length), entry, this.#countRecord)
+    } else if (key.startsWith(SUMMARY)) {
+      const summary = entry && decodeSummary(this.#runtime, entry)
+      replace(this.summaries, key.slice(SUMMARY.length), summary, this.#countPage)
+    } else if (key === RANGES) this.#managersChanged()
   }
 
-  #replaceRecord(records: Map<string, Entry>, id: string, entry: Entry | undefined): void {
-    const old = records.get(id)
-    if (old !== undefined) this.#countRecord(old, -1)
-    if (entry === undefined) records.delete(id)
-    else {
-      records.set(id, entry)
-      this.#countRecord(entry, 1)
-    }
-  }
-
-  #countRecord({ value }: Entry, sign: 1 | -1): void {
+  readonly #countRecord: Count<Entry> = ({ value }, sign) => {
     this.counts[stateOf(value)] += sign
     this.bytes += sign * costOf(value)
   }
 
-  #replaceSummary(page: string, entry: Entry | undefined): void {
-    const old = this.summaries.get(page)
-    if (old !== undefined) this.#countPage(old, -1)
-    if (entry === undefined) this.summaries.delete(page)
-    else {
-      const summary = decodeSummary(this.#runtime, entry)
-      this.summaries.set(page, summary)
-      this.#countPage(summary, 1)
-    }
-  }
-
-  #countPage({ bytes, counts }: PageSummary, sign: 1 | -1): void {
+  readonly #countPage: Count<PageSummary> = ({ bytes, counts }, sign) => {
     this.bytes += sign * bytes
     for (const state of STATES) this.counts[state] += sign * (counts[state] ?? 0)
   }
@@ -117,4 +100,12 @@ export class OperationsCache {
     this.#managerTable = undefined
     for (const listener of this.#listeners) listener.managersChanged()
   }
+}
+
+function replace<T>(map: Map<string, T>, key: string, value: T | undefined, count: Count<T>): void {
+  const old = map.get(key)
+  if (old !== undefined) count(old, -1)
+  if (value === undefined) return void map.delete(key)
+  map.set(key, value)
+  count(value, 1)
 }

@@ -9,7 +9,7 @@ import {
   quote,
   type Runtime,
 } from '../../../kit/index.js'
-import type { OperationDefinition } from '../definition.js'
+import type { Definitions } from '../definition.js'
 import type { OperationRecord } from '../storage/record.js'
 import type { ManagerStatus } from '../types.js'
 import { knowsNextStep, stepFor } from './progress.js'
@@ -19,7 +19,7 @@ const RANGE_COUNT = 1024
 const HASH_MULTIPLIER = 633
 
 /** What the primary stores under RANGES. The ranges are split evenly among `managers`, in order. */
-export interface RangeAssignment {
+interface RangeAssignment {
   readonly primary: string
   readonly managers: readonly string[]
   readonly capacity?: number
@@ -32,16 +32,13 @@ interface Capabilities {
   readonly operations: ReadonlyMap<string, ReadonlySet<string>>
 }
 
-export interface ManagerInfo extends Capabilities {
+interface ManagerInfo extends Capabilities {
   readonly key: string
   readonly node: string
 }
 
-export function encodeCapabilities(
-  definitions: Iterable<OperationDefinition>,
-  concurrency: number,
-): Uint8Array {
-  const known = [...definitions].map(({ name, steps }) => [name, new Set(steps.keys())] as const)
+export function encodeCapabilities(definitions: Definitions, concurrency: number): Uint8Array {
+  const known = [...definitions].map(([name, { steps }]) => [name, new Set(steps.keys())] as const)
   return encodeValue({ concurrency, operations: new Map(known) } satisfies Capabilities)
 }
 
@@ -52,13 +49,10 @@ export class ManagerTable {
 
   constructor(runtime: Runtime, locks: readonly LockRecord[], ranges: Entry | undefined) {
     // The locks of a node's earlier run stay in the store until that run's lease expires.
-    const isFromEarlierRun = ({ pid, token }: LockRecord): boolean =>
-      locks.some(
-        (other) =>
-          other.pid.node === pid.node && other.pid.origin !== pid.origin && other.token > token,
-      )
+    const supersedes = (later: LockRecord, { pid, token }: LockRecord): boolean =>
+      later.pid.node === pid.node && later.pid.origin !== pid.origin && later.token > token
     this.managers = locks
-      .filter((lock) => !isFromEarlierRun(lock))
+      .filter((lock) => !locks.some((other) => supersedes(other, lock)))
       .map(({ key, pid, payload }) => ({
         ...(decodeValue(payload, runtime) as Capabilities),
         key,

@@ -21,7 +21,7 @@ import { defineOwnLeader } from '../../leader/index.js'
 import { ID_PARTITION, RANGES } from '../storage/keys.js'
 import { OperationsCache } from './cache.js'
 import { startPermanentChild } from './permanent-child.js'
-import { type Retention, Sweeper } from './sweeper.js'
+import { type Retention, runSweeper } from './sweeper.js'
 
 interface PrimaryState {
   /** The nodes whose managers are connected to the primary. */
@@ -69,7 +69,7 @@ export function definePrimary(key: string, retention: Retention): Behaviour<void
         await owner.receive()
       }
     })
-    runAs(owner, () => new Sweeper(owner, retention).run())
+    runAs(owner, () => runSweeper(owner, retention))
   }
 
   return defineOwnLeader({

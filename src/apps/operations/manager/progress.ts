@@ -9,19 +9,14 @@
 // runs at its position in the manager's list, provided that the manager knows all the other steps.
 // Completed steps are undone in the reverse of the order in which they ran.
 
+import type { StepsByName } from '../definition.js'
 import type { OperationRecord } from '../storage/record.js'
-import type { Step } from '../types.js'
 
 const FIRST_BACKOFF_MS = 100
 const LONGEST_BACKOFF_MS = 60_000
 
 /** The names of an operation's steps that one manager knows, in their order. */
-export interface StepNames {
-  has(name: string): boolean
-  keys(): Iterable<string>
-}
-
-type Steps = ReadonlyMap<string, Step<unknown>>
+type StepNames = StepsByName | ReadonlySet<string>
 
 /** The step that a manager with these steps would run or undo next. It may not be among them. */
 export function stepFor(record: OperationRecord, steps: StepNames): string {
@@ -39,7 +34,7 @@ export function begun(record: OperationRecord, step: string): OperationRecord {
   return { ...record, state, step, attempts: record.attempts + 1, wait: 0 }
 }
 
-export function completed(record: OperationRecord, steps: Steps): OperationRecord {
+export function completed(record: OperationRecord, steps: StepsByName): OperationRecord {
   const next = withStepDone(record)
   const step = nextStep(next, steps)
   return step === undefined ? ended(next, 'succeeded') : { ...next, step }
@@ -48,7 +43,7 @@ export function completed(record: OperationRecord, steps: Steps): OperationRecor
 /** Begins the undoing. With `ran`, the failed step has had its effect, and is undone too. */
 export function failed(
   record: OperationRecord,
-  steps: Steps,
+  steps: StepsByName,
   error: Uint8Array,
   ran: boolean,
 ): OperationRecord {
@@ -56,7 +51,7 @@ export function failed(
   return toNextUndo({ ...(ran ? withStepDone(record) : record), failure }, steps)
 }
 
-export function undone(record: OperationRecord, steps: Steps): OperationRecord {
+export function undone(record: OperationRecord, steps: StepsByName): OperationRecord {
   return toNextUndo({ ...record, done: record.done.slice(0, -1) }, steps)
 }
 
@@ -84,7 +79,7 @@ function withStepDone(record: OperationRecord): OperationRecord {
 }
 
 /** Skips the steps that have no undo, but not one that this manager does not know: it may have one. */
-function toNextUndo(record: OperationRecord, steps: Steps): OperationRecord {
+function toNextUndo(record: OperationRecord, steps: StepsByName): OperationRecord {
   const last = record.done.findLastIndex((name) => !steps.has(name) || steps.get(name)?.undo)
   const done = record.done.slice(0, last + 1)
   const [step, attempts, error] = record.failure as NonNullable<OperationRecord['failure']>

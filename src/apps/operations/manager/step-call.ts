@@ -6,10 +6,8 @@ import { Actor, appContext } from '../../../kit/index.js'
 import type { Running } from '../types.js'
 import type { Reservation } from './reservation.js'
 
-export type StepOutcome = { readonly op: Running } & (
-  | { readonly threw: false; readonly value: unknown }
-  | { readonly threw: true; readonly error: unknown }
-)
+export type Thrown = { readonly threw: true; readonly error: unknown; readonly op: Running }
+type StepOutcome = Thrown | { readonly threw: false; readonly value: unknown }
 
 export function callStep(
   { id, holder, token, record }: Reservation,
@@ -33,7 +31,7 @@ export function callStep(
     })
     actor.begin(async () => {
       try {
-        outcome = { op, threw: false, value: await call(op) }
+        outcome = { threw: false, value: await call(op) }
         actor.end('normal')
       } catch (error) {
         outcome = { op, threw: true, error }

@@ -16,7 +16,7 @@ import { encodeCapabilities } from './manager-table.js'
 import { startPermanentChild } from './permanent-child.js'
 import { type QueuedOperation, ReadyQueue } from './ready-queue.js'
 import { Reservation } from './reservation.js'
-import { Run } from './run.js'
+import { runOperation } from './run.js'
 
 /** Returns the manager's key in the manager table. */
 export function startWorker(manager: Actor, definitions: Definitions, concurrency: number): string {
@@ -31,7 +31,7 @@ export function startWorker(manager: Actor, definitions: Definitions, concurrenc
 
   /** `holder` ends when the node loses its lease, and the child that replaces it joins again. */
   async function join(holder: Actor): Promise<void> {
-    const payload = encodeCapabilities(definitions.values(), concurrency)
+    const payload = encodeCapabilities(definitions, concurrency)
     const acquire = () => cache.managerLocks.tryAcquire(holder, key, payload, deadlineIn(runtime))
     if ((await retry(runtime, () => holder.isLive(), acquire)) === false) holder.end('normal')
   }
@@ -47,10 +47,10 @@ export function startWorker(manager: Actor, definitions: Definitions, concurrenc
   async function run(operation: QueuedOperation): Promise<void> {
     const holder = createLinkedChild(manager, 'reservation')
     const reservation = new Reservation(holder, cache, operation)
-    const definition = definitions.get(operation.record.name) as OperationDefinition
+    const { steps } = definitions.get(operation.record.name) as OperationDefinition
     const acquire = () => reservation.acquire(key)
     const acquired = await retry(runtime, () => holder.isLive(), acquire)
-    if (acquired) await new Run(reservation, definition).proceed()
+    if (acquired) await runOperation(reservation, steps)
     holder.end('normal')
     await retry(runtime, managerIsLive, () => reservation.refreshCache())
     if (managerIsLive()) queue.putBack(operation.id)

@@ -7,11 +7,12 @@ import type { OperationStatus } from '../types.js'
 /** `managerTable` is needed only for an operation that is open and not reserved. */
 export function statusOf(
   runtime: Runtime,
-  id: string,
+  key: string,
   record: OperationRecord,
   reservation: LockRecord | undefined,
   managerTable: ManagerTable | undefined,
 ): OperationStatus {
+  const id = BigInt(key)
   const { name, state, step, attempts, submittedAt, changedAt } = record
   const ended = hasEnded(record)
   let error = record.error && (decodeValue(record.error, runtime) as Error)
@@ -23,18 +24,7 @@ export function statusOf(
     waiting = unrunnable ?? whyWaiting(record, runtime.env.clock.now())
   }
   const node = ended ? record.node : reservation?.pid.node
-  return {
-    id: BigInt(id),
-    name,
-    state,
-    step,
-    attempts,
-    node,
-    error,
-    waiting,
-    submittedAt,
-    changedAt,
-  }
+  return { id, name, state, step, attempts, node, error, waiting, submittedAt, changedAt }
 }
 
 function whyWaiting({ changedAt, wait }: OperationRecord, now: number): string {

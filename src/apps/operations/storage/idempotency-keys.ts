@@ -30,10 +30,12 @@ export const ONCE_BYTES = 24
 /** The length of the hashes in an entry under ONCE. */
 const UNPACKED_HASH_BYTES = 16
 
+/** What the store has under an idempotency key's `keys`. */
+type Found = readonly (Entry | undefined)[]
+
 export class IdempotencyKey {
   /** The `once` field of the operation's record. */
   readonly bucket: string
-  /** The store keys whose entries `earlierId` and `insertion` take. */
   readonly keys: readonly [bucket: string, unpacked: string]
   readonly #text: string
   readonly #hashSuffix: Buffer
@@ -49,10 +51,7 @@ export class IdempotencyKey {
   }
 
   /** The id that has this key already. Throws 'mismatch' if its name or data is different. */
-  earlierId(
-    runtime: Runtime,
-    [bucket, unpacked]: readonly (Entry | undefined)[],
-  ): bigint | undefined {
+  earlierId(runtime: Runtime, [bucket, unpacked]: Found): bigint | undefined {
     if (unpacked !== undefined) {
       const [id, fingerprint] = decodeValue(unpacked.value, runtime) as [string, string]
       return this.#checked(BigInt(id), fingerprint === unpackedForm(this.#fingerprint))
@@ -61,25 +60,17 @@ export class IdempotencyKey {
       (entry) => this.#hashSuffix.compare(entry, 0, FINGERPRINT_OFFSET) === 0,
     )
     if (entry === undefined) return undefined
-    const same =
-      this.#fingerprint.compare(
-        entry,
-        FINGERPRINT_OFFSET,
-        ID_OFFSET,
-        0,
-        ID_OFFSET - FINGERPRINT_OFFSET,
-      ) === 0
+    const stored = entry.subarray(FINGERPRINT_OFFSET, ID_OFFSET)
+    const same = stored.equals(this.#fingerprint.subarray(0, stored.length))
     return this.#checked(entry.readBigUInt64BE(ID_OFFSET), same)
   }
 
-  insertion(id: bigint, [bucket]: readonly (Entry | undefined)[]): [Comparison, StoreOperation] {
+  insertion(id: bigint, [bucket]: Found): [Comparison, StoreOperation] {
     const [key] = this.keys
     const entry = Buffer.concat([this.#hashSuffix, this.#fingerprint], ONCE_BYTES)
     entry.writeBigUInt64BE(id, ID_OFFSET)
-    return [
-      unchanged(key, bucket?.modified),
-      { type: 'put', key, value: bucket ? Buffer.concat([bucket.value, entry]) : entry },
-    ]
+    const value = bucket ? Buffer.concat([bucket.value, entry]) : entry
+    return [unchanged(key, bucket?.modified), { type: 'put', key, value }]
   }
 
   #checked(id: bigint, sameFingerprint: boolean): bigint {
@@ -92,7 +83,7 @@ export class IdempotencyKey {
 /** Removes operations from the index. `onceById` has the `once` fields of at most one page. */
 export async function removeIdempotencyKeys(
   runtime: Runtime,
-  onceById: Map<string, string>,
+  onceById: ReadonlyMap<string, string | undefined>,
 ): Promise<void> {
   const store = appContext(runtime).store
   const swaps = new CasBatcher(runtime, store, ignore)
@@ -104,8 +95,8 @@ export async function removeIdempotencyKeys(
     const content = left.length > 0 ? { value: Buffer.concat(left) } : undefined
     return (await swaps.add(key, found, content, deadlineIn(runtime))) === 'applied'
   }
-  let keys = [...new Set(onceById.values())].map(
-    (once) => (once.length > 2 * BUCKET_BYTES ? ONCE : ONCE_BUCKET) + once,
+  let keys = [...new Set(onceById.values())].flatMap((once) =>
+    once ? (once.length > 2 * BUCKET_BYTES ? ONCE : ONCE_BUCKET) + once : [],
   )
   while (keys.length > 0) {
     const apply = keys.map((key): StoreOperation => ({ type: 'get', key }))

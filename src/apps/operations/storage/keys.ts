@@ -42,3 +42,8 @@ export function highestSwept(value: Uint8Array | undefined): bigint {
 export function pageOf(id: string): string {
   return id.slice(0, -2)
 }
+
+/** The keys under which an operation's record may be, in the order in which it moves. */
+export function recordKeys(id: string): [open: string, ended: string, page: string] {
+  return [OPEN + id, ENDED + id, PAGE + pageOf(id)]
+}

@@ -1,8 +1,12 @@
 // Ended operations, compressed in pages of a hundred. A key for each would cost ten times the memory.
 
 import { deflateRawSync, inflateRawSync } from 'node:zlib'
-import { decodeValue, type Entry, encodeValue, type Runtime } from '../../../kit/index.js'
+import { decodeValue, type Entry, encodeValue, type Put, type Runtime } from '../../../kit/index.js'
 import type { OperationState } from '../types.js'
+import { KEY_BYTES, PAGE, SUMMARY } from './keys.js'
+
+/** The page and its summary. */
+export const KEYS_PER_PAGE = 2
 
 /** Records by id. */
 export type Page = Map<string, Uint8Array>
@@ -16,8 +20,14 @@ export interface PageSummary {
   readonly counts: Partial<Record<OperationState, number>>
 }
 
-export function encodePage(page: Page): Uint8Array {
-  return deflateRawSync(encodeValue(page))
+/** The writes of a page and its summary, to whose `bytes` they add their own. */
+export function pageWrites(name: string, page: Page, summary: PageSummary): Put[] {
+  const value = deflateRawSync(encodeValue(page))
+  const bytes = summary.bytes + KEYS_PER_PAGE * KEY_BYTES + value.length
+  return [
+    { type: 'put', key: PAGE + name, value },
+    { type: 'put', key: SUMMARY + name, value: encodeValue({ ...summary, bytes }) },
+  ]
 }
 
 /** Without an entry, the page is empty. */

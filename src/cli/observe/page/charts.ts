@@ -12,15 +12,15 @@ const MINUTE_MS = 60_000
 const GAP_MS = 10_000
 
 type Measure = Exclude<keyof Load, 'name'>
+type Chart = [Measure, title: string, format: (value: number) => string, unit: number]
 
-const CHARTS: readonly [Measure, title: string, format: (value: number) => string, unit: number][] =
-  [
-    ['rate', 'Messages a second', count, 1],
-    ['queued', 'Queued messages', count, 1],
-    ['processes', 'Processes', count, 1],
-    ['cpu', 'CPU', (cores) => percent(Math.round(cores * 100) / 100), 0.01],
-    ['memoryBytes', 'Memory', bytes, 2 ** 20],
-  ]
+const CHARTS: readonly Chart[] = [
+  ['rate', 'Messages a second', count, 1],
+  ['queued', 'Queued messages', count, 1],
+  ['processes', 'Processes', count, 1],
+  ['cpu', 'CPU', (cores) => percent(Math.round(cores * 100) / 100), 0.01],
+  ['memoryBytes', 'Memory', bytes, 2 ** 20],
+]
 
 export function charts(cluster: Cluster, samples: readonly Sample[]): Element {
   const covered = cluster.time - (samples[0]?.time ?? cluster.time)
@@ -34,7 +34,7 @@ export function charts(cluster: Cluster, samples: readonly Sample[]): Element {
     const now = samples.at(-1)?.nodes.flatMap((load) => load[measure] ?? []) ?? []
     const total = now.length === 0 ? '–' : format(now.reduce((sum, each) => sum + each))
     const lines = cluster.nodes.map(({ name }) => {
-      const d = trace(samples, name, measure, (time, value) => [
+      const d = pathOf(samples, name, measure, (time, value) => [
         WIDTH * (1 - (cluster.time - time) / spanMs),
         HEIGHT * (1 - value / top),
       ])
@@ -54,7 +54,7 @@ export function charts(cluster: Cluster, samples: readonly Sample[]): Element {
   return h('div.charts', {}, cards)
 }
 
-function trace(
+function pathOf(
   samples: readonly Sample[],
   name: string,
   measure: Measure,

@@ -6,6 +6,8 @@ import { currentRoute, linkWith } from './route.js'
 
 const COLOURS = 8
 
+type Options = readonly (readonly [value: string, text: string])[]
+
 /** The class that gives a node its colour. */
 export function colourOf({ nodes }: Cluster, name: string): string {
   const index = nodes.findIndex((node) => node.name === name)
@@ -32,13 +34,13 @@ export function pidLink(pid: string): Element {
   return h('a.pid', { href: linkWith({ pid }) }, pid)
 }
 
-/** `part` is from 0 to 1. */
+/** A horizontal bar, of which `part`, from 0 to 1, is filled. */
 export function bar(part: number, colour: string): Element {
   const filled = svg('rect', { width: `${Math.min(100, part * 100)}%`, height: '100%' })
   return svg(`svg.bar.${colour}`, { 'aria-hidden': true }, filled)
 }
 
-/** A heading that begins with '#' is that of a column of numbers. */
+/** A heading that begins with '#' marks a column of numbers. */
 export function table(headings: readonly string[], rows: readonly (readonly Content[])[]): Element {
   const kinds = headings.map((heading) => (heading.startsWith('#') ? 'number' : ''))
   const head = headings.map((text, at) => h(`th.${kinds[at]}`, {}, text.replace(/^#/, '')))
@@ -50,11 +52,7 @@ export function table(headings: readonly string[], rows: readonly (readonly Cont
 }
 
 /** Links that set one field of the route. */
-export function choice(
-  field: string,
-  chosen: string,
-  options: readonly (readonly [value: string, text: string])[],
-): Element {
+export function choice(field: string, chosen: string, options: Options): Element {
   const links = options.map(([value, text]) => {
     const href = linkWith({ [field]: value, under: undefined, limit: undefined })
     return h('a', { href, 'aria-current': value === chosen }, text)
@@ -62,8 +60,9 @@ export function choice(
   return h('div.choice', {}, links)
 }
 
-export function answering({ nodes }: Cluster): string[] {
-  return nodes.filter(({ report }) => report !== undefined).map(({ name }) => name)
+/** The nodes that answer, as the options of a `choice`. */
+export function nodeOptions({ nodes }: Cluster): Options {
+  return nodes.filter(({ report }) => report !== undefined).map(({ name }) => [name, name])
 }
 
 export function searchField(placeholder: string): Element {

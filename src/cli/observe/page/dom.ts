@@ -4,31 +4,21 @@
 export type Content = Node | string | false | undefined | readonly Content[]
 type Attributes = Record<string, string | number | boolean | undefined>
 
-const SVG = 'http://www.w3.org/2000/svg'
+export const h = builderFor('http://www.w3.org/1999/xhtml')
+export const svg = builderFor('http://www.w3.org/2000/svg')
 
-/** `tag` may carry classes, as in 'span.muted'. */
-export function h(tag: string, attributes: Attributes = {}, ...content: Content[]): Element {
-  return build(tag, attributes, content, (name) => document.createElement(name))
-}
-
-export function svg(tag: string, attributes: Attributes = {}, ...content: Content[]): Element {
-  return build(tag, attributes, content, (name) => document.createElementNS(SVG, name))
-}
-
-function build(
-  tag: string,
-  attributes: Attributes,
-  content: Content,
-  create: (name: string) => Element,
-): Element {
-  const [name, ...classes] = tag.split('.')
-  const element = create(name as string)
-  element.classList.add(...classes.filter((each) => each !== ''))
-  for (const [key, value] of Object.entries(attributes)) {
-    if (value !== undefined && value !== false) element.setAttribute(key, String(value))
+/** The builder's `tag` may carry classes, as in 'span.muted'. */
+function builderFor(namespace: string) {
+  return (tag: string, attributes: Attributes = {}, ...content: Content[]): Element => {
+    const [name, ...classes] = tag.split('.')
+    const element = document.createElementNS(namespace, name as string)
+    element.classList.add(...classes.filter((each) => each !== ''))
+    for (const [key, value] of Object.entries(attributes)) {
+      if (value !== undefined && value !== false) element.setAttribute(key, String(value))
+    }
+    append(element, content)
+    return element
   }
-  append(element, content)
-  return element
 }
 
 function append(parent: Element, content: Content): void {
@@ -38,12 +28,12 @@ function append(parent: Element, content: Content): void {
 
 /** Changes only what differs, so that focus, selection, scrolling and folds stay as they are. */
 export function update(shown: Element, wanted: Element): void {
-  const usersOwn = (name: string): boolean => name === 'open'
+  const setByUser = (name: string): boolean => name === 'open'
   for (const name of shown.getAttributeNames()) {
-    if (!wanted.hasAttribute(name) && !usersOwn(name)) shown.removeAttribute(name)
+    if (!wanted.hasAttribute(name) && !setByUser(name)) shown.removeAttribute(name)
   }
   for (const { name, value } of wanted.attributes) {
-    if (shown.getAttribute(name) !== value && !usersOwn(name)) shown.setAttribute(name, value)
+    if (shown.getAttribute(name) !== value && !setByUser(name)) shown.setAttribute(name, value)
   }
   const children = [...wanted.childNodes]
   const ids = new Set([...wanted.children].map(({ id }) => id))

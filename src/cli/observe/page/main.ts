@@ -52,38 +52,25 @@ const details = new Poll(() => {
 })
 
 function currentView(): View {
-  return VIEWS.get(route.view ?? '') ?? (VIEWS.get('') as View)
+  const { view = '' } = route
+  return VIEWS[Object.hasOwn(VIEWS, view) ? view : ''] as View
 }
 
 function render(): void {
   const view = currentView()
-  const tabs = Array.from(VIEWS, ([name, each]) =>
+  const tabs = Object.entries(VIEWS).map(([name, each]) =>
     h('a', { href: linkTo({ view: name }), 'aria-current': each === view && 'page' }, each.title),
   )
   const shown = cluster && (view.draw?.(cluster, samples) ?? body.draw?.())
-  const page = h(
-    'body',
-    { class: connected ? undefined : 'stale' },
-    h(
-      'header',
-      {},
-      h('h1', {}, 'Rookery'),
-      h('nav', {}, tabs),
-      h('p', { role: 'status' }, summary()),
-    ),
-    h(
-      'main',
-      {},
-      h('div.problems', {}, cluster?.problems.map(problem)),
-      h(
-        'div.controls',
-        { id: `controls-${route.view}` },
-        cluster && view.controls?.(cluster, route),
-      ),
-      h('div.columns', {}, h('div.view', {}, shown ?? note('Asking the nodes…')), aside()),
-    ),
-  )
-  update(document.body, page)
+  const controls = cluster && view.controls?.(cluster, route)
+  const header = [h('h1', {}, 'Rookery'), h('nav', {}, tabs), h('p', { role: 'status' }, summary())]
+  const main = [
+    h('div.problems', {}, cluster?.problems.map(problem)),
+    h('div.controls', { id: `controls-${route.view}` }, controls),
+    h('div.columns', {}, h('div.view', {}, shown ?? note('Asking the nodes…')), aside()),
+  ]
+  const page = [h('header', {}, header), h('main', {}, main)]
+  update(document.body, h(connected ? 'body' : 'body.stale', {}, page))
   const errors = cluster?.problems.filter(({ severity }) => severity === 'error').length
   document.title = errors ? `(${errors}) Rookery` : 'Rookery'
 }
@@ -102,15 +89,11 @@ function summary(): Content {
 }
 
 function problem({ severity, what, advice, command, pid }: Problem): Element {
+  const link = pid && h('a', { href: linkTo({ view: 'processes', pid }) }, 'Show it')
   return h(
     `div.problem.${severity === 'error' ? 'bad' : 'warning'}`,
     {},
-    h(
-      'p',
-      {},
-      h('strong', {}, what),
-      pid && h('a', { href: linkTo({ view: 'processes', pid }) }, 'Show it'),
-    ),
+    h('p', {}, h('strong', {}, what), link),
     h('p', {}, advice, ' ', command && h('code', {}, command)),
   )
 }

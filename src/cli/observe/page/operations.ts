@@ -10,9 +10,7 @@ const TONES: Record<string, 'good' | 'bad' | 'warning'> = {
 }
 
 export function operations(cluster: Cluster, report: Cluster['operations']): Content {
-  if (report === undefined) {
-    return card('Operations', note('No node that answers runs a manager.'))
-  }
+  if (report === undefined) return card('Operations', note('No node that answers runs a manager.'))
   const { counts, managers, latest } = report
   const totals = Object.entries(counts).map(([state, total]) =>
     card(state, h('p.figure', {}, count(total))),
@@ -38,12 +36,10 @@ export function operations(cluster: Cluster, report: Cluster['operations']): Con
     ],
   )
   const headings = ['Id', 'Operation', 'State', 'Step', '#Attempts', 'Node', 'Changed', 'Remark']
+  const listing = rows.length === 0 ? note('There are none.') : table(headings, rows)
   return [
     h('div.totals', {}, totals),
     card('Managers', table(['Node', 'Role', 'Range', '#Share', '', '#Running'], managerRows)),
-    card(
-      'The latest operations',
-      rows.length === 0 ? note('There are none.') : table(headings, rows),
-    ),
+    card('The latest operations', listing),
   ]
 }

@@ -13,16 +13,9 @@ const LONGEST_NAME = 14
 const WARNINGS_SHOWN = 8
 
 export function overview(cluster: Cluster, samples: readonly Sample[]): Content {
-  return [
-    h('div.split', {}, card('Links', graph(cluster)), card('Nodes', members(cluster))),
-    charts(cluster, samples),
-    h(
-      'div.split',
-      {},
-      card('Leaders', leaders(cluster)),
-      card('Warnings and errors', warnings(cluster)),
-    ),
-  ]
+  const top = [card('Links', graph(cluster)), card('Nodes', members(cluster))]
+  const bottom = [card('Leaders', leaders(cluster)), card('Warnings and errors', warnings(cluster))]
+  return [h('div.split', {}, top), charts(cluster, samples), h('div.split', {}, bottom)]
 }
 
 function graph(cluster: Cluster): Element {
@@ -35,12 +28,12 @@ function graph(cluster: Cluster): Element {
   })
   const links = places.flatMap((one, index) =>
     places.slice(index + 1).map((other) => {
-      const views = [one.report?.links.includes(other.name), other.report?.links.includes(one.name)]
-      const whole = !views.includes(false)
-      if (!views.includes(whole) || (whole && nodes.length > FEW_NODES)) return undefined
-      const title = svg('title', {}, `${one.name} – ${other.name}: ${whole ? 'up' : 'down'}`)
+      const seen = [one.report?.links.includes(other.name), other.report?.links.includes(one.name)]
+      const up = !seen.includes(false)
+      if (!seen.includes(up) || (up && nodes.length > FEW_NODES)) return undefined
+      const title = svg('title', {}, `${one.name} – ${other.name}: ${up ? 'up' : 'down'}`)
       const ends = { x1: one.x, y1: one.y, x2: other.x, y2: other.y }
-      return svg(whole ? 'line' : 'line.broken', ends, title)
+      return svg(up ? 'line' : 'line.broken', ends, title)
     }),
   )
   const marks = places.map(({ name, state, x, y }) => {

@@ -8,11 +8,11 @@ import {
 } from '../../../inspection/report.js'
 import { count } from '../../figures.js'
 import {
-  answering,
   badge,
   bar,
   card,
   choice,
+  nodeOptions,
   note,
   pidLink,
   searchField,
@@ -23,19 +23,11 @@ import type { Cluster } from './protocol.js'
 import { type Answers, linkWith, type Route } from './route.js'
 
 const MORE_CHILDREN = '2000'
+const ORDERS = Object.entries({ mailbox: 'By mailbox', rate: 'By message rate' })
 
 export function processControls(cluster: Cluster, { node = '', by = 'mailbox' }: Route): Content {
-  return [
-    searchField('Filter by label'),
-    choice('by', by, [
-      ['mailbox', 'By mailbox'],
-      ['rate', 'By message rate'],
-    ]),
-    choice('node', node, [
-      ['', 'All nodes'],
-      ...answering(cluster).map((name) => [name, name] as const),
-    ]),
-  ]
+  const nodes = [['', 'All nodes'] as const, ...nodeOptions(cluster)]
+  return [searchField('Filter by label'), choice('by', by, ORDERS), choice('node', node, nodes)]
 }
 
 export function processList({ rows, total, silent }: Answers['processes'], route: Route): Content {
@@ -43,7 +35,7 @@ export function processList({ rows, total, silent }: Answers['processes'], route
   const highest = Math.max(1, ...rows.map((row) => row[by] ?? 0))
   const cells = rows.map((row) => [
     pidLink(row.pid),
-    [labelOf(row), row.system && badge('system'), isFlooded(row) && badge('flooded', 'bad')],
+    [labelOf(row), row.system && badge('system'), floodedBadge(row)],
     h('span.muted', {}, row.kind),
     count(row.mailbox),
     row.rate === undefined ? '–' : count(row.rate),
@@ -64,22 +56,17 @@ export function treeView(tree: ProcessTree<string>, { node, under }: Route): Con
   return card(title, branches(tree, under))
 }
 
-function branches(
-  { branches: all, more }: ProcessTree<string>,
-  parent: string | undefined,
-): Element {
+function branches(tree: ProcessTree<string>, parent: string | undefined): Element {
+  const { branches: all, more } = tree
   const href = linkWith({ under: parent, limit: MORE_CHILDREN })
   const rest = more > 0 && h('li', {}, h('div.leaf', {}, h('a', { href }, `${count(more)} more`)))
   return h('ul.tree', {}, all.map(branch), rest)
 }
 
 function branch({ child, process, children }: TreeNode<string>): Element {
+  const name = child?.id ?? (process && labelOf(process))
   const line = [
-    h(
-      process?.kind === 'supervisor' ? 'strong' : 'span',
-      {},
-      child?.id ?? (process && labelOf(process)),
-    ),
+    h(process?.kind === 'supervisor' ? 'strong' : 'span', {}, name),
     process === undefined ? badge('not running', 'warning') : pidLink(process.pid),
     process?.system && process.kind === 'supervisor' && badge('system'),
     !!child?.restarts && badge(`restarts ${count(child.restarts)}`, 'warning'),
@@ -88,15 +75,10 @@ function branch({ child, process, children }: TreeNode<string>): Element {
     !!process?.rate && h('span.muted', {}, `${count(process.rate)}/s`),
   ]
   const id = process?.pid
-  if (children.branches.length + children.more === 0)
-    return h('li', { id }, h('div.leaf', {}, line))
-  const fold = h(
-    'details',
-    { open: !process?.system },
-    h('summary', {}, line),
-    branches(children, id),
-  )
-  return h('li', { id }, fold)
+  const isLeaf = children.branches.length + children.more === 0
+  if (isLeaf) return h('li', { id }, h('div.leaf', {}, line))
+  const fold = [h('summary', {}, line), branches(children, id)]
+  return h('li', { id }, h('details', { open: !process?.system }, fold))
 }
 
 export function processDetails(process: Answers['process']): Content {
@@ -104,10 +86,7 @@ export function processDetails(process: Answers['process']): Content {
   const facts: [string, Content][] = [
     ['Label', labelOf(process)],
     ['Kind', `${process.kind}${process.trapExits ? ', traps exits' : ''}`],
-    [
-      'Mailbox',
-      [h('span', {}, count(process.mailbox)), isFlooded(process) && badge('flooded', 'bad')],
-    ],
+    ['Mailbox', [h('span', {}, count(process.mailbox)), floodedBadge(process)]],
     ['Next message', process.next],
     ['Messages/s', process.rate === undefined ? undefined : count(process.rate)],
     ['Waits for', process.waitsFor.length > 0 && each(process.waitsFor)],
@@ -121,6 +100,10 @@ export function processDetails(process: Answers['process']): Content {
 
 function labelOf({ label }: ProcessRow<string>): Content {
   return h(label === undefined ? 'span.muted' : 'span', {}, label ?? 'no label')
+}
+
+function floodedBadge(process: ProcessRow<string>): Content {
+  return isFlooded(process) && badge('flooded', 'bad')
 }
 
 function isFlooded({ mailbox }: ProcessRow<string>): boolean {

@@ -26,7 +26,7 @@ export interface Sample {
 }
 
 /** The answers, by their path under /api/. */
-export interface ViewsOf<P> {
+export interface AnswersOf<P> {
   cluster: { cluster: ClusterStatus<P>; samples: readonly Sample[] }
   processes: { rows: readonly ProcessRow<P>[]; total: number; silent: readonly string[] }
   process: ProcessDetails<P, string>

@@ -1,3 +1,4 @@
+import type { RegistryRow } from '../../../inspection/report.js'
 import { count } from '../../figures.js'
 import { card, note, pidLink, table } from './components.js'
 import { type Content, h } from './dom.js'
@@ -19,14 +20,7 @@ export function registry({ rows, more }: Answers['registry'], { node }: Route): 
     h('span.muted', {}, scope === 'g' ? 'global' : 'local'),
     count(holders),
     [
-      first.map(({ pid, value }) =>
-        h(
-          'div',
-          {},
-          pid === undefined ? 'shared' : pidLink(pid),
-          value && h('code', {}, ` ${value}`),
-        ),
-      ),
+      first.map(holder),
       holders > first.length && h('div.muted', {}, `and ${count(holders - first.length)} more`),
     ],
   ])
@@ -37,4 +31,9 @@ export function registry({ rows, more }: Answers['registry'], { node }: Route): 
       ? note('Nothing matches.')
       : table(['Term', 'Type', 'Scope', '#Holders', 'Held by'], cells),
   )
+}
+
+function holder({ pid, value }: RegistryRow<string>['first'][number]): Element {
+  const name = pid === undefined ? 'shared' : pidLink(pid)
+  return h('div', {}, name, value && h('code', {}, ` ${value}`))
 }

@@ -42,12 +42,8 @@ export function ring(cluster: Cluster): Content {
     ]
   })
   const legend = note('One circle for each copy of a key. The outermost shows who coordinates.')
-  return h(
-    'div.split.even',
-    {},
-    card('KV ring', picture, legend),
-    card('Shares', table(['Node', 'State', '#Share', '', '#Keys', 'Copy under way'], rows)),
-  )
+  const shares = table(['Node', 'State', '#Share', '', '#Keys', 'Copy under way'], rows)
+  return h('div.split.even', {}, card('KV ring', picture, legend), card('Shares', shares))
 }
 
 function arc(radius: number, index: number, of: number): string {

@@ -1,10 +1,10 @@
 // The route: the tab, filters and process that the page shows. It is all in the URL's fragment,
 // so Back and reloading work.
 
-import type { ViewsOf } from './protocol.js'
+import type { AnswersOf } from './protocol.js'
 
 export type Route = Readonly<Record<string, string | undefined>>
-export type Answers = ViewsOf<string>
+export type Answers = AnswersOf<string>
 
 const TIMEOUT_MS = 15_000
 
@@ -26,10 +26,10 @@ export function linkWith(changes: Route): string {
   return linkTo({ ...currentRoute(), ...changes })
 }
 
-export async function ask<K extends keyof Answers>(view: K, fields: Route): Promise<Answers[K]> {
+export async function ask<K extends keyof Answers>(path: K, fields: Route): Promise<Answers[K]> {
   const token = new URLSearchParams(location.search).get('token') ?? ''
   const signal = AbortSignal.timeout(TIMEOUT_MS)
-  const response = await fetch(`/api/${view}?${queryOf({ ...fields, token })}`, { signal })
+  const response = await fetch(`/api/${path}?${queryOf({ ...fields, token })}`, { signal })
   if (!response.ok) throw new Error(await response.text())
   return response.json()
 }

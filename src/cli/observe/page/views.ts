@@ -1,6 +1,6 @@
 // The page's tabs.
 
-import { answering, choice, searchField } from './components.js'
+import { choice, nodeOptions, searchField } from './components.js'
 import type { Content } from './dom.js'
 import { operations } from './operations.js'
 import { overview } from './overview.js'
@@ -8,7 +8,7 @@ import { processControls, processList, treeView } from './processes.js'
 import type { Cluster, Sample } from './protocol.js'
 import { registry } from './registry.js'
 import { ring } from './ring.js'
-import { ask, type Route } from './route.js'
+import { type Answers, ask, type Route } from './route.js'
 
 export interface View {
   readonly title: string
@@ -20,62 +20,48 @@ export interface View {
 }
 
 function onOneNode(cluster: Cluster, route: Route): Route {
-  return { ...route, node: route.node ?? answering(cluster)[0] }
+  return { ...route, node: route.node ?? nodeOptions(cluster)[0]?.[0] }
 }
 
 function nodeChoice(cluster: Cluster, route: Route): Content {
-  const options = answering(cluster).map((name) => [name, name] as const)
-  return choice('node', onOneNode(cluster, route).node ?? '', options)
+  return choice('node', onOneNode(cluster, route).node ?? '', nodeOptions(cluster))
 }
 
-export const VIEWS = new Map<string, View>([
-  ['', { title: 'Overview', draw: overview }],
-  [
-    'processes',
-    {
-      title: 'Processes',
-      controls: processControls,
-      async load(_cluster, route) {
-        const answer = await ask('processes', route)
-        return () => processList(answer, route)
-      },
+async function load<K extends keyof Answers>(
+  path: K,
+  route: Route,
+  draw: (answer: Answers[K], route: Route) => Content,
+): Promise<() => Content> {
+  const answer = await ask(path, route)
+  return () => draw(answer, route)
+}
+
+/** By the route's `view`. */
+export const VIEWS: Record<string, View> = {
+  '': { title: 'Overview', draw: overview },
+  processes: {
+    title: 'Processes',
+    controls: processControls,
+    load: (_cluster, route) => load('processes', route, processList),
+  },
+  trees: {
+    title: 'Supervision',
+    controls: nodeChoice,
+    load: (cluster, route) => load('tree', onOneNode(cluster, route), treeView),
+  },
+  registry: {
+    title: 'Registry',
+    controls: (cluster, route) => [searchField('Search terms'), nodeChoice(cluster, route)],
+    load: (cluster, route) => load('registry', onOneNode(cluster, route), registry),
+  },
+  ring: { title: 'KV ring', draw: ring },
+  operations: {
+    title: 'Operations',
+    async load(cluster) {
+      const managers = cluster.nodes.filter(({ report }) => report?.operations !== undefined)
+      const best = managers.find(({ report }) => report?.store.majority) ?? managers[0]
+      const answer = best && (await ask('listings', { node: best.name }))
+      return () => operations(cluster, answer?.operations)
     },
-  ],
-  [
-    'trees',
-    {
-      title: 'Supervision',
-      controls: nodeChoice,
-      async load(cluster, given) {
-        const route = onOneNode(cluster, given)
-        const answer = await ask('tree', route)
-        return () => treeView(answer, route)
-      },
-    },
-  ],
-  [
-    'registry',
-    {
-      title: 'Registry',
-      controls: (cluster, route) => [searchField('Search terms'), nodeChoice(cluster, route)],
-      async load(cluster, given) {
-        const route = onOneNode(cluster, given)
-        const answer = await ask('registry', route)
-        return () => registry(answer, route)
-      },
-    },
-  ],
-  ['ring', { title: 'KV ring', draw: ring }],
-  [
-    'operations',
-    {
-      title: 'Operations',
-      async load(cluster) {
-        const managers = cluster.nodes.filter(({ report }) => report?.operations !== undefined)
-        const best = managers.find(({ report }) => report?.store.majority) ?? managers[0]
-        const answer = best && (await ask('listings', { node: best.name }))
-        return () => operations(cluster, answer?.operations)
-      },
-    },
-  ],
-])
+  },
+}

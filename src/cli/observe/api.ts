@@ -10,7 +10,8 @@ import { checkMember } from '../../inspection/members.js'
 import { locate } from '../../inspection/processes.js'
 import { clusterStatus } from '../cluster-status.js'
 import type { ClusterStatus } from '../sections.js'
-import { HISTORY_MS, type Sample, type ViewsOf } from './page/protocol.js'
+import { singleFlight } from '../single-flight.js'
+import { type AnswersOf, HISTORY_MS, type Sample } from './page/protocol.js'
 
 const ROWS = 50
 const REGISTRY_ROWS = 200
@@ -19,90 +20,72 @@ const MOST_CHILDREN = 2000
 const FRESH_MS = 500
 const ANSWER_MS = 10_000
 
-type Answers = ViewsOf<ProcessId>
+type Answers = AnswersOf<ProcessId>
 
-export class Views {
-  readonly #runtime: Runtime
-  readonly #inspector: Inspector
-  #history: Sample[] = []
-  #latest: ClusterStatus<ProcessId> | undefined
-  #surveying: Promise<ClusterStatus<ProcessId>> | undefined
+type Api = (path: string, query: URLSearchParams) => Promise<Answers[keyof Answers]> | undefined
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime
-    this.#inspector = runtime.service(Inspector)
-  }
+export function createApi(runtime: Runtime): Api {
+  const inspector = runtime.service(Inspector)
+  const sharedSurvey = singleFlight(survey)
+  let history: Sample[] = []
+  let latest: ClusterStatus<ProcessId> | undefined
 
-  get(path: string, query: URLSearchParams): Promise<Answers[keyof Answers]> | undefined {
+  return (path, query) => {
     const text = query.get('text') ?? ''
-    const node = (): string => checkMember(this.#runtime, query.get('node') ?? '')
+    const node = (): string => checkMember(runtime, query.get('node') ?? '')
     switch (path) {
       case '/api/cluster':
-        return this.#cluster(numberIn(query, 'since') ?? 0)
+        return clusterSince(numberIn(query, 'since') ?? 0)
       case '/api/processes':
-        return this.#processes(
-          query.get('node') ? node() : undefined,
-          text,
-          query.get('by') === 'rate' ? 'rate' : 'mailbox',
-        )
+        return listProcesses(query.get('node') ? [node()] : visibleNodes(), text, query.get('by'))
       case '/api/tree': {
         const limit = Math.min(numberIn(query, 'limit') || ROWS, MOST_CHILDREN)
         const under = query.has('under') ? locate(query.get('under')).which : undefined
-        return this.#inspector.ask(node(), 'tree', { under, limit }, ANSWER_MS)
+        return inspector.ask(node(), 'tree', { under, limit }, ANSWER_MS)
       }
       case '/api/registry':
-        return this.#inspector.ask(node(), 'registry', { text, limit: REGISTRY_ROWS }, ANSWER_MS)
+        return inspector.ask(node(), 'registry', { text, limit: REGISTRY_ROWS }, ANSWER_MS)
       case '/api/listings':
-        return this.#inspector.ask(node(), 'listings', undefined, ANSWER_MS)
+        return inspector.ask(node(), 'listings', undefined, ANSWER_MS)
       case '/api/process':
-        return this.#process(query.get('pid'))
+        return describeProcess(query.get('pid'))
       default:
         return undefined
     }
   }
 
-  async #cluster(since: number): Promise<Answers['cluster']> {
-    let cluster = this.#latest
-    if (cluster === undefined || Math.abs(Date.now() - cluster.time) >= FRESH_MS) {
-      this.#surveying ??= this.#survey().finally(() => {
-        this.#surveying = undefined
-      })
-      cluster = await this.#surveying
-    }
-    return { cluster, samples: this.#history.filter(({ time }) => time > since) }
+  async function clusterSince(since: number): Promise<Answers['cluster']> {
+    const fresh = latest && Math.abs(Date.now() - latest.time) < FRESH_MS ? latest : undefined
+    const cluster = fresh ?? (await sharedSurvey())
+    return { cluster, samples: history.filter(({ time }) => time > since) }
   }
 
-  async #survey(): Promise<ClusterStatus<ProcessId>> {
-    const cluster = await clusterStatus(this.#runtime, true)
+  async function survey(): Promise<ClusterStatus<ProcessId>> {
+    const cluster = await clusterStatus(runtime, true)
     const { time } = cluster
     const nodes = cluster.nodes.flatMap(({ name, report }) => {
       if (report === undefined) return []
       const { rate, queued, processes, memoryBytes } = report
-      const before = this.#latest?.nodes.find((node) => node.name === name)?.report
+      const before = latest?.nodes.find((node) => node.name === name)?.report
       const elapsedMs = before === undefined ? 0 : report.uptimeMs - before.uptimeMs
       const cpu = before && elapsedMs > 0 ? (report.cpuMs - before.cpuMs) / elapsedMs : undefined
       return { name, rate, queued, processes, memoryBytes, cpu }
     })
-    this.#history = [
-      ...this.#history.filter((old) => old.time > time - HISTORY_MS),
-      { time, nodes },
-    ]
-    this.#latest = cluster
+    history = [...history.filter((old) => old.time > time - HISTORY_MS), { time, nodes }]
+    latest = cluster
     return cluster
   }
 
-  /** Of one node, or of all that are connected. */
-  async #processes(
-    node: string | undefined,
-    text: string,
-    by: 'rate' | 'mailbox',
-  ): Promise<Answers['processes']> {
-    const peers = this.#runtime.service(Peers).list()
-    const names =
-      node === undefined ? peers.filter(({ hidden }) => !hidden).map(({ name }) => name) : [node]
+  function visibleNodes(): string[] {
+    const peers = runtime.service(Peers).list()
+    return peers.filter(({ hidden }) => !hidden).map(({ name }) => name)
+  }
+
+  async function listProcesses(names: string[], text: string, order: string | null) {
+    const by: 'rate' | 'mailbox' = order === 'rate' ? 'rate' : 'mailbox'
     const selection = { by, limit: ROWS, text, system: true }
     const outcomes = await Promise.allSettled(
-      names.sort().map((name) => this.#inspector.ask(name, 'processes', selection)),
+      names.sort().map((name) => inspector.ask(name, 'processes', selection)),
     )
     const answers = outcomes.flatMap((each) => (each.status === 'fulfilled' ? each.value : []))
     const rows = answers.flatMap((answer) => answer.rows)
@@ -114,9 +97,9 @@ export class Views {
     }
   }
 
-  async #process(pid: string | null): Promise<Answers['process']> {
+  async function describeProcess(pid: string | null): Promise<Answers['process']> {
     const { node, which } = locate(pid)
-    const details = await this.#inspector.ask(checkMember(this.#runtime, node), 'info', which)
+    const details = await inspector.ask(checkMember(runtime, node), 'info', which)
     return { ...details, keys: details.keys.map(quote) }
   }
 }
