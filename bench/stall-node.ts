@@ -113,7 +113,7 @@ function tasksOn(node: ActorNode) {
         operations.result(await operations.submit(Instant, null, PATIENT)),
       ),
     countLoaded: () =>
-      Object.values(operationsReport(runtime, true)?.counts ?? {}).reduce((a, b) => a + b, 0),
+      Object.values(operationsReport(runtime)?.counts ?? {}).reduce((a, b) => a + b, 0),
     countOperations: async (state: OperationState) =>
       (await operations.list({ states: [state], limit: 1000, ...PATIENT })).length,
   }

@@ -64,13 +64,9 @@ function headline(store: StoreReport | undefined): string {
 function members({ nodes, store }: Cluster): string[] {
   const rows = nodes.map(({ name, address = '-', state, voter, report }) => {
     const role = name === store?.leader ? 'voter, leads' : voter ? 'voter' : '-'
-    const load = report && [
-      duration(report.uptimeMs),
-      count(report.processes),
-      count(report.queued),
-      bytes(report.memoryBytes),
-    ]
-    return [name, address, state, role, ...(load ?? [])]
+    if (report === undefined) return [name, address, state, role]
+    const load = [count(report.processes), count(report.queued), bytes(report.memoryBytes)]
+    return [name, address, state, role, duration(report.uptimeMs), ...load]
   })
   const headings = ['NODE', 'ADDRESS', 'STATE', 'ROLE', 'UP FOR', 'PROCESSES', 'QUEUED', 'MEMORY']
   return table([headings, ...rows])

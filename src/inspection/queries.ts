@@ -26,8 +26,7 @@ export const queries = {
     if (rates) runtime.demand(Traffic).count()
     return runtime.service(Reporter).report()
   },
-  /** The applications' sections, with the listings that a report leaves out. */
-  listings: (runtime: Runtime, _nothing: undefined) => runtime.service(Reporter).sections(true),
+  listings: (runtime: Runtime, _nothing: undefined) => runtime.service(Reporter).listings(),
   async processes(runtime: Runtime, query: ProcessQuery) {
     const { actors, total } = await selectProcesses(runtime, query)
     return { rows: actors.map(detailsOf), total }

@@ -42,8 +42,10 @@ export class Reporter {
     owner.addExitHook(section)
   }
 
-  sections(listings: boolean): object {
-    return Object.fromEntries([...this.#sections].map(({ name, read }) => [name, read(listings)]))
+  /** The applications' sections, with the listings that a report leaves out. */
+  async listings(): Promise<object> {
+    const sections = Array.from(this.#sections, async ({ name, read }) => [name, await read(true)])
+    return Object.fromEntries(await Promise.all(sections))
   }
 
   async report(): Promise<NodeReport<ProcessId>> {
@@ -75,7 +77,7 @@ export class Reporter {
       },
       leaders: leaders.map(({ key, pid }) => ({ name: key, node: pid.node })),
       log: { counts: { ...counts }, troubles: [...recentWarnings], failure },
-      ...this.sections(false),
+      ...Object.fromEntries(Array.from(this.#sections, ({ name, read }) => [name, read(false)])),
     }
   }
 

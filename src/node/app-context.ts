@@ -62,7 +62,7 @@ export class AppContext {
 
   /**
    * Adds a section to the node's status report, until `owner` ends. `read` returns plain data, and
-   * must be cheap unless it is asked for the `listings` that only the observer shows.
+   * must be cheap. Asked for the `listings` that only the observer shows, it may return a promise.
    */
   addStatusSection(owner: Actor, name: string, read: (listings: boolean) => unknown): void {
     this.#runtime.service(Reporter).addSection(owner, name, read)

@@ -9,7 +9,7 @@ export interface Step<D> {
   run(data: D, op: Running): unknown
   /** After `run` threw: milliseconds until the next attempt, or `undefined` to fail the operation. */
   retry?(error: unknown, op: Running): number | undefined
-  /** Runs at least once, and only for a completed step. A `run` that throws must clean up itself. */
+  /** Runs at least once, and only for a completed step. A `run` that throws is not undone. */
   undo?(data: D, op: Running): unknown
 }
 

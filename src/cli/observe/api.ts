@@ -21,7 +21,6 @@ const FRESH_MS = 500
 const ANSWER_MS = 10_000
 
 type Answers = AnswersOf<ProcessId>
-
 type Api = (path: string, query: URLSearchParams) => Promise<Answers[keyof Answers]> | undefined
 
 export function createApi(runtime: Runtime): Api {

@@ -30,9 +30,8 @@ ${TOOL_USAGE}`,
     const { values } = parse(args, FLAGS)
     const states = values.state?.flatMap((list) => list.split(',')).map(parseState)
     const limit = wholeNumber('--limit', values.limit, 1)
-    const found = await withOperations(values, (client) =>
-      client.list({ states, limit: limit + 1 }),
-    )
+    const options = { states, limit: limit + 1 }
+    const found = await withOperations(values, (client) => client.list(options))
     const shown = found.slice(-limit)
     const kind = states === undefined ? '' : `${states.join(' or ')} `
     if (values.json) printJson(shown.map(jsonOf))

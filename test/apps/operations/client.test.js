@@ -2,9 +2,11 @@ import assert from 'node:assert/strict'
 import { runInNewContext } from 'node:vm'
 import { Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { operationsReport } from '../../../dist/apps/operations/status/report.js'
+import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
+import { Inspector } from '../../../dist/inspection/inspector.js'
 import { manage, noting, throwing, untilStatus } from '../../support/apps/operations.js'
 import { overSeeds } from '../../support/embedded-store.js'
+import { slowDown, turnCounter } from '../../support/turns.js'
 import { until } from '../../support/until.js'
 
 test(
@@ -182,6 +184,10 @@ test(
   }),
 )
 
+async function listingOf({ runtime, name }) {
+  return (await runtime.service(Inspector).ask(name, 'listings', undefined)).operations
+}
+
 test(
   'a node with a manager has a report without a majority',
   overSeeds(1, async (sim) => {
@@ -195,7 +201,7 @@ test(
     await until(sim, async () => (await client.list({ states: ['running'] })).length === 0)
     await sim.advance(100)
     sim.partition([nodes[0]], nodes.slice(1))
-    const { managers, counts, latest } = operationsReport(nodes[0].runtime, true)
+    const { managers, counts, latest } = await listingOf(nodes[0])
     assert.deepEqual(
       managers.map(({ range }) => range),
       [
@@ -209,7 +215,38 @@ test(
       latest.map(({ id }) => id),
       [last, last - 1n, last - 2n, last - 3n].map(String),
     )
-    assert.equal(operationsReport(nodes[2].runtime, true), undefined)
+    assert.equal(await listingOf(nodes[2]), undefined)
+  }),
+)
+
+test(
+  "the observer's listing scans the ids over many ticks, and has the newest fifty",
+  overSeeds(1, async (sim) => {
+    const [node] = await sim.cluster(1)
+    await manage(sim, [node], { operations: [] })
+    const operation = noting([], ['a'])
+    const client = operationsClient(node)
+    const ids = await Promise.all(Array.from({ length: 60 }, () => client.submit(operation, {})))
+    const { open } = node.runtime.demand(OperationsCache)
+    await until(sim, () => open.size === ids.length)
+    const scanned = turnCounter(node)
+    // The cache seems to have many older operations too.
+    const older = Array.from({ length: 200_000 }, (_, index) => String(index).padStart(19, '0'))
+    const all = [...older, ...open.keys()]
+    open.keys = function* () {
+      for (const id of all) {
+        scanned.count()
+        yield id
+      }
+    }
+    slowDown(node)
+    const { latest } = await listingOf(node)
+    assert.deepEqual(
+      latest.map(({ id }) => id),
+      ids.map(String).sort().reverse().slice(0, 50),
+    )
+    assert.equal(scanned.total, all.length)
+    assert.ok(scanned.most < all.length / 4, `${scanned.most}`)
   }),
 )
 

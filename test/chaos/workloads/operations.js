@@ -146,7 +146,7 @@ export default {
           }
         }
         const total = ({ runtime }) =>
-          Object.values(operationsReport(runtime, false).counts).reduce((sum, count) => sum + count)
+          Object.values(operationsReport(runtime).counts).reduce((sum, count) => sum + count)
         const miscounts = async () => {
           const kept = scarce ? (await client.list()).length : states.size
           return nodes.map(total).filter((count) => count !== kept)

@@ -14,7 +14,7 @@ import {
   type Wait,
 } from '../../../kit/index.js'
 import { checkDefinition } from '../definition.js'
-import { cancelled } from '../manager/progress.js'
+import { ended } from '../manager/progress.js'
 import { statusOf } from '../status/status.js'
 import { RESERVATIONS } from '../storage/keys.js'
 import { writesOf } from '../storage/record.js'
@@ -101,10 +101,10 @@ async function cancel(session: StoreSession, id: string): Promise<boolean> {
     if (record?.state !== 'submitted' || open === undefined) {
       return session.inDoubt && record?.state === 'cancelled'
     }
-    const ended = { ...cancelled(record), changedAt: session.runtime.env.clock.now() }
+    const next = { ...ended(record, 'cancelled'), changedAt: session.runtime.env.clock.now() }
     const { applied } = await session.write({
       when: [unchanged(open.key, open.modified)],
-      apply: writesOf(id, record, ended, undefined),
+      apply: writesOf(id, record, next, undefined),
     })
     if (applied) return true
   }

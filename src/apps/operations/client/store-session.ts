@@ -1,5 +1,4 @@
-// The store requests of one client call. Transient failures are retried until the call's deadline,
-// and the session remembers whether a write may have applied although its answer was lost.
+// The store requests of one client call. Transient failures are retried until the call's deadline.
 
 import {
   appContext,

@@ -15,7 +15,7 @@ import {
 } from '../../../kit/index.js'
 import { operationsClient } from '../client/client.js'
 import { checkDefinition, type Definitions, type OperationDefinition } from '../definition.js'
-import { operationsReport } from '../status/report.js'
+import { operationsListing, operationsReport } from '../status/report.js'
 import { DEFAULT_CAPACITY } from '../storage/capacity.js'
 import type { ListOptions, ManagerOptions, OperationStatus } from '../types.js'
 import { definePrimary } from './primary.js'
@@ -44,8 +44,8 @@ export const Manager: Behaviour<ManagerOptions, unknown> = defineServer({
     const actor = actorOf(self)
     const key = startWorker(actor, byName(options.operations), concurrency)
     const { runtime } = actor
-    appContext(runtime).addStatusSection(actor, 'operations', (listed) =>
-      operationsReport(runtime, listed),
+    appContext(runtime).addStatusSection(actor, 'operations', (listings) =>
+      listings ? operationsListing(runtime) : operationsReport(runtime),
     )
     addMember(actor, MANAGER_GROUP)
     await self.start(definePrimary(key, { keep, capacity }), undefined, { link: true })

@@ -60,10 +60,6 @@ export function undoFailed(record: OperationRecord, error: Uint8Array): Operatio
   return { ...record, error, wait }
 }
 
-export function cancelled(record: OperationRecord): OperationRecord {
-  return ended(record, 'cancelled')
-}
-
 function nextStep({ todo, done }: OperationRecord, steps: StepNames): string | undefined {
   // This manager lacks one of the steps, so a step that only it knows may be that step, renamed.
   if (![...done, ...todo].every((name) => steps.has(name))) return todo[0]
@@ -87,7 +83,7 @@ function toNextUndo(record: OperationRecord, steps: StepsByName): OperationRecor
   return { ...record, state: 'undoing', done, step: done.at(-1), attempts: 0, error, wait: 0 }
 }
 
-function ended(record: OperationRecord, state: OperationRecord['state']): OperationRecord {
+export function ended(record: OperationRecord, state: OperationRecord['state']): OperationRecord {
   const cleared = { step: undefined, error: undefined, failure: undefined }
   return { ...record, ...cleared, state, todo: [], done: [], attempts: 0, wait: 0 }
 }

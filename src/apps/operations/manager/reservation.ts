@@ -13,11 +13,11 @@ export class Reservation {
   /** The reservation lasts as long as this process does. */
   readonly holder: Actor
   record: OperationRecord
-  /** The operation's encoded data. `acquire` sets it. */
+  /** `acquire` sets the lock and the operation's encoded data. */
+  lock!: Lock
   data!: Uint8Array
   readonly #cache: OperationsCache
   readonly #key: string
-  #lock!: Lock
   /** The revision of `record` in the store, or `undefined` if the store may have a different record. */
   #revision: bigint | undefined
 
@@ -30,10 +30,6 @@ export class Reservation {
     this.#revision = entry.modified
   }
 
-  get token(): bigint {
-    return this.#lock.token
-  }
-
   /** False if the operation has gone to another manager, or has ended. */
   async acquire(managerKey: string): Promise<boolean> {
     const { holder, id, record } = this
@@ -42,7 +38,7 @@ export class Reservation {
     await reservations.tryAcquire(holder, id, Buffer.from(managerKey), deadlineIn(holder.runtime))
     const lock = Lock.heldBy(holder, reservations, id)
     if (lock === undefined) return false
-    this.#lock = lock
+    this.lock = lock
     const data = typeof record.data === 'number' ? await this.#readData() : record.data
     if (data === undefined) return false
     this.data = data
@@ -59,8 +55,8 @@ export class Reservation {
     const record = { ...next, changedAt: env.clock.now(), node: ended ? origin.name : undefined }
     const apply = writesOf(this.id, this.record, record, data)
     const last = ended || record.wait > 0
-    if (last) apply.push(this.#lock.release)
-    const outcome = await this.#lock.transact([unchanged(this.#key, this.#revision)], apply)
+    if (last) apply.push(this.lock.release)
+    const outcome = await this.lock.transact([unchanged(this.#key, this.#revision)], apply)
     this.#revision = typeof outcome === 'bigint' ? outcome : undefined
     this.record = record
     this.data = data ?? this.data

@@ -10,14 +10,14 @@ export type Thrown = { readonly threw: true; readonly error: unknown; readonly o
 type StepOutcome = Thrown | { readonly threw: false; readonly value: unknown }
 
 export function callStep(
-  { id, holder, token, record }: Reservation,
+  { id, holder, lock, record }: Reservation,
   attempt: number,
   call: (op: Running) => unknown,
 ): Promise<StepOutcome> {
   const { runtime } = holder
   const { lease } = appContext(runtime)
   const actor = new Actor(runtime, false, { label: `operation ${record.name} ${id}` })
-  const op: Running = { id: BigInt(id), token, attempt, self: actor.self }
+  const op: Running = { id: BigInt(id), token: lock.token, attempt, self: actor.self }
   const exitHook = holder.addExitHook({ onExit: (reason) => actor.end(reason) })
   lease.guard(actor)
   return new Promise((resolve) => {

@@ -16,13 +16,7 @@ import {
 import { enforceCapacity } from '../storage/capacity.js'
 import { removeIdempotencyKeys } from '../storage/idempotency-keys.js'
 import { DATA, ENDED, highestSwept, PAGE, pageOf, SUMMARY, SWEPT } from '../storage/keys.js'
-import {
-  decodePage,
-  KEYS_PER_PAGE,
-  type Page,
-  type PageSummary,
-  pageWrites,
-} from '../storage/page.js'
+import { decodePage, KEYS_PER_PAGE, type PageSummary, pageWrites } from '../storage/page.js'
 import { decodeRecord, otherBytesOf } from '../storage/record.js'
 import { OperationsCache } from './cache.js'
 
@@ -37,13 +31,11 @@ export interface Retention {
   readonly capacity: number
 }
 
-/** The operations that are deleted from a page: the `once` field of each, by its id. */
-type Dropped = Map<string, string | undefined>
-
 /** The change to one page. */
 interface Rewrite {
   readonly transaction: Transaction
-  readonly dropped: Dropped
+  /** The operations that the transaction deletes: the `once` field of each, by its id. */
+  readonly dropped: Map<string, string | undefined>
 }
 
 /** Runs until `owner` ends. */
@@ -108,9 +100,25 @@ export async function runSweeper(owner: Actor, { keep, capacity }: Retention): P
       when.push(unchanged(key, modified))
       deletedKeys.push(key)
     }
-    const dropped: Dropped = new Map()
-    const summary = dropExpired(page, deletedKeys, dropped)
-    const puts = page.size === 0 ? [] : pageWrites(name, page, summary)
+    const dropped: Rewrite['dropped'] = new Map()
+    const counts: PageSummary['counts'] = {}
+    let oldest = Number.POSITIVE_INFINITY
+    let bytes = 0
+    for (const [id, value] of page) {
+      const { state, changedAt, once, data } = decodeRecord(runtime, value)
+      const keys = typeof data === 'number' ? [DATA + id] : []
+      const fits = deletedKeys.length + keys.length + KEYS_PER_PAGE <= MAX_OPERATIONS
+      if (fits && isExpired(changedAt)) {
+        page.delete(id)
+        deletedKeys.push(...keys)
+        dropped.set(id, once)
+      } else {
+        counts[state] = (counts[state] ?? 0) + 1
+        oldest = Math.min(oldest, changedAt)
+        bytes += otherBytesOf(value)
+      }
+    }
+    const puts = page.size === 0 ? [] : pageWrites(name, page, { oldest, bytes, counts })
     if (page.size === 0) deletedKeys.push(key, SUMMARY + name)
     const deletions = deletedKeys.map((key): StoreOperation => ({ type: 'delete', key }))
     return { transaction: { when, apply: [...puts, ...deletions] }, dropped }
@@ -136,30 +144,5 @@ export async function runSweeper(owner: Actor, { keep, capacity }: Retention): P
 
   async function read(key: string): Promise<Entry | undefined> {
     return (await transact({ when: [], apply: [{ type: 'get', key }] })).found[0]
-  }
-
-  /**
-   * Moves the expired operations from `page` to `dropped`, adds their data keys to `deletedKeys`,
-   * and returns the summary of the records that remain.
-   */
-  function dropExpired(page: Page, deletedKeys: string[], dropped: Dropped): PageSummary {
-    const counts: PageSummary['counts'] = {}
-    let oldest = Number.POSITIVE_INFINITY
-    let bytes = 0
-    for (const [id, value] of page) {
-      const { state, changedAt, once, data } = decodeRecord(runtime, value)
-      const keys = typeof data === 'number' ? [DATA + id] : []
-      const fits = deletedKeys.length + keys.length + KEYS_PER_PAGE <= MAX_OPERATIONS
-      if (fits && isExpired(changedAt)) {
-        page.delete(id)
-        deletedKeys.push(...keys)
-        dropped.set(id, once)
-      } else {
-        counts[state] = (counts[state] ?? 0) + 1
-        oldest = Math.min(oldest, changedAt)
-        bytes += otherBytesOf(value)
-      }
-    }
-    return { oldest, bytes, counts }
   }
 }

@@ -9,7 +9,7 @@ export interface OperationRow {
   readonly attempts: number
   readonly node: string | undefined
   readonly error: string | undefined
-  /** Why it does not run. */
+  /** Why the operation is not running. */
   readonly waiting: string | undefined
   readonly changedAt: number
 }
@@ -28,6 +28,6 @@ export interface OperationsReport {
   readonly full: boolean
   /** The oldest that no manager knows, and the oldest whose undo keeps failing. */
   readonly stuck: Partial<Record<'unknown' | 'undoing', { id: string; why: string }>>
-  /** Only in a listing. */
+  /** Empty, except in the listing that the observer asks for. */
   readonly latest: readonly OperationRow[]
 }

@@ -1,6 +1,6 @@
 // What tools show of the operations. It comes from one node's cache, and needs no majority.
 
-import { atOnce, type Entry, quote, type Runtime } from '../../../kit/index.js'
+import { inSlices, quote, type Runtime } from '../../../kit/index.js'
 import { newest } from '../client/listing.js'
 import { OperationsCache } from '../manager/cache.js'
 import { FULL } from '../storage/keys.js'
@@ -15,8 +15,8 @@ const EXAMINED = 500
 /** An undo counts as stuck after this many attempts, which take over ten seconds with the backoff. */
 const FAILED_UNDOS = 8
 
-/** `undefined` on a node that has never run a manager. With `listed`, it scans all cached ids. */
-export function operationsReport(runtime: Runtime, listed: boolean): OperationsReport | undefined {
+/** With an empty `latest`. `undefined` on a node that has never run a manager. */
+export function operationsReport(runtime: Runtime): OperationsReport | undefined {
   const cache = runtime.lookUp(OperationsCache)
   if (cache === undefined) return undefined
   return {
@@ -24,26 +24,27 @@ export function operationsReport(runtime: Runtime, listed: boolean): OperationsR
     counts: { ...cache.counts },
     full: cache.watchCache.get(FULL) !== undefined,
     stuck: stuckOf(runtime, cache),
-    latest: listed ? latestOf(runtime, cache) : [],
+    latest: [],
   }
 }
 
-/** Newest first. */
-function latestOf(runtime: Runtime, cache: OperationsCache): OperationRow[] {
-  const { open, ended, reservations, managerTable } = cache
-  // Roughly newest first, so that most ids are passed over after one comparison.
-  const ids = atOnce(newest([...ended.keys(), ...open.keys()].reverse(), LISTED))
-  return ids.reverse().map((id) => {
-    const record = decodeRecord(runtime, ((ended.get(id) ?? open.get(id)) as Entry).value)
-    const { error, ...status } = statusOf(
-      runtime,
-      id,
-      record,
-      reservations.holder(id),
-      managerTable,
-    )
-    return { ...status, id, error: error && String(error.message).slice(0, LONGEST_ERROR) }
+/** The report with its `latest` operations, newest first. It scans all cached ids, in slices. */
+export async function operationsListing(runtime: Runtime): Promise<object> {
+  const cache = runtime.demand(OperationsCache)
+  const { open, ended, reservations } = cache
+  // `open` is scanned first, so an operation that ends meanwhile is found twice, and never missed.
+  const ofOpen = await inSlices(runtime, newest(open.keys(), LISTED))
+  const ofEnded = await inSlices(runtime, newest(ended.keys(), LISTED))
+  const ids = [...new Set([...ofOpen, ...ofEnded])].sort().slice(-LISTED)
+  const latest = ids.reverse().flatMap((id): OperationRow | [] => {
+    const entry = ended.get(id) ?? open.get(id)
+    if (entry === undefined) return []
+    const record = decodeRecord(runtime, entry.value)
+    const status = statusOf(runtime, id, record, reservations.holder(id), cache.managerTable)
+    const error = status.error && String(status.error.message).slice(0, LONGEST_ERROR)
+    return { ...status, id, error }
   })
+  return { ...operationsReport(runtime), latest }
 }
 
 function stuckOf(runtime: Runtime, cache: OperationsCache): OperationsReport['stuck'] {

@@ -90,12 +90,9 @@ function summary(): Content {
 
 function problem({ severity, what, advice, command, pid }: Problem): Element {
   const link = pid && h('a', { href: linkTo({ view: 'processes', pid }) }, 'Show it')
-  return h(
-    `div.problem.${severity === 'error' ? 'bad' : 'warning'}`,
-    {},
-    h('p', {}, h('strong', {}, what), link),
-    h('p', {}, advice, ' ', command && h('code', {}, command)),
-  )
+  const title = h('p', {}, h('strong', {}, what), link)
+  const remedy = h('p', {}, advice, ' ', command && h('code', {}, command))
+  return h(`div.problem.${severity === 'error' ? 'bad' : 'warning'}`, {}, title, remedy)
 }
 
 function aside(): Content {

@@ -23,18 +23,16 @@ export function operations(cluster: Cluster, report: Cluster['operations']): Con
     bar(share, colourOf(cluster, node)),
     count(running),
   ])
-  const rows = latest.map(
-    ({ id, name, state, step, attempts, node, error, waiting, changedAt }) => [
-      h('code', {}, id),
-      name,
-      badge(state, TONES[state]),
-      step,
-      attempts > 0 && count(attempts),
-      node && nodeName(cluster, node),
-      h('span.muted.unbroken', {}, `${duration(cluster.time - changedAt)} ago`),
-      [waiting, error].filter(Boolean).join('; '),
-    ],
-  )
+  const rows = latest.map((row) => [
+    h('code', {}, row.id),
+    row.name,
+    badge(row.state, TONES[row.state]),
+    row.step,
+    row.attempts > 0 && count(row.attempts),
+    row.node && nodeName(cluster, row.node),
+    h('span.muted.unbroken', {}, `${duration(cluster.time - row.changedAt)} ago`),
+    [row.waiting, row.error].filter(Boolean).join('; '),
+  ])
   const headings = ['Id', 'Operation', 'State', 'Step', '#Attempts', 'Node', 'Changed', 'Remark']
   const listing = rows.length === 0 ? note('There are none.') : table(headings, rows)
   return [

@@ -59,16 +59,12 @@ function members(cluster: Cluster): Element {
     badge(state, state === 'up' ? 'good' : state === 'stopped' ? '' : 'bad'),
     name === cluster.store?.leader ? 'voter, leads' : voter ? 'voter' : '–',
     h('span.muted', {}, address ?? 'does not listen'),
-    ...(report === undefined
-      ? []
-      : [
-          duration(report.uptimeMs),
-          count(report.processes),
-          report.rate === undefined ? '–' : count(report.rate),
-          count(report.queued),
-          count(report.restarts),
-          bytes(report.memoryBytes),
-        ]),
+    report && duration(report.uptimeMs),
+    report && count(report.processes),
+    report && (report.rate === undefined ? '–' : count(report.rate)),
+    report && count(report.queued),
+    report && count(report.restarts),
+    report && bytes(report.memoryBytes),
   ])
   const figures = ['#Up for', '#Processes', '#Messages/s', '#Queued', '#Restarts', '#Memory']
   return table(['Node', 'State', 'Role', 'Address', ...figures], rows)

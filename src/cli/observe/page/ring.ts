@@ -22,13 +22,9 @@ export function ring(cluster: Cluster): Content {
     const shape = { d: pieces.join(''), 'stroke-width': step - 3 }
     return svg(`path.${look}`, shape, svg('title', {}, node))
   })
-  const picture = svg(
-    'svg.ring',
-    { viewBox: '-100 -100 200 200', role: 'img', 'aria-label': 'The ring' },
-    arcs,
-    svg('text.figure', { y: 0 }, count(kv.ranges.length)),
-    svg('text', { y: 13 }, 'ranges'),
-  )
+  const frame = { viewBox: '-100 -100 200 200', role: 'img', 'aria-label': 'The ring' }
+  const total = svg('text.figure', { y: 0 }, count(kv.ranges.length))
+  const picture = svg('svg.ring', frame, arcs, total, svg('text', { y: 13 }, 'ranges'))
   const rows = kv.shares.map(({ node, share, up }) => {
     const own = nodes.find(({ name }) => name === node)?.report?.kv
     const copy = own?.copy && progress(own.copy)
