@@ -1,5 +1,4 @@
 import type { Actor } from '../actor.js'
-import { runAs } from '../callbacks.js'
 import type { ListNode } from '../collections/linked-list.js'
 import type { MessageSource } from '../mailbox.js'
 import { ProcessId } from '../pid.js'
@@ -9,7 +8,7 @@ import type { Timer, TimerHandler } from './timers.js'
 
 /**
  * Implements `sendAfter`. A key is resolved when the timer fires. The send bypasses back-pressure,
- * since the sender could not catch 'overloaded'. Any other error crashes the sender.
+ * since the sender could not catch 'overloaded'.
  */
 export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
   cancelled = false
@@ -40,7 +39,14 @@ export class DelayedSend implements TimerHandler, MessageSource, ExitHook {
 
   fire(): void {
     this.onExit()
-    runAs(this.#sender, () => this.#send())
+    const sender = this.#sender
+    if (!sender.isLive()) return
+    try {
+      this.#send()
+    } catch (error) {
+      // As if the sender had called `send` itself, and not caught what it threw.
+      sender.crash(error)
+    }
   }
 
   /** A message to the sender itself stays cancellable while it is queued. */
