@@ -3,7 +3,6 @@
 import type { Actor } from '../actor/actor.js'
 import type { Runtime } from '../actor/runtime.js'
 import type { Child } from '../behaviours/child.js'
-import { Services } from '../behaviours/services.js'
 import { ClusterTime } from '../cluster/cluster-time.js'
 import { Peers } from '../cluster/peers.js'
 import type { Folder } from '../env/env.js'
@@ -14,6 +13,7 @@ import type { NodeLease } from '../locks/node-lease.js'
 import { Budget } from '../store/budget.js'
 import { PeerOptions } from '../store/peer-options.js'
 import type { Store } from '../store/store.js'
+import type { Wiring } from './wiring.js'
 
 export function appContext(runtime: Runtime): AppContext {
   return runtime.service(AppContext)
@@ -31,10 +31,12 @@ export class AppContext {
   readonly budget: Budget
   /** The open, locked `dataDir`, in which an application opens its table. */
   readonly folder: Folder | undefined
+  /** Starts a process in a later tick, and restarts it whenever it ends, until the node stops. */
+  readonly startService: (service: Child) => void
   readonly #runtime: Runtime
   readonly #decommissionHooks = new Set<{ run(): Promise<void> }>()
 
-  constructor(runtime: Runtime, folder: Folder | undefined) {
+  constructor({ runtime, folder, startService }: Wiring) {
     const { store, leaders, lease } = runtime.service(Coordination)
     this.store = store
     this.leaders = leaders
@@ -42,6 +44,7 @@ export class AppContext {
     this.peers = runtime.service(Peers)
     this.budget = runtime.service(Budget)
     this.folder = folder
+    this.startService = startService
     this.#runtime = runtime
   }
 
@@ -53,11 +56,6 @@ export class AppContext {
   /** The time on which most members' wall clocks agree, for whatever falls due or expires. */
   clusterTime(): number {
     return this.#runtime.service(ClusterTime).now()
-  }
-
-  /** Starts a process in a later tick, and restarts it whenever it ends, until the node stops. */
-  startService(service: Child): void {
-    this.#runtime.service(Services).start(service)
   }
 
   /**

@@ -3,7 +3,7 @@ import { BaseContext } from '../actor/context.js'
 import { shutDown, waitForUnwind } from '../actor/exits/shutdown.js'
 import { Runtime } from '../actor/runtime.js'
 import type { ActorNode } from '../actor/types.js'
-import { Services } from '../behaviours/services.js'
+import { superviseService } from '../behaviours/services.js'
 import { defineSupervisor } from '../behaviours/supervisor.js'
 import type { Env } from '../env/env.js'
 import { realEnv } from '../env/real-env.js'
@@ -43,7 +43,6 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   runtime.provide(NodeLog, log)
   const system = new SystemContext(runtime, true)
   const supervisor = (await system.start(SystemSupervisor)).actor as Actor
-  runtime.provide(Services, new Services(system, supervisor.pid))
   const stopSystem = async (): Promise<void> => {
     await shutDown(supervisor, runtime.pid, Number.POSITIVE_INFINITY)
     // If the supervisor was killed, its children are still stopping.
@@ -54,7 +53,9 @@ export async function startNodeOn(env: Env, options: NodeOptions): Promise<Actor
   }
   const supervise: Wiring['supervise'] = (...spec) =>
     system.call(supervisor.pid, 'startChild', systemProcess(...spec), { timeout: Infinity })
-  const wiring = { runtime, options, folder, supervise }
+  const startService: Wiring['startService'] = (service) =>
+    system.cast(supervisor.pid, 'startChild', superviseService(service))
+  const wiring = { runtime, options, folder, supervise, startService }
   try {
     const cluster = await wireCluster(wiring)
     await wireLayers(wiring)

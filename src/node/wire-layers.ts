@@ -51,7 +51,7 @@ export async function wireLayers(wiring: Wiring): Promise<void> {
   const inspector = runtime.provide(Inspector, new Inspector(runtime))
   await supervise('inspection', { open: (owner) => inspector.serve(owner) })
 
-  runtime.provide(AppContext, new AppContext(runtime, folder))
+  runtime.provide(AppContext, new AppContext(wiring))
 }
 
 async function wireStore(wiring: Wiring, leaseMs: number): Promise<Store> {

@@ -21,6 +21,7 @@ export interface Wiring {
    * and also when the node's start fails.
    */
   supervise(name: string, lifecycle: Lifecycle, options?: ChildOptions): Promise<unknown>
+  startService(service: Child): void
 }
 
 interface Lifecycle {
