@@ -89,7 +89,7 @@ export function lastResort(
   const starting = reports.some(({ uptimeMs }) => uptimeMs < JOINING_MS)
   if (starting) return { advice: 'Nodes are starting. Look again in a few seconds.' }
   const [linkDown] = ofLinks(reports)
-  if (linkDown) return { advice: 'Mend the links between the nodes that are up first.' }
+  if (linkDown) return { advice: 'Repair the links between the nodes that are up first.' }
   return { advice, command }
 }
 
@@ -120,7 +120,7 @@ function* ofStore(survey: Survey<unknown>, reports: readonly Report[]): Iterable
       what: `The cluster has a majority, but not as seen from ${list(without)}.`,
       advice: linked
         ? `The link to ${leader} is up, so an election may just be ending. If this lasts, see:`
-        : `Mend the network between there and ${kind === 'etcd' ? kind : leader}.`,
+        : `Repair the network between there and ${kind === 'etcd' ? kind : leader}.`,
       command: linked ? `rookery grep --node ${without[0]} store` : undefined,
     }
   }
@@ -187,7 +187,7 @@ function* ofLinks(reports: readonly Report[]): Iterable<Problem> {
       severity: 'error',
       nodes: [name, ...others],
       what: `${name} is not connected to ${list(others)}, though all of them are up.`,
-      advice: 'Mend the network between them, or the addresses that they advertise. They redial.',
+      advice: 'Repair the network between them, or the addresses that they advertise. They redial.',
     }
   }
 }

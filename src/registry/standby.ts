@@ -19,7 +19,7 @@ const queues = new WeakMap<KeyEntry, StandbyQueue>()
 export function standby(self: Self, key: Name): Promise<void> {
   const actor = actorOf(self)
   const { table, storeKeys } = registryOf(actor.runtime)
-  return actor.waitFor('its turn at', key, (wait) => {
+  return actor.waitFor('the name', key, (wait) => {
     checkName('key', key)
     checkKeyNotReserved(key)
     if (key[1] !== 'l') return void storeKeys.standby(actor, key).then(() => wait.scheduleResolve())

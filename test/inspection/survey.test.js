@@ -237,7 +237,7 @@ test(
     const [{ kind, advice }] = (await clusterStatus(asker.runtime)).problems
     assert.deepEqual(
       [kind, advice],
-      ['cutOff', `Mend the network between there and ${leader.name}.`],
+      ['cutOff', `Repair the network between there and ${leader.name}.`],
     )
   }),
 )

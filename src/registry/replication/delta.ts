@@ -14,7 +14,7 @@ export type Delta =
   | [kind: 'drop', id: number]
   /** The holder of a global name has ended. The store frees the name later. */
   | [kind: 'ended', id: number, term: string, pid: number]
-  /** `giveAway` to a process of the receiving node. */
+  /** `giveAway` to a process of the receiving node. The wire spells it 'gift'. */
   | [kind: 'gift', initial: number, type: KeyIndexType, term: string, pid: number, value: WireValue]
 
 /** How often one process may join one group. `members` repeats the process that often. */
