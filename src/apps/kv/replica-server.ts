@@ -20,8 +20,7 @@ import { LEADER_NAME, type RingReview } from './ring/controller.js'
 import { decommission } from './ring/decommission.js'
 import { KvView, REPLICAS_GROUP } from './ring/membership.js'
 import { type ListingRequest, listKeys } from './scan-page.js'
-import { reportOf } from './status/report.js'
-import { kvSection } from './status/section.js'
+import { kvSection, reportOf } from './status/member-report.js'
 import { Storage } from './storage/storage.js'
 
 export interface ReplicaArgument {
@@ -98,7 +97,7 @@ export const ReplicaServer = defineServer({
       deferring(adoptFloors(replica, source, scopes)),
 
     report: (replica) => reportOf(replica),
-    history: ({ activity }) => activity.history,
+    history: ({ activity }) => [...activity.history],
     forget({ actor, settings }, forgotten: string[]) {
       const review: RingReview = { overdue: [], forgotten, copies: settings.replicas }
       return deferring(actor.call(LEADER_NAME, 'review', review))

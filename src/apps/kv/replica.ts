@@ -13,7 +13,6 @@ import {
 } from '../../kit/index.js'
 import { awaitedCopies, canCoordinate, describeReach, routeOf } from './client/routing.js'
 import { KvCoordinator } from './paxos/coordinator.js'
-import { ReplicaBatcher } from './paxos/replica-batcher.js'
 import {
   type KvAnswer,
   type KvRefusal,
@@ -101,15 +100,13 @@ export class Replica {
   readonly retryHints = this.#coalesced(HINT_RETRY_DELAY_MS, () => this.changed.notify('hints'))
 
   constructor(actor: Actor, storage: Storage, view: KvView, settings: ReplicaSettings) {
-    const { runtime } = actor
     this.actor = actor
-    this.runtime = runtime
+    this.runtime = actor.runtime
     this.storage = storage
     this.settings = settings
     this.view = view
-    this.activity = new Activity(runtime.origin.name, runtime.env.clock)
-    const batcher = new ReplicaBatcher(actor, storage, view, this.noteMiss)
-    this.coordinator = new KvCoordinator(actor, storage, view, batcher, this.activity)
+    this.activity = new Activity(actor.runtime)
+    this.coordinator = new KvCoordinator(this)
     view.listen(actor, () => {
       this.#followRing()
       this.changed.notify('hints')

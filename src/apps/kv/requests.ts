@@ -1,5 +1,4 @@
-// A client's requests to a replica, and what each kind does to a key. The types are the wire
-// format.
+// A client's requests to a replica, in their wire format, and what each kind does to a key.
 
 import { RookeryError } from '../../api.js'
 import {
@@ -29,17 +28,12 @@ export interface KvRequest {
   readonly hops: number
 }
 
+/** The key is not in the state that an insert or an update requires. */
+type Conflict = 'taken' | 'notFound' | 'mismatch'
+
 /** The code 'again' means that nothing happened, and that a retry may succeed. */
 export interface KvRefusal {
-  readonly code:
-    | 'taken'
-    | 'notFound'
-    | 'mismatch'
-    | 'noQuorum'
-    | 'unknownOutcome'
-    | 'refused'
-    | 'overloaded'
-    | 'again'
+  readonly code: Conflict | 'noQuorum' | 'unknownOutcome' | 'refused' | 'overloaded' | 'again'
   readonly detail: string
 }
 
@@ -50,23 +44,21 @@ export function isRefusal(answer: KvAnswer): answer is KvRefusal {
   return typeof answer === 'object' && !(answer instanceof Uint8Array)
 }
 
-export interface RequestEffect {
+interface Effect {
   readonly answer: KvAnswer
   /** The key's new value; `NO_VALUE` deletes it. */
   readonly write?: Buffer
 }
 
-const TAKEN: RequestEffect = { answer: { code: 'taken', detail: 'the key exists' } }
-const NOT_FOUND: RequestEffect = { answer: { code: 'notFound', detail: 'the key does not exist' } }
-const MISMATCH: RequestEffect = {
-  answer: { code: 'mismatch', detail: 'the key has another value' },
-}
+const TAKEN: Effect = { answer: { code: 'taken', detail: 'the key exists' } }
+const NOT_FOUND: Effect = { answer: { code: 'notFound', detail: 'the key does not exist' } }
+const MISMATCH: Effect = { answer: { code: 'mismatch', detail: 'the key has another value' } }
 
 export function effectOf(
   request: KvRequest,
   current: Buffer | undefined,
   runtime: Runtime,
-): RequestEffect {
+): Effect {
   const written = { answer: undefined, write: request.value }
   switch (request.kind) {
     case 'get':

@@ -42,8 +42,7 @@ export async function listKeys(
   storage: Storage,
   request: ListingRequest,
 ): Promise<KeyListing | undefined> {
-  // Keys are listed from the disk, so a digest is valid only if it does not change during the
-  // flush.
+  // Keys are listed from the disk, so a digest is valid only if it stays the same over the flush.
   const before = digestsOf(storage)
   if (!(await storage.flushed())) return undefined
   const { ring, member } = storage
@@ -51,10 +50,8 @@ export async function listKeys(
   const own = ring.state.placements.filter((placement) => votersOf(placement).includes(member))
   const held = new Set(own.flatMap(({ ranges }) => ranges))
   for (const range of held) if (storage.heldPlacement(range) === undefined) return undefined
-  const page = pageOf(storage, {
-    ...request,
-    ranges: request.ranges.filter((one) => held.has(one)),
-  })
+  const ranges = request.ranges.filter((range) => held.has(range))
+  const page = pageOf(storage, { ...request, ranges })
   const digests = digestsOf(storage).map((digest, range) =>
     digest === before[range] ? digest : Number.NaN,
   )

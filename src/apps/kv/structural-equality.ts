@@ -42,23 +42,16 @@ function digestOf(value: unknown): string {
 
 function contentsOf(value: object): string {
   if (Array.isArray(value)) return value.map(digestOf).join()
-  if (value instanceof Set || value instanceof Map)
-    return Array.from(value as Iterable<unknown>, digestOf)
-      .sort()
-      .join()
+  if (value instanceof Set || value instanceof Map) return [...value].map(digestOf).sort().join()
   if (value instanceof ProcessId) return digestOf([value.node, value.origin.incarnation, value.id])
   if (types.isDate(value)) return String(value.getTime())
   if (ArrayBuffer.isView(value))
     return sha256(new Uint8Array(value.buffer, value.byteOffset, value.byteLength))
   if (value instanceof ArrayBuffer) return sha256(new Uint8Array(value))
   // An error's stack is no part of its value.
-  const keys = Object.getOwnPropertyNames(value).filter(
-    (key) => key !== 'stack' || !(value instanceof Error),
-  )
-  return keys
-    .sort()
-    .map((key) => `${digestOf(key)}:${digestOf((value as Fields)[key])}`)
-    .join()
+  const counts = (key: string): boolean => key !== 'stack' || !(value instanceof Error)
+  const keys = Object.getOwnPropertyNames(value).filter(counts).sort()
+  return keys.map((key) => `${digestOf(key)}:${digestOf((value as Fields)[key])}`).join()
 }
 
 function sha256(data: string | Uint8Array): string {

@@ -23,10 +23,8 @@ export function formatRecord(key: string, value: unknown): string {
   // The escapes that `printable` adds are valid in a JSON string too.
   const line = survivesJson(value) ? printable(JSON.stringify({ key, value })) : undefined
   if (line !== undefined && line.length < LONGEST_LINE) return line
-  const encoded = Buffer.from(encodeValue(value, 'value', Number.POSITIVE_INFINITY)).toString(
-    'base64',
-  )
-  return printable(JSON.stringify({ key, encoded }))
+  const bytes = Buffer.from(encodeValue(value, 'value', Number.POSITIVE_INFINITY))
+  return printable(JSON.stringify({ key, encoded: bytes.toString('base64') }))
 }
 
 /** Yields only entries that the KV accepts. An error names its line. */

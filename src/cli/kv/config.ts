@@ -93,18 +93,15 @@ class ConfigFile {
     }
     const name = count ?? `node.${Number(number)}.${field}`
     const earlier = this.#settings.get(name)
-    if (earlier !== undefined)
-      throw this.#error(line, `${name} is already set on line ${earlier.line}`)
+    if (earlier) throw this.#error(line, `${name} is already set on line ${earlier.line}`)
     this.#settings.set(name, { value, line })
   }
 
   #addressOf(number: number, count: Setting): Setting {
     const [ip, port] = ['ip', 'port'].map((field) => this.#settings.get(`node.${number}.${field}`))
     if (ip === undefined) {
-      throw this.#error(
-        count.line,
-        `node_count is ${Number(count.value)}, but node.${number}.ip is missing`,
-      )
+      const problem = `node_count is ${Number(count.value)}, but node.${number}.ip is missing`
+      throw this.#error(count.line, problem)
     }
     const host = ip.value.replace(/^\[(.*)\]$/, '$1')
     if (!isIP(host) && !HOST_NAME.test(host)) {
@@ -119,10 +116,8 @@ class ConfigFile {
 
   #wholeNumber(name: string, { value, line }: Setting, most: number): number {
     if (/^\d+$/.test(value) && Number(value) >= 1 && Number(value) <= most) return Number(value)
-    throw this.#error(
-      line,
-      `${name} must be a whole number from 1 to ${most}, but is ${quote(value)}`,
-    )
+    const problem = `${name} must be a whole number from 1 to ${most}, but is ${quote(value)}`
+    throw this.#error(line, problem)
   }
 
   #error(line: number | undefined, problem: string): RookeryError {

@@ -43,8 +43,7 @@ async function* typedLines(prompt: string): AsyncGenerator<string> {
   const lines = createInterface({ input: process.stdin, output: process.stderr, prompt })
   // Readline intercepts Ctrl-C, so raise the signal that the terminal would have sent.
   lines.on('SIGINT', () => process.kill(process.pid, 'SIGINT'))
-  // With readline's own handling of Ctrl-Z, input stops after `fg`, and `bg` suspends the job
-  // again.
+  // If readline handled Ctrl-Z, input would stop after `fg`, and `bg` would suspend the job again.
   lines.on('SIGTSTP', () => {
     process.stdin.setRawMode(false)
     process.kill(0, 'SIGTSTP')

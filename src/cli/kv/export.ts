@@ -24,11 +24,7 @@ Writes the keys as JSON lines, to FILE or to stdout. FILE is replaced only by a 
 ${TOOL_USAGE}`,
 
   async run(args) {
-    const flags = {
-      ...TOOL_FLAGS,
-      prefix: { type: 'string' },
-      level: { type: 'string' },
-    } as const
+    const flags = { ...TOOL_FLAGS, prefix: { type: 'string' }, level: { type: 'string' } } as const
     const { values, positionals } = parse(args, flags, ['[FILE]'])
     const [file = '-'] = positionals
     const level = levelOf(values.level)

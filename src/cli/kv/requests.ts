@@ -1,7 +1,7 @@
 // The commands of `rookery kv`, of its prompt and of a server's console.
 
 import type { ActorNode } from '../../actor/types.js'
-import { kvClient, type Level } from '../../apps/kv/index.js'
+import { type KvOptions, kvClient } from '../../apps/kv/index.js'
 import { type KvStatus, kvHistory, kvKeysOn, kvStatus } from '../../apps/kv/status/inspection.js'
 import { printable, quote, RookeryError } from '../../env/errors.js'
 import { UsageError } from '../command.js'
@@ -21,16 +21,12 @@ interface KvCommand {
   /** The command's parameters. LEVEL, if it has one, is last. */
   readonly words: readonly string[]
   readonly summary: string
-  run(
-    session: KvSession,
-    words: [string, string, string],
-    level: Level | undefined,
-  ): Promise<unknown>
+  run(session: KvSession, words: [string, string, string], options: KvOptions): Promise<unknown>
 }
 
 function writing(write: KvCommand['run']): KvCommand['run'] {
-  return async (session, words, level) => {
-    await write(session, words, level)
+  return async (session, words, options) => {
+    await write(session, words, options)
     await session.output.line('ok', () => '{"ok":true}')
   }
 }
@@ -43,13 +39,13 @@ const REQUESTS: Record<string, KvCommand> = {
   insert: {
     words: ['KEY', 'VALUE', '[LEVEL]'],
     summary: 'sets a key that does not exist',
-    run: writing(({ node }, [key, value], level) => kvClient(node).insert(key, value, { level })),
+    run: writing(({ node }, [key, value], options) => kvClient(node).insert(key, value, options)),
   },
   lookup: {
     words: ['KEY', '[LEVEL]'],
     summary: 'prints its value',
-    async run({ node, output }, [key], level) {
-      const value = await kvClient(node).get(key, { level })
+    async run({ node, output }, [key], options) {
+      const value = await kvClient(node).get(key, options)
       if (value === undefined) throw missing(key)
       await output.line(oneLine(value), () => formatRecord(key, value))
     },
@@ -57,27 +53,27 @@ const REQUESTS: Record<string, KvCommand> = {
   update: {
     words: ['KEY', 'OLD', 'NEW', '[LEVEL]'],
     summary: 'sets it to NEW if it is OLD',
-    run: writing(({ node }, [key, expected, value], level) =>
-      kvClient(node).update(key, expected, value, { level }),
+    run: writing(({ node }, [key, expected, value], options) =>
+      kvClient(node).update(key, expected, value, options),
     ),
   },
   delete: {
     words: ['KEY', '[LEVEL]'],
     summary: 'removes it',
-    run: writing(async ({ node }, [key], level) => {
-      if (!(await kvClient(node).delete(key, { level }))) throw missing(key)
+    run: writing(async ({ node }, [key], options) => {
+      if (!(await kvClient(node).delete(key, options))) throw missing(key)
     }),
   },
   put: {
     words: ['KEY', 'VALUE', '[LEVEL]'],
     summary: 'sets it, whether or not it exists',
-    run: writing(({ node }, [key, value], level) => kvClient(node).put(key, value, { level })),
+    run: writing(({ node }, [key, value], options) => kvClient(node).put(key, value, options)),
   },
   scan: {
     words: ['[PREFIX]', '[LEVEL]'],
     summary: 'lists keys and values in order; the prefix "" means all',
-    async run({ node, output }, [prefix = ''], level) {
-      const listed = await output.entries(kvClient(node).scan(prefix, { level }))
+    async run({ node, output }, [prefix = ''], options) {
+      const listed = await output.entries(kvClient(node).scan(prefix, options))
       if (listed === 0) console.error('%s', `No key begins with ${quote(prefix)}.`)
     },
   },
@@ -103,10 +99,10 @@ export const REQUESTS_USAGE = `${Object.entries(REQUESTS)
 
 LEVEL is ONE, QUORUM (the default) or ALL. Put quotes around a word that holds spaces.`
 
+type ParsedRequest = (session: KvSession) => Promise<unknown>
+
 /** Checks the words, so that wrong ones are refused before any node is started. */
-export function parseRequest([verb = '', ...given]: readonly string[]): (
-  session: KvSession,
-) => Promise<unknown> {
+export function parseRequest([verb = '', ...given]: readonly string[]): ParsedRequest {
   const name = verb.toLowerCase()
   const request = Object.hasOwn(REQUESTS, name) ? REQUESTS[name] : undefined
   if (request === undefined) {
@@ -117,11 +113,9 @@ export function parseRequest([verb = '', ...given]: readonly string[]): (
   if (given.length < needed || given.length > words.length) {
     throw new UsageError(`wrong number of words; it is: ${usageOf(name)}`)
   }
-  const level = levelOf(
-    given[words.indexOf('[LEVEL]')],
-    ', or put quotes around words that belong together',
-  )
-  return (session) => request.run(session, given as [string, string, string], level)
+  const hint = ', or put quotes around words that belong together'
+  const level = levelOf(given[words.indexOf('[LEVEL]')], hint)
+  return (session) => request.run(session, given as [string, string, string], { level })
 }
 
 type Members = KvStatus['members']

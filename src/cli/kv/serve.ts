@@ -10,11 +10,7 @@ import { nameOfNode } from './config.js'
 import { inBackground, runConsole } from './console.js'
 import { Output } from './output.js'
 
-const FLAGS = {
-  ...NODE_FLAGS,
-  node: { type: 'string' },
-  metrics: { type: 'string' },
-} as const
+const FLAGS = { ...NODE_FLAGS, node: { type: 'string' }, metrics: { type: 'string' } } as const
 
 const GAVE_UP = 'the store kept crashing, and was given up; the causes are above'
 

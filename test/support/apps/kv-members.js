@@ -6,7 +6,6 @@ import assert from 'node:assert/strict'
 import { Condition } from '../../../dist/actor/scheduling/condition.js'
 import { ACCEPT, CONFIRM, PREPARE, READ } from '../../../dist/apps/kv/paxos/acceptor.js'
 import { KvCoordinator } from '../../../dist/apps/kv/paxos/coordinator.js'
-import { ReplicaBatcher } from '../../../dist/apps/kv/paxos/replica-batcher.js'
 import { ReplicaServer } from '../../../dist/apps/kv/replica-server.js'
 import { isRefusal } from '../../../dist/apps/kv/requests.js'
 import { Ring } from '../../../dist/apps/kv/ring/ring.js'
@@ -176,7 +175,7 @@ async function startMember(sim, name, network) {
   return new Member(node, storage, disk, network)
 }
 
-/** Stands in for a `Replica`, and for the `Worker` of one. */
+/** Stands in for a `Replica`, and for the `ReplicaWorker` of one. */
 class Member {
   replica = this
   changed = new Condition()
@@ -191,11 +190,9 @@ class Member {
     actor.addExitHook({ onExit: () => storage.close() })
     const statuses = new Map()
     const view = { statuses, vnodes, lostAt: new Map(), nextHop: (id) => statuses.get(id) }
-    const activity = new Activity(node.name, runtime.env.clock)
-    const batcher = new ReplicaBatcher(actor, storage, view, () => {})
-    const coordinator = new KvCoordinator(actor, storage, view, batcher, activity)
+    const activity = new Activity(runtime)
     Object.assign(this, { node, runtime, actor, self: actor, storage, disk, view, activity })
-    Object.assign(this, { coordinator, member: storage.member })
+    Object.assign(this, { coordinator: new KvCoordinator(this), member: storage.member })
   }
 
   pidOf(id) {

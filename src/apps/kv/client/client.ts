@@ -75,10 +75,7 @@ export function kvClient<V = unknown>(ctx: Context): KvClient<V> {
     },
     async *scan(prefix = '', options = undefined) {
       checkKey(prefix, 'prefix')
-      const resolved = resolveOptions(options)
-      const get = (key: string): Promise<Buffer | undefined> =>
-        router.send('get', key, resolved) as Promise<Buffer | undefined>
-      for await (const rows of scanPages({ context, view, prefix, get, ...resolved })) {
+      for await (const rows of scanPages({ router, prefix, ...resolveOptions(options) })) {
         for (const [key, bytes] of rows) {
           if (bytes !== undefined) yield [key, decodeValue(bytes, runtime) as V]
         }
@@ -144,8 +141,6 @@ function encode(value: unknown, name = 'value', mostParts?: number): Buffer {
   }
   const bytes = encodeValue(value, name, mostParts) as Buffer
   if (bytes.length <= LARGEST_VALUE_BYTES + ENCODING_BYTES) return bytes
-  throw new RookeryError(
-    'tooLarge',
-    `a value may have 16 MiB, but ${name} has ${bytes.length} bytes`,
-  )
+  const message = `a value may have 16 MiB, but ${name} has ${bytes.length} bytes`
+  throw new RookeryError('tooLarge', message)
 }

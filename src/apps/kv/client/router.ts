@@ -31,10 +31,10 @@ export interface RequestOptions {
 
 export class KvRouter {
   readonly view: KvView
-  readonly #context: BaseContext
+  readonly context: BaseContext
 
   constructor(context: BaseContext) {
-    this.#context = context
+    this.context = context
     this.view = context.runtime.demand(KvView)
   }
 
@@ -45,8 +45,7 @@ export class KvRouter {
     value?: Buffer,
     expected?: Buffer,
   ): Promise<Exclude<KvAnswer, KvRefusal>> {
-    const context = this.#context
-    const view = this.view
+    const { context, view } = this
     const { clock } = context.runtime.env
     const range = rangeOf(key)
     const deadline = clock.monotonic() + timeout
@@ -86,12 +85,12 @@ export class KvRouter {
     ms: number,
     signal: RequestOptions['signal'],
   ): Promise<KvMemberStatus | undefined> {
-    const context = this.#context
-    const { unresponsiveUntil: silent } = this.view
+    const { context, view } = this
+    const silent = view.unresponsiveUntil
     const { env, origin } = context.runtime
     const now = env.clock.monotonic()
     const isUnresponsive = ({ pid }: KvMemberStatus): number => Number(now < (silent.get(pid) ?? 0))
-    const statuses = replicasInReach(this.view, range)
+    const statuses = replicasInReach(view, range)
     statuses.sort((a, b) => isUnresponsive(a) - isUnresponsive(b))
     const options = { timeout: Math.min(PING_TIMEOUT_MS, ms / (statuses.length + 1)), signal }
     for (const status of statuses) {

@@ -10,13 +10,10 @@ import { isQuorum, type Ring, votersOf } from '../ring/ring.js'
 
 /**
  * The range's coordinator: its first replica that reaches a quorum. If this node cannot reach that
- * replica, the result is another replica that can. A replica whose disk is full or hangs comes
- * last.
+ * replica, it is another replica that can. A replica whose disk is full or hangs comes last.
  */
-export function routeOf(
-  { ring, statuses, localReplica: own }: KvView,
-  range: number,
-): KvMemberStatus | undefined {
+export function routeOf(view: KvView, range: number): KvMemberStatus | undefined {
+  const { ring, statuses, localReplica: own } = view
   if (ring === undefined) return undefined
   const order = ring.orderOf(range)
   let lastResort: KvMemberStatus | undefined

@@ -4,15 +4,15 @@
 // as the level demands. Each page begins after the last key of the page before, so keys come once
 // and in order, even while ranges move.
 
-import { type CallOptions, RookeryError } from '../../../api.js'
-import { type BaseContext, Condition, deadlineIn } from '../../../kit/index.js'
+import { RookeryError } from '../../../api.js'
+import { Condition, deadlineIn } from '../../../kit/index.js'
 import { runConcurrently } from '../background.js'
 import { howManyAnswered, type Level } from '../requests.js'
-import type { KvView } from '../ring/membership.js'
 import { isQuorum, type Placement, type Ring, votersOf } from '../ring/ring.js'
 import { EVERY_RANGE } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH, type ListingRequest } from '../scan-page.js'
 import { isSameWrite, valueIn } from '../storage/record.js'
+import type { KvRouter, RequestOptions } from './router.js'
 import { callMember, describeReach } from './routing.js'
 
 /** How long to wait for the remaining members, once enough have answered. */
@@ -20,26 +20,15 @@ const STRAGGLER_MS = 100
 const RETRY_MS = 50
 const READS_AT_ONCE = 32
 
-export interface Scan {
-  readonly context: BaseContext
-  readonly view: KvView
+/** The timeout is for each page. */
+interface Scan extends RequestOptions {
+  readonly router: KvRouter
   readonly prefix: string
-  readonly level: Level
-  /** The timeout of each page. */
-  readonly timeout: number
-  readonly signal: CallOptions['signal']
-  get(key: string): Promise<Buffer | undefined>
 }
 
-export type ScanRow = [key: string, value: Buffer | undefined]
-
+type ScanRow = [key: string, value: Buffer | undefined]
 type Listings = ReadonlyMap<string, KeyListing>
 type Cursor = Pick<ListingRequest, 'from' | 'depth'>
-
-interface Page {
-  readonly rows: ScanRow[]
-  readonly next: string | undefined
-}
 
 /** Yields the pages. A row without a value stands for a key that does not exist. */
 export async function* scanPages(scan: Scan): AsyncGenerator<ScanRow[]> {
@@ -47,17 +36,16 @@ export async function* scanPages(scan: Scan): AsyncGenerator<ScanRow[]> {
   for (;;) {
     const { rows, next } = await prefetched
     if (next === undefined) return yield rows
-    // Prefetch the next page. The reader may never ask for it, so its failure must count as
-    // handled.
+    // The reader may never ask for the prefetched page, so its failure must count as handled.
     prefetched = readPage(scan, { from: next, depth: depthAfter(rows.length) })
     prefetched.catch(() => {})
     yield rows
   }
 }
 
-async function readPage(scan: Scan, cursor: Cursor): Promise<Page> {
-  const { view, context, timeout } = scan
-  const deadline = context.runtime.env.clock.monotonic() + timeout
+async function readPage(scan: Scan, cursor: Cursor): Promise<{ rows: ScanRow[]; next?: string }> {
+  const { view, context } = scan.router
+  const deadline = context.runtime.env.clock.monotonic() + scan.timeout
   let listers: (string | undefined)[] = []
   const first = await gather(scan, cursor, deadline, (ring) => {
     listers = EVERY_RANGE.map((range) => ring.orderOf(range).find((one) => view.statuses.has(one)))
@@ -113,7 +101,7 @@ async function reconcile(
     }
   }
   await runConcurrently(READS_AT_ONCE, disputed, async (row) => {
-    row[1] = await scan.get(row[0])
+    row[1] = (await scan.router.send('get', row[0], scan)) as Buffer | undefined
     return true
   })
   return rows
@@ -126,7 +114,8 @@ async function gather(
   deadline: number,
   assign: (ring: Ring) => (member: string) => number[],
 ): Promise<{ ring: Ring; listings: Listings }> {
-  const { context, view, level, signal, prefix } = scan
+  const { level, signal, prefix } = scan
+  const { context, view } = scan.router
   const { clock } = context.runtime.env
   for (;;) {
     const { ring } = view

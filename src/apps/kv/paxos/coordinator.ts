@@ -3,60 +3,46 @@
 // each batch of requests to a key (proposer.ts). The requests are therefore linearizable even if
 // another member coordinates the same range, and whatever the clocks say.
 
-import { type Actor, after, Condition, type Runtime } from '../../../kit/index.js'
+import { after, Condition } from '../../../kit/index.js'
+import type { Replica } from '../replica.js'
 import type { KvAnswer, KvRequest } from '../requests.js'
-import type { KvView } from '../ring/membership.js'
 import type { Ring } from '../ring/ring.js'
 import { RANGES } from '../ring/vnodes.js'
-import type { Activity } from '../status/activity.js'
 import { PROMISED } from '../storage/range-metadata.js'
-import type { Storage } from '../storage/storage.js'
 import { DISK_FULL } from './acceptor.js'
 import { Epoch } from './epoch.js'
 import { PendingRequest } from './pending-request.js'
 import { Proposer } from './proposer.js'
 import type { QuorumRound } from './quorum.js'
-import type { ReplicaBatcher } from './replica-batcher.js'
+import { ReplicaBatcher } from './replica-batcher.js'
 
 const MOST_PENDING_BYTES = 512 * 2 ** 20
 const REQUEST_BYTES = 1024
 const RESUBMIT_MS = 50
 
 export class KvCoordinator {
-  readonly runtime: Runtime
-  readonly storage: Storage
-  readonly #actor: Actor
-  readonly #view: KvView
-  readonly #batcher: ReplicaBatcher
-  readonly #activity: Activity
+  readonly replica: Replica
+  readonly batcher: ReplicaBatcher
   readonly #epochs = new Array<Epoch | undefined>(RANGES)
   readonly #proposers = new Map<string, Proposer>()
   readonly #drained = new Condition()
   #pendingBytes = 0
 
-  constructor(
-    actor: Actor,
-    storage: Storage,
-    view: KvView,
-    batcher: ReplicaBatcher,
-    activity: Activity,
-  ) {
-    this.runtime = actor.runtime
-    this.storage = storage
-    this.#actor = actor
-    this.#view = view
-    this.#batcher = batcher
-    this.#activity = activity
+  constructor(replica: Replica) {
+    this.replica = replica
+    this.batcher = new ReplicaBatcher(replica)
   }
 
   /** Waits until no request is pending, for at most `ms`. */
   async drain(ms: number): Promise<void> {
-    await this.#drained.waitInCall(this.#actor, undefined, () => this.#pendingBytes === 0, ms)
+    const isDrained = (): boolean => this.#pendingBytes === 0
+    await this.#drained.waitInCall(this.replica.actor, undefined, isDrained, ms)
   }
 
   submit(request: KvRequest, reply: (answer: KvAnswer) => void): void {
     if (this.#pendingBytes > MOST_PENDING_BYTES) {
-      const detail = `${this.runtime.origin.name} has 512 MiB of requests waiting; send fewer at once`
+      const { name } = this.replica.runtime.origin
+      const detail = `${name} has 512 MiB of requests waiting; send fewer at once`
       reply({ code: 'overloaded', detail })
     } else {
       this.#pendingBytes += weightOf(request)
@@ -72,14 +58,14 @@ export class KvCoordinator {
 
   finished(request: KvRequest, answer: KvAnswer): void {
     this.#pendingBytes -= weightOf(request)
-    this.#activity.record(request, answer)
+    this.replica.activity.record(request, answer)
     if (this.#pendingBytes === 0) this.#drained.notify()
   }
 
   /** The range's current epoch, or a new one. It may still be preparing. */
   epochFor(range: number): Epoch {
     const epoch = this.#epochs[range]
-    const { since } = (this.#view.ring as Ring).placementOf(range)
+    const { since } = (this.replica.view.ring as Ring).placementOf(range)
     const isCurrent = epoch?.placement.since === since && epoch.state !== 'ended'
     return isCurrent ? epoch : this.#renew(range)
   }
@@ -103,18 +89,18 @@ export class KvCoordinator {
 
   /** Runs `action` after 50% to 100% of `ms`, so that duelling proposers fall out of step. */
   afterJitter(ms: number, action: () => void): void {
-    after(this.#actor, (ms * (1 + this.runtime.env.random())) / 2, action)
+    after(this.replica.actor, (ms * (1 + this.replica.runtime.env.random())) / 2, action)
   }
 
   #renew(range: number): Epoch {
     const last = this.#epochs[range]
     if (last !== undefined) last.state = 'ended'
-    const promised = this.storage.metadata(range, PROMISED)
+    const promised = this.replica.storage.metadata(range, PROMISED)
     const highest = Math.max(last?.number ?? 0, last?.rival ?? 0, promised)
-    const placement = (this.#view.ring as Ring).placementOf(range)
-    const epoch = new Epoch(range, placement, highest + 1, this.storage, this.#batcher)
+    const placement = (this.replica.view.ring as Ring).placementOf(range)
+    const epoch = new Epoch(range, placement, highest + 1, this)
     this.#epochs[range] = epoch
-    this.#activity.counters.epochs++
+    this.replica.activity.counters.epochs++
     return epoch
   }
 

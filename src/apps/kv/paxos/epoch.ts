@@ -4,15 +4,15 @@
 // placement, or a write whose outcome is unknown.
 
 import { type Placement, votersOf } from '../ring/ring.js'
-import type { Storage } from '../storage/storage.js'
 import { type AcceptorStep, PREPARE, type PromiseReply } from './acceptor.js'
+import type { KvCoordinator } from './coordinator.js'
 import { QuorumRound, type RoundListener } from './quorum.js'
-import type { ReplicaBatcher } from './replica-batcher.js'
 
 export class Epoch implements RoundListener {
   readonly range: number
   readonly number: number
   readonly placement: Placement
+  readonly voters: readonly string[]
   readonly prepare: QuorumRound
   readonly wantsAll = true
   /** Resolves once every vote on the PREPARE has been counted. */
@@ -24,25 +24,16 @@ export class Epoch implements RoundListener {
   replicasInSync = false
   /** The highest epoch of another coordinator that a refusal has named. */
   rival = 0
-  readonly #storage: Storage
-  readonly #batcher: ReplicaBatcher
-  readonly #voters: readonly string[]
+  readonly #coordinator: KvCoordinator
   readonly #waiting: (() => void)[] = []
   #resolveAllReplied!: () => void
 
-  constructor(
-    range: number,
-    placement: Placement,
-    epoch: number,
-    storage: Storage,
-    batcher: ReplicaBatcher,
-  ) {
-    this.number = epoch
-    this.placement = placement
+  constructor(range: number, placement: Placement, number: number, coordinator: KvCoordinator) {
     this.range = range
-    this.#storage = storage
-    this.#batcher = batcher
-    this.#voters = votersOf(placement)
+    this.placement = placement
+    this.number = number
+    this.voters = votersOf(placement)
+    this.#coordinator = coordinator
     this.prepare = this.send(this, PREPARE)
     this.allReplied = new Promise((resolve) => {
       this.#resolveAllReplied = resolve
@@ -55,8 +46,9 @@ export class Epoch implements RoundListener {
   }
 
   send(listener: RoundListener, step: AcceptorStep, key?: string, record?: Buffer): QuorumRound {
-    const round = new QuorumRound(this.placement, this.#voters, this.#storage.member, listener)
-    this.#batcher.add(round, step, this, key, record)
+    const { replica, batcher } = this.#coordinator
+    const round = new QuorumRound(this, replica.member, listener)
+    batcher.add(round, step, this, key, record)
     return round
   }
 
@@ -68,21 +60,22 @@ export class Epoch implements RoundListener {
   }
 
   decided(prepare: QuorumRound): void {
+    const { storage } = this.#coordinator.replica
     this.rival = prepare.rival
-    this.hasLocalCopy = prepare.agreed.includes(this.#storage.member)
+    this.hasLocalCopy = prepare.agreed.includes(storage.member)
     if (this.state === 'preparing') this.state = prepare.reached ? 'active' : 'ended'
-    for (const { time } of promisesOf(prepare)) this.#storage.digests.observe(time)
-    this.#compare(prepare)
+    for (const { time } of promisesOf(prepare)) storage.digests.observe(time)
+    this.#compareReplicas(prepare)
     for (const resume of this.#waiting.splice(0)) resume()
   }
 
   closed(prepare: QuorumRound): void {
     this.rival = Math.max(this.rival, prepare.rival)
-    this.#compare(prepare)
+    this.#compareReplicas(prepare)
     this.#resolveAllReplied()
   }
 
-  #compare(prepare: QuorumRound): void {
+  #compareReplicas(prepare: QuorumRound): void {
     // If the move was joint and is copying again, a newcomer has no vote but may have higher
     // records. Equal digests among the voters then prove nothing.
     const { move, fenced } = this.placement

@@ -25,13 +25,13 @@ export class PendingRequest implements TimerHandler {
     this.request = request
     this.#coordinator = coordinator
     this.#reply = reply
-    this.#timer = coordinator.runtime.timers.after(request.ms, this, false)
+    this.#timer = coordinator.replica.runtime.timers.after(request.ms, this, false)
   }
 
   finish(answer: KvAnswer): void {
     if (this.done) return
     this.done = true
-    this.#coordinator.runtime.timers.cancel(this.#timer)
+    this.#coordinator.replica.runtime.timers.cancel(this.#timer)
     // Reply first: `finished` may let a server that is draining end.
     this.#reply(answer)
     this.#coordinator.finished(this.request, answer)

@@ -57,7 +57,7 @@ export class Proposer implements RoundListener {
   }
 
   attempt(): void {
-    if (this.#batch.every(isDone)) {
+    if (this.#batch.every(({ done }) => done)) {
       this.#coordinator.release(this.#key, this)
       return
     }
@@ -69,7 +69,7 @@ export class Proposer implements RoundListener {
     } else if (this.#proposal !== undefined) this.#send(READ)
     else if (this.#batch.every(isBlind)) this.#run(undefined, true)
     else {
-      const own = this.#coordinator.storage.state(this.#range, this.#key)
+      const own = this.#coordinator.replica.storage.state(this.#range, this.#key)
       const current = epoch.replicasInSync || (own !== undefined && epochOf(own) === epoch.number)
       if (epoch.hasLocalCopy && current) this.#run(own, true)
       else this.#send(READ)
@@ -78,7 +78,7 @@ export class Proposer implements RoundListener {
 
   decided(round: QuorumRound): void {
     const epoch = this.#epoch
-    const { storage } = this.#coordinator
+    const { storage } = this.#coordinator.replica
     epoch.endIfSuperseded(round)
     // After a failed ACCEPT, or one that its own replica missed, the coordinator's record may
     // differ from the quorum's. It must not read from that record under this epoch.
@@ -126,7 +126,7 @@ export class Proposer implements RoundListener {
 
   /** Applies the batch to `found`. Unless that is `settled`, it is written back even if unchanged. */
   #run(found: Buffer | undefined, settled: boolean): void {
-    const { storage, runtime } = this.#coordinator
+    const { storage, runtime } = this.#coordinator.replica
     const epoch = this.#epoch.number
     let state = this.#withHint(found, storage.hint(this.#range, this.#key))
     let mustWriteBack = !settled
@@ -164,9 +164,8 @@ export class Proposer implements RoundListener {
 
   #send(step: typeof READ | typeof ACCEPT | typeof CONFIRM, record?: Buffer): void {
     this.#step = step
-    // A later put under this epoch must get a later time, even if the local replica refuses the
-    // record.
-    if (record !== undefined) this.#coordinator.storage.digests.observe(timeOf(record))
+    // A later put under this epoch needs a later time, even if the local replica refuses this one.
+    if (record !== undefined) this.#coordinator.replica.storage.digests.observe(timeOf(record))
     this.round = this.#epoch.send(this, step, step === CONFIRM ? '' : this.#key, record)
   }
 
@@ -185,20 +184,12 @@ export class Proposer implements RoundListener {
     const full = round.votes.includes(DISK_FULL)
     const ceiling = Math.min(2 ** this.#failures++, LONGEST_BACKOFF_MS)
     this.#coordinator.afterJitter(full ? LONGEST_BACKOFF_MS : ceiling, () => {
-      if (full) this.#refuseWrites(round)
+      for (const pending of this.#batch) {
+        if (full && pending.request.kind !== 'get') pending.refuse(round)
+      }
       this.attempt()
     })
   }
-
-  #refuseWrites(round: QuorumRound): void {
-    for (const pending of this.#batch) {
-      if (pending.request.kind !== 'get') pending.refuse(round)
-    }
-  }
-}
-
-function isDone({ done }: PendingRequest): boolean {
-  return done
 }
 
 /** Whether the request is a blind write, which needs no read of the key first. */

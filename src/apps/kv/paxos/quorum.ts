@@ -2,6 +2,7 @@
 
 import { isQuorum, type Placement } from '../ring/ring.js'
 import { type AcceptorVote, NO_REPLY } from './acceptor.js'
+import type { Epoch } from './epoch.js'
 
 export interface RoundListener {
   /** Whether to ask all replicas at once, and not only the fastest quorum. */
@@ -16,30 +17,21 @@ export class QuorumRound {
   readonly voters: readonly string[]
   /** In the order of `voters`; `undefined` for a vote that is outstanding. */
   readonly votes: (AcceptorVote | undefined)[] = []
+  readonly listener: RoundListener
   readonly agreed: string[] = []
   /** Whether a quorum has agreed; `undefined` until the round is decided. */
   reached: boolean | undefined = undefined
   readonly #placement: Placement
-  readonly #listener: RoundListener
   /** The coordinator's index in `voters`. It reads locally, so a round waits for that vote. */
   readonly #own: number
   #missing: number
 
-  constructor(
-    placement: Placement,
-    voters: readonly string[],
-    own: string,
-    listener: RoundListener,
-  ) {
+  constructor({ placement, voters }: Epoch, own: string, listener: RoundListener) {
     this.voters = voters
     this.#placement = placement
-    this.#listener = listener
+    this.listener = listener
     this.#own = voters.indexOf(own)
     this.#missing = voters.length
-  }
-
-  get wantsAll(): boolean {
-    return this.#listener.wantsAll
   }
 
   get unanimous(): boolean {
@@ -63,7 +55,7 @@ export class QuorumRound {
     this.#missing--
     if (typeof vote !== 'number') this.agreed.push(voter)
     if (this.reached === undefined) this.#decide()
-    if (this.#missing === 0) this.#listener.closed(this)
+    if (this.#missing === 0) this.listener.closed(this)
   }
 
   #decide(): void {
@@ -75,6 +67,6 @@ export class QuorumRound {
       if (isQuorum(this.#placement, willing)) return
       this.reached = false
     }
-    this.#listener.decided(this)
+    this.listener.decided(this)
   }
 }

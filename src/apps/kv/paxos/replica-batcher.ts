@@ -1,15 +1,13 @@
-// Sends a coordinator's Paxos requests to the replicas, in one call to each for all requests of a
-// tick.
+// Sends a coordinator's Paxos requests of one tick to the replicas, in one call to each.
 //
 // Requests are hedged. Where a quorum is enough, only the replicas that have lately been fastest
 // are asked at once. The others are asked within HEDGE_MS, or as soon as any replica refuses, so
 // they handle many requests with one call and one sync. Each replica gets its PREPARE, READ and
 // ACCEPT requests in order.
 
-import { type Actor, after, coalesce, runAs } from '../../../kit/index.js'
+import { after, coalesce, runAs } from '../../../kit/index.js'
 import { callMember } from '../client/routing.js'
-import type { KvView } from '../ring/membership.js'
-import type { Storage } from '../storage/storage.js'
+import type { Replica } from '../replica.js'
 import {
   ACCEPT,
   type AcceptorRequests,
@@ -48,20 +46,13 @@ class Batch {
 }
 
 export class ReplicaBatcher {
-  readonly #actor: Actor
-  readonly #storage: Storage
-  readonly #view: KvView
-  readonly #missed: () => void
+  readonly #replica: Replica
   readonly #confirmations = new Map<string, Batch>()
   readonly #others = new Map<string, Batch>()
   readonly #unsent = new Set<Batch>()
 
-  /** `missed` is called when a reachable replica may lack a write. */
-  constructor(actor: Actor, storage: Storage, view: KvView, missed: () => void) {
-    this.#actor = actor
-    this.#storage = storage
-    this.#view = view
-    this.#missed = missed
+  constructor(replica: Replica) {
+    this.#replica = replica
   }
 
   /** Queues the round's request for each voter. No vote is counted before this returns. */
@@ -73,7 +64,7 @@ export class ReplicaBatcher {
     record?: Buffer,
   ): void {
     const batches = round.voters.map((voter) => this.#batchFor(voter, step))
-    const all = round.wantsAll || placement.move?.joint === true
+    const all = round.listener.wantsAll || placement.move?.joint === true
     for (const batch of batches) {
       batch.requests.push(step, range, placement.since, epoch, key, record)
       batch.rounds.push(round)
@@ -93,14 +84,13 @@ export class ReplicaBatcher {
       batch = new Batch(voter)
       batches.set(voter, batch)
     }
-    // Every round waits for the coordinator's own vote, so its replica always counts as the
-    // fastest.
-    if (voter === this.#storage.member) batch.tookMs = -1
+    // Every round waits for the coordinator's own vote, so its replica counts as the fastest.
+    if (voter === this.#replica.member) batch.tookMs = -1
     return batch
   }
 
   readonly #sendUrgentSoon = coalesce(
-    (task) => this.#actor.runtime.scheduler.defer(task),
+    (task) => this.#replica.runtime.scheduler.defer(task),
     () => {
       for (const batch of this.#unsent) if (batch.urgent) this.#send(batch)
       if (this.#unsent.size > 0) this.#hedgeLater()
@@ -108,9 +98,9 @@ export class ReplicaBatcher {
   )
 
   readonly #hedgeLater = coalesce(
-    (task) => after(this.#actor, HEDGE_MS, task),
+    (task) => after(this.#replica.actor, HEDGE_MS, task),
     () => {
-      const now = this.#actor.runtime.env.clock.monotonic()
+      const now = this.#replica.runtime.env.clock.monotonic()
       // A replica that has stopped answering must not go on counting as fast.
       for (const batch of [...this.#confirmations.values(), ...this.#others.values()]) {
         batch.tookMs = Math.max(batch.tookMs, now - (batch.askedAt ?? now))
@@ -124,7 +114,7 @@ export class ReplicaBatcher {
   }
 
   #send(batch: Batch): void {
-    const actor = this.#actor
+    const { actor } = this.#replica
     const { voter, requests, rounds, writes } = batch
     this.#unsent.delete(batch)
     batch.requests = []
@@ -143,7 +133,7 @@ export class ReplicaBatcher {
       if (refused) this.#sendAll()
       for (let index = 0; index < rounds.length; index++) {
         const vote = typeof votes === 'number' ? votes : (votes[index] as AcceptorVote)
-        if (writes && typeof vote === 'number' && vote !== NOT_SENT) this.#missed()
+        if (writes && typeof vote === 'number' && vote !== NOT_SENT) this.#replica.noteMiss()
         rounds[index]?.count(voter, vote)
       }
     }
@@ -151,9 +141,10 @@ export class ReplicaBatcher {
   }
 
   #call(voter: string, requests: AcceptorRequests): Promise<AcceptorVote[] | number | undefined> {
-    if (voter === this.#storage.member) return Promise.resolve(voteOnAll(this.#storage, requests))
+    const { actor, view, storage } = this.#replica
+    if (voter === storage.member) return Promise.resolve(voteOnAll(storage, requests))
     const call = { member: voter, method: 'vote', arg: requests } as const
-    const votes = callMember(this.#actor, this.#view, call, CALL_OPTIONS)
+    const votes = callMember(actor, view, call, CALL_OPTIONS)
     return (votes as Promise<AcceptorVote[] | undefined> | undefined) ?? Promise.resolve(NOT_SENT)
   }
 }

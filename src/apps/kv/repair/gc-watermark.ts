@@ -1,8 +1,7 @@
 // Agrees on a range's next watermark: the time up to which its tombstones may be dropped. A
 // watermark must stay below every hint that is still to be handed off, or the implied tombstone
 // would outrank that write. So the coordinator proposes a time, and every member advances its clock
-// past it and replies with a limit below its oldest hint. On the wire, the watermark is called
-// `horizon`.
+// past it and replies with a limit below its oldest hint. The wire's word for it is `horizon`.
 
 import { idle } from '../background.js'
 import type { Replica, ReplicaWorker } from '../replica.js'
@@ -43,19 +42,13 @@ export async function agreeOnWatermarks(
   )
   const watermarks = new Map<number, number>()
   if (ranges.length === 0 || !areLongAway(replica, missing)) return watermarks
-  const proposal: WatermarkProposal = {
-    horizon: Math.ceil(storage.digests.time / 1000),
-    ranges,
-    missing,
-  }
+  const horizon = Math.ceil(storage.digests.time / 1000)
+  const proposal: WatermarkProposal = { horizon, ranges, missing }
   const limits = await Promise.all(
     present.map((member) => tryCall<number[]>(self, replica.pidOf(member), 'horizons', proposal)),
   )
   for (const [index, range] of ranges.entries()) {
-    const watermark = Math.min(
-      proposal.horizon,
-      ...limits.map((one) => one?.[index] ?? NO_WATERMARK),
-    )
+    const watermark = Math.min(horizon, ...limits.map((one) => one?.[index] ?? NO_WATERMARK))
     if (watermark >= storage.metadata(range, WATERMARK)) watermarks.set(range, watermark)
   }
   if (missing.length > 0 && watermarks.size > 0) {

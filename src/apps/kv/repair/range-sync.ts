@@ -88,21 +88,19 @@ export async function readRecordPage(
   const keys: string[] = []
   const records: Buffer[] = []
   const unmatched = new Map(known.map((key, index) => [key, index]))
+  const stampAt = (index: number): number => stamps[index] as number
   const offer = (key: string, record: Buffer): void => {
     const at = unmatched.get(key)
     unmatched.delete(key)
-    if (
-      at !== undefined &&
-      !outranks(record, stamps[2 * at] as number, stamps[2 * at + 1] as number)
-    )
-      return
+    const isLacking = at === undefined || outranks(record, stampAt(2 * at), stampAt(2 * at + 1))
+    if (!isLacking) return
     keys.push(key)
     records.push(record)
   }
   const next = walk(storage, range, from, until, offer)
-  const absence = storage.impliedTombstone(range)
+  const implied = storage.impliedTombstone(range)
   for (const key of unmatched.keys()) {
-    if (absence !== undefined && storage.record(range, key) === undefined) offer(key, absence)
+    if (implied !== undefined && storage.record(range, key) === undefined) offer(key, implied)
   }
   // A write whose commit fails here is reported as refused, so it must not survive on the puller.
   return (await storage.flushed()) ? { keys, records, next } : undefined
@@ -129,9 +127,8 @@ export async function pull(
   const { storage } = worker.replica
   const summaries = await summariesOf(worker, source, scopes)
   if (summaries === undefined) return false
-  const finish = async (index: number): Promise<boolean> => {
-    const scope = scopes[index] as VersionedRange
-    const { promised, floor, horizon, time } = summaries[index] as RangeSummary
+  const finish = async (scope: VersionedRange, summary: RangeSummary): Promise<boolean> => {
+    const { promised, floor, horizon, time } = summary
     if (!holds(storage, scope)) return false
     storage.raise(scope[0], PROMISED, promised)
     storage.raiseFloor(scope[0], floor, horizon)
@@ -141,18 +138,15 @@ export async function pull(
     return true
   }
   const outcomes: (boolean | Promise<boolean>)[] = []
-  const differing: number[] = []
-  for (const [index, [range]] of scopes.entries()) {
+  const differing: [VersionedRange, RangeSummary][] = []
+  for (const [index, scope] of scopes.entries()) {
     const summary = summaries[index]
     if (!summary) outcomes.push(false)
-    else if (summary.digest === storage.digests.digestOf(range)) outcomes.push(finish(index))
-    else differing.push(index)
+    else if (summary.digest !== storage.digests.digestOf(scope[0])) differing.push([scope, summary])
+    else outcomes.push(finish(scope, summary))
   }
-  const copied = await runConcurrently(CONCURRENCY, differing, async (index) => {
-    const { floor } = summaries[index] as RangeSummary
-    return (
-      (await pullPages(worker, source, scopes[index] as VersionedRange, floor)) && finish(index)
-    )
+  const copied = await runConcurrently(CONCURRENCY, differing, async ([scope, summary]) => {
+    return (await pullPages(worker, source, scope, summary.floor)) && finish(scope, summary)
   })
   return (await Promise.all(outcomes)).every(Boolean) && copied
 }
@@ -175,13 +169,8 @@ async function pullPages(
     // The stamps may be of unflushed writes. If their commit fails, the page lacks those records.
     const listed = storage.flushed()
     const request: PageRequest = { scope, floor, from, keys, stamps, until }
-    const page = await tryCall<RecordPage>(
-      self,
-      replica.pidOf(source),
-      'page',
-      request,
-      CALL_OPTIONS,
-    )
+    const pid = replica.pidOf(source)
+    const page = await tryCall<RecordPage>(self, pid, 'page', request, CALL_OPTIONS)
     if (!(await listed) || page === undefined || !holds(storage, scope)) return false
     for (const [index, key] of page.keys.entries()) {
       if (storage.merge(range, key, page.records[index] as Buffer)) activity.counters.copied++

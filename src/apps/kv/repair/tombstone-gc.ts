@@ -81,8 +81,7 @@ async function collect(
     if (other !== member && !(await pull(worker, other, scopes))) return false
   }
   if (!stillHeld()) return false
-  for (const { range, number: epoch } of epochs)
-    storage.raiseFloor(range, epoch, watermarkOf(range))
+  for (const { range, number } of epochs) storage.raiseFloor(range, number, watermarkOf(range))
   const request = { source: member, scopes }
   const others = placement.replicas.filter((other) => other !== member && view.statuses.has(other))
   const taken = await Promise.all(
@@ -107,8 +106,7 @@ async function dropImplied(replica: Replica): Promise<void> {
   const { storage, clearedFloors } = replica
   const floors = EVERY_RANGE.map((range) => storage.metadata(range, FLOOR))
   const due = EVERY_RANGE.filter((range) => floors[range] !== (clearedFloors.get(range) ?? 0))
-  // Tombstones are listed from the disk. After this flush, `merge` stores none that the floor
-  // implies.
+  // Tombstones are listed from the disk. After this flush, `merge` stores no implied one.
   if (due.length === 0 || !(await storage.flushed())) return
   await runConcurrently(CONCURRENCY, due, async (range) => {
     const cleared = await dropImpliedOf(replica, range)

@@ -71,8 +71,7 @@ function reviewRing(draft: { ring: string }, review: RingReview, self: LeaderPro
 }
 
 function planInput(view: KvView, review: RingReview, now: number, version: number): PlanInput {
-  const { overdue, forgotten } = review
-  return { statuses: view.statuses, vnodes: view.vnodes, overdue, forgotten, now, version }
+  return { ...review, statuses: view.statuses, vnodes: view.vnodes, now, version }
 }
 
 /** Resolves with `undefined` if no leader answered. */

@@ -93,19 +93,12 @@ export class KvView {
     return members.filter((pid) => !isUnavailable(this.#allStatuses.get(pid))).length
   }
 
-  /** Whether a reachable member uses a ring with another id. */
-  get seesOtherRing(): boolean {
-    return [...this.#allStatuses.values()].some((status) => this.#hasOtherRing(status))
+  /** The reachable members that use a ring with another id. */
+  get onOtherRings(): KvMemberStatus[] {
+    return [...this.#allStatuses.values()].filter((status) => this.#hasOtherRing(status))
   }
 
-  /** The ids of the other rings under which reachable members have stored a user's write. */
-  get otherUsedRings(): (string | undefined)[] {
-    const statuses = [...this.#allStatuses.values()].filter(
-      (status) => status.used && this.#hasOtherRing(status),
-    )
-    return statuses.map(({ ringId }) => ringId)
-  }
-
+  /** Whether a reachable member has a later version of the ring than this view. */
   get behind(): boolean {
     const known = this.ring?.state.version ?? 0
     return [...this.statuses.values()].some(({ version }) => version > known)
@@ -157,8 +150,7 @@ export class KvView {
   async #run(actor: Actor): Promise<never> {
     this.#actor = actor
     this.#fetchingVersion = 0
-    // A member that ended while this process was down has left the group, but still has a status
-    // here.
+    // A member that ended while this process was down has left the group, but not `#allStatuses`.
     for (const pid of this.#allStatuses.keys()) actor.monitor(pid)
     groups.watch(actor.self, REPLICAS_GROUP)
     for (;;) this.#handle(actor, (await actor.receive()) as Signal | KvMemberStatus)
@@ -185,9 +177,9 @@ export class KvView {
       this.#allStatuses.set(message.pid, message)
       this.#index(message)
       // A node that is only a client switches rings once no reachable member uses its ring.
-      const ringUnused =
-        this.localReplica === undefined && ![...this.statuses.values()].some(hasRing)
-      if (ringUnused && this.#hasOtherRing(message)) this.replaceRing(undefined)
+      const ringInUse = [...this.statuses.values()].some(({ ringId }) => ringId !== undefined)
+      const maySwitch = this.localReplica === undefined && !ringInUse
+      if (maySwitch && this.#hasOtherRing(message)) this.replaceRing(undefined)
       else this.#onChange()
     }
   }
@@ -220,8 +212,4 @@ export class KvView {
     this.#fetchingVersion = 0
     this.#onChange()
   }
-}
-
-function hasRing({ ringId }: KvMemberStatus): boolean {
-  return ringId !== undefined
 }

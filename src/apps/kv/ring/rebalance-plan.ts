@@ -69,12 +69,8 @@ function mergePlacements(placements: readonly Placement[], { version }: PlanInpu
   return groupBy(placements, ({ replicas }) => replicas).map(([replicas, parts]) => {
     if (parts.length === 1) return parts[0] as Placement
     const ranges = parts.flatMap(({ ranges }) => ranges).sort((a, b) => a - b)
-    return {
-      ranges,
-      replicas,
-      since: version,
-      fenced: Math.max(...parts.map(({ fenced }) => fenced)),
-    }
+    const fenced = Math.max(...parts.map(({ fenced }) => fenced))
+    return { ranges, replicas, since: version, fenced }
   })
 }
 
@@ -82,16 +78,15 @@ function nextMemberStates(ring: RingState, input: PlanInput): Members {
   const { statuses, overdue, forgotten, now } = input
   const members: Record<string, MemberState> = { ...ring.members }
   const namesUp = new Set([...statuses.keys()].map(nameOf))
-  for (const [member, memberState] of Object.entries(members)) {
-    if (statuses.has(member) || memberState.state === 'gone') continue
+  for (const [member, { state }] of Object.entries(members)) {
+    if (statuses.has(member) || state === 'gone') continue
     // A member whose node is up with another disk is replaced at once. It is only 'away' while it
     // has ranges, because its disk may be put back.
-    const replaced = overdue.includes(member) || namesUp.has(nameOf(member))
-    const dispensable =
-      namesUp.has(nameOf(member)) && !ring.placements.some((one) => involves(one, member))
+    const hasNewDisk = namesUp.has(nameOf(member))
+    const replaced = hasNewDisk || overdue.includes(member)
+    const dispensable = hasNewDisk && !ring.placements.some((one) => involves(one, member))
     if (forgotten.includes(member) || dispensable) members[member] = { state: 'gone' }
-    else if (replaced && memberState.state !== 'away')
-      members[member] = { state: 'away', since: now }
+    else if (replaced && state !== 'away') members[member] = { state: 'away', since: now }
   }
   for (const { member, intent } of statuses.values()) {
     if (intent === 'staying') members[member] = { state: 'active' }
@@ -129,14 +124,11 @@ class Planner {
     if (!meetsEveryMajority(placement, left)) return this.#recover(placement, left)
     if (move === undefined) return this.#begin(placement)
     const newcomers = newcomersOf(placement)
-    const done = move.to.filter((member) =>
-      statuses.get(member)?.caughtUp.includes(stageOf(placement)),
-    )
+    const stage = stageOf(placement)
+    const done = move.to.filter((member) => statuses.get(member)?.caughtUp.includes(stage))
     const copied = newcomers.every((member) => done.includes(member))
     const finished = move.pooling ? done.length === move.to.length : isMajority(move.to, done)
-    if (move.joint && copied && finished) {
-      return [{ ranges, replicas: move.to, since, fenced }]
-    }
+    if (move.joint && copied && finished) return [{ ranges, replicas: move.to, since, fenced }]
     if (this.#shouldAbort(placement, move)) return [{ ranges, replicas, since, fenced }]
     if (move.pooling) return [placement]
     // A joint quorum needs more replicas to be up, so a move is joint only while it can finish.
@@ -163,13 +155,12 @@ class Planner {
     const { version: since } = this.#input
     const staying: number[] = []
     const moving: Placement[] = []
-    for (const [to, ranges] of groupBy(placement.ranges, (range) =>
-      this.#wanted(range, replicas),
-    )) {
-      if (isDeepStrictEqual(to, replicas) || !this.#canFinish(placement, to))
-        staying.push(...ranges)
-      else
-        moving.push({ ranges, replicas, since, fenced, move: { began: since, to, joint: false } })
+    const targets = groupBy(placement.ranges, (range) => this.#wanted(range, replicas))
+    for (const [to, ranges] of targets) {
+      const stays = isDeepStrictEqual(to, replicas) || !this.#canFinish(placement, to)
+      const move = { began: since, to, joint: false }
+      if (stays) staying.push(...ranges)
+      else moving.push({ ranges, replicas, since, fenced, move })
     }
     if (moving.length === 0) return [placement]
     return staying.length === 0 ? moving : [{ ...placement, ranges: staying }, ...moving]

@@ -19,6 +19,7 @@ const OTHER_RING_RETRY_MS = 1000
 export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise<never> {
   const { storage, view, runtime } = replica
   const store = appContext(runtime).store
+  const seesOtherRing = (): boolean => view.onOtherRings.length > 0
   let resets = 0
   const release = listWatch(runtime, store, GENERATION_KEY, {
     listed() {},
@@ -39,7 +40,7 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
     const clusterUnknown = storage.ring !== undefined && storage.cluster === undefined
     let inDoubt =
       !storage.used &&
-      (clusterUnknown || storage.suspended || replica.hasOtherRing || view.seesOtherRing)
+      (clusterUnknown || storage.suspended || replica.hasOtherRing || seesOtherRing())
     const ring = inDoubt ? await askLeader(self, 'settle') : undefined
     if (ring && resets === resetsBefore && cluster !== undefined) {
       inDoubt = false
@@ -49,8 +50,8 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
         storage.noteCluster(cluster)
       }
     }
-    if (view.seesOtherRing) await followStoredRingAsClient({ self, replica })
-    const recheckMs = view.seesOtherRing ? OTHER_RING_RETRY_MS : undefined
+    if (seesOtherRing()) await followStoredRingAsClient({ self, replica })
+    const recheckMs = seesOtherRing() ? OTHER_RING_RETRY_MS : undefined
     await view.waitForChange(self, seen, inDoubt ? RETRY_MS : recheckMs)
   }
 }
@@ -58,8 +59,9 @@ export async function adoptStoredRing({ self, replica }: ReplicaWorker): Promise
 async function followStoredRingAsClient({ self, replica }: ReplicaWorker): Promise<void> {
   const { storage, view } = replica
   replica.announce()
-  if (!storage.used || replica.hasOtherRing || view.otherUsedRings.length === 0) return
+  const usedIds = (): unknown[] => view.onOtherRings.flatMap((one) => (one.used ? one.ringId : []))
+  if (!storage.used || replica.hasOtherRing || usedIds().length === 0) return
   const text = await askLeader(self, 'settle')
   const ring = text ? new Ring(text as string, view.vnodes) : undefined
-  if (ring !== undefined && view.otherUsedRings.includes(ring.state.id)) view.replaceRing(ring)
+  if (ring !== undefined && usedIds().includes(ring.state.id)) view.replaceRing(ring)
 }

@@ -1,30 +1,20 @@
 // A member's counters and its last requests, for operators. No values are kept.
 
-import type { Clock } from '../../../kit/index.js'
-import {
-  isRefusal,
-  type KvAnswer,
-  type KvRequest,
-  type Level,
-  type RequestKind,
-} from '../requests.js'
+import type { Runtime } from '../../../kit/index.js'
+import { isRefusal, type KvAnswer, type KvRequest } from '../requests.js'
 
 export const HISTORY_LENGTH = 10
 
-export interface HistoryEntry {
+export interface HistoryEntry extends Pick<KvRequest, 'key' | 'level'> {
   readonly node: string
-  readonly operation: RequestKind
-  readonly key: string
-  readonly level: Level
+  readonly operation: KvRequest['kind']
   /** On the node's wall clock. */
   readonly time: number
   /** 'ok', or an error's code. */
   readonly outcome: string
 }
 
-export type KvCounters = Activity['counters']
-
-const ANSWERS: readonly string[] = ['ok', 'taken', 'notFound', 'mismatch']
+const SUCCESSES: readonly string[] = ['ok', 'taken', 'notFound', 'mismatch']
 
 export class Activity {
   /** Counted since the member started. The names appear in metrics and in `--json` output. */
@@ -40,18 +30,12 @@ export class Activity {
     /** Tombstones that the member has dropped. */
     collected: 0,
   }
-  readonly #node: string
-  readonly #clock: Clock
-  readonly #history: HistoryEntry[] = []
-
-  constructor(node: string, clock: Clock) {
-    this.#node = node
-    this.#clock = clock
-  }
-
   /** Oldest first. */
-  get history(): HistoryEntry[] {
-    return [...this.#history]
+  readonly history: HistoryEntry[] = []
+  readonly #runtime: Runtime
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime
   }
 
   record({ kind, key, level }: KvRequest, answer: KvAnswer): void {
@@ -59,9 +43,10 @@ export class Activity {
     const outcome = isRefusal(answer) ? answer.code : 'ok'
     if (kind === 'get') this.counters.reads++
     else this.counters.writes++
-    if (!ANSWERS.includes(outcome)) this.counters.failures++
-    const time = this.#clock.now()
-    this.#history.push({ node: this.#node, operation: kind, key, level, time, outcome })
-    if (this.#history.length > HISTORY_LENGTH) this.#history.shift()
+    if (!SUCCESSES.includes(outcome)) this.counters.failures++
+    const { origin, env } = this.#runtime
+    const time = env.clock.now()
+    this.history.push({ node: origin.name, operation: kind, key, level, time, outcome })
+    if (this.history.length > HISTORY_LENGTH) this.history.shift()
   }
 }

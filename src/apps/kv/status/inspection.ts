@@ -10,7 +10,7 @@ import { EVERY_RANGE, nameOf, RANGES } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH } from '../scan-page.js'
 import { valueIn } from '../storage/record.js'
 import { HISTORY_LENGTH, type HistoryEntry } from './activity.js'
-import type { MemberReport } from './report.js'
+import type { MemberReport } from './member-report.js'
 
 const TIMEOUT_MS = 1000
 const RETRY_MS = 100
@@ -94,26 +94,25 @@ export async function forgetKvNodes(
   const forgotten = [...new Set(absentMembers(view, names).map(nameOf))]
   const ms = options?.timeout ?? 2 * appContext(runtime).failoverMs
   const deadline = runtime.env.clock.monotonic() + ms
-  for (let members = absentMembers(view, names); members.length > 0; ) {
+  const isDone = (): boolean => absentMembers(view, names).length === 0
+  while (!isDone()) {
     const timeout = deadline - runtime.env.clock.monotonic()
     if (timeout <= 0) {
       const message = `the KV ring could not be changed in time; it takes a majority of the cluster`
       throw new RookeryError('noQuorum', message)
     }
     const pid = [...view.statuses.values()][0]?.pid
-    await tryCall(context, pid, 'forget', members, { timeout }).catch(() => {})
-    const isDone = (): boolean => absentMembers(view, names).length === 0
+    await tryCall(context, pid, 'forget', absentMembers(view, names), { timeout }).catch(() => {})
     await view.changed.waitInCall(context, undefined, isDone, RETRY_MS, options?.signal)
-    members = absentMembers(view, names)
   }
   return forgotten
 }
 
 function absentMembers({ ring, statuses }: KvView, names: readonly string[]): string[] {
-  return Object.entries(ring?.state.members ?? {})
-    .filter(([member, { state }]) => state !== 'gone' && !statuses.has(member))
-    .map(([member]) => member)
-    .filter((member) => names.includes(nameOf(member)))
+  const members = ring?.state.members ?? {}
+  return Object.keys(members).filter(
+    (one) => names.includes(nameOf(one)) && members[one]?.state !== 'gone' && !statuses.has(one),
+  )
 }
 
 async function completeView(context: BaseContext): Promise<KvView> {

@@ -5,17 +5,11 @@ export interface KvReport {
   /** The ring as equal ranges, clockwise: the nodes of each, its coordinator first. */
   readonly ranges: readonly (readonly string[])[]
   /** The fraction of all keys that each node has a copy of. */
-  readonly shares: readonly {
-    readonly node: string
-    readonly share: number
-    readonly up: boolean
-  }[]
+  readonly shares: readonly Readonly<{ node: string; share: number; up: boolean }>[]
   /** The fraction of the ranges that lack a quorum, and the nodes that they wait for. */
   readonly stranded: { readonly share: number; readonly missing: readonly string[] }
   /** The progress of the ranges that are moving to this node. */
-  readonly copy:
-    | { readonly ranges: number; readonly done: number; readonly keys: number }
-    | undefined
+  readonly copy: Readonly<{ ranges: number; done: number; keys: number }> | undefined
   /** The keys on this node's disk. */
   readonly keys: number
   readonly diskFull: boolean

@@ -14,22 +14,9 @@ export const WATERMARK = 3
 
 export type MetadataField = typeof PROMISED | typeof FLOOR | typeof OBSOLETE | typeof WATERMARK
 
-const FIELD_BYTES = 6
+export const FIELD_BYTES = 6
 export const METADATA_BYTES = RANGES * 4 * FIELD_BYTES
 
-export function readMetadata(row: Buffer, range: number, field: MetadataField): number {
-  return row.readUIntLE(offsetOf(range, field), FIELD_BYTES)
-}
-
-export function writeMetadata(
-  row: Buffer,
-  range: number,
-  field: MetadataField,
-  value: number,
-): void {
-  row.writeUIntLE(value, offsetOf(range, field), FIELD_BYTES)
-}
-
-function offsetOf(range: number, field: MetadataField): number {
+export function offsetOf(range: number, field: MetadataField): number {
   return (field === WATERMARK ? RANGES * 3 + range : range * 3 + field) * FIELD_BYTES
 }

@@ -13,14 +13,14 @@ import { GroupCommit } from './group-commit.js'
 import { HybridClock } from './hybrid-clock.js'
 import { DIGESTS_BYTES, HINTS, RangeDigests } from './range-digest.js'
 import {
+  FIELD_BYTES,
   FLOOR,
   METADATA_BYTES,
   type MetadataField,
   OBSOLETE,
+  offsetOf,
   PROMISED,
-  readMetadata,
   WATERMARK,
-  writeMetadata,
 } from './range-metadata.js'
 import {
   epochOf,
@@ -103,8 +103,7 @@ export class Storage {
         return this.used ? appContext(runtime).store.persistHasData() : undefined
       },
       failed: (error) => {
-        // Other replicas may have accepted writes with the lost times, so the clock must not go
-        // back.
+        // Other replicas may have writes with the lost times, so the clock must not go back.
         const { time } = this.digests
         this.#load()
         this.digests.observe(time)
@@ -175,13 +174,13 @@ export class Storage {
   }
 
   metadata(range: number, field: MetadataField): number {
-    return readMetadata(this.#metadata, range, field)
+    return this.#metadata.readUIntLE(offsetOf(range, field), FIELD_BYTES)
   }
 
   setMetadata(range: number, field: MetadataField, value: number): void {
     // Copy on write: a running commit reads the old buffer on another thread.
     if (!this.#rows.isOpen('marks')) this.#metadata = Buffer.from(this.#metadata)
-    writeMetadata(this.#metadata, range, field, value)
+    this.#metadata.writeUIntLE(value, offsetOf(range, field), FIELD_BYTES)
     this.#rows.set('marks', this.#metadata)
   }
 
@@ -200,9 +199,8 @@ export class Storage {
   /** The tombstone that every key without a record counts as having. */
   impliedTombstone(range: number): Buffer | undefined {
     const floor = this.metadata(range, FLOOR)
-    return floor === 0
-      ? undefined
-      : makeRecord(floor, this.metadata(range, WATERMARK) * 1000, NO_VALUE)
+    if (floor === 0) return undefined
+    return makeRecord(floor, this.metadata(range, WATERMARK) * 1000, NO_VALUE)
   }
 
   /** Whether the record is a tombstone that the range's floor and watermark make redundant. */

@@ -65,7 +65,11 @@ test('a write at ALL is not answered because all replicas have answered a read',
   const steps = []
   const send = (_proposer, step) => steps.push(step) && round
   const epoch = { state: 'active', send, endIfSuperseded() {} }
-  const coordinator = { epochFor: () => epoch, storage: { state() {} }, afterJitter() {} }
+  const coordinator = {
+    epochFor: () => epoch,
+    replica: { storage: { state() {} } },
+    afterJitter() {},
+  }
   const proposer = new Proposer(coordinator, [pending])
   proposer.attempt()
   epoch.state = 'ended'
@@ -135,7 +139,8 @@ test('replicas that agree prove nothing while a newcomer that has taken writes i
   const isClean = async (fenced) => {
     const move = { began: 5, to: ['a', 'b', 'd'], joint: false }
     const placement = { ranges: [0], replicas: ['a', 'b', 'c'], since: 7, fenced, move }
-    const epoch = new Epoch(0, placement, 1, { member: 'a', digests: { observe() {} } }, batcher)
+    const replica = { member: 'a', storage: { member: 'a', digests: { observe() {} } } }
+    const epoch = new Epoch(0, placement, 1, { replica, batcher })
     await epoch.allReplied
     return epoch.replicasInSync
   }
