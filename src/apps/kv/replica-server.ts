@@ -16,9 +16,10 @@ import {
 import { adoptFloors } from './repair/tombstone-gc.js'
 import { Replica, type ReplicaSettings } from './replica.js'
 import { type KvRequest, tryCall } from './requests.js'
-import { LEADER_NAME, type RingReview } from './ring/controller.js'
+import { LEADER_NAME } from './ring/controller.js'
 import { decommission } from './ring/decommission.js'
 import { KvView, REPLICAS_GROUP } from './ring/membership.js'
+import type { RingReview } from './ring/rebalance-plan.js'
 import { type ListingRequest, listKeys } from './scan-page.js'
 import { kvSection, reportOf } from './status/member-report.js'
 import { Storage } from './storage/storage.js'
@@ -61,7 +62,6 @@ export const ReplicaServer = defineServer({
     const replica = new Replica(actor, storage, view, shared.settings)
     shared.replica = replica
     app.onDecommission(actor, () => decommission(replica))
-    view.localReplica = replica
     actor.addExitHook({
       onExit() {
         view.localReplica = undefined

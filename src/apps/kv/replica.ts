@@ -22,13 +22,11 @@ import {
 } from './requests.js'
 import type { KvMemberStatus, KvView } from './ring/membership.js'
 import { Ring } from './ring/ring.js'
+import type { KvServerOptions } from './server.js'
 import { Activity } from './status/activity.js'
 import type { Storage } from './storage/storage.js'
 
-export interface ReplicaSettings {
-  readonly replicas: number
-  readonly replaceAfter: number
-}
+export type ReplicaSettings = Required<KvServerOptions>
 
 /** A background process, and the replica that it works on. */
 export interface ReplicaWorker {
@@ -107,11 +105,7 @@ export class Replica {
     this.view = view
     this.activity = new Activity(actor.runtime)
     this.coordinator = new KvCoordinator(this)
-    view.listen(actor, () => {
-      this.#followRing()
-      this.changed.notify('hints')
-      this.changed.notify('progress')
-    })
+    view.localReplica = this
     if (storage.ring !== undefined) view.offerRing(storage.ring.text)
     this.#followRing()
   }
@@ -126,6 +120,13 @@ export class Replica {
 
   pidOf(member: string): ProcessId | undefined {
     return this.view.statuses.get(member)?.pid
+  }
+
+  /** The view calls this synchronously with each change. */
+  viewChanged(): void {
+    this.#followRing()
+    this.changed.notify('hints')
+    this.changed.notify('progress')
   }
 
   /** Every client request starts here. Returns the refusal, if the member cannot serve any. */

@@ -54,24 +54,20 @@ const TAKEN: Effect = { answer: { code: 'taken', detail: 'the key exists' } }
 const NOT_FOUND: Effect = { answer: { code: 'notFound', detail: 'the key does not exist' } }
 const MISMATCH: Effect = { answer: { code: 'mismatch', detail: 'the key has another value' } }
 
-export function effectOf(
-  request: KvRequest,
-  current: Buffer | undefined,
-  runtime: Runtime,
-): Effect {
+export function effectOf(request: KvRequest, stored: Buffer | undefined, runtime: Runtime): Effect {
   const written = { answer: undefined, write: request.value }
   switch (request.kind) {
     case 'get':
-      return { answer: current }
+      return { answer: stored }
     case 'put':
       return written
     case 'insert':
-      return current === undefined ? written : TAKEN
+      return stored === undefined ? written : TAKEN
     case 'update':
-      if (current === undefined) return NOT_FOUND
-      return isSameValue(current, request.expected as Buffer, runtime) ? written : MISMATCH
+      if (stored === undefined) return NOT_FOUND
+      return isSameValue(stored, request.expected as Buffer, runtime) ? written : MISMATCH
     case 'delete':
-      return { answer: current !== undefined, write: NO_VALUE }
+      return { answer: stored !== undefined, write: NO_VALUE }
     case 'share':
       return { answer: undefined }
   }

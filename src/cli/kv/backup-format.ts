@@ -11,7 +11,7 @@ import { linesOf } from '../lines.js'
 /** The largest value fits in this as base64. A value whose JSON would not fit is written that way. */
 const LONGEST_LINE = 32 * 2 ** 20
 
-export interface BackupEntry {
+interface BackupEntry {
   readonly key: string
   /** The value, encoded as the KV stores it. */
   readonly bytes: Buffer

@@ -10,10 +10,9 @@ const LONGEST_LINE = 40 * 2 ** 20
 
 /** Runs commands from stdin until its end or `quit`. Resolves with whether a piped one failed. */
 export async function runConsole(session: KvSession, prompt: string): Promise<boolean> {
-  const terminal = process.stdin.isTTY === true && process.stderr.isTTY === true
-  const lines = terminal
-    ? typedLines(prompt)
-    : linesOf(process.stdin, LONGEST_LINE, { fatal: true })
+  const { stdin, stderr } = process
+  const terminal = stdin.isTTY === true && stderr.isTTY === true
+  const lines = terminal ? typedLines(prompt) : linesOf(stdin, LONGEST_LINE, { fatal: true })
   let failed = false
   let number = 0
   const printError = (place: string, error: unknown): void => {

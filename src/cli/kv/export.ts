@@ -8,7 +8,7 @@ import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { formatRecord } from './backup-format.js'
 import { fileFailure } from './file-failure.js'
-import { levelOf } from './flags.js'
+import { levelOf } from './level.js'
 import { KeyProgress } from './progress.js'
 
 const CHUNK_LENGTH = 64 * 1024

@@ -2,11 +2,10 @@ import { createReadStream, statSync } from 'node:fs'
 import { contextOf } from '../../actor/context.js'
 import type { ActorNode } from '../../actor/types.js'
 import { encodedWriter } from '../../apps/kv/client/client.js'
-import type { Level } from '../../apps/kv/index.js'
 import { asTool, TOOL_FLAGS, TOOL_USAGE } from '../cluster-flags.js'
 import { type Command, parse } from '../command.js'
 import { readBackup } from './backup-format.js'
-import { levelOf } from './flags.js'
+import { levelOf } from './level.js'
 import { KeyProgress } from './progress.js'
 
 const BATCH_KEYS = 2048
@@ -39,22 +38,18 @@ ${TOOL_USAGE}`,
         const checking = new KeyProgress('Checked')
         for await (const { lines } of batches(node, file)) checking.add(lines)
       }
-      await write(node, batches(node, file), level)
+      const put = encodedWriter(node, { level, timeout: WRITE_TIMEOUT_MS })
+      const progress = new KeyProgress('Imported')
+      try {
+        for await (const { records, lines } of batches(node, file)) {
+          await Promise.all(Array.from(records, ([key, bytes]) => put(key, bytes)))
+          progress.add(lines)
+        }
+      } finally {
+        progress.finish()
+      }
     })
   },
-}
-
-async function write(node: ActorNode, all: AsyncIterable<Batch>, level?: Level): Promise<void> {
-  const put = encodedWriter(node, { level, timeout: WRITE_TIMEOUT_MS })
-  const progress = new KeyProgress('Imported')
-  try {
-    for await (const { records, lines } of all) {
-      await Promise.all(Array.from(records, ([key, bytes]) => put(key, bytes)))
-      progress.add(lines)
-    }
-  } finally {
-    progress.finish()
-  }
 }
 
 /** Of two lines with the same key, the later wins, both within a batch and across batches. */

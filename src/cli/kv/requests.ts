@@ -7,7 +7,7 @@ import { printable, quote, RookeryError } from '../../env/errors.js'
 import { UsageError } from '../command.js'
 import { formatRecord } from './backup-format.js'
 import { nameOfNode } from './config.js'
-import { levelOf } from './flags.js'
+import { levelOf } from './level.js'
 import { type Output, oneLine } from './output.js'
 
 export interface KvSession {
@@ -35,7 +35,7 @@ function missing(key: string): RookeryError {
   return new RookeryError('notFound', `there is no key ${quote(key)}`)
 }
 
-const REQUESTS: Record<string, KvCommand> = {
+const COMMANDS: Record<string, KvCommand> = {
   insert: {
     words: ['KEY', 'VALUE', '[LEVEL]'],
     summary: 'sets a key that does not exist',
@@ -90,10 +90,10 @@ const REQUESTS: Record<string, KvCommand> = {
 }
 
 function usageOf(name: string): string {
-  return [name, ...(REQUESTS[name]?.words ?? [])].join(' ')
+  return [name, ...(COMMANDS[name]?.words ?? [])].join(' ')
 }
 
-export const REQUESTS_USAGE = `${Object.entries(REQUESTS)
+export const REQUESTS_USAGE = `${Object.entries(COMMANDS)
   .map(([name, { summary }]) => `  ${usageOf(name).padEnd(28)}${summary}`)
   .join('\n')}
 
@@ -104,9 +104,9 @@ type ParsedRequest = (session: KvSession) => Promise<unknown>
 /** Checks the words, so that wrong ones are refused before any node is started. */
 export function parseRequest([verb = '', ...given]: readonly string[]): ParsedRequest {
   const name = verb.toLowerCase()
-  const request = Object.hasOwn(REQUESTS, name) ? REQUESTS[name] : undefined
+  const request = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined
   if (request === undefined) {
-    throw new UsageError(`${quote(verb)} is no command: use ${Object.keys(REQUESTS).join(', ')}`)
+    throw new UsageError(`${quote(verb)} is no command: use ${Object.keys(COMMANDS).join(', ')}`)
   }
   const { words } = request
   const needed = words.filter((word) => !word.startsWith('[')).length
@@ -118,16 +118,14 @@ export function parseRequest([verb = '', ...given]: readonly string[]): ParsedRe
   return (session) => request.run(session, given as [string, string, string], { level })
 }
 
-type Members = KvStatus['members']
-
-async function membersOf(node: ActorNode): Promise<Members> {
+async function membersOf(node: ActorNode): Promise<KvStatus['members']> {
   const status = await kvStatus(node)
   if (status !== undefined) return status.members
   throw new RookeryError('noproc', 'no node runs the KV store; start one with `rookery kv serve`')
 }
 
 /** A node of a cluster file can also be named by its number. */
-function memberNamed(members: Members, word: string): string {
+function memberNamed(members: KvStatus['members'], word: string): string {
   const names = members.map(({ name }) => name)
   const name = [word, nameOfNode(word)].find((candidate) => names.includes(candidate))
   if (name !== undefined) return name

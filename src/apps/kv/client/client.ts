@@ -42,11 +42,7 @@ export interface KvClient<V> {
 }
 
 const OPTION_CHECKS = { ...CALL_CHECKS, level: oneOf('ONE', 'QUORUM', 'ALL') }
-const DEFAULT_OPTIONS: RequestOptions = {
-  level: 'QUORUM',
-  timeout: DEFAULT_TIMEOUT_MS,
-  signal: undefined,
-}
+const DEFAULT_OPTIONS = resolveOptions({})
 
 /** Works on any node of the cluster, hidden ones too. */
 export function kvClient<V = unknown>(ctx: Context): KvClient<V> {

@@ -27,7 +27,8 @@ interface Scan extends RequestOptions {
 }
 
 type ScanRow = [key: string, value: Buffer | undefined]
-type Listings = ReadonlyMap<string, KeyListing>
+/** Each member's listing, and the ring that they were made under. */
+type Gathered = { ring: Ring; listings: ReadonlyMap<string, KeyListing> }
 type Cursor = Pick<ListingRequest, 'from' | 'depth'>
 
 /** Yields the pages. A row without a value stands for a key that does not exist. */
@@ -62,7 +63,7 @@ async function readPage(scan: Scan, cursor: Cursor): Promise<{ rows: ScanRow[]; 
     differing.length > 0 && (await gather(scan, cursor, deadline, () => () => differing))
   const listings = [...first.listings.values(), ...(second ? second.listings.values() : [])]
   const [next] = listings.flatMap((listing) => listing.next ?? []).sort()
-  const rows = second ? await reconcile(scan, second.ring, second.listings, next) : []
+  const rows = second ? await reconcile(scan, second, next) : []
   const isDiffering = new Set(differing)
   for (const { keys, ranges, records } of first.listings.values()) {
     for (let at = 0; at < keys.length; at++) {
@@ -75,12 +76,8 @@ async function readPage(scan: Scan, cursor: Cursor): Promise<{ rows: ScanRow[]; 
 }
 
 /** Merges the listings of ranges whose digests differed. */
-async function reconcile(
-  scan: Scan,
-  ring: Ring,
-  listings: Listings,
-  until: string | undefined,
-): Promise<ScanRow[]> {
+async function reconcile(scan: Scan, gathered: Gathered, until?: string): Promise<ScanRow[]> {
+  const { ring, listings } = gathered
   const copies = new Map<string, { range: number; records: Buffer[] }>()
   for (const { keys, ranges, records } of listings.values()) {
     for (const [at, key] of keys.entries()) {
@@ -113,7 +110,7 @@ async function gather(
   cursor: Cursor,
   deadline: number,
   assign: (ring: Ring) => (member: string) => number[],
-): Promise<{ ring: Ring; listings: Listings }> {
+): Promise<Gathered> {
   const { level, signal, prefix } = scan
   const { context, view } = scan.router
   const { clock } = context.runtime.env

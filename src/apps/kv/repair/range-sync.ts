@@ -4,7 +4,7 @@
 // The puller first compares digests. Where they differ, it sends the key, epoch and time of its own
 // records, a page at a time, and gets back the records that it lacks. An interrupted pull therefore
 // resumes without fetching a record twice. Both sides must keep the same version of the placement
-// throughout, so the source already refuses every coordinator that the placement fences out.
+// throughout, so the source already refuses every coordinator from before `placement.fenced`.
 
 import { runConcurrently } from '../background.js'
 import type { ReplicaWorker } from '../replica.js'
@@ -19,7 +19,7 @@ const PAGE_BYTES = 2 ** 20
 const CONCURRENCY = 4
 const CALL_OPTIONS = { timeout: 30_000 }
 
-/** A range, and the `since` of its placement. */
+/** A range, and the `since` of its placement. The wire's word for it is `scope`. */
 export type VersionedRange = readonly [range: number, since: number]
 
 export interface RangeSummary {

@@ -7,7 +7,7 @@ import { defineOwnLeader, type LeaderProcess, leaderOf } from '../../leader/inde
 import { idle } from '../background.js'
 import type { ReplicaWorker } from '../replica.js'
 import { KvView } from './membership.js'
-import { initialRing, type PlanInput, planRing } from './rebalance-plan.js'
+import { initialRing, type PlanInput, planRing, type RingReview } from './rebalance-plan.js'
 import type { RingState } from './ring.js'
 
 const LEADER = 'rookery.kv'
@@ -17,12 +17,6 @@ export const LEADER_NAME: Name = ownLocalName('rookery.kv.ring')
 const FIRST_RING_DELAY_MS = 200
 const REVIEW_DELAY_MS = 20
 const RETRY_MS = 500
-
-export interface RingReview {
-  readonly overdue: readonly string[]
-  readonly forgotten: readonly string[]
-  readonly copies: number
-}
 
 export const RingLeader = defineOwnLeader({
   name: LEADER,
@@ -60,7 +54,7 @@ function reviewRing(draft: { ring: string }, review: RingReview, self: LeaderPro
   const version = Math.max((ring?.version ?? 0) + 1, Number(self.term.token))
   const input = planInput(view, review, self.now(), version)
   const { env, log } = contextOf(self).runtime
-  const next = ring ? planRing(ring, input) : initialRing(env.uniqueId(), review.copies, input)
+  const next = ring ? planRing(ring, input) : initialRing(env.uniqueId(), input)
   if (next !== undefined) {
     draft.ring = JSON.stringify(next)
     const moving = next.placements.flatMap(({ move, ranges }) => (move ? ranges : [])).length

@@ -15,6 +15,7 @@ import {
   runAs,
 } from '../../../kit/index.js'
 import { idle } from '../background.js'
+import type { Replica } from '../replica.js'
 import { Ring } from './ring.js'
 import { Vnodes } from './vnodes.js'
 
@@ -48,7 +49,7 @@ export interface KvMemberStatus {
 export class KvView {
   ring: Ring | undefined = undefined
   /** This node's member, while one runs. */
-  localReplica: { readonly member: string; readonly actor: Actor } | undefined = undefined
+  localReplica: Replica | undefined = undefined
   readonly statuses = new Map<string, KvMemberStatus>()
   /** When each member last became unreachable, on this node's wall clock. */
   readonly lostAt = new Map<string, number>()
@@ -61,7 +62,6 @@ export class KvView {
   readonly #runtime: Runtime
   /** The process that keeps the view up to date. The view survives its restarts. */
   #actor: Actor | undefined = undefined
-  readonly #listeners = new Set<() => void>()
   /** Unlike `statuses`, this includes the members that use another ring. */
   readonly #allStatuses = new Map<Pid, KvMemberStatus>()
   readonly #relays = new Map<string, KvMemberStatus | undefined>()
@@ -125,12 +125,6 @@ export class KvView {
   waitForChange(self: Actor, seen: number, ms = Number.POSITIVE_INFINITY): Promise<boolean> {
     const deadline = deadlineIn(this.#runtime, ms)
     return this.changed.wait(self, undefined, () => this.changeCount !== seen, deadline)
-  }
-
-  /** `listener` is called synchronously with each change, until `owner` ends. */
-  listen(owner: Actor, listener: () => void): void {
-    this.#listeners.add(listener)
-    owner.addExitHook({ onExit: () => this.#listeners.delete(listener) })
   }
 
   /** Adopts a committed ring, unless the view has a later version or a ring with another id. */
@@ -202,7 +196,7 @@ export class KvView {
       this.#fetchingVersion = version
       runAs(actor, () => this.#fetch(actor, pid))
     }
-    for (const listener of this.#listeners) listener()
+    this.localReplica?.viewChanged()
     this.notify()
   }
 

@@ -22,13 +22,19 @@ import {
 } from './ring.js'
 import { EVERY_RANGE, nameOf, type Vnodes } from './vnodes.js'
 
-export interface PlanInput {
-  readonly statuses: ReadonlyMap<string, KvMemberStatus>
-  readonly vnodes: Vnodes
+/** What a member asks the ring controller to act on. */
+export interface RingReview {
   /** The members that have been down for `replaceAfter`. */
   readonly overdue: readonly string[]
   /** The members that an operator has removed with `rookery cluster forget`. */
   readonly forgotten: readonly string[]
+  /** The member's `replicas` option, for the first ring. */
+  readonly copies: number
+}
+
+export interface PlanInput extends RingReview {
+  readonly statuses: ReadonlyMap<string, KvMemberStatus>
+  readonly vnodes: Vnodes
   /** The time on the wall clock. */
   readonly now: number
   /** The number to give the next version. */
@@ -37,8 +43,8 @@ export interface PlanInput {
 
 type Members = RingState['members']
 
-export function initialRing(id: string, copies: number, input: PlanInput): RingState {
-  const { statuses, vnodes, version } = input
+export function initialRing(id: string, input: PlanInput): RingState {
+  const { statuses, vnodes, version, copies } = input
   const initial = [...statuses.keys()].sort()
   const members = Object.fromEntries(initial.map((one) => [one, { state: 'active' } as const]))
   const wanted = (range: number): string[] => vnodes.clockwise(range, initial).slice(0, copies)

@@ -5,7 +5,7 @@ import { type CallOptions, type Context, RookeryError } from '../../../api.js'
 import { appContext, type BaseContext, contextOf, decodeValue, quote } from '../../../kit/index.js'
 import { tryCall } from '../requests.js'
 import { type KvMemberStatus, KvView } from '../ring/membership.js'
-import { isQuorum, type MemberState, newcomersOf, type Ring } from '../ring/ring.js'
+import { isQuorum, type MemberState, newcomersOf, type Placement, type Ring } from '../ring/ring.js'
 import { EVERY_RANGE, nameOf, RANGES } from '../ring/vnodes.js'
 import { depthAfter, type KeyListing, LEAST_DEPTH } from '../scan-page.js'
 import { valueIn } from '../storage/record.js'
@@ -38,11 +38,10 @@ export async function kvStatus(ctx: Context, options?: CallOptions): Promise<KvS
   const view = await completeView(context)
   const reports = new Map<string, MemberReport | undefined>()
   const callOptions = { timeout: TIMEOUT_MS, ...options }
-  await Promise.all(
-    [...view.statuses.values()].map(async ({ member, pid }) => {
-      reports.set(member, await tryCall(context, pid, 'report', undefined, callOptions))
-    }),
-  )
+  const asked = [...view.statuses.values()].map(async ({ member, pid }) => {
+    reports.set(member, await tryCall(context, pid, 'report', undefined, callOptions))
+  })
+  await Promise.all(asked)
   return view.ring && statusOf(view.ring, view.reached, reports)
 }
 
@@ -137,7 +136,7 @@ export function statusOf(
   reports: ReadonlyMap<string, MemberReport | undefined>,
 ): KvStatus {
   const { copies, members, placements } = ring.state
-  const rangesWhere = (matches: (placement: (typeof placements)[number]) => boolean): number =>
+  const rangesWhere = (matches: (placement: Placement) => boolean): number =>
     placements.filter(matches).reduce((sum, { ranges }) => sum + ranges.length, 0)
   const listed = Object.keys(members).sort()
   const stranded = placements.filter((placement) => !isQuorum(placement, up))
