@@ -30,10 +30,13 @@ export class KvOperator {
         await this.forget(node, [chaos.pick(absent)], self)
     })
     let seen
-    view.listen(node.runtime.node, () => {
+    const assessNewRing = () => {
       if (view.ring !== seen) this.#assess(view.ring)
       seen = view.ring
-    })
+      return false
+    }
+    // The predicate never holds, so it runs synchronously with each change until the node stops.
+    view.changed.wait(node.runtime.node, undefined, assessNewRing).catch(() => {})
     chaos.loop(node, 'kv operator', 5000, (self) => {
       if (replicaOn(node) === undefined || !chaos.chance(0.4)) return
       return chaos.chance(0.6) ? this.#abortLeaving(node, self) : this.#decommission(node, self)
