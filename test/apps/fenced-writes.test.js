@@ -8,15 +8,13 @@ import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
 import { blockKey } from '../../dist/apps/ids/block.js'
 import { leaderName } from '../../dist/apps/ids/issuer.js'
-import { OperationsCache } from '../../dist/apps/operations/manager/cache.js'
 import { HELD, OPEN, RESERVATIONS } from '../../dist/apps/operations/storage/keys.js'
-import { Coordination } from '../../dist/locks/coordination.js'
-import { unknownOutcome } from '../../dist/store/errors.js'
 import { GENERATION_KEY } from '../../dist/store/generation.js'
 import { agent } from '../support/agents.js'
-import { manage, noting } from '../support/apps/operations.js'
+import { manage, noting, operationsCacheOf } from '../support/apps/operations.js'
 import { overSeeds, put } from '../support/embedded-store.js'
-import { deleteKey, duplicate, holdUp } from '../support/held-writes.js'
+import { deleteKey, duplicate, holdUp, lostAnswer } from '../support/held-writes.js'
+import { stallWatch } from '../support/internals.js'
 import { listLeader, startInstances } from '../support/suites/leader.js'
 import { until } from '../support/until.js'
 
@@ -29,7 +27,7 @@ const rule = (title, body) =>
   )
 
 function deposeUnnoticed(node, name) {
-  node.runtime.service(Coordination).leaders.cache.close()
+  stallWatch(node, 'leaders')
   return deleteKey(node, `leaders/held/${name}`)
 }
 
@@ -102,7 +100,7 @@ rule('a block of ids whose answer is lost is used, and not skipped', async (_, n
   const held = holdUp(node, blockKey(1), 'answer')
   const id = nextId(node, 1)
   const letGo = await held
-  letGo(Promise.reject(unknownOutcome()))
+  letGo(Promise.reject(lostAnswer()))
   assert.equal(decodeId(await id).counter, 1n)
 })
 
@@ -130,11 +128,11 @@ rule(
     const { calls, submit } = await managed(sim, node, client)
     const held = holdUp(node, OPEN, 'answer')
     const [id, letGo] = await Promise.all([submit(), held])
-    node.runtime.demand(OperationsCache).reservations.cache.close()
+    operationsCacheOf(node).reservations.cache.close()
     await deleteKey(client, RESERVATIONS + HELD + id)
     // The manager may reserve the operation again, which would also run the step.
     void holdUp(node, RESERVATIONS, 'write')
-    letGo(Promise.reject(unknownOutcome()))
+    letGo(Promise.reject(lostAnswer()))
     await sim.advance(1000)
     assert.deepEqual(calls, [])
   },

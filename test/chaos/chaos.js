@@ -1,7 +1,7 @@
 // One seed's cluster, as its workloads and its faults see it.
 
 import { EventEmitter } from 'node:events'
-import { hasCode } from '../../dist/env/errors.js'
+import { RookeryError } from 'rookery'
 import { MIN_LEASE_MS } from '../../dist/store/embedded/state/lessor.js'
 
 const MOMENT_MS = 2000
@@ -94,7 +94,7 @@ export class Chaos {
     try {
       return { value: await promise }
     } catch (error) {
-      if (codes.some((code) => hasCode(error, code))) return { code: error.code }
+      if (error instanceof RookeryError && codes.includes(error.code)) return { code: error.code }
       throw error
     }
   }

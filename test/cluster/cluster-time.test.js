@@ -1,36 +1,25 @@
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { clusterStatus } from '../../dist/cli/cluster-status.js'
-import { ClusterTime } from '../../dist/cluster/cluster-time.js'
-import { Peers } from '../../dist/cluster/peers.js'
-import { appContext } from '../../dist/node/app-context.js'
 import { overSeeds } from '../support/embedded-store.js'
-import { problemsOf } from '../support/inspection.js'
+import { clusterStatusOf, problemsOf } from '../support/inspection.js'
+import { clusterTimeOf, disableClusterTime, peersOf, socketsOf } from '../support/internals.js'
 import { throughout, until, untilEqual } from '../support/until.js'
 
 const HOUR = 3_600_000
 const SLOWLY = { every: 100 }
 
-const timeOn = (node) => appContext(node.runtime).clusterTime()
-const wallClockOf = (node) => node.runtime.env.clock.now()
-
 /** `reads(nodes, aheadMs)` says whether the nodes' cluster time is that far from the true time. */
 const onCluster = (size, body, options) =>
   overSeeds(2, async (sim) => {
     const nodes = await sim.cluster(size, { logger: false, ...options })
-    const epoch = wallClockOf(nodes[0]) - sim.elapsed()
+    const epoch = nodes[0].now() - sim.elapsed()
     const reads = (some, aheadMs, withinMs = 20) =>
-      some.every((node) => Math.abs(timeOn(node) - epoch - sim.elapsed() - aheadMs) <= withinMs)
+      some.every(
+        (node) => Math.abs(clusterTimeOf(node) - epoch - sim.elapsed() - aheadMs) <= withinMs,
+      )
     await sim.advance(1500)
     await body(nodes, sim, reads)
   })
-
-/** Makes the node open no end of the protocol, as a release without it does. */
-function leaveProtocol(node) {
-  node.runtime.service(ClusterTime).open = () => {}
-  const { pid } = node.runtime.actors.items().find(({ label }) => label === 'cluster time')
-  node.exit(pid, 'kill')
-}
 
 for (const [skew, word] of [
   [HOUR, 'ahead of'],
@@ -41,7 +30,7 @@ for (const [skew, word] of [
     onCluster(5, async (nodes, sim, reads) => {
       for (const node of nodes.slice(3)) sim.skew(node, skew)
       await throughout(sim, 3000, () => reads(nodes, 0))
-      const { problems } = await clusterStatus(nodes[4].runtime)
+      const { problems } = await clusterStatusOf(nodes[4])
       assert.deepEqual(
         problems.map(({ severity, what }) => [severity, what]),
         ['n4', 'n5'].map((name) => [
@@ -99,7 +88,7 @@ test(
   'a lone node follows its own clock, and so do two that have never agreed, which are both named',
   overSeeds(2, async (sim) => {
     const nodes = [await sim.startNode(), await sim.startNode()]
-    const useOwnClocks = () => nodes.every((node) => timeOn(node) === wallClockOf(node))
+    const useOwnClocks = () => nodes.every((node) => clusterTimeOf(node) === node.now())
     assert.ok(useOwnClocks())
     sim.skew(nodes[1], HOUR)
     assert.ok(useOwnClocks())
@@ -120,7 +109,7 @@ test(
     for (const node of minority) sim.skew(node, HOUR)
     await throughout(sim, 7000, () => reads(nodes, 0), SLOWLY)
     // Gossip does this by itself after an hour.
-    minority[0].runtime.service(Peers).forget(['n1', 'n2', 'n3'])
+    peersOf(minority[0]).forget(['n1', 'n2', 'n3'])
     await throughout(sim, 3000, () => reads(nodes, 0), SLOWLY)
     const newcomer = await sim.startNode({ name: 'n6', hidden: true, seeds: ['n4:7000'] })
     sim.partition(nodes.slice(0, 3), [...minority, newcomer])
@@ -210,7 +199,7 @@ test(
 test(
   'members that do not take part stay connected, and agree with nobody',
   onCluster(5, async (nodes, sim, reads) => {
-    for (const node of nodes.slice(3)) leaveProtocol(node)
+    for (const node of nodes.slice(3)) disableClusterTime(node)
     const active = nodes.slice(0, 3)
     for (const node of active.slice(1)) sim.skew(node, HOUR)
     await throughout(sim, 7000, () => reads(active, 0), SLOWLY)
@@ -227,7 +216,7 @@ test(
     const { members } = nodes[0].status()
     const others = nodes.filter(({ name }) => !members.find((each) => each.name === name).voter)
     let bytes = 0
-    for (const socket of others.flatMap((node) => [...node.runtime.env.network.sockets])) {
+    for (const socket of others.flatMap(socketsOf)) {
       const send = socket.send.bind(socket)
       socket.send = (frame) => {
         bytes += frame.length

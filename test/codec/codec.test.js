@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { inspect } from 'node:util'
 import { runInNewContext } from 'node:vm'
 import fc from 'fast-check'
 import { RookeryError } from 'rookery'
@@ -149,6 +150,14 @@ test('bytes that were cut short are refused, and other damage pollutes no protot
     assert.deepEqual(Object.keys(Object.prototype), [])
   })
   fc.assert(property, { seed: 2, numRuns: 500 })
+})
+
+test('the error over damaged bytes, which is logged, quotes none of them', () => {
+  const bytes = Buffer.concat([encodeValue({ card: '4111 1111' }), Buffer.of(0)])
+  assert.throws(
+    () => decodeValue(bytes),
+    (error) => /damaged/.test(error.message) && !inspect(error).includes('4111'),
+  )
 })
 
 test.run()

@@ -12,6 +12,7 @@ import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
 import { createMachine } from 'xstate'
 import { inspectorOf } from '../support/inspection.js'
+import { tapOf } from '../support/internals.js'
 import { idle } from '../support/on-node.js'
 import { until } from '../support/until.js'
 
@@ -131,7 +132,7 @@ test('a walk through many processes meets each survivor once, while others end a
 test(
   'messages are counted only while a tool asks for rates',
   fromAfar(async ({ sim, far, ask }) => {
-    const tap = far.runtime.tap
+    const tap = tapOf(far)
     await far.start(Counter, undefined, { label: 'quiet' })
     const busy = await far.start(Counter, undefined, { label: 'busy' })
     far.spawn(async (self) => {
@@ -141,15 +142,15 @@ test(
       }
     })
     assert.equal((await ask('report', {})).rate, undefined)
-    assert.equal(far.runtime.tap, tap)
+    assert.equal(tapOf(far), tap)
     await ask('report', { rates: true })
     await sim.advance(2500)
     const { rows } = await ask('processes', { by: 'rate', limit: 1 })
     assert.equal(rows[0].label, 'busy')
     assert.ok(Math.abs(rows[0].rate - 200) <= 10, `${rows[0].rate} a second`)
-    assert.notEqual(far.runtime.tap, tap)
+    assert.notEqual(tapOf(far), tap)
     await sim.advance(4000)
-    assert.equal(far.runtime.tap, tap)
+    assert.equal(tapOf(far), tap)
   }),
 )
 
@@ -199,12 +200,12 @@ test(
 test(
   'traces are limited in number, and end with the connection of the one who asked',
   fromAfar(async ({ sim, near, far, open }) => {
-    const tap = far.runtime.tap
+    const tap = tapOf(far)
     const pid = far.spawn(idle)
     for (let opened = 0; opened < 16; opened++) await open('trace', pid)
     await assert.rejects(open('trace', pid), { code: 'overloaded' })
     sim.kill(near)
-    await until(sim, () => far.runtime.tap === tap)
+    await until(sim, () => tapOf(far) === tap)
   }),
 )
 

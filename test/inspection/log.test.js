@@ -1,9 +1,7 @@
 import assert from 'node:assert/strict'
-import { inspect } from 'node:util'
 import { child, defineServer, defineSupervisor, registry } from 'rookery'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { decodeValue, encodeValue } from '../../dist/codec/codec.js'
 import { logOf, problemsOf } from '../support/inspection.js'
 import { idle, recordingLogger } from '../support/on-node.js'
 import { until, untilEqual } from '../support/until.js'
@@ -180,13 +178,5 @@ test(
     assert.match(line, /text\/plain.*db\/orders/)
   }),
 )
-
-test('the error over damaged bytes, which is logged, quotes none of them', () => {
-  const bytes = Buffer.concat([encodeValue({ card: '4111 1111' }), Buffer.of(0)])
-  assert.throws(
-    () => decodeValue(bytes),
-    (error) => /damaged/.test(error.message) && !inspect(error).includes('4111'),
-  )
-})
 
 test.run()

@@ -4,9 +4,8 @@ import { nodeMetrics } from 'rookery/metrics'
 import { operationsClient } from 'rookery/operations'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { clusterStatus } from '../../dist/cli/cluster-status.js'
 import { manage, noting, throwing } from '../support/apps/operations.js'
-import { logOf, problemsOf } from '../support/inspection.js'
+import { clusterStatusOf, logOf, problemsOf } from '../support/inspection.js'
 import { until, untilEqual } from '../support/until.js'
 
 /** `tool()` joins a hidden node through n1, as a command does. */
@@ -24,7 +23,7 @@ const onCluster = (size, body) => () =>
 test(
   'a tool that has just reached one seed sees every node, and nothing wrong',
   onCluster(5, async ([first], _sim, tool) => {
-    const { nodes, store, problems } = await clusterStatus((await tool()).runtime)
+    const { nodes, store, problems } = await clusterStatusOf(await tool())
     assert.deepEqual(
       nodes.map(({ name, state, voter, report }) => [name, state, voter, report.links.length]),
       ['n1', 'n2', 'n3', 'n4', 'n5'].map((name) => [name, 'up', true, 4]),
@@ -38,7 +37,7 @@ test(
   onCluster(3, async ([, second, third], sim, tool) => {
     sim.kill(third)
     await sim.advance(2000)
-    const one = await clusterStatus((await tool()).runtime)
+    const one = await clusterStatusOf(await tool())
     assert.deepEqual(
       one.problems.map(({ kind, command }) => [kind, command]),
       [['down', 'rookery cluster forget n3']],
@@ -47,7 +46,7 @@ test(
     await sim.advance(3000)
     const late = await tool()
     assert.deepEqual(await problemsOf(late), ['noMajority n2,n3', 'down n2', 'down n3'])
-    const [{ command }] = (await clusterStatus(late.runtime)).problems
+    const [{ command }] = (await clusterStatusOf(late)).problems
     assert.equal(command, 'rookery cluster forget n2 n3 --force')
     await Promise.all([sim.restart(second), sim.restart(third)])
     await untilEqual(sim, () => problemsOf(late), [])
@@ -92,7 +91,7 @@ test(
   onCluster(1, async ([node], sim) => {
     node.spawn(() => assert.fail('boom'), { label: 'worker' })
     await sim.advance(3000)
-    const [{ severity, what }] = (await clusterStatus(node.runtime)).problems
+    const [{ severity, what }] = (await clusterStatusOf(node)).problems
     assert.equal(severity, 'warning')
     assert.match(what, /^n1 logged an error 3 s ago: a process crashed: worker, <n1\.\d+>, boom$/)
     await sim.advance(300_000)
@@ -104,7 +103,7 @@ test(
   'managers, their ranges and their primary are there',
   onCluster(3, async (nodes, sim) => {
     await manage(sim, nodes.slice(1), { operations: [noting([], ['a'])] })
-    const { operations, leaders } = await clusterStatus(nodes[0].runtime)
+    const { operations, leaders } = await clusterStatusOf(nodes[0])
     const ranges = operations.managers.map(({ range }) => range).sort()
     assert.deepEqual(ranges, [
       [0, 512],
@@ -126,7 +125,7 @@ test(
     const unknown = await client.submit(noting([], ['a'], {}, 'other'), {})
     const undone = await client.submit(booking, {})
     await sim.advance(120_000)
-    const { problems } = await clusterStatus(nodes[0].runtime)
+    const { problems } = await clusterStatusOf(nodes[0])
     assert.deepEqual(
       problems.filter(({ kind }) => kind !== 'errors').map(({ kind, command }) => [kind, command]),
       [
@@ -152,7 +151,7 @@ test(
     )
     await assert.rejects(kv.update('k1', 'confidential too', 1), { code: 'mismatch' })
     await nodes[3].start(KvServer)
-    const sectionOfLast = async () => (await clusterStatus(nodes[0].runtime)).nodes[3].report.kv
+    const sectionOfLast = async () => (await clusterStatusOf(nodes[0])).nodes[3].report.kv
     await until(sim, async () => (await sectionOfLast())?.copy?.done > 0, { every: 1 })
     await until(sim, async () => (await sectionOfLast()).copy === undefined)
     const { shares, keys } = await sectionOfLast()
@@ -173,7 +172,7 @@ test(
     const servers = await Promise.all(nodes.slice(0, 3).map((node) => node.start(KvServer)))
     await untilEqual(
       sim,
-      async () => (await clusterStatus(nodes[4].runtime)).kv?.shares.map(({ share }) => share),
+      async () => (await clusterStatusOf(nodes[4])).kv?.shares.map(({ share }) => share),
       [1, 1, 1],
     )
     nodes[2].exit(servers[2], 'shutdown')
@@ -211,7 +210,7 @@ test('while a healthy cluster forms, nothing blames the network', () =>
     )
     const kinds = new Set()
     while (sim.elapsed() < 2000) {
-      for (const { kind } of (await clusterStatus(first.runtime)).problems) kinds.add(kind)
+      for (const { kind } of (await clusterStatusOf(first)).problems) kinds.add(kind)
       await sim.advance(1)
     }
     assert.deepEqual(
@@ -234,7 +233,7 @@ test(
     await sim.advance(2000)
     assert.deepEqual(await problemsOf(asker), [`joining ${restarted.name}`])
     await sim.advance(3000)
-    const [{ kind, advice }] = (await clusterStatus(asker.runtime)).problems
+    const [{ kind, advice }] = (await clusterStatusOf(asker)).problems
     assert.deepEqual(
       [kind, advice],
       ['cutOff', `Repair the network between there and ${leader.name}.`],
@@ -247,7 +246,7 @@ test(
   onCluster(3, async ([first, second, third], sim, tool) => {
     const asker = await tool()
     const commandOf = async () => {
-      const { problems } = await clusterStatus(asker.runtime)
+      const { problems } = await clusterStatusOf(asker)
       return problems.find(({ kind }) => kind === 'noMajority').command
     }
     sim.partition([first, asker], [second, asker], [third, asker])

@@ -3,20 +3,16 @@
 import assert from 'node:assert/strict'
 import { registry } from 'rookery'
 import { test } from 'uvu'
-import { Coordination } from '../../dist/locks/coordination.js'
 import { Standbys } from '../../dist/locks/standbys.js'
-import { unknownOutcome } from '../../dist/store/errors.js'
 import { limitOn, overSeeds, storeOf } from '../support/embedded-store.js'
-import { deleteKey, holdUp } from '../support/held-writes.js'
+import { deleteKey, holdUp, lostAnswer } from '../support/held-writes.js'
+import { coordinationOf, stallWatch } from '../support/internals.js'
 import { contender, holderOn } from '../support/suites/locks.js'
 import { until } from '../support/until.js'
 
 const STORE_KEY = 'names/held/"x"'
 const NO_VALUE = new Uint8Array()
 
-const coordinationOf = (node) => node.runtime.service(Coordination)
-/** From now on the node learns of names only from the answers to its own requests. */
-const stallWatch = (node) => coordinationOf(node).names.cache.close()
 const shows = (node, holder) => holderOn(node)?.toString() === holder?.name
 
 /** `body` gets a process on each of three nodes. */
@@ -32,7 +28,7 @@ const rule = (title, body) =>
 rule('a registration is not refused by a stale copy of the store', async (sim, holder, next) => {
   await holder.acquire()
   await until(sim, () => shows(next.node, holder))
-  stallWatch(next.node)
+  stallWatch(next.node, 'names')
   await holder.release()
   assert.ok(await next.acquire())
 })
@@ -41,7 +37,7 @@ rule(
   'a registration is not refused by an answer that is older than it',
   async (_, holder, early) => {
     await holder.acquire()
-    stallWatch(early.node)
+    stallWatch(early.node, 'names')
     const held = holdUp(early.node, STORE_KEY, 'answer')
     const refused = early.acquire()
     const letGo = await held
@@ -82,7 +78,7 @@ rule(
 )
 
 rule('a registration whose lease ends before its answer comes loses', async (sim, slow, rival) => {
-  stallWatch(slow.node)
+  stallWatch(slow.node, 'names')
   const held = holdUp(slow.node, STORE_KEY, 'answer')
   const acquired = slow.acquire()
   const letGo = await held
@@ -148,8 +144,8 @@ rule('only the holder gets a fence, which fails once it has let go', async (_, h
 
 rule('a holder whose release may have applied holds the name no more', async (_, holder) => {
   await holder.acquire()
-  stallWatch(holder.node)
-  storeOf(holder.node).transact = () => Promise.reject(unknownOutcome())
+  stallWatch(holder.node, 'names')
+  storeOf(holder.node).transact = () => Promise.reject(lostAnswer())
   await assert.rejects(holder.release(), { code: 'unknownOutcome' })
   assert.ok(shows(holder.node, undefined))
 })
@@ -166,7 +162,7 @@ rule('until waits for the next holder, or until its deadline', async (_, holder,
 rule('an orphan is deleted although the first tries fail', async (sim, holder, next) => {
   await holder.acquire()
   const store = storeOf(holder.node)
-  store.transact = () => Promise.reject(unknownOutcome())
+  store.transact = () => Promise.reject(lostAnswer())
   holder.node.exit(holder.pid, 'kill')
   await sim.advance(12_000)
   const { names } = coordinationOf(next.node)
@@ -201,7 +197,7 @@ rule('a standby takes a new ticket when its lease is lost', async (sim, holder, 
   standby.standby().catch(() => {})
   await until(sim, hasTicket)
   await until(sim, () => coordinationOf(standby.node).names.hasStandby('"x"'))
-  stallWatch(standby.node)
+  stallWatch(standby.node, 'names')
   lease.expired(lease.id)
   await until(sim, hasTicket)
 })

@@ -1,9 +1,9 @@
 import { defineServer, registry } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { registryOf } from '../../dist/registry/registry.js'
-import { unknownOutcome } from '../../dist/store/errors.js'
 import { limitOn, put, storeOf, untilLed, votersOf } from '../support/embedded-store.js'
+import { lostAnswer } from '../support/held-writes.js'
+import { storeKeysOf } from '../support/internals.js'
 import { onCluster, overSeeds } from '../support/on-cluster.js'
 import { recordingLogger, rejection } from '../support/on-node.js'
 import {
@@ -26,7 +26,7 @@ function loseNextWrite(node, applies, meanwhile) {
     delete store.transact
     if (applies) await store.transact(transaction, limit)
     await meanwhile()
-    throw unknownOutcome()
+    throw lostAnswer()
   }
 }
 
@@ -257,8 +257,11 @@ test(
     sim.network({ delay: [40, 60] })
     for (const node of others) sim.crash(node)
     // The rebuild takes longer than the timeout of `registry.updateSharedCounter`.
-    const { storeKeys } = registryOf(follower.runtime)
-    const update = storeKeys.updateSharedCounter(['c', 'g', 'count'], 1, limitOn(follower, 20_000))
+    const update = storeKeysOf(follower).updateSharedCounter(
+      ['c', 'g', 'count'],
+      1,
+      limitOn(follower, 20_000),
+    )
     await Promise.all(others.map((node) => sim.restart(node)))
     assert.equal([await update, await increment(leader)], [1, 2])
   }),

@@ -1,8 +1,8 @@
 import { registry } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Coordination } from '../../dist/locks/coordination.js'
 import { limitOn, overSeeds } from '../support/embedded-store.js'
+import { expireLease, leaseOf } from '../support/internals.js'
 import { listLeader } from '../support/suites/leader.js'
 import { slowDown, tickCounter } from '../support/ticks.js'
 import { until, untilEqual } from '../support/until.js'
@@ -11,7 +11,7 @@ test(
   'a great many holders are ended over many ticks, and none acts once the lease is lost',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, logger: false })
-    const { lease } = node.runtime.service(Coordination)
+    const lease = leaseOf(node)
     const ended = tickCounter(node)
     const holders = []
     for (let id = 0; id < 3000; id++) {
@@ -32,7 +32,7 @@ test(
     const [signalled, waiting] = holders.slice(-2)
     const { signal } = signalled
     slowDown(node)
-    lease.expired(lease.id)
+    expireLease(node)
     assert.equal([signal.aborted, term.aborted], [true, true])
     await lease.acquire(limitOn(node))
     assert.is(waiting.ending, undefined)
@@ -46,7 +46,6 @@ test(
   'a holder that has yet to be ended does not go on after a wait that is answered',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, logger: false })
-    const { lease } = node.runtime.service(Coordination)
     const go = ['n', 'l', 'go']
     const outcomes = { waiting: 0, resumed: 0, stopped: 0 }
     for (let id = 0; id < 1100; id++) {
@@ -71,7 +70,7 @@ test(
       })
       const holder = await ready
       const received = holder.receive(0).catch(({ code }) => code)
-      lease.expired(lease.id)
+      expireLease(node)
       await registry.reg(self, go)
       return received
     })
@@ -84,7 +83,7 @@ test(
   'where gives none of a great many holders that have lost their lease',
   overSeeds(1, async (sim) => {
     const node = await sim.startNode({ listen: undefined, logger: false })
-    const { lease } = node.runtime.service(Coordination)
+    const lease = leaseOf(node)
     const online = ['p', 'g', 'online']
     await lease.acquire(limitOn(node))
     for (let id = 0; id < 20_000; id++) {
@@ -95,7 +94,7 @@ test(
       })
     }
     await until(sim, () => registry.lookupPids(node, online).length === 20_000)
-    lease.expired(lease.id)
+    expireLease(node)
     assert.is(registry.where(node, online), undefined)
   }),
 )

@@ -12,6 +12,7 @@ import {
   untilLed,
   votersOf,
 } from '../support/embedded-store.js'
+import { systemProcess } from '../support/internals.js'
 import { rejection } from '../support/on-node.js'
 import { throughout, until } from '../support/until.js'
 
@@ -138,7 +139,7 @@ test(
   'a node still allows for a longer lease after its exchange of options has restarted',
   overSeeds(1, async (sim) => {
     const [a, b] = await votersWith(sim, [1000, 10_000])
-    const { pid } = a.runtime.actors.items().find(({ label }) => label === 'peer options')
+    const { pid } = systemProcess(a, 'peer options')
     a.exit(pid, 'kill')
     await sim.advance(31_000)
     sim.crash(b)

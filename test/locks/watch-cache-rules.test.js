@@ -2,11 +2,11 @@
 // safety rule of watch-cache.ts or cas-batcher.ts decides.
 
 import assert from 'node:assert/strict'
+import { RookeryError } from 'rookery'
 import { test } from 'uvu'
-import { RookeryError } from '../../dist/env/errors.js'
 import { WatchCache } from '../../dist/locks/watch-cache.js'
-import { noQuorum, unknownOutcome } from '../../dist/store/errors.js'
 import { limitOn, overSeeds } from '../support/embedded-store.js'
+import { lostAnswer, noQuorum } from '../support/held-writes.js'
 import { until } from '../support/until.js'
 
 const value = new Uint8Array()
@@ -191,7 +191,7 @@ rule('a swap for the old store is not sent to the new one', async (t) => {
 rule('a swap that finds a change after its answer was lost gives an unknown result', async (t) => {
   const result = t.cache.compareAndSwap('k', entry(5n), { value }, t.limit)
   const first = await t.nextRequest()
-  first.reject(unknownOutcome())
+  first.reject(lostAnswer())
   const second = await t.nextRequest()
   second.resolve(found(6n, entry(6n)))
   assert.equal(await result, 'unknown')
@@ -200,7 +200,7 @@ rule('a swap that finds a change after its answer was lost gives an unknown resu
 rule("a swap whose answer was lost never ends with 'noQuorum'", async (t) => {
   const result = t.cache.compareAndSwap('k', entry(5n), { value }, t.limit)
   const first = await t.nextRequest()
-  first.reject(unknownOutcome())
+  first.reject(lostAnswer())
   const second = await t.nextRequest()
   await t.sim.advance(5000)
   second.reject(noQuorum())

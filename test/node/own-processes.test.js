@@ -6,10 +6,11 @@ import { nextId } from 'rookery/ids'
 import { KvServer, kvClient } from 'rookery/kv'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { Inspector } from '../../dist/inspection/inspector.js'
 import { kvCluster, replicaOn, untilSettled } from '../support/apps/kv.js'
 import { untilSplit } from '../support/apps/operations.js'
 import { hold, overSeeds } from '../support/embedded-store.js'
+import { inspectorOf } from '../support/inspection.js'
+import { systemProcess, systemProcesses } from '../support/internals.js'
 import { until, untilEqual } from '../support/until.js'
 
 const COUNTER = ['n', 'l', 'counter']
@@ -50,10 +51,6 @@ async function startCluster(sim) {
   return nodes
 }
 
-const ownProcesses = (node) => node.runtime.actors.items().filter(({ system }) => system)
-
-const ownProcess = (node, wanted) => ownProcesses(node).find(({ label }) => label === wanted)
-
 let uses = 0
 
 /** Uses each feature from `node`, and sees the effect on `other`. */
@@ -73,7 +70,7 @@ async function useEveryFeature(sim, node, other) {
   assert.ok((await nextId(node)) < (await nextId(other)))
   const count = await node.call(COUNTER, 'add')
   assert.equal(await other.call(COUNTER, 'read'), count)
-  const members = await other.runtime.service(Inspector).ask(node.name, 'members')
+  const members = await inspectorOf(other).ask(node.name, 'members')
   assert.deepEqual(
     members.map(({ state }) => state),
     ['up', 'up', 'up'],
@@ -96,14 +93,14 @@ for (const reason of ['kill', 'shutdown', new Error('a bug')]) {
     `every feature works after each of the node's own processes has ended with ${reason}`,
     overSeeds(1, async (sim) => {
       const nodes = await startCluster(sim)
-      const labels = new Set(ownProcesses(nodes[0]).map(({ label }) => label))
+      const labels = new Set(systemProcesses(nodes[0]).map(({ label }) => label))
       labels.delete('rookery')
       for (const label of ['kv view', 'ids client', 'store', 'rookery/operations primary']) {
         assert.ok(labels.has(label), `${label} is not among ${[...labels]}`)
       }
       for (const label of labels) {
         // Leaders move when their processes end, so the process may be on any node by now.
-        const { node, pid } = nodes.flatMap(ownProcesses).find((actor) => actor.label === label)
+        const { node, pid } = nodes.flatMap(systemProcesses).find((actor) => actor.label === label)
         const other = nodes.find((one) => one !== node)
         node.exit(pid, reason)
         await until(sim, () => !node.isAlive(pid))
@@ -125,7 +122,7 @@ test(
     const operations = operationsClient(node)
     const id = await operations.submit(Echo, 'data')
     await until(sim, () => node.processes().some(({ label }) => label === `operation echo ${id}`))
-    node.exit(ownProcess(node, 'operations reservation').pid, 'kill')
+    node.exit(systemProcess(node, 'operations reservation').pid, 'kill')
     assert.equal(await operations.result(id), 'data')
   }),
 )
@@ -134,7 +131,7 @@ test(
   'a view forgets a member that ended while the view was being restarted',
   overSeeds(1, async (sim) => {
     const [a, b] = await kvCluster(sim, 3)
-    a.exit(ownProcess(a, 'kv view').pid, 'kill')
+    a.exit(systemProcess(a, 'kv view').pid, 'kill')
     sim.kill(b)
     await until(sim, () => replicaOn(a).view.statuses.size === 2)
   }),
@@ -146,7 +143,7 @@ test(
     const node = await sim.startNode({ dataDir: 'data' })
     for (let kills = 0; kills < 30; kills++) {
       const id = nextId(node)
-      node.exit((await until(sim, () => ownProcess(node, 'ids client'))).pid, 'kill')
+      node.exit((await until(sim, () => systemProcess(node, 'ids client'))).pid, 'kill')
       assert.equal(typeof (await id), 'bigint')
     }
   }),
@@ -157,7 +154,7 @@ test(
   overSeeds(1, async (sim) => {
     const [a, b] = await sim.cluster(3)
     const holder = await hold(a, 'name')
-    a.exit(ownProcess(a, 'rookery').pid, 'kill')
+    a.exit(systemProcess(a, 'rookery').pid, 'kill')
     await until(sim, () => holder.ended)
     await untilEqual(sim, () => b.nodes(), ['n3'], { within: 2000 })
     await a.stop()
@@ -183,7 +180,7 @@ test(
         { code: 'overloaded' },
       )
     }
-    const before = ownProcesses(a)
+    const before = systemProcesses(a)
     // Each of these has n1 send something that the feature depends on to n2.
     const answers = [b.call(COUNTER, 'read'), b.call(COUNTER, 'readLater')]
     answers.push(b.start(Counter).then((newcomer) => b.call(newcomer, 'read')))

@@ -3,19 +3,21 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { registry, startNode } from 'rookery'
 import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
-import { realEnv } from '../../dist/env/real-env.js'
-import { startNodeOn } from '../../dist/node/start-node.js'
 import { scratchFolder } from '../support/real/command.js'
 import { startEtcd } from '../support/real/etcd-server.js'
+import { startWithEnv } from '../support/real/start-with-env.js'
 
 const NAME = ['n', 'g', 'name']
 const SHARED = ['p', 'g', 'shared']
 
-async function openSlowFolder(...args) {
-  const folder = await realEnv.disk.open(...args)
-  const read = folder.read.bind(folder)
-  folder.read = (name) => sleep(1000).then(() => read(name))
-  return folder
+function withSlowReads({ disk }) {
+  async function open(...args) {
+    const folder = await disk.open(...args)
+    const read = folder.read.bind(folder)
+    folder.read = (name) => sleep(1000).then(() => read(name))
+    return folder
+  }
+  return { disk: { ...disk, open } }
 }
 
 test('a node whose disk answers later than etcd sees the keys that were there before it', async () => {
@@ -27,8 +29,7 @@ test('a node whose disk answers later than etcd sees the keys that were there be
     const holder = first.spawn((self) => registry.standby(self, NAME).then(() => self.receive()))
     await registry.waitFor(first, NAME, { timeout: 30_000 })
     await registry.regShared(first, SHARED, 7)
-    const env = { ...realEnv, disk: { ...realEnv.disk, open: openSlowFolder } }
-    const late = await startNodeOn(env, { ...options, dataDir: scratchFolder() })
+    const late = await startWithEnv(withSlowReads, { ...options, dataDir: scratchFolder() })
     nodes.push(late)
     await late.ready({ timeout: 30_000 })
     assert.equal(`${registry.where(late, NAME)}`, `${holder}`)

@@ -4,9 +4,9 @@ import assert from 'node:assert/strict'
 import { registry } from 'rookery'
 import { nextId } from 'rookery/ids'
 import { test } from 'uvu'
-import { Coordination } from '../../dist/locks/coordination.js'
 import { agents, outcome } from '../support/agents.js'
 import { storeOf } from '../support/embedded-store.js'
+import { coordinationOf, stallWatch } from '../support/internals.js'
 import { overSeeds } from '../support/on-cluster.js'
 import { listLeader, startInstances } from '../support/suites/leader.js'
 import { everywhere, NAME, Service } from '../support/suites/names.js'
@@ -75,7 +75,7 @@ scenario('a gift to a silent node, and a write behind it, name their causes', as
 scenario('a shared update that loses every race says so', async (_, [loser, winner]) => {
   const counter = ['c', 'g', 'count']
   await registry.regShared(winner, counter)
-  const { cache } = loser.runtime.service(Coordination).shared
+  const { cache } = coordinationOf(loser).shared
   cache.compareAndSwap = () => loser.sleep(7).then(() => 'refused')
   const update = registry.updateSharedCounter(loser, counter, 1)
   await assert.rejects(update, { code: 'timeout', message: /other writes/ })
@@ -98,7 +98,7 @@ scenario(
 
 scenario('ready says that the node is still loading keys', async (sim, _, [seed]) => {
   const node = await sim.startNode({ seeds: [seed.address], logger: false })
-  node.runtime.service(Coordination).shared.cache.close()
+  stallWatch(node, 'shared')
   await until(sim, () => node.status().leader)
   await assert.rejects(node.ready(), { code: 'timeout', message: /still loading/ })
 })

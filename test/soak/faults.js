@@ -1,4 +1,4 @@
-// Faults of processes and faults of the network, dealt side by side so that they overlap.
+// Faults of processes and faults of the network, injected side by side so that they overlap.
 
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'

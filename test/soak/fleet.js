@@ -17,7 +17,7 @@ export async function startFleet(real, options) {
 }
 
 class Fleet {
-  #doors = new Map()
+  #ports = new Map()
   #suspended = new Set()
 
   constructor(nodes) {
@@ -28,21 +28,21 @@ class Fleet {
 
   /** Those that are cut off are among them: a client cannot tell. */
   awake() {
-    return this.nodes.filter((node) => this.#doors.has(node) && !this.#suspended.has(node))
+    return this.nodes.filter((node) => this.#ports.has(node) && !this.#suspended.has(node))
   }
 
   /** Of 'chat' or 'shop'. The port of a node that has died may be anybody's by now. */
-  portOf(node, door) {
+  portOf(node, service) {
     if (node.pid === undefined) throw new Error(`${node.name} has died`)
-    return this.#doors.get(node)[door]
+    return this.#ports.get(node)[service]
   }
 
   async serve(node) {
-    this.#doors.set(node, await node.evaluate(({ node, serve }) => serve(node)))
+    this.#ports.set(node, await node.evaluate(({ node, serve }) => serve(node)))
   }
 
   async kill(node, downtime) {
-    this.#doors.delete(node)
+    this.#ports.delete(node)
     await node.kill()
     await downtime()
     await node.restart()

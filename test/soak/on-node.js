@@ -41,14 +41,14 @@ const Singleton = defineProcess({
 })
 
 export async function serve(node) {
-  const doors = { chat: { port: 0 }, shop: { port: 0 } }
+  const listeners = { chat: { port: 0 }, shop: { port: 0 } }
   const children = [
     child(Recorder, undefined, { name: RECORDER }),
     child(Singleton, undefined, { name: SINGLETON }),
   ]
   await node.start(defineSupervisor({ name: 'soak', children }))
-  await node.start(examples(doors.chat, doors.shop))
-  return { chat: doors.chat.port, shop: doors.shop.port }
+  await node.start(examples(listeners.chat, listeners.shop))
+  return { chat: listeners.chat.port, shop: listeners.shop.port }
 }
 
 function tally({ entries }) {

@@ -1,4 +1,4 @@
-// A soak is a row of rounds. In each, clients work while faults are dealt, and go on for a while
+// A soak is a row of rounds. In each, clients work while faults are injected, and go on for a while
 // after the last has healed. Then they rest, all that they were ever answered is audited, and each
 // node is sampled.
 //

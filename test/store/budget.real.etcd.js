@@ -1,9 +1,8 @@
 import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
-import { realEnv } from '../../dist/env/real-env.js'
-import { startNodeOn } from '../../dist/node/start-node.js'
 import { startEtcd } from '../support/real/etcd-server.js'
 import { SECRET } from '../support/real/on-etcd.js'
+import { startWithEnv } from '../support/real/start-with-env.js'
 import { budgetSuite, usageOf } from '../support/suites/budget.js'
 import { realTime, until } from '../support/until.js'
 
@@ -18,10 +17,7 @@ budgetSuite(test, (heaps, body) => async () => {
   const join = async (heapBytes, options) => {
     const name = `n${started.length + 1}`
     const seeds = started.slice(0, 1).map(({ address }) => address)
-    const node = await startNodeOn(
-      { ...realEnv, heapBytes },
-      { ...common, name, seeds, ...options },
-    )
+    const node = await startWithEnv(() => ({ heapBytes }), { ...common, name, seeds, ...options })
     started.push(node)
     await node.ready()
     await until(realTime, () => node === started[0] || node.nodes().includes('n1'))

@@ -20,6 +20,16 @@ export async function contents(node, prefix, timeout) {
   return Object.fromEntries(entries.map(({ key, value }) => [key, Buffer.from(value).toString()]))
 }
 
+/** Writes so much that the store compacts its log, and a node that is away needs its snapshot. */
+export async function forceCompaction(node) {
+  const key = ['p', 'g', 'filler']
+  for (let count = 0; count < 10; count++) {
+    await registry.regShared(node, key, new Uint8Array(1_000_000))
+    await registry.unregShared(node, key)
+  }
+}
+
+/** Unlike `node.status()`, this also lists a voter that gossip has forgotten. */
 export const votersOf = (node) => storeOf(node).status().voters.toSorted()
 
 /** The leader, if all these nodes are in one cluster and name the same one of themselves. */

@@ -1,5 +1,6 @@
 // Delaying one transaction of a node, so that a test can act while it is under way.
 
+import { RookeryError } from 'rookery'
 import { limitOn, storeOf } from './embedded-store.js'
 
 /**
@@ -39,6 +40,12 @@ export function duplicate(node, prefix) {
   }
   return outcomes
 }
+
+/** The error of a transaction that was sent, and whose answer did not come. */
+export const lostAnswer = () => new RookeryError('unknownOutcome', 'the answer was lost')
+
+/** The error of a transaction that was not sent. */
+export const noQuorum = () => new RookeryError('noQuorum', 'no majority answered')
 
 export function deleteKey(node, key) {
   return storeOf(node).transact({ when: [], apply: [{ type: 'delete', key }] }, limitOn(node))

@@ -4,6 +4,9 @@ import { brotliDecompressSync } from 'node:zlib'
 import { clusterStatus } from '../../dist/cli/cluster-status.js'
 import { Inspector } from '../../dist/inspection/inspector.js'
 
+/** What `rookery status --json` prints. The command itself cannot reach a simulated node. */
+export const clusterStatusOf = (node) => clusterStatus(node.runtime)
+
 export const inspectorOf = (node) => node.runtime.service(Inspector)
 
 /** The lines of a node's log that hold `text`, parsed. */
@@ -22,7 +25,7 @@ export async function logOf(asker, name = asker.name, text = '') {
 
 /** The problems that `node` finds in its cluster, as 'kind node,node'. */
 export async function problemsOf(node) {
-  const { problems } = await clusterStatus(node.runtime)
+  const { problems } = await clusterStatusOf(node)
   return problems.map(({ kind, nodes }) => `${kind} ${nodes}`.trim())
 }
 

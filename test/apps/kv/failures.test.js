@@ -12,6 +12,7 @@ import {
   untilSettled,
 } from '../../support/apps/kv.js'
 import { overSeeds } from '../../support/embedded-store.js'
+import { countMessages } from '../../support/internals.js'
 import { until } from '../../support/until.js'
 
 const HOUR = 3_600_000
@@ -158,19 +159,11 @@ test(
     const [node] = await kvCluster(sim, 3)
     await fill(kvClient(node), 10)
     await sim.advance(5000)
-    const { router } = node.runtime
-    let sent = 0
-    for (const method of ['send', 'cast', 'call']) {
-      const original = router[method].bind(router)
-      router[method] = (...args) => {
-        sent++
-        return original(...args)
-      }
-    }
+    const sent = countMessages(node)
     await sim.advance(60_000)
-    assert.equal(sent, 0)
+    assert.equal(sent.count, 0)
     await fill(kvClient(node), 10)
-    assert.ok(sent > 0)
+    assert.ok(sent.count > 0)
   }),
 )
 

@@ -1,7 +1,7 @@
 import { defer, defineServer, fail, RookeryError, registry } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { put } from '../../support/embedded-store.js'
+import { forceCompaction } from '../../support/embedded-store.js'
 import { overSeeds } from '../../support/on-cluster.js'
 import { listLeader, startInstances } from '../../support/suites/leader.js'
 import { until, untilEqual } from '../../support/until.js'
@@ -9,9 +9,9 @@ import { until, untilEqual } from '../../support/until.js'
 const codeOf = (call) => call.catch(({ code }) => code)
 
 /** Leaves a node that is away no way to catch up but by snapshots, the store's and the leader's. */
-async function outrun({ node, call }) {
+async function forceSnapshots({ node, call }) {
   for (let count = 0; count < 110; count++) await call('count')
-  for (let count = 0; count < 10; count++) await put(node, 'ballast', new Uint8Array(1_000_000))
+  await forceCompaction(node)
 }
 
 /** Cuts an instance off after the leader has got one of its calls, and before it has got the next. */
@@ -40,7 +40,7 @@ async function catchUpAfter(sim, result) {
   }
   const applied = codeOf(away.call('cut', result, { timeout }))
   await sim.advance(6000)
-  await outrun(leader)
+  await forceSnapshots(leader)
   sim.heal()
   return { outcomes: [await applied, await unseen], items: await away.call('all') }
 }

@@ -1,7 +1,8 @@
 import { leaderOf, RookeryError } from 'rookery'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { contents, overSeeds, put, storeOf } from '../../support/embedded-store.js'
+import { contents, forceCompaction, overSeeds, storeOf } from '../../support/embedded-store.js'
+import { systemProcess } from '../../support/internals.js'
 import { listLeader, startInstances } from '../../support/suites/leader.js'
 import { eachTickUntil, slowDown } from '../../support/ticks.js'
 import { until, untilEqual } from '../../support/until.js'
@@ -39,7 +40,7 @@ async function awayDuring(sim, count, ballast) {
     await successor.call('tell', number)
     await successor.call('add', number)
   }
-  for (let left = 10; left > 0; left--) await put(leader.node, 'ballast', new Uint8Array(1e6))
+  await forceCompaction(leader.node)
   sim.heal()
   return { away, ended, heard: heard.get(away.node) }
 }
@@ -141,11 +142,7 @@ test(
 for (const [part, spoil] of Object.entries({
   'log writer': (node) =>
     divertCommits(node, (send) => send({ when: [{ key: '-', revision: 1n }] })),
-  'client session': (node) =>
-    node.exit(
-      [...node.runtime.actors.items()].find(({ label }) => label === 'list client session').pid,
-      'kill',
-    ),
+  'client session': (node) => node.exit(systemProcess(node, 'list client session').pid, 'kill'),
 })) {
   test(
     `an instance whose ${part} fails ends, and does not hang`,

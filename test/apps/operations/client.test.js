@@ -2,11 +2,16 @@ import assert from 'node:assert/strict'
 import { runInNewContext } from 'node:vm'
 import { Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
-import { Inspector } from '../../../dist/inspection/inspector.js'
-import { manage, noting, throwing, untilStatus } from '../../support/apps/operations.js'
+import {
+  manage,
+  noting,
+  operationsCacheOf,
+  throwing,
+  untilStatus,
+} from '../../support/apps/operations.js'
 import { overSeeds } from '../../support/embedded-store.js'
-import { slowDown, turnCounter } from '../../support/turns.js'
+import { inspectorOf } from '../../support/inspection.js'
+import { slowDown, tickCounter } from '../../support/ticks.js'
 import { until } from '../../support/until.js'
 
 test(
@@ -184,8 +189,8 @@ test(
   }),
 )
 
-async function listingOf({ runtime, name }) {
-  return (await runtime.service(Inspector).ask(name, 'listings', undefined)).operations
+async function listingOf(node) {
+  return (await inspectorOf(node).ask(node.name, 'listings', undefined)).operations
 }
 
 test(
@@ -227,9 +232,9 @@ test(
     const operation = noting([], ['a'])
     const client = operationsClient(node)
     const ids = await Promise.all(Array.from({ length: 60 }, () => client.submit(operation, {})))
-    const { open } = node.runtime.demand(OperationsCache)
+    const { open } = operationsCacheOf(node)
     await until(sim, () => open.size === ids.length)
-    const scanned = turnCounter(node)
+    const scanned = tickCounter(node)
     // The cache seems to have many older operations too.
     const older = Array.from({ length: 200_000 }, (_, index) => String(index).padStart(19, '0'))
     const all = [...older, ...open.keys()]

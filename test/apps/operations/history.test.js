@@ -1,13 +1,11 @@
 import assert from 'node:assert/strict'
-import { RookeryError } from 'rookery'
 import { operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
 import { IdempotencyKey } from '../../../dist/apps/operations/storage/idempotency-keys.js'
 import { encodeValue } from '../../../dist/codec/codec.js'
-import { Store } from '../../../dist/store/store.js'
-import { manage, noting, throwing } from '../../support/apps/operations.js'
+import { manage, noting, operationsCacheOf, throwing } from '../../support/apps/operations.js'
 import { contents, limitOn, overSeeds, put, storeOf } from '../../support/embedded-store.js'
+import { lostAnswer } from '../../support/held-writes.js'
 import { until, untilEqual } from '../../support/until.js'
 
 const HOUR = 3_600_000
@@ -47,7 +45,7 @@ test(
     assert.deepEqual(await client.status(ids[4]), before[4])
     assert.deepEqual(await client.result(ids[5]), { ...dataOf(5), trail: ['a'] })
     await assert.rejects(client.result(ids[3]), { message: 'no' })
-    const { counts, bytes } = node.runtime.demand(OperationsCache)
+    const { counts, bytes } = operationsCacheOf(node)
     assert.deepEqual([counts.succeeded, counts.failed], [999, 1])
     assert.ok(bytes < 200 * 500 + 800 * 30, `${bytes}`)
   }),
@@ -74,7 +72,7 @@ test(
     assert.ok(await client.cancel(unknown))
     sim.skew(node, 24 * HOUR)
     await untilEqual(sim, () => keysOf(node), [], { every: 500 })
-    assert.equal(node.runtime.demand(OperationsCache).bytes, 0)
+    assert.equal(operationsCacheOf(node).bytes, 0)
   }),
 )
 
@@ -196,7 +194,7 @@ test(
 async function clientThatLoses(sim, prefix, applies, meanwhile) {
   const far = await sim.startNode({ hidden: true, seeds: ['n1:7000'] })
   await far.ready()
-  const store = far.runtime.service(Store)
+  const store = storeOf(far)
   const transact = store.transact.bind(store)
   store.transact = async (transaction, limit) => {
     if (!transaction.apply.some(({ type, key }) => type === 'put' && key.startsWith(prefix))) {
@@ -205,7 +203,7 @@ async function clientThatLoses(sim, prefix, applies, meanwhile) {
     delete store.transact
     if (applies) await transact(transaction, limit)
     await meanwhile()
-    throw new RookeryError('unknownOutcome', 'the answer was lost')
+    throw lostAnswer()
   }
   return operationsClient(far)
 }

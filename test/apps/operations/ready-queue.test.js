@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict'
 import { Manager, operationsClient } from 'rookery/operations'
 import { test } from 'uvu'
-import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
-import { manage, noting } from '../../support/apps/operations.js'
+import { manage, noting, operationsCacheOf } from '../../support/apps/operations.js'
 import { overSeeds } from '../../support/embedded-store.js'
 import { slowDown, tickCounter } from '../../support/ticks.js'
 import { until } from '../../support/until.js'
@@ -18,7 +17,7 @@ test(
     const client = operationsClient(node)
     await Promise.all(Array.from({ length: OPEN }, () => client.submit(operation, {})))
     // A review asks once who has reserved the operation.
-    const { reservations } = node.runtime.demand(OperationsCache)
+    const { reservations } = operationsCacheOf(node)
     const holder = reservations.holder.bind(reservations)
     const reviews = tickCounter(node)
     reservations.holder = (id) => {

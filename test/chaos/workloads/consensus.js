@@ -12,7 +12,7 @@ import { traceRaft } from '../../support/raft-tracer.js'
 import { until, untilEqual } from '../../support/until.js'
 
 const PREFIX = 'consensus/write/'
-const BALLAST = new Uint8Array(1_200_000)
+const FILLER = new Uint8Array(1_200_000)
 
 function digest(entry) {
   const { term, type, from, sequence, commands } = entry
@@ -33,7 +33,7 @@ export default {
     const clusters = new Set()
     let writes = 0
     /** Enough to make the logs compact, so that nodes come back by snapshot. */
-    let ballast = chaos.chance(0.1) ? 20 : 0
+    let filler = chaos.chance(0.1) ? 20 : 0
 
     function agree(records, place, value, complaint) {
       const known = records.get(place)
@@ -85,8 +85,8 @@ export default {
         traceRaft(node, tracer)
         chaos.loop(node, 'writer', 700, async () => {
           await write(node)
-          if (ballast-- <= 0) return
-          const attempt = put(node, 'consensus/ballast', BALLAST)
+          if (filler-- <= 0) return
+          const attempt = put(node, 'consensus/filler', FILLER)
           await chaos.outcome(attempt, 'noQuorum', 'unknownOutcome', 'stopped')
         })
       },

@@ -7,7 +7,7 @@ import { untilEqual } from '../../support/until.js'
 
 const TERMS = ['a', ['b', 1], { c: 2n }]
 /** Enough for several pieces of a resynchronisation. */
-const BALLAST = 12
+const FILLER = 12
 
 export default {
   create(chaos) {
@@ -49,7 +49,7 @@ export default {
       const joins = new Map()
       watchers.set(self.node, joins)
       for (const term of TERMS) await registry.reg(self, ['a', 'g', term])
-      for (let index = 0; index < BALLAST; index++) {
+      for (let index = 0; index < FILLER; index++) {
         await registry.reg(self, ['r', 'g', index], new Uint8Array(8000))
       }
       groups.watch(self, TERMS[0])
@@ -82,7 +82,7 @@ export default {
         rows: rows.sort(),
         sums,
         watched,
-        ballast: registry.select(node, { type: 'r' }).length,
+        filler: registry.select(node, { type: 'r' }).length,
       }
     }
 
@@ -95,8 +95,8 @@ export default {
         ),
       )
       const sums = TERMS.map((_, index) => total(`c ${index}`))
-      const ballast = BALLAST * chaos.names.length
-      return { rows: rows.sort(), sums, watched: total('group 0'), ballast }
+      const filler = FILLER * chaos.names.length
+      return { rows: rows.sort(), sums, watched: total('group 0'), filler }
     }
 
     return {

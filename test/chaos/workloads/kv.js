@@ -5,11 +5,15 @@
 
 import assert from 'node:assert/strict'
 import { kvClient } from 'rookery/kv'
-import { actorOf } from '../../../dist/actor/context.js'
-import { collectOnce } from '../../../dist/apps/kv/repair/tombstone-gc.js'
-import { EVERY_RANGE, rangeOf } from '../../../dist/apps/kv/ring/vnodes.js'
-import { kvStatus } from '../../../dist/apps/kv/status/inspection.js'
-import { all, holdersOf, replicaOn, untilSettled } from '../../support/apps/kv.js'
+import {
+  all,
+  collectTombstones,
+  holdersOf,
+  kvStatus,
+  rangeOf,
+  replicaOn,
+  untilSettled,
+} from '../../support/apps/kv.js'
 import { KvOperator } from '../../support/apps/kv-operator.js'
 import { isLinearizable } from '../../support/apps/linearizability.js'
 import { until, untilEqual } from '../../support/until.js'
@@ -74,8 +78,7 @@ function create(chaos) {
   function collect(node, self) {
     const replica = replicaOn(node)
     if (replica === undefined) return
-    const kept = new Map(EVERY_RANGE.map((range) => [range, -Infinity]))
-    const round = chaos.outcome(collectOnce({ self: actorOf(self), replica }, kept), 'stopped')
+    const round = chaos.outcome(collectTombstones(self, replica), 'stopped')
     // The server's own tombstone GC ends with its replica, whose last waits never settle.
     const ended = new Promise((release) => replica.actor.addExitHook({ onExit: release }))
     return Promise.race([round, ended])

@@ -4,13 +4,13 @@
 
 import assert from 'node:assert/strict'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
-import { operationsReport } from '../../../dist/apps/operations/status/report.js'
+import { operationsReportOf } from '../../support/apps/operations.js'
 import { untilEqual } from '../../support/until.js'
 
 const STEPS = ['a', 'b', 'c']
 
 /** What a job goes through if `failsAt` is the index of the step that throws for good. */
-function courseOf(failsAt) {
+function expectedCallsOf(failsAt) {
   if (failsAt === undefined) return STEPS
   const undos = STEPS.slice(0, failsAt).map((name) => `undo ${name}`)
   return [...STEPS.slice(0, failsAt + 1), ...undos.reverse()]
@@ -19,7 +19,7 @@ function courseOf(failsAt) {
 export default {
   needsDisk: true,
   create(chaos) {
-    /** Each has its `course`, and the token of the last attempt at each of its `calls` so far. */
+    /** Each has its `expectedCalls`, and the token of the last attempt at each of its `calls` so far. */
     const jobs = []
     /** Whether some managers clear operations out or refuse them. Transfers need their history. */
     const scarce = !chaos.workloads.includes('transfer') && chaos.chance(0.3)
@@ -27,13 +27,13 @@ export default {
 
     function note(call, data, { id, token }) {
       const job = jobs[data.job]
-      const { course, calls, tokens } = job
+      const { expectedCalls, calls, tokens } = job
       assert.ok(!job.refused && !job.cancelled, `the job ${data.job} was refused or cancelled`)
       job.id ??= id
       assert.equal(id, job.id, `the job ${data.job} runs under two ids`)
       if (call !== calls.at(-1)) calls.push(call)
       else chaos.count('operations: calls repeated')
-      assert.deepEqual(calls, course.slice(0, calls.length))
+      assert.deepEqual(calls, expectedCalls.slice(0, calls.length))
       assert.ok(token >= (job.token ?? 0n), `the token of ${id} fell`)
       for (const [earlier, by] of Object.entries(data.tokens)) {
         assert.equal(by, tokens[earlier], `a manager that was replaced committed ${earlier}`)
@@ -65,7 +65,7 @@ export default {
 
     async function submit(client) {
       const failsAt = chaos.pick([undefined, undefined, 0, 1, 2, 2])
-      const job = { failsAt, course: courseOf(failsAt), calls: [], tokens: {} }
+      const job = { failsAt, expectedCalls: expectedCallsOf(failsAt), calls: [], tokens: {} }
       const data = {
         job: jobs.push(job) - 1,
         tokens: {},
@@ -142,11 +142,11 @@ export default {
           if (cancelled && job.asked && job.cancelled !== false) assert.deepEqual(job.calls, [])
           else {
             if (!clearedOut) assert.equal(state, ending)
-            assert.deepEqual(job.calls, job.course)
+            assert.deepEqual(job.calls, job.expectedCalls)
           }
         }
-        const total = ({ runtime }) =>
-          Object.values(operationsReport(runtime).counts).reduce((sum, count) => sum + count)
+        const total = (node) =>
+          Object.values(operationsReportOf(node).counts).reduce((sum, count) => sum + count)
         const miscounts = async () => {
           const kept = scarce ? (await client.list()).length : states.size
           return nodes.map(total).filter((count) => count !== kept)

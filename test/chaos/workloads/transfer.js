@@ -13,7 +13,7 @@ import {
   readAccount,
 } from '../../../build/examples/transfer/accounts.js'
 import { Transfer } from '../../../build/examples/transfer/transfer.js'
-import { rangeOf } from '../../../dist/apps/kv/ring/vnodes.js'
+import { rangeOf } from '../../support/apps/kv.js'
 import { untilEqual } from '../../support/until.js'
 import { drawKvOptions } from '../options.js'
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import { groups, registry } from 'rookery'
 import { test } from 'uvu'
-import { Peers } from '../../../dist/cluster/peers.js'
 import { overSeeds } from '../../support/embedded-store.js'
+import { peersOf } from '../../support/internals.js'
 import { flush, idle, recordingLogger } from '../../support/on-node.js'
 import { throughout, until, untilEqual } from '../../support/until.js'
 
@@ -180,7 +180,7 @@ test(
     sim.kill(c)
     await untilEqual(sim, () => states(b), ['n1 up', 'n2 up', 'n3 down'])
     await sim.advance(50)
-    a.runtime.service(Peers).forget(['n2', 'n3'])
+    peersOf(a).forget(['n2', 'n3'])
     await sim.advance(50)
     await throughout(sim, 11_000, () => `${[a, b].map(states)}` === 'n1 up,n2 up,n1 up,n2 up')
     const back = await sim.restart(c)

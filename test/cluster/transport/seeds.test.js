@@ -2,29 +2,16 @@
 
 import assert from 'node:assert/strict'
 import { test } from 'uvu'
-import { NodeNetwork } from '../../../dist/testing/virtual-network.js'
 import { overSeeds, untilLed } from '../../support/embedded-store.js'
 import { recordingLogger } from '../../support/on-node.js'
 import { throughout, until, untilEqual } from '../../support/until.js'
+import { serveName, stopServingName } from '../../support/virtual-dns.js'
 
-const { resolve } = NodeNetwork.prototype
 const options = { seeds: ['app:7000'], dataDir: '/data', logger: false }
 const clusters = (nodes) => new Set(nodes.flatMap((node) => node.status().cluster ?? []))
 const start = (sim, names) => Promise.all(names.map((name) => sim.startNode({ ...options, name })))
 
-/** `answer` gives the hosts of 'app', as the node that asks sees them. */
-function serveName(answer) {
-  NodeNetwork.prototype.resolve = async function (host) {
-    if (host !== 'app') return [host]
-    const hosts = answer(this.host.address.split(':')[0])
-    if (hosts.length === 0) throw new Error('cannot reach app (ENOTFOUND)')
-    return hosts
-  }
-}
-
-test.after.each(() => {
-  NodeNetwork.prototype.resolve = resolve
-})
+test.after.each(stopServingName)
 
 test(
   'nodes that enter the name as they start form one cluster, and later ones join it',

@@ -1,6 +1,5 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Peers } from '../../../dist/cluster/peers.js'
 import { encodeCommands } from '../../../dist/store/embedded/state/commands.js'
 import {
   contents,
@@ -10,9 +9,10 @@ import {
   storeOf,
   untilLed,
 } from '../../support/embedded-store.js'
+import { peersOf, systemProcess } from '../../support/internals.js'
 import { recordingLogger, rejection } from '../../support/on-node.js'
 
-const driverOf = (node) => node.runtime.actors.items().find(({ label }) => label === 'store')
+const driverOf = (node) => systemProcess(node, 'store')
 
 test(
   'a driver that crashes is restarted, and the node is back in its cluster',
@@ -47,7 +47,7 @@ test(
     ]
     for (const message of messages) {
       const sender = await sim.startNode({ hidden: true, logger: false })
-      const peers = sender.runtime.service(Peers)
+      const peers = peersOf(sender)
       const { open } = peers
       const channels = []
       peers.open = (...args) => channels[channels.push(open.apply(peers, args)) - 1]

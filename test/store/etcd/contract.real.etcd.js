@@ -1,7 +1,7 @@
 import { startNode } from 'rookery'
 import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
-import { Store } from '../../../dist/store/store.js'
+import { limitOn, storeOf } from '../../support/embedded-store.js'
 import { startEtcd } from '../../support/real/etcd-server.js'
 import { storeContract } from '../../support/suites/store-contract.js'
 
@@ -15,8 +15,8 @@ storeContract(test, async (body) => {
   const now = () => nodes[0].runtime.env.clock.monotonic()
   try {
     await body({
-      stores: nodes.map((node) => node.runtime.service(Store)),
-      limit: (ms = 5000) => ({ at: now() + ms }),
+      stores: nodes.map(storeOf),
+      limit: (ms) => limitOn(nodes[0], ms),
       sleep: (ms) => nodes[0].sleep(ms),
       now,
     })

@@ -5,7 +5,7 @@ import { startNode } from 'rookery'
 import { etcd } from 'rookery/etcd'
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
-import { Store } from '../../../dist/store/store.js'
+import { put } from '../../support/embedded-store.js'
 import { rejection } from '../../support/on-node.js'
 import { startEtcd } from '../../support/real/etcd-server.js'
 import { LinkProxy } from '../../support/real/link-proxy.js'
@@ -36,11 +36,7 @@ function withEtcd(size, body) {
   }
 }
 
-function write(node, key, ms) {
-  const apply = [{ type: 'put', key, value: new Uint8Array(1) }]
-  const deadline = node.runtime.env.clock.monotonic() + ms
-  return node.runtime.service(Store).transact({ when: [], apply }, { at: deadline })
-}
+const write = (node, key, timeout) => put(node, key, [0], { timeout })
 
 test(
   'a write whose answer is lost applies once and is unknown, and one never sent does not apply',

@@ -1,5 +1,4 @@
 // What a real node of a KV test can use.
 
 export { KvServer, kvClient } from 'rookery/kv'
-export { kvKeysOn, kvStatus } from '../../../dist/apps/kv/status/inspection.js'
-export { all, fill } from './kv.js'
+export { all, fill, kvKeysOn, kvStatus } from './kv.js'

@@ -1,13 +1,37 @@
 // A KV cluster in a simulation, and ways to look into it.
 
 import { KvServer } from 'rookery/kv'
-import { KvView } from '../../../dist/apps/kv/ring/membership.js'
-import { kvKeysOn, kvStatus } from '../../../dist/apps/kv/status/inspection.js'
+import { actorOf } from '../../../dist/actor/context.js'
+import { collectOnce } from '../../../dist/apps/kv/repair/tombstone-gc.js'
+import { KvView, REPLICAS_GROUP } from '../../../dist/apps/kv/ring/membership.js'
+import { EVERY_RANGE, rangeOf } from '../../../dist/apps/kv/ring/vnodes.js'
+import {
+  forgetKvNodes,
+  kvHistory,
+  kvKeysOn,
+  kvStatus,
+} from '../../../dist/apps/kv/status/inspection.js'
+import { addMember } from '../../../dist/groups/add-member.js'
 import { until } from '../until.js'
+
+// `rangeOf`, and what the `rookery` commands call: they cannot reach a simulated node.
+export { forgetKvNodes, kvHistory, kvKeysOn, kvStatus, rangeOf }
 
 export const range = (count) => Array.from({ length: count }, (_, index) => index)
 
 export const replicaOn = (node) => node.runtime.lookUp(KvView)?.localReplica
+
+/** The bytes of the key's record on this node, with its version. */
+export const recordOn = (node, key) => replicaOn(node).storage.record(rangeOf(key), key)
+
+/** Makes the KV take the process for a replica. `groups.join` refuses this group's name. */
+export const joinAsReplica = (self) => addMember(self, REPLICAS_GROUP)
+
+/** Runs one round of tombstone GC over the replica's ranges now, in the process `self`. */
+export function collectTombstones(self, replica) {
+  const kept = new Map(EVERY_RANGE.map((range) => [range, -Infinity]))
+  return collectOnce({ self: actorOf(self), replica }, kept)
+}
 
 export async function kvCluster(sim, size, options) {
   const nodes = await sim.cluster(size)

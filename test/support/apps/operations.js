@@ -1,7 +1,15 @@
 // Clusters with managers, and operations that note what they do.
 
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
+import { OperationsCache } from '../../../dist/apps/operations/manager/cache.js'
+import { operationsReport } from '../../../dist/apps/operations/status/report.js'
 import { until } from '../until.js'
+
+/** The node's watch cache of the operations' keys. */
+export const operationsCacheOf = (node) => node.runtime.demand(OperationsCache)
+
+/** The operations' part of what the node reports to the tools, if it has one. */
+export const operationsReportOf = (node) => operationsReport(node.runtime)
 
 /**
  * An operation whose steps and undos note themselves in `calls`, as 'a' or 'undo a', and in the

@@ -13,8 +13,8 @@ import {
 import { nextId } from 'rookery/ids'
 import { defineOperation, Manager, operationsClient } from 'rookery/operations'
 import * as assert from 'uvu/assert'
-import { clusterStatus } from '../../../dist/cli/cluster-status.js'
 import { Budget } from '../../../dist/store/budget.js'
+import { clusterStatusOf } from '../inspection.js'
 import { idle, rejection } from '../on-node.js'
 import { until, untilEqual } from '../until.js'
 
@@ -63,7 +63,7 @@ export async function fill(node) {
 }
 
 async function budgetProblems(node) {
-  const { problems } = await clusterStatus(node.runtime)
+  const { problems } = await clusterStatusOf(node)
   return problems.filter(({ kind }) => kind === 'memoryBudget')
 }
 
@@ -139,7 +139,7 @@ export function budgetSuite(test, onHeaps) {
     'a leader is refused growth and lives on, and still overwrites, shrinks and fails over',
     onHeaps([LARGE, SMALL, LARGE], async ({ nodes, time }) => {
       // So that the budget comes before the limit of one state.
-      await registry.regShared(nodes[0], shared('ballast'), text(100_000))
+      await registry.regShared(nodes[0], shared('filler'), text(100_000))
       const pids = await Promise.all(nodes.map((node) => node.start(Notes)))
       const call = (...request) => nodes[1].call(pids[1], ...request)
       const { count } = await untilRefused(() => call('add', text(50_000)))

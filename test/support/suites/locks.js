@@ -2,7 +2,7 @@
 
 import { defineProcess, registry } from 'rookery'
 import * as assert from 'uvu/assert'
-import { Coordination } from '../../../dist/locks/coordination.js'
+import { coordinationOf, stallWatch } from '../internals.js'
 import { idle, rejection } from '../on-node.js'
 import { throughout, until, untilEqual } from '../until.js'
 
@@ -80,7 +80,7 @@ export function locksSuite(test, onCluster) {
     await everywhere(t, chain[0])
     const seen = t.nodes.map((node) => {
       const records = []
-      node.runtime.service(Coordination).names.observe((_key, record) => records.push(record))
+      coordinationOf(node).names.observe((_key, record) => records.push(record))
       return records
     })
     await chain[0].giveAway(chain[1].pid)
@@ -131,11 +131,10 @@ export function locksSuite(test, onCluster) {
 
   promise('a registration that waits for a standby says so, and blames no majority', async (t) => {
     const [holder, standby] = [contender(t.nodes[0]), contender(t.nodes[1])]
-    const namesOn = (node) => node.runtime.service(Coordination).names
     await holder.acquire()
     standby.standby().catch(() => {})
-    await until(t.time, () => namesOn(holder.node).hasStandby('"x"'))
-    namesOn(standby.node).cache.close()
+    await until(t.time, () => coordinationOf(holder.node).names.hasStandby('"x"'))
+    stallWatch(standby.node, 'names')
     await holder.release()
     const options = { name: nameOf(), timeout: 1000 }
     const error = await rejection(holder.node.start(defineProcess({ run() {} }), 0, options))

@@ -2,10 +2,10 @@
 
 import assert from 'node:assert/strict'
 import { child, defineServer, defineSupervisor, groups, registry } from 'rookery'
-import { Coordination } from '../../../dist/locks/coordination.js'
-import { noQuorum } from '../../../dist/store/errors.js'
 import { agents, outcome } from '../agents.js'
 import { storeOf } from '../embedded-store.js'
+import { noQuorum } from '../held-writes.js'
+import { stallWatch } from '../internals.js'
 import { until } from '../until.js'
 
 const nameOf = (term) => ['n', 'g', term]
@@ -28,7 +28,7 @@ async function hostAndCaller(t, options) {
   const caller = await t.join(options)
   await Promise.all([host.ready(), caller.ready()])
   await until(t.time, () => caller.nodes().includes(host.name))
-  caller.runtime.service(Coordination).names.cache.close()
+  stallWatch(caller, 'names')
   return { host, caller, on: host.name }
 }
 

@@ -1,8 +1,16 @@
 import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
-import { kvHistory, kvStatus } from '../../../../dist/apps/kv/status/inspection.js'
-import { all, fill, keyWhere, kvCluster, range, untilSettled } from '../../../support/apps/kv.js'
+import {
+  all,
+  fill,
+  keyWhere,
+  kvCluster,
+  kvHistory,
+  kvStatus,
+  range,
+  untilSettled,
+} from '../../../support/apps/kv.js'
 import { overSeeds } from '../../../support/embedded-store.js'
 import { until } from '../../../support/until.js'
 

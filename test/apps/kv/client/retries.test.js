@@ -3,8 +3,7 @@
 import assert from 'node:assert/strict'
 import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
-import { rangeOf } from '../../../../dist/apps/kv/ring/vnodes.js'
-import { keyWhere, kvCluster, replicaOn } from '../../../support/apps/kv.js'
+import { keyWhere, kvCluster, recordOn } from '../../../support/apps/kv.js'
 import { overSeeds } from '../../../support/embedded-store.js'
 import { until } from '../../../support/until.js'
 
@@ -20,7 +19,7 @@ for (const forwarded of [false, true]) {
       await until(sim, () => client.nodes().length === (forwarded ? 2 : 3))
       await sim.advance(100)
       const insert = kvClient(client).insert(key, 1)
-      await until(sim, () => replicaOn(a).storage.record(rangeOf(key), key)?.length > 20, {
+      await until(sim, () => recordOn(a, key)?.length > 20, {
         every: 1,
       })
       sim.reset(a, forwarded ? b : client)

@@ -29,9 +29,9 @@ test('histories under crashes, cuts, pauses, joins and wrong clocks are lineariz
 })
 
 test('the checker rejects a history of replicas that keep no promise', async () => {
-  const { metadata: mark } = Storage.prototype
+  const { metadata } = Storage.prototype
   Storage.prototype.metadata = function (range, which) {
-    return which === PROMISED ? 0 : mark.call(this, range, which)
+    return which === PROMISED ? 0 : metadata.call(this, range, which)
   }
   try {
     const sweep = async () => {
@@ -39,7 +39,7 @@ test('the checker rejects a history of replicas that keep no promise', async () 
     }
     await assert.rejects(sweep, /not linearizable/)
   } finally {
-    Storage.prototype.metadata = mark
+    Storage.prototype.metadata = metadata
   }
 })
 

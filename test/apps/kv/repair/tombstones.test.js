@@ -2,8 +2,6 @@ import assert from 'node:assert/strict'
 import { leaderOf } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { test } from 'uvu'
-import { rangeOf } from '../../../../dist/apps/kv/ring/vnodes.js'
-import { forgetKvNodes, kvStatus } from '../../../../dist/apps/kv/status/inspection.js'
 import { TOMBSTONES } from '../../../../dist/apps/kv/storage/range-digest.js'
 import { PROMISED } from '../../../../dist/apps/kv/storage/range-metadata.js'
 import { makeRecord } from '../../../../dist/apps/kv/storage/record.js'
@@ -11,10 +9,13 @@ import { encodeValue } from '../../../../dist/codec/codec.js'
 import {
   all,
   fill,
+  forgetKvNodes,
   holdersOf,
   keyWhere,
   kvCluster,
+  kvStatus,
   range,
+  rangeOf,
   replicaOn,
   restartKv,
   untilSettled,

@@ -4,14 +4,13 @@ import { defineServer, fail } from 'rookery'
 import { kvClient } from 'rookery/kv'
 import { simulate } from 'rookery/testing'
 import { test } from 'uvu'
-import { REPLICAS_GROUP } from '../../../../dist/apps/kv/ring/membership.js'
-import { addMember } from '../../../../dist/groups/add-member.js'
+import { joinAsReplica } from '../../../support/apps/kv.js'
 import { until } from '../../../support/until.js'
 
 /** A KV member that announces a ring, and answers every request for it with an error. */
 const Withholder = defineServer({
   init(asked, self) {
-    addMember(self, REPLICAS_GROUP)
+    joinAsReplica(self)
     return asked
   },
   handlers: {

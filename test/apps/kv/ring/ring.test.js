@@ -1,21 +1,23 @@
 import assert from 'node:assert/strict'
 import { KvServer, kvClient } from 'rookery/kv'
 import { test } from 'uvu'
-import { rangeOf } from '../../../../dist/apps/kv/ring/vnodes.js'
-import { forgetKvNodes, kvStatus } from '../../../../dist/apps/kv/status/inspection.js'
 import { KEYS as KEY_COUNT } from '../../../../dist/apps/kv/storage/range-digest.js'
 import {
   all,
   fill,
+  forgetKvNodes,
   holdersOf,
   joinKv,
   kvCluster,
+  kvStatus,
   range,
+  rangeOf,
   replicaOn,
   restartKv,
   untilSettled,
 } from '../../../support/apps/kv.js'
 import { overSeeds } from '../../../support/embedded-store.js'
+import { foldersOf } from '../../../support/internals.js'
 import { until, untilEqual } from '../../../support/until.js'
 
 const SOON = { replaceAfter: 3000 }
@@ -186,9 +188,9 @@ test(
   overSeeds(1, async (sim) => {
     const nodes = await kvCluster(sim, 3)
     await fill(kvClient(nodes[0]), KEYS)
-    const folders = nodes.map(({ runtime }) => runtime.env.disk.storage.folders)
+    const folders = nodes.flatMap(foldersOf)
     for (const node of nodes) sim.crash(node)
-    for (const files of folders.flatMap((byPath) => [...byPath.values()])) {
+    for (const files of folders) {
       for (const name of files.keys()) if (name.startsWith('raft')) files.delete(name)
     }
     const restarted = await Promise.all(nodes.map((node) => restartKv(sim, node)))

@@ -4,7 +4,6 @@ import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { groups, registry } from 'rookery'
 import { simulate } from 'rookery/testing'
-import { Peers } from '../../../../dist/cluster/peers.js'
 import { RecordWriter } from '../../../../dist/cluster/transport/record-writer.js'
 import {
   FRAGMENT_BYTES,
@@ -13,6 +12,7 @@ import {
   PROTOCOL_VERSION,
 } from '../../../../dist/cluster/transport/wire.js'
 import { encodeValue } from '../../../../dist/codec/codec.js'
+import { peersOf } from '../../../support/internals.js'
 import { recordingLogger } from '../../../support/on-node.js'
 import { holdsFor } from '../../../support/real/capped.js'
 import { Probe } from '../../../support/two-nodes.js'
@@ -93,7 +93,7 @@ function onNode(body) {
       const visit = async (act) => {
         const peer = new FakePeer(`host${++visits}:1`)
         lines.length = 0
-        node.runtime.service(Peers).mesh.accepted(peer)
+        peersOf(node).mesh.accepted(peer)
         await act(peer)
         await sim.advance(1)
         const warning = lines.find(({ message }) => /^(refused|dropped) a conn/.test(message))

@@ -6,11 +6,11 @@ import net from 'node:net'
 import tls from 'node:tls'
 import fc from 'fast-check'
 import { startNode } from 'rookery'
-import { Peers } from '../../../../dist/cluster/peers.js'
 import { PROTOCOL_VERSION } from '../../../../dist/cluster/transport/wire.js'
 import { parseAddress } from '../../../../dist/env/network/address.js'
 import { realNetwork } from '../../../../dist/env/network/real-network.js'
 import { TLS_OPTIONS } from '../../../../dist/env/network/tls-socket.js'
+import { peersOf } from '../../../support/internals.js'
 import { recordingLogger } from '../../../support/on-node.js'
 import { holdsFor } from '../../../support/real/capped.js'
 import { realTime, until } from '../../../support/until.js'
@@ -40,7 +40,7 @@ export async function streams() {
   const address = parseAddress('address', node.address)
   const psk = Buffer.from(await realNetwork.deriveKey(secret), 'hex')
   const options = { ...TLS_OPTIONS, pskCallback: () => ({ identity: 'rookery', psk }) }
-  const { mesh } = node.runtime.service(Peers)
+  const { mesh } = peersOf(node)
   // A cause is logged once a minute for each host, so each attempt is logged as another host's.
   let attempts = 0
   const logRefusal = mesh.logRefusal.bind(mesh)

@@ -11,6 +11,7 @@ import {
   storeOf,
   untilLed,
 } from '../../../support/embedded-store.js'
+import { systemProcess } from '../../../support/internals.js'
 import { eachTickUntil, slowDown, tickCounter } from '../../../support/ticks.js'
 import { until, untilEqual } from '../../../support/until.js'
 
@@ -186,7 +187,7 @@ test(
       loaded.count()
       load.call(this, entry)
     }
-    const driver = node.runtime.actors.items().find(({ label }) => label === 'store')
+    const driver = systemProcess(node, 'store')
     driver.crash(new Error('to make it read its files again'))
     const count = await countKeys(node).finally(() => Object.assign(StoreState.prototype, { load }))
     assert.is(count, KEYS)

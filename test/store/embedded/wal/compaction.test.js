@@ -1,6 +1,7 @@
 import { test } from 'uvu'
 import * as assert from 'uvu/assert'
 import { limitOn, overSeeds, put, storeOf } from '../../../support/embedded-store.js'
+import { foldersOf } from '../../../support/internals.js'
 import { until } from '../../../support/until.js'
 
 const MIB = 2 ** 20
@@ -8,7 +9,7 @@ const VALUE_BYTES = 256 * 1024
 const WRITERS = 16
 
 /** The files of a simulated node, each as the list of the writes that made it. */
-const filesOf = (node) => [...node.runtime.env.disk.storage.folders.values()][0]
+const filesOf = (node) => foldersOf(node)[0]
 const logsOf = (node) => [...filesOf(node).keys()].filter((name) => name.endsWith('.log'))
 const bytesOf = (writes = []) => writes.reduce((sum, { length }) => sum + length, 0)
 
