@@ -30,7 +30,7 @@ async function throughput(client: Client, kind: 'put' | 'get', callers: number):
 
 async function onEtcd(body: (client: Client) => Promise<number>): Promise<number> {
   const { Etcd3 } = await import('etcd3')
-  const support = new URL('../../../test/support/etcd-server.js', import.meta.url)
+  const support = new URL('../../../test/support/real/etcd-server.js', import.meta.url)
   const server = await (await import(support.href)).startEtcd(3)
   const etcd = new Etcd3({ hosts: server.hosts })
   try {
