@@ -24,7 +24,7 @@ interface Harness {
 
 type Trial = (victim: Member, others: [Member, Member], real: Harness) => Promise<number>
 
-const HARNESS = new URL('../../../test/support/real-cluster.js', import.meta.url)
+const HARNESS = new URL('../../../test/support/real/real-cluster.js', import.meta.url)
 const LEASE_MS = 5000
 
 export function recoveryOf(name: string, goal: number, trial: Trial): Workload {
