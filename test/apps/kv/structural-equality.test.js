@@ -49,6 +49,16 @@ function reversed(value) {
   return Object.fromEntries(reversed(Object.entries(value)).reverse())
 }
 
+/** Node 24.16's `isDeepStrictEqual` throws when it compares a Map's `undefined` key with an object. */
+function withBoxedKeys(value) {
+  if (Array.isArray(value)) return value.map(withBoxedKeys)
+  if (value instanceof Set) return new Set(withBoxedKeys([...value]))
+  if (value instanceof Map)
+    return new Map(withBoxedKeys([...value].map(([key, item]) => [[key], item])))
+  if (value?.constructor !== Object) return value
+  return Object.fromEntries(withBoxedKeys(Object.entries(value)))
+}
+
 const decoded = (value) => decodeValue(encodeValue(value))
 
 test('it agrees with isDeepStrictEqual, and ignores the order of fields, members and keys', () => {
@@ -56,7 +66,7 @@ test('it agrees with isDeepStrictEqual, and ignores the order of fields, members
     for (const one of all.map((value) => decoded(new Set([value])))) {
       assert.ok(isStructurallyEqual(one, decoded(reversed(one))))
       for (const other of all.map((value) => decoded(new Set([value])))) {
-        const expected = isDeepStrictEqual(one, other)
+        const expected = isDeepStrictEqual(withBoxedKeys(one), withBoxedKeys(other))
         assert.equal(isStructurallyEqual(one, other), expected)
         assert.equal(isStructurallyEqual([...one], [...other]), expected)
       }
