@@ -29,7 +29,7 @@ export interface MessageSource {
   readonly cancelled: boolean
 }
 
-/** It is dropped on receipt if its source was cancelled, so cancelling needs no mailbox scan. */
+/** A message dropped on receipt if its source was cancelled, so cancelling scans no mailbox. */
 export class CancellableMessage {
   readonly source: MessageSource
   readonly message: unknown

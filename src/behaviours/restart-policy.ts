@@ -7,7 +7,7 @@ export type Restart = 'permanent' | 'transient' | 'temporary'
 export interface RestartOptions {
   /** Default 'oneForOne'. */
   strategy?: 'oneForOne' | 'oneForAll' | 'restForOne'
-  /** Default: 3 within 5000. */
+  /** The most restarts allowed in `within` milliseconds. Default: 3 in 5000 ms. */
   maxRestarts?: number
   within?: number
   /** Waits between restarts, doubling from min to max, with jitter. Default: no wait. */

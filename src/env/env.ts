@@ -83,7 +83,7 @@ export interface Socket {
 
 export interface SocketHandlers {
   message(bytes: Uint8Array): void
-  /** `unsent` has fallen. */
+  /** The socket's send buffer (`Socket.unsent`) has shrunk. */
   drained(): void
   /**
    * Called once, whichever end closed the socket, and never from within a call to it. `damaged`

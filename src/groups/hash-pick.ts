@@ -93,7 +93,7 @@ function hashPid(pid: ProcessId): number {
   return mix(hashText(pid.node) ^ mix(pid.id))
 }
 
-/** FNV-1a, mixed. */
+/** The 32-bit FNV-1a hash of `text`, passed through MurmurHash3's finalizer. */
 function hashText(text: string): number {
   let hash = 0x811c9dc5
   for (let index = 0; index < text.length; index++) {

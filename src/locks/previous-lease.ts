@@ -12,7 +12,7 @@ import type { LeaseId, Store } from '../store/store.js'
 
 const FILE = 'lease'
 
-/** A failure is ignored: the next run then waits for the lease to expire. */
+/** Saves the lease's id. If the write fails, the next run waits for the lease to expire. */
 export function saveLease(runtime: Runtime, store: Store, folder: Folder, lease: LeaseId): void {
   folder.replace(FILE, textFrame(ownerOf(runtime, store, folder) + lease)).catch(ignore)
 }
@@ -36,7 +36,7 @@ export async function revokeSavedLease(
   await retry(runtime, () => true, revoke)
 }
 
-/** It names the cluster, since the same lease id may be another node's in another cluster. */
+/** The saved lease id's prefix. It names the cluster, as lease ids are unique only within one. */
 function ownerOf(runtime: Runtime, store: Store, { identity }: Folder): string {
   return `${runtime.origin.name} ${identity} ${store.status().cluster} `
 }

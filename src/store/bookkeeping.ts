@@ -23,7 +23,7 @@ export function bookkeepingKey(key: string): string {
   return isData(key) ? BOOKKEEPING + key : key
 }
 
-/** For a key without a lease. */
+/** Whether `key`, which must have no lease, is data rather than bookkeeping. */
 export function isData(key: string): boolean {
   return !BOOKKEEPING_PREFIXES.some((prefix) => key.startsWith(prefix))
 }

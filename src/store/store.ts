@@ -111,7 +111,7 @@ export abstract class Store {
   abstract watch(prefix: string, revision: bigint, watcher: Watcher): () => void
 
   abstract grant(ms: number, deadline: Deadline): Promise<Lease>
-  /** `undefined` if the lease is gone. */
+  /** Extends the lease. Resolves with `undefined` if it has expired or been revoked. */
   abstract renew(lease: LeaseId, deadline: Deadline): Promise<Lease | undefined>
   /** Deletes the lease's keys in one revision, as its expiry does. Harmless if it is gone. */
   abstract revoke(lease: LeaseId, deadline: Deadline): Promise<void>

@@ -98,7 +98,7 @@ export class VirtualDisk implements Disk {
 
 class VirtualFolder implements Folder {
   readonly path: string
-  /** The path is enough, since no simulated folder is copied to another machine. */
+  /** Tells a folder from its copies. The path does that here: no simulated folder is copied. */
   readonly identity: string
   readonly #disk: VirtualDisk
   readonly #files: Files

@@ -41,7 +41,7 @@ export class Queue<T> {
     return this.#buffer[(this.#head + index) & (this.#buffer.length - 1)] as T
   }
 
-  /** Linear in `index`. */
+  /** Removes the item at `index`, in O(index) time. */
   removeAt(index: number): void {
     const buffer = this.#buffer
     const head = this.#head

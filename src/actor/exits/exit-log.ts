@@ -33,7 +33,7 @@ export class ExitLog {
   /** Truncates a reason and redacts its secrets. `node/` sets it to the rules of the node's log. */
   abridge = (reason: unknown): unknown => reason
   readonly #runtime: Runtime
-  /** By message. */
+  /** The rate-limit windows, by log message. */
   readonly #windows = new Map<string, Window>()
 
   constructor(runtime: Runtime) {

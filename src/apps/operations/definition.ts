@@ -14,7 +14,7 @@ const someSteps = expecting(
   (steps) => Array.isArray(steps) && steps.length > 0 && steps.length <= MOST_STEPS,
 )
 
-/** In the order in which they run. */
+/** An operation's steps, in the order in which they run. */
 export type StepsByName = ReadonlyMap<string, Step<unknown>>
 
 export class OperationDefinition {
@@ -27,7 +27,7 @@ export class OperationDefinition {
   }
 }
 
-/** By name. */
+/** Operation definitions, by operation name. */
 export type Definitions = ReadonlyMap<string, OperationDefinition>
 
 /** A saga: work of several steps that either finishes or is undone, whichever nodes die meanwhile. */

@@ -104,7 +104,7 @@ export class SendBuffer {
     })
   }
 
-  /** To be called after each record. */
+  /** Call after writing a record to `lane`. Seals a full batch now, or else schedules a flush. */
   written(lane: SendLane): void {
     this.#sentSinceReceive++
     if (lane.writer.size >= BATCH_BYTES) {
@@ -113,7 +113,7 @@ export class SendBuffer {
     } else this.#flushSoon()
   }
 
-  /** To be called when records arrive. */
+  /** Call when records arrive. Detects ping-pong traffic: at most one record sent per receive. */
   received(): void {
     this.#pingPong = this.#sentSinceReceive <= 1
     this.#sentSinceReceive = 0

@@ -29,7 +29,7 @@ interface CommitSize {
 export class Compaction {
   readonly #follower: LogFollower
   readonly #budget: Budget
-  /** The commits that are retained for their broadcasts. */
+  /** Commits with broadcasts, kept past a snapshot so that a lagging follower can deliver them. */
   readonly #kept = new Queue<CommitSize>()
   /** The commits to delete once a snapshot covers them. */
   readonly #deletable = new Queue<CommitSize>()

@@ -28,7 +28,7 @@ export class OperationsCache {
   readonly watchCache: WatchCache
   readonly managerLocks: Locks
   readonly reservations: Locks
-  /** By id. */
+  /** The store entries of the open operations, by operation id. */
   readonly open = new Map<string, Entry>()
   readonly ended = new Map<string, Entry>()
   /** By page. */

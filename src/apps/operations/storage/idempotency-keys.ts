@@ -121,7 +121,7 @@ function unpackedForm(hash: Buffer): string {
   return hash.toString('base64url', 0, UNPACKED_HASH_BYTES)
 }
 
-/** So that the order of an object's keys does not change the hash. */
+/** Canonicalizes `value` by sorting each object's keys, so their order cannot change the hash. */
 function withSortedKeys(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withSortedKeys)
   if (types.isSet(value)) return new Set([...value].map(withSortedKeys))

@@ -10,7 +10,7 @@ function rank({ disk, address }: Voter): number {
   return (disk ? 2 : 0) + (address === null ? 0 : 1)
 }
 
-/** Empty if nobody is left to vote. */
+/** Returns the voters of the next Raft configuration, or none if no member is left to vote. */
 export function chooseVoters(
   voters: readonly Voter[],
   /** The connected, visible members that vote or have caught up, with their current addresses. */

@@ -34,7 +34,7 @@ interface Frames {
   readonly rest: 'nothing' | 'torn' | 'damaged'
 }
 
-/** Checks one frame a step. */
+/** Reads a file's frames up to the first torn or damaged one, yielding after each CRC check. */
 export function* scanFrames(file: Uint8Array): Steps<Frames> {
   const bytes = Buffer.from(file.buffer, file.byteOffset, file.length)
   const payloads: Uint8Array[] = []
